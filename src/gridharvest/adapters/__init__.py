@@ -1,0 +1,1 @@
+"""Turn each back end's records into the common job record."""

@@ -1,0 +1,1 @@
+"""One subpackage per back end: `formats.py` normalizes its records, `sources.py` fetches them."""

@@ -1,0 +1,129 @@
+"""Complete a batch's rows into job records: types, defaults, derived values and sanity checks.
+
+Whatever holds for every back end is done here, once, so that an adapter only renames and rescales.
+"""
+
+from collections.abc import Mapping
+from importlib.resources import files
+
+import duckdb
+
+from gridharvest.adapters import local_time
+from gridharvest.adapters.contract import Batch, ReadOptions
+from gridharvest.adapters.quoting import literal
+from gridharvest.adapters.record import COLUMNS, KINDS, STATES, TIME_COLUMNS
+
+MAX_REJECT_CHARS = 2**16
+_ACCOUNTING = ("position", "problem", "skipped", "raw")
+_NUMBER_TYPES = ("INTEGER", "BIGINT", "DOUBLE")
+
+
+def install_macros(connection: duckdb.DuckDBPyConnection) -> None:
+    connection.execute(files(__package__).joinpath("macros.sql").read_text(encoding="utf-8"))
+
+
+def conformed_query(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOptions) -> str:
+    """Register the batch's tables and return SQL for its records.
+
+    The SQL gives every column of the record, the batch's accounting columns, and `zone_assumed`.
+    """
+    for name, table in batch.tables.items():
+        cursor.register(name, _Stream(table))
+    relation = cursor.sql(batch.query)
+    given = dict(zip(relation.columns, map(str, relation.types), strict=True))
+    if strangers := given.keys() - COLUMNS.keys() - set(_ACCOUNTING):
+        raise ValueError(f"the {batch.backend} adapter returns unknown columns: {sorted(strangers)}")
+
+    rows = local_time.instants(_typed(batch.query, given), options.timezone or "UTC")
+    derived = _derived(batch.backend, options, given)
+    columns = ", ".join(f"({derived.get(name, name)})::{c.type} AS {name}" for name, c in COLUMNS.items())
+    zone_assumed = " OR ".join(f"({t}_stated IS NULL AND {t}_clock IS NOT NULL)" for t in TIME_COLUMNS)
+    return f"""
+        SELECT {columns}, position::BIGINT AS position, skipped, {zone_assumed} AS zone_assumed,
+            fault AS problem,
+            CASE WHEN fault IS NOT NULL THEN left(coalesce(raw, job_id), {MAX_REJECT_CHARS}) END AS raw
+        FROM (
+            SELECT *, coalesce(problem, CASE WHEN skipped IS NULL THEN {_faults(given)} END) AS fault,
+                coalesce(wall_s, epoch(ended_at) - epoch(started_at)) AS elapsed
+            FROM ({rows})
+        )"""
+
+
+class _Stream:
+    """Shows DuckDB only the Arrow C stream of a table, which spares it importing pandas."""
+
+    def __init__(self, table: object) -> None:
+        self.__arrow_c_stream__ = table.__arrow_c_stream__  # type: ignore[attr-defined]
+        self.__arrow_c_schema__ = table.schema.__arrow_c_schema__  # type: ignore[attr-defined]
+
+
+def _typed(query: str, given: Mapping[str, str]) -> str:
+    """Every column in its own type, beside `<name>_given` for the values that may not convert."""
+    columns = ["position"]
+    columns += [f"{name if name in given else 'NULL'}::VARCHAR AS {name}" for name in _ACCOUNTING[1:]]
+    for name, column in COLUMNS.items():
+        value = name if name in given else f"NULL::{column.type}"
+        given_type = given.get(name, "")
+        if given_type == "VARCHAR":
+            value = f"nullif({name}, '')"
+        if name in TIME_COLUMNS:
+            given_type = given_type or "TIMESTAMP WITH TIME ZONE"
+            columns.append(f"{local_time.stated_instant(value, given_type)} AS {name}_stated")
+            columns.append(f"{local_time.clock_reading(value, given_type)} AS {name}_clock")
+        else:
+            columns.append(f"try_cast({value} AS {column.type}) AS {name}")
+        columns.append(f"{value} AS {name}_given")
+    return f"SELECT {', '.join(columns)} FROM ({query})"
+
+
+def _faults(given: Mapping[str, str]) -> str:
+    cases = ["WHEN job_id IS NULL THEN 'no job id'"]
+    for name in (name for name in COLUMNS if name in given):
+        column_type = COLUMNS[name].type
+        if name in TIME_COLUMNS:
+            readable = f"{name} BETWEEN '1900-01-01'::TIMESTAMPTZ AND '2200-01-01'::TIMESTAMPTZ"
+        elif name in ("state", "kind"):
+            readable = f"{name} IN {STATES if name == 'state' else KINDS}"
+        elif column_type != "VARCHAR" and given[name] != column_type:
+            readable = f"{name} IS NOT NULL"
+        else:
+            continue
+        cases.append(
+            f"WHEN {name}_given IS NOT NULL AND ({readable}) IS NOT TRUE "
+            f"THEN unreadable('{name}', {name}_given::VARCHAR)"
+        )
+    return f"CASE {' '.join(cases)} END"
+
+
+def _derived(backend: str, options: ReadOptions, given: Mapping[str, str]) -> dict[str, str]:
+    def measured(value: str) -> str:
+        # Logs write -1 or NaN for what they do not know.
+        return f"CASE WHEN {value} >= 0 AND isfinite({value}) THEN {value} END"
+
+    numbers = {name: measured(name) for name, column in COLUMNS.items() if column.type in _NUMBER_TYPES}
+    return numbers | {
+        "source": f"coalesce(source, {literal(options.source)})",
+        "backend": f"coalesce(backend, {literal(backend)})",
+        "site": f"coalesce(site, {literal(options.site)})",
+        "attempt": "coalesce(attempt, 1)",
+        "kind": "coalesce(kind, 'job')",
+        "counted": "coalesce(counted, true)",
+        "state": "coalesce(state, 'unknown')",
+        "exit_code": "exit_code",
+        "workload": "coalesce(workload, name_stem(job_name))",
+        # An adapter that returns `wait_s` decides it; NULL there means that the log knows no waits.
+        "wait_s": measured("wait_s" if "wait_s" in given else "(epoch(started_at) - epoch(submitted_at))"),
+        "wall_s": measured("elapsed"),
+        "cores": "CASE WHEN cores > 0 THEN cores END",
+        "nodes": "CASE WHEN nodes > 0 THEN nodes ELSE nullif(len(hosts), 0) END",
+        "host": "coalesce(host, hosts[1])",
+        "hosts": "CASE WHEN len(hosts) > 0 THEN hosts WHEN host IS NOT NULL THEN [host] END",
+        "cpu_model": "coalesce(cpu_model, cpu_model_raw)",
+        "cpu_model_raw": "coalesce(cpu_model_raw, cpu_model)",
+        # Twice the allocation is possible: a core may be counted without its second hardware thread.
+        "suspect": """coalesce(suspect, CASE
+            WHEN ended_at < started_at OR elapsed < 0 THEN 'ends before it starts'
+            WHEN epoch(started_at) + 60 < epoch(submitted_at) THEN 'starts before its submission'
+            WHEN cores > 0 AND cpu_s > 2.2 * cores * (elapsed + 30) THEN 'more CPU time than its cores allow'
+        END)""",
+    }

@@ -1,0 +1,74 @@
+"""What a back end's format hands over: batches of rows, each described by one SQL query."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from gridharvest.adapters.inputs import Input
+
+# A position is `origin index * ORIGIN_STRIDE + line or record number`, so that many small
+# files can share one batch and still be told apart. With one origin it is just the number.
+ORIGIN_STRIDE = 2**40
+
+
+@dataclass(frozen=True)
+class SiteFacts:
+    """What a log's header or the configuration says about a facility."""
+
+    site: str | None
+    timezone: str | None = None
+    cores: int | None = None
+    nodes: int | None = None
+    valid_from: datetime | None = None
+    valid_to: datetime | None = None
+    staff_groups: tuple[str, ...] = ()
+    interactive_queues: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Records as a DuckDB query over Arrow `tables`; the macros of `macros.sql` are available.
+
+    The query returns `position`, `job_id` and any other columns of `record.COLUMNS`. Numbers and
+    times may be left as text, and times without a zone as TIMESTAMP: `conform` reads them.
+    Three optional columns account for everything that is not a finished job:
+
+    - `problem`: why the record cannot be read. It goes to `rejects` with `raw`, its text.
+    - `skipped`: a plural noun phrase for records left out on purpose ("unfinished jobs").
+    """
+
+    backend: str
+    query: str
+    tables: Mapping[str, Any]
+    origins: Sequence[str]
+    sites: Sequence[SiteFacts] = ()
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user knows and the records may not."""
+
+    source: str = "import"
+    site: str | None = None
+    timezone: str | None = None
+    # The record's column for each of the file's own column names.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    # Whether 01/02/2024 is in February; None refuses a file that leaves it open.
+    day_first: bool | None = None
+
+
+@dataclass(frozen=True)
+class Format:
+    """One way in which a back end writes records. Several may share a `name`.
+
+    `recognises` looks at `Input.head` only. `read` takes all inputs of this format at once, so that
+    small ones can share a batch, and raises `InputError` for an input that it cannot read at all.
+    """
+
+    name: str
+    recognises: Callable[[Input], bool]
+    read: Callable[[Sequence[Input], ReadOptions], Iterator[Batch]]
+    # Tried after the others, for formats that many back ends' files would also satisfy.
+    generic: bool = False

@@ -1,0 +1,72 @@
+"""The common job record: every column that a back end can fill, with its type and meaning."""
+
+from typing import NamedTuple
+
+
+class Column(NamedTuple):
+    type: str
+    meaning: str
+
+
+STATES = (
+    "completed",
+    "failed",
+    "cancelled",
+    "timeout",
+    "out_of_memory",
+    "node_fail",
+    "preempted",
+    "requeued",
+    "unknown",
+)
+KINDS = ("job", "payload", "pilot", "vm")
+
+# Ids get reused, and one job may arrive by several routes. NULLs compare equal.
+IDENTITY = ("backend", "site", "job_id", "submitted_at", "started_at")
+TIME_COLUMNS = ("submitted_at", "started_at", "ended_at")
+
+COLUMNS = {
+    "source": Column("VARCHAR", "Configured source, or 'import' for a file imported by hand"),
+    "backend": Column("VARCHAR", "Format or protocol of the record"),
+    "site": Column("VARCHAR", "Facility where the job ran"),
+    "job_id": Column("VARCHAR", "The back end's id, as its users write it"),
+    "attempt": Column("INTEGER", "1 for the first run; 2, 3, ... for requeues"),
+    "kind": Column("VARCHAR", "One of: " + ", ".join(KINDS)),
+    "parent_job_id": Column("VARCHAR", "Id of the record that this one ran inside"),
+    "counted": Column("BOOLEAN", "Whether the record belongs in usage totals; work is counted once"),
+    "state": Column("VARCHAR", "One of: " + ", ".join(STATES)),
+    "native_state": Column("VARCHAR", "The state in the back end's own words"),
+    "exit_code": Column("INTEGER", "Exit status of the job's own process"),
+    "failure_reason": Column("VARCHAR", "Why the job did not complete"),
+    "user_name": Column("VARCHAR", "Owner"),
+    "group_name": Column("VARCHAR", "Account, project or VO"),
+    "queue": Column("VARCHAR", "Queue or partition"),
+    "job_name": Column("VARCHAR", "Name given by the owner"),
+    "workload": Column("VARCHAR", "Label of similar jobs: production, task, application or name stem"),
+    "submitted_at": Column("TIMESTAMPTZ", "Instant of submission"),
+    "started_at": Column("TIMESTAMPTZ", "Instant of start; NULL if the job never ran"),
+    "ended_at": Column("TIMESTAMPTZ", "Instant of end"),
+    "wait_s": Column("DOUBLE", "Seconds from submission to start"),
+    "wall_s": Column("DOUBLE", "Elapsed seconds, never multiplied by cores"),
+    "cpu_s": Column("DOUBLE", "CPU seconds consumed, summed over cores"),
+    "time_limit_s": Column("DOUBLE", "Requested limit on elapsed seconds"),
+    "cores": Column("INTEGER", "Count of allocated cores"),
+    "nodes": Column("INTEGER", "Count of allocated nodes"),
+    "gpus": Column("INTEGER", "Count of allocated GPUs"),
+    "host": Column("VARCHAR", "First of hosts"),
+    "hosts": Column("VARCHAR[]", "Every host of the allocation"),
+    "cpu_model": Column("VARCHAR", "Canonical CPU model name"),
+    "cpu_model_raw": Column("VARCHAR", "CPU model name as reported"),
+    "db12": Column("DOUBLE", "DIRAC Benchmark 2012 score per core"),
+    "hs23": Column("DOUBLE", "HEPScore23 (or HS06, which has the same scale) per core"),
+    "max_rss_bytes": Column("BIGINT", "Peak resident memory in bytes"),
+    "requested_memory_bytes": Column("BIGINT", "Memory requested for the whole job, in bytes"),
+    "net_rx_bytes": Column("BIGINT", "Bytes received over the network"),
+    "net_tx_bytes": Column("BIGINT", "Bytes sent over the network"),
+    "disk_read_bytes": Column("BIGINT", "Bytes read from disk"),
+    "disk_write_bytes": Column("BIGINT", "Bytes written to disk"),
+    "energy_j": Column("DOUBLE", "Energy consumed, in joules"),
+    "work_units": Column("DOUBLE", "Count of events or other units of work done"),
+    "suspect": Column("VARCHAR", "Why the measured times cannot be trusted; NULL if they can"),
+    "extra": Column("JSON", "The back end's other useful fields"),
+}

@@ -1,0 +1,50 @@
+"""Find the formats and sources of the built-in back ends and of installed plug-ins."""
+
+import pkgutil
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from typing import Any
+
+from gridharvest.adapters import backends
+from gridharvest.adapters.contract import Format
+from gridharvest.adapters.errors import InputError, UnrecognisedInput
+from gridharvest.adapters.inputs import Input
+
+
+def discover(kind: str) -> Iterator[Any]:
+    """Each back end's `<kind>.<KIND>` list, then the entry points of the group `gridharvest.<kind>`."""
+    for backend in pkgutil.iter_modules(backends.__path__):
+        module = f"{backends.__name__}.{backend.name}.{kind}"
+        if find_spec(module):
+            yield from getattr(import_module(module), kind.upper())
+    for entry_point in entry_points(group=f"gridharvest.{kind}"):
+        yield entry_point.load()
+
+
+@cache
+def formats() -> list[Format]:
+    return sorted(discover("formats"), key=lambda format: format.generic)
+
+
+def format_names() -> list[str]:
+    return sorted({format.name for format in formats()})
+
+
+def recognise(source: Input, name: str | None = None) -> Format:
+    """The format of `source`, among those called `name` if one is given."""
+    candidates = [format for format in formats() if name in (None, format.name)]
+    known = ", ".join(format_names())
+    if not candidates:
+        raise InputError(f"unknown format {name!r}; the formats are {known}")
+    if not source.head.strip():
+        raise UnrecognisedInput(f"{source.name}: the file is empty")
+    for format in candidates:
+        if format.recognises(source):
+            return format
+    if name:
+        return candidates[0]
+    first_line = source.head.strip().splitlines()[0][:60]
+    raise UnrecognisedInput(f"{source.name}: not a known format ({known}); it starts with {first_line!r}")

@@ -1,0 +1,1 @@
+"""From a read-only connection to performance, profiles, calibration and the report."""

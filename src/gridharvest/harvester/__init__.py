@@ -1,0 +1,1 @@
+"""Configuration, store, harvesting, daemon, job probe, demo and the command line."""

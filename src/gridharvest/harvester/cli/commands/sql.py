@@ -1,0 +1,20 @@
+import sys
+from pathlib import Path
+
+import click
+
+from gridharvest.harvester.cli.store_option import store_option
+
+
+@click.command("sql")
+@click.argument("query")
+@click.option("--format", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+@store_option
+def command(query: str, format: str, as_json: bool, store: Path) -> None:
+    """Query the store, read-only. QUERY may be - to read it from standard input."""
+    from gridharvest.harvester.cli.query_output import PRINTERS
+    from gridharvest.harvester.query import running
+
+    with running(sys.stdin.read() if query == "-" else query, store) as result:
+        PRINTERS["json" if as_json else format](result)

@@ -1,0 +1,47 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gridharvest.harvester.cli.store_option import store_option
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+class Instant(click.ParamType):  # type: ignore[type-arg]
+    name = "date"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
+        try:
+            return datetime.fromisoformat(value)
+        except ValueError:
+            self.fail(f"{value!r} is not a date such as 2026-07-01 or 2026-07-01T13:00+02:00", param, ctx)
+
+
+def analysis_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add --store, --site, --since and --until; the command gets `connection` and `selection`."""
+
+    @store_option
+    @click.option("--site", help="Only this site's jobs.")
+    @click.option(
+        "--since", type=Instant(), help="Only jobs submitted at or after this time (UTC by default)."
+    )
+    @click.option("--until", type=Instant(), help="Only jobs submitted before this time.")
+    @wraps(function)
+    def run(
+        store: Path, site: str | None, since: datetime | None, until: datetime | None, **rest: Any
+    ) -> None:
+        from gridharvest.analysis.selection import Selection
+        from gridharvest.harvester.store.reading import connect
+
+        with connect(store) as connection:
+            function(connection=connection, selection=Selection(site, since, until), **rest)
+
+    return run

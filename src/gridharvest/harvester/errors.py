@@ -1,0 +1,2 @@
+class HarvesterError(Exception):
+    """The configuration, the store or a query is at fault. The message says what to do."""

@@ -1,0 +1,38 @@
+"""Number a job's attempts, telling a requeue from a reused id."""
+
+import duckdb
+
+# A requeued job is submitted again as its last run ends. Ids come round again much later.
+_REQUEUE_DELAY_S = 86400
+_CLOCK_SLACK_S = 5
+
+
+def number_attempts(connection: duckdb.DuckDBPyConnection) -> None:
+    """Renumber every stored job that shares its id with an `incoming` one."""
+    connection.execute(f"""
+        UPDATE job_records SET attempt = numbered.number
+        FROM (
+            WITH repeated AS (
+                SELECT hash(backend, site, job_id) AS id_hash FROM job_records
+                WHERE job_id IN (SELECT job_id FROM incoming)
+                GROUP BY ALL HAVING count(*) > 1
+            ), runs AS (
+                SELECT rowid AS stored_row, backend, site, job_id, row_number() OVER earlier AS place,
+                    user_name IS NOT DISTINCT FROM lag(user_name) OVER earlier AND (
+                        submitted_at = lag(submitted_at) OVER earlier
+                        OR epoch(coalesce(submitted_at, started_at)) - epoch(lag(ended_at) OVER earlier)
+                            <= CASE WHEN lag(state) OVER earlier IN ('requeued', 'preempted', 'node_fail')
+                                THEN {_REQUEUE_DELAY_S} ELSE {_CLOCK_SLACK_S} END
+                        OR submitted_at IS NULL AND lag(state) OVER earlier = 'requeued'
+                    ) AS continues
+                FROM job_records WHERE hash(backend, site, job_id) IN (FROM repeated)
+                WINDOW earlier AS (
+                    PARTITION BY backend, site, job_id ORDER BY coalesce(started_at, ended_at), submitted_at
+                )
+            )
+            SELECT stored_row, 1 + place - max(CASE WHEN continues THEN 1 ELSE place END) OVER (
+                PARTITION BY backend, site, job_id ORDER BY place
+            ) AS number
+            FROM runs
+        ) numbered
+        WHERE job_records.rowid = stored_row AND attempt <> numbered.number""")

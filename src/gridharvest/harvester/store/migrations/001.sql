@@ -1,0 +1,89 @@
+-- No table has an index: one would double the file's size, and merges join by hash anyway.
+
+CREATE TABLE store_info (format_version INTEGER NOT NULL);
+COMMENT ON TABLE store_info IS 'The version of this file''s layout';
+
+CREATE TABLE job_records (
+    source VARCHAR NOT NULL,
+    backend VARCHAR NOT NULL,
+    site VARCHAR,
+    job_id VARCHAR NOT NULL,
+    attempt INTEGER NOT NULL,
+    kind VARCHAR NOT NULL,
+    parent_job_id VARCHAR,
+    counted BOOLEAN NOT NULL,
+    state VARCHAR NOT NULL,
+    native_state VARCHAR,
+    exit_code INTEGER,
+    failure_reason VARCHAR,
+    user_name VARCHAR,
+    group_name VARCHAR,
+    queue VARCHAR,
+    job_name VARCHAR,
+    workload VARCHAR,
+    submitted_at TIMESTAMPTZ,
+    started_at TIMESTAMPTZ,
+    ended_at TIMESTAMPTZ,
+    wait_s DOUBLE,
+    wall_s DOUBLE,
+    cpu_s DOUBLE,
+    time_limit_s DOUBLE,
+    cores INTEGER,
+    nodes INTEGER,
+    gpus INTEGER,
+    host VARCHAR,
+    hosts VARCHAR[],
+    cpu_model VARCHAR,
+    cpu_model_raw VARCHAR,
+    db12 DOUBLE,
+    hs23 DOUBLE,
+    max_rss_bytes BIGINT,
+    requested_memory_bytes BIGINT,
+    net_rx_bytes BIGINT,
+    net_tx_bytes BIGINT,
+    disk_read_bytes BIGINT,
+    disk_write_bytes BIGINT,
+    energy_j DOUBLE,
+    work_units DOUBLE,
+    suspect VARCHAR,
+    extra JSON
+);
+COMMENT ON TABLE job_records IS 'Storage behind the jobs view; query the view';
+
+CREATE TABLE rejects (
+    source VARCHAR NOT NULL,
+    backend VARCHAR NOT NULL,
+    site VARCHAR,
+    file VARCHAR NOT NULL,
+    position BIGINT,
+    text VARCHAR,
+    reason VARCHAR NOT NULL,
+    rejected_at TIMESTAMPTZ NOT NULL
+);
+COMMENT ON TABLE rejects IS 'Each record that could not be read';
+COMMENT ON COLUMN rejects.file IS 'File, command or address that the record came from';
+COMMENT ON COLUMN rejects.position IS 'Line number, or record number where the format has no lines';
+
+CREATE TABLE sites (
+    site VARCHAR,
+    timezone VARCHAR,
+    cores INTEGER,
+    nodes INTEGER,
+    valid_from TIMESTAMPTZ,
+    valid_to TIMESTAMPTZ,
+    staff_groups VARCHAR[] NOT NULL,
+    interactive_queues VARCHAR[] NOT NULL
+);
+COMMENT ON TABLE sites IS 'Facts about each site. A row holds until valid_to, else until the next valid_from';
+
+CREATE TABLE hosts (
+    site VARCHAR,
+    host VARCHAR NOT NULL,
+    cpu_model VARCHAR,
+    cpu_model_raw VARCHAR,
+    cores INTEGER,
+    memory_bytes BIGINT,
+    valid_from TIMESTAMPTZ,
+    valid_to TIMESTAMPTZ
+);
+COMMENT ON TABLE hosts IS 'Hardware inventory. A NULL bound is open';

@@ -1,0 +1,94 @@
+"""Run batches into Parquet files, outside the store's lock, and count what became of each record."""
+
+import os
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from uuid import uuid4
+
+import duckdb
+
+from gridharvest.adapters.conform import conformed_query, install_macros
+from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, ReadOptions, SiteFacts
+from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.quoting import literal
+from gridharvest.harvester.store.database import open_database
+
+# Each batch in flight holds about 150 MB.
+_WORKERS = min(4, os.cpu_count() or 1)
+
+
+@dataclass
+class Tally:
+    """What became of the records of one origin."""
+
+    jobs: int = 0
+    rejected: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    zone_assumed: bool = False
+    first_problem: str | None = None
+
+    def add(self, other: "Tally") -> None:
+        self.jobs += other.jobs
+        self.rejected += other.rejected
+        self.skipped += other.skipped
+        self.zone_assumed |= other.zone_assumed
+        self.first_problem = self.first_problem or other.first_problem
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A batch on disk. `tallies` has an entry for each of `origins`."""
+
+    path: Path
+    backend: str
+    origins: list[str]
+    tallies: list[Tally]
+    sites: list[SiteFacts]
+    notes: list[str]
+
+
+def stage(batches: Iterable[Batch], options: ReadOptions, folder: Path) -> Iterator[Staged]:
+    """Stage batches side by side, and yield them in their own order."""
+    with open_database() as database, ThreadPoolExecutor(_WORKERS) as pool:
+        # A batch is too small for DuckDB to share among threads, so the batches run in parallel instead.
+        database.execute(f"SET threads = 1; SET temp_directory = {literal(str(folder / 'spill'))}")
+        install_macros(database)
+        running: deque[Future[Staged]] = deque()
+        for batch in batches:
+            running.append(pool.submit(_stage_one, database.cursor(), batch, options, folder))
+            if len(running) > _WORKERS:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def _stage_one(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOptions, folder: Path) -> Staged:
+    path = folder / f"{uuid4().hex}.parquet"
+    with cursor:
+        try:
+            query = conformed_query(cursor, batch, options)
+            cursor.execute(f"COPY ({query}) TO {literal(str(path))} (FORMAT parquet, COMPRESSION lz4)")
+        except (duckdb.DataError, duckdb.InvalidInputException, duckdb.OutOfMemoryException) as error:
+            raise InputError(f"{batch.origins[0]}: {str(error).splitlines()[0]}") from error
+        tallies = _tally(cursor, path, len(batch.origins))
+    return Staged(path, batch.backend, list(batch.origins), tallies, list(batch.sites), list(batch.notes))
+
+
+def _tally(cursor: duckdb.DuckDBPyConnection, path: Path, origin_count: int) -> list[Tally]:
+    tallies = [Tally() for _ in range(origin_count)]
+    outcomes = cursor.execute(f"""
+        SELECT position // {ORIGIN_STRIDE}, CASE WHEN problem IS NULL THEN skipped END, problem IS NOT NULL,
+            count(*), bool_or(zone_assumed), min(position) % {ORIGIN_STRIDE}, arg_min(problem, position)
+        FROM read_parquet({literal(str(path))}) GROUP BY ALL""").fetchall()
+    for origin, skipped, rejected, count, zone_assumed, line, problem in outcomes:
+        tally = tallies[origin]
+        if rejected:
+            tally.rejected, tally.first_problem = count, f"line {line}: {problem}"
+        elif skipped:
+            tally.skipped[skipped] = count
+        else:
+            tally.jobs, tally.zone_assumed = count, zone_assumed
+    return tallies

@@ -1,0 +1,1 @@
+"""Site model, engine, policies, power and demand response. Arrays in, arrays out."""
