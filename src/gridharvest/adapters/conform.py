@@ -5,8 +5,10 @@ Whatever holds for every back end is done here, once, so that an adapter only re
 
 from collections.abc import Mapping
 from importlib.resources import files
+from threading import Lock
 
 import duckdb
+from cachetools import LRUCache, cached
 
 from gridharvest.adapters import local_time
 from gridharvest.adapters.contract import Batch, ReadOptions
@@ -14,11 +16,13 @@ from gridharvest.adapters.quoting import literal
 from gridharvest.adapters.record import COLUMNS, KINDS, STATES, TIME_COLUMNS
 
 MAX_REJECT_CHARS = 2**16
-_ACCOUNTING = ("position", "problem", "skipped", "raw")
+_ACCOUNTING = ("position", "problem", "skipped", "raw", "records")
 _NUMBER_TYPES = ("INTEGER", "BIGINT", "DOUBLE")
 
 
-def install_macros(connection: duckdb.DuckDBPyConnection) -> None:
+def prepare_connection(connection: duckdb.DuckDBPyConnection) -> None:
+    # DuckDB takes an Arrow stream to have one row, and would choose a quadratic ASOF join for it.
+    connection.execute("SET GLOBAL asof_loop_join_threshold = 0")
     connection.execute(files(__package__).joinpath("macros.sql").read_text(encoding="utf-8"))
 
 
@@ -29,8 +33,7 @@ def conformed_query(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: Re
     """
     for name, table in batch.tables.items():
         cursor.register(name, _Stream(table))
-    relation = cursor.sql(batch.query)
-    given = dict(zip(relation.columns, map(str, relation.types), strict=True))
+    given = _column_types(cursor, batch)
     if strangers := given.keys() - COLUMNS.keys() - set(_ACCOUNTING):
         raise ValueError(f"the {batch.backend} adapter returns unknown columns: {sorted(strangers)}")
 
@@ -39,7 +42,8 @@ def conformed_query(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: Re
     columns = ", ".join(f"({derived.get(name, name)})::{c.type} AS {name}" for name, c in COLUMNS.items())
     zone_assumed = " OR ".join(f"({t}_stated IS NULL AND {t}_clock IS NOT NULL)" for t in TIME_COLUMNS)
     return f"""
-        SELECT {columns}, position::BIGINT AS position, skipped, {zone_assumed} AS zone_assumed,
+        SELECT {columns}, position::BIGINT AS position, skipped,
+            coalesce(records::BIGINT, 1) AS records, {zone_assumed} AS zone_assumed,
             fault AS problem,
             CASE WHEN fault IS NOT NULL THEN left(coalesce(raw, job_id), {MAX_REJECT_CHARS}) END AS raw
         FROM (
@@ -47,6 +51,16 @@ def conformed_query(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: Re
                 coalesce(wall_s, epoch(ended_at) - epoch(started_at)) AS elapsed
             FROM ({rows})
         )"""
+
+
+@cached(
+    LRUCache(64),
+    key=lambda cursor, batch: (batch.query, *(str(table.schema) for table in batch.tables.values())),
+    lock=Lock(),
+)
+def _column_types(cursor: duckdb.DuckDBPyConnection, batch: Batch) -> dict[str, str]:
+    relation = cursor.sql(batch.query)
+    return dict(zip(relation.columns, map(str, relation.types), strict=True))
 
 
 class _Stream:

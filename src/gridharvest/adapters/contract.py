@@ -11,6 +11,8 @@ from gridharvest.adapters.inputs import Input
 # files can share one batch and still be told apart. With one origin it is just the number.
 ORIGIN_STRIDE = 2**40
 
+UNFINISHED = "unfinished jobs, left for a later import"
+
 
 @dataclass(frozen=True)
 class SiteFacts:
@@ -32,10 +34,11 @@ class Batch:
 
     The query returns `position`, `job_id` and any other columns of `record.COLUMNS`. Numbers and
     times may be left as text, and times without a zone as TIMESTAMP: `conform` reads them.
-    Three optional columns account for everything that is not a finished job:
+    Optional columns account for everything that is not a finished job:
 
     - `problem`: why the record cannot be read. It goes to `rejects` with `raw`, its text.
     - `skipped`: a plural noun phrase for records left out on purpose ("unfinished jobs").
+      One such row may stand for several records; `records` then says how many.
     """
 
     backend: str

@@ -1,7 +1,44 @@
 """One canonical name per CPU model, however it is spelled."""
 
 import re
+from collections.abc import Callable
+from functools import cache
+
+_TRADEMARKS = re.compile(r"\((?:R|TM)\)|[®™]", re.IGNORECASE)
+# Names are matched without spaces, since older DIRAC releases strip them.
+_FILLER = re.compile(r"\s|_|cpu|processor|@.*|\d\.\d+ghz")
+
+_FAMILIES: list[tuple[str, Callable[[re.Match[str]], str]]] = [
+    (
+        r"(?:intel)?(?:xeon)?(e[357]|d|w)-(\d{4}[a-uw-z]{0,2})-?(?:0|(v\d))?",
+        lambda found: f"Intel Xeon {found[1].upper()}-{found[2].upper()} {found[3] or ''}",
+    ),
+    (
+        r"(?:intel)?(?:xeon)?(bronze|silver|gold|platinum|max|phi)-?(\d{4}[a-z+]{0,3})",
+        lambda found: f"Intel Xeon {found[1].title()} {found[2].upper()}",
+    ),
+    (r"(?:intel)?xeon([elxw]?\d{4}[ep]?)", lambda found: f"Intel Xeon {found[1].upper()}"),
+    (
+        r"(?:intel)?core(i[3579])-?(\d{3,5}[a-z]{0,2})",
+        lambda found: f"Intel Core {found[1]}-{found[2].upper()}",
+    ),
+    (
+        r"(?:amd)?epyc-?(\d[\da-z]{2}\d[a-z]{0,2}|\d\df\d)(?:\d+-?cores?)?",
+        lambda found: f"AMD EPYC {found[1].upper()}",
+    ),
+    (
+        r"(?:\w+-core)?(?:amd)?opteron-?(\d{3,4})(he|se|ee)?",
+        lambda found: f"AMD Opteron {found[1]} {(found[2] or '').upper()}",
+    ),
+]
 
 
+@cache
 def canonical_cpu_name(raw: str) -> str:
-    return " ".join(re.sub(r"\((?:R|TM)\)|\bCPU\b|@.*", " ", raw, flags=re.IGNORECASE).split()) or raw
+    """A name of no known family keeps its own spelling, less trademarks and doubled spaces."""
+    plain = " ".join(_TRADEMARKS.sub("", raw).split())
+    squashed = _FILLER.sub("", plain.lower())
+    for pattern, spell in _FAMILIES:
+        if found := re.fullmatch(pattern, squashed):
+            return spell(found).strip()
+    return plain or raw

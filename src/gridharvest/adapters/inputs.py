@@ -23,6 +23,7 @@ class Input:
     name: str
     content: Path | bytes
     first_line: int = 1
+    encoding: str = "utf-8"
 
     def open(self) -> BinaryIO:
         if isinstance(self.content, bytes):
@@ -39,8 +40,8 @@ class Input:
                 raise InputError(f"{self.name}: damaged or cut short: {error}") from error
 
     def text_blocks(self, size: int = BLOCK_BYTES) -> Iterator[str]:
-        """The text: UTF-8, or what a byte order mark says. A stray byte costs only its character."""
-        blocks: Iterator[str] = webencodings.iter_decode(self.blocks(size), "utf-8")[0]
+        """The text; a byte order mark overrules `encoding`. A stray byte costs only its character."""
+        blocks: Iterator[str] = webencodings.iter_decode(self.blocks(size), self.encoding)[0]
         return blocks
 
     @cached_property

@@ -3,17 +3,24 @@
 CREATE MACRO unreadable(field, text) AS field || ': cannot read "' || left(text, 60) || '"';
 
 -- 'hh:mm:ss', 'mm:ss' or plain seconds, each with an optional fraction.
-CREATE MACRO clock_seconds(text) AS CASE len(text) - len(replace(text, ':', ''))
-    WHEN 2 THEN epoch(try_cast(text AS INTERVAL))
-    WHEN 1 THEN epoch(try_cast('0:' || text AS INTERVAL))
-    WHEN 0 THEN try_cast(text AS DOUBLE)
+CREATE MACRO clock_seconds(text) AS CASE
+    WHEN text LIKE '%:%:%' THEN epoch(try_cast(text AS INTERVAL))
+    WHEN contains(text, ':') THEN epoch(try_cast('0:' || text AS INTERVAL))
+    ELSE try_cast(text AS DOUBLE)
+END;
+
+-- The text up to the first `mark`, or all of it. Several times quicker than split_part.
+CREATE MACRO before(text, mark) AS CASE
+    WHEN contains(text, mark) THEN left(text, instr(text, mark) - 1) ELSE text
 END;
 
 -- '1.5G' in powers of 1024. A bare number counts in units of `bare_unit` bytes.
-CREATE MACRO binary_bytes(text, bare_unit) AS CASE
-    WHEN right(text, 1) <= '9' THEN try_cast(text AS DOUBLE) * bare_unit
-    ELSE try_cast(text[:-2] AS DOUBLE) * pow(1024, nullif(instr('KMGTP', upper(right(text, 1))), 0))
-END;
+CREATE MACRO binary_bytes(text, bare_unit) AS coalesce(
+    try_cast(text AS DOUBLE) * bare_unit,
+    try_cast(left(text, -1) AS DOUBLE) * [
+        1024, 1048576, 1073741824, 1099511627776, 1125899906842624
+    ][instr('KMGTP', upper(right(text, 1)))]
+);
 
 -- A JSON object without its NULL members.
 CREATE MACRO without_nulls(object) AS nullif(json_merge_patch('{}', object), '{}');
@@ -30,13 +37,14 @@ CREATE MACRO range_count(ranges) AS CASE
         FOR bounds IN range_bounds(ranges)
     ])
 END;
+CREATE MACRO expand_range(bounds) AS [
+    repeat('0', strlen(bounds[1]) - strlen(number)) || number
+    FOR number IN generate_series(
+        bounds[1]::BIGINT, coalesce(bounds[2], bounds[1])::BIGINT, coalesce(bounds[3], '1')::BIGINT
+    )::VARCHAR[]
+];
 CREATE MACRO expand_ranges(ranges) AS flatten([
-    [
-        lpad(number::VARCHAR, greatest(len(bounds[1]), len(number::VARCHAR))::INTEGER, '0')
-        FOR number IN generate_series(
-            bounds[1]::BIGINT, coalesce(bounds[2], bounds[1])::BIGINT, coalesce(bounds[3], '1')::BIGINT
-        )
-    ]
+    expand_range(bounds)
     FOR bounds IN [string_split(replace(part, ':', '-'), '-') FOR part IN string_split(ranges, ',')]
 ]);
 
@@ -55,6 +63,10 @@ CREATE MACRO host_count(host_list) AS list_sum([
 -- The largest machines have about 160,000 nodes; a longer list is a mistake.
 CREATE MACRO expand_hosts(host_list) AS CASE
     WHEN NOT contains(host_list, '[') THEN string_split(host_list, ',')
+    WHEN regexp_full_match(host_list, '[^,\[]*\[\d{1,5}-\d{1,5}\]') THEN nullif([
+        before(host_list, '[') || number
+        FOR number IN expand_range(string_split(host_list[instr(host_list, '[') + 1:-2], '-'))
+    ], [])
     WHEN host_count(host_list) <= 250000 THEN flatten([
         list_reduce(
             [CASE WHEN place % 2 = 0 THEN expand_ranges(piece) ELSE [piece] END FOR piece, place IN pieces],
@@ -68,3 +80,10 @@ END;
 CREATE MACRO name_stem(name) AS coalesce(nullif(regexp_replace(
     name, '(?:[-_. #:]+[0-9a-f]{8,}(?:-[0-9a-f]{4,}){0,4}|[-_. #:]*\d+|\[\d+\])?(?:\.(?:sh|job|slurm|sbatch|pbs|sub|py))?$', ''
 ), ''), name);
+
+-- A table's cell without the spaces around it, or the quotes that a leading space hid from the parser.
+CREATE MACRO tidy_cell(cell) AS CASE
+    WHEN starts_with(cell, ' ') OR ends_with(cell, ' ') OR contains(cell, chr(160))
+    THEN regexp_replace(trim(cell), '^"(.*)"$', '\1')
+    ELSE cell
+END;

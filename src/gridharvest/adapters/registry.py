@@ -33,8 +33,11 @@ def format_names() -> list[str]:
     return sorted({format.name for format in formats()})
 
 
-def recognise(source: Input, name: str | None = None) -> Format:
-    """The format of `source`, among those called `name` if one is given."""
+def recognise(source: Input, name: str | None = None, *, mapped: bool = False) -> Format:
+    """The format of `source`, among those called `name` if one is given.
+
+    A table whose columns the user has `mapped` needs no names that we know.
+    """
     candidates = [format for format in formats() if name in (None, format.name)]
     known = ", ".join(format_names())
     if not candidates:
@@ -46,5 +49,7 @@ def recognise(source: Input, name: str | None = None) -> Format:
             return format
     if name:
         return candidates[0]
+    if mapped:
+        return next(format for format in candidates if format.generic)
     first_line = source.head.strip().splitlines()[0][:60]
     raise UnrecognisedInput(f"{source.name}: not a known format ({known}); it starts with {first_line!r}")

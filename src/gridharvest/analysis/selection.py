@@ -28,9 +28,7 @@ class Selection:
         for bound, comparison in ((self.since, ">="), (self.until, "<")):
             if bound is not None:
                 instant = bound if bound.tzinfo else bound.replace(tzinfo=UTC)
-                conditions.append(
-                    f"coalesce(submitted_at, started_at, ended_at) {comparison} '{instant}'::TIMESTAMPTZ"
-                )
+                conditions.append(f"coalesce(submitted_at, started_at, ended_at) {comparison} '{instant}'::TIMESTAMPTZ")
         return f"(SELECT * FROM jobs WHERE {' AND '.join(conditions)})"
 
     def require_jobs(self, connection: duckdb.DuckDBPyConnection) -> None:

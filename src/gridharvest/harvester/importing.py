@@ -6,6 +6,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 from zoneinfo import available_timezones
@@ -60,9 +61,10 @@ def import_files(
         raise InputError(f"unknown time zone {timezone!r}; use an IANA name such as Europe/Berlin")
     options = ReadOptions(site=site, timezone=timezone, columns=columns or {}, day_first=day_first)
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    recogniser = partial(recognise, name=format, mapped=bool(columns))
     notes: list[str] = []
     with work_folder(Path(store)) as folder:
-        inputs = [pair for path in listed for pair in _recognised(Path(path), format, folder, notes)]
+        inputs = [pair for path in listed for pair in _recognised(Path(path), recogniser, folder, notes)]
         batches = chain.from_iterable(
             found.read([source for _, source in group], options)
             for found, group in groupby(inputs, lambda pair: pair[0])
@@ -98,27 +100,24 @@ def import_files(
 
 
 def _recognised(
-    path: Path, name: str | None, folder: Path, notes: list[str]
+    path: Path, recogniser: Callable[[Input], Format], folder: Path, notes: list[str]
 ) -> Iterator[tuple[Format, Input]]:
     if not path.is_dir():
         source = _as_input(path, folder)
-        yield recognise(source, name), source
+        yield recogniser(source), source
         return
     # A folder of logs also holds empty days and notes, which must not stop the rest.
-    files = sorted(
-        file for file in path.rglob("[!.]*") if file.is_file() and folder not in file.resolve().parents
-    )
+    files = sorted(file for file in path.rglob("[!.]*") if file.is_file() and folder not in file.resolve().parents)
     passed_over = []
     for file in files:
         source = Input(str(file), file)
         try:
-            yield recognise(source, name), source
+            yield recogniser(source), source
         except UnrecognisedInput as error:
             passed_over.append(str(error))
     if len(passed_over) == len(files):
         raise InputError(
-            f"{path}: no file in this folder holds job records"
-            + "".join(f"; {why}" for why in passed_over[:1])
+            f"{path}: no file in this folder holds job records" + "".join(f"; {why}" for why in passed_over[:1])
         )
     notes += [f"Passed over {why}" for why in passed_over]
 

@@ -52,9 +52,7 @@ def test_without_waits_a_job_starts_at_submission(store):
 
 def test_a_job_cancelled_in_the_queue_has_no_start(store):
     store.load_text("1 100 50 -1 -1 -1 -1 8 600 -1 5 1 1 -1 -1 -1 -1 -1\n")
-    assert_has(
-        store.job(), state="cancelled", started_at=None, wall_s=None, ended_at=utc("1970-01-01 00:02:30")
-    )
+    assert_has(store.job(), state="cancelled", started_at=None, wall_s=None, ended_at=utc("1970-01-01 00:02:30"))
 
 
 def test_the_nasa_log_has_its_published_counts(store):

@@ -30,14 +30,10 @@ def analysis_options(function: Callable[..., None]) -> Callable[..., None]:
 
     @store_option
     @click.option("--site", help="Only this site's jobs.")
-    @click.option(
-        "--since", type=Instant(), help="Only jobs submitted at or after this time (UTC by default)."
-    )
+    @click.option("--since", type=Instant(), help="Only jobs submitted at or after this time (UTC by default).")
     @click.option("--until", type=Instant(), help="Only jobs submitted before this time.")
     @wraps(function)
-    def run(
-        store: Path, site: str | None, since: datetime | None, until: datetime | None, **rest: Any
-    ) -> None:
+    def run(store: Path, site: str | None, since: datetime | None, until: datetime | None, **rest: Any) -> None:
         from gridharvest.analysis.selection import Selection
         from gridharvest.harvester.store.reading import connect
 

@@ -2,21 +2,20 @@
 
 import duckdb
 
+# Only narrows down the rows to compare, so a collision costs nothing but time.
+ID_HASH = "hash(backend, site, job_id)"
+
 # A requeued job is submitted again as its last run ends. Ids come round again much later.
 _REQUEUE_DELAY_S = 86400
 _CLOCK_SLACK_S = 5
 
 
 def number_attempts(connection: duckdb.DuckDBPyConnection) -> None:
-    """Renumber every stored job that shares its id with an `incoming` one."""
+    """Renumber the stored jobs whose `ID_HASH` is in the table `repeated_ids`."""
     connection.execute(f"""
         UPDATE job_records SET attempt = numbered.number
         FROM (
-            WITH repeated AS (
-                SELECT hash(backend, site, job_id) AS id_hash FROM job_records
-                WHERE job_id IN (SELECT job_id FROM incoming)
-                GROUP BY ALL HAVING count(*) > 1
-            ), runs AS (
+            WITH runs AS (
                 SELECT rowid AS stored_row, backend, site, job_id, row_number() OVER earlier AS place,
                     user_name IS NOT DISTINCT FROM lag(user_name) OVER earlier AND (
                         submitted_at = lag(submitted_at) OVER earlier
@@ -25,7 +24,7 @@ def number_attempts(connection: duckdb.DuckDBPyConnection) -> None:
                                 THEN {_REQUEUE_DELAY_S} ELSE {_CLOCK_SLACK_S} END
                         OR submitted_at IS NULL AND lag(state) OVER earlier = 'requeued'
                     ) AS continues
-                FROM job_records WHERE hash(backend, site, job_id) IN (FROM repeated)
+                FROM job_records WHERE {ID_HASH} IN (FROM repeated_ids)
                 WINDOW earlier AS (
                     PARTITION BY backend, site, job_id ORDER BY coalesce(started_at, ended_at), submitted_at
                 )

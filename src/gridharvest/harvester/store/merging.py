@@ -9,7 +9,7 @@ from gridharvest.adapters.contract import ORIGIN_STRIDE, SiteFacts
 from gridharvest.adapters.cpu_names import canonical_cpu_name
 from gridharvest.adapters.quoting import literal
 from gridharvest.adapters.record import COLUMNS, IDENTITY
-from gridharvest.harvester.store.attempts import number_attempts
+from gridharvest.harvester.store.attempts import ID_HASH, number_attempts
 from gridharvest.harvester.store.publication import Draft
 from gridharvest.harvester.store.staging import Staged
 
@@ -50,8 +50,6 @@ def merge(draft: Draft, staged: Sequence[Staged]) -> Merged:
         FROM read_parquet([{paths}])""")
     _define_incoming(connection)
     merged = _merge_jobs(connection)
-    if merged.added or merged.updated:
-        number_attempts(connection)
     changes = _add_rejects(connection, staged)
     for facts in dict.fromkeys(facts for batch in staged for facts in batch.sites):
         changes += merge_site(connection, facts)
@@ -75,25 +73,41 @@ def _define_incoming(connection: duckdb.DuckDBPyConnection) -> None:
 
 
 def _merge_jobs(connection: duckdb.DuckDBPyConnection) -> Merged:
-    identity = ", ".join(IDENTITY)
-    # Only keys go through the joins and sorts; whole rows are streamed once.
+    """Only keys go through the joins and sorts; whole rows are streamed once."""
+    connection.execute(f"""
+        CREATE OR REPLACE TEMP TABLE repeated_ids AS
+        SELECT {ID_HASH} AS id_hash FROM (
+            SELECT backend, site, job_id FROM incoming
+            UNION ALL
+            SELECT backend, site, job_id FROM job_records WHERE job_id IN (SELECT job_id FROM incoming)
+        ) GROUP BY ALL HAVING count(*) > 1""")
+    if not connection.sql("FROM repeated_ids LIMIT 1").fetchall():
+        return Merged(_insert(connection, "incoming"), 0)
+
     connection.execute(f"""
         CREATE OR REPLACE TEMP TABLE superseded AS
-        SELECT serial FROM incoming
-        WHERE hash({identity}) IN (SELECT hash({identity}) FROM incoming GROUP BY ALL HAVING count(*) > 1)
-        QUALIFY row_number() OVER (PARTITION BY {identity} ORDER BY batch DESC, position DESC) > 1;
+        SELECT serial FROM incoming WHERE {ID_HASH} IN (FROM repeated_ids)
+        QUALIFY row_number() OVER (PARTITION BY {", ".join(IDENTITY)} ORDER BY batch DESC, position DESC) > 1;
 
         CREATE OR REPLACE TEMP TABLE known AS
         SELECT serial, old.rowid AS stored_row
         FROM job_records old JOIN incoming new ON {_SAME_RECORD}
         ANTI JOIN superseded USING (serial)""")
     updated = _update_known(connection)
+    added = _insert(
+        connection, "incoming ANTI JOIN (FROM superseded UNION ALL SELECT serial FROM known) USING (serial)"
+    )
+    if added or updated:
+        number_attempts(connection)
+    return Merged(added, updated)
+
+
+def _insert(connection: duckdb.DuckDBPyConnection, rows: str) -> int:
     columns = ", ".join(COLUMNS)
-    added = connection.execute(f"""
-        INSERT INTO job_records ({columns}) SELECT {columns} FROM incoming
-        ANTI JOIN (SELECT serial FROM superseded UNION ALL SELECT serial FROM known) USING (serial)
-    """).fetchall()
-    return Merged(added[0][0], updated)
+    count: int = connection.execute(f"INSERT INTO job_records ({columns}) SELECT {columns} FROM {rows}").fetchall()[0][
+        0
+    ]
+    return count
 
 
 def _update_known(connection: duckdb.DuckDBPyConnection) -> int:

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import duckdb
 
-from gridharvest.adapters.conform import conformed_query, install_macros
+from gridharvest.adapters.conform import conformed_query, prepare_connection
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, ReadOptions, SiteFacts
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.quoting import literal
@@ -18,6 +18,7 @@ from gridharvest.harvester.store.database import open_database
 
 # Each batch in flight holds about 150 MB.
 _WORKERS = min(4, os.cpu_count() or 1)
+_QUICK_PARQUET = "FORMAT parquet, COMPRESSION lz4, WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 1024"
 
 
 @dataclass
@@ -55,7 +56,7 @@ def stage(batches: Iterable[Batch], options: ReadOptions, folder: Path) -> Itera
     with open_database() as database, ThreadPoolExecutor(_WORKERS) as pool:
         # A batch is too small for DuckDB to share among threads, so the batches run in parallel instead.
         database.execute(f"SET threads = 1; SET temp_directory = {literal(str(folder / 'spill'))}")
-        install_macros(database)
+        prepare_connection(database)
         running: deque[Future[Staged]] = deque()
         for batch in batches:
             running.append(pool.submit(_stage_one, database.cursor(), batch, options, folder))
@@ -70,7 +71,7 @@ def _stage_one(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOpt
     with cursor:
         try:
             query = conformed_query(cursor, batch, options)
-            cursor.execute(f"COPY ({query}) TO {literal(str(path))} (FORMAT parquet, COMPRESSION lz4)")
+            cursor.execute(f"COPY ({query}) TO {literal(str(path))} ({_QUICK_PARQUET})")
         except (duckdb.DataError, duckdb.InvalidInputException, duckdb.OutOfMemoryException) as error:
             raise InputError(f"{batch.origins[0]}: {str(error).splitlines()[0]}") from error
         tallies = _tally(cursor, path, len(batch.origins))
@@ -81,7 +82,7 @@ def _tally(cursor: duckdb.DuckDBPyConnection, path: Path, origin_count: int) -> 
     tallies = [Tally() for _ in range(origin_count)]
     outcomes = cursor.execute(f"""
         SELECT position // {ORIGIN_STRIDE}, CASE WHEN problem IS NULL THEN skipped END, problem IS NOT NULL,
-            count(*), bool_or(zone_assumed), min(position) % {ORIGIN_STRIDE}, arg_min(problem, position)
+            sum(records), bool_or(zone_assumed), min(position) % {ORIGIN_STRIDE}, arg_min(problem, position)
         FROM read_parquet({literal(str(path))}) GROUP BY ALL""").fetchall()
     for origin, skipped, rejected, count, zone_assumed, line, problem in outcomes:
         tally = tallies[origin]

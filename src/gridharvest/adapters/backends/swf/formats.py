@@ -39,9 +39,7 @@ _STATES = {
     "4": "failed",
     "5": "cancelled",
 }
-_RECORD = re.compile(
-    r"^[ \t]*(?:-?[\d.]+[ \t]+){17}-?[\d.]+\s*$|^;\s*(?:MaxProcs|UnixStartTime):", re.MULTILINE
-)
+_RECORD = re.compile(r"^[ \t]*(?:-?[\d.]+[ \t]+){17}-?[\d.]+\s*$|^;\s*(?:MaxProcs|UnixStartTime):", re.MULTILINE)
 
 
 def recognises(source: Input) -> bool:
@@ -59,8 +57,7 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
 
 def _query(header: Header) -> str:
     numbers = ", ".join(
-        f"CASE WHEN numbers[{place}] >= 0 THEN numbers[{place}] END AS {name}"
-        for place, name in enumerate(_FIELDS, 1)
+        f"CASE WHEN numbers[{place}] >= 0 THEN numbers[{place}] END AS {name}" for place, name in enumerate(_FIELDS, 1)
     )
 
     def label(number: str) -> str:

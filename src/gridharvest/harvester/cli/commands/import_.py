@@ -21,9 +21,7 @@ def _format_name(context: click.Context, option: click.Parameter, name: str | No
     return click.Choice(format_names(), case_sensitive=False).convert(name, option, context)
 
 
-def _column_mapping(
-    context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
-) -> dict[str, str]:
+def _column_mapping(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     if not all("=" in pair for pair in pairs):
         raise click.BadParameter("write it as --column 'Their name=wall_s'")
     return dict(pair.rsplit("=", 1) for pair in pairs)
@@ -31,9 +29,7 @@ def _column_mapping(
 
 @click.command("import")
 @click.argument("files", nargs=-1, required=True, type=click.Path(allow_dash=True))
-@click.option(
-    "--format", callback=_format_name, help="swf, slurm, csv, ...  [default: recognised from content]"
-)
+@click.option("--format", callback=_format_name, help="swf, slurm, csv, ...  [default: recognised from content]")
 @click.option("--site", help="The site of records that name none.")
 @click.option("--timezone", help="The zone of times that state none, such as Europe/Berlin.  [default: UTC]")
 @click.option(
@@ -44,9 +40,7 @@ def _column_mapping(
     callback=_column_mapping,
     help="Read a table's column as a column of the jobs view. Repeatable.",
 )
-@click.option(
-    "--day-first/--month-first", default=None, help="How a table's dates such as 01/02/2026 are meant."
-)
+@click.option("--day-first/--month-first", default=None, help="How a table's dates such as 01/02/2026 are meant.")
 @store_option
 @json_option
 def command(files: tuple[str, ...], store: Path, as_json: bool, **options: Any) -> None:
@@ -71,9 +65,7 @@ def _describe(summary: "ImportSummary", store: Path) -> list[str]:
     ]
     lines += [f"Also read: {count:,} {what}." for what, count in summary.skipped.items()]
     if summary.rejected:
-        lines.append(
-            f"{summary.rejected:,} rejected; the table `rejects` has them all. The first of each file:"
-        )
+        lines.append(f"{summary.rejected:,} rejected; the table `rejects` has them all. The first of each file:")
         lines += [f"  {problem}" for problem in summary.problems[:_MOST_LINES]]
     lines += summary.notes[:_MOST_LINES]
     if len(summary.notes) > _MOST_LINES:

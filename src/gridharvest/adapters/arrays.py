@@ -1,0 +1,43 @@
+"""Pass arrays between NumPy and Arrow without copying.
+
+`pyarrow.array` and `to_numpy` would do, but they import pandas, which takes longer than a small import.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def to_arrow(numbers: np.ndarray) -> pa.Array:
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(numbers, np.int64))]
+    return pa.Array.from_buffers(pa.int64(), len(numbers), buffers)
+
+
+def to_numpy(array: pa.Array) -> np.ndarray:
+    """For numbers or booleans with no nulls."""
+    if pa.types.is_boolean(array.type):
+        return np.from_dlpack(array.cast(pa.int8())).astype(bool)
+    return np.from_dlpack(array)
+
+
+def split_lines(text: str) -> pa.Array:
+    """`text` ends with a line break."""
+    encoded = text.encode()
+    ends = np.flatnonzero(np.frombuffer(encoded, np.uint8) == ord("\n")) + 1
+    offsets = np.concatenate([[0], ends], dtype=np.int32)
+    lines = pa.Array.from_buffers(pa.binary(), len(ends), [None, pa.py_buffer(offsets), pa.py_buffer(encoded)])
+    return pc.binary_slice(lines, 0, -1).view(pa.string())
+
+
+def count_in_each(texts: pa.Array, mark: str) -> np.ndarray:
+    """How often each text holds `mark`. For one byte, NumPy is three times as quick as Arrow."""
+    if len(mark.encode()) > 1:
+        return to_numpy(pc.count_substring(texts, mark))
+    _, offsets, data = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts) + 1]
+    return np.diff(np.searchsorted(np.flatnonzero(np.frombuffer(data, np.uint8) == ord(mark)), bounds))
+
+
+def matches(texts: pa.Array, pattern: str) -> np.ndarray:
+    """Which texts contain the RE2 `pattern`. RE2 takes linear time on any input."""
+    return to_numpy(pc.match_substring_regex(texts, pattern))

@@ -1,0 +1,1 @@
+"""The DIRAC workload management system."""

@@ -1,0 +1,1 @@
+"""The PanDA workload management system."""

@@ -1,0 +1,82 @@
+"""What Slurm's job fields mean, whether they came as text or as JSON."""
+
+from gridharvest.adapters.contract import UNFINISHED
+from gridharvest.adapters.quoting import literal, lookup
+
+_STATES = {
+    "COMPLETED": "completed",
+    "FAILED": "failed",
+    "CANCELLED": "cancelled",
+    "REVOKED": "cancelled",
+    "TIMEOUT": "timeout",
+    "DEADLINE": "timeout",
+    "OUT_OF_MEMORY": "out_of_memory",
+    "NODE_FAIL": "node_fail",
+    "BOOT_FAIL": "node_fail",
+    "PREEMPTED": "preempted",
+    "REQUEUED": "requeued",
+}
+_ACTIVE_STATES = ("PENDING", "RUNNING", "SUSPENDED", "CONFIGURING", "COMPLETING")
+# The largest MaxArraySize that Slurm accepts.
+MAX_ARRAY_TASKS = 4_000_001
+# Slurm turns "no limit" into one year.
+_NO_LIMIT_S = 365 * 86400
+
+
+def job_records(fields: str) -> str:
+    """SQL for job records, from SQL that gives one row per job with its steps' usage folded in.
+
+    `fields` has the record's own columns where the meaning is the same, and `id`, `raw_id`, `ended`,
+    `never_started`, `exit_status`, `exit_signal`, `node_list`, `cluster`, `qos`, `comment`,
+    `memory_is_per_node` and `eligible_delay_s`.
+    """
+    return rf"""
+        WITH classified AS (
+            SELECT *, upper(before(native_state, ' ')) AS state_word,
+                {lookup("state_word", _STATES, "'unknown'")} AS state,
+                state_word IN {_ACTIVE_STATES} OR NOT ended AS unfinished,
+                -- A job cancelled in the queue may show its end as its start.
+                node_list IS DISTINCT FROM 'None assigned' AND NOT never_started AS ran,
+                CASE WHEN ran THEN expand_hosts(nullif(node_list, '')) END AS hosts,
+                -- Tasks that never started share one row. A list that sacct cut short stays one record.
+                CASE WHEN ends_with(id, ']') THEN regexp_extract(id, '\[([^%]*)(%\d+)?\]', 1) END AS tasks,
+                CASE WHEN tasks IS NOT NULL THEN range_count(tasks) END AS task_count
+            FROM ({fields})
+        ), checked AS (
+            SELECT * REPLACE (coalesce(problem, CASE
+                WHEN ran AND hosts IS NULL AND node_list <> '' THEN unreadable('NodeList', node_list)
+                WHEN task_count NOT BETWEEN 1 AND {MAX_ARRAY_TASKS} THEN unreadable('JobID', id)
+            END) AS problem)
+            FROM classified
+        )
+        SELECT position, raw, problem,
+            CASE WHEN unfinished THEN {literal(UNFINISHED)} END AS skipped,
+            unnest(CASE WHEN task_count IS NULL OR unfinished OR problem IS NOT NULL THEN [id]
+                ELSE [before(id, '[') || task FOR task IN expand_ranges(tasks)] END) AS job_id,
+            state, native_state, user_name, group_name, queue, job_name, submitted_at, ended_at,
+            -- Slurm shows status 0 for a job that it ended itself.
+            CASE WHEN exit_status > 0 OR state IN ('completed', 'unknown') AND coalesce(exit_signal, 0) = 0
+                THEN exit_status END AS exit_code,
+            CASE
+                WHEN state = 'failed' AND exit_status > 0 THEN 'exit code ' || exit_status
+                WHEN state = 'failed' AND exit_signal > 0 THEN 'signal ' || exit_signal
+                WHEN state NOT IN ('completed', 'unknown') THEN state_word
+            END AS failure_reason,
+            CASE WHEN ran THEN started_at END AS started_at,
+            CASE WHEN ran THEN wall_s END AS wall_s,
+            -- Zero is what Slurm shows for usage that it did not gather.
+            nullif(cpu_s, 0) AS cpu_s,
+            nullif(max_rss_bytes, 0) AS max_rss_bytes,
+            CASE WHEN energy_j > 0 AND energy_j < 1e18 THEN energy_j END AS energy_j,
+            nullif(requested_memory_bytes, 0)
+                * CASE WHEN memory_is_per_node THEN coalesce(nodes, len(hosts)) ELSE 1 END AS requested_memory_bytes,
+            nullif(nullif(time_limit_s, {_NO_LIMIT_S}), 0) AS time_limit_s,
+            cores, nodes, gpus, hosts, disk_read_bytes, disk_write_bytes,
+            without_nulls(json_object(
+                'cluster', nullif(cluster, ''),
+                'qos', nullif(qos, ''),
+                'comment', nullif(comment, ''),
+                'raw_id', CASE WHEN tasks IS NULL THEN nullif(nullif(raw_id, id), '') END,
+                'eligible_delay_s', CASE WHEN eligible_delay_s > 0 THEN eligible_delay_s::BIGINT END
+            )) AS extra
+        FROM checked"""

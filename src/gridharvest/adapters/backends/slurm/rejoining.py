@@ -1,0 +1,55 @@
+"""Put together records that a line break in a name, comment or command spread over several lines."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gridharvest.adapters.arrays import count_in_each, matches
+from gridharvest.adapters.backends.slurm.layout import Layout
+
+# A script passed to --wrap can be long; few of its lines hold the delimiter.
+_MOST_LINES = 500
+_MOST_TRIES = 8
+
+
+def rejoin(lines: pa.Table, layout: Layout) -> pa.Table:
+    texts = lines["text"].chunk(0)
+    delimiters = count_in_each(texts, layout.delimiter)
+    needed = len(layout.fields) - 1
+    if not ((delimiters > 0) & (delimiters < needed)).any():
+        return lines
+
+    whole = delimiters == needed
+    long = np.flatnonzero(delimiters > needed)
+    whole[long] = matches(texts.take(long), layout.pattern())
+    wholes_before, delimiters_so_far = np.cumsum(whole), np.cumsum(delimiters)
+    positions = lines["position"].to_numpy()
+
+    firsts = np.flatnonzero(~whole & (delimiters > 0))
+    reached = delimiters_so_far[firsts] - delimiters[firsts] + needed
+    lasts = np.maximum(firsts + 1, np.searchsorted(delimiters_so_far, reached))
+    joined: dict[int, tuple[int, str]] = {}
+    for _ in range(_MOST_TRIES):
+        inside = lasts < len(texts)
+        firsts, lasts = firsts[inside], lasts[inside]
+        open_run = (wholes_before[lasts] == wholes_before[firsts]) & (
+            positions[lasts] - positions[firsts] <= _MOST_LINES
+        )
+        firsts, lasts = firsts[open_run], lasts[open_run]
+        spans = pa.ListViewArray.from_arrays(firsts, lasts - firsts + 1, texts)
+        offsets = np.concatenate([[0], np.cumsum(lasts - firsts + 1)])
+        candidates = pc.binary_join(pa.ListArray.from_arrays(offsets, spans.flatten()), "\n")
+        fits = matches(candidates, layout.pattern())
+        found = zip(lasts[fits].tolist(), candidates.filter(fits).to_pylist(), strict=True)
+        joined.update(zip(firsts[fits].tolist(), found, strict=True))
+        firsts, lasts = firsts[~fits], lasts[~fits]
+        lasts = np.searchsorted(delimiters_so_far, delimiters_so_far[lasts] + 1)
+
+    keep, starts = np.ones(len(texts), bool), np.zeros(len(texts), bool)
+    records = []
+    for first, (last, text) in sorted(joined.items()):
+        if keep[first]:
+            keep[first + 1 : last + 1], starts[first] = False, True
+            records.append(text)
+    texts = pc.replace_with_mask(texts, pa.array(starts), pa.array(records, pa.string()))
+    return pa.table({"position": positions, "text": texts}).filter(keep)

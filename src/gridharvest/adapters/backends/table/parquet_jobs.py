@@ -1,0 +1,61 @@
+"""Job tables as Parquet."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from gridharvest.adapters.arrays import to_arrow
+from gridharvest.adapters.backends.table.records import KINDS, ignored_note, job_records
+from gridharvest.adapters.contract import Batch, ReadOptions
+from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.tables.reading import column_places
+
+_BATCH_ROWS = 250_000
+
+
+def recognises(source: Input) -> bool:
+    return source.head.startswith("PAR1")
+
+
+def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
+    for source in inputs:
+        try:
+            yield from _read_one(source, options)
+        except pa.ArrowException as error:
+            raise InputError(f"{source.name}: not a readable Parquet file: {error}") from error
+
+
+def _read_one(source: Input, options: ReadOptions) -> Iterator[Batch]:
+    from pyarrow.parquet import ParquetFile
+
+    file = ParquetFile(pa.BufferReader(b"".join(source.blocks())))
+    names = file.schema_arrow.names
+    places = column_places(names, KINDS, options, source.name)
+    if not places:
+        raise InputError(f"{source.name}: none of its columns is in the jobs view; map them with --column")
+    notes = ignored_note([name for place, name in enumerate(names) if place not in places.values()])
+    theirs = [names[place] for place in places.values()]
+    # Without ids, equal rows are numbered, which takes the whole file at once.
+    pieces = file.iter_batches(_BATCH_ROWS, columns=theirs) if "job_id" in places else [file.read(theirs)]
+    first = 1
+    for piece in pieces:
+        table = pa.table({name: piece[names[place]] for name, place in places.items()})
+        table = table.append_column("position", to_arrow(first + np.arange(len(table))))
+        first += len(table)
+        yield Batch("parquet", _query(table.schema), {"records": table}, [source.name], notes=notes)
+
+
+def _query(schema: pa.Schema) -> str:
+    columns = []
+    for field in schema:
+        if pa.types.is_duration(field.type):
+            columns.append(f"epoch({field.name}) AS {field.name}")
+        elif pa.types.is_null(field.type) or pa.types.is_dictionary(field.type):
+            columns.append(f"{field.name}::VARCHAR AS {field.name}")
+        else:
+            columns.append(field.name)
+    rows = f"SELECT {', '.join(columns)}, NULL AS problem, to_json(records) AS raw FROM records"
+    listed = "hosts" in schema.names and pa.types.is_nested(schema.field("hosts").type)
+    return job_records(rows, schema.names, hosts_as_text=not listed)

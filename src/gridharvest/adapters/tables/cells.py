@@ -1,0 +1,82 @@
+"""Split CSV text into cells, keeping each row's line number and setting ragged rows aside."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import replace
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from gridharvest.adapters.arrays import count_in_each, to_arrow
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.lines import text_chunks
+from gridharvest.adapters.tables.header import Header
+
+
+def with_its_encoding(source: Input) -> Input:
+    """Spreadsheets on Windows save in a legacy encoding and leave no mark of it."""
+    sample = next(source.blocks(), b"").rpartition(b"\n")[0]
+    found = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "cp1252"], threshold=1).best()
+    return replace(source, encoding="cp1252") if found and found.encoding == "cp1252" else source
+
+
+def read_cells(source: Input, header: Header) -> Iterator[pa.Table]:
+    """Bounded tables of the rows below the header: `position`, `problem`, `raw` and `c0`, `c1`, ..."""
+
+    def starts_row(line: str) -> bool:
+        unquoted = line.split('"')[::2]
+        return line.count('"') % 2 == 0 and "".join(unquoted).count(header.separator) == len(header.names) - 1
+
+    line = source.first_line + header.line
+    for index, text in enumerate(text_chunks(source, starts_row)):
+        rows = text if index else text.split("\n", header.line)[-1]
+        if rows:
+            yield _split(rows, header, line)
+            line += rows.count("\n")
+
+
+def _split(text: str, header: Header, first_line: int) -> pa.Table:
+    names = [f"c{place}" for place in range(len(header.names))]
+    ragged: list[csv.InvalidRow] = []
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        ragged.append(row)
+        return "skip"
+
+    data = text.encode()
+    cells = csv.read_csv(
+        io.BytesIO(data),
+        csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+        csv.ParseOptions(
+            delimiter=header.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    ).combine_chunks()
+
+    fits = np.ones(len(cells) + len(ragged), bool)
+    fits[[row.number - 1 for row in ragged]] = False
+    heights = np.ones(len(fits), np.int64)
+    heights[~fits] += np.array([row.text.count("\n") for row in ragged], np.int64)
+    if '"' in text and len(cells):
+        heights[fits] += sum(count_in_each(column.chunk(0), "\n") for column in cells.columns)
+    positions = first_line + np.cumsum(heights) - heights
+
+    no_text = pa.nulls(len(cells), pa.string())
+    table = pa.table({"position": to_arrow(positions[fits]), "problem": no_text, "raw": no_text})
+    for name in names:
+        table = table.append_column(name, cells[name])
+    broken = [
+        {
+            "position": position,
+            "problem": f"expected {len(names)} fields, found {row.actual_columns}",
+            "raw": row.text,
+        }
+        for position, row in zip(positions[~fits].tolist(), ragged, strict=True)
+        if row.text.strip(f" \t{header.separator}")
+    ]
+    return pa.concat_tables([table, pa.Table.from_pylist(broken, table.schema)]) if broken else table

@@ -1,0 +1,101 @@
+"""How a table spells its numbers and dates. What one cell leaves open, the others may settle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gridharvest.adapters.errors import InputError
+
+# Cells that can be read in one way only.
+_DECIMAL_POINT = r"\.\d{0,2}(?:\D*$|[eE])|\.\d{4}|\d{4}\.|^\D*0?\.|,\d{3}[.,]"
+_DECIMAL_COMMA = r",\d{1,2}(?:\D*$|[eE])|,\d{4}|\d{4},|^\D*0,|\.\d{3}[.,]|[ \x{a0}\x{202f}]\d{3},"
+_DAY_FIRST = r"^\s*(?:1[3-9]|[23]\d)[-/]\d\d?[-/]\d{2}(?:\d\d)?\b"
+_MONTH_FIRST = r"^\s*\d\d?[-/](?:1[3-9]|[23]\d)[-/]\d{2}(?:\d\d)?\b"
+
+_OPEN_COMMA = r"^\s*[-+]?[1-9]\d{0,2},\d{3}\s*$"
+_OPEN_DATE = r"^\s*\d\d?[-/]\d\d?[-/]\d{2}(?:\d\d)?\b"
+# Days since 1900, for the years 1982 to 2064.
+_SERIAL_DATE = r"^\s*(?:[345]\d{4}(?:[.,]\d*)?)?\s*$"
+
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", "T%H:%M:%S")
+_PLAIN_DATES = (
+    "%d.%m.%y",
+    "%d.%m.%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%d-%b-%y",
+    "%d-%b-%Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    decimal_comma: bool = False
+    day_first: bool = True
+
+    def number(self, cell: str) -> str:
+        """SQL for the cell as a DOUBLE; NULL if it is no number."""
+        with_comma = (
+            f"NOT regexp_matches({cell}, '{_DECIMAL_POINT}')"
+            if self.decimal_comma
+            else f"regexp_matches({cell}, '{_DECIMAL_COMMA}')"
+        )
+
+        def plain(thousands: str, decimal: str) -> str:
+            gap = rf"[{thousands} \x{{a0}}\x{{202f}}'']"
+            shape = rf"[-+]?(\d{{1,3}}({gap}\d{{3}})+|\d*)([{decimal}]\d*)?([eE][-+]?\d+)?"
+            digits = f"replace(regexp_replace({cell}, '{gap}', '', 'g'), ',', '.')"
+            return f"CASE WHEN regexp_full_match({cell}, '{shape}') THEN try_cast({digits} AS DOUBLE) END"
+
+        careful = f"CASE WHEN {with_comma} THEN {plain('.', ',')} ELSE {plain(',', '.')} END"
+        return careful if self.decimal_comma else f"coalesce(try_cast({cell} AS DOUBLE), {careful})"
+
+    def time(self, cell: str) -> str:
+        """SQL for the cell as ISO 8601 text or Unix seconds; the cell itself if it is neither."""
+        order = "%d/%m/" if self.day_first else "%m/%d/"
+        dates = [(order + year).replace("/", mark) for mark in "/-" for year in ("%y", "%Y")]
+        formats = [date + clock for date in (*dates, *_PLAIN_DATES) for clock in _CLOCKS]
+        return rf"""CASE
+            WHEN {cell} LIKE '____-__-__%' THEN {cell}
+            WHEN try_cast({cell} AS DOUBLE) > 1e11 THEN ({cell}::DOUBLE / 1000)::VARCHAR
+            WHEN {cell} LIKE '____/%' THEN replace({cell}, '/', '-')
+            ELSE coalesce(try_strptime({cell}, {formats})::VARCHAR, {cell})
+        END"""
+
+
+def find_spelling(
+    cells: pa.Table, numbers: Sequence[str], times: Sequence[str], origin: str, day_first: bool | None
+) -> Spelling:
+    """Raises `InputError` where the table leaves the meaning of a cell open."""
+
+    def example(columns: Sequence[str], pattern: str) -> str | None:
+        for column in columns:
+            found = cells.select(["position", column]).filter(pc.match_substring_regex(cells[column], pattern))
+            if len(found):
+                return f"{origin}, line {found['position'][0].as_py()}: {found[column][0].as_py()!r}"
+        return None
+
+    decimal_comma = False
+    if example(numbers, ","):
+        has_point, has_comma = (bool(example(numbers, shape)) for shape in (_DECIMAL_POINT, _DECIMAL_COMMA))
+        if has_point == has_comma and (cell := example(numbers, _OPEN_COMMA)):
+            raise InputError(f"{cell} may have a decimal comma or a thousands comma; save numbers as 1234.5")
+        decimal_comma = has_comma and not has_point
+
+    for column in times:
+        serial = pc.all(pc.match_substring_regex(cells[column], _SERIAL_DATE)).as_py()
+        if serial and (cell := example([column], r"\d")):
+            raise InputError(f"{cell} looks like a spreadsheet's day number; save dates as 2026-07-01 13:00:00")
+
+    if day_first is None and (cell := example(times, _OPEN_DATE)):
+        day_first = bool(example(times, _DAY_FIRST))
+        if day_first == bool(example(times, _MONTH_FIRST)):
+            raise InputError(
+                f"{cell} may have the day or the month first; save dates as 2026-07-01, "
+                "or import with --day-first or --month-first"
+            )
+    return Spelling(decimal_comma, day_first is not False)
