@@ -1,0 +1,156 @@
+"""Node types, their counts and their speeds, from whatever the store knows of the hardware."""
+
+import math
+import re
+
+import duckdb
+import pandas as pd
+
+from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.performance.speeds import perf
+from gridharvest.analysis.selection import Selection
+from gridharvest.simulator.site import NodeType
+
+_PEAK = "fitted: the most seen in use at once"
+
+
+def node_types(connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None) -> list[NodeType]:
+    """The site's node types, fastest first."""
+    nodes = _from_hosts(connection, selection, site) or _from_capacity(connection, selection, site)
+    _add_speeds(nodes, connection, selection)
+    nodes.sort(key=lambda node: (-node.speed, node.name))
+    return nodes
+
+
+def _peaks(spans: str) -> str:
+    """The most `cores` in use at once in each `place`. At one instant, ends count before starts."""
+    return f"""
+        SELECT place, max(busy) AS peak FROM (
+            SELECT place, sum(sum(change)) OVER (PARTITION BY place ORDER BY instant) AS busy
+            FROM (
+                SELECT place, unnest([started_at, ended_at]) AS instant, unnest([cores, -cores]) AS change
+                FROM ({spans}) WHERE ended_at > started_at AND cores > 0
+            ) GROUP BY place, instant
+        ) GROUP BY place"""
+
+
+def _from_hosts(connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None) -> list[NodeType]:
+    hosts = connection.execute(
+        f"""
+        WITH placed AS (
+            SELECT unnest(list_distinct(names)) AS place, greatest(cores // list_unique(names), 1) AS cores,
+                started_at, ended_at, CASE WHEN list_unique(names) = 1 THEN cpu_model END AS own_model, cpu_model
+            FROM (SELECT *, coalesce(hosts, [host]) AS names FROM {selection.jobs} WHERE host IS NOT NULL)
+        ), seen AS (
+            SELECT place, coalesce(max(own_model), max(cpu_model)) AS cpu_model, max(cores) AS widest
+            FROM placed GROUP BY place
+        ), listed AS (
+            SELECT host AS place, cpu_model, cores, memory_bytes FROM hosts
+            WHERE site IS NOT DISTINCT FROM $site OR site IS NULL AND host IN (SELECT place FROM seen)
+            QUALIFY row_number() OVER (PARTITION BY host ORDER BY valid_from DESC NULLS LAST, site, cores) = 1
+                AND (valid_to IS NULL OR host IN (SELECT place FROM seen))
+        )
+        SELECT coalesce(listed.cpu_model, seen.cpu_model) AS cpu_model, listed.cores AS listed_cores,
+            round(memory_bytes / 2 ** 30, 1) AS memory_gib, peak, coalesce(greatest(peak, widest), 1) AS seen_cores,
+            seen.place IS NOT NULL AS seen
+        FROM seen FULL JOIN listed USING (place) LEFT JOIN ({_peaks("FROM placed")}) USING (place)""",
+        {"site": site},
+    ).df()
+    ((located, total),) = connection.execute(
+        f"SELECT count(host), count(*) FROM {selection.jobs} WHERE wall_s > 0"
+    ).fetchall()
+    # A few named hosts among many unnamed ones would give far too small a site.
+    if hosts["listed_cores"].isna().all() and 2 * located < total:
+        return []
+    # A host that was never seen full is taken to be like the fullest of its CPU model.
+    fullest = hosts.groupby("cpu_model")["seen_cores"].transform("max")
+    hosts["cores"] = hosts["listed_cores"].astype(float).fillna(fullest).fillna(hosts["seen_cores"])
+    kinds = hosts.groupby(["cpu_model", "cores", "memory_gib"], dropna=False)
+    return _named([_node_type(alike) for _, alike in kinds])
+
+
+def _node_type(hosts: pd.DataFrame) -> NodeType:
+    first = hosts.iloc[0]
+    if hosts["listed_cores"].notna().all():
+        basis = dict.fromkeys(("count", "cores", "memory_gib"), "measured: the inventory")
+    else:
+        cores = _PEAK if hosts["peak"].notna().any() else "assumed: the widest job, as the records have no times"
+        basis = {"count": "measured: hosts that ran jobs", "cores": cores, "memory_gib": "measured: the inventory"}
+    return NodeType(
+        name="",
+        count=len(hosts),
+        cores=max(int(first["cores"]), 1),
+        memory_gib=first["memory_gib"] if first["memory_gib"] > 0 else None,
+        cpu_model=first["cpu_model"] if pd.notna(first["cpu_model"]) else None,
+        basis=basis,
+    )
+
+
+def _from_capacity(connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None) -> list[NodeType]:
+    """A pool of cores, split between CPU models by the core time that each gave."""
+    stated = connection.execute(
+        """SELECT cores, nodes FROM sites WHERE site IS NOT DISTINCT FROM ? AND cores > 0
+        ORDER BY valid_from DESC NULLS LAST LIMIT 1""",
+        [site],
+    ).fetchone()
+    peak = connection.execute(_peaks(f"SELECT 1 AS place, * FROM {selection.jobs}")).fetchone()
+    models = connection.execute(f"""
+        SELECT cpu_model, sum(coalesce(cores * wall_s, 0)) + 1, coalesce(max(cores), 1) FROM {selection.jobs}
+        GROUP BY ALL ORDER BY ALL""").fetchall()
+    node_cores, cores_basis = 1, "assumed: a pool of single cores, as the records name no hosts"
+    if stated:
+        cores, count_basis = stated[0], "measured: the site's stated size"
+        if stated[1] and cores % stated[1] == 0:
+            node_cores, cores_basis = cores // stated[1], count_basis
+    elif peak:
+        cores, count_basis = int(peak[1]), _PEAK
+    else:
+        node_cores, cores_basis = max(max(model[2] for model in models), 1), "assumed: the widest job"
+        cores, count_basis = node_cores * len(models), "assumed: the records have no hosts or times to count by"
+    if len(models) > 1 and (stated or peak):
+        count_basis = "fitted: the site's size times this model's share of core time"
+    total = sum(model[1] for model in models)
+    basis = {"count": count_basis, "cores": cores_basis}
+    counts = [math.ceil(cores // node_cores * (time / total)) for _, time, _ in models]
+    return _named(
+        [
+            NodeType(name="", count=count, cores=node_cores, cpu_model=model[0], basis=dict(basis))
+            for model, count in zip(models, counts, strict=True)
+        ]
+    )
+
+
+def _named(nodes: list[NodeType]) -> list[NodeType]:
+    stems = [re.sub(r"\W+", "-", node.cpu_model or "standard").strip("-").lower() for node in nodes]
+    taken: set[str] = set()
+    for node, stem in zip(nodes, stems, strict=True):
+        node.name = stem if stems.count(stem) == 1 else f"{stem}-{node.cores}c"
+        if node.name in taken:
+            node.name += f"-{len(taken)}"
+        taken.add(node.name)
+    return nodes
+
+
+def _add_speeds(nodes: list[NodeType], connection: duckdb.DuckDBPyConnection, selection: Selection) -> None:
+    speeds = _comparable_speeds(connection, selection) if any(node.cpu_model for node in nodes) else {}
+    typical = float(pd.Series([speed for speed, _ in speeds.values()] or [1.0]).median())
+    unknown = "assumed: the median of the other types" if speeds else "assumed: no other CPU to compare with"
+    for node in nodes:
+        speed, node.basis["speed"] = speeds.get(node.cpu_model or "", (typical, unknown))
+        node.speed = float(f"{speed:.4g}")
+        node.basis["cpu_model"] = "measured"
+
+
+def _comparable_speeds(connection: duckdb.DuckDBPyConnection, selection: Selection) -> dict[str, tuple[float, str]]:
+    """Speeds compare only within a group, so only the group with most jobs is used."""
+    try:
+        table = perf(connection, selection, by="cpu_model").table.dropna(subset=["cpu_model", "speed"])
+    except AnalysisError:
+        return {}
+    if table.empty:
+        return {}
+    speeds = {}
+    for row in table[table["group"] == table.groupby("group")["jobs"].sum().idxmax()].to_dict("records"):
+        interval = f", 95% interval {row['low']:.3g} to {row['high']:.3g}" if pd.notna(row["low"]) else ""
+        speeds[row["cpu_model"]] = (row["speed"], f"fitted: {row['jobs']:,} jobs{interval}")
+    return speeds

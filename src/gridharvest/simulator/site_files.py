@@ -1,0 +1,56 @@
+"""Read and write site files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gridharvest.simulator.errors import SimulationError
+from gridharvest.simulator.site import Part, Site
+from gridharvest.simulator.yaml_files import load_model
+
+_HEADING = """\
+# A gridharvest site file. Edit it, then run: gridharvest simulate FILE
+# Values are measured (read from the records), fitted (estimated from them) or assumed (please check).
+"""
+
+
+def read_site_file(path: Path | str) -> Site:
+    """Raises `SimulationError` naming the line and key of each mistake."""
+    return load_model(Path(path), Site, SimulationError)
+
+
+def write_site_file(site: Site, path: Path | str) -> None:
+    """Write the values that were set, each with its basis as a comment."""
+    lines = _lines(site, always=("format", "scheduler", "policy"))
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(_HEADING + "".join(f"{line}\n" for line in lines), encoding="utf-8")
+
+
+def _lines(part: Part, always: tuple[str, ...]) -> Iterator[str]:
+    for key, plain in part.model_dump(mode="json").items():
+        value = getattr(part, key)
+        if value is None or (key not in part.model_fields_set and key not in always):
+            continue
+        comment = f"  # {' '.join(part.basis[key].split())}" if key in part.basis else ""
+        if isinstance(value, Part):
+            nested = [f"  {line}" for line in _lines(value, always)]
+        elif isinstance(value, list) and value and isinstance(value[0], Part):
+            nested = [f"  {line}" for item in value for line in _item_lines(item, always)]
+        else:
+            nested = []
+        yield f"{key}:{comment}" if nested else f"{key}: {_inline(plain)}{comment}"
+        yield from nested
+
+
+def _item_lines(item: Part, always: tuple[str, ...]) -> list[str]:
+    if not item.basis:
+        return [f"- {_inline(item.model_dump(mode='json', exclude_defaults=True))}"]
+    return [("  " if place else "- ") + line for place, line in enumerate(_lines(item, always))]
+
+
+def _inline(value: Any) -> str:
+    # Dumped inside a list, so that a lone scalar gets no document markers.
+    text = yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=2**30, allow_unicode=True)
+    return text.strip()[1:-1]
