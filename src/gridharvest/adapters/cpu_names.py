@@ -30,6 +30,19 @@ _FAMILIES: list[tuple[str, Callable[[re.Match[str]], str]]] = [
         r"(?:\w+-core)?(?:amd)?opteron-?(\d{3,4})(he|se|ee)?",
         lambda found: f"AMD Opteron {found[1]} {(found[2] or '').upper()}",
     ),
+    (
+        r"(?:amd)?ryzen([3579]|threadripper)(pro)?(\d{4}(?:x3d|[a-z]{0,2}))(?:\d+-?cores?|with.*)?",
+        lambda found: f"AMD Ryzen {found[1].title()} {'PRO ' if found[2] else ''}{found[3].upper()}",
+    ),
+    # What a hypervisor shows its guests: a generation, and which flaws are patched.
+    (
+        r"intel(?:(?:core|xeon)\(([a-z]+)[^)]*\)|([a-z]+)\(virtual\))",
+        lambda found: f"Intel {(found[1] or found[2]).title()} (virtual)",
+    ),
+    (
+        r"amdepyc(?:-([a-z]+)(?:-v\d)?)?(?:\(withibpb\))?|amdepyc([a-z]*)\(virtual\)",
+        lambda found: " ".join(["AMD EPYC", *(name.title() for name in found.groups() if name), "(virtual)"]),
+    ),
 ]
 
 

@@ -62,7 +62,7 @@ class Spelling:
         return rf"""CASE
             WHEN {cell} LIKE '____-__-__%' THEN {cell}
             WHEN try_cast({cell} AS DOUBLE) > 1e11 THEN ({cell}::DOUBLE / 1000)::VARCHAR
-            WHEN {cell} LIKE '____/%' THEN replace({cell}, '/', '-')
+            WHEN regexp_matches({cell}, '^\d{{4}}/') THEN replace({cell}, '/', '-')
             ELSE coalesce(try_strptime({cell}, {formats})::VARCHAR, {cell})
         END"""
 

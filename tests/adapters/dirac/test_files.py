@@ -1,0 +1,42 @@
+import json
+
+import pytest
+
+from tests.adapters.dirac.samples import CSV, JOBS
+from tests.support.shared import shared
+from tests.support.store import assert_has, utc
+
+
+def test_job_parameters(store):
+    store.load_text(CSV)
+    job = store.job("1")
+    assert_has(job, kind="payload", cpu_model="Intel Xeon Gold 6130", db12=20.5, cpu_s=900.5, wall_s=1000.25)
+    assert_has(job, max_rss_bytes=None, started_at=None, cores=1)
+    assert json.loads(job["extra"]) == {"cores_assumed": True, "memory_growth_bytes": 48 * 1024}
+
+
+def test_times_are_utc_whatever_the_zone(store):
+    store.load_text(json.dumps(JOBS), timezone="Asia/Tokyo")
+    assert_has(store.job("2"), state="completed", submitted_at=utc("2026-01-01 10:00"))
+
+
+def test_fault_34_elapsed_figures_are_core_seconds(store):
+    store.load_text(
+        "JobID,ExecTime,NumberOfProcessors,StartExecTime,EndExecTime\n"
+        "1,28800,,,\n2,28800,8,,\n3,28800,,2026-01-01 10:00:00,2026-01-01 11:00:20\n"
+    )
+    assert [(job["wall_s"], job["cores"]) for job in store.jobs()] == [(None, None), (3600, 8), (3600, 8)]
+
+
+def test_fault_35_untrustworthy_times_are_flagged(store):
+    store.load_text(
+        "JobID,ExecTime,CPUTime,MinorStatus\n1,3600,4e9,\n2,3600,3600,Job stalled: pilot not running\n3,3600,3600,\n"
+    )
+    assert [job["suspect"] is not None for job in store.jobs()] == [True, True, False]
+
+
+@pytest.mark.parametrize("order", [("csv", "json.gz"), ("json.gz", "csv")])
+def test_both_real_files_hold_the_same_jobs(store, order):
+    first, second = (store.load(shared(f"data/dirac/lhcb-db12-2021-09.{ending}")) for ending in order)
+    assert (first.added, first.rejected, second.unchanged, second.rejected) == (273, 0, 273, 0)
+    assert store.value("SELECT count(DISTINCT cpu_model) FROM jobs") == 65

@@ -1,0 +1,61 @@
+import pytest
+
+from gridharvest.adapters.errors import InputError
+from tests.adapters.slurm.samples import as_json, json_job, number
+from tests.support.shared import shared
+from tests.support.store import Store, assert_has
+
+
+def test_current_releases_ids_states_and_exit_codes(store):
+    store.load_text(
+        "Welcome to the cluster\n"
+        + as_json(
+            json_job(74, array={"job_id": 70, "task_id": number(0), "task": ""}),
+            json_job(70, array={"job_id": 70, "task_id": number(None), "task": "2-3"}),
+            json_job(56, het={"job_id": 55, "job_offset": number(1)}),
+            json_job(8, state={"current": ["FAILED"]}, exit_code={"return_code": number(3)}),
+            json_job(9, state={"current": ["PENDING", "REQUEUED"]}),
+        )
+    )
+    assert [job["job_id"] for job in store.jobs()] == ["55+1", "70_0", "70_2", "70_3", "8", "9"]
+    assert_has(store.job("8"), exit_code=3, time_limit_s=5400, cores=8, requested_memory_bytes=2**30, wait_s=60)
+    assert store.job("9")["state"] == "requeued"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (as_json(errors=[{"error": "Connection refused"}]), "Connection refused"),
+        (as_json(json_job(1))[:-40], r"input\.log, line \d+: .*truncated"),
+        ('{"meta": {"slurm": {}}, "jobs": [' + "[" * 100_000, "nested too deeply"),
+    ],
+    ids=["error", "cut short", "nesting"],
+)
+def test_a_bad_document_names_its_cause(store, content, message):
+    with pytest.raises(InputError, match=message):
+        store.load_text(content)
+
+
+@pytest.mark.parametrize(
+    ("release", "states"), [("21.8.8", ["requeued"]), ("22.5.9", ["failed"]), ("23.2.6", []), ("23.11.5", [])]
+)
+def test_real_output_of_four_releases(store, release, states):
+    summary = store.load(shared(f"data/slurm/sacct-{release}.json"))
+    assert [job["state"] for job in store.jobs()] == states
+    assert (summary.jobs + sum(summary.skipped.values()), summary.rejected) == (1, 0)
+
+
+def test_text_and_json_of_the_same_real_jobs_agree(store, tmp_path_factory):
+    text = Store(tmp_path_factory.mktemp("text"))
+    assert text.load(shared("servers/slurm/captures/sacct-all-fields.txt")).rejected == 0
+    store.load(shared("servers/slurm/captures/sacct.json"))
+    alike = "SELECT * EXCLUDE (native_state, exit_code, failure_reason, cpu_s, extra), round(cpu_s, 2) FROM jobs ORDER BY ALL"
+    assert store.rows(alike) == text.rows(alike)
+    assert len(store.jobs()) == 22
+
+    # This release's JSON reports success for a job that exited with 3.
+    assert_has(store.job("3"), state="failed", exit_code=None, time_limit_s=None)
+    assert_has(text.job("3"), exit_code=3)
+    assert_has(text.job("5"), state="cancelled", started_at=None, hosts=None)
+    assert_has(text.job("9"), job_name="name|with|pipes", wall_s=1)
+    assert_has(store.job("8"), requested_memory_bytes=4000 * 2**20, hosts=["n2", "n3"])
