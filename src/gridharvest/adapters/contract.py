@@ -1,6 +1,6 @@
 """What a back end's format hands over: batches of rows, each described by one SQL query."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -26,6 +26,29 @@ class SiteFacts:
     valid_to: datetime | None = None
     staff_groups: tuple[str, ...] = ()
     interactive_queues: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Host:
+    """One machine of the inventory. `cores` counts what the back end hands out; a None bound is open."""
+
+    host: str
+    cpu_model: str | None = None
+    cores: int | None = None
+    memory_bytes: int | None = None
+    hs23: float | None = None
+    site: str | None = None
+    valid_from: datetime | None = None
+    valid_to: datetime | None = None
+
+
+@dataclass(frozen=True)
+class InventoryFormat:
+    """A tool's description of its hosts, saved to a file."""
+
+    name: str
+    recognises: Callable[[Input], bool]
+    read: Callable[[Input], Iterable[Host]]
 
 
 @dataclass(frozen=True)

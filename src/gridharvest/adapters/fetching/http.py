@@ -1,0 +1,105 @@
+"""HTTP for every source: verified TLS, retries, and bounds on a reply's time and size."""
+
+import time
+from collections.abc import Collection
+from datetime import timedelta
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import msgspec
+import requests
+import urllib3
+from requests.adapters import HTTPAdapter
+
+from gridharvest.adapters.errors import InputError
+
+MAX_REPLY_BYTES = 512 * 2**20
+_BLOCK_BYTES = 2**20
+
+# Sources only read, so any method may be repeated; a caller that must not repeat says so.
+_RETRIES = urllib3.Retry(
+    total=4,
+    read=1,
+    other=0,
+    backoff_factor=0.5,
+    status_forcelist=(429, 500, 502, 503, 504),
+    allowed_methods=None,
+    raise_on_status=False,
+    retry_after_max=120,
+)
+
+
+class Reply(msgspec.Struct):
+    """`origin` is the address without its credentials and query, and so safe to show."""
+
+    origin: str
+    status: int
+    headers: Any
+    content: bytes
+
+    def json(self, shape: Any = Any) -> Any:
+        try:
+            return msgspec.json.decode(self.content, type=shape)
+        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+            raise InputError(f"{self.origin}: not the JSON expected: {error}") from None
+
+
+class Client:
+    """`ca` is a bundle file or a hashed folder such as /etc/grid-security/certificates."""
+
+    def __init__(
+        self,
+        timeout: timedelta,
+        ca: Path | None = None,
+        certificate: str | tuple[str, str] | None = None,
+        *,
+        retry: bool = True,
+    ) -> None:
+        self._timeout_s = timeout.total_seconds()
+        # Given with each request, since REQUESTS_CA_BUNDLE would overrule the session's.
+        self._tls: dict[str, Any] = {"verify": str(ca) if ca else True, "cert": certificate}
+        self._session = requests.Session()
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(max_retries=_RETRIES if retry else 0))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._session.close()
+
+    def request(self, method: str, url: str, *, accept: Collection[int] = (), **options: Any) -> Reply:
+        """Raises `InputError` unless the status is 2xx or in `accept`.
+
+        Redirects are not followed: they would carry token headers and bodies to another host.
+        """
+        address = urlsplit(url)
+        origin = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
+        try:
+            with self._session.request(
+                method, url, stream=True, timeout=self._timeout_s, allow_redirects=False, **self._tls, **options
+            ) as response:
+                reply = Reply(origin, response.status_code, response.headers, self._read(response, origin))
+        except (OSError, urllib3.exceptions.HTTPError) as error:
+            # The outer errors quote the whole address.
+            cause = getattr(error.args[0], "reason", None) if error.args else None
+            raise InputError(f"{origin}: {cause or error}") from None
+        if reply.status // 100 != 2 and reply.status not in accept:
+            hint = {401: " (the credential is missing, wrong or expired)", 403: " (the credential lacks the right)"}
+            raise InputError(f"{origin}: HTTP {reply.status} {response.reason}{hint.get(reply.status, '')}")
+        return reply
+
+    def _read(self, response: requests.Response, origin: str) -> bytes:
+        deadline = time.monotonic() + self._timeout_s
+        blocks, size = [], 0
+        # read1 returns whatever has come, so a server that trickles still meets the deadline.
+        while block := response.raw.read1(_BLOCK_BYTES, decode_content=True):
+            blocks.append(block)
+            size += len(block)
+            if size > MAX_REPLY_BYTES:
+                raise InputError(f"{origin}: a reply over {MAX_REPLY_BYTES >> 20} MiB; use a shorter window")
+            if time.monotonic() > deadline:
+                raise InputError(f"{origin}: the reply took more than {self._timeout_s:g} s")
+        return b"".join(blocks)

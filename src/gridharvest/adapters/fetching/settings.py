@@ -1,0 +1,88 @@
+"""Types for configuration values."""
+
+import os
+import re
+from datetime import UTC, date, datetime, time, timedelta
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Self
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+
+from gridharvest.adapters.errors import InputError
+
+_UNIT_S = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True)
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return (folder / path.expanduser()).absolute()
+
+
+def known_zone(name: str) -> str:
+    zones = {zone.lower(): zone for zone in available_timezones()}
+    if name.lower() not in zones:
+        close = get_close_matches(name.lower(), zones, n=1)
+        fix = f"did you mean {zones[close[0]]}?" if close else "use an IANA name such as Europe/Berlin"
+        raise ValueError(f"unknown time zone {name!r}; {fix}")
+    return zones[name.lower()]
+
+
+def _duration(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    found = re.fullmatch(rf"([\d.]+) *({'|'.join(_UNIT_S)})", value.strip().lower())
+    if not found:
+        raise ValueError("write a duration as 30s, 10m, 2h or 7d")
+    return float(found[1]) * _UNIT_S[found[2]]
+
+
+def _midnight(value: object) -> object:
+    return datetime.combine(value, time()) if type(value) is date else value
+
+
+FilePath = Annotated[Path, AfterValidator(_beside_the_file)]
+Zone = Annotated[str, AfterValidator(known_zone)]
+Duration = Annotated[timedelta, BeforeValidator(_duration), Field(gt=timedelta(0))]
+Instant = Annotated[
+    datetime, BeforeValidator(_midnight), AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))
+]
+
+
+class Secret(Settings):
+    """Where a secret is kept. It is read at each use, so that a renewed one needs no restart."""
+
+    file: FilePath | None = None
+    env: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_inline(cls, value: object) -> object:
+        if not isinstance(value, dict | cls):
+            raise ValueError("a secret does not belong in this file; write {file: PATH} or {env: NAME}")
+        return value
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if (self.file is None) == (self.env is None):
+            raise ValueError("give either file or env")
+        return self
+
+    def read(self) -> str:
+        try:
+            secret = self.file.read_text(encoding="utf-8-sig") if self.file else os.environ.get(str(self.env), "")
+        except (OSError, UnicodeError) as error:
+            raise InputError(
+                f"cannot read the secret in {self.file}: {getattr(error, 'strerror', 'not text')}"
+            ) from None
+        secret = secret.strip()
+        # An HTTP library would quote such a header value in its error.
+        if not secret or not secret.isprintable():
+            place = self.file or f"the environment variable {self.env}"
+            raise InputError(f"{place} must hold a secret on one line, and does not")
+        return secret

@@ -1,0 +1,72 @@
+"""What a back end's live source must do. A source is its own settings: one entry of `sources:`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from gridharvest.adapters.contract import Batch, Host, ReadOptions
+from gridharvest.adapters.fetching.settings import Duration, Instant, Settings, Zone
+
+# Plain JSON, private to the source. It is empty at the first harvest.
+Cursor = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """A bounded step of a harvest. `cursor` is stored with the batches' records, or not at all.
+
+    `batches` may be lazy; it is used up before the next step is asked for. `gap` describes records that
+    are gone for good.
+    """
+
+    batches: Iterable[Batch]
+    cursor: Cursor
+    gap: str | None = None
+
+
+class Source(Settings, ABC):
+    """A subclass narrows `type` to a Literal. Its methods raise `InputError` with no secret in the text."""
+
+    # A few YAML lines for `init`: one list item that shows the usual settings.
+    example: ClassVar[str]
+
+    name: str = Field(pattern=r"^\w[\w.@+-]*$")
+    """Names the source in the store and in logs."""
+    type: str
+    site: str | None = None
+    """The site of records that name none. The default is the source's name."""
+    timezone: Zone | None = None
+    """The zone of times that state none. The default is the site's, else UTC."""
+    since: Instant | None = None
+    """How far back the first harvest goes."""
+    timeout: Duration = timedelta(minutes=5)
+    """The longest that one request or command may take."""
+    every: Duration | None = None
+    """Time between the daemon's harvests."""
+    cron: str | None = None
+    """A crontab schedule for the daemon, instead of `every`."""
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(source=self.name, site=self.site or self.name, timezone=self.timezone)
+
+    @abstractmethod
+    def check(self) -> str:
+        """Try the access and the credentials, and say in a few words what answered."""
+
+    @abstractmethod
+    def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
+        """What is new since `cursor`, oldest first. Fetching a record twice is harmless."""
+
+    def fetch_again(self, since: datetime, until: datetime) -> Iterator[Batch]:
+        """At least the records of that period, whatever the cursor says."""
+        for step in self.fetch({}, until):
+            yield from step.batches
+
+    def inventory(self) -> Iterable[Host]:
+        """The back end's hosts as they are now."""
+        return ()
