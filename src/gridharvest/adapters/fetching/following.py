@@ -1,0 +1,201 @@
+"""Sources that follow log files across growth, rotation, truncation and compression.
+
+A subclass names its `formats` and, unless each line is a record, overrides `framing`.
+"""
+
+import copy
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import groupby
+from typing import Any, ClassVar
+
+from gridharvest.adapters.contract import Batch, Format
+from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.fetching import following_pieces
+from gridharvest.adapters.fetching.following_files import Ledger, LogFile, list_files
+from gridharvest.adapters.fetching.following_pieces import Framing, Mark, pieces
+from gridharvest.adapters.fetching.settings import FilePath
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.quoting import literal
+from gridharvest.adapters.source import Cursor, Fetched, Source
+
+__all__ = ["FollowedSource", "Framing"]
+
+# A file untouched for this long is not in the middle of a write: its unfinished end is all there will be.
+QUIET_S = 300
+_STEP_FILES = 5000
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """`content` is what to read, the reason why it cannot be read, or None if there is only a mark to move."""
+
+    file: LogFile
+    mark: Mark
+    done: bool
+    format: Format | None = None
+    content: Input | InputError | None = None
+
+    @property
+    def size(self) -> int:
+        if not isinstance(self.content, Input):
+            return 0
+        return len(self.content.content) if isinstance(self.content.content, bytes) else self.file.size
+
+
+class FollowedSource(Source):
+    # Each file is read as the first of these that recognises it.
+    formats: ClassVar[Sequence[Format]]
+
+    path: FilePath
+    """A log file (its rotated copies are found beside it), a glob pattern, or a folder."""
+
+    def framing(self, format: Format, log: Input) -> Framing | None:
+        """Where `log` may be cut. None for a document, which is read whole, and again if it changes."""
+        return Framing()
+
+    def format_of(self, log: Input) -> Format | None:
+        """None passes the file over, as a folder's notes and lock files must be."""
+        named = self.formats[0] if log.name == str(self.path) else None
+        return next((format for format in self.formats if format.recognises(log)), named)
+
+    def read(self, format: Format, inputs: Sequence[Input], notes: dict[str, Any]) -> Iterator[Batch]:
+        """`notes` is JSON that is kept with the cursor, for what must outlast a piece."""
+        return format.read(inputs, self.read_options)
+
+    def document(self, format: Format, log: Input, *, quiet: bool) -> tuple[Input, bool]:
+        """What to read of a file that has no framing, and whether that is all of it."""
+        return log, True
+
+    def check(self) -> str:
+        try:
+            files = list_files(self.path)
+            if not files:
+                self._require_folder()
+            logs = (Input(str(file.path), file.path) for file in reversed(files) if file.size)
+            newest = next(logs, None)
+            if newest is None:
+                return f"{self.path} holds no records yet"
+            for log in (newest, *logs):
+                if (format := self.format_of(log)) and format.recognises(log):
+                    return f"{len(files)} file(s); the newest {format.name} log is {log.name}"
+        except OSError as error:
+            raise _unreadable(error) from None
+        raise InputError(f"{newest.name} holds no {self.type} records; it starts with {newest.head[:60]!r}")
+
+    def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
+        try:
+            ledger = Ledger(self.path, cursor)
+        except OSError as error:
+            raise _unreadable(error) from None
+        if not ledger.files and not (cursor and self.path.parent.is_dir()):
+            self._require_folder()
+        failures: list[OSError] = []
+        for step in _steps(self._pieces(ledger, failures)):
+            yield from self._fetch_step(step, ledger)
+        if failures:
+            raise _unreadable(failures[0])
+        gap = self.describe_gap() if ledger.close() else None
+        if gap or ledger.cursor() != cursor:
+            yield Fetched([], ledger.cursor(), gap)
+
+    def fetch_again(self, since: datetime, until: datetime) -> Iterator[Batch]:
+        for step in self.model_copy(update={"since": since}).fetch({}, until):
+            yield from step.batches
+
+    def describe_gap(self) -> str | None:
+        return (
+            f"{self.path} was truncated or replaced, and no rotated copy lies beside it: "
+            "any records written between the last harvest and then are missing"
+        )
+
+    def _require_folder(self) -> None:
+        if not self.path.is_dir():
+            raise InputError(f"{self.path}: no such file or folder")
+
+    def _pieces(self, ledger: Ledger, failures: list[OSError]) -> Iterator[_Piece]:
+        for file in ledger.unread:
+            mark = Mark()
+            try:
+                for piece in self._pieces_of(file, ledger):
+                    mark = piece.mark
+                    yield piece
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                failures.append(error)
+            except InputError as error:
+                yield _Piece(file, mark, True, content=error)
+
+    def _pieces_of(self, file: LogFile, ledger: Ledger) -> Iterator[_Piece]:
+        log = Input(str(file.path), file.path)
+        too_old = self.since and file.modified_ns < self.since.timestamp() * 1e9
+        format = self.format_of(log) if not too_old and log.head.strip() else None
+        if format is None:
+            yield _Piece(file, Mark(), True)
+        elif framing := self.framing(format, log):
+            for content, mark, whole in pieces(log, framing, ledger.earlier_marks, ledger.resumed):
+                wanted = whole or (bool(content.content) and _is_quiet(file))
+                done = not whole and (wanted or not content.content)
+                yield _Piece(file, mark, done, format, content if wanted else None)
+        else:
+            content, done = self.document(format, log, quiet=_is_quiet(file))
+            yield _Piece(file, Mark(), done, format, content)
+
+    def _fetch_step(self, step: Sequence[_Piece], ledger: Ledger) -> Iterator[Fetched]:
+        """The cursor moves with the step's last batch. A file that fails costs only itself."""
+        notes = copy.deepcopy(ledger.notes)
+        held: list[Batch] = []
+        try:
+            for batch in self._batches(step, notes):
+                if held:
+                    yield Fetched(held, ledger.cursor())
+                held = [batch]
+        except (InputError, FileNotFoundError) as error:
+            if len(step) > 1:
+                for half in (step[: len(step) // 2], step[len(step) // 2 :]):
+                    yield from self._fetch_step(half, ledger)
+            elif isinstance(error, InputError):
+                yield from self._fetch_step([_Piece(step[0].file, step[0].mark, step[0].done, None, error)], ledger)
+            return
+        ledger.notes = notes
+        for piece in step:
+            # A file that is still being written or compressed gets another try.
+            retry = isinstance(piece.content, InputError) and not _is_quiet(piece.file) and not piece.mark.offset
+            ledger.reach(piece.file, piece.mark, done=piece.done and not retry)
+        yield Fetched(held, ledger.cursor())
+
+    def _batches(self, step: Sequence[_Piece], notes: dict[str, Any]) -> Iterator[Batch]:
+        readable = [(piece.format, piece.content) for piece in step if isinstance(piece.content, Input)]
+        for format, group in groupby(readable, lambda pair: pair[0]):
+            assert format
+            yield from self.read(format, [content for _, content in group], notes)
+        for piece in step:
+            if isinstance(piece.content, InputError) and (piece.mark.offset or _is_quiet(piece.file)):
+                name = str(piece.file.path)
+                query = f"""SELECT {piece.mark.lines + 1} AS position, NULL::VARCHAR AS job_id,
+                    {literal(name)} AS raw, {literal(str(piece.content).removeprefix(f"{name}: "))} AS problem"""
+                yield Batch(self.type, query, {}, [name])
+
+
+def _steps(all_pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
+    step: list[_Piece] = []
+    size = 0
+    for piece in all_pieces:
+        step.append(piece)
+        size += piece.size
+        if size >= following_pieces.STEP_BYTES // 2 or len(step) >= _STEP_FILES:
+            yield step
+            step, size = [], 0
+    if step:
+        yield step
+
+
+def _is_quiet(file: LogFile) -> bool:
+    return time.time() - file.modified_ns / 1e9 > QUIET_S
+
+
+def _unreadable(error: OSError) -> InputError:
+    return InputError(f"{error.filename or 'cannot read the log'}: {error.strerror or error}")

@@ -1,0 +1,138 @@
+"""Which files a path stands for, and which of them have been read."""
+
+import copy
+import glob
+import os
+import re
+import stat
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gridharvest.adapters.fetching.following_pieces import Mark
+from gridharvest.adapters.source import Cursor
+
+# The newest files are remembered one by one; for all older ones, a single time of last change will do.
+REMEMBERED_FILES = 128
+# A file that changed this recently may have been missed by the listing.
+_LISTING_SLACK_NS = 60 * 10**9
+_ROTATED = r"([-._](\d[-._:T\d]*|old))?(\.(gz|bz2|xz|zst))?"
+_BEING_WRITTEN = (".tmp", ".lck", ".lock", ".part")
+
+
+@dataclass(frozen=True)
+class LogFile:
+    path: Path
+    inode: int
+    size: int
+    modified_ns: int
+    # Unlike the time of modification, this cannot be set back by `rsync -t` or `cp -p`.
+    changed_ns: int
+
+    @property
+    def version(self) -> str:
+        return f"{self.inode}:{self.size}:{self.changed_ns}"
+
+
+def list_files(path: Path, inodes: Collection[int] = ()) -> list[LogFile]:
+    """Oldest first. A single file brings its rotated copies, and any neighbour that has one of `inodes`."""
+    files = []
+    for name in _names(path, inodes):
+        try:
+            status, link = os.stat(name), os.lstat(name)  # noqa: PTH116 (a spool may hold 100,000 files)
+        except FileNotFoundError:
+            continue
+        if stat.S_ISREG(status.st_mode):
+            changed_ns = max(status.st_ctime_ns, link.st_ctime_ns)
+            files.append(LogFile(Path(name), status.st_ino, status.st_size, status.st_mtime_ns, changed_ns))
+    return sorted(files, key=lambda file: (file.modified_ns, file.path == path, file.path))
+
+
+def _names(path: Path, inodes: Collection[int]) -> Iterator[str]:
+    if path.is_dir():
+        with os.scandir(path) as entries:
+            for entry in entries:
+                if not entry.name.startswith(".") and not entry.name.endswith(_BEING_WRITTEN):
+                    yield from _names(Path(entry), ()) if entry.is_dir(follow_symlinks=False) else [entry.path]
+    elif glob.has_magic(str(path)) and not path.exists():
+        for match in glob.iglob(str(path), recursive=True):  # noqa: PTH207 (the pattern is absolute)
+            yield from _names(Path(match), ()) if Path(match).is_dir() and "**" not in str(path) else [match]
+    elif path.parent.is_dir():
+        rotated = re.compile(re.escape(path.name) + _ROTATED)
+        with os.scandir(path.parent) as entries:
+            yield from (entry.path for entry in entries if rotated.fullmatch(entry.name) or entry.inode() in inodes)
+
+
+class Ledger:
+    """The cursor of a followed path, over one harvest. `unread` are the files with something new."""
+
+    def __init__(self, path: Path, cursor: Cursor) -> None:
+        self._horizon_ns = time.time_ns() - _LISTING_SLACK_NS
+        self._path = path
+        self.notes: dict[str, Any] = copy.deepcopy(cursor.get("notes", {}))
+        self._marks = {version: Mark(*mark) for version, mark in cursor.get("marks", {}).items()}
+        self._done = set(self._marks) - set(cursor.get("open", ()))
+        # The file that `path` itself named, which a rotation may have given any name since.
+        self._live: str | None = cursor.get("live")
+        self._live_found: bool = cursor.get("live_found", False)
+        self.files = list_files(path, [int(self._live.partition(":")[0])] if self._live else [])
+        self.files = [file for file in self.files if self._belongs(file)]
+        self.earlier_marks = {mark for mark in self._marks.values() if mark.offset}
+
+        self._settled_ns: int = cursor.get("settled_ns", 0)
+        # More old files than before: a folder was moved in or mounted, or the clock was set back.
+        if cursor.get("path") != str(path) or self._settled_count() > cursor["settled_count"]:
+            self._settled_ns = 0
+        self._by_change = sorted(self.files, key=lambda file: file.changed_ns)
+        self.unread = [
+            file for file in self.files if file.changed_ns >= self._settled_ns and file.version not in self._done
+        ]
+
+    def _belongs(self, file: LogFile) -> bool:
+        """A freed inode is soon given to a stranger. A renamed log has kept at least its size."""
+        if not self._live or re.fullmatch(re.escape(self._path.name) + _ROTATED, file.path.name):
+            return True
+        inode, size, _ = map(int, self._live.split(":"))
+        return file.inode != inode or file.size >= size
+
+    def resumed(self, mark: Mark) -> None:
+        self._live_found |= mark == self._marks.get(self._live or "")
+
+    def reach(self, file: LogFile, mark: Mark, *, done: bool) -> None:
+        self._marks[file.version] = mark
+        if done:
+            self._done.add(file.version)
+
+    def close(self) -> bool:
+        """Forget the files that are gone. Says whether the log last followed is among them, with no copy."""
+        versions = {file.version for file in self.files}
+        followed = self._marks.get(self._live or "", Mark()).offset > 0
+        lost = followed and not self._live_found and self._live not in versions
+        self._marks = {version: mark for version, mark in self._marks.items() if version in versions}
+        self._live = next((file.version for file in self.files if file.path == self._path), None)
+        self._live_found = False
+        return lost
+
+    def cursor(self) -> Cursor:
+        for file in self._by_change[: max(1, len(self._by_change) - REMEMBERED_FILES + 1)]:
+            if file.changed_ns >= self._settled_ns:
+                self._settled_ns = max(self._settled_ns, min(file.changed_ns, self._horizon_ns))
+                if file.version not in self._done:
+                    break
+        settled = {file.version for file in self.files if file.changed_ns < self._settled_ns}
+        marks = {version: list(mark) for version, mark in self._marks.items() if version not in settled}
+        return {
+            "path": str(self._path),
+            "settled_ns": self._settled_ns if settled else 0,
+            "settled_count": self._settled_count(),
+            "marks": marks,
+            "open": sorted(marks.keys() - self._done),
+            "live": self._live,
+            "live_found": self._live_found,
+            "notes": copy.deepcopy(self.notes),
+        }
+
+    def _settled_count(self) -> int:
+        return sum(file.changed_ns < self._settled_ns for file in self.files)
