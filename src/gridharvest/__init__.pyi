@@ -1,3 +1,12 @@
+from .analysis.calibration.calibrate import calibrate as calibrate
+from .analysis.performance.speeds import perf as perf
+from .analysis.selection import Selection as Selection
+from .harvester.configuration.template import init as init
+from .harvester.demo.run import demo as demo
+from .harvester.harvesting.checking import check as check
+from .harvester.harvesting.one_pass import harvest as harvest
 from .harvester.importing import import_files as import_files
+from .harvester.inventory import import_hosts as import_hosts
 from .harvester.query import sql as sql
 from .harvester.store.reading import connect as connect
+from .simulator.site_files import write_site_file as write_site_file

@@ -15,9 +15,10 @@ from gridharvest.adapters.contract import Format, ReadOptions
 from gridharvest.adapters.errors import InputError, UnrecognisedInput
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import recognise
+from gridharvest.harvester.configuration.location import DEFAULT_STORE
 from gridharvest.harvester.store.merging import merge
 from gridharvest.harvester.store.publication import publishing, work_folder
-from gridharvest.harvester.store.reading import DEFAULT_STORE, StorePath
+from gridharvest.harvester.store.reading import StorePath
 from gridharvest.harvester.store.staging import Tally, stage
 
 FilePath = str | os.PathLike[str]
@@ -49,14 +50,23 @@ def import_files(
     timezone: str | None = None,
     columns: Mapping[str, str] | None = None,
     day_first: bool | None = None,
+    configuration: FilePath | None = None,
     progress: Callable[[int], None] = lambda jobs_read: None,
 ) -> ImportSummary:
     """Import files, folders or "-" (standard input), plain or compressed.
 
     `site` and `timezone` apply to records that state none. `columns` maps a table's own column names
-    to the `jobs` view's. Raises `InputError`, and leaves the store untouched, if a file has no known
+    to the `jobs` view's. A `configuration` file adds its sites, hosts and workload rules.
+
+    Raises `InputError`, and leaves the store untouched, if a file has no known
     format or no readable record.
     """
+    settings = None
+    if configuration:
+        from gridharvest.harvester.configuration.model import load_configuration
+
+        settings = load_configuration(configuration)
+        timezone = timezone or settings.zone_of(site)
     if timezone and timezone not in available_timezones():
         raise InputError(f"unknown time zone {timezone!r}; use an IANA name such as Europe/Berlin")
     options = ReadOptions(site=site, timezone=timezone, columns=columns or {}, day_first=day_first)
@@ -81,6 +91,8 @@ def import_files(
         for found, source in inputs:
             _require_a_record(source.name, found, tallies[source.name])
         with publishing(Path(store)) as draft:
+            if settings:
+                settings.apply_to(draft)
             merged = merge(draft, staged)
 
     if total.zone_assumed:

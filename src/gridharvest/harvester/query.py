@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import duckdb
 
+from gridharvest.harvester.configuration.location import DEFAULT_STORE
 from gridharvest.harvester.errors import HarvesterError
-from gridharvest.harvester.store.reading import DEFAULT_STORE, StorePath, connect
+from gridharvest.harvester.store.reading import StorePath, connect
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,6 +13,7 @@ from gridharvest.harvester.cli.store_option import store_option
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+sources_option = click.option("--source", "sources", multiple=True, help="Only this source. Repeatable.")
 
 
 class Instant(click.ParamType):  # type: ignore[type-arg]

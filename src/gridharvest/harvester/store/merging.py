@@ -1,16 +1,20 @@
 """Merge staged batches into a draft of the store. Merging the same records twice changes nothing."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import duckdb
 
-from gridharvest.adapters.contract import ORIGIN_STRIDE, SiteFacts
+from gridharvest.adapters.contract import ORIGIN_STRIDE
 from gridharvest.adapters.cpu_names import canonical_cpu_name
 from gridharvest.adapters.quoting import literal
 from gridharvest.adapters.record import COLUMNS, IDENTITY
-from gridharvest.harvester.store.attempts import ID_HASH, number_attempts
+from gridharvest.harvester.store.derived.attempts import ID_HASH, number_attempts
+from gridharvest.harvester.store.derived.hardware import fill_cpu_models
+from gridharvest.harvester.store.derived.layers import link_layers
+from gridharvest.harvester.store.derived.workloads import label_workloads
 from gridharvest.harvester.store.publication import Draft
+from gridharvest.harvester.store.sites import merge_site_headers
 from gridharvest.harvester.store.staging import Staged
 
 _SAME_RECORD = " AND ".join(f"old.{name} IS NOT DISTINCT FROM new.{name}" for name in IDENTITY)
@@ -49,11 +53,20 @@ def merge(draft: Draft, staged: Sequence[Staged]) -> Merged:
         SELECT *, file_index::BIGINT AS batch, batch * {2**32} + file_row_number AS serial
         FROM read_parquet([{paths}])""")
     _define_incoming(connection)
+    last_row = connection.sql("SELECT coalesce(max(rowid), -1) FROM job_records").fetchall()[0][0]
     merged = _merge_jobs(connection)
-    changes = _add_rejects(connection, staged)
-    for facts in dict.fromkeys(facts for batch in staged for facts in batch.sites):
-        changes += merge_site(connection, facts)
-    draft.changed |= bool(merged.added or merged.updated or changes)
+    # An updated row may have moved to the end. The scopes stay apart, since only a plain bound on
+    # rowid lets DuckDB skip the older rows unread.
+    scopes = {
+        f"rowid > {last_row}": merged.added + merged.updated,
+        "rowid IN (SELECT stored_row FROM known)": merged.updated,
+    }
+    for scope in filter(scopes.get, scopes):
+        fill_cpu_models(draft, scope)
+        label_workloads(draft, scope)
+        link_layers(draft, scope)
+    merge_site_headers(draft, [facts for batch in staged for facts in batch.sites])
+    draft.changed |= bool(_add_rejects(connection, staged) or merged.added or merged.updated)
     return merged
 
 
@@ -148,14 +161,3 @@ def _add_rejects(connection: duckdb.DuckDBPyConnection, staged: Sequence[Staged]
         [list(column) for column in zip(*places, strict=True)],
     ).fetchall()[0][0]
     return count
-
-
-def merge_site(connection: duckdb.DuckDBPyConnection, facts: SiteFacts) -> bool:
-    """Replace the site's row that has the same `valid_from`, and say whether it was different."""
-    key = "site IS NOT DISTINCT FROM ? AND valid_from IS NOT DISTINCT FROM ?"
-    row = tuple(list(value) if isinstance(value, tuple) else value for value in astuple(facts))
-    if connection.execute(f"FROM sites WHERE {key}", [facts.site, facts.valid_from]).fetchall() == [row]:
-        return False
-    connection.execute(f"DELETE FROM sites WHERE {key}", [facts.site, facts.valid_from])
-    connection.execute(f"INSERT INTO sites VALUES ({', '.join('?' * len(row))})", row)
-    return True

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import duckdb
 
+from gridharvest.harvester.configuration.location import DEFAULT_STORE
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.store.database import open_database
 from gridharvest.harvester.store.schema import stored_version
 
 StorePath = str | os.PathLike[str]
-DEFAULT_STORE = Path("jobs.duckdb")
 
 
 def connect(store: StorePath = DEFAULT_STORE) -> duckdb.DuckDBPyConnection:

@@ -1,4 +1,4 @@
-"""The store's layout: numbered migrations for its tables, and the `jobs` view on top."""
+"""The store's layout: numbered migrations for its tables, and the views `jobs` and `sites` on top."""
 
 from importlib.resources import files
 from pathlib import Path
@@ -12,6 +12,32 @@ from gridharvest.harvester.errors import HarvesterError
 # A released migration is never edited; a change of layout is a new file.
 _MIGRATIONS = sorted(files(__package__).joinpath("migrations").iterdir(), key=lambda file: file.name)
 FORMAT_VERSION = len(_MIGRATIONS)
+
+_WITH_DERIVED = {
+    "kind": "CASE WHEN layer_role = 'pilot' THEN 'pilot' ELSE kind END",
+    "parent_job_id": "coalesce(parent_job_id, layer_parent)",
+    "counted": "counted AND layer_role IS NULL",
+    "workload": "coalesce(rule_workload, workload)",
+    "cpu_model": "coalesce(cpu_model, inventory_cpu_model)",
+    "cpu_model_raw": "coalesce(cpu_model_raw, inventory_cpu_model_raw)",
+    "hs23": "coalesce(hs23, inventory_hs23)",
+}
+
+# What the configuration says of a site wins; log headers supply the rest.
+_SITES_VIEW = """
+    CREATE OR REPLACE VIEW sites AS
+    SELECT site,
+        coalesce(max(timezone) FILTER (configured) OVER same, max(timezone) OVER same) AS timezone,
+        cores, nodes, valid_from, valid_to,
+        coalesce(max(nullif(staff_groups, [])) FILTER (configured) OVER same, max(staff_groups) OVER same)
+            AS staff_groups,
+        coalesce(max(nullif(interactive_queues, [])) FILTER (configured) OVER same, max(interactive_queues) OVER same)
+            AS interactive_queues
+    FROM site_facts
+    WINDOW same AS (PARTITION BY site)
+    QUALIFY rank() OVER (same ORDER BY coalesce(cores, nodes) IS NULL, NOT configured) = 1;
+    COMMENT ON VIEW sites IS 'Facts about each site. A row holds until valid_to, else until the next valid_from'
+"""
 
 
 def stored_version(connection: duckdb.DuckDBPyConnection, store: Path) -> int:
@@ -42,7 +68,9 @@ def migrate(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
 
 
 def _create_views(connection: duckdb.DuckDBPyConnection) -> None:
-    connection.execute(f"CREATE OR REPLACE VIEW jobs AS SELECT {', '.join(COLUMNS)} FROM job_records")
+    columns = ", ".join(f"{_WITH_DERIVED.get(name, name)} AS {name}" for name in COLUMNS)
+    connection.execute(f"CREATE OR REPLACE VIEW jobs AS SELECT {columns} FROM job_records")
+    connection.execute(_SITES_VIEW)
     connection.execute("COMMENT ON VIEW jobs IS 'One row per finished job attempt. Unknown is NULL'")
     for name, column in COLUMNS.items():
         connection.execute(f"COMMENT ON COLUMN jobs.{name} IS {literal(column.meaning)}")

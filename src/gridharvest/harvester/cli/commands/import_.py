@@ -5,7 +5,7 @@ import click
 
 from gridharvest.harvester.cli.options import json_option
 from gridharvest.harvester.cli.output import print_json, printable, progress
-from gridharvest.harvester.cli.store_option import store_option
+from gridharvest.harvester.cli.store_option import configuration_in_use, store_option
 
 if TYPE_CHECKING:
     from gridharvest.harvester.importing import ImportSummary
@@ -51,7 +51,13 @@ def command(files: tuple[str, ...], store: Path, as_json: bool, **options: Any) 
     from gridharvest.harvester.importing import import_files
 
     with progress("Importing") as show:
-        summary = import_files(files, store, progress=lambda jobs: show(f"{jobs:,} jobs read"), **options)
+        summary = import_files(
+            files,
+            store,
+            configuration=configuration_in_use(),
+            progress=lambda jobs: show(f"{jobs:,} jobs read"),
+            **options,
+        )
     if as_json:
         print_json(summary)
     else:

@@ -46,7 +46,14 @@ CREATE TABLE job_records (
     energy_j DOUBLE,
     work_units DOUBLE,
     suspect VARCHAR,
-    extra JSON
+    extra JSON,
+    -- Derived from other tables and records; the view lays them over the reported values.
+    inventory_cpu_model VARCHAR,
+    inventory_cpu_model_raw VARCHAR,
+    inventory_hs23 DOUBLE,
+    rule_workload VARCHAR,
+    layer_parent VARCHAR,
+    layer_role VARCHAR
 );
 COMMENT ON TABLE job_records IS 'Storage behind the jobs view; query the view';
 
@@ -64,7 +71,7 @@ COMMENT ON TABLE rejects IS 'Each record that could not be read';
 COMMENT ON COLUMN rejects.file IS 'File, command or address that the record came from';
 COMMENT ON COLUMN rejects.position IS 'Line number, or record number where the format has no lines';
 
-CREATE TABLE sites (
+CREATE TABLE site_facts (
     site VARCHAR,
     timezone VARCHAR,
     cores INTEGER,
@@ -72,9 +79,10 @@ CREATE TABLE sites (
     valid_from TIMESTAMPTZ,
     valid_to TIMESTAMPTZ,
     staff_groups VARCHAR[] NOT NULL,
-    interactive_queues VARCHAR[] NOT NULL
+    interactive_queues VARCHAR[] NOT NULL,
+    configured BOOLEAN NOT NULL
 );
-COMMENT ON TABLE sites IS 'Facts about each site. A row holds until valid_to, else until the next valid_from';
+COMMENT ON TABLE site_facts IS 'Storage behind the sites view; query the view';
 
 CREATE TABLE hosts (
     site VARCHAR,
@@ -83,7 +91,27 @@ CREATE TABLE hosts (
     cpu_model_raw VARCHAR,
     cores INTEGER,
     memory_bytes BIGINT,
+    hs23 DOUBLE,
     valid_from TIMESTAMPTZ,
-    valid_to TIMESTAMPTZ
+    valid_to TIMESTAMPTZ,
+    source VARCHAR NOT NULL
 );
 COMMENT ON TABLE hosts IS 'Hardware inventory. A NULL bound is open';
+
+CREATE TABLE workload_rules (
+    place INTEGER NOT NULL,
+    name VARCHAR NOT NULL,
+    job_name VARCHAR,
+    workload VARCHAR,
+    user_name VARCHAR,
+    group_name VARCHAR,
+    queue VARCHAR,
+    site VARCHAR
+);
+COMMENT ON TABLE workload_rules IS 'The configuration''s rules for workload labels';
+
+CREATE TABLE cursors (source VARCHAR NOT NULL, cursor JSON NOT NULL);
+COMMENT ON TABLE cursors IS 'How far each source has been harvested';
+
+CREATE TABLE gaps (source VARCHAR NOT NULL, noticed_at TIMESTAMPTZ NOT NULL, description VARCHAR NOT NULL);
+COMMENT ON TABLE gaps IS 'Periods whose records were gone before they could be harvested';

@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gridharvest.harvester.cli.options import Instant, json_option
+from gridharvest.harvester.cli.output import print_json
+from gridharvest.harvester.cli.store_option import store_option
+
+
+@click.command("import-hosts")
+@click.argument("files", nargs=-1, required=True, type=click.Path(dir_okay=False))
+@click.option("--site", help="The site of these hosts.  [default: any site]")
+@click.option("--hosts", help="The hosts that plain lscpu output describes, such as 'wn[01-40]'.")
+@click.option("--valid-from", type=Instant(), help="When this hardware took over these host names.")
+@store_option
+@json_option
+def command(files: tuple[str, ...], store: Path, as_json: bool, **options: Any) -> None:
+    """Read a host inventory, which gives jobs their CPU model.
+
+    FILES are CSV tables (host, cpu_model, ...) or the output of lscpu, scontrol show node or condor_status.
+    """
+    from gridharvest.harvester.inventory import import_hosts
+
+    hosts = import_hosts(files, store, **options)
+    counts = {"hosts": len(hosts), "with_cpu_model": sum(host.cpu_model is not None for host in hosts)}
+    if as_json:
+        print_json(counts)
+    else:
+        click.echo(f"Read {counts['hosts']:,} hosts into {store}, {counts['with_cpu_model']:,} with a CPU model.")

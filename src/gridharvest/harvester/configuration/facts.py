@@ -1,0 +1,102 @@
+"""What the configuration says about sites, hosts and workloads."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated, Self
+
+import duckdb
+from pydantic import AfterValidator, PositiveFloat, PositiveInt, model_validator
+
+from gridharvest.adapters.contract import Host, SiteFacts
+from gridharvest.adapters.fetching.settings import FilePath, Instant, Settings, Zone
+from gridharvest.harvester.inventory import expand_hosts, read_inventory
+
+
+def _regular_expression(pattern: str) -> str:
+    try:
+        with duckdb.connect() as connection:
+            connection.execute("SELECT regexp_matches('', ?)", [pattern]).fetchall()
+    except duckdb.Error as error:
+        raise ValueError(f"not a regular expression ({error}); write .* for any text") from None
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(_regular_expression)]
+
+
+class Capacity(Settings):
+    cores: PositiveInt | None = None
+    nodes: PositiveInt | None = None
+    valid_from: Instant | None = None
+    valid_to: Instant | None = None
+
+
+class SiteSettings(Settings):
+    timezone: Zone | None = None
+    cores: PositiveInt | None = None
+    nodes: PositiveInt | None = None
+    capacity: tuple[Capacity, ...] = ()
+    """Later sizes, each from its `valid_from`."""
+    staff_groups: tuple[str, ...] = ()
+    interactive_queues: tuple[str, ...] = ()
+
+    def facts(self, site: str) -> Iterator[SiteFacts]:
+        first = [Capacity(cores=self.cores, nodes=self.nodes)] if self.cores or self.nodes or not self.capacity else []
+        for size in (*first, *self.capacity):
+            yield SiteFacts(
+                site,
+                self.timezone,
+                **size.model_dump(),
+                staff_groups=self.staff_groups,
+                interactive_queues=self.interactive_queues,
+            )
+
+
+class HostRule(Settings):
+    """A range of like hosts, or an inventory file."""
+
+    hosts: str | None = None
+    """Such as wn[001-120]."""
+    file: FilePath | None = None
+    site: str | None = None
+    cpu_model: str | None = None
+    cores: PositiveInt | None = None
+    memory_gb: PositiveFloat | None = None
+    hs23: PositiveFloat | None = None
+    """Per core."""
+    valid_from: Instant | None = None
+    valid_to: Instant | None = None
+
+    @model_validator(mode="after")
+    def _names_hosts(self) -> Self:
+        if (self.hosts is None) == (self.file is None):
+            raise ValueError("give either hosts, such as wn[001-120], or file")
+        if self.hosts is not None:
+            expand_hosts(self.hosts)
+        return self
+
+    def inventory(self) -> list[Host]:
+        given = self.model_dump(exclude={"hosts", "file", "memory_gb"}, exclude_none=True)
+        if self.memory_gb:
+            given["memory_bytes"] = round(self.memory_gb * 2**30)
+        hosts = read_inventory(self.file) if self.file else map(Host, expand_hosts(str(self.hosts)))
+        return [replace(host, **given) for host in hosts]
+
+
+class WorkloadRule(Settings):
+    """Jobs whose fields all match, each as a whole, get the label `name`. The first rule that fits wins."""
+
+    name: str
+    r"""May use the groups of `job_name`, as \1."""
+    job_name: Pattern | None = None
+    workload: Pattern | None = None
+    user_name: Pattern | None = None
+    group_name: Pattern | None = None
+    queue: Pattern | None = None
+    site: Pattern | None = None
+
+    @model_validator(mode="after")
+    def _matches_something(self) -> Self:
+        if self.model_fields_set == {"name"}:
+            raise ValueError("say which jobs get this name, such as job_name: 'fold.*'")
+        return self

@@ -1,0 +1,91 @@
+"""The configuration file as a whole."""
+
+import os
+from collections import Counter
+from collections.abc import Collection
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Union, get_args
+
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
+
+from gridharvest.adapters.fetching.settings import FilePath, Settings
+from gridharvest.adapters.registry import discover
+from gridharvest.adapters.source import Source
+from gridharvest.harvester.configuration.facts import HostRule, SiteSettings, WorkloadRule
+from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION, DEFAULT_STORE
+from gridharvest.harvester.errors import HarvesterError
+from gridharvest.harvester.store.derived.hardware import replace_hosts
+from gridharvest.harvester.store.derived.workloads import replace_rules
+from gridharvest.harvester.store.publication import Draft
+from gridharvest.harvester.store.sites import replace_configured_sites
+from gridharvest.simulator.yaml_files import load_model
+
+
+@cache
+def source_types() -> dict[str, type[Source]]:
+    found = {get_args(source.model_fields["type"].annotation)[0]: source for source in discover("sources")}
+    return dict(sorted(found.items()))
+
+
+def _known_type(entry: object) -> object:
+    if not isinstance(entry, dict):
+        return entry
+    name = str(entry.get("type", "")).strip().lower()
+    if name not in source_types():
+        problem = f"unknown type {entry['type']!r}" if name else "the key type is missing"
+        raise ValueError(f"{problem}; the types are {', '.join(source_types())}")
+    return entry | {"type": name}
+
+
+if TYPE_CHECKING:
+    AnySource = Source
+else:
+    AnySource = Annotated[Union[*source_types().values()], Field(discriminator="type"), BeforeValidator(_known_type)]
+
+
+class Configuration(Settings):
+    store: FilePath = Field(DEFAULT_STORE, validate_default=True)
+    sources: tuple[AnySource, ...] = ()
+    sites: dict[str, SiteSettings] = Field(default_factory=dict)
+    hosts: tuple[HostRule, ...] = ()
+    workloads: tuple[WorkloadRule, ...] = ()
+
+    @field_validator("sources", "sites", "hosts", "workloads", mode="before")
+    @classmethod
+    def _may_be_left_blank(cls, value: object, info: ValidationInfo) -> object:
+        return ({} if info.field_name == "sites" else ()) if value is None else value
+
+    @field_validator("sources")
+    @classmethod
+    def _names_differ(cls, sources: tuple[Source, ...]) -> tuple[Source, ...]:
+        for name, count in Counter(source.name for source in sources).items():
+            if count > 1:
+                raise ValueError(f"two sources are called {name}; each needs its own name")
+        return sources
+
+    def zone_of(self, site: str | None) -> str | None:
+        return self.sites[site].timezone if site in self.sites else None
+
+    def apply_to(self, draft: Draft) -> None:
+        """Bring the store's sites, hosts and workload rules in line with this file."""
+        replace_configured_sites(draft, [facts for name, site in self.sites.items() for facts in site.facts(name)])
+        replace_hosts(draft, "configuration", [host for rule in self.hosts for host in rule.inventory()])
+        replace_rules(draft, [rule.model_dump() for rule in self.workloads])
+
+    def chosen_sources(self, names: Collection[str] = ()) -> list[Source]:
+        """The named sources, or all, with their sites' time zones filled in."""
+        known = [source.name for source in self.sources]
+        for name in set(names) - set(known):
+            raise HarvesterError(f"no source is called {name}; the configuration has {', '.join(known) or 'none'}")
+        return [
+            source.model_copy(update={"timezone": source.timezone or self.zone_of(source.read_options.site)})
+            for source in self.sources
+            if not names or source.name in names
+        ]
+
+
+def load_configuration(path: str | os.PathLike[str] = DEFAULT_CONFIGURATION) -> Configuration:
+    if not Path(path).exists():
+        raise HarvesterError(f"there is no {path}: write one with `gridharvest init`, or give --config")
+    return load_model(Path(path), Configuration, HarvesterError)

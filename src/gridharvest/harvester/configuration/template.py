@@ -1,0 +1,46 @@
+"""The commented configuration that `init` writes."""
+
+import os
+from pathlib import Path
+from textwrap import dedent, indent
+
+from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
+from gridharvest.harvester.configuration.model import source_types
+from gridharvest.harvester.errors import HarvesterError
+
+_TEMPLATE = """\
+## To use an example, take the first "# " off its lines. Then run `gridharvest check`.
+## Paths are relative to this file. A secret is {{file: PATH}} or {{env: NAME}}, never the secret itself.
+
+store: jobs.duckdb
+
+## Every source also takes site, timezone, since, timeout, and every or cron.
+sources:
+{sources}
+## What the records do not say about a site.
+sites:
+#   north:
+#     timezone: Europe/Berlin
+#     cores: 4096
+#     staff_groups: [admins]
+#     interactive_queues: [debug]
+
+## CPU models, for back ends that report none. Or: `gridharvest import-hosts`.
+hosts:
+#   - {{hosts: "wn[001-064]", cpu_model: AMD EPYC 7452, cores: 64, memory_gb: 256, valid_from: 2024-05-01}}
+
+## Workloads are found from job groups, tasks and name stems; these rules override that.
+workloads:
+#   - {{name: protein-folding, job_name: "fold.*|af2_.*"}}
+"""
+
+
+def init(path: str | os.PathLike[str] = DEFAULT_CONFIGURATION) -> Path:
+    """Write a configuration with an example of each type of source. An existing file is never replaced."""
+    examples = (indent(dedent(source.example).strip("\n"), "#   ") + "\n" for source in source_types().values())
+    try:
+        with Path(path).open("x", encoding="utf-8") as file:
+            file.write(_TEMPLATE.format(sources="\n".join(examples)))
+    except FileExistsError:
+        raise HarvesterError(f"{path} exists already; it was left as it is") from None
+    return Path(path)

@@ -1,0 +1,42 @@
+"""Test the configuration and each source's access, without touching the store."""
+
+import os
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.source import Source
+from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
+from gridharvest.harvester.configuration.model import load_configuration
+from gridharvest.harvester.errors import HarvesterError
+
+
+@dataclass(frozen=True)
+class Checked:
+    source: str
+    ok: bool
+    message: str
+
+
+def check(
+    configuration: str | os.PathLike[str] = DEFAULT_CONFIGURATION, *, sources: Collection[str] = ()
+) -> list[Checked]:
+    """Raises `HarvesterError` or `InputError` for a mistake in the configuration or the files it names."""
+    settings = load_configuration(configuration)
+    for rule in settings.hosts:
+        rule.inventory()
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(_check, settings.chosen_sources(sources)))
+
+
+def _check(source: Source) -> Checked:
+    try:
+        return Checked(source.name, True, source.check())
+    except Exception as error:
+        return Checked(source.name, False, describe_failure(error))
+
+
+def describe_failure(error: Exception) -> str:
+    expected = isinstance(error, InputError | HarvesterError | OSError)
+    return str(error) if expected else f"unexpected {type(error).__name__}: {str(error)[:300]}"
