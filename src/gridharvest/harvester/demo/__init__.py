@@ -1,0 +1,1 @@
+"""The whole loop on synthetic logs whose true speeds are known."""

@@ -1,0 +1,119 @@
+"""Write synthetic jobs as each back end would have logged them."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from gridharvest.harvester.demo.facilities import DB12, WORKLOADS, Facility
+
+PANDA_TASKS = {workload.name: 9001 + place for place, workload in enumerate(WORKLOADS)}
+
+
+def _clock(seconds: "pd.Series[int]", separator: str = " ") -> "pd.Series[str]":
+    return pd.to_datetime(seconds, unit="s").dt.strftime(f"%Y-%m-%d{separator}%H:%M:%S")
+
+
+def _duration(seconds: "pd.Series[int]") -> "pd.Series[str]":
+    return seconds.map(lambda total: f"{total // 3600:02}:{total // 60 % 60:02}:{total % 60:02}")
+
+
+def _either(jobs: pd.DataFrame, good: object, failed: object) -> "pd.Series[str]":
+    return jobs["failed"].map({False: str(good), True: str(failed)})
+
+
+def _job_names(jobs: pd.DataFrame) -> "pd.Series[str]":
+    return jobs["name"] + "_" + jobs["id"].astype(str)
+
+
+def _dirac(facility: Facility, jobs: pd.DataFrame, folder: Path) -> Path:
+    attributes = {
+        "Site": facility.site,
+        "Status": _either(jobs, "Done", "Failed"),
+        "MinorStatus": _either(jobs, "Execution Complete", "Application Finished With Errors"),
+        "Owner": jobs["user"],
+        "OwnerGroup": jobs["group"],
+        "JobGroup": jobs["name"],
+        "SubmissionTime": _clock(jobs["submitted"]),
+        "StartExecTime": _clock(jobs["started"]),
+        "EndExecTime": _clock(jobs["ended"]),
+        "HostName": jobs["host"],
+        "ModelName": jobs["cpu_model"].str.replace(" ", ""),
+        "CPUNormalizationFactor": jobs["cpu_model"].map(DB12),
+        "TotalCPUTime(s)": jobs["cpu_s"],
+        "WallClockTime(s)": jobs["wall_s"] * jobs["cores"],
+    }
+    path = folder / f"{facility.site}.dirac.json"
+    path.write_text(json.dumps(pd.DataFrame(attributes).astype(str).set_axis(jobs["id"]).to_dict("index")))
+    return path
+
+
+def _panda(facility: Facility, jobs: pd.DataFrame, folder: Path) -> Path:
+    columns = {
+        "pandaid": jobs["id"],
+        "jeditaskid": jobs["name"].map(PANDA_TASKS),
+        "computingsite": facility.site,
+        "jobstatus": _either(jobs, "finished", "failed"),
+        "produsername": jobs["user"],
+        "workinggroup": jobs["group"],
+        "jobname": _job_names(jobs),
+        "creationtime": _clock(jobs["submitted"]),
+        "starttime": _clock(jobs["started"]),
+        "endtime": _clock(jobs["ended"]),
+        "actualcorecount": jobs["cores"],
+        "cpuconsumptiontime": jobs["cpu_s"],
+        "cpuconsumptionunit": "s+" + jobs["cpu_model"] + " 512 KB+AVX2",
+        "modificationhost": "slot1@" + jobs["host"],
+        "maxrss": jobs["rss_bytes"] // 1024,
+    }
+    path = folder / f"{facility.site}.panda.csv"
+    pd.DataFrame(columns).to_csv(path, index=False)
+    return path
+
+
+def _sacct(facility: Facility, jobs: pd.DataFrame, folder: Path) -> Path:
+    allocations = pd.DataFrame(
+        {
+            "JobID": jobs["id"].astype(str),
+            "JobName": _job_names(jobs),
+            "User": jobs["user"],
+            "Account": jobs["group"],
+            "Partition": "main",
+            "State": _either(jobs, "COMPLETED", "FAILED"),
+            "ExitCode": _either(jobs, "0:0", "1:0"),
+            "Submit": _clock(jobs["submitted"], "T"),
+            "Start": _clock(jobs["started"], "T"),
+            "End": _clock(jobs["ended"], "T"),
+            "Elapsed": _duration(jobs["wall_s"]),
+            "Timelimit": _duration(jobs["limit_s"]),
+            "NCPUS": jobs["cores"],
+            "NodeList": jobs["host"],
+            "ReqMem": (4 * jobs["cores"]).astype(str) + "G",
+            "TotalCPU": _duration(jobs["cpu_s"]),
+        }
+    )
+    steps = allocations.drop(columns=["User", "Partition", "Timelimit", "ReqMem"]).assign(
+        JobID=allocations["JobID"] + ".batch", JobName="batch", MaxRSS=(jobs["rss_bytes"] // 1024).astype(str) + "K"
+    )
+    path = folder / f"{facility.site}.sacct"
+    pd.concat([allocations, steps]).sort_index(kind="stable").to_csv(path, sep="|", index=False)
+    return path
+
+
+def _table(facility: Facility, jobs: pd.DataFrame, folder: Path) -> Path:
+    names = {"id": "job_id", "name": "workload", "user": "user_name", "group": "group_name"}
+    names |= {"rss_bytes": "max_rss_bytes", **{name: name for name in ("cores", "cpu_s", "host", "cpu_model")}}
+    times = {f"{name}_at": _clock(jobs[name]) for name in ("submitted", "started", "ended")}
+    path = folder / f"{facility.site}.csv"
+    table = jobs[list(names)].rename(columns=names).assign(state=_either(jobs, "completed", "failed"), **times)
+    table.to_csv(path, index=False)
+    return path
+
+
+WRITERS: dict[str, Callable[[Facility, pd.DataFrame, Path], Path]] = {
+    "dirac": _dirac,
+    "panda": _panda,
+    "slurm": _sacct,
+    "csv": _table,
+}

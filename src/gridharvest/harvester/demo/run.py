@@ -1,0 +1,90 @@
+"""Write the synthetic logs, and take them through the same steps as real ones."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from gridharvest.analysis.calibration.calibrate import calibrate
+from gridharvest.analysis.performance.speeds import perf
+from gridharvest.analysis.selection import Selection
+from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION, DEFAULT_STORE
+from gridharvest.harvester.demo.facilities import FACILITIES, TRUE_SPEEDS
+from gridharvest.harvester.demo.native_logs import PANDA_TASKS, WRITERS
+from gridharvest.harvester.demo.synthetic_jobs import synthetic_jobs
+from gridharvest.harvester.errors import HarvesterError
+from gridharvest.harvester.importing import import_files
+from gridharvest.harvester.store.reading import connect
+from gridharvest.simulator.site_files import write_site_file
+
+_SEED = 2026
+_MARK = "# The gridharvest demo. Every site, host, user and job here is synthetic.\n"
+
+
+@dataclass(frozen=True)
+class DemoResult:
+    """`speeds` is the table of `perf`, with `true_speed` on the same scale."""
+
+    folder: Path
+    jobs: int
+    speeds: pd.DataFrame
+    files: list[Path]
+    synthetic: bool = True
+
+
+def demo(
+    out: str | os.PathLike[str] = "gridharvest-demo", progress: Callable[[str], None] = lambda step: None
+) -> DemoResult:
+    """Run the whole loop in the folder `out`, replacing an earlier demo there but nothing else."""
+    folder = Path(out)
+    store, configuration = folder / DEFAULT_STORE, folder / DEFAULT_CONFIGURATION
+    _clear(folder)
+    configuration.write_text(_MARK + yaml.safe_dump(_configuration(), sort_keys=False, default_flow_style=None))
+
+    random, jobs = np.random.default_rng(_SEED), 0
+    for facility in FACILITIES:
+        progress(f"importing {facility.site}")
+        log = WRITERS[facility.log](facility, synthetic_jobs(facility, random), folder / "logs")
+        jobs += import_files(log, store, site=facility.site, configuration=configuration).added
+
+    files = [store]
+    with connect(store) as connection:
+        speeds = perf(connection).table
+        for facility in FACILITIES:
+            progress(f"calibrating {facility.site}")
+            files.append(folder / "sites" / f"{facility.site}.yaml")
+            write_site_file(calibrate(connection, Selection(facility.site)), files[-1])
+    true_speeds = speeds["cpu_model"].map(TRUE_SPEEDS)
+    reference = int((speeds["speed"] - 1).abs().argmin())
+    return DemoResult(folder, jobs, speeds.assign(true_speed=true_speeds / true_speeds.iloc[reference]), files)
+
+
+def _clear(folder: Path) -> None:
+    configuration = folder / DEFAULT_CONFIGURATION
+    if not (configuration.exists() and configuration.read_text(errors="replace").startswith(_MARK)):
+        for name in (DEFAULT_CONFIGURATION, DEFAULT_STORE, "report.html"):
+            if (folder / name).exists():
+                raise HarvesterError(f"{folder / name} is not the demo's; give --out another folder")
+    (folder / DEFAULT_STORE).unlink(missing_ok=True)
+    for part in ("logs", "sites"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+
+
+def _configuration() -> dict[str, object]:
+    return {
+        "hosts": [
+            {
+                "hosts": f"{nodes.prefix}[01-{nodes.count:02}]",
+                "site": facility.site,
+                "cpu_model": nodes.cpu_model,
+                "cores": nodes.cores,
+            }
+            for facility in FACILITIES
+            for nodes in facility.nodes
+        ],
+        "workloads": [{"name": name, "workload": str(task)} for name, task in PANDA_TASKS.items()],
+    }

@@ -1,0 +1,46 @@
+import json
+
+import pytest
+import yaml
+
+from gridharvest.harvester.demo.facilities import FACILITIES, TRUE_SPEEDS
+from tests.support.store import Store, run_cli
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    result = run_cli("demo", "--out", folder, "--json")
+    assert result.returncode == 0, result.stderr
+    return Store(folder), json.loads(result.stdout)
+
+
+def test_the_planted_speeds_are_found_where_plain_means_fail(demo):
+    store, result = demo
+    assert [row["cpu_model"] for row in result["speeds"]] == list(reversed(TRUE_SPEEDS))
+    assert [row["speed"] for row in result["speeds"]] == pytest.approx(
+        [row["true_speed"] for row in result["speeds"]], rel=0.04
+    )
+    by_plain_mean = store.rows("SELECT cpu_model FROM jobs GROUP BY 1 ORDER BY avg(wall_s) DESC")
+    assert [row["cpu_model"] for row in by_plain_mean] != list(TRUE_SPEEDS)
+
+
+def test_every_log_is_read_whole_and_labelled(demo):
+    store, _ = demo
+    assert store.rows("FROM rejects") == []
+    assert store.value("SELECT count(DISTINCT workload) FROM jobs") == 3
+    assert store.value("SELECT bool_and(site LIKE 'synthetic-%' AND cpu_model IS NOT NULL) FROM jobs")
+
+
+def test_each_site_file_has_the_facilitys_nodes(demo):
+    store, _ = demo
+    for facility in FACILITIES:
+        site = yaml.safe_load((store.folder / "sites" / f"{facility.site}.yaml").read_text())
+        found = sorted((nodes["count"], nodes["cores"]) for nodes in site["nodes"])
+        assert found == sorted((nodes.count, nodes.cores) for nodes in facility.nodes)
+
+
+def test_a_real_store_is_never_overwritten(store):
+    store.load_text("job_id,wall_s\n1,5\n")
+    result = run_cli("demo", "--out", store.folder)
+    assert (result.returncode, "not the demo's" in result.stderr, len(store.jobs())) == (1, True, 1)
