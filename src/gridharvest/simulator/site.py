@@ -3,21 +3,17 @@
 from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
-from pydantic.json_schema import SkipJsonSchema
+from pydantic import Field, field_validator, model_validator
+
+from gridharvest.simulator.parts import Instant, Part
+from gridharvest.simulator.scheduler import Scheduler
 
 MAX_NODES = 2_000_000
+MAX_CORES = 2_000_000_000
+MAX_NODE_TYPES = 2000
 
 Watts = Annotated[float, Field(ge=0)]
-
-
-class Part(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
-    )
-
-    basis: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict, exclude=True, repr=False)
-    """For each key, whether its value was measured, fitted or assumed, and how. Written as comments."""
+Speed = Annotated[float, Field(ge=1e-6, le=1e6)]
 
 
 class SavingState(Part):
@@ -49,16 +45,33 @@ class NodeType(Part):
     """Cores per node."""
     memory_gib: float | None = Field(default=None, gt=0, le=1e9)
     """Memory per node; without it memory never holds a job back."""
-    speed: float = Field(default=1.0, ge=1e-6, le=1e6)
+    speed: Speed = 1.0
     """Speed of one core; higher is faster."""
     cpu_model: str | None = None
-    """The store's name for this type's CPU, which tells what speed a recorded job ran at."""
+    """The store's name for this type's CPU."""
+    placement: Literal["shared", "whole", "pooled"] = "shared"
+    """shared: a job takes as few nodes as it can, and others may use what it leaves. whole: a node runs one job.
+    pooled: a job takes any free cores, and memory is ignored."""
+    queues: list[str] | None = None
+    """Only jobs of these queues may run here."""
+    since: Instant | None = None
+    """When the nodes enter service."""
+    until: Instant | None = None
+    """When they take their last job."""
     power: Power | None = None
 
 
-class Scheduler(Part):
-    policy: str = "easy"
-    """fcfs, easy, conservative, sjf, multifactor, an installed policy's name, or module:Class."""
+class Downtime(Part):
+    start: Instant
+    end: Instant
+
+    @model_validator(mode="after")
+    def _ends_after_start(self) -> Self:
+        if (self.start.tzinfo is None) != (self.end.tzinfo is None):
+            raise ValueError("give both start and end a time zone, or neither")
+        if self.end <= self.start:
+            raise ValueError("end must be after start")
+        return self
 
 
 class Site(Part):
@@ -70,8 +83,12 @@ class Site(Part):
     """Whether the site was calibrated on made-up jobs."""
     timezone: str = "UTC"
     """The zone of times written without one."""
-    nodes: list[NodeType] = Field(min_length=1)
+    nodes: list[NodeType] = Field(min_length=1, max_length=MAX_NODE_TYPES)
+    recorded_speeds: dict[str, Speed] = Field(default_factory=dict)
+    """The speed at which the store's jobs ran, by CPU model. Leave it alone when you change the nodes."""
     scheduler: Scheduler = Field(default_factory=Scheduler)
+    downtime: list[Downtime] = Field(default_factory=list)
+    """Spans in which nothing starts."""
 
     @field_validator("timezone")
     @classmethod
@@ -85,6 +102,8 @@ class Site(Part):
     def _usable_nodes(cls, nodes: list[NodeType]) -> list[NodeType]:
         if not 0 < sum(node.count for node in nodes) <= MAX_NODES:
             raise ValueError(f"a site has from 1 to {MAX_NODES:,} nodes")
+        if sum(node.count * node.cores for node in nodes) > MAX_CORES:
+            raise ValueError(f"a site has at most {MAX_CORES:,} cores")
         if len({node.name for node in nodes}) < len(nodes):
             raise ValueError("two node types have the same name")
         return nodes

@@ -7,7 +7,8 @@ from typing import Any
 import yaml
 
 from gridharvest.simulator.errors import SimulationError
-from gridharvest.simulator.site import Part, Site
+from gridharvest.simulator.parts import Part
+from gridharvest.simulator.site import Site
 from gridharvest.simulator.yaml_files import load_model
 
 _HEADING = """\
@@ -38,6 +39,8 @@ def _lines(part: Part, always: tuple[str, ...]) -> Iterator[str]:
             nested = [f"  {line}" for line in _lines(value, always)]
         elif isinstance(value, list) and value and isinstance(value[0], Part):
             nested = [f"  {line}" for item in value for line in _item_lines(item, always)]
+        elif isinstance(value, dict):
+            nested = [f"  {_inline({name: item})[1:-1]}" for name, item in plain.items()]
         else:
             nested = []
         yield f"{key}:{comment}" if nested else f"{key}: {_inline(plain)}{comment}"
@@ -52,5 +55,13 @@ def _item_lines(item: Part, always: tuple[str, ...]) -> list[str]:
 
 def _inline(value: Any) -> str:
     # Dumped inside a list, so that a lone scalar gets no document markers.
-    text = yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=2**30, allow_unicode=True)
+    text = yaml.safe_dump([_tidy(value)], default_flow_style=True, sort_keys=False, width=2**30, allow_unicode=True)
     return text.strip()[1:-1]
+
+
+def _tidy(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _tidy(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_tidy(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) > 1 else value

@@ -4,7 +4,8 @@ import duckdb
 
 from gridharvest.analysis.calibration.hardware import node_types
 from gridharvest.analysis.selection import Selection
-from gridharvest.simulator.site import Scheduler, Site
+from gridharvest.simulator.scheduler import Scheduler
+from gridharvest.simulator.site import Site
 from gridharvest.simulator.site_files import write_site_file
 
 __all__ = ["calibrate", "write_site_file"]
@@ -18,6 +19,9 @@ def calibrate(connection: duckdb.DuckDBPyConnection, selection: Selection = Sele
         nodes=node_types(connection, selection, name),
         scheduler=Scheduler(policy="easy", basis={"policy": "assumed"}),
     )
+    if speeds := {nodes.cpu_model: nodes.speed for nodes in site.nodes if nodes.cpu_model}:
+        site.recorded_speeds = speeds
+        site.basis["recorded_speeds"] = "fitted: what the store's jobs ran at; keep it when you change the nodes"
     zone = connection.execute("SELECT max(timezone) FROM sites WHERE site IS NOT DISTINCT FROM ?", [name]).fetchone()
     if zone and zone[0]:
         site.timezone, site.basis["timezone"] = zone[0], "measured"

@@ -6,9 +6,8 @@ import re
 import duckdb
 import pandas as pd
 
-from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.performance.speeds import perf
 from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.simulation.speeds import comparable_speeds
 from gridharvest.simulator.site import NodeType
 
 _PEAK = "fitted: the most seen in use at once"
@@ -132,7 +131,7 @@ def _named(nodes: list[NodeType]) -> list[NodeType]:
 
 
 def _add_speeds(nodes: list[NodeType], connection: duckdb.DuckDBPyConnection, selection: Selection) -> None:
-    speeds = _comparable_speeds(connection, selection) if any(node.cpu_model for node in nodes) else {}
+    speeds = _fitted_speeds(connection, selection) if any(node.cpu_model for node in nodes) else {}
     typical = float(pd.Series([speed for speed, _ in speeds.values()] or [1.0]).median())
     unknown = "assumed: the median of the other types" if speeds else "assumed: no other CPU to compare with"
     for node in nodes:
@@ -141,16 +140,9 @@ def _add_speeds(nodes: list[NodeType], connection: duckdb.DuckDBPyConnection, se
         node.basis["cpu_model"] = "measured"
 
 
-def _comparable_speeds(connection: duckdb.DuckDBPyConnection, selection: Selection) -> dict[str, tuple[float, str]]:
-    """Speeds compare only within a group, so only the group with most jobs is used."""
-    try:
-        table = perf(connection, selection, by="cpu_model").table.dropna(subset=["cpu_model", "speed"])
-    except AnalysisError:
-        return {}
-    if table.empty:
-        return {}
+def _fitted_speeds(connection: duckdb.DuckDBPyConnection, selection: Selection) -> dict[str, tuple[float, str]]:
     speeds = {}
-    for row in table[table["group"] == table.groupby("group")["jobs"].sum().idxmax()].to_dict("records"):
+    for row in comparable_speeds(connection, selection).to_dict("records"):
         interval = f", 95% interval {row['low']:.3g} to {row['high']:.3g}" if pd.notna(row["low"]) else ""
         speeds[row["cpu_model"]] = (row["speed"], f"fitted: {row['jobs']:,} jobs{interval}")
     return speeds

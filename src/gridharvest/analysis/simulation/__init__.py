@@ -1,0 +1,1 @@
+"""Run the store's jobs through the simulator."""

@@ -1,0 +1,1 @@
+"""Turn a site and its jobs into the engine's tables."""

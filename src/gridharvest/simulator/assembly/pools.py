@@ -1,0 +1,64 @@
+"""The machine's tables."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gridharvest.simulator.engine.state import NODE, PIECE, POOL, TOTALS, Machine, Table
+from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.site import NodeType, Site
+
+_ANY_MEMORY = 2**62
+
+
+class Pool(NamedTuple):
+    """Nodes that are alike and change state together."""
+
+    site: int
+    nodes: NodeType
+
+
+def pools_of(sites: Sequence[Site]) -> list[Pool]:
+    """In the order in which jobs try them: fastest first, then as written."""
+    pools = [Pool(index, nodes) for index, site in enumerate(sites) for nodes in site.nodes if nodes.count]
+    return sorted(pools, key=lambda pool: -pool.nodes.speed)
+
+
+def pool_choices(pools: Sequence[Pool], jobs: Jobs) -> tuple[Table, Table]:
+    """Rows of pools that jobs may use, and each job's row. Row N is pool N alone, for policies that choose."""
+    rows: dict[tuple[int, ...], int] = {(index,): index for index in range(len(pools))}
+    by_queue = []
+    # The code of a job with no queue is -1, which finds the last entry.
+    for queue in [*jobs.queue.categories, None]:
+        allowed = (index for index, (_, nodes) in enumerate(pools) if nodes.queues is None or queue in nodes.queues)
+        by_queue.append(rows.setdefault(tuple(allowed), len(rows)))
+    choices = np.full((len(rows), len(pools)), -1, np.int32)
+    for row, index in rows.items():
+        choices[index, : len(row)] = row
+    return choices, np.array(by_queue, np.int32)[jobs.queue.codes]
+
+
+def build_machine(pools: Sequence[Pool], choices: Table, job_count: int) -> Machine:
+    table, empty = np.zeros(len(pools), POOL), np.zeros((3, len(pools) + 1), np.int64)
+    spare: list[Table] = []
+    tree = 0
+    for index, (site, nodes) in enumerate(pools):
+        pool, pooled = table[index], nodes.placement == "pooled"
+        pool["site"], pool["speed"], pool["closes_at"] = site, nodes.speed, np.inf
+        pool["cores"] = 1 if pooled else nodes.cores
+        pool["memory"] = _ANY_MEMORY if pooled or nodes.memory_gib is None else round(nodes.memory_gib * 2**30)
+        pool["shared"] = nodes.placement == "shared" and nodes.cores > 1
+        pool["watts_per_core"] = (nodes.power.busy_w - nodes.power.idle_w) / nodes.cores if nodes.power else np.nan
+        empty[:, index] = nodes.count * nodes.cores if pooled else nodes.count
+        width = 1 << (min(nodes.count, job_count) - 1).bit_length() if pool["shared"] else 1
+        pool["tree"], pool["width"], pool["spares"] = tree, width, width
+        spare.append(np.arange(2 * width, dtype=np.int32)[::-1])
+        tree += 2 * width
+
+    cores = sum(nodes.count * nodes.cores for _, nodes in pools)
+    totals, scratch = np.zeros(1, TOTALS), 3 * len(pools)
+    totals["fastest"], totals["slowest"] = table["speed"].max(), table["speed"].min()
+    totals["usable"], totals["sites"], totals["free_piece"] = cores, table["site"].max() + 1, scratch
+    pieces = np.zeros(scratch + min(cores, job_count * len(pools)) + 1, PIECE)
+    return Machine(totals, table, choices, empty, np.zeros((2, tree), NODE), np.concatenate(spare), pieces)

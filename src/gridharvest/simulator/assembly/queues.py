@@ -1,0 +1,113 @@
+"""The queue's tables: which lane each job is in, and which limits count it."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from gridharvest.simulator.engine.state import COUNTER, LANE, ROUND, Queue, Table
+from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.scheduler import Limit, Priority
+
+_UNLIMITED = 2**62
+_MOST_MEMORY_SIZES = 256
+
+
+def build_queue(jobs: Jobs, table: Table, limit_s: Floats, limits: Sequence[Limit], priority: Priority | None) -> Queue:
+    """Also fills `lane` and `place` in the job table."""
+    fair_share = priority.fair_share_s if priority else 0
+    traits = [jobs.cores, table["scaled"], table["choices"], _memory_classes(table["memory"])]
+    labels = {name for limit in limits for name in ("user", "group", "queue") if _depends_on(limit, name)}
+    traits += [getattr(jobs, name).codes for name in sorted(labels | ({"user"} if fair_share else set()))]
+    traits += [limit_s > longer for longer in {limit.longer_than_s for limit in limits} if longer is not None]
+    lane = _classes(traits, len(jobs))
+
+    sizes = np.bincount(lane)
+    lanes = np.zeros(len(sizes), LANE)
+    lanes["first"] = np.cumsum(sizes) - sizes
+    lanes["width"] = 2 ** np.ceil(np.log2(sizes))
+    lanes["tree"] = 2 * (np.cumsum(lanes["width"]) - lanes["width"])
+    lanes["shortest"] = np.inf
+    by_key = np.argsort(table["key"], kind="stable")
+    # NumPy sorts small integers by radix.
+    members = by_key[np.argsort(lane.astype(np.min_scalar_type(len(sizes)))[by_key], kind="stable")].astype(np.int32)
+    place = np.empty(len(jobs), np.int32)
+    place[members] = np.arange(len(jobs)) - np.repeat(lanes["first"], sizes)
+    table["lane"], table["place"] = lane, place
+
+    samples = members[lanes["first"]]
+    typical = jobs.take(samples)
+    lanes["cores"], lanes["scaled"] = table["cores"][samples], table["scaled"][samples]
+    lanes["user"] = typical.user.codes.astype(np.int32) + 1
+    charges, counters = _counters(lanes, typical, limit_s[samples], limits)
+    this = np.zeros(1, ROUND)
+    this["fair_share"], this["half_life"] = fair_share, priority.half_life_s if priority else 1
+    return Queue(
+        round=this,
+        lanes=lanes,
+        active=np.zeros(len(lanes), np.int32),
+        members=members,
+        limits=np.full(2 * lanes["width"].sum(), np.inf),
+        charges=charges,
+        counters=counters,
+        in_force=np.array([limit.days is None and limit.hours is None for limit in limits], bool),
+        usage=np.zeros(len(jobs.user.categories) + 1),
+    )
+
+
+def matching(limit: Limit, jobs: Jobs, limit_s: Floats) -> Table:
+    """Which jobs the limit counts."""
+    chosen = (jobs.cores >= (limit.min_cores or 1)) & (jobs.cores <= (limit.max_cores or _UNLIMITED))
+    if limit.longer_than_s is not None:
+        chosen &= limit_s > limit.longer_than_s
+    for name in ("user", "group", "queue"):
+        if (wanted := getattr(limit, name)) is not None:
+            chosen &= getattr(jobs, name) == wanted
+    # Jobs of unknown users are not one user's jobs.
+    return chosen if limit.per == "site" else chosen & (getattr(jobs, limit.per).codes >= 0)
+
+
+def _depends_on(limit: Limit, label: str) -> bool:
+    return limit.per == label or getattr(limit, label) is not None
+
+
+def _memory_classes(memory: Table) -> Table:
+    """Were every request different, every job would have a lane of its own; so close ones share."""
+    if not memory.any() or len(pd.unique(memory)) <= _MOST_MEMORY_SIZES:
+        return memory
+    return (8 * np.log2(memory + 1)).astype(np.int64)
+
+
+def _classes(traits: Iterable[Table], count: int) -> Table:
+    """The same number for jobs that agree in every trait."""
+    combined, span = np.zeros(count, np.int64), 1
+    for trait in traits:
+        values = trait.astype(np.int64)
+        low, high = int(values.min()), int(values.max())
+        if low == high:
+            continue
+        if span * (high - low + 1) >= _UNLIMITED:
+            combined, span = pd.factorize(combined)[0], count
+            values, low, high = pd.factorize(values)[0], 0, count
+        combined, span = combined * (high - low + 1) + (values - low), span * (high - low + 1)
+    return pd.factorize(combined)[0]
+
+
+def _counters(lanes: Table, typical: Jobs, limit_s: Floats, limits: Sequence[Limit]) -> tuple[Table, Table]:
+    counters, charged_lanes, charges = [np.zeros(0, COUNTER)], [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    for rule, limit in enumerate(limits):
+        chosen = np.flatnonzero(matching(limit, typical, limit_s))
+        owners = np.zeros(len(chosen)) if limit.per == "site" else getattr(typical, limit.per).codes[chosen]
+        distinct, owner = np.unique(owners, return_inverse=True)
+        charged_lanes.append(chosen)
+        charges.append(owner + sum(map(len, counters)))
+        own = np.zeros(len(distinct), COUNTER)
+        own["rule"], own["lapse"] = rule, np.inf if limit.at_most_s is None else limit.at_most_s
+        own["max_jobs"], own["max_cores"] = _UNLIMITED if limit.jobs is None else limit.jobs, limit.cores or _UNLIMITED
+        counters.append(own)
+    lane = np.concatenate(charged_lanes)
+    counts = np.bincount(lane, minlength=len(lanes))
+    lanes["charges_end"] = np.cumsum(counts)
+    lanes["charges"] = lanes["charges_end"] - counts
+    by_lane = np.concatenate(charges)[np.argsort(lane, kind="stable")]
+    return by_lane.astype(np.int32), np.concatenate(counters, dtype=COUNTER)

@@ -1,0 +1,81 @@
+"""Put the engine's state together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gridharvest.simulator.assembly.pools import Pool, build_machine, pool_choices
+from gridharvest.simulator.assembly.queues import build_queue
+from gridharvest.simulator.assembly.timeline import build_timeline
+from gridharvest.simulator.engine.state import ARRIVAL, CLOCK, HEAP_ENTRY, JOB, Heaps, State, Table
+from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.scheduler import Hold, Scheduler
+from gridharvest.simulator.site import Site
+
+_BACKFILLING = ("easy", "sjf", "multifactor")
+# More than any node has, yet small enough that no product with a core count overflows.
+_MOST_BYTES = 2.0**62
+
+
+def build_state(jobs: Jobs, sites: Sequence[Site], pools: Sequence[Pool], scheduler: Scheduler) -> State:
+    count, cores = len(jobs), sum(site.cores for site in sites)
+    first, last = float(jobs.submit_s.min()), float(jobs.submit_s.max())
+    submit_s, limit_s = jobs.submit_s - first, time_limits(jobs, scheduler)
+    choices, job_choices = pool_choices(pools, jobs)
+
+    table = np.zeros(count, JOB)
+    table["submit"], table["start"], table["choices"] = submit_s, np.nan, job_choices
+    table["cores"] = np.minimum(jobs.cores, np.iinfo(np.int32).max)
+    table["key"] = _keys(jobs, submit_s, limit_s, scheduler, cores)
+    scaled = ~np.isnan(jobs.speed)
+    speed = np.where(scaled, jobs.speed, 1.0)
+    table["scaled"], table["run"], table["limit"] = scaled, jobs.run_s * speed, limit_s * speed
+    if any(nodes.memory_gib for _, nodes in pools):
+        widest = max(nodes.cores for _, nodes in pools)
+        table["memory"] = np.clip(np.nan_to_num(jobs.memory_bytes) // jobs.cores, 0, _MOST_BYTES / (widest + 1))
+
+    clock = np.zeros(1, CLOCK)
+    clock["wake"], clock["shadow"], clock["dispatch_delay"] = np.inf, -np.inf, scheduler.dispatch_delay_s
+    clock["backfills"] = scheduler.policy in _BACKFILLING
+    priority = scheduler.priority if scheduler.policy == "multifactor" else None
+    return State(
+        clock=clock,
+        jobs=table,
+        arrivals=_arrivals(submit_s, scheduler.holds),
+        timeline=build_timeline(sites, pools, scheduler, (first, last)),
+        ended=np.zeros(count, np.int32),
+        machine=build_machine(pools, choices, count),
+        queue=build_queue(jobs, table, limit_s, scheduler.limits, priority),
+        heaps=Heaps(np.zeros((3, min(count, cores) + 2), HEAP_ENTRY), np.zeros((count, 3), np.int32)),
+    )
+
+
+def time_limits(jobs: Jobs, scheduler: Scheduler) -> Floats:
+    """A missing limit is the default, and no limit is below the run time."""
+    stated = np.where(jobs.limit_s > 0, np.minimum(jobs.limit_s, 1e15), scheduler.default_time_limit_s or 0)
+    return np.maximum(stated, jobs.run_s)
+
+
+def _keys(jobs: Jobs, submit_s: Floats, limit_s: Floats, scheduler: Scheduler, cores: int) -> Floats:
+    """All waiting jobs age alike, so but for fair share their order is known from the outset."""
+    if scheduler.policy == "sjf":
+        return limit_s
+    if scheduler.policy != "multifactor":
+        return submit_s
+    priority = scheduler.priority
+    bonus = np.array([priority.queues.get(name, 0.0) for name in jobs.queue.categories] + [0.0])[jobs.queue.codes]
+    keys: Floats = submit_s - bonus - priority.size_s / cores * jobs.cores + priority.length * limit_s
+    return keys
+
+
+def _arrivals(submit_s: Floats, holds: Sequence[Hold]) -> Table:
+    times = submit_s.copy()
+    for hold in holds:
+        # Seeded by the mean, so that a greater share holds the same jobs and some more.
+        chance, length = np.random.default_rng(round(hold.mean_s)).random((len(times), 2)).T
+        held = np.flatnonzero(chance < hold.share)
+        times[held] -= np.round(hold.mean_s * np.log1p(-length[held]))
+    order = np.argsort(times, kind="stable")
+    arrivals = np.zeros(len(times) + 1, ARRIVAL)
+    arrivals["time"], arrivals["job"][:-1] = np.append(times[order], np.inf), order
+    return arrivals

@@ -1,0 +1,77 @@
+"""Move the clock, and start and finish jobs. Every policy works through these."""
+
+import numpy as np
+
+from gridharvest.simulator.engine.compiling import compiled
+from gridharvest.simulator.engine.heaps import least, push, remove
+from gridharvest.simulator.engine.lanes import charge, set_waiting
+from gridharvest.simulator.engine.machine import plan, shift, vacate
+from gridharvest.simulator.engine.state import AFTER, BEFORE, EMPTY, ENDS, SET_CLOSING, SET_RULE, THEN, State
+
+
+@compiled
+def advance(state: State) -> bool:
+    """Go to the next instant at which something happens and apply all of it. False when nothing is left."""
+    clock, jobs, heaps, machine = state.clock[0], state.jobs, state.heaps, state.machine
+    now = min(state.arrivals[clock.next_arrival].time, least(heaps, ENDS), clock.wake)
+    if clock.ended < len(jobs):
+        now = min(now, state.timeline[clock.next_event].time)
+    if now == np.inf:
+        return False
+    clock.now = now
+    if clock.wake <= now:
+        clock.wake = np.inf
+
+    while least(heaps, ENDS) <= now:
+        index = heaps.entries[ENDS, 1].job
+        job = jobs[index]
+        remove(heaps, ENDS, index)
+        if heaps.places[index, AFTER]:
+            remove(heaps, AFTER, index)
+            shift(machine, THEN, job, False)
+        elif heaps.places[index, BEFORE]:
+            remove(heaps, BEFORE, index)
+            if job.expected_end == clock.tied_at:
+                clock.tied_cores -= job.cores
+        vacate(machine, job, job.end - job.start)
+        charge(state.queue, job, False)
+        state.ended[clock.ended] = index
+        clock.ended += 1
+
+    while state.timeline[clock.next_event].time <= now:
+        event = state.timeline[clock.next_event]
+        clock.next_event += 1
+        if event.kind == SET_CLOSING:
+            machine.pools[event.target].closes_at = event.value
+        elif event.kind == SET_RULE:
+            state.queue.in_force[event.target] = event.value > 0
+        else:
+            machine.totals[0].usable = event.value
+
+    while state.arrivals[clock.next_arrival].time <= now:
+        job = jobs[state.arrivals[clock.next_arrival].job]
+        clock.next_arrival += 1
+        # A start in the endless past comes before any pool's closing.
+        if plan(machine, EMPTY, job, -np.inf):
+            set_waiting(state.queue, jobs, job, True)
+        else:
+            job.lane = -1
+    return True
+
+
+@compiled
+def launch(state: State, index: int, speed: float) -> None:
+    """Start a job that has left its lane and occupies its cores."""
+    clock, job = state.clock[0], state.jobs[index]
+    job.start = clock.now + clock.dispatch_delay
+    job.end = job.start + job.run / speed
+    job.expected_end = job.start + job.limit / speed
+    charge(state.queue, job, True)
+    push(state.heaps, ENDS, index, job.end)
+    if not clock.backfills:
+        return
+    if job.expected_end <= clock.shadow:
+        push(state.heaps, BEFORE, index, -job.expected_end)
+    else:
+        push(state.heaps, AFTER, index, job.expected_end)
+        shift(state.machine, THEN, job, True)

@@ -1,0 +1,130 @@
+"""Placement: find cores and memory for a job, take them and give them back."""
+
+from gridharvest.simulator.engine.compiling import compiled
+from gridharvest.simulator.engine.state import EMPTY, NEW_NODE, NO_NODE, NOW, Machine, Row, Table
+
+
+@compiled
+def plan(machine: Machine, view: int, job: Row, start: float) -> float:
+    """The speed at which the job would run in this view, or 0 if it does not fit. `occupy` takes the plan.
+
+    One pool is preferred. Failing that the job spans pools of one site, at the speed of the slowest.
+    """
+    totals, pools = machine.totals[0], machine.pools
+    if min(job.cores, totals.usable) > totals.usable - machine.empty[view, -1]:
+        return 0.0
+    # The first round tries each pool alone; each later one gathers the pools of a site.
+    for site in range(-1, totals.sites if len(pools) > 1 else 0):
+        missing, speed, scratch = job.cores, totals.fastest, view * len(pools)
+        for rank in range(len(pools)):
+            index = machine.choices[job.choices, rank]
+            if index < 0:
+                break
+            pool = pools[index]
+            pace = 1.0 if not job.scaled else pool.speed if site < 0 else totals.slowest
+            each = pool.cores if job.memory * pool.cores <= pool.memory else pool.memory // job.memory
+            if each == 0 or job.limit > (pool.closes_at - start) * pace or (site >= 0 and pool.site != site):
+                continue
+            empty = machine.empty[view, index]
+            nodes = missing if each == 1 else missing // each
+            rest, node = missing - nodes * each, NO_NODE
+            if rest and not pool.shared:
+                nodes, rest = nodes + 1, 0
+            elif rest and nodes <= empty:
+                node = _node_with_room(machine.nodes, view, pool, rest, rest * job.memory)
+            piece = machine.pieces[scratch]
+            piece.pool = index
+            if nodes + (node == NEW_NODE) <= empty:
+                piece.nodes, piece.cores, piece.node, piece.rest, piece.next = nodes, missing, node, rest, -1
+                return min(speed, pool.speed) if job.scaled else 1.0
+            if site >= 0 and empty > 0:
+                scratch += 1
+                piece.nodes, piece.cores, piece.node, piece.rest, piece.next = empty, empty * each, NO_NODE, 0, scratch
+                missing -= empty * each
+                speed = min(speed, pool.speed)
+    return 0.0
+
+
+@compiled
+def _node_with_room(nodes: Table, view: int, pool: Row, cores: int, memory: int) -> int:
+    """The first partly used node with room, else NEW_NODE."""
+    place = 0 if view == EMPTY else 1
+    while place:
+        entry = nodes[view, pool.tree + place]
+        if entry.free_cores >= cores and entry.free_memory >= memory:
+            if place >= pool.width:
+                return place
+            place *= 2
+        else:
+            while place & 1:
+                place >>= 1
+            if place:
+                place += 1
+    return NEW_NODE
+
+
+@compiled
+def occupy(machine: Machine, job: Row) -> None:
+    """Give the job what the last plan in the view NOW found."""
+    totals, planned = machine.totals[0], NOW * len(machine.pools)
+    job.piece, job.pool = -1, machine.pieces[planned].pool
+    while planned >= 0:
+        index = totals.free_piece
+        # Never-used entries hold 0 and are followed by more of their kind.
+        totals.free_piece = machine.pieces[index].next or index + 1
+        machine.pieces[index] = machine.pieces[planned]
+        piece = machine.pieces[index]
+        planned, piece.next, job.piece = piece.next, job.piece, index
+        if piece.node == NEW_NODE:
+            pool = machine.pools[piece.pool]
+            pool.spares -= 1
+            piece.node = machine.spare[pool.tree + pool.spares]
+    shift(machine, NOW, job, True)
+
+
+@compiled
+def vacate(machine: Machine, job: Row, seconds: float) -> None:
+    """Take back what the job has held for so long. It must have left the view THEN."""
+    shift(machine, NOW, job, False)
+    totals = machine.totals[0]
+    while job.piece >= 0:
+        index = job.piece
+        piece = machine.pieces[index]
+        pool = machine.pools[piece.pool]
+        pool.core_seconds += piece.cores * seconds
+        job.watts += piece.cores * pool.watts_per_core if seconds else 0.0
+        if piece.rest and machine.nodes[NOW, pool.tree + piece.node].used_cores == 0:
+            machine.spare[pool.tree + pool.spares] = piece.node
+            pool.spares += 1
+        job.piece, piece.next, totals.free_piece = piece.next, totals.free_piece, index
+
+
+@compiled
+def shift(machine: Machine, view: int, job: Row, enters: bool) -> None:
+    """Count the job's pieces into one view, or out of it."""
+    sign = 1 if enters else -1
+    machine.empty[view, -1] += sign * job.cores
+    index = job.piece
+    while index >= 0:
+        piece = machine.pieces[index]
+        pool, index = machine.pools[piece.pool], piece.next
+        machine.empty[view, piece.pool] -= sign * piece.nodes
+        if view == NOW:
+            pool.busy += sign * piece.cores
+        if piece.rest == 0:
+            continue
+        node = machine.nodes[view, pool.tree + piece.node]
+        was_empty = node.used_cores == 0
+        node.used_cores += sign * piece.rest
+        node.used_memory += sign * piece.rest * job.memory
+        if was_empty or node.used_cores == 0:
+            machine.empty[view, piece.pool] -= sign
+        cores = pool.cores - node.used_cores if node.used_cores else 0
+        memory = pool.memory - node.used_memory if cores else 0
+        place = piece.node
+        while place and (node.free_cores != cores or node.free_memory != memory):
+            node.free_cores, node.free_memory = cores, memory
+            sibling = machine.nodes[view, pool.tree + (place ^ 1)]
+            cores, memory = max(cores, sibling.free_cores), max(memory, sibling.free_memory)
+            place >>= 1
+            node = machine.nodes[view, pool.tree + place]

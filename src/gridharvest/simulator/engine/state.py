@@ -1,0 +1,123 @@
+"""The engine's tables. Times are seconds from the first submission.
+
+Three ideas keep the cost of an event independent of the size of the queue and of the machine:
+
+- A *pool* is a set of like nodes. Its empty nodes are only counted; just the partly used ones have an identity.
+- A *lane* holds the waiting jobs that differ in nothing but priority and length, so a pass looks at each lane once.
+- The machine is kept in three *views*: as it is now, as it will be when the blocked job can start, and empty.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Table = Any
+"""A NumPy array, often of records, whose fields compiled code reads as attributes."""
+Row = Any
+
+# NumPy integers, because Numba would compile a function anew for each plain constant passed to it.
+_FIRST_THREE: Any = np.arange(3)
+NOW, THEN, EMPTY = _FIRST_THREE
+# Running jobs by end; and by expected end, those that leave before the reservation (latest on top) and after it.
+ENDS, BEFORE, AFTER = _FIRST_THREE
+# What a timeline event sets: a pool's `closes_at`, a counter's rule being in force, the machine's `usable` cores.
+SET_CLOSING, SET_RULE, SET_USABLE = range(3)
+
+CLOSED = -1e300
+"""The `closes_at` of a pool on which nothing may start."""
+FOREVER = 1e300
+"""Longer than any job, yet less than infinity, which marks an empty place in a lane."""
+NO_NODE, NEW_NODE = -1, -2
+
+
+def _record(floats: str = "", integers: str = "", indexes: str = "") -> np.dtype[np.void]:
+    kinds = ((floats, "f8"), (integers, "i8"), (indexes, "i4"))
+    return np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
+
+
+# If `scaled`, `run` and `limit` are seconds at speed 1. `memory` is bytes per core. A lower `key` goes first.
+# `choices` is a row of `Machine.choices`, `place` the job's rank in its lane, `piece` the first of its pieces.
+JOB = _record(
+    floats="submit key run limit start end expected_end watts",
+    integers="memory",
+    indexes="cores scaled choices lane place piece pool",
+)
+ARRIVAL = _record(floats="time", indexes="job")
+EVENT = _record(floats="time value", indexes="kind target")
+CLOCK = _record(
+    floats="now wake dispatch_delay shadow tied_at",
+    integers="next_arrival next_event ended backfills tied_cores",
+)
+
+# `cores` and `memory` are per node. Jobs must be expected to end by `closes_at`. `tree` and `width` locate the
+# pool in `Machine.nodes`, and its stack of `spares` unused places in `Machine.spare`.
+POOL = _record(
+    floats="speed closes_at watts_per_core core_seconds",
+    integers="cores memory shared site tree width spares busy",
+)
+# A leaf is a partly used node; an inner entry holds the most free cores and memory below it.
+NODE = _record(integers="free_memory used_memory", indexes="free_cores used_cores")
+# A job's part of one pool: `nodes` whole nodes, and `rest` of its `cores` on the shared node `node`.
+PIECE = _record(indexes="pool nodes cores node rest next")
+TOTALS = _record(floats="fastest slowest", integers="usable sites free_piece")
+
+# `tree` and `width` locate the lane in `Queue.limits`, `first` in `Queue.members`, and `charges` up to
+# `charges_end` in `Queue.charges`. During pass `stamp`, only jobs with a limit up to `longest` are still of use.
+LANE = _record(
+    floats="head_key shortest longest",
+    integers="stamp",
+    indexes="cores scaled user head tree width first charges charges_end position",
+)
+# What one limit allows one user, queue or site. It stops holding a job that has waited for `lapse`.
+COUNTER = _record(floats="lapse", integers="jobs cores max_jobs max_cores rule")
+# Of the `active` lanes, which have jobs waiting, the first `live` may still yield one in this pass.
+ROUND = _record(
+    floats="horizon scaled_horizon fair_share half_life usage_epoch usage_total",
+    integers="stamp active live",
+)
+HEAP_ENTRY = _record(floats="key", indexes="job")
+
+
+class Machine(NamedTuple):
+    totals: Table
+    pools: Table
+    choices: Table
+    """Rows of pools in order of preference, padded with -1."""
+    empty: Table
+    """By view and pool, the empty nodes; the last column is the view's busy cores."""
+    nodes: Table
+    spare: Table
+    pieces: Table
+    """Linked lists. The first entries are scratch space for plans, one stretch per view."""
+
+
+class Queue(NamedTuple):
+    round: Table
+    lanes: Table
+    active: Table
+    members: Table
+    limits: Table
+    """For each lane, a tree of the shortest waiting limits over its members, which are in order of priority."""
+    charges: Table
+    counters: Table
+    in_force: Table
+    usage: Table
+
+
+class Heaps(NamedTuple):
+    entries: Table
+    """One heap a row, from column 1; the `job` of column 0 is the heap's size."""
+    places: Table
+
+
+class State(NamedTuple):
+    clock: Table
+    jobs: Table
+    arrivals: Table
+    timeline: Table
+    """Like `arrivals`, in order of time and closed by an entry at infinity."""
+    ended: Table
+    """Jobs in the order in which they ended."""
+    machine: Machine
+    queue: Queue
+    heaps: Heaps

@@ -1,0 +1,100 @@
+"""What a run gave, job by job and in sum."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridharvest.simulator.assembly.pools import Pool
+from gridharvest.simulator.assembly.timeline import service_span
+from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.site import Site
+
+# Shorter jobs count as this long, or they would swamp the mean slowdown.
+_SLOWDOWN_FLOOR_S = 10
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Figures are over the jobs that ran, and None if there is none."""
+
+    jobs: int
+    unfit_jobs: int
+    """Jobs that the site can never run."""
+    mean_wait_s: float | None = None
+    median_wait_s: float | None = None
+    p95_wait_s: float | None = None
+    max_wait_s: float | None = None
+    mean_slowdown: float | None = None
+    makespan_s: float | None = None
+    completions_per_day: float | None = None
+    utilization: float | None = None
+    energy_j: float | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Arrays are in the order of `jobs`, with NaN for a job that can never fit."""
+
+    jobs: Jobs
+    sites: Sequence[Site]
+    pools: Sequence[Pool]
+    wait_s: Floats
+    wall_s: Floats
+    pool: NDArray[np.int32]
+    """Index into `pools` of where the job ran (the fastest, if it spanned several), or -1."""
+    job_energy_j: Floats
+    """What the job added to its nodes' idle draw; NaN on nodes with no power figures."""
+    core_seconds: Floats
+    """By pool."""
+
+    @property
+    def start_s(self) -> Floats:
+        return self.jobs.submit_s + self.wait_s
+
+    @property
+    def end_s(self) -> Floats:
+        return self.start_s + self.wall_s
+
+    @property
+    def last_end_s(self) -> float:
+        return float(np.nanmax(self.end_s, initial=self.jobs.submit_s.min()))
+
+    def summary(self, until_s: float | None = None) -> Summary:
+        """Energy is metered from the first submission to `until_s`, by default the last completion."""
+        ran = ~np.isnan(self.wait_s)
+        wait_s, wall_s = self.wait_s[ran], self.wall_s[ran]
+        if not ran.any():
+            return Summary(0, len(ran))
+        first, last = float(self.jobs.submit_s[ran].min()), self.last_end_s
+        sizes = np.array([nodes.count * nodes.cores for _, nodes in self.pools])
+        median, p95 = np.quantile(wait_s, [0.5, 0.95])
+        return Summary(
+            jobs=len(wait_s),
+            unfit_jobs=len(ran) - len(wait_s),
+            mean_wait_s=float(wait_s.mean()),
+            median_wait_s=float(median),
+            p95_wait_s=float(p95),
+            max_wait_s=float(wait_s.max()),
+            mean_slowdown=float(np.maximum((wait_s + wall_s) / np.maximum(wall_s, _SLOWDOWN_FLOOR_S), 1).mean()),
+            makespan_s=last - first,
+            completions_per_day=len(wait_s) * 86_400 / max(last - first, 1e-6),
+            utilization=float(self.core_seconds.sum() / (sizes @ self._seconds_in_service(first, last))),
+            energy_j=self._energy_j(first, max(last, until_s or last)),
+        )
+
+    def _seconds_in_service(self, first: float, last: float) -> Floats:
+        since, until = np.array([service_span(nodes, self.sites[site].timezone) for site, nodes in self.pools]).T
+        # Retired nodes stay on until their last job ends.
+        ran = self.pool >= 0
+        if np.isfinite(until).any():
+            np.maximum.at(until, self.pool[ran], self.end_s[ran])
+        seconds: Floats = np.maximum(np.minimum(until, last) - np.maximum(since, first), 0)
+        return seconds
+
+    def _energy_j(self, first: float, last: float) -> float | None:
+        idle_w = [nodes.count * nodes.power.idle_w for _, nodes in self.pools if nodes.power]
+        if len(idle_w) < len(self.pools):
+            return None
+        return float(np.array(idle_w) @ self._seconds_in_service(first, last) + np.nansum(self.job_energy_j))

@@ -1,0 +1,36 @@
+"""What all parts of a site file have in common."""
+
+from datetime import UTC, date, datetime, time
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
+
+MAX_SECONDS = 1e10
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
+    )
+
+    basis: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict, exclude=True, repr=False)
+    """For each key, whether its value was measured, fitted or assumed, and how. Written as comments."""
+
+
+def _midnight(value: Any) -> Any:
+    return datetime.combine(value, time()) if type(value) is date else value
+
+
+Instant = Annotated[datetime, BeforeValidator(_midnight)]
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
+
+
+def epoch_seconds(instant: datetime, timezone: str) -> float:
+    """`timezone` is for an instant written without one."""
+    return (instant if instant.tzinfo else instant.replace(tzinfo=ZoneInfo(timezone))).timestamp()
+
+
+def instant_at(epoch_s: float) -> datetime:
+    return datetime.fromtimestamp(epoch_s, UTC)

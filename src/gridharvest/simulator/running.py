@@ -1,0 +1,65 @@
+"""Run jobs on a site, or on several behind a broker."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gridharvest.simulator.assembly.pools import pools_of
+from gridharvest.simulator.assembly.whole import build_state, time_limits
+from gridharvest.simulator.engine.conservative import no_bookings, run_conservative
+from gridharvest.simulator.engine.easy import run_easy
+from gridharvest.simulator.errors import SimulationError
+from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.outcome import Outcome
+from gridharvest.simulator.policies import BUILT_IN, Policy, load_policy, run_policy
+from gridharvest.simulator.scheduler import Scheduler
+from gridharvest.simulator.site import Site
+
+# Compiled code cannot be interrupted, so it hands back control after so many instants.
+_INSTANTS_AT_A_TIME = 50_000
+
+
+def run_jobs(
+    jobs: Jobs,
+    site: Site | Sequence[Site],
+    policy: str | Policy | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> Outcome:
+    """Simulate the jobs. `policy` replaces the site's own.
+
+    Several sites share one queue, as they do behind DIRAC: a job is bound to a site only when that site has room
+    for it. Their nodes and downtime apply, and of the scheduler settings only `drain_s`.
+    """
+    sites = [site] if isinstance(site, Site) else list(site)
+    if not len(jobs) or not sites:
+        raise SimulationError("a simulation needs at least one job and one site")
+    scheduler = sites[0].scheduler if len(sites) == 1 else Scheduler()
+    policy = scheduler.policy if policy is None else policy
+    if isinstance(policy, str) and policy.lower() not in BUILT_IN:
+        policy = load_policy(policy)
+    scheduler = scheduler.model_copy(update={"policy": policy.lower() if isinstance(policy, str) else ""})
+    pools = pools_of(sites)
+    state = build_state(jobs, sites, pools, scheduler)
+
+    if isinstance(policy, str):
+        bookings = no_bookings(len(jobs), scheduler.backfill_depth) if scheduler.policy == "conservative" else None
+        while (
+            run_conservative(state, _INSTANTS_AT_A_TIME, bookings) if bookings else run_easy(state, _INSTANTS_AT_A_TIME)
+        ):
+            if progress:
+                progress(f"{state.clock['ended'][0]:,} of {len(jobs):,} jobs")
+    else:
+        run_policy(policy, state, jobs, time_limits(jobs, scheduler), pools)
+
+    table = state.jobs
+    wall_s = table["end"] - table["start"]
+    return Outcome(
+        jobs=jobs,
+        sites=sites,
+        pools=pools,
+        wait_s=table["start"] - table["submit"],
+        wall_s=wall_s,
+        pool=np.where(np.isnan(wall_s), -1, table["pool"]),
+        job_energy_j=table["watts"] * wall_s,
+        core_seconds=state.machine.pools["core_seconds"].copy(),
+    )
