@@ -7,6 +7,7 @@ from .harvester.harvesting.checking import check as check
 from .harvester.harvesting.one_pass import harvest as harvest
 from .harvester.importing import import_files as import_files
 from .harvester.inventory import import_hosts as import_hosts
+from .harvester.probe.launching import probe as probe
 from .harvester.query import sql as sql
 from .harvester.store.reading import connect as connect
 from .simulator.site_files import write_site_file as write_site_file

@@ -1,0 +1,1 @@
+"""What `gridharvest probe` recorded."""

@@ -1,0 +1,22 @@
+import click
+
+
+@click.command("probe", context_settings={"allow_interspersed_args": False})
+@click.option("--out", metavar="FILE", help="Append the record to this file.  [default: gridharvest-probe-*.jsonl]")
+@click.option("--script", is_flag=True, help="Print the probe as one file, for nodes that have only Python 3.6.")
+@click.argument("words", nargs=-1, metavar="-- COMMAND...")
+def command(words: tuple[str, ...], out: str | None, script: bool) -> None:
+    """Run a payload and record its RAM, CPU, disk and network use.
+
+    Streams, signals and the exit code pass through. `import` reads the record and joins it to its job.
+    """
+    if script:
+        from gridharvest.harvester.probe.launching import SCRIPT
+
+        click.echo(SCRIPT.read_text(encoding="utf-8"), nl=False)
+    elif words:
+        from gridharvest.harvester.probe.standalone import exit_as, run
+
+        exit_as(run(list(words), out))
+    else:
+        raise click.UsageError("give a command to run, after --")

@@ -1,0 +1,1 @@
+"""Measure one job from the inside, on its worker node."""

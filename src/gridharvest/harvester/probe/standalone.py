@@ -1,0 +1,332 @@
+#!/usr/bin/env python3
+"""Run a command and record the RAM, CPU, disk and network use of its whole process tree.
+
+This file is shipped alone to worker nodes, so it needs only Linux and the standard library of Python 3.6.
+"""
+
+import argparse
+import ctypes
+import json
+import os
+import re
+import resource
+import signal
+import socket
+import struct
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+FORMAT = 1
+MOST_SAMPLES = 1000
+# Sampling may take this share of one core.
+SAMPLING_SHARE = 0.004
+PASSED_ON = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "XCPU", "CONT", "URG")
+
+_PR_SET_CHILD_SUBREAPER = 36
+_SI_KERNEL = 0x80
+_PACKET_HEADER_BYTES = 66
+
+
+def read(path: str) -> str:
+    """Empty if the process has gone, or the kernel does not offer the file."""
+    try:
+        return Path(path).read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def figure(text: str, name: str) -> "int | None":
+    found = re.search(r"^" + name + r":\s*(\d+)", text, re.MULTILINE)
+    return int(found.group(1)) if found else None
+
+
+def job_ids() -> "dict[str, str]":
+    """The ids that the layers around this process have left in its environment, outermost first."""
+    env = {name: value for name, value in os.environ.items() if value not in ("", "undefined")}
+    ad = dict(re.findall(r"^(ClusterId|ProcId) = (\d+)", read(env.get("_CONDOR_JOB_AD", "")), re.MULTILINE))
+    if env.get("LSB_JOBINDEX") == "0":
+        del env["LSB_JOBINDEX"]
+    spellings = {
+        "slurm": ("{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}", "{SLURM_JOB_ID}"),
+        "pbs": ("{PBS_JOBID}",),
+        "sge": ("{JOB_ID}.{SGE_TASK_ID}", "{JOB_ID}") if "SGE_ROOT" in env or "SGE_TASK_ID" in env else (),
+        "lsf": ("{LSB_JOBID}[{LSB_JOBINDEX}]", "{LSB_JOBID}"),
+        "htcondor": ("{ClusterId}.{ProcId}",),
+        "dirac": ("{DIRACJOBID}", "{JOBID}") if any(name.startswith("DIRAC") for name in env) else (),
+        "panda": ("{PandaID}", "{PANDAID}"),
+    }
+    ids: dict[str, str] = {}
+    for backend, templates in spellings.items():
+        for template in templates:
+            with suppress(KeyError):
+                ids.setdefault(backend, template.format_map(dict(env, **ad)))
+    return ids
+
+
+class Tree:
+    """This process's descendants. It adopts orphans, so a daemon that a payload starts stays among them."""
+
+    def __init__(self) -> None:
+        self.strangers: set[str] = set()
+        self.own_io = read("/proc/self/io")
+
+    def members(self) -> "dict[str, list[str]]":
+        """Each descendant's stat fields, from its state on."""
+        running = {name for name in os.listdir("/proc") if name.isdigit()}  # noqa: PTH208
+        running.discard(str(os.getpid()))
+        self.strangers &= running
+        stats = {pid: read("/proc/" + pid + "/stat").rpartition(")")[2].split() for pid in running - self.strangers}
+        found: dict[str, list[str]] = {}
+        parents = {str(os.getpid())}
+        while parents:
+            children = {pid: stat for pid, stat in stats.items() if stat and stat[1] in parents}
+            found.update(children)
+            parents = set(children)
+        # Not simply all the others: a process whose parent ended just now is ours, but is not yet seen to be.
+        self.strangers |= {pid for pid, stat in stats.items() if stat and (stat[1] == "0" or stat[1] in self.strangers)}
+        return found
+
+    def cpu_s(self, members: "dict[str, list[str]]") -> float:
+        ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+        ticks = sum(int(count) for stat in members.values() for count in stat[11:15])
+        return ended.ru_utime + ended.ru_stime + ticks / os.sysconf("SC_CLK_TCK")
+
+    def memory_bytes(self, members: "dict[str, list[str]]") -> int:
+        """Pages that several processes share are counted once."""
+        total = 0
+        for pid, stat in members.items():
+            share_kb = figure(read("/proc/" + pid + "/smaps_rollup"), "Pss") if len(members) > 1 else None
+            total += int(stat[21]) * resource.getpagesize() if share_kb is None else share_kb * 1024
+        return total
+
+    def disk_bytes(self, members: "dict[str, list[str]]") -> "list[int | None]":
+        """Read and written. A process's counters include those of the children it has waited for."""
+        texts = [read("/proc/" + pid + "/io") for pid in ["self", *members]]
+        return [
+            sum(figure(text, name) or 0 for text in texts) - (figure(self.own_io, name) or 0) if self.own_io else None
+            for name in ("read_bytes", "write_bytes")
+        ]
+
+    def sockets(self, members: "dict[str, list[str]]") -> "set[int]":
+        inodes = set()
+        for pid in members:
+            with suppress(OSError):
+                for entry in os.scandir("/proc/" + pid + "/fd"):
+                    with suppress(OSError):
+                        target = os.readlink(entry.path)
+                        if target.startswith("socket:["):
+                            inodes.add(int(target[8:-1]))
+        return inodes
+
+
+class Network:
+    """Linux counts bytes for each interface and each open TCP connection, but not for a process.
+
+    The figures are the job's own if it has its own network namespace, or if its sampled connections explain
+    what other processes' connections do not. Otherwise they are the host's.
+    """
+
+    def __init__(self) -> None:
+        self.interfaces_at_start = self.interfaces()
+        self.at_start = self.connections()
+        self.latest: dict[int, tuple[int, int]] = {}
+        self.own: set[int] = set()
+
+    def interfaces(self) -> "list[int]":
+        """Bytes and packets received, then sent. Bridges and bonds would repeat their members' counts."""
+        rows = [line.replace(":", " ").split() for line in read("/proc/self/net/dev").splitlines()[2:]]
+        cards = [row for row in rows if Path("/sys/class/net", row[0], "device").exists()]
+        counted = [row for row in rows if not cards or row in cards or row[0] == "lo"]
+        return [sum(int(row[place]) for row in counted) for place in (1, 2, 9, 10)]
+
+    def connections(self) -> "dict[int, tuple[int, int]]":
+        """Bytes received and sent by each TCP socket's inode, from sock_diag(7), which needs no privilege."""
+        counts = {}
+        for family in (socket.AF_INET, socket.AF_INET6):
+            with suppress(OSError), socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, 4) as link:
+                link.settimeout(1)
+                # Dump (0x301) by family (20), with tcp_info (2), in every state but time-wait and listen.
+                link.send(struct.pack("IHHIIBBBxI48x", 72, 20, 0x301, 0, 0, family, socket.IPPROTO_TCP, 2, 0xBBF))
+                for message in self._messages(link):
+                    offset = 88
+                    while offset + 4 <= len(message):
+                        size, kind = struct.unpack_from("HH", message, offset)
+                        if kind == 2 and size >= 140:
+                            sent, received = struct.unpack_from("=QQ", message, offset + 124)
+                            counts[struct.unpack_from("I", message, 84)[0]] = (received, sent)
+                        offset += max(4, (size + 3) & ~3)
+        counts.pop(0, None)
+        return counts
+
+    def _messages(self, link: socket.socket) -> "list[bytes]":
+        messages: list[bytes] = []
+        while True:
+            data = link.recv(65536)
+            while data:
+                size, kind = struct.unpack_from("IH", data)
+                if kind != 20:
+                    return messages
+                messages.append(data[:size])
+                data = data[(size + 3) & ~3 :]
+
+    def sample(self, own_sockets: "set[int]") -> "dict[str, list[int]]":
+        """Bytes received and sent so far: by the `host`, and on the job's `own` and `others`' connections."""
+        self.own |= own_sockets
+        self.latest.update(self.connections())
+        moved = [now - before for now, before in zip(self.interfaces(), self.interfaces_at_start)]
+        totals = {"host": moved[::2], "packets": moved[1::2], "own": [0, 0], "others": [0, 0]}
+        for inode, counts in self.latest.items():
+            for way, before in enumerate(self.at_start.get(inode, (0, 0))):
+                totals["own" if inode in self.own else "others"][way] += counts[way] - before
+        return totals
+
+    def attribute(self, totals: "dict[str, list[int]]") -> "tuple[str, str]":
+        """The scope of the figures, and which of `totals` holds them."""
+        with suppress(OSError):
+            if Path("/proc/self/net/dev").stat().st_ino != Path("/proc/1/net/dev").stat().st_ino:
+                return "job", "host"
+        unexplained = sum(totals["host"]) - _PACKET_HEADER_BYTES * sum(totals["packets"]) - sum(totals["others"])
+        return ("job", "own") if sum(totals["own"]) >= 0.97 * unexplained else ("host", "host")
+
+
+class Recorder:
+    def __init__(self) -> None:
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        self.tree, self.network = Tree(), Network()
+        self.started_at, self.started = time.time(), time.monotonic()
+        self.samples: list[tuple[float, int, float, list[int | None], dict[str, list[int]]]] = []
+        self.peak_bytes = 0
+
+    def sample(self) -> float:
+        """Returns the seconds until the next sample is due."""
+        cpu_before, elapsed = time.process_time(), time.monotonic() - self.started
+        members = self.tree.members()
+        memory = self.tree.memory_bytes(members)
+        self.peak_bytes = max(self.peak_bytes, memory)
+        if len(self.samples) >= MOST_SAMPLES:
+            del self.samples[1::2]
+        traffic = self.network.sample(self.tree.sockets(members))
+        self.samples.append((elapsed, memory, self.tree.cpu_s(members), self.tree.disk_bytes(members), traffic))
+        # Early on, a costly sample may not stretch the pause so far that a short job ends unseen.
+        affordable = min((time.process_time() - cpu_before) / SAMPLING_SHARE, max(1, elapsed))
+        return max(0.1, min(elapsed / 100, 5), affordable)
+
+    def record(self, program: str, exit_code: int) -> "dict[str, object]":
+        self.sample()
+        wall_s, _, cpu_s, disk, traffic = self.samples[-1]
+        scope, counters = self.network.attribute(traffic)
+        # The kernel knows one process's peak between samples, but never less than the probe it was forked from.
+        single_peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+        if single_peak > 1.1 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+            self.peak_bytes = max(self.peak_bytes, single_peak * 1024)
+        model = re.search(r"^(?:model name|cpu)\s*: (.+)", read("/proc/cpuinfo"), re.MULTILINE)
+        return {
+            "gridharvest_probe": FORMAT,
+            "ids": job_ids(),
+            "host": socket.gethostname(),
+            "pid": os.getpid(),
+            "cpu_model": model and model.group(1),
+            # The arguments may hold secrets.
+            "program": Path(program).name,
+            "exit_code": exit_code,
+            "started_at": round(self.started_at, 3),
+            "wall_s": round(wall_s, 3),
+            "cpu_s": round(cpu_s, 3),
+            "max_rss_bytes": self.peak_bytes or None,
+            "disk_read_bytes": disk[0],
+            "disk_write_bytes": disk[1],
+            "net_rx_bytes": traffic[counters][0],
+            "net_tx_bytes": traffic[counters][1],
+            "net_scope": scope,
+            "probe_cpu_s": round(time.process_time(), 3),
+            "sample_columns": ["s", "rss_bytes", "cpu_s", "disk_read", "disk_write", "net_rx", "net_tx"],
+            "samples": [
+                [round(s, 2), rss, round(cpu, 2), *io, *net[counters]] for s, rss, cpu, io, net in self.samples
+            ],
+        }
+
+
+def complain(text: str) -> None:
+    with suppress(OSError):
+        os.write(2, ("gridharvest probe: " + text + "\n").encode(errors="replace"))
+
+
+def start(command: "list[str]", mask: "set[int | signal.Signals]") -> int:
+    pid = os.fork()
+    if pid:
+        return pid
+    try:
+        # Undo what Python did to this process: it ignores two signals, and may set a locale.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        if "\0LC_CTYPE=" not in "\0" + read("/proc/self/environ"):
+            os.environ.pop("LC_CTYPE", None)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        os.execvp(command[0], command)
+    except OSError as error:
+        complain(command[0] + ": " + str(error.strerror))
+        os._exit(127 if isinstance(error, FileNotFoundError) else 126)
+    finally:
+        os._exit(126)
+
+
+def run(command: "list[str]", out: "str | None" = None) -> int:
+    """The command's exit status, or minus the signal that ended it. A failure to measure is only reported."""
+    awaited = {signal.Signals["SIG" + name] for name in PASSED_ON} | {signal.SIGCHLD}
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    target = Path(out or "gridharvest-probe-" + socket.gethostname() + "-" + str(os.getpid()) + ".jsonl")
+    recorder = None
+    try:
+        recorder = Recorder()
+    except Exception as error:
+        complain("cannot measure here: " + repr(error))
+
+    payload, status, due = start(command, mask), None, time.monotonic() + 0.05
+    while status is None:
+        received = signal.sigtimedwait(awaited, max(0, due - time.monotonic()))
+        # What the terminal sends has reached the payload already.
+        if received and received.si_signo != signal.SIGCHLD and received.si_code != _SI_KERNEL:
+            with suppress(OSError):
+                os.kill(payload, received.si_signo)
+        with suppress(ChildProcessError):
+            for pid, ended in iter(lambda: os.waitpid(-1, os.WNOHANG), (0, 0)):
+                if pid == payload:
+                    status = -os.WTERMSIG(ended) if os.WIFSIGNALED(ended) else os.WEXITSTATUS(ended)
+        if status is None and time.monotonic() >= due:
+            due = time.monotonic() + 5
+            with suppress(Exception):
+                due = (recorder.sample() if recorder else 3600) + time.monotonic()
+
+    try:
+        if recorder:
+            # One unbuffered write, so that many jobs can append to one file.
+            with target.open("ab", buffering=0) as file:
+                file.write(json.dumps(recorder.record(command[0], status), separators=(",", ":")).encode() + b"\n")
+    except Exception as error:
+        complain("the job's record is lost: " + str(error))
+    return status
+
+
+def exit_as(status: int) -> None:
+    """End this process the way the payload ended."""
+    if status < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(OSError):
+            signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
+        os.kill(os.getpid(), -status)
+    sys.exit(status if status >= 0 else 128 - status)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(usage="%(prog)s [--out FILE] -- COMMAND...", description=__doc__.splitlines()[0])
+    parser.add_argument("--out", metavar="FILE", help="append the record to this file")
+    parser.add_argument("command", nargs=argparse.REMAINDER)
+    arguments = parser.parse_args()
+    words = arguments.command[arguments.command[:1] == ["--"] :]
+    if not words:
+        parser.error("give a command to run")
+    exit_as(run(words, arguments.out))
