@@ -3,57 +3,69 @@
 from dataclasses import dataclass
 
 import duckdb
-import numpy as np
 import pandas as pd
-from scipy import sparse, stats
 
 from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.performance.model.comparison import KEYS, columns_of, compare
+from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
 from gridharvest.analysis.selection import Selection
-
-LEVELS = ("cpu_model", "host", "site")
-_FEWEST_JOBS = 3
 
 
 @dataclass(frozen=True)
 class Speeds:
-    """`table` has the `by` column, speed, low, high, jobs and group; rows compare only within a group."""
-
     table: pd.DataFrame
+    """The `by` column, speed, low, high, jobs, group and reference; hosts also have their site and cpu_model.
+
+    Rows compare only within a group. `low` and `high` bound the ratio to the reference with 95% confidence.
+    """
     by: str
     references: dict[int, str]
     """For each group, the row whose speed is 1.0."""
     time_basis: str
+    """"cpu", "wall", "mixed", or "none" if no job was usable."""
+    left_out: pd.DataFrame
+    """reason, jobs, and the workloads concerned where the reason is about a workload."""
+    unmeasured: pd.DataFrame
+    """The `by` column and jobs, for what has too few usable jobs for a figure."""
+    notes: list[str]
+    """What had to be assumed."""
 
 
-def perf(connection: duckdb.DuckDBPyConnection, selection: Selection = Selection(), by: str = "cpu_model") -> Speeds:  # noqa: B008
-    """Relative speeds with 95% intervals. Raises AnalysisError if no job is selected; the table may be empty."""
-    if by not in LEVELS:
-        raise AnalysisError(f"speeds are by {', '.join(LEVELS)}, not by {by!r}")
-    selection.require_jobs(connection)
-    jobs = connection.execute(f"""
-        SELECT {by} AS name, coalesce(cpu_s > 0, false) AS by_cpu,
-            hash(workload, cores, by_cpu, work_units IS NULL) AS work,
-            ln(if(by_cpu, cpu_s, wall_s) / coalesce(nullif(work_units, 0), 1)) AS cost
-        FROM {selection.jobs}
-        WHERE {by} IS NOT NULL AND state IN ('completed', 'unknown') AND kind IN ('job', 'payload')
-            AND suspect IS NULL AND (cpu_s > 0 OR wall_s > 0)
-        QUALIFY count(*) OVER (PARTITION BY name) >= {_FEWEST_JOBS}""").df()
-    if jobs.empty:
-        return Speeds(pd.DataFrame(columns=[by, "speed", "low", "high", "jobs", "group"]), by, {}, "none")
-    unit, names = pd.factorize(jobs["name"], sort=True)
-    work, _ = pd.factorize(jobs["work"])
-    effect = pd.Series(np.zeros(len(names)))
-    for _ in range(50):
-        adjusted = jobs["cost"] - (jobs["cost"] - effect.to_numpy()[unit]).groupby(work).transform("mean")
-        effect = adjusted.groupby(unit).mean()
-    links = sparse.csr_array((np.ones(len(unit)), (unit, work)))
-    group = sparse.csgraph.connected_components(links @ links.T)[1] + 1
-    count = pd.Series(np.bincount(unit))
-    reference = count.groupby(group).transform("idxmax")
-    speed = np.exp(effect.to_numpy()[reference] - effect)
-    margin = np.exp(stats.t.ppf(0.975, count - 1) * adjusted.groupby(unit).sem())
-    table = pd.DataFrame(
-        {by: names, "speed": speed, "low": speed / margin, "high": speed * margin, "jobs": count, "group": group}
-    ).sort_values(["group", "speed"], ascending=[True, False], ignore_index=True)
-    basis = "cpu" if jobs["by_cpu"].all() else "mixed" if jobs["by_cpu"].any() else "wall"
-    return Speeds(table, by, {int(group[row]): names[row] for row in set(reference)}, basis)
+def perf(
+    connection: duckdb.DuckDBPyConnection,
+    selection: Selection = Selection(),
+    by: str = "cpu_model",
+    *,
+    workload: str | None = None,
+    reference: str | None = None,
+    fit: JobFit | None = None,
+) -> Speeds:
+    """How fast each CPU model, host or site is, on all work or on one `workload`.
+
+    `reference` names the row to put at 1.0, and `fit` is the result of `fit_jobs` on the same selection.
+    The table is empty if the jobs measure nothing. Raises `AnalysisError` if no job is selected, or if
+    `workload` or `reference` is not among them.
+    """
+    columns_of(by)
+    fit = fit or fit_jobs(connection, selection, with_times=False)
+    sample, cells = fit.sample, fit.cells
+    if workload is not None:
+        if not connection.execute(f"SELECT 1 FROM {selection.jobs} WHERE workload = ? LIMIT 1", [workload]).fetchall():
+            raise AnalysisError(f"no selected job has the workload {workload!r}")
+        cells = cells.only_columns((sample.works["workload"] == workload).to_numpy())
+    comparison = compare(sample, cells, by, [reference] if reference else [])
+    table = comparison.table
+    if reference is not None and reference not in set(table[by]):
+        raise AnalysisError(f"the reference {reference!r} is not a {by} with a speed; perf lists those that have one")
+
+    left_out, unit_jobs = sample.left_out, cells.row_totals(cells.jobs)
+    if nameless := int(unit_jobs[comparison.row_of_unit < 0].sum()):
+        reason = {"cpu_model": "no CPU model", "host": "no host, or several", "site": "no site"}[by]
+        left_out.loc[len(left_out)] = pd.Series({"reason": reason, "jobs": nameless, "workloads": []})
+    notes = comparison.notes
+    if unlabelled := int(cells.column_totals(cells.jobs)[sample.works["unlabelled"].to_numpy()].sum()):
+        notes = [f"{unlabelled:,} jobs have no telling workload name: each user's are assumed to be alike.", *notes]
+    unmeasured = sample.units.loc[sample.units[by].notna(), KEYS[by]].drop_duplicates().merge(comparison.rows, "left")
+    unmeasured = unmeasured.loc[unmeasured["speed"].isna(), [by, "jobs"]].fillna({"jobs": 0}).astype({"jobs": int})
+    references = {int(group): name for group, name in zip(table["group"], table["reference"], strict=True)}
+    return Speeds(table, by, references, fit.time_basis, left_out, unmeasured.reset_index(drop=True), notes)

@@ -1,22 +1,154 @@
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from gridharvest.harvester.cli.options import analysis_options, json_option
-from gridharvest.harvester.cli.output import print_json, print_table, remark
+from gridharvest.harvester.cli.options import FILE, analysis_options, json_option
+from gridharvest.harvester.cli.output import print_json, print_table, progress, remark
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gridharvest.analysis.performance.speeds import Speeds
+
+_MOST_NAMES = 5
+_BASES = {
+    "cpu": "Speeds are from CPU time.",
+    "wall": "Speeds are from wall time.",
+    "mixed": "Speeds are from CPU time, and from wall time for jobs that have none.",
+}
+_VIEWS = ("per_workload", "over_time", "benchmarks", "findings")
+# The views with which an option has no meaning.
+_NOT_WITH = {
+    "workload": ("per_workload", "over_time", "findings"),
+    "reference": ("benchmarks", "findings"),
+    "scores": ("per_workload", "over_time", "findings"),
+}
 
 
 @click.command("perf")
 @click.option("--by", type=click.Choice(["cpu_model", "host", "site"]), default="cpu_model", show_default=True)
+@click.option("--reference", metavar="NAME", help="The CPU model, host or site whose speed is 1.0.")
+@click.option("--workload", metavar="NAME", help="Measure on this workload alone.")
+@click.option(
+    "--time",
+    type=click.Choice(["auto", "cpu", "wall"]),
+    default="auto",
+    help="Which time to measure by.  [default: CPU time where a job has it]",
+)
+@click.option("--per-workload", is_flag=True, help="Speeds on each of the 20 largest workloads.")
+@click.option("--over-time", type=click.Choice(["day", "week", "month"]), help="Speeds in each such period.")
+@click.option("--benchmarks", is_flag=True, help="Compare the speeds with DB12 and HS23 scores.")
+@click.option("--scores", type=FILE, help="Compare with this CSV of per-core scores: the --by column, db12, hs23.")
+@click.option("--findings", is_flag=True, help="Slow nodes, changes of speed, black holes, two-speed models.")
 @json_option
 @analysis_options
-def command(connection: Any, selection: Any, by: str, as_json: bool) -> None:
-    """Measure how fast each CPU model, host or site is, from the jobs that ran."""
+def command(connection: Any, selection: Any, by: str, time: str, as_json: bool, **options: Any) -> None:
+    """Measure how fast each CPU model, host or site is, from the jobs that ran.
+
+    Speed is per core, and higher is faster. Rows compare only within a group.
+    """
+    view = _chosen_view(options)
+    from gridharvest.analysis.performance.model.fit import fit_jobs
     from gridharvest.analysis.performance.speeds import perf
 
-    speeds = perf(connection, selection, by)
-    remark(f"Time basis: {speeds.time_basis}.")
+    scores = _read_scores(options["scores"], by) if options["scores"] else None
+    with progress("Measuring") as show:
+        fit = fit_jobs(connection, selection, time, with_times=view in ("over_time", "findings"), progress=show)
+        show("comparing")
+        subject, reference = (connection, selection, by), options["reference"]
+        speeds = perf(*subject, workload=options["workload"], reference=reference, fit=fit)
+        result: Any = speeds.table
+        if view == "findings":
+            from gridharvest.analysis.performance.findings.summary import perf_findings
+
+            result = perf_findings(connection, selection, fit=fit)
+        elif view == "benchmarks":
+            from gridharvest.analysis.performance.benchmark_scores import compare_benchmarks
+
+            result = compare_benchmarks(*subject, scores=scores, workload=options["workload"], fit=fit)
+        elif view:
+            from gridharvest.analysis.performance.breakdowns import perf_by_workload, perf_over_time
+
+            if view == "over_time":
+                result = perf_over_time(*subject, period=options[view], reference=reference, fit=fit)
+            else:
+                result = perf_by_workload(*subject, reference=reference, fit=fit)
+
     if as_json:
-        print_json(speeds.table)
+        print_json(result)
+    elif view == "findings":
+        for name, table in vars(result).items():
+            click.echo(f"{name.replace('_', ' ').capitalize()}: {len(table) or 'none found'}")
+            _print_frame(table)
+            click.echo()
     else:
-        print_table(list(speeds.table.columns), speeds.table.round(3).itertuples(index=False))
+        _print_frame(result)
+    for line in _remarks(speeds, view, nothing=view != "findings" and result.empty):
+        remark(line)
+
+
+def _chosen_view(options: dict[str, Any]) -> str | None:
+    def flag(name: str) -> str:
+        return "--" + name.replace("_", "-")
+
+    views = [name for name in _VIEWS if options[name]]
+    clashes = [views] if len(views) > 1 else []
+    clashes += [
+        [name, view] for name, others in _NOT_WITH.items() for view in views if options[name] and view in others
+    ]
+    if clashes:
+        raise click.UsageError(f"{flag(clashes[0][0])} does not go with {flag(clashes[0][1])}")
+    return views[0] if views else "benchmarks" if options["scores"] else None
+
+
+def _read_scores(path: Path, by: str) -> "pd.DataFrame":
+    from gridharvest.adapters.cpu_names import canonical_cpu_name
+    from gridharvest.adapters.errors import InputError
+    from gridharvest.adapters.tables.reading import Kind
+    from gridharvest.harvester.user_tables import read_user_table
+
+    scores = read_user_table(path, {by: Kind.TEXT, "db12": Kind.NUMBER, "hs23": Kind.NUMBER}, [by])
+    if scores[["db12", "hs23"]].isna().all(axis=None):
+        raise InputError(f"{path}: no score; the file needs a column db12 or hs23")
+    return scores.assign(cpu_model=scores[by].map(canonical_cpu_name)) if by == "cpu_model" else scores
+
+
+def _print_frame(frame: "pd.DataFrame") -> None:
+    def shown(value: Any) -> Any:
+        if isinstance(value, list):
+            return ", ".join(value)
+        if hasattr(value, "strftime"):
+            return value.strftime("%Y-%m-%d %H:%M")
+        return round(value, 3) if isinstance(value, float) else value
+
+    if len(frame):
+        rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False)
+        print_table(list(frame.columns), ([shown(value) for value in row] for row in rows))
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES:,} more" if names[_MOST_NAMES:] else "")
+
+
+def _remarks(speeds: "Speeds", view: str | None, *, nothing: bool) -> list[str]:
+    lines = [_BASES[speeds.time_basis]] if speeds.time_basis in _BASES else []
+    for reason, jobs, workloads in speeds.left_out.itertuples(index=False):
+        lines.append(f"Left out {jobs:,} jobs: {reason}" + (f" ({_some(workloads)})." if workloads else "."))
+    if view == "findings":
+        return lines
+    if len(speeds.unmeasured):
+        lines.append(f"Too few usable jobs for a figure: {_some(list(speeds.unmeasured[speeds.by]))}.")
+    if len(speeds.references) > 1:
+        lines.append(f"The {len(speeds.references):,} groups share no work: compare rows only within a group.")
+    lines += speeds.notes
+    if speeds.table.empty:
+        lines.append(f"No speed by {speeds.by} can be given.")
+    elif nothing:
+        why = {
+            "per_workload": f"No workload ran often enough on more than one {speeds.by}.",
+            "over_time": "No period has enough jobs with a date.",
+            "benchmarks": "No two rows of a group have a DB12 or HS23 score; give some with --scores.",
+        }
+        lines.append(why[str(view)])
+    return lines

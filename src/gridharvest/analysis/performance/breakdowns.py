@@ -1,0 +1,96 @@
+"""Speeds per workload and per period."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.performance.grouped import IQR_PER_SD, medians, pairs, quantiles
+from gridharvest.analysis.performance.model.comparison import KEYS, columns_of, compare
+from gridharvest.analysis.performance.model.fit import FEWEST_JOBS, JobFit, fit_jobs
+from gridharvest.analysis.selection import Selection
+
+_PERIODS = {"day": "D", "week": "W", "month": "M"}
+_DAY_S = 86400
+# The standard error of a median, in standard errors of a mean.
+_MEDIAN_ERROR = 1.253
+
+
+def perf_by_workload(
+    connection: duckdb.DuckDBPyConnection,
+    selection: Selection = Selection(),
+    by: str = "cpu_model",
+    *,
+    most: int = 20,
+    reference: str | None = None,
+    fit: JobFit | None = None,
+) -> pd.DataFrame:
+    """`workload` and the columns of `perf`'s table, for the `most` workloads with most jobs that compare anything.
+
+    Each workload is fitted alone, and has the overall reference wherever it ran there often enough.
+    """
+    columns = ["workload", *columns_of(by)]
+    fit = fit or fit_jobs(connection, selection, with_times=False)
+    sample, cells = fit.sample, fit.cells
+    overall = compare(sample, cells, by, [reference] if reference else [])
+    references = list(overall.table["reference"].unique())
+    row = overall.row_of_unit
+    measured = cells.regroup(row)
+    works = sample.works.assign(
+        jobs=measured.column_totals(measured.jobs), rows=measured.column_totals(np.ones_like(measured.jobs))
+    )
+    sizes = works.groupby("workload")[["jobs", "rows"]].sum().query(f"rows > 1 and jobs >= {2 * FEWEST_JOBS}")
+    tables = []
+    for name in sizes["jobs"].nlargest(most).index:
+        table = compare(sample, cells.only_columns((works["workload"] == name).to_numpy()), by, references).table
+        tables.append(table[table["group"].duplicated(keep=False)].assign(workload=name)[columns])
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
+
+
+def perf_over_time(
+    connection: duckdb.DuckDBPyConnection,
+    selection: Selection = Selection(),
+    by: str = "cpu_model",
+    *,
+    period: str = "week",
+    reference: str | None = None,
+    fit: JobFit | None = None,
+) -> pd.DataFrame:
+    """`period` (its first instant, UTC) and the columns of `perf`'s table, by the jobs' start.
+
+    `period` is "day", "week" or "month". Speed 1.0 is the reference over the whole selection.
+    """
+    columns = ["period", *columns_of(by)]
+    if period not in _PERIODS:
+        raise AnalysisError(f"a period is one of {', '.join(_PERIODS)}, not {period!r}")
+    fit = fit or fit_jobs(connection, selection)
+    overall = compare(fit.sample, fit.cells, by, [reference] if reference else [])
+    jobs = fit.sample.jobs
+    row = overall.row_of_unit[jobs["unit"]]
+    dated = (fit.times > 0) & (row >= 0)
+    if not dated.any():
+        return pd.DataFrame(columns=columns)
+    row, work = row[dated], jobs["work"][dated]
+    day, days = pd.factorize(fit.times[dated] // _DAY_S)
+    period_of_day, starts = pd.factorize(pd.to_datetime(days, unit="D").to_period(_PERIODS[period]).start_time)
+    cell, cell_rows, cell_periods = pairs(row, period_of_day[day])
+    level = jobs["cost"][dated] - overall.work_effects[work]
+    low, middle, high = quantiles(cell, level, [0.25, 0.5, 0.75])
+    counts = np.bincount(cell)
+    # The quartiles of a handful of jobs understate their spread.
+    spread = np.maximum((high - low) / IQR_PER_SD, medians(cell, fit.spread[work]))
+    own_margin = special.stdtrit(np.maximum(counts - 1, 1), 0.975) * _MEDIAN_ERROR * spread / np.sqrt(counts)
+
+    table = overall.rows.iloc[cell_rows].reset_index(drop=True)
+    margin = np.exp(np.hypot(own_margin, np.log(table["high"] / table["speed"])))
+    speed = table["speed"] * np.exp(medians(row, level)[cell_rows] - middle)
+    table = table.assign(
+        period=pd.to_datetime(starts, utc=True)[cell_periods],
+        speed=speed,
+        low=speed / margin,
+        high=speed * margin,
+        jobs=counts,
+    )
+    enough: pd.DataFrame = table[speed.notna() & (counts >= FEWEST_JOBS)]
+    return enough.sort_values(["group", *KEYS[by], "period"], ignore_index=True)[columns]

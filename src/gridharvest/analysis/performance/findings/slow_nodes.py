@@ -1,0 +1,95 @@
+"""Hosts that are slower than their like on the same work."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from gridharvest.analysis.performance.findings.discovery import FALSE_DISCOVERY_RATE, q_values
+from gridharvest.analysis.performance.grouped import MAD_PER_SD, Array, codes, pairs, ratio
+from gridharvest.analysis.performance.model.cells import Cells
+from gridharvest.analysis.performance.model.fit import FEWEST_JOBS, JobFit
+from gridharvest.analysis.performance.model.hosts import HostFit
+
+_COLUMNS = ["host", "site", "cpu_model", "speed", "low", "high", "jobs", "peers", "q_value"]
+_FEWEST_HOSTS = 3
+_SLOW = 0.9
+_BORROWED_DF = 10
+
+
+def hosts_among_their_like(fit: JobFit, like: Array) -> pd.DataFrame:
+    """Hosts with enough jobs: `offset` in log time from the median of its `circle`, and that offset's `noise`.
+
+    A circle is the hosts with the same `like` code that share work. Work classes are fitted anew in each,
+    so a model that suits one workload badly does not make the hosts that ran it look slow.
+    """
+    units, cells = fit.sample.units, fit.cells
+    is_host = units["host"].notna().to_numpy() & (cells.row_totals(cells.jobs) > 0)
+    if not is_host.any():
+        return units.iloc[:0].assign(jobs=0, circle=0, offset=0.0, noise=0.0, df=1)
+    row = cells.spread(np.arange(len(units), dtype=np.int32))
+    kept = is_host[row]
+    column, _, _ = pairs(like[row[kept]], cells.weights.indices[kept])
+    cells = Cells.of(row[kept], column, (len(units), int(column.max()) + 1), cells.entries(kept))
+    hosts = HostFit(cells)
+    noise = hosts.dispersion * np.maximum(cells.noisiness(np.arange(len(units))), cells.noisiness(like))
+    table = units.assign(
+        jobs=cells.row_totals(cells.jobs),
+        circle=hosts.network.groups[0],
+        offset=hosts.effects,
+        noise=ratio(noise, hosts.network.information),
+        df=hosts.df,
+    )
+    table = table[(table["jobs"] >= FEWEST_JOBS) & (table["noise"] > 0)]
+    return table.assign(offset=table["offset"] - table.groupby("circle")["offset"].transform("median"))
+
+
+def slow_nodes(fit: JobFit) -> pd.DataFrame:
+    hosts = hosts_among_their_like(fit, _like(fit))
+    hosts["peers"] = hosts.groupby("circle")["jobs"].transform("size") - 1
+    hosts = hosts[hosts["peers"] >= _FEWEST_HOSTS - 1]
+    if hosts.empty:
+        return pd.DataFrame(columns=_COLUMNS)
+    circle = pd.factorize(hosts["circle"])[0]
+    offset, noise, peers = (hosts[name].to_numpy() for name in ("offset", "noise", "peers"))
+    # Healthy hosts differ too, so the question is whether one differs by more than they do.
+    scatter, df = _healthy_scatter(circle, offset, noise)
+    of_median = np.pi / 2 / peers
+    variance = (scatter + noise) * (1 + of_median)
+    df = np.minimum(ratio(df * (scatter + noise) ** 2, scatter**2, np.inf), hosts["df"])
+    margin = special.stdtrit(hosts["df"], 0.975) * np.sqrt(noise + (scatter + noise) * of_median)
+    table = hosts.assign(
+        speed=np.exp(-offset),
+        low=np.exp(-offset - margin),
+        high=np.exp(margin - offset),
+        q_value=q_values(special.stdtr(df, -offset / np.sqrt(variance))),
+    )
+    slow = table[(table["q_value"] <= FALSE_DISCOVERY_RATE) & (table["speed"] <= _SLOW)]
+    return slow.sort_values("speed", ignore_index=True)[_COLUMNS]
+
+
+def _like(fit: JobFit) -> Array:
+    """A host's like are its fleet; in too small a fleet, the model's other such hosts anywhere."""
+    units, fleets = fit.sample.units, fit.sample.fleets
+    small = np.bincount(fleets, units["host"].notna())[fleets] < _FEWEST_HOSTS
+    return codes(units.assign(site=units["site"].mask(small & units["cpu_model"].notna())), ["site", "cpu_model"])
+
+
+def _healthy_scatter(circle: Array, offset: Array, noise: Array) -> tuple[Array, Array]:
+    """For each host, the variance between the healthy hosts of its circle, and the degrees of freedom of that."""
+    pooled = max((np.median(np.abs(offset)) / MAD_PER_SD) ** 2 - np.median(noise), 0)
+    scatter = np.full(len(offset), pooled)
+    # A circle whose hosts differ widely, as when their models are unknown, starts from its own spread.
+    own = pd.Series(np.abs(offset)).groupby(circle).transform("median").to_numpy() / MAD_PER_SD
+    scatter = np.maximum(scatter, own**2 - noise)
+    for _ in range(10):
+        total = scatter + noise
+        healthy = offset**2 < 3**2 * total
+        # 0.973 is the variance of a standard normal cut off at 3.
+        excess = np.bincount(circle, healthy * (offset**2 / 0.973 - noise) / total**2)
+        evidence = np.bincount(circle, healthy / total**2)
+        df = np.maximum(np.bincount(circle, healthy) - 1, 0)
+        per_circle = np.maximum(ratio(excess, evidence), 0)
+        pooled = max(float(excess.sum() / evidence.sum()), 0)
+        borrowed = np.minimum(df.sum() - df, _BORROWED_DF)
+        scatter = np.maximum(ratio(df * per_circle + borrowed * pooled, df + borrowed), pooled)[circle]
+    return scatter, np.maximum(np.where(scatter > 1.5 * pooled, (df + borrowed)[circle], df.sum()), 3)

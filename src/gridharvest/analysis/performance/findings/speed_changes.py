@@ -1,0 +1,155 @@
+"""Hosts and sites whose speed stepped up or down, and when."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from gridharvest.analysis.performance.findings.discovery import FALSE_DISCOVERY_RATE, q_values
+from gridharvest.analysis.performance.grouped import Array, codes, means, order_by, pairs
+from gridharvest.analysis.performance.model.fit import JobFit
+
+_COLUMNS = ["level", "host", "site", "changed_at", "speed", "jobs_before", "jobs_after", "q_value"]
+_FEWEST_JOBS = 8
+_LEAST_STEP = {"host": 0.09, "site": 0.05}
+_CLIP_SD = 3
+_TIME_BINS = 40
+_DEEPEST_SPLIT = 3
+
+
+@dataclass(frozen=True)
+class _Jobs:
+    """Dated jobs. `level` is the clipped residual."""
+
+    unit: Array
+    work: Array
+    at: Array
+    residual: Array
+    level: Array
+    weight: Array
+
+
+def speed_changes(fit: JobFit) -> pd.DataFrame:
+    units, dated = fit.sample.units, fit.times > 0
+    unit, work, residual = (fit.sample.jobs[name][dated] for name in ("unit", "work", "residual"))
+    if len(unit) < 2 * _FEWEST_JOBS:
+        return pd.DataFrame(columns=_COLUMNS)
+    spread = fit.spread.astype(np.float32)[work]
+    limit = _CLIP_SD * spread
+    jobs = _Jobs(unit, work, fit.times[dated], residual, np.clip(residual, -limit, limit), 1 / (spread**2 + 0.02**2))
+    site = codes(units, ["site"])
+    found = [
+        _changes("site", jobs, units, site, np.zeros_like(site)),
+        _changes("host", jobs, units, np.arange(len(units)), site),
+    ]
+    table = pd.concat(found).sort_values(["level", "site", "host", "changed_at"], ascending=[False, True, True, True])
+    return table.reset_index(drop=True)
+
+
+def _changes(level: str, jobs: _Jobs, units: pd.DataFrame, series_of_unit: Array, peers_of_unit: Array) -> pd.DataFrame:
+    series = series_of_unit.astype(np.int32)[jobs.unit]
+    order = order_by(series.astype(np.int64) << 32 | jobs.at)
+    ends = np.cumsum(np.bincount(series))
+    named = units[level].notna().to_numpy() | (level == "site")
+    rows, tests, unexplained = [], 0, None
+    for members in np.split(order, ends[:-1]):
+        if len(members) < 2 * _FEWEST_JOBS or not named[jobs.unit[members[0]]]:
+            continue
+        tests += 1
+        for start, cut, end, p_value in _steps(jobs.level[members], jobs.weight[members], jobs.at[members]):
+            before, after = members[start:cut], members[cut:end]
+            step = _site_step(jobs, before, after) if level == "site" else _step(jobs, before, after)
+            if abs(step) < _LEAST_STEP[level]:
+                continue
+            if unexplained is None:
+                unexplained = jobs.level - _seen_by_peers(jobs, series, peers_of_unit[jobs.unit], level == "host")
+            whole, own = (
+                np.average(values[after], weights=jobs.weight[after])
+                - np.average(values[before], weights=jobs.weight[before])
+                for values in (jobs.level, unexplained)
+            )
+            # What its peers saw too is a change in the work, or in the host's whole site.
+            if own * np.sign(whole) >= 0.6 * abs(whole):
+                host, site = units.loc[jobs.unit[members[0]], ["host", "site"]]
+                when = pd.Timestamp(int(jobs.at[after[0]]), unit="s", tz="UTC")
+                host = host if level == "host" else None
+                rows.append((level, host, site, when, np.exp(-step), len(before), len(after), p_value))
+    table = pd.DataFrame(rows, columns=_COLUMNS)
+    table["q_value"] = q_values(table["q_value"].to_numpy(float), tests)
+    return table[table["q_value"] <= FALSE_DISCOVERY_RATE]
+
+
+def _steps(level: Array, weight: Array, at: Array) -> Iterator[tuple[int, int, int, float]]:
+    """Binary segmentation. Yields each cut between its neighbouring cuts, with its p-value."""
+    cuts, spans = {}, [(0, len(level))]
+    for _ in range(_DEEPEST_SPLIT):
+        found = [(start, end, _best_cut(level[start:end], weight[start:end], at[start:end])) for start, end in spans]
+        spans = []
+        for start, end, (cut, p_value) in found:
+            if p_value < FALSE_DISCOVERY_RATE:
+                cuts[start + cut] = p_value
+                spans += [(start, start + cut), (start + cut, end)]
+    bounds = [0, *sorted(cuts), len(level)]
+    for start, cut, end in zip(bounds, bounds[1:-1], bounds[2:], strict=False):
+        yield start, cut, end, cuts[cut]
+
+
+def _best_cut(level: Array, weight: Array, at: Array) -> tuple[int, float]:
+    count = len(level)
+    cuts = np.flatnonzero(at[1:] > at[:-1]) + 1
+    cuts = cuts[(cuts >= _FEWEST_JOBS) & (cuts <= count - _FEWEST_JOBS)]
+    if not len(cuts):
+        return 0, 1.0
+    weights, sums = np.cumsum(weight, dtype=float), np.cumsum(weight * level, dtype=float)
+    left, right = weights[cuts - 1], weights[-1] - weights[cuts - 1]
+    before, after = sums[cuts - 1] / left, (sums[-1] - sums[cuts - 1]) / right
+    gains = (after - before) ** 2 * left * right / weights[-1]
+    best = int(gains.argmax())
+    cut = int(cuts[best])
+    noise = (level - np.repeat([before[best], after[best]], [cut, count - cut])) * np.sqrt(weight)
+    # Neighbouring jobs are alike, so the variance that counts is that of runs of them.
+    runs = np.add.reduceat(noise, np.arange(0, count, max(2, int(count**0.4))))
+    variance = max(noise @ noise / (count - 2), runs @ runs / count * len(runs) / (len(runs) - 2), 1e-4)
+    z = -special.ndtri(max(special.stdtr(count - 2, -np.sqrt(gains[best] / variance)), 1e-300))
+    if z < 2:
+        return cut, 1.0
+    # Miller and Siegmund's tail probability of the largest z over all cuts.
+    span = 2 * np.log((count - _FEWEST_JOBS) / _FEWEST_JOBS)
+    return cut, float(np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) * ((z - 1 / z) * span + 4 / z))
+
+
+def _step(jobs: _Jobs, before: Array, after: Array) -> float:
+    earlier, later = (
+        np.quantile(jobs.residual[side], 0.5, weights=jobs.weight[side], method="inverted_cdf")
+        for side in (before, after)
+    )
+    return float(later - earlier)
+
+
+def _site_step(jobs: _Jobs, before: Array, after: Array) -> float:
+    """0 unless two thirds of the hosts moved the same way: a few hosts are not their site."""
+    step, size = _step(jobs, before, after), int(jobs.unit.max()) + 1
+    sides = [(jobs.unit[side], jobs.level[side]) for side in (before, after)]
+    on_both = np.logical_and(*(np.bincount(unit, minlength=size) > 0 for unit, _ in sides))
+    moves = (means(*sides[1], size) - means(*sides[0], size))[on_both]
+    if not len(moves):
+        return step
+    usual = np.median(moves) * np.sign(step)
+    return step if np.mean(moves * step > 0) >= 2 / 3 and usual >= 0.5 * abs(moves.mean()) else 0.0
+
+
+def _seen_by_peers(jobs: _Jobs, series: Array, peers: Array, across_workloads: bool) -> Array:
+    """For each job, the mean residual of like work at about that time in the other series of its peer group."""
+    edges = np.quantile(jobs.at[:: 1 + len(series) // 100_000], np.linspace(0, 1, _TIME_BINS + 1)[1:-1])
+    moment = peers * _TIME_BINS + np.searchsorted(edges, jobs.at)
+
+    def of_others(cell: Array, prior: Array | float) -> Array:
+        own = pairs(cell, series)[0]
+        total = np.bincount(cell, jobs.level)[cell] - np.bincount(own, jobs.level)[own]
+        count = np.bincount(cell)[cell] - np.bincount(own)[own]
+        seen: Array = (total + 0.5 * prior) / (count + 0.5)
+        return seen
+
+    return of_others(pairs(moment, jobs.work)[0], of_others(moment, 0.0) if across_workloads else 0.0)

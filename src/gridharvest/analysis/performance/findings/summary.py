@@ -1,0 +1,35 @@
+"""All the findings on a selection of jobs."""
+
+from dataclasses import dataclass
+
+import duckdb
+import pandas as pd
+
+from gridharvest.analysis.performance.findings.black_holes import black_holes
+from gridharvest.analysis.performance.findings.slow_nodes import slow_nodes
+from gridharvest.analysis.performance.findings.speed_changes import speed_changes
+from gridharvest.analysis.performance.findings.two_speeds import two_speed_models
+from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
+from gridharvest.analysis.selection import Selection
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`q_value` is the share of false finds to expect among the rows at least this certain."""
+
+    slow_nodes: pd.DataFrame
+    """host, site, cpu_model, speed (the median of its `peers` is 1.0), low, high, jobs, peers, q_value."""
+    speed_changes: pd.DataFrame
+    """level (host or site), host, site, changed_at, speed (after; before is 1.0), jobs_before, jobs_after, q_value."""
+    black_holes: pd.DataFrame
+    """host, site, fast_failures, jobs, expected_share (on sound hosts), median_wall_s, first_at, last_at, q_value."""
+    two_speed_models: pd.DataFrame
+    """cpu_model, between ("hosts" or "jobs"), speed (slow; fast is 1.0), slow_share, slow, fast, slow_sites."""
+
+
+def perf_findings(
+    connection: duckdb.DuckDBPyConnection, selection: Selection = Selection(), *, fit: JobFit | None = None
+) -> Findings:
+    """Slow nodes, changes of speed, black holes and two-speed CPU models. Each frame may be empty."""
+    fit = fit or fit_jobs(connection, selection)
+    return Findings(slow_nodes(fit), speed_changes(fit), black_holes(connection, selection), two_speed_models(fit))

@@ -1,0 +1,1 @@
+"""The statistical model behind every speed and finding."""

@@ -1,0 +1,160 @@
+"""Speeds of CPU models, sites or hosts, each against the reference of its group."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.performance.grouped import Array, codes, ratio
+from gridharvest.analysis.performance.model.cells import Cells
+from gridharvest.analysis.performance.model.clusters import ASSUMED_HOST_SD, ClusterFit
+from gridharvest.analysis.performance.model.fit import FEWEST_JOBS
+from gridharvest.analysis.performance.model.hosts import HostFit
+from gridharvest.analysis.performance.model.network import Network
+from gridharvest.analysis.performance.sampling.sample import Sample
+
+KEYS = {"cpu_model": ["cpu_model"], "host": ["host", "site"], "site": ["site"]}
+FIGURES = ["speed", "low", "high", "jobs", "group"]
+_MOST_KINDS = 4000
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rows: pd.DataFrame
+    """Every named model, site or host: its keys, `FIGURES` and `reference`. With too few jobs, speed is NaN."""
+    row_of_unit: Array
+    """-1 for a unit with no name."""
+    work_effects: Array
+    notes: list[str]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        measured = self.rows[self.rows["speed"].notna()]
+        return measured.sort_values(["group", "speed"], ascending=[True, False], ignore_index=True)
+
+
+def columns_of(by: str) -> list[str]:
+    if by not in KEYS:
+        raise AnalysisError(f"speeds are by {', '.join(KEYS)}, not by {by!r}")
+    return [by, *FIGURES, *KEYS[by][1:], *(["cpu_model"] if by == "host" else []), "reference"]
+
+
+def compare(sample: Sample, cells: Cells, by: str, references: Sequence[str] = ()) -> Comparison:
+    """`cells` has the sample's units and work classes, though it may be empty in some."""
+    columns, units = columns_of(by), sample.units
+    unit_jobs = cells.row_totals(cells.jobs)
+    named = units[by].notna().to_numpy() & (unit_jobs > 0)
+    row_of_unit = _numbered(units, KEYS[by], named)
+    # Of a host's CPU models, the one that ran most jobs.
+    busiest = units.assign(row=row_of_unit)[named].iloc[np.argsort(-unit_jobs[named], kind="stable")]
+    rows = busiest.drop_duplicates("row").set_index("row").sort_index().rename_axis(None)
+    rows["jobs"] = np.bincount(row_of_unit[named], unit_jobs[named]).astype(int)
+    if rows.empty:
+        return Comparison(rows.reindex(columns=columns), row_of_unit, np.zeros(len(sample.works)), [])
+
+    work = _linked_core_counts(sample, cells, row_of_unit)
+    notes = []
+    if work.max() + 1 < len(work):
+        notes.append(
+            "Core counts that share no hardware are compared by core-seconds per unit of work (assumed equal)."
+        )
+    if by == "host":
+        hosts = HostFit(cells.regroup(row_of_unit, work))
+        effect, work_effects = hosts.effects, hosts.work_effects
+        anchor = _choose_references(rows, by, hosts.network.groups[0], references, hosts.typicality)
+        margin = special.stdtrit(hosts.df, 0.975) * np.sqrt(hosts.dispersion * hosts.network.resistances(anchor))
+    else:
+        fit = _fit_clusters(sample, cells, by, named, work, notes)
+        mix, part = _mixes(fit, _row_of_kind(sample, by, named, row_of_unit))
+        effect, work_effects = fit.effects @ mix, fit.work_effects
+        anchor = _choose_references(rows, by, part, references, rows["jobs"].to_numpy())
+        margin = fit.margins(mix - mix[:, anchor])
+    speed = np.where(rows["jobs"] >= FEWEST_JOBS, np.exp(effect[anchor] - effect), np.nan)
+    rows = rows.assign(speed=speed, low=speed / np.exp(margin), high=speed * np.exp(margin))
+    return Comparison(rows[columns], row_of_unit, work_effects[work], notes)
+
+
+def _numbered(units: pd.DataFrame, keys: list[str], named: Array) -> Array:
+    number = np.full(len(units), -1)
+    number[named] = codes(units[named], keys)
+    return number
+
+
+def _linked_core_counts(sample: Sample, cells: Cells, row_of_unit: Array) -> Array:
+    """New class numbers that join a workload's core counts where nothing else links them and work is counted."""
+    works = sample.works.assign(number=np.arange(len(sample.works)), jobs=cells.column_totals(cells.jobs))
+    works["family"] = codes(works, ["workload", "log", "user"])
+    candidates = works[works["per_unit"] & ~works["unlabelled"] & (works["jobs"] > 0)]
+    if candidates["family"].duplicated().any():
+        part = Network(cells.regroup(row_of_unit).weights).groups[1]
+        candidates = candidates.assign(group=part[candidates["number"]]).sort_values("jobs", ascending=False)
+        links = candidates.drop_duplicates(["family", "group"])
+        works.loc[links.index, "number"] = links.groupby("family")["number"].transform("first")
+    return pd.factorize(works["number"])[0]
+
+
+def _kind_keys(by: str) -> list[str]:
+    # A site's models are fitted apart, or work that lands on only one of them would stand for the site.
+    return ["cpu_model"] if by == "cpu_model" else ["site", "cpu_model"]
+
+
+def _row_of_kind(sample: Sample, by: str, named: Array, row_of_unit: Array) -> Array:
+    return _parents(_numbered(sample.units, _kind_keys(by), named), row_of_unit)
+
+
+def _parents(child: Array, parent: Array) -> Array:
+    """The parent of each child number, from both numbers of each unit."""
+    result = np.zeros(child.max() + 1, dtype=int)
+    result[child[child >= 0]] = parent[child >= 0]
+    return result
+
+
+def _fit_clusters(sample: Sample, cells: Cells, by: str, named: Array, work: Array, notes: list[str]) -> ClusterFit:
+    units = sample.units
+    kind = _numbered(units, _kind_keys(by), named)
+    if kind.max() >= _MOST_KINDS:
+        raise AnalysisError(f"{kind.max() + 1:,} kinds of hardware are over the limit of {_MOST_KINDS:,}; use --site")
+    hosts_known = bool(units["host"][named].notna().any())
+    # Units with no name keep their rows, which saves copying the cells when none of them has a job.
+    usable = cells.row_totals(cells.jobs) == 0
+    cluster = np.cumsum(named | usable) - 1
+    cluster[~(named | usable)] = -1
+    kept = cluster >= 0
+    fit = ClusterFit(cells.regroup(cluster, work), np.maximum(kind[kept], 0), hosts_known=hosts_known)
+    fleet = _numbered(units, ["site", "cpu_model"], named)
+    if by == "cpu_model" and fit.differ_by(fleet[kept]):
+        notes.append("The same CPU model differs from site to site, so the intervals count sites rather than hosts.")
+        fit = ClusterFit(cells.regroup(fleet, work), _parents(fleet, kind), hosts_known=True)
+    elif not hosts_known:
+        notes.append("No job names its host, so the intervals take the jobs of a site and model as independent.")
+    elif np.isinf(fit.scatter.df).all():
+        notes.append(f"No two hosts are of one kind, so like hosts are assumed to differ by {ASSUMED_HOST_SD:.0%}.")
+    return fit
+
+
+def _mixes(fit: ClusterFit, row_of_kind: Array) -> tuple[Array, Array]:
+    """Each row as a mix of its kinds by jobs (kinds by rows), and the connected part in which it is compared."""
+    kinds = pd.DataFrame({"row": row_of_kind, "part": fit.network.groups[0]})
+    kinds["jobs"] = np.bincount(fit.kind, fit.cells.row_totals(fit.cells.jobs))
+    kinds["shared"] = kinds.groupby("part")["row"].transform("nunique") > 1
+    parts = kinds.groupby(["row", "shared", "part"], as_index=False)[["jobs"]].sum()
+    part = parts.sort_values(["row", "shared", "jobs"]).drop_duplicates("row", keep="last")["part"].to_numpy()
+    mix = np.zeros((len(kinds), len(part)))
+    mix[np.arange(len(kinds)), row_of_kind] = kinds["jobs"] * (kinds["part"] == part[row_of_kind])
+    return ratio(mix, mix.sum(axis=0)), part
+
+
+def _choose_references(rows: pd.DataFrame, by: str, part: Array, wanted: Sequence[str], merit: Array) -> Array:
+    """Add `group`, numbered from the largest, and `reference`. Returns the row that each row is measured against."""
+    enough = rows["jobs"] >= FEWEST_JOBS
+    ranks = pd.DataFrame({"part": part, "enough": enough, "wanted": rows[by].isin(wanted), "merit": merit})
+    best = ranks.sort_values(["enough", "wanted", "merit"], ascending=False).drop_duplicates("part")
+    anchor = pd.Series(best.index, index=best["part"])[part].to_numpy()
+    sizes = pd.DataFrame({"rows": enough, "jobs": rows["jobs"]}).groupby(part).sum()
+    largest_first = sizes.sort_values(["rows", "jobs"], ascending=False).index
+    rows["group"] = largest_first.get_indexer(pd.Index(part)) + 1
+    rows["reference"] = rows[by].to_numpy()[anchor]
+    return anchor

@@ -1,0 +1,106 @@
+"""Weighted least squares for `value = row effect + column effect`: hardware in rows, work in columns.
+
+The normal equations are those of a resistor network. Its connected parts are the groups, and the
+variance of a difference between two rows is the resistance between them.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse import csgraph
+from scipy.sparse.linalg import LinearOperator, cg
+
+from gridharvest.analysis.performance.grouped import Array, ratio
+
+MOST_DENSE_ROWS = 1500
+_CHUNK_VALUES = 2**23
+_DRAWS = 16
+# Keeps the equations solvable although each group's level is free.
+_RIDGE = 1e-10
+
+
+class Network:
+    def __init__(self, weights: sparse.csr_array) -> None:
+        """`weights` holds the precision of what each row saw of each column."""
+        self.weights = weights
+        self.row_weights: Array = weights @ np.ones(weights.shape[1])
+        self.column_weights: Array = weights.T @ np.ones(weights.shape[0])
+        self._per_column = ratio(np.ones(weights.shape[1]), self.column_weights)
+
+    @cached_property
+    def groups(self) -> tuple[Array, Array]:
+        """The connected part of each row and of each column."""
+        rows, columns = self.weights.shape
+        starts = np.pad(self.weights.indptr, (0, columns), mode="edge")
+        graph = sparse.csr_array((self.weights.data, self.weights.indices + rows, starts), shape=(rows + columns,) * 2)
+        part = csgraph.connected_components(graph, directed=False)[1]
+        return part[:rows], part[rows:]
+
+    def column_means(self, row_values: Array) -> Array:
+        """Each column's weighted mean of its rows' values, for one vector or a matrix of them."""
+        averaged: Array = ((self.weights.T @ row_values).T * self._per_column).T
+        return averaged
+
+    def effects(self, row_sums: Array, column_sums: Array, *, tolerance: float = 1e-6) -> tuple[Array, Array]:
+        """Row and column effects from the weighted sums of the values. Only differences within a group have meaning."""
+        column_effects = column_sums * self._per_column
+        row_effects = self._iterate(row_sums - self.weights @ column_effects, tolerance)
+        return row_effects, column_effects - self.column_means(row_effects)
+
+    def _iterate(self, right: Array, tolerance: float) -> Array:
+        # Scaled by the row weights, so that the tolerance means the same for light and heavy rows.
+        scale = ratio(np.ones(len(right)), np.sqrt(self.row_weights)).reshape(-1, *[1] * (right.ndim - 1))
+
+        def apply(flat: Array) -> Array:
+            values = flat.reshape(right.shape)
+            applied: Array = (1 + _RIDGE) * values - scale * (self.weights @ self.column_means(scale * values))
+            return applied.ravel()
+
+        operator = LinearOperator((right.size, right.size), apply, dtype=float)
+        solution: Array = cg(operator, (scale * right).ravel(), rtol=tolerance, atol=1e-6, maxiter=1000)[0]
+        return scale * solution.reshape(right.shape)
+
+    @cached_property
+    def inverse(self) -> Array:
+        """The covariance of the row effects, with the heaviest row of each group held still. Dense."""
+        rows, columns = self.weights.shape
+        normal = np.diag(self.row_weights * (1 + _RIDGE))
+        scaled = (self.weights * np.sqrt(self._per_column)).tocsc()
+        step = max(1, _CHUNK_VALUES // rows)
+        for start in range(0, columns, step):
+            block = scaled[:, start : start + step].toarray()
+            normal -= block @ block.T
+        heaviest_first = np.argsort(-self.row_weights)
+        free = np.ones(rows, dtype=bool)
+        free[heaviest_first[np.unique(self.groups[0][heaviest_first], return_index=True)[1]]] = False
+        covariance = np.zeros((rows, rows))
+        covariance[np.ix_(free, free)] = linalg.cho_solve(linalg.cho_factor(normal[free][:, free]), np.eye(free.sum()))
+        return covariance
+
+    @cached_property
+    def information(self) -> Array:
+        """Each row's precision against the rows it shares columns with."""
+        shared: Array = self.row_weights - self.weights.power(2) @ self._per_column
+        return np.where(shared > 1e-9 * self.row_weights, shared, 0)
+
+    def resistances(self, reference: Array) -> Array:
+        """The variance of each row's effect less that of row `reference[row]`."""
+        rows = np.arange(len(reference))
+        if len(rows) <= MOST_DENSE_ROWS:
+            own = self.inverse.diagonal()
+            exact: Array = np.maximum(own + own[reference] - 2 * self.inverse[rows, reference], 0)
+            return exact
+        # The two rows' own noise is known. What the path between them adds is found by solving for random noise.
+        local = ratio(np.ones(len(rows)), self.information)
+        random, roots = np.random.default_rng(0), np.sqrt(self.weights.data)
+        right = np.empty((len(rows), _DRAWS))
+        for draw in right.T:
+            signs = 2 * random.integers(2, size=len(roots), dtype=np.int8) - 1
+            noise = Network(
+                sparse.csr_array((roots * signs, self.weights.indices, self.weights.indptr), self.weights.shape)
+            )
+            draw[:] = noise.row_weights - self.weights @ (noise.column_weights * self._per_column)
+        whole, own = self._iterate(right, 1e-2), right * local[:, None]
+        path = ((whole - whole[reference]) ** 2 - (own - own[reference]) ** 2).mean(axis=1)
+        return np.where(rows == reference, 0, local + local[reference] + np.maximum(path, 0))

@@ -1,0 +1,1 @@
+"""Choose the jobs that measure hardware, and say which of them did like work."""

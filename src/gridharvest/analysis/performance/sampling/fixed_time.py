@@ -1,0 +1,91 @@
+"""Find the workloads that take the same time on hardware which other workloads show to differ."""
+
+import numpy as np
+from scipy import sparse
+
+from gridharvest.analysis.performance.grouped import IQR_PER_SD, Array, codes, means, pairs, quantiles, ratio
+from gridharvest.analysis.performance.model.network import Network
+from gridharvest.analysis.performance.sampling.sample import Sample
+
+_REASON = "runs for a fixed time, whatever the hardware"
+_STEADY_SD = 0.05
+# The share of other workloads' response to hardware below which a workload does not respond.
+_LEAST_RESPONSE = 0.25
+_JOBS_PER_CLASS_TESTED = 1000
+_FEWEST_JOBS = 6
+
+
+def leave_out_fixed_time(sample: Sample) -> None:
+    jobs, size = sample.jobs, len(sample.works)
+    if not len(sample):
+        return
+    share = ratio(np.full(size, _JOBS_PER_CLASS_TESTED), np.bincount(jobs["work"], minlength=size))
+    rows = np.random.default_rng(0).random(len(sample), np.float32) < share.astype(np.float32)[jobs["work"]]
+    unit, work, cost = (jobs[name][rows] for name in ("unit", "work", "cost"))
+    low, high = quantiles(work, cost, [0.25, 0.75], size)
+    spread = np.nan_to_num(high - low) / IQR_PER_SD
+    models = codes(sample.units, ["cpu_model"])
+    fixed = _same_on_many_models(models[unit], work, cost, spread)
+    # Hosts are the last resort, for a store with one CPU model or none.
+    for hardware in (models, sample.fleets, np.arange(len(sample.units))):
+        rest = ~fixed[work]
+        if rest.any():
+            fixed |= _unresponsive(hardware[unit[rest]], work[rest], cost[rest], spread)
+        if not (~fixed & (spread < _STEADY_SD))[work].any():
+            break
+    sample.leave_out_works(fixed, _REASON)
+
+
+def _cells(hardware: Array, work: Array, cost: Array) -> tuple[Array, Array, Array, Array]:
+    cell, cell_hardware, cell_works = pairs(hardware, work)
+    return cell_hardware, cell_works, np.bincount(cell), quantiles(cell, cost, [0.5])[0]
+
+
+def _same_on_many_models(model: Array, work: Array, cost: Array, spread: Array) -> Array:
+    """Needs no other workload: three CPU models do not agree to 1% on real work."""
+    _, works, counts, typical = _cells(model, work, cost)
+    works, typical = works[counts >= 3], typical[counts >= 3]
+    least, most = quantiles(works, typical, [0, 1], len(spread))
+    same: Array = (np.bincount(works, minlength=len(spread)) >= 3) & (most - least < 0.01) & (spread < 0.02)
+    return same
+
+
+def _unresponsive(hardware: Array, work: Array, cost: Array, spread: Array) -> Array:
+    size = len(spread)
+    places, works, counts, typical = _cells(hardware, work, cost)
+    noise = (1.25 * spread[works]) ** 2 / counts
+    weight = np.minimum(counts, 20.0)
+    testable = (np.bincount(work, minlength=size) >= _FEWEST_JOBS) & (
+        np.bincount(works, minlength=size) >= np.where(spread < _STEADY_SD, 2, 3)
+    )
+
+    def average(values: Array) -> Array:
+        return means(works, values, size, weight)
+
+    # A job that ended early must not pass for a response to hardware.
+    seen = np.clip(typical - quantiles(works, typical, [0.5], size)[0][works], -0.5, 0.5)
+    seen -= average(seen)[works]
+    fixed = np.zeros(size, dtype=bool)
+    # Fixed-time workloads flatten the first estimate of the hardware; each round removes some.
+    for _ in range(4):
+        say = weight * np.where(fixed[works], 1e-6, 1) / (0.1 + spread[works] ** 2)
+        network = Network(sparse.csr_array((say, (places, works)), shape=(places.max() + 1, size)))
+        effect, _ = network.effects(np.bincount(places, say * typical), np.bincount(works, say * typical, size))
+        effect_noise = ratio(np.bincount(places, say**2 * noise), network.row_weights**2)[places]
+        expected = effect[places] - average(effect[places])[works]
+        signal = average(expected**2)
+        slope = ratio(average(seen * expected), signal)
+        slope_error = np.sqrt(
+            ratio(average(weight * noise * expected**2), signal**2 * np.bincount(works, weight, size))
+        )
+        found = (
+            testable
+            & (signal > np.maximum(2 * average(effect_noise), 0.01**2))
+            & (np.abs(slope) < _LEAST_RESPONSE)
+            & (slope + 3 * slope_error < 0.6)
+            & (average(np.abs(seen)) < _LEAST_RESPONSE * average(np.abs(expected)) + 1.5 * np.sqrt(average(noise)))
+        )
+        if not (found & ~fixed).any():
+            break
+        fixed |= found
+    return fixed

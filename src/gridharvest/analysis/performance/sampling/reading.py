@@ -1,0 +1,112 @@
+"""Read the jobs' times from the store, less those whose own record disqualifies them."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from gridharvest.analysis.performance.grouped import Array, means, pairs
+from gridharvest.analysis.performance.sampling.sample import Sample
+from gridharvest.analysis.selection import Selection
+
+FAILED = "(state IN ('failed', 'node_fail') OR (state = 'unknown' AND exit_code <> 0))"
+_AT_LIMIT = "stopped at the time limit"
+# The first condition that holds is the reason.
+_UNFIT = {
+    "pilot: its time is its slot's, not its work's": "kind = 'pilot'",
+    "virtual machine lifetime": "kind = 'vm'",
+    "suspect record": "suspect IS NOT NULL",
+    "failed": f"{FAILED} OR state = 'out_of_memory'",
+    # A job that counts its work is a fair measure even if it was told when to stop.
+    _AT_LIMIT: "state = 'timeout' OR (work_units IS NULL AND time_limit_s > 0 AND wall_s >= 0.99 * time_limit_s)",
+    "cancelled, preempted or requeued": "state NOT IN ('completed', 'unknown')",
+    "used GPUs": "gpus > 0",
+    "did no work": "work_units = 0",
+    "no run time": "(wall_s > 0 OR cpu_s > 0) IS NOT TRUE",
+}
+_UNIT = {
+    "site": "site",
+    "cpu_model": "cpu_model",
+    # The first host of several says little about the job's time.
+    "host": "CASE WHEN nodes > 1 THEN NULL ELSE host END",
+}
+_WORK = {
+    "workload": "workload",
+    "cores": "coalesce(cores, 1)",
+    "nodes": "coalesce(nodes, 1)",
+    # The Standard Workload Format numbers applications and users afresh in every log.
+    "log": "CASE WHEN backend = 'swf' THEN coalesce(site, '') END",
+}
+# What batch systems and people call a job when the name is not meant to say anything.
+_GENERIC_NAMES = (
+    r"(?:.*/)?_?(?:(?:ba|c|tc|z)?sh|python[\d.]*|r|rscript|matlab|stdin|sbatch|srun|salloc|slurm|wrap|wrapper|batch"
+    r"|(?:my|run|test)?[-_]?(?:job|script)|run|test|submit|main|a\.out|exec?|condor_exec\.exe|allocation"
+    r"|s?interactive|qlogin|qrlogin|jupyter.*|default|none|unknown|\(null\)|)"
+)
+_AMOUNTS = ("wall_s", "cpu_s", "work_units")
+_BATCH_ROWS = 2**19
+
+
+def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection, *, with_times: bool) -> Sample:
+    """The jobs have `unit`, `work`, `user`, `wall_s`, `cpu_s`, `work_units` and perhaps `at`; 0 is unknown."""
+    selection.require_jobs(connection)
+    units, works = (_distinct(connection, selection, columns) for columns in (_UNIT, _WORK))
+    names = works["workload"].astype("str")
+    works["unlabelled"] = names.isna() | names.str.fullmatch(_GENERIC_NAMES, case=False)
+    unfit = " ".join(f"WHEN {condition} THEN {code}" for code, condition in enumerate(_UNFIT.values(), 1))
+    amounts = ", ".join(f"coalesce(try_cast({name} AS FLOAT), 0) AS {name}" for name in _AMOUNTS)
+    at = ", coalesce(try_cast(epoch(coalesce(started_at, ended_at, submitted_at)) AS UINTEGER), 0) AS at"
+    batches = connection.sql(f"""
+        SELECT {_key(_UNIT)} AS unit, {_key(_WORK)} AS work, (hash(user_name) >> 33)::INTEGER AS user,
+            (CASE {unfit} ELSE 0 END)::UTINYINT AS unfit,
+            {amounts} {at if with_times else ""}
+        FROM {selection.jobs}""").to_arrow_reader(_BATCH_ROWS)
+    rows_of = {"unit": units.index, "work": works.index}
+    parts: dict[str, list[Array]] = {name: [] for name in batches.schema.names}
+    for batch in batches:
+        for name, found in parts.items():
+            values = batch[name].to_numpy()
+            found.append(rows_of[name].get_indexer(values).astype(np.int32) if name in rows_of else values.copy())
+    jobs = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+    sample = Sample(jobs, units.reset_index(drop=True), works.reset_index(drop=True))
+    _leave_out_unfit(sample)
+    return sample
+
+
+def _key(columns: dict[str, str]) -> str:
+    return f"hash({', '.join(columns.values())})"
+
+
+def _distinct(connection: duckdb.DuckDBPyConnection, selection: Selection, columns: dict[str, str]) -> pd.DataFrame:
+    named = ", ".join(f"{value} AS {name}" for name, value in columns.items())
+    return (
+        connection.execute(f"""
+            SELECT *, hash({", ".join(columns)}) AS key
+            FROM (SELECT DISTINCT {named} FROM {selection.jobs}) ORDER BY ALL""")
+        .df()
+        .set_index("key")
+    )
+
+
+def _leave_out_unfit(sample: Sample) -> None:
+    unfit = sample.jobs.pop("unfit")
+    censored = _censored(sample, unfit == 0, unfit == 1 + list(_UNFIT).index(_AT_LIMIT))
+    for reason, count in zip(_UNFIT, np.bincount(unfit, minlength=1 + len(_UNFIT))[1:], strict=True):
+        if count:
+            sample.omissions[reason] = (int(count), set())
+    sample.take(unfit == 0)
+    sample.leave_out(censored[unfit == 0], "only the quickest jobs on this hardware beat the time limit")
+
+
+def _censored(sample: Sample, finished: Array, stopped: Array) -> Array:
+    """Where a limit stops most jobs and the rest come close to it, the rest flatter the hardware."""
+    work, size = sample.jobs["work"], len(sample.works)
+    result = np.zeros(len(work), dtype=bool)
+    stops = np.bincount(work[stopped], minlength=size)
+    rows = np.flatnonzero((stops >= 5)[work] & (finished | stopped)) if stops.any() else stops[:0]
+    if len(rows):
+        cell, cell_works, _ = pairs(work[rows], sample.fleets[sample.jobs["unit"][rows]])
+        hit, wall = stopped[rows], sample.jobs["wall_s"][rows]
+        limit, typical = (means(cell[part], wall[part], len(cell_works)) for part in (hit, ~hit))
+        common = (means(cell, hit) > 0.5) & (np.bincount(cell) >= 10)
+        result[rows] = (common & (typical > 0.7 * limit) & (typical < limit))[cell]
+    return result
