@@ -43,7 +43,9 @@ def test_a_host_that_got_the_work_its_model_is_bad_at_is_not_slow():
 
 def test_a_host_that_slowed_down_is_dated():
     jobs = jobs_on(THREE, jobs=400, site="s")
-    (change,) = findings(slowed(jobs, (jobs["host"] == "fast-1") & (jobs["started_at"] > MIDWAY))).speed_changes.itertuples()
+    (change,) = findings(
+        slowed(jobs, (jobs["host"] == "fast-1") & (jobs["started_at"] > MIDWAY))
+    ).speed_changes.itertuples()
     assert (change.level, change.host) == ("host", "fast-1")
     assert change.speed == pytest.approx(0.8, abs=0.02)
     assert abs(change.changed_at - MIDWAY) < pd.Timedelta(days=2)
@@ -59,7 +61,9 @@ def test_a_host_that_recovered_has_two_changes():
 @pytest.mark.parametrize("others", [0, 1, 3])
 def test_a_site_that_slowed_down_is_one_finding(others):
     jobs = pd.concat(jobs_on(THREE, site=f"site-{seed}", seed=seed) for seed in range(1 + others))
-    (change,) = findings(slowed(jobs, (jobs["site"] == "site-0") & (jobs["started_at"] > MIDWAY))).speed_changes.itertuples()
+    (change,) = findings(
+        slowed(jobs, (jobs["site"] == "site-0") & (jobs["started_at"] > MIDWAY))
+    ).speed_changes.itertuples()
     assert (change.level, change.site) == ("site", "site-0")
     assert change.speed == pytest.approx(0.8, abs=0.02)
     assert abs(change.changed_at - MIDWAY) < pd.Timedelta(days=1)

@@ -100,7 +100,9 @@ def test_a_site_with_no_cpu_time_is_compared_with_those_that_have_it():
 
 def test_core_counts_that_scale_poorly_do_not_count_against_a_model():
     parts = [
-        jobs_on({name: speed}, cores=cores, seconds=8000 / cores**0.6, jobs=300 if (name == "fast") == (cores == 8) else 40)
+        jobs_on(
+            {name: speed}, cores=cores, seconds=8000 / cores**0.6, jobs=300 if (name == "fast") == (cores == 8) else 40
+        )
         for name, speed in THREE.items()
         for cores in (1, 8)
     ]

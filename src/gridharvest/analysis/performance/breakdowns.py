@@ -8,7 +8,8 @@ from scipy import special
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.performance.grouped import IQR_PER_SD, medians, pairs, quantiles
 from gridharvest.analysis.performance.model.comparison import KEYS, columns_of, compare
-from gridharvest.analysis.performance.model.fit import FEWEST_JOBS, JobFit, fit_jobs
+from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
+from gridharvest.analysis.performance.model.robust import FEWEST_JOBS
 from gridharvest.analysis.selection import Selection
 
 _PERIODS = {"day": "D", "week": "W", "month": "M"}
@@ -19,7 +20,7 @@ _MEDIAN_ERROR = 1.253
 
 def perf_by_workload(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selection = Selection(),  # noqa: B008
     by: str = "cpu_model",
     *,
     most: int = 20,
@@ -50,7 +51,7 @@ def perf_by_workload(
 
 def perf_over_time(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selection = Selection(),  # noqa: B008
     by: str = "cpu_model",
     *,
     period: str = "week",
@@ -75,7 +76,9 @@ def perf_over_time(
     day, days = pd.factorize(fit.times[dated] // _DAY_S)
     period_of_day, starts = pd.factorize(pd.to_datetime(days, unit="D").to_period(_PERIODS[period]).start_time)
     cell, cell_rows, cell_periods = pairs(row, period_of_day[day])
-    level = jobs["cost"][dated] - overall.work_effects[work]
+    # With a long tail, the median job is a little off the fit.
+    median_cost = overall.work_effects + medians(jobs["work"], jobs["residual"], len(overall.work_effects))
+    level = jobs["cost"][dated] - median_cost[work]
     low, middle, high = quantiles(cell, level, [0.25, 0.5, 0.75])
     counts = np.bincount(cell)
     # The quartiles of a handful of jobs understate their spread.
@@ -84,7 +87,7 @@ def perf_over_time(
 
     table = overall.rows.iloc[cell_rows].reset_index(drop=True)
     margin = np.exp(np.hypot(own_margin, np.log(table["high"] / table["speed"])))
-    speed = table["speed"] * np.exp(medians(row, level)[cell_rows] - middle)
+    speed = pd.Series(np.exp(overall.baselines[cell_rows] - middle)).where(table["speed"].notna())
     table = table.assign(
         period=pd.to_datetime(starts, utc=True)[cell_periods],
         speed=speed,

@@ -33,7 +33,7 @@ class Speeds:
 
 def perf(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selection = Selection(),  # noqa: B008
     by: str = "cpu_model",
     *,
     workload: str | None = None,

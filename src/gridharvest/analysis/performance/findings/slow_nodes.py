@@ -7,8 +7,9 @@ from scipy import special
 from gridharvest.analysis.performance.findings.discovery import FALSE_DISCOVERY_RATE, q_values
 from gridharvest.analysis.performance.grouped import MAD_PER_SD, Array, codes, pairs, ratio
 from gridharvest.analysis.performance.model.cells import Cells
-from gridharvest.analysis.performance.model.fit import FEWEST_JOBS, JobFit
+from gridharvest.analysis.performance.model.fit import JobFit
 from gridharvest.analysis.performance.model.hosts import HostFit
+from gridharvest.analysis.performance.model.robust import FEWEST_JOBS
 
 _COLUMNS = ["host", "site", "cpu_model", "speed", "low", "high", "jobs", "peers", "q_value"]
 _FEWEST_HOSTS = 3

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from gridharvest.analysis.performance.findings.discovery import FALSE_DISCOVERY_RATE, q_values
-from gridharvest.analysis.performance.grouped import Array, codes, means, order_by, pairs
+from gridharvest.analysis.performance.grouped import MAD_PER_SD, Array, codes, medians, order_by, pairs
 from gridharvest.analysis.performance.model.fit import JobFit
 
 _COLUMNS = ["level", "host", "site", "changed_at", "speed", "jobs_before", "jobs_after", "q_value"]
@@ -108,11 +108,15 @@ def _best_cut(level: Array, weight: Array, at: Array) -> tuple[int, float]:
     gains = (after - before) ** 2 * left * right / weights[-1]
     best = int(gains.argmax())
     cut = int(cuts[best])
-    noise = (level - np.repeat([before[best], after[best]], [cut, count - cut])) * np.sqrt(weight)
-    # Neighbouring jobs are alike, so the variance that counts is that of runs of them.
-    runs = np.add.reduceat(noise, np.arange(0, count, max(2, int(count**0.4))))
-    variance = max(noise @ noise / (count - 2), runs @ runs / count * len(runs) / (len(runs) - 2), 1e-4)
-    z = -special.ndtri(max(special.stdtr(count - 2, -np.sqrt(gains[best] / variance)), 1e-300))
+    # Differences between neighbours show the noise whatever steps there are. Neighbouring jobs may be
+    # alike, as when they ran side by side, so the differences between runs of jobs count too.
+    singly = np.mean(np.diff(level) ** 2 / (1 / weight[1:] + 1 / weight[:-1]))
+    starts = np.arange(0, count, max(2, int(count**0.4)))
+    run_weights = np.add.reduceat(weight, starts)
+    run_means = np.add.reduceat(weight * level, starts) / run_weights
+    in_runs = np.median(np.diff(run_means) ** 2 / (1 / run_weights[1:] + 1 / run_weights[:-1])) / MAD_PER_SD**2
+    variance = max(singly, in_runs, 1e-4)
+    z = -special.ndtri(max(special.stdtr(2 * count / 3, -np.sqrt(gains[best] / variance)), 1e-300))
     if z < 2:
         return cut, 1.0
     # Miller and Siegmund's tail probability of the largest z over all cuts.
@@ -129,15 +133,14 @@ def _step(jobs: _Jobs, before: Array, after: Array) -> float:
 
 
 def _site_step(jobs: _Jobs, before: Array, after: Array) -> float:
-    """0 unless two thirds of the hosts moved the same way: a few hosts are not their site."""
-    step, size = _step(jobs, before, after), int(jobs.unit.max()) + 1
-    sides = [(jobs.unit[side], jobs.level[side]) for side in (before, after)]
-    on_both = np.logical_and(*(np.bincount(unit, minlength=size) > 0 for unit, _ in sides))
-    moves = (means(*sides[1], size) - means(*sides[0], size))[on_both]
+    """The step of the median host, or 0 unless two thirds of the hosts moved that way: a few are not their site."""
+    size = int(jobs.unit[-1]) + 1
+    earlier, later = (medians(jobs.unit[side], jobs.residual[side], size) for side in (before, after))
+    moves = (later - earlier)[~np.isnan(later - earlier)]
     if not len(moves):
-        return step
-    usual = np.median(moves) * np.sign(step)
-    return step if np.mean(moves * step > 0) >= 2 / 3 and usual >= 0.5 * abs(moves.mean()) else 0.0
+        return _step(jobs, before, after)
+    step = float(np.median(moves))
+    return step if np.mean(moves * step > 0) >= 2 / 3 else 0.0
 
 
 def _seen_by_peers(jobs: _Jobs, series: Array, peers: Array, across_workloads: bool) -> Array:

@@ -28,7 +28,10 @@ class Findings:
 
 
 def perf_findings(
-    connection: duckdb.DuckDBPyConnection, selection: Selection = Selection(), *, fit: JobFit | None = None
+    connection: duckdb.DuckDBPyConnection,
+    selection: Selection = Selection(),
+    *,
+    fit: JobFit | None = None,
 ) -> Findings:
     """Slow nodes, changes of speed, black holes and two-speed CPU models. Each frame may be empty."""
     fit = fit or fit_jobs(connection, selection)

@@ -10,10 +10,12 @@ from scipy import special
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.performance.grouped import Array, codes, ratio
 from gridharvest.analysis.performance.model.cells import Cells
-from gridharvest.analysis.performance.model.clusters import ASSUMED_HOST_SD, ClusterFit
-from gridharvest.analysis.performance.model.fit import FEWEST_JOBS
+from gridharvest.analysis.performance.model.clusters import ClusterFit
 from gridharvest.analysis.performance.model.hosts import HostFit
+from gridharvest.analysis.performance.model.interactions import with_interactions
 from gridharvest.analysis.performance.model.network import Network
+from gridharvest.analysis.performance.model.robust import FEWEST_JOBS
+from gridharvest.analysis.performance.model.scatter import ASSUMED_HOST_SD
 from gridharvest.analysis.performance.sampling.sample import Sample
 
 KEYS = {"cpu_model": ["cpu_model"], "host": ["host", "site"], "site": ["site"]}
@@ -27,6 +29,8 @@ class Comparison:
     """Every named model, site or host: its keys, `FIGURES` and `reference`. With too few jobs, speed is NaN."""
     row_of_unit: Array
     """-1 for a unit with no name."""
+    baselines: Array
+    """For each row, the cost of its reference, beyond that of the work."""
     work_effects: Array
     notes: list[str]
 
@@ -53,7 +57,7 @@ def compare(sample: Sample, cells: Cells, by: str, references: Sequence[str] = (
     rows = busiest.drop_duplicates("row").set_index("row").sort_index().rename_axis(None)
     rows["jobs"] = np.bincount(row_of_unit[named], unit_jobs[named]).astype(int)
     if rows.empty:
-        return Comparison(rows.reindex(columns=columns), row_of_unit, np.zeros(len(sample.works)), [])
+        return Comparison(rows.reindex(columns=columns), row_of_unit, np.zeros(0), np.zeros(len(sample.works)), [])
 
     work = _linked_core_counts(sample, cells, row_of_unit)
     notes = []
@@ -74,7 +78,7 @@ def compare(sample: Sample, cells: Cells, by: str, references: Sequence[str] = (
         margin = fit.margins(mix - mix[:, anchor])
     speed = np.where(rows["jobs"] >= FEWEST_JOBS, np.exp(effect[anchor] - effect), np.nan)
     rows = rows.assign(speed=speed, low=speed / np.exp(margin), high=speed * np.exp(margin))
-    return Comparison(rows[columns], row_of_unit, work_effects[work], notes)
+    return Comparison(rows[columns], row_of_unit, effect[anchor], work_effects[work], notes)
 
 
 def _numbered(units: pd.DataFrame, keys: list[str], named: Array) -> Array:
@@ -125,9 +129,14 @@ def _fit_clusters(sample: Sample, cells: Cells, by: str, named: Array, work: Arr
     kept = cluster >= 0
     fit = ClusterFit(cells.regroup(cluster, work), np.maximum(kind[kept], 0), hosts_known=hosts_known)
     fleet = _numbered(units, ["site", "cpu_model"], named)
-    if by == "cpu_model" and fit.differ_by(fleet[kept]):
-        notes.append("The same CPU model differs from site to site, so the intervals count sites rather than hosts.")
+    by_site = by == "cpu_model" and fit.differ_by(fleet[kept])
+    if by_site:
         fit = ClusterFit(cells.regroup(fleet, work), _parents(fleet, kind), hosts_known=True)
+    if damped := with_interactions(fit.cells, fit.kind, fit.likely_offsets):
+        notes.append("Speeds differ from workload to workload, and the intervals allow for that.")
+        fit = ClusterFit(damped, fit.kind, hosts_known=hosts_known)
+    if by_site:
+        notes.append("The same CPU model differs from site to site, so the intervals count sites rather than hosts.")
     elif not hosts_known:
         notes.append("No job names its host, so the intervals take the jobs of a site and model as independent.")
     elif np.isinf(fit.scatter.df).all():

@@ -13,8 +13,7 @@ class HostFit:
         self.effects, self.work_effects = network.effects(cells.row_totals(cells.sums), cells.column_totals(cells.sums))
         weights = cells.weights.data
         misfit = cells.sums / weights - cells.spread(self.effects) - self.work_effects[cells.weights.indices]
-        seen = network.row_weights > 0
-        fitted = int(seen.sum() + (network.column_weights > 0).sum()) - len(np.unique(network.groups[0][seen]))
+        fitted = network.parameters
         # Jobs that a host ran side by side share its load, which shows as cells that miss by more than chance.
         self.dispersion = max(1.0, float(weights @ misfit**2 + 10) / (max(len(weights) - fitted, 0) + 10))
         self.df = max(int(cells.jobs.sum() - fitted), 2)

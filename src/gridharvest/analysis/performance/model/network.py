@@ -20,6 +20,12 @@ _DRAWS = 16
 _RIDGE = 1e-10
 
 
+def merger(group: Array, factor: Array | None = None) -> sparse.csr_array:
+    """The matrix that adds up the rows of each group, each times its `factor`."""
+    places = (group.astype(np.int32), np.arange(len(group), dtype=np.int32))
+    return sparse.csr_array((np.ones(len(group)) if factor is None else factor, places))
+
+
 class Network:
     def __init__(self, weights: sparse.csr_array) -> None:
         """`weights` holds the precision of what each row saw of each column."""
@@ -36,6 +42,12 @@ class Network:
         graph = sparse.csr_array((self.weights.data, self.weights.indices + rows, starts), shape=(rows + columns,) * 2)
         part = csgraph.connected_components(graph, directed=False)[1]
         return part[:rows], part[rows:]
+
+    @property
+    def parameters(self) -> int:
+        """How many effects the weights determine."""
+        seen = self.row_weights > 0
+        return int(seen.sum() + (self.column_weights > 0).sum()) - len(np.unique(self.groups[0][seen]))
 
     def column_means(self, row_values: Array) -> Array:
         """Each column's weighted mean of its rows' values, for one vector or a matrix of them."""
