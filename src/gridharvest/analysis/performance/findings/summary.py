@@ -29,7 +29,7 @@ class Findings:
 
 def perf_findings(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selection = Selection(),  # noqa: B008
     *,
     fit: JobFit | None = None,
 ) -> Findings:

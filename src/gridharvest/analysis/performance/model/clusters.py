@@ -1,6 +1,5 @@
 """Compare kinds of hardware, each seen through clusters of jobs (hosts or sites) that differ at random."""
 
-
 import numpy as np
 from scipy import sparse, special
 
