@@ -1,4 +1,5 @@
 from .analysis.calibration.calibrate import calibrate as calibrate
+from .analysis.exports.export import export as export
 from .analysis.performance.speeds import perf as perf
 from .analysis.selection import Selection as Selection
 from .harvester.configuration.template import init as init

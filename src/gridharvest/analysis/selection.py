@@ -22,7 +22,15 @@ class Selection:
     @property
     def jobs(self) -> str:
         """A subquery to put after FROM."""
-        conditions = ["counted"]
+        return self._subquery("counted")
+
+    @property
+    def records(self) -> str:
+        """The same, with the records that are not counted."""
+        return self._subquery("true")
+
+    def _subquery(self, condition: str) -> str:
+        conditions = [condition]
         if self.site is not None:
             conditions.append(f"site = {duckdb.ConstantExpression(self.site)}")
         for bound, comparison in ((self.since, ">="), (self.until, "<")):

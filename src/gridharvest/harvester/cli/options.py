@@ -26,19 +26,31 @@ class Instant(click.ParamType):  # type: ignore[type-arg]
             self.fail(f"{value!r} is not a date such as 2026-07-01 or 2026-07-01T13:00+02:00", param, ctx)
 
 
-def analysis_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Add --store, --site, --since and --until; the command gets `connection` and `selection`."""
+def selection_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add --site, --since and --until; the command gets `selection`."""
 
-    @store_option
     @click.option("--site", help="Only this site's jobs.")
     @click.option("--since", type=Instant(), help="Only jobs submitted at or after this time (UTC by default).")
     @click.option("--until", type=Instant(), help="Only jobs submitted before this time.")
     @wraps(function)
-    def run(store: Path, site: str | None, since: datetime | None, until: datetime | None, **rest: Any) -> None:
+    def run(site: str | None, since: datetime | None, until: datetime | None, **rest: Any) -> None:
         from gridharvest.analysis.selection import Selection
+
+        function(selection=Selection(site, since, until), **rest)
+
+    return run
+
+
+def analysis_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add --store as well; the command gets `connection` and `selection`."""
+
+    @store_option
+    @selection_options
+    @wraps(function)
+    def run(store: Path, **rest: Any) -> None:
         from gridharvest.harvester.store.reading import connect
 
         with connect(store) as connection:
-            function(connection=connection, selection=Selection(site, since, until), **rest)
+            function(connection=connection, **rest)
 
     return run

@@ -1,0 +1,1 @@
+"""Write sites and jobs in other tools' formats."""

@@ -1,0 +1,30 @@
+"""Write an AccaSim system configuration and workload. AccaSim knows neither speed nor power."""
+
+import json
+from pathlib import Path
+
+import duckdb
+
+from gridharvest.analysis.exports.simgrid import plain_name, present_nodes
+from gridharvest.analysis.exports.swf import write_swf
+from gridharvest.analysis.selection import Selection
+from gridharvest.simulator.site import Site
+
+# AccaSim needs a figure; this one never holds a job back.
+_AMPLE_MEMORY_KB = 2**40
+
+
+def write_accasim(connection: duckdb.DuckDBPyConnection, selection: Selection, site: Site, folder: Path) -> None:
+    start_s = write_swf(connection, selection, folder / "workload.swf", for_replay=True)
+    nodes = {f"{number}-{plain_name(kind.name)}": kind for number, kind in enumerate(present_nodes(site))}
+    system = {
+        "system_name": site.name,
+        "start_time": start_s,
+        "equivalence": {"processor": {"core": 1}},
+        "groups": {
+            name: {"core": kind.cores, "mem": round(kind.memory_gib * 2**20) if kind.memory_gib else _AMPLE_MEMORY_KB}
+            for name, kind in nodes.items()
+        },
+        "resources": {name: kind.count for name, kind in nodes.items()},
+    }
+    (folder / "system.config").write_text(json.dumps(system, indent=2) + "\n", encoding="utf-8")

@@ -1,0 +1,62 @@
+"""One entry point for every export format."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import duckdb
+
+from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.exports.accasim import write_accasim
+from gridharvest.analysis.exports.batsim import write_batsim
+from gridharvest.analysis.exports.cgsim import write_cgsim
+from gridharvest.analysis.exports.parquet import write_parquet
+from gridharvest.analysis.exports.simgrid import write_platform
+from gridharvest.analysis.exports.swf import write_swf
+from gridharvest.analysis.selection import Selection
+from gridharvest.simulator.site import Site
+
+# Job records are personal data.
+_FOLDER_MODE = 0o750
+
+
+def export(
+    connection: duckdb.DuckDBPyConnection | None,
+    format: str,
+    out: str | os.PathLike[str],
+    selection: Selection = Selection(),  # noqa: B008
+    *,
+    site: Site | None = None,
+) -> list[Path]:
+    """Write `out`, a file for `simgrid` and `swf` and else a folder, and return the files in it.
+
+    `simgrid` and `cgsim` need only the `site`; `swf` and `parquet` only the `connection`; the others need both.
+    """
+    path = Path(out)
+
+    def folder() -> Path:
+        path.mkdir(_FOLDER_MODE, exist_ok=True)
+        return path
+
+    if connection and site and selection.site is None:
+        named = connection.execute("SELECT site FROM jobs WHERE site = ? LIMIT 1", [site.name]).fetchall()
+        selection = replace(selection, site=site.name) if named else selection
+    path.parent.mkdir(parents=True, exist_ok=True)
+    match format:
+        case "simgrid" if site:
+            write_platform(site, path)
+        case "cgsim" if site:
+            write_cgsim(site, folder())
+        case "swf" if connection:
+            write_swf(connection, selection, path)
+        case "parquet" if connection:
+            write_parquet(connection, selection, folder())
+        case "accasim" if connection and site:
+            write_accasim(connection, selection, site, folder())
+        case "batsim" | "batsim5" if connection and site:
+            write_batsim(connection, selection, site, folder(), 5 if format == "batsim5" else 4)
+        case "simgrid" | "cgsim" | "accasim" | "batsim" | "batsim5" if not site:
+            raise AnalysisError(f"{format} describes a site: name a site file, which `calibrate` writes")
+        case _:
+            raise AnalysisError(f"{format!r} is no export format, or needs a store")
+    return sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]

@@ -1,0 +1,27 @@
+"""Write the jobs view as Parquet, in one folder per month."""
+
+from pathlib import Path
+
+import duckdb
+
+from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.selection import Selection
+
+
+def write_parquet(connection: duckdb.DuckDBPyConnection, selection: Selection, folder: Path) -> None:
+    """Every record, counted or not, with every column: `import` gives the same rows back."""
+    selection.require_jobs(connection)
+    if any(folder.iterdir()):
+        raise AnalysisError(f"{folder} is not empty; old files beside new ones would double jobs")
+    (sites,) = connection.execute(
+        f"SELECT to_json(list(sites)) FROM sites WHERE EXISTS "
+        f"(FROM {selection.records} jobs WHERE jobs.site IS NOT DISTINCT FROM sites.site)"
+    ).fetchall()[0]
+    connection.execute(f"""
+        COPY (
+            SELECT *, coalesce(strftime(coalesce(submitted_at, started_at, ended_at), '%Y-%m'), 'unknown') AS month
+            FROM {selection.records}
+        ) TO {duckdb.ConstantExpression(str(folder))} (
+            FORMAT parquet, COMPRESSION zstd, PARTITION_BY (month),
+            KV_METADATA {{gridharvest_sites: {duckdb.ConstantExpression(sites or "[]")}}}
+        )""")

@@ -1,0 +1,82 @@
+"""Write jobs in the Standard Workload Format, version 2.2."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import duckdb
+
+from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.selection import Selection
+
+_SUBMITTED_S = "epoch(coalesce(submitted_at, started_at, ended_at))"
+_NUMBERED = ("user_name", "group_name", "workload", "queue")
+
+
+def write_swf(
+    connection: duckdb.DuckDBPyConnection, selection: Selection, path: Path, *, for_replay: bool = False
+) -> int:
+    """Returns the time of the first submission, in Unix seconds. Names become numbers, and times whole seconds.
+
+    `for_replay` keeps the jobs that the replay rules keep, and fills in the limit and memory that simulators need.
+    """
+    site = selection.single_site(connection)
+    jobs = f"""(
+        SELECT *, floor(coalesce({_SUBMITTED_S}, min({_SUBMITTED_S}) OVER (), 0)) AS submit_s
+        FROM {selection.jobs} WHERE {"wall_s > 0 AND cores > 0" if for_replay else "true"}
+    )"""
+    count, start_s = connection.execute(f"SELECT count(*), min(submit_s)::BIGINT FROM {jobs}").fetchall()[0]
+    if not count:
+        raise AnalysisError("none of the jobs has both a run time and a core count")
+
+    run, limit, memory = "round(wall_s)", "ceil(time_limit_s)", "ceil(requested_memory_bytes / 1024 / cores)"
+    if for_replay:
+        run, limit, memory = "ceil(wall_s)", f"greatest({limit}, ceil(wall_s))", f"coalesce({memory}, 1)"
+    status = "CASE state WHEN 'completed' THEN 1 WHEN 'cancelled' THEN 5 WHEN 'unknown' THEN -1 ELSE 0 END"
+    order = "ORDER BY submit_s, length(job_id), job_id, attempt"
+    fields = [
+        *(f"row_number() OVER ({order})", f"submit_s - {start_s}", "round(wait_s)", run, "cores", "cpu_s / cores"),
+        *("ceil(max_rss_bytes / 1024 / cores)", "cores", limit, memory, status),
+        *(f"{name}_number" for name in _NUMBERED),
+        *["NULL"] * 3,
+    ]
+    numbers = "".join(
+        f" LEFT JOIN (SELECT {name}, row_number() OVER (ORDER BY length({name}), {name}) AS {name}_number"
+        f" FROM {selection.jobs} WHERE {name} IS NOT NULL GROUP BY {name}) USING ({name})"
+        for name in _NUMBERED
+    )
+    line = ", ".join(f"coalesce(({field})::BIGINT, -1)" for field in fields)
+    lines = connection.sql(f"SELECT concat_ws(' ', {line}) FROM {jobs} {numbers} {order}")
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        for key, value in _header(connection, selection, site, count, start_s):
+            if value is not None:
+                file.write(f"; {key}: {' '.join(str(value).split())}\n")
+        for batch in lines.to_arrow_reader():
+            file.write("".join(f"{text}\n" for text in batch.column(0).to_pylist()))
+    return int(start_s)
+
+
+def _header(
+    connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None, count: int, start_s: int
+) -> list[tuple[str, object]]:
+    zone, nodes, cores = connection.execute(
+        "SELECT max(timezone), max(nodes), max(cores) FROM sites WHERE site IS NOT DISTINCT FROM ?", [site]
+    ).fetchall()[0]
+    queues = connection.execute(
+        f"SELECT queue FROM {selection.jobs} WHERE queue IS NOT NULL GROUP BY 1 ORDER BY length(queue), queue"
+    ).fetchall()
+    return [
+        ("Version", "2.2"),
+        ("Installation", site),
+        ("Conversion", "gridharvest"),
+        ("MaxJobs", count),
+        ("MaxRecords", count),
+        ("Preemption", "No"),
+        ("UnixStartTime", start_s),
+        ("TimeZoneString", zone),
+        ("StartTime", f"{datetime.fromtimestamp(start_s, UTC):%a %b %d %H:%M:%S UTC %Y}"),
+        ("MaxNodes", nodes),
+        ("MaxProcs", cores),
+        ("Note", "requested time is wall time"),
+        ("MaxQueues", len(queues) or None),
+        *(("Queue", f"{number} {name}") for number, (name,) in enumerate(queues, 1)),
+    ]
