@@ -50,6 +50,8 @@ class Limit(Part):
     """In force only from the first local hour to the second, which may be on the next day."""
     at_most_s: Seconds | None = None
     """A job that has waited this long is no longer held."""
+    at_most_waiting: int | None = Field(default=None, ge=1, le=10**12)
+    """No job is held while more than this many of those counted together are waiting."""
 
     @model_validator(mode="after")
     def _caps_something(self) -> Self:

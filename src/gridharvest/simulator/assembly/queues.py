@@ -104,6 +104,7 @@ def _counters(lanes: Table, typical: Jobs, limit_s: Floats, limits: Sequence[Lim
         own = np.zeros(len(distinct), COUNTER)
         own["rule"], own["lapse"] = rule, np.inf if limit.at_most_s is None else limit.at_most_s
         own["max_jobs"], own["max_cores"] = _UNLIMITED if limit.jobs is None else limit.jobs, limit.cores or _UNLIMITED
+        own["max_waiting"] = limit.at_most_waiting or _UNLIMITED
         counters.append(own)
     lane = np.concatenate(charged_lanes)
     counts = np.bincount(lane, minlength=len(lanes))

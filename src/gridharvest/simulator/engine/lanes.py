@@ -10,6 +10,8 @@ from gridharvest.simulator.engine.state import FOREVER, Queue, Row, Table
 def set_waiting(queue: Queue, jobs: Table, job: Row, waits: bool) -> None:
     """Put a job into its lane, or take it out."""
     lane, this, limits = queue.lanes[job.lane], queue.round[0], queue.limits
+    for index in range(lane.charges, lane.charges_end):
+        queue.counters[queue.charges[index]].waiting += 1 if waits else -1
     shortest, place = job.limit if waits else np.inf, lane.width + job.place
     while place and limits[lane.tree + place] != shortest:
         limits[lane.tree + place] = shortest
@@ -53,7 +55,8 @@ def held_for(charges: Table, counters: Table, in_force: Table, lane: Row) -> flo
         counter = counters[charges[charge]]
         # A job wider than a limit is not refused: it runs when it is alone.
         too_wide = counter.jobs > 0 and counter.cores + lane.cores > counter.max_cores
-        if (too_wide or counter.jobs >= counter.max_jobs) and in_force[counter.rule]:
+        full = too_wide or counter.jobs >= counter.max_jobs
+        if full and in_force[counter.rule] and counter.waiting <= counter.max_waiting:
             seconds = max(seconds, counter.lapse)
     return seconds
 

@@ -26,11 +26,11 @@ def plan(machine: Machine, view: int, job: Row, start: float) -> float:
             if each == 0 or job.limit > (pool.closes_at - start) * pace or (site >= 0 and pool.site != site):
                 continue
             empty = machine.empty[view, index]
-            nodes = missing if each == 1 else missing // each
+            nodes = missing - 1 if each == 1 else (missing - 1) // each
             rest, node = missing - nodes * each, NO_NODE
-            if rest and not pool.shared:
+            if rest == pool.cores or not pool.shared:
                 nodes, rest = nodes + 1, 0
-            elif rest and nodes <= empty:
+            elif nodes <= empty:
                 node = _node_with_room(machine.nodes, view, pool, rest, rest * job.memory)
             piece = machine.pieces[scratch]
             piece.pool = index

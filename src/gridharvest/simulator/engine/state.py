@@ -68,8 +68,9 @@ LANE = _record(
     integers="stamp",
     indexes="cores scaled user head tree width first charges charges_end position",
 )
-# What one limit allows one user, queue or site. It stops holding a job that has waited for `lapse`.
-COUNTER = _record(floats="lapse", integers="jobs cores max_jobs max_cores rule")
+# What one limit allows one user, queue or site. It stops holding a job that has waited for `lapse`, and
+# holds none while more than `max_waiting` wait.
+COUNTER = _record(floats="lapse", integers="jobs cores waiting max_jobs max_cores max_waiting rule")
 # Of the `active` lanes, which have jobs waiting, the first `live` may still yield one in this pass.
 ROUND = _record(
     floats="horizon scaled_horizon fair_share half_life usage_epoch usage_total",
