@@ -21,6 +21,8 @@ FIXED = "runs for a fixed time, whatever the hardware"
         ({"state": "completed", "time_limit_s": 100.0, "wall_s": 100.0}, "time limit"),
         ({"state": "preempted"}, "preempted"),
         ({"kind": "pilot"}, "pilot"),
+        ({"kind": "pilot", "counted": False}, "pilot"),
+        ({"counted": False}, "another record"),
         ({"kind": "vm"}, "virtual machine"),
         ({"suspect": "ends before it starts"}, "suspect"),
         ({"gpus": 1}, "GPU"),
@@ -56,6 +58,13 @@ def test_a_fixed_time_workload_does_not_hide_a_slow_host_of_the_only_model():
     assert relative(table, "x-1", "host")["x-0"] == pytest.approx(0.8, rel=0.03)
 
 
+def test_jobs_that_fill_slots_of_unequal_length():
+    slots = jobs_on({"slow": 1, "middle": 0.5, "fast": 0.25}, "filler", seconds=6 * 3600, noise=0.0005)
+    speeds = measure(jobs_on(THREE), slots)
+    assert relative(speeds.table) == RIGHT
+    assert reasons(speeds) == {FIXED: 360}
+
+
 def test_fixed_time_work_alone_gives_no_figure():
     assert measure(jobs_on(EQUAL, noise=0.001)).table.empty
 
@@ -68,6 +77,15 @@ def test_fixed_time_work_that_counts_its_events_is_a_measure():
 def test_steady_work_on_nearly_one_model_is_not_taken_for_fixed_time():
     speeds = measure(jobs_on({"slow": 1}, jobs=900, noise=0.005), jobs_on(THREE, jobs=10, noise=0.005))
     assert relative(speeds.table) == RIGHT
+
+
+def test_one_straggler_does_not_make_steady_work_look_fixed():
+    home = [jobs_on({name: speed}, name, jobs=300) for name, speed in THREE.items()]
+    visits = [jobs_on(THREE, name, jobs=2, seed=1) for name in THREE]
+    visits[0].loc[5, "wall_s"] *= 100
+    speeds = measure(*home, *visits)
+    assert speeds.left_out.empty
+    assert relative(speeds.table) == pytest.approx(THREE, rel=0.06)
 
 
 def test_equal_models_stay_in_the_table():

@@ -22,7 +22,10 @@ def codes(frame: pd.DataFrame, columns: Sequence[str]) -> Array:
 def pairs(first: Array, second: Array) -> tuple[Array, Array, Array]:
     """A number for each distinct pair of codes, and the two members of each numbered pair."""
     width = int(second.max(initial=0)) + 1
-    pair, keys = pd.factorize(first.astype(np.int64) * width + second)
+    keys = first.astype(np.int64)
+    keys *= width
+    keys += second
+    pair, keys = pd.factorize(keys, size_hint=1024)
     return pair, keys // width, keys % width
 
 

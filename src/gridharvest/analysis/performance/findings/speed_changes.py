@@ -32,7 +32,7 @@ class _Jobs:
 
 
 def speed_changes(fit: JobFit) -> pd.DataFrame:
-    units, dated = fit.sample.units, fit.times > 0
+    units, dated = fit.sample.units, slice(None) if fit.times.all() else fit.times > 0
     unit, work, residual = (fit.sample.jobs[name][dated] for name in ("unit", "work", "residual"))
     if len(unit) < 2 * _FEWEST_JOBS:
         return pd.DataFrame(columns=_COLUMNS)
@@ -64,7 +64,9 @@ def _changes(level: str, jobs: _Jobs, units: pd.DataFrame, series_of_unit: Array
             if abs(step) < _LEAST_STEP[level]:
                 continue
             if unexplained is None:
-                unexplained = jobs.level - _seen_by_peers(jobs, series, peers_of_unit[jobs.unit], level == "host")
+                unexplained = jobs.level - _seen_by_peers(
+                    jobs, series, peers_of_unit.astype(np.int32)[jobs.unit], level == "host"
+                )
             whole, own = (
                 np.average(values[after], weights=jobs.weight[after])
                 - np.average(values[before], weights=jobs.weight[before])
@@ -146,13 +148,18 @@ def _site_step(jobs: _Jobs, before: Array, after: Array) -> float:
 def _seen_by_peers(jobs: _Jobs, series: Array, peers: Array, across_workloads: bool) -> Array:
     """For each job, the mean residual of like work at about that time in the other series of its peer group."""
     edges = np.quantile(jobs.at[:: 1 + len(series) // 100_000], np.linspace(0, 1, _TIME_BINS + 1)[1:-1])
-    moment = peers * _TIME_BINS + np.searchsorted(edges, jobs.at)
+    moment = np.searchsorted(edges, jobs.at).astype(np.int32) + peers * _TIME_BINS
 
-    def of_others(cell: Array, prior: Array | float) -> Array:
-        own = pairs(cell, series)[0]
-        total = np.bincount(cell, jobs.level)[cell] - np.bincount(own, jobs.level)[own]
-        count = np.bincount(cell)[cell] - np.bincount(own)[own]
-        seen: Array = (total + 0.5 * prior) / (count + 0.5)
-        return seen
+    def of_others(cell: Array) -> tuple[Array, Array]:
+        own, its_cell, _ = pairs(cell, series)
+        totals, counts = np.bincount(own, jobs.level), np.bincount(own)
+        total, count = (
+            (np.bincount(its_cell, sums)[its_cell] - sums).astype(np.float32)[own] for sums in (totals, counts)
+        )
+        return total, count + 0.5
 
-    return of_others(pairs(moment, jobs.work)[0], of_others(moment, 0.0) if across_workloads else 0.0)
+    # Where no peer ran that work just then, their other work stands in.
+    prior = np.divide(*of_others(moment)) if across_workloads else 0.0
+    total, count = of_others(pairs(moment, jobs.work)[0].astype(np.int32))
+    seen: Array = (total + 0.5 * prior) / count
+    return seen

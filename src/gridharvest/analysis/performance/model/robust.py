@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gridharvest.analysis.performance.grouped import Array, codes, pairs, ratio
+from gridharvest.analysis.performance.grouped import Array, codes, means, pairs, ratio
 from gridharvest.analysis.performance.model.network import Network, merger
 from gridharvest.analysis.performance.sampling.sample import Sample
 
 FEWEST_JOBS = 5
 _FEWEST_JOBS_OF_A_PAIRING = 12
 _FEWEST_JOBS_OF_A_POOL = 20
+_MOST_ODD_JOBS = 0.25
 _TAIL_DF = 4
 _LEAST_SD = 0.005
 _SD_IF_UNKNOWN = 0.2
@@ -56,9 +57,16 @@ class RobustFit:
         self.tamed *= self.residual
         self.tamed /= self._per_job(np.maximum(slope, 0.25))
         self.spread: Array = np.sqrt(self._variances(self._totals(self.tamed**2), self._jobs))
-        # In a small pool, an odd job may as well be an odd host, and hosts are judged later.
-        small_pool = ~own & (np.bincount(self._row, self._unit_jobs)[self._row] < _FEWEST_JOBS_OF_A_POOL)
-        np.copyto(self.tamed, self.residual, where=np.repeat(small_pool, self._unit_jobs))
+        self._spare_unlike_hosts(sample, ~own)
+
+    def _spare_unlike_hosts(self, sample: Sample, pooled: Array) -> None:
+        """Where many jobs of a small pool are odd, its hosts differ; they are judged later, as hosts."""
+        small = pooled & (np.bincount(self._row, self._unit_jobs)[self._row] < _FEWEST_JOBS_OF_A_POOL)
+        jobs = np.flatnonzero(np.repeat(small, self._unit_jobs))
+        pool = self._row[sample.jobs["unit"][jobs]]
+        odd = np.abs(self.residual[jobs]) > 2 * self.spread[sample.jobs["work"][jobs]]
+        spared = jobs[(means(pool, odd) > _MOST_ODD_JOBS)[pool]]
+        self.tamed[spared] = self.residual[spared]
 
     def _matrix(self, values: Array) -> sparse.csr_array:
         return sparse.csr_array((values, self._column, self._starts), (len(self._unit_jobs), len(self._work)))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from gridharvest.analysis.performance.grouped import IQR_PER_SD, Array, codes, means, pairs, quantiles, ratio
+from gridharvest.analysis.performance.grouped import IQR_PER_SD, Array, codes, means, medians, pairs, quantiles, ratio
 from gridharvest.analysis.performance.model.network import Network
 from gridharvest.analysis.performance.sampling.sample import Sample
 
@@ -11,8 +11,9 @@ _REASON = "runs for a fixed time, whatever the hardware"
 _STEADY_SD = 0.05
 # The share of other workloads' response to hardware below which a workload does not respond.
 _LEAST_RESPONSE = 0.25
+# Even a fixed-time job starts up and stops a little quicker on some hardware.
+_OVERHEAD = 0.025
 _JOBS_PER_CLASS_TESTED = 1000
-_FEWEST_JOBS = 6
 
 
 def leave_out_fixed_time(sample: Sample) -> None:
@@ -26,6 +27,7 @@ def leave_out_fixed_time(sample: Sample) -> None:
     spread = np.nan_to_num(high - low) / IQR_PER_SD
     models = codes(sample.units, ["cpu_model"])
     fixed = _same_on_many_models(models[unit], work, cost, spread)
+    fixed |= _on_the_clock(sample.fleets[unit], work, cost, size) & ~sample.works["per_unit"].to_numpy()
     # Hosts are the last resort, for a store with one CPU model or none.
     for hardware in (models, sample.fleets, np.arange(len(sample.units))):
         rest = ~fixed[work]
@@ -38,7 +40,7 @@ def leave_out_fixed_time(sample: Sample) -> None:
 
 def _cells(hardware: Array, work: Array, cost: Array) -> tuple[Array, Array, Array, Array]:
     cell, cell_hardware, cell_works = pairs(hardware, work)
-    return cell_hardware, cell_works, np.bincount(cell), quantiles(cell, cost, [0.5])[0]
+    return cell_hardware, cell_works, np.bincount(cell), medians(cell, cost)
 
 
 def _same_on_many_models(model: Array, work: Array, cost: Array, spread: Array) -> Array:
@@ -50,20 +52,34 @@ def _same_on_many_models(model: Array, work: Array, cost: Array, spread: Array) 
     return same
 
 
+def _on_the_clock(fleet: Array, work: Array, cost: Array, size: int) -> Array:
+    """Jobs that fill each site's slot: whole quarters of an hour, with none of the noise that other work has."""
+    cell, _, works = pairs(fleet, work)
+    enough = np.bincount(cell) >= 5
+    low, middle, high = quantiles(cell, cost, [0.25, 0.5, 0.75])[:, enough]
+    quarters = np.exp(middle) / 900
+    exact = (high - low < 0.003) & (np.abs(np.round(quarters) / quarters - 1) < 0.01)
+    clocked: Array = (means(works[enough], exact, size) > 0.8) & (high - low > 0.01).any()
+    return clocked
+
+
 def _unresponsive(hardware: Array, work: Array, cost: Array, spread: Array) -> Array:
     size = len(spread)
     places, works, counts, typical = _cells(hardware, work, cost)
     noise = (1.25 * spread[works]) ** 2 / counts
     weight = np.minimum(counts, 20.0)
-    testable = (np.bincount(work, minlength=size) >= _FEWEST_JOBS) & (
-        np.bincount(works, minlength=size) >= np.where(spread < _STEADY_SD, 2, 3)
-    )
+    # Times that vary may match by chance, so they need more evidence.
+    jobs, places_seen = np.bincount(work, minlength=size), np.bincount(works, minlength=size)
+    testable = np.where(spread < _STEADY_SD, (jobs >= 8) & (places_seen >= 2), (jobs >= 40) & (places_seen >= 3))
 
     def average(values: Array) -> Array:
         return means(works, values, size, weight)
 
-    # A job that ended early must not pass for a response to hardware.
-    seen = np.clip(typical - quantiles(works, typical, [0.5], size)[0][works], -0.5, 0.5)
+    typical -= medians(works, typical, size)[works]
+    testable &= medians(works, np.abs(typical) - 1.5 * np.sqrt(noise), size) < _OVERHEAD
+    # One straggler, or one job that ended early, must not pass for a response to hardware.
+    typical = np.where(counts < 3, np.clip(typical, -0.5, 0.5), typical)
+    seen = np.clip(typical, -0.5, 0.5)
     seen -= average(seen)[works]
     fixed = np.zeros(size, dtype=bool)
     # Fixed-time workloads flatten the first estimate of the hardware; each round removes some.

@@ -14,6 +14,7 @@ _AT_LIMIT = "stopped at the time limit"
 _UNFIT = {
     "pilot: its time is its slot's, not its work's": "kind = 'pilot'",
     "virtual machine lifetime": "kind = 'vm'",
+    "another record counts this work": "NOT counted",
     "suspect record": "suspect IS NOT NULL",
     "failed": f"{FAILED} OR state = 'out_of_memory'",
     # A job that counts its work is a fair measure even if it was told when to stop.
@@ -21,7 +22,7 @@ _UNFIT = {
     "cancelled, preempted or requeued": "state NOT IN ('completed', 'unknown')",
     "used GPUs": "gpus > 0",
     "did no work": "work_units = 0",
-    "no run time": "(wall_s > 0 OR cpu_s > 0) IS NOT TRUE",
+    "no run time": "(wall_s BETWEEN 1e-6 AND 1e12 OR cpu_s BETWEEN 1e-6 AND 1e12) IS NOT TRUE",
 }
 _UNIT = {
     "site": "site",
@@ -59,7 +60,7 @@ def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection, *, 
         SELECT {_key(_UNIT)} AS unit, {_key(_WORK)} AS work, (hash(user_name) >> 33)::INTEGER AS user,
             (CASE {unfit} ELSE 0 END)::UTINYINT AS unfit,
             {amounts} {at if with_times else ""}
-        FROM {selection.jobs}""").to_arrow_reader(_BATCH_ROWS)
+        FROM {selection.records}""").to_arrow_reader(_BATCH_ROWS)
     rows_of = {"unit": units.index, "work": works.index}
     parts: dict[str, list[Array]] = {name: [] for name in batches.schema.names}
     for batch in batches:
@@ -81,7 +82,7 @@ def _distinct(connection: duckdb.DuckDBPyConnection, selection: Selection, colum
     return (
         connection.execute(f"""
             SELECT *, hash({", ".join(columns)}) AS key
-            FROM (SELECT DISTINCT {named} FROM {selection.jobs}) ORDER BY ALL""")
+            FROM (SELECT DISTINCT {named} FROM {selection.records}) ORDER BY ALL""")
         .df()
         .set_index("key")
     )
