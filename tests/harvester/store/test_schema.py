@@ -3,6 +3,7 @@ import pytest
 
 from gridharvest.adapters.record import COLUMNS
 from gridharvest.harvester.errors import HarvesterError
+from gridharvest.harvester.store import schema
 from tests.adapters.swf.samples import JOBS
 
 
@@ -28,3 +29,20 @@ def test_a_file_that_is_not_ours_to_change_is_left_alone(store, statement, messa
     with pytest.raises(HarvesterError, match=message):
         store.load_text(JOBS)
     assert store.path.read_bytes() == before
+
+
+def test_a_later_release_migrates_the_store_once_and_keeps_its_jobs(store, monkeypatch):
+    store.load_text(JOBS)
+    jobs = store.jobs()
+    (migration := store.folder / "002.sql").write_text("ALTER TABLE gaps ADD COLUMN cause VARCHAR")
+    monkeypatch.setattr(schema, "_MIGRATIONS", [*schema._MIGRATIONS, migration])
+    monkeypatch.setattr(schema, "FORMAT_VERSION", schema.FORMAT_VERSION + 1)
+    store.load_text(JOBS)
+    store.load_text(JOBS)
+    assert (store.rows("SELECT cause FROM gaps"), store.jobs()) == ([], jobs)
+    assert store.value("SELECT format_version FROM store_info") == schema.FORMAT_VERSION
+
+
+def test_older_clients_can_read_the_file(store):
+    store.load_text(JOBS)
+    assert store.value("SELECT tags['storage_version'] FROM duckdb_databases() WHERE path IS NOT NULL") == "v1.4.0+"

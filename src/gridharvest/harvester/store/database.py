@@ -1,5 +1,6 @@
 """Open DuckDB the same way everywhere."""
 
+from itertools import count
 from pathlib import Path
 
 import duckdb
@@ -9,10 +10,20 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     # The oldest format with everything we use, so that older clients can read the store.
     "storage_compatibility_version": "v1.4.0",
 }
+_OPENED = count(1)
 
 
 def open_database(path: Path | None = None, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
     """A connection that shows times in UTC; in memory when there is no `path`."""
-    connection = duckdb.connect(str(path or ":memory:"), read_only=read_only, config=_SETTINGS)
+    connection = duckdb.connect(_new_spelling(path) if path else ":memory:", read_only=read_only, config=_SETTINGS)
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     return connection
+
+
+def _new_spelling(path: Path) -> str:
+    """While any connection to a path is open, DuckDB hands out that snapshot again, even if the file was replaced.
+
+    It compares names that have a prefix letter by letter, so each connection gets a name of its own.
+    """
+    detour = "".join("/./" if bit == "1" else "/.//" for bit in f"{next(_OPENED):b}")
+    return f"duckdb:{detour}{path.resolve().relative_to('/')}"

@@ -1,9 +1,13 @@
-"""Merge staged batches into a draft of the store. Merging the same records twice changes nothing."""
+"""Merge staged batches into a draft of the store. Merging the same records twice changes nothing.
+
+A merge that has nothing to change runs no writing statement, so it can be rehearsed on a read-only connection.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import duckdb
+import msgspec
 
 from gridharvest.adapters.contract import ORIGIN_STRIDE
 from gridharvest.adapters.cpu_names import canonical_cpu_name
@@ -13,6 +17,7 @@ from gridharvest.harvester.store.derived.attempts import ID_HASH, number_attempt
 from gridharvest.harvester.store.derived.hardware import fill_cpu_models
 from gridharvest.harvester.store.derived.layers import link_layers
 from gridharvest.harvester.store.derived.workloads import label_workloads
+from gridharvest.harvester.store.forgetting import without_forgotten, without_names
 from gridharvest.harvester.store.publication import Draft
 from gridharvest.harvester.store.sites import merge_site_headers
 from gridharvest.harvester.store.staging import Staged
@@ -40,6 +45,8 @@ _UPDATES = {
 class Merged:
     added: int
     updated: int
+    # Those that `rejects` did not have yet.
+    rejected: int = 0
 
 
 def merge(draft: Draft, staged: Sequence[Staged]) -> Merged:
@@ -48,26 +55,27 @@ def merge(draft: Draft, staged: Sequence[Staged]) -> Merged:
         return Merged(0, 0)
     connection = draft.connection
     paths = ", ".join(literal(str(batch.path)) for batch in staged)
-    connection.execute(f"""
-        CREATE OR REPLACE TEMP VIEW staged AS
+    rows = f"""
         SELECT *, file_index::BIGINT AS batch, batch * {2**32} + file_row_number AS serial
-        FROM read_parquet([{paths}])""")
+        FROM read_parquet([{paths}])"""
+    connection.execute(f"CREATE OR REPLACE TEMP VIEW staged AS {without_forgotten(connection, rows)}")
     _define_incoming(connection)
     last_row = connection.sql("SELECT coalesce(max(rowid), -1) FROM job_records").fetchall()[0][0]
-    merged = _merge_jobs(connection)
+    merged = _merge_jobs(connection, last_row)
     # An updated row may have moved to the end. The scopes stay apart, since only a plain bound on
     # rowid lets DuckDB skip the older rows unread.
     scopes = {
         f"rowid > {last_row}": merged.added + merged.updated,
-        "rowid IN (SELECT stored_row FROM known)": merged.updated,
+        "rowid IN (SELECT stored_row FROM revised)": merged.updated,
     }
     for scope in filter(scopes.get, scopes):
         fill_cpu_models(draft, scope)
         label_workloads(draft, scope)
         link_layers(draft, scope)
     merge_site_headers(draft, [facts for batch in staged for facts in batch.sites])
-    draft.changed |= bool(_add_rejects(connection, staged) or merged.added or merged.updated)
-    return merged
+    rejected = _add_rejects(connection, staged)
+    draft.changed |= bool(rejected or merged.added or merged.updated)
+    return Merged(merged.added, merged.updated, rejected)
 
 
 def _define_incoming(connection: duckdb.DuckDBPyConnection) -> None:
@@ -85,16 +93,23 @@ def _define_incoming(connection: duckdb.DuckDBPyConnection) -> None:
         WHERE problem IS NULL AND skipped IS NULL""")
 
 
-def _merge_jobs(connection: duckdb.DuckDBPyConnection) -> Merged:
-    """Only keys go through the joins and sorts; whole rows are streamed once."""
+def _merge_jobs(connection: duckdb.DuckDBPyConnection, last_row: int) -> Merged:
+    """Only keys go through the joins and sorts; whole rows are streamed once. The store is scanned once."""
+    if not _has_rows(connection, "incoming"):
+        return Merged(0, 0)
     connection.execute(f"""
+        CREATE OR REPLACE TEMP TABLE namesakes AS
+        SELECT rowid AS stored_row FROM job_records WHERE job_id IN (SELECT job_id FROM incoming);
+
+        CREATE OR REPLACE TEMP TABLE namesakes AS
+        SELECT rowid AS stored_row, {", ".join(IDENTITY)} FROM job_records
+        WHERE rowid IN (FROM namesakes) AND {ID_HASH} IN (SELECT {ID_HASH} FROM incoming);
+
         CREATE OR REPLACE TEMP TABLE repeated_ids AS
         SELECT {ID_HASH} AS id_hash FROM (
-            SELECT backend, site, job_id FROM incoming
-            UNION ALL
-            SELECT backend, site, job_id FROM job_records WHERE job_id IN (SELECT job_id FROM incoming)
+            SELECT backend, site, job_id FROM incoming UNION ALL SELECT backend, site, job_id FROM namesakes
         ) GROUP BY ALL HAVING count(*) > 1""")
-    if not connection.sql("FROM repeated_ids LIMIT 1").fetchall():
+    if not _has_rows(connection, "repeated_ids"):
         return Merged(_insert(connection, "incoming"), 0)
 
     connection.execute(f"""
@@ -103,54 +118,63 @@ def _merge_jobs(connection: duckdb.DuckDBPyConnection) -> Merged:
         QUALIFY row_number() OVER (PARTITION BY {", ".join(IDENTITY)} ORDER BY batch DESC, position DESC) > 1;
 
         CREATE OR REPLACE TEMP TABLE known AS
-        SELECT serial, old.rowid AS stored_row
-        FROM job_records old JOIN incoming new ON {_SAME_RECORD}
+        SELECT serial, stored_row FROM namesakes old JOIN incoming new ON {_SAME_RECORD}
         ANTI JOIN superseded USING (serial)""")
     updated = _update_known(connection)
-    added = _insert(
-        connection, "incoming ANTI JOIN (FROM superseded UNION ALL SELECT serial FROM known) USING (serial)"
-    )
+    unknown = "incoming ANTI JOIN (FROM superseded UNION ALL SELECT serial FROM known) USING (serial)"
+    added = _insert(connection, unknown) if _has_rows(connection, unknown) else 0
     if added or updated:
-        number_attempts(connection)
+        number_attempts(connection, last_row)
     return Merged(added, updated)
+
+
+def _has_rows(connection: duckdb.DuckDBPyConnection, rows: str) -> bool:
+    return bool(connection.sql(f"SELECT 1 FROM {rows} LIMIT 1").fetchall())
+
+
+def _write(connection: duckdb.DuckDBPyConnection, statement: str) -> int:
+    count: int = connection.execute(statement).fetchall()[0][0]
+    return count
 
 
 def _insert(connection: duckdb.DuckDBPyConnection, rows: str) -> int:
     columns = ", ".join(COLUMNS)
-    count: int = connection.execute(f"INSERT INTO job_records ({columns}) SELECT {columns} FROM {rows}").fetchall()[0][
-        0
-    ]
-    return count
+    return _write(connection, f"INSERT INTO job_records ({columns}) SELECT {columns} FROM {rows}")
 
 
 def _update_known(connection: duckdb.DuckDBPyConnection) -> int:
-    if not connection.sql("FROM known LIMIT 1").fetchall():
+    (first, last), *_ = connection.sql("SELECT min(stored_row), max(stored_row) FROM known").fetchall()
+    if first is None:
         return 0
+    same_row = f"old.rowid = new.stored_row AND old.rowid BETWEEN {first} AND {last}"
     differs = " OR ".join(f"({value}) IS DISTINCT FROM old.{name}" for name, value in _UPDATES.items())
+    connection.execute(f"""
+        CREATE OR REPLACE TEMP TABLE revised AS
+        SELECT serial, stored_row FROM job_records old, (FROM incoming JOIN known USING (serial)) new
+        WHERE {same_row} AND ({differs})""")
+    if not _has_rows(connection, "revised"):
+        return 0
     assignments = ", ".join(f"{name} = {value}" for name, value in _UPDATES.items())
-    count: int = connection.execute(f"""
-        UPDATE job_records old SET {assignments}
-        FROM (SELECT * FROM incoming JOIN known USING (serial)) new
-        WHERE old.rowid = new.stored_row AND ({differs})""").fetchall()[0][0]
-    return count
+    revised = "(FROM incoming JOIN revised USING (serial)) new"
+    return _write(connection, f"UPDATE job_records old SET {assignments} FROM {revised} WHERE {same_row}")
 
 
 def _add_rejects(connection: duckdb.DuckDBPyConnection, staged: Sequence[Staged]) -> int:
     """A broken record that arrives again, in any file, is not listed again."""
     places = [
-        (number, index, origin)
+        (number, index, without_names(connection, origin), msgspec.json.encode(batch.options).decode())
         for number, batch in enumerate(staged)
         for index, origin in enumerate(batch.origins)
         if batch.tallies[index].rejected
     ]
     if not places:
         return 0
-    count: int = connection.execute(
+    connection.execute(
         f"""
-        INSERT INTO rejects
-        SELECT source, backend, site, file, position % {ORIGIN_STRIDE}, raw, problem, now()
+        CREATE OR REPLACE TEMP TABLE new_rejects AS
+        SELECT source, backend, site, file, position % {ORIGIN_STRIDE}, raw, problem, now(), job_id, read_options
         FROM staged new
-        JOIN (SELECT unnest(?) AS number, unnest(?) AS origin, unnest(?) AS file)
+        JOIN (SELECT unnest(?) AS number, unnest(?) AS origin, unnest(?) AS file, unnest(?) AS read_options)
             ON batch = number AND position // {ORIGIN_STRIDE} = origin
         WHERE problem IS NOT NULL AND NOT EXISTS (
             FROM rejects old
@@ -159,5 +183,5 @@ def _add_rejects(connection: duckdb.DuckDBPyConnection, staged: Sequence[Staged]
         )
         ORDER BY batch, position""",
         [list(column) for column in zip(*places, strict=True)],
-    ).fetchall()[0][0]
-    return count
+    )
+    return _write(connection, "INSERT INTO rejects FROM new_rejects") if _has_rows(connection, "new_rejects") else 0

@@ -1,79 +1,144 @@
 """Change the store by replacing it, so that readers never wait and never see half a change."""
 
-import os
-import shutil
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import duckdb
-from filelock import FileLock
 
-from gridharvest.adapters.quoting import literal
+from gridharvest.adapters.quoting import identifier, literal
 from gridharvest.harvester.errors import HarvesterError
-from gridharvest.harvester.store.database import open_database
-from gridharvest.harvester.store.schema import migrate
+from gridharvest.harvester.store import own_objects
+from gridharvest.harvester.store.files import held
+from gridharvest.harvester.store.files.access import keep_access
+from gridharvest.harvester.store.files.beside import beside, locked, work_folder
+from gridharvest.harvester.store.files.copying import Copied, copy_store, open_copy
+from gridharvest.harvester.store.files.openers import is_unused, is_write_locked
+from gridharvest.harvester.store.reading import connect
+from gridharvest.harvester.store.schema import create_views, migrate
 
-# The store holds personal data.
-NEW_STORE_MODE = 0o640
+__all__ = ["Draft", "needs_replacing", "publishing", "work_folder"]
+
 # Past this DuckDB spills to disk.
 MEMORY_LIMIT = "600MB"
+# Below this a whole copy costs about as much as the blocks that one cycle changes.
+SPARE_FROM_BYTES = 16 * 2**20
 
 
 @dataclass
 class Draft:
-    """A private copy of the store inside a transaction. It is published only if `changed` is set."""
+    """A private copy of the store inside a transaction. It is published only if `changed` is set.
+
+    Deleted rows linger in the file's free space unless `compact` is set too.
+    """
 
     connection: duckdb.DuckDBPyConnection
     changed: bool
+    compact: bool = False
+    bytes_copied: int = 0
 
 
 @contextmanager
-def work_folder(store: Path) -> Iterator[Path]:
-    """A private folder on the store's own file system, which has the room and allows a rename."""
-    store = store.resolve()
-    store.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=f"{store.name}.work-", dir=store.parent) as folder:
-        yield Path(folder)
+def publishing(store: Path, *, keep_spare: bool = False) -> Iterator[Draft]:
+    """Lock, copy, apply one transaction, close, fsync, rename. An exception leaves the store as it was.
 
-
-@contextmanager
-def publishing(store: Path) -> Iterator[Draft]:
-    """Lock, copy, apply one transaction, close, fsync, rename. An exception leaves the store as it was."""
+    With `keep_spare` the replaced file is kept, and the next copy is made by writing only what it lacks.
+    """
     store = store.resolve()
-    with work_folder(store) as folder, FileLock(f"{store}.lock"):
+    with work_folder(store) as folder, locked(store):
+        finished = held.tend(store)
         copy = folder / "draft.duckdb"
-        if store.exists():
-            shutil.copyfile(store, copy)
+        copied = _copy(store, copy)
         try:
-            with open_database(copy) as connection:
-                connection.execute(f"SET memory_limit = {literal(MEMORY_LIMIT)}; BEGIN")
-                draft = Draft(connection, changed=migrate(connection, store))
+            with open_copy(copy) as connection:
+                connection.execute(f"SET memory_limit = {literal(MEMORY_LIMIT)}")
+                objects = own_objects.fingerprints(connection) if finished else None
+                carried = {file: _carry_over(connection, file) for file in finished}
+                connection.execute("BEGIN")
+                changed = migrate(connection, store) or bool(finished) or _is_obstructed(store)
+                draft = Draft(connection, changed, bytes_copied=copied.bytes_written)
                 yield draft
                 if not draft.changed:
                     return
                 connection.execute("COMMIT; CHECKPOINT")
-        except duckdb.IOException as error:
+                result = _compacted(connection, folder / "compact.duckdb") if draft.compact else copy
+        except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
             raise HarvesterError(f"cannot update {store}: {error}") from error
-        _replace(store, copy)
+
+        keep_access(store, result)
+        old, is_held = held.replace_store(store, result, copied.signature)
+        if old and is_held:
+            if objects is None:
+                with connect(store) as connection:
+                    objects = own_objects.fingerprints(connection)
+            held.save_baseline(old, held.Baseline(copied.signature, objects))
+        elif old:
+            _retire(old, store, keep_spare and not draft.compact)
+        for file, complete in carried.items():
+            _let_go(file, store, complete)
+        held.tend(store)
 
 
-def _replace(store: Path, copy: Path) -> None:
-    if store.exists():
-        shutil.chown(copy, group=store.stat().st_gid)
-        shutil.copymode(store, copy)
-    else:
-        copy.chmod(NEW_STORE_MODE)
-    _sync(copy)
-    copy.replace(store)
-    _sync(store.parent)
+def needs_replacing(store: Path, *, wait: bool = True) -> bool:
+    """Whether a read-write client blocks other readers, or has left work that belongs in the store."""
+    store = store.resolve()
+    if held.held_files(store) or beside(store, "wal").is_symlink():
+        with locked(store, wait=wait):
+            if held.tend(store):
+                return True
+    return _is_obstructed(store)
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+def _is_obstructed(store: Path) -> bool:
+    return beside(store, "wal").exists() or is_write_locked(store)
+
+
+def _copy(store: Path, copy: Path) -> Copied:
+    # Out of its place first: if we are killed while changing it, it goes with the work folder.
+    with suppress(FileNotFoundError):
+        beside(store, "spare").replace(copy)
+        if not (store.exists() and is_unused(copy)):
+            copy.unlink()
+    return copy_store(store, copy) if store.exists() else Copied("", 0)
+
+
+def _retire(old: Path, store: Path, as_spare: bool) -> None:
+    status = old.stat()
+    if as_spare and status.st_size >= SPARE_FROM_BYTES and status.st_nlink == 1:
+        with suppress(PermissionError):
+            old.chmod(0o600)
+            old.replace(beside(store, "spare"))
+    old.unlink(missing_ok=True)
+
+
+def _carry_over(connection: duckdb.DuckDBPyConnection, file: Path) -> bool:
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        return own_objects.carry_over(connection, file, held.read_baseline(file).objects)
+    except duckdb.FatalException:
+        raise
+    except duckdb.Error:
+        connection.execute("DETACH DATABASE IF EXISTS held")
+        return False
+
+
+def _let_go(file: Path, store: Path, complete: bool) -> None:
+    if not complete:
+        kept = file.replace(beside(store, f"unmerged-{file.name.rpartition('-')[2]}"))
+        with suppress(FileNotFoundError):
+            beside(file, "wal").replace(beside(kept, "wal"))
+        logging.getLogger(__name__).warning(
+            "some of a client's own objects could not be carried into the store; they are in %s", kept
+        )
+    held.discard(file)
+
+
+def _compacted(connection: duckdb.DuckDBPyConnection, path: Path) -> Path:
+    catalog = identifier(connection.sql("SELECT current_database()").fetchall()[0][0])
+    connection.execute(f"""
+        ATTACH {literal(str(path))} AS compacted (STORAGE_VERSION 'v1.4.0');
+        COPY FROM DATABASE {catalog} TO compacted; USE compacted""")
+    create_views(connection)
+    connection.execute(f"CHECKPOINT; USE {catalog}; DETACH compacted")
+    return path

@@ -2,25 +2,46 @@
 
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import duckdb
 
 from gridharvest.harvester.configuration.location import DEFAULT_STORE
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.store.database import open_database
+from gridharvest.harvester.store.files.copying import copy_store, open_copy
 from gridharvest.harvester.store.schema import stored_version
 
 StorePath = str | os.PathLike[str]
 
+# What DuckDB says when another client has the file open read-write, or has left its log behind.
+_BLOCKED = ("lock", "WAL", "file handle conflict")
+
 
 def connect(store: StorePath = DEFAULT_STORE) -> duckdb.DuckDBPyConnection:
-    """A read-only connection to the store as it is now. Close it and connect again to see later harvests."""
-    path = Path(store)
-    if not path.exists():
-        raise HarvesterError(f"there is no store at {path}: run `gridharvest import` first, or give --store")
+    """A read-only connection to the store as it is now. Connect again to see later harvests."""
+    path = existing_store(store)
     try:
-        connection = open_database(path, read_only=True)
+        connection = _open(path)
     except duckdb.Error as error:
-        raise HarvesterError(f"cannot open {path}: {error}") from error
+        raise HarvesterError(f"cannot open {store}: {error}") from error
     stored_version(connection, path)
     return connection
+
+
+def existing_store(store: StorePath) -> Path:
+    if not Path(store).exists():
+        raise HarvesterError(f"there is no store at {store}: run `gridharvest import` first, or give --store")
+    return Path(store).resolve()
+
+
+def _open(path: Path) -> duckdb.DuckDBPyConnection:
+    try:
+        return open_database(path, read_only=True)
+    except duckdb.Error as error:
+        if not any(sign in str(error) for sign in _BLOCKED):
+            raise
+    # The connection keeps the copy alive after its name is gone.
+    with TemporaryDirectory() as folder:
+        copy_store(path, copy := Path(folder, path.name))
+        return open_copy(copy, read_only=True)

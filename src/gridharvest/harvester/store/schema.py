@@ -1,5 +1,7 @@
-"""The store's layout: numbered migrations for its tables, and the views `jobs` and `sites` on top."""
+"""The store's layout: numbered migrations for its tables, and the views on top."""
 
+import hashlib
+import re
 from importlib.resources import files
 from pathlib import Path
 
@@ -39,6 +41,23 @@ _SITES_VIEW = """
     COMMENT ON VIEW sites IS 'Facts about each site. A row holds until valid_to, else until the next valid_from'
 """
 
+_JOB_COLUMNS = ", ".join(f"{_WITH_DERIVED.get(name, name)} AS {name}" for name in COLUMNS)
+_VIEWS = ";\n".join(
+    (
+        f"CREATE OR REPLACE VIEW jobs AS SELECT {_JOB_COLUMNS} FROM job_records",
+        "COMMENT ON VIEW jobs IS 'One row per finished job attempt. Unknown is NULL'",
+        *(f"COMMENT ON COLUMN jobs.{name} IS {literal(column.meaning)}" for name, column in COLUMNS.items()),
+        _SITES_VIEW,
+        files(__package__).joinpath("views.sql").read_text(encoding="utf-8"),
+    )
+)
+_VIEWS_DIGEST = hashlib.sha256(_VIEWS.encode()).hexdigest()[:16]
+_VIEW_NAMES = frozenset(re.findall(r"CREATE OR REPLACE VIEW (\w+)", _VIEWS))
+# Anything else in the file is someone's own.
+OUR_NAMES = _VIEW_NAMES.union(
+    *(re.findall(r"CREATE TABLE (\w+)", migration.read_text(encoding="utf-8")) for migration in _MIGRATIONS)
+)
+
 
 def stored_version(connection: duckdb.DuckDBPyConnection, store: Path) -> int:
     """0 for an empty database. Raises if the file is someone else's, or from a later release."""
@@ -58,19 +77,22 @@ def stored_version(connection: duckdb.DuckDBPyConnection, store: Path) -> int:
 def migrate(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
     """Bring the layout up to date, and say whether anything had to be done."""
     pending = _MIGRATIONS[stored_version(connection, store) :]
-    if not pending:
+    if not pending and _views_are_current(connection):
         return False
     for migration in pending:
         connection.execute(migration.read_text(encoding="utf-8"))
-    connection.execute(f"DELETE FROM store_info; INSERT INTO store_info VALUES ({FORMAT_VERSION})")
-    _create_views(connection)
+    connection.execute("DELETE FROM store_info")
+    connection.execute(f"INSERT INTO store_info VALUES ({FORMAT_VERSION}, '{_VIEWS_DIGEST}')")
+    create_views(connection)
     return True
 
 
-def _create_views(connection: duckdb.DuckDBPyConnection) -> None:
-    columns = ", ".join(f"{_WITH_DERIVED.get(name, name)} AS {name}" for name in COLUMNS)
-    connection.execute(f"CREATE OR REPLACE VIEW jobs AS SELECT {columns} FROM job_records")
-    connection.execute(_SITES_VIEW)
-    connection.execute("COMMENT ON VIEW jobs IS 'One row per finished job attempt. Unknown is NULL'")
-    for name, column in COLUMNS.items():
-        connection.execute(f"COMMENT ON COLUMN jobs.{name} IS {literal(column.meaning)}")
+def create_views(connection: duckdb.DuckDBPyConnection) -> None:
+    connection.execute(_VIEWS)
+
+
+def _views_are_current(connection: duckdb.DuckDBPyConnection) -> bool:
+    """Views hold no data, so a release may change them without a migration."""
+    present = {name for (name,) in connection.sql("SELECT view_name FROM duckdb_views() WHERE NOT internal").fetchall()}
+    digest = connection.sql("SELECT views_digest FROM store_info").fetchall()
+    return present >= _VIEW_NAMES and digest == [(_VIEWS_DIGEST,)]

@@ -49,15 +49,25 @@ class Staged:
     tallies: list[Tally]
     sites: list[SiteFacts]
     notes: list[str]
+    options: ReadOptions
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.sites and not any(tally.jobs or tally.rejected for tally in self.tallies)
 
 
 def stage(batches: Iterable[Batch], options: ReadOptions, folder: Path) -> Iterator[Staged]:
     """Stage batches side by side, and yield them in their own order."""
+    batches = iter(batches)
+    if (first := next(batches, None)) is None:
+        return
     with open_database() as database, ThreadPoolExecutor(_WORKERS) as pool:
         # A batch is too small for DuckDB to share among threads, so the batches run in parallel instead.
         database.execute(f"SET threads = 1; SET temp_directory = {literal(str(folder / 'spill'))}")
         prepare_connection(database)
         running: deque[Future[Staged]] = deque()
+        running.append(pool.submit(_stage_one, database.cursor(), first, options, folder))
+        del first
         for batch in batches:
             running.append(pool.submit(_stage_one, database.cursor(), batch, options, folder))
             if len(running) > _WORKERS:
@@ -75,7 +85,7 @@ def _stage_one(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOpt
         except (duckdb.DataError, duckdb.InvalidInputException, duckdb.OutOfMemoryException) as error:
             raise InputError(f"{batch.origins[0]}: {str(error).splitlines()[0]}") from error
         tallies = _tally(cursor, path, len(batch.origins))
-    return Staged(path, batch.backend, list(batch.origins), tallies, list(batch.sites), list(batch.notes))
+    return Staged(path, batch.backend, list(batch.origins), tallies, list(batch.sites), list(batch.notes), options)
 
 
 def _tally(cursor: duckdb.DuckDBPyConnection, path: Path, origin_count: int) -> list[Tally]:

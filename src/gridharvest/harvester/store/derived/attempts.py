@@ -10,13 +10,16 @@ _REQUEUE_DELAY_S = 86400
 _CLOCK_SLACK_S = 5
 
 
-def number_attempts(connection: duckdb.DuckDBPyConnection) -> None:
-    """Renumber the stored jobs whose `ID_HASH` is in the table `repeated_ids`."""
+def number_attempts(connection: duckdb.DuckDBPyConnection, last_row: int) -> None:
+    """Renumber the stored jobs whose `ID_HASH` is in the table `repeated_ids`.
+
+    They are in the table `namesakes`, or were written after `last_row`.
+    """
     connection.execute(f"""
         UPDATE job_records SET attempt = numbered.number
         FROM (
             WITH runs AS (
-                SELECT rowid AS stored_row, backend, site, job_id, row_number() OVER earlier AS place,
+                SELECT stored_row, backend, site, job_id, row_number() OVER earlier AS place,
                     user_name IS NOT DISTINCT FROM lag(user_name) OVER earlier AND (
                         submitted_at = lag(submitted_at) OVER earlier
                         OR epoch(coalesce(submitted_at, started_at)) - epoch(lag(ended_at) OVER earlier)
@@ -24,7 +27,11 @@ def number_attempts(connection: duckdb.DuckDBPyConnection) -> None:
                                 THEN {_REQUEUE_DELAY_S} ELSE {_CLOCK_SLACK_S} END
                         OR submitted_at IS NULL AND lag(state) OVER earlier = 'requeued'
                     ) AS continues
-                FROM job_records WHERE {ID_HASH} IN (FROM repeated_ids)
+                FROM (
+                    SELECT rowid AS stored_row, * FROM job_records WHERE rowid IN (SELECT stored_row FROM namesakes)
+                        AND rowid <= {last_row}
+                    UNION ALL SELECT rowid, * FROM job_records WHERE rowid > {last_row}
+                ) WHERE {ID_HASH} IN (FROM repeated_ids)
                 WINDOW earlier AS (
                     PARTITION BY backend, site, job_id ORDER BY coalesce(started_at, ended_at), submitted_at
                 )

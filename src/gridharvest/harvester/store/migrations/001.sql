@@ -1,6 +1,6 @@
 -- No table has an index: one would double the file's size, and merges join by hash anyway.
 
-CREATE TABLE store_info (format_version INTEGER NOT NULL);
+CREATE TABLE store_info (format_version INTEGER NOT NULL, views_digest VARCHAR NOT NULL);
 COMMENT ON TABLE store_info IS 'The version of this file''s layout';
 
 CREATE TABLE job_records (
@@ -65,11 +65,14 @@ CREATE TABLE rejects (
     position BIGINT,
     text VARCHAR,
     reason VARCHAR NOT NULL,
-    rejected_at TIMESTAMPTZ NOT NULL
+    rejected_at TIMESTAMPTZ NOT NULL,
+    job_id VARCHAR,
+    read_options JSON
 );
 COMMENT ON TABLE rejects IS 'Each record that could not be read';
 COMMENT ON COLUMN rejects.file IS 'File, command or address that the record came from';
 COMMENT ON COLUMN rejects.position IS 'Line number, or record number where the format has no lines';
+COMMENT ON COLUMN rejects.read_options IS 'The site, time zone and column mapping that it was read with';
 
 CREATE TABLE site_facts (
     site VARCHAR,
@@ -115,3 +118,12 @@ COMMENT ON TABLE cursors IS 'How far each source has been harvested';
 
 CREATE TABLE gaps (source VARCHAR NOT NULL, noticed_at TIMESTAMPTZ NOT NULL, description VARCHAR NOT NULL);
 COMMENT ON TABLE gaps IS 'Periods whose records were gone before they could be harvested';
+
+CREATE TABLE forgotten_users (
+    salt VARCHAR NOT NULL,
+    digest VARCHAR NOT NULL,
+    length INTEGER NOT NULL,
+    site VARCHAR,
+    pseudonym VARCHAR
+);
+COMMENT ON TABLE forgotten_users IS 'Digests of the names that are kept out of the store. No pseudonym means removed';

@@ -1,0 +1,55 @@
+"""Ask the system who has a database file open, without getting in their way."""
+
+import fcntl
+import os
+import signal
+import sys
+from pathlib import Path
+
+
+def is_write_locked(path: Path) -> bool:
+    """Whether a DuckDB client in another process has it open read-write."""
+    try:
+        with path.open("rb") as file:
+            os.lockf(file.fileno(), os.F_TEST, 0)
+    except FileNotFoundError:
+        return False
+    except (BlockingIOError, PermissionError):
+        return os.access(path, os.R_OK)
+    return False
+
+
+def has_writer(path: Path) -> bool:
+    """Unlike the lock, a lease also shows a client in this process, or one that has yet to take its lock."""
+    return is_write_locked(path) or _lease_granted(path, fcntl.F_RDLCK) is False
+
+
+def is_unused(path: Path) -> bool:
+    """True only if it is certain that nothing can see the file: no client, no `cp`, no second name."""
+    return path.stat().st_nlink == 1 and _lease_granted(path, fcntl.F_WRLCK) is True
+
+
+def _lease_granted(path: Path, kind: int) -> bool | None:
+    """None where there are no leases: on other systems, on most network mounts, for another owner's file."""
+    if sys.platform != "linux":
+        return None
+    try:
+        with path.open("rb") as file:
+            # Someone who opens the file meanwhile sets off a signal, and the default one would end us.
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, kind)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except BlockingIOError:
+        # NFS answers a read lease like this whenever the server has granted no delegation.
+        return False if _is_local(path) else None
+    except OSError:
+        return None
+    return True
+
+
+def _is_local(path: Path) -> bool:
+    import psutil
+
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.resolve().is_relative_to(mount.mountpoint)]
+    nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    return nearest is None or not nearest.fstype.startswith(("nfs", "cifs", "smb"))

@@ -1,0 +1,183 @@
+"""The store's traps, with real clients in other processes."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import duckdb
+import pytest
+
+import gridharvest
+from gridharvest.harvester.store import publication
+from gridharvest.harvester.store.files.access import keep_access
+from gridharvest.harvester.store.publication import needs_replacing, publishing, work_folder
+from tests.support.clients import Client, plain_query
+from tests.support.shared import unavailable
+
+COUNT = "SELECT count(*) FROM jobs"
+
+
+def add(store, job):
+    store.load_text(f"job_id,started_at,wall_s\n{job},2026-01-01T10:00:00Z,5\n", name="in.csv")
+
+
+def beside(store):
+    return sorted(path.name for path in store.folder.glob("jobs.duckdb.*") if path.suffix != ".lock")
+
+
+@pytest.fixture
+def filled(store):
+    add(store, 1)
+    return store
+
+
+def test_an_open_connection_keeps_its_snapshot_and_a_new_one_sees_the_harvest(filled):
+    with filled.connect() as early, duckdb.connect(filled.path, read_only=True):
+        add(filled, 2)
+        assert (early.cursor().sql(COUNT).fetchall(), filled.value(COUNT)) == ([(1,)], 2)
+
+
+def test_a_read_write_client_blocks_no_query_and_no_import(filled):
+    with Client(filled.path) as client:
+        assert client.run("CREATE TABLE notes AS SELECT 'mine' AS note") == [(1,)]
+        assert filled.cli("sql", "FROM notes", "--format", "csv").stdout == "note\nmine\n"
+        add(filled, 2)
+        assert plain_query(filled.path, f"SELECT ({COUNT}), note FROM notes") == [(2, "mine")]
+        assert client.run(COUNT) == [(1,)]
+
+
+@pytest.mark.parametrize("ending", ["close", "kill"])
+def test_what_a_client_saves_after_the_store_was_replaced_is_carried_over(filled, ending):
+    with Client(filled.path) as client:
+        client.run("CREATE TABLE notes (n INTEGER PRIMARY KEY); INSERT INTO notes VALUES (1)")
+        add(filled, 2)
+        client.run("INSERT INTO notes VALUES (2); CREATE SCHEMA ana; CREATE MACRO hours(s) AS s / 3600")
+        client.run("CREATE VIEW ana.z AS SELECT hours(7200) AS h, * FROM jobs; CREATE VIEW ana.a AS FROM ana.z")
+        add(filled, 3)
+        assert plain_query(filled.path, COUNT) == [(3,)]
+        getattr(client, ending)()
+    assert plain_query(filled.path, COUNT) == [(3,)]
+    add(filled, 4)
+    assert plain_query(filled.path, "SELECT count(*), max(h), (SELECT sum(n) FROM notes) FROM ana.a") == [(4, 2, 3)]
+    assert beside(filled) == []
+
+
+def test_a_first_write_to_a_replaced_store_fails_aloud_and_harms_no_one(filled):
+    with Client(filled.path) as client:
+        add(filled, 2)
+        assert "Failed to commit" in client.run("CREATE TABLE late AS SELECT 1")
+        assert plain_query(filled.path, COUNT, read_only=False) == [(2,)]
+        client.kill()
+    assert plain_query(filled.path, COUNT) == [(2,)]
+    assert (needs_replacing(filled.path), beside(filled)) == (False, [])
+
+
+def test_a_table_changed_in_two_places_is_kept_twice(filled):
+    with Client(filled.path) as client:
+        client.run("CREATE TABLE notes AS SELECT 1 AS n; CREATE TABLE still AS SELECT 1 AS n")
+        add(filled, 2)
+        client.run("UPDATE notes SET n = 2")
+        with publishing(filled.path) as draft:
+            draft.connection.execute("UPDATE notes SET n = 3; UPDATE still SET n = 4")
+            draft.changed = True
+    add(filled, 3)
+    assert plain_query(filled.path, "FROM notes, notes_recovered, still") == [(3, 2, 4)]
+
+
+def test_a_killed_clients_log_is_folded_in(filled):
+    with Client(filled.path) as client:
+        client.run("CREATE VIEW mine AS SELECT count(*) FROM jobs; DROP VIEW usage_daily")
+        client.kill()
+    add(filled, 2)
+    assert plain_query(filled.path, "SELECT * FROM mine, (SELECT jobs FROM usage_daily)") == [(2, 2)]
+
+
+def test_a_log_of_another_version_of_the_file_is_set_aside(filled):
+    with Client(filled.path) as client:
+        client.run("CREATE TABLE notes AS SELECT 1")
+        log = Path(f"{filled.path}.wal").read_bytes()
+    add(filled, 2)
+    add(filled, 3)
+    Path(f"{filled.path}.wal").write_bytes(log)
+    assert "WAL" in plain_query(filled.path, COUNT)
+    assert filled.value(COUNT) == 3
+    add(filled, 3)
+    assert plain_query(filled.path, COUNT) == [(3,)]
+
+
+def test_a_read_write_connection_in_our_own_process_is_survived_too(filled):
+    with duckdb.connect(filled.path) as own:
+        own.execute("CREATE TABLE notes AS SELECT 1 AS n")
+        add(filled, 2)
+        own.execute("INSERT INTO notes VALUES (2)")
+        assert filled.value(COUNT) == 2
+    add(filled, 3)
+    assert filled.value("SELECT sum(n) FROM notes") == 3
+
+
+def test_a_killed_process_leaves_nothing_for_long_and_a_live_one_is_left_alone(filled):
+    script = "import os, sys, pathlib; from gridharvest.harvester.store.publication import publishing\n"
+    script += "with publishing(pathlib.Path(sys.argv[1])): os._exit(9)"
+    with work_folder(filled.path) as live:
+        subprocess.run([sys.executable, "-c", script, filled.path], check=False)
+        assert len(beside(filled)) == 2
+        add(filled, 2)
+        assert beside(filled) == [live.parent.name]
+
+
+def test_a_new_store_is_private_and_a_replacement_keeps_owner_group_and_mode(filled):
+    assert filled.path.stat().st_mode & 0o777 == 0o640
+    ids = (1234, 5678) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    os.chown(filled.path, *ids)
+    filled.path.chmod(0o444)
+    add(filled, 2)
+    status = filled.path.stat()
+    assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (*ids, 0o444)
+
+
+def test_a_group_that_we_may_not_give_the_file_to_keeps_its_rights_and_ours_gains_none():
+    if os.geteuid():
+        unavailable("only root can act as other users")
+    owner, analysts, ours = 1234, 5678, 4321
+
+    def readable(path, group):
+        command = [shutil.which("cat"), path]
+        return not subprocess.run(command, user=999, group=group, extra_groups=[], capture_output=True).returncode
+
+    with tempfile.TemporaryDirectory() as folder:
+        os.chown(folder, owner, ours)
+        Path(folder).chmod(0o755)
+        first, second, third = (Path(folder, name) for name in "abc")
+        first.touch(0o640)
+        os.chown(first, owner, analysts)
+        groups = os.getgroups()
+        os.setgroups([]), os.setegid(ours), os.seteuid(owner)
+        try:
+            for old, new in ((first, second), (second, third)):
+                new.touch()
+                keep_access(old, new)
+        finally:
+            os.seteuid(0), os.setegid(0), os.setgroups(groups)
+        assert (readable(third, analysts), readable(third, ours), third.stat().st_mode & 0o777) == (True, False, 0o640)
+
+
+def test_the_spare_saves_writing_and_is_never_changed_under_a_reader(filled, monkeypatch):
+    monkeypatch.setattr(publication, "SPARE_FROM_BYTES", 0)
+
+    def cycle(statement="INSERT INTO gaps VALUES ('a', now(), 'b')"):
+        with publishing(filled.path, keep_spare=True) as draft:
+            draft.connection.execute(statement)
+            draft.changed = True
+        return draft.bytes_copied / filled.path.stat().st_size
+
+    cycle("CREATE TABLE ballast AS SELECT hash(range) FROM range(1000000)")
+    cycle()
+    assert cycle() < 0.2
+    with filled.path.open("rb") as reader:
+        before = filled.path.read_bytes()
+        assert [cycle() > 0.8 for _ in range(3)] == [False, True, False]
+        assert reader.read() == before
+    assert gridharvest.sql("FROM gaps", filled.path).shape[0] == 5
