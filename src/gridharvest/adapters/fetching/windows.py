@@ -9,6 +9,16 @@ from gridharvest.adapters.fetching.settings import Duration
 from gridharvest.adapters.source import Cursor, Fetched, Source
 
 FIRST_HARVEST = timedelta(days=30)
+_LEAPS_KEPT = 8
+
+
+def _before_the_clock_leapt(leaps: list[list[str]], ahead: timedelta, now: datetime, default: datetime) -> datetime:
+    """While the clock was ahead, each harvest asked for a period that had not come, and found nothing.
+
+    `leaps` are the last long pauses between harvests. The wrong step forward looked like one of them.
+    """
+    spans = [(datetime.fromisoformat(first), datetime.fromisoformat(last)) for first, last in leaps]
+    return min((first for first, last in spans if last - first >= ahead and first <= now), default=default)
 
 
 class WindowedSource(Source):
@@ -25,19 +35,22 @@ class WindowedSource(Source):
 
     def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
         start, gap = self.since or now - FIRST_HARVEST, None
+        leaps: list[list[str]] = cursor.get("leaps", [])
         if cursor:
             reached = datetime.fromisoformat(cursor["until"])
-            # After the clock was wrongly ahead, only the last cursor before that can be trusted.
-            if reached > now:
-                reached = min(datetime.fromisoformat(cursor["from"]), now)
+            if reached - self.overlap > now:
+                reached, leaps = _before_the_clock_leapt(leaps, reached - now - self.overlap, now, start), []
+            reached = min(reached, now)
             start = reached - self.overlap
             if self.retention and reached < now - self.retention:
                 gap = (
                     f"the server may have purged records from {reached:%Y-%m-%d %H:%M} "
                     f"to {now - self.retention:%Y-%m-%d %H:%M} UTC before they were harvested"
                 )
+            if now - reached > self.overlap:
+                leaps = [*leaps, [reached.isoformat(), now.isoformat()]][-_LEAPS_KEPT:]
         for first, last in self._windows(start, now):
-            yield Fetched(self.fetch_window(first, last), {"from": start.isoformat(), "until": last.isoformat()}, gap)
+            yield Fetched(self.fetch_window(first, last), {"until": last.isoformat(), "leaps": leaps}, gap)
             gap = None
 
     def fetch_again(self, since: datetime, until: datetime) -> Iterator[Batch]:

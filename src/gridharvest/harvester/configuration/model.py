@@ -7,13 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Union, get_args
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
 from gridharvest.adapters.fetching.settings import FilePath, Settings
 from gridharvest.adapters.registry import discover
 from gridharvest.adapters.source import Source
 from gridharvest.harvester.configuration.facts import HostRule, SiteSettings, WorkloadRule
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION, DEFAULT_STORE
+from gridharvest.harvester.configuration.scheduling import DaemonSettings, check_schedule
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.store.derived.hardware import replace_hosts
 from gridharvest.harvester.store.derived.workloads import replace_rules
@@ -38,10 +39,20 @@ def _known_type(entry: object) -> object:
     return entry | {"type": name}
 
 
+def _scheduled(source: Source) -> Source:
+    check_schedule(source.every, source.cron)
+    return source
+
+
 if TYPE_CHECKING:
     AnySource = Source
 else:
-    AnySource = Annotated[Union[*source_types().values()], Field(discriminator="type"), BeforeValidator(_known_type)]
+    AnySource = Annotated[
+        Union[*source_types().values()],
+        Field(discriminator="type"),
+        BeforeValidator(_known_type),
+        AfterValidator(_scheduled),
+    ]
 
 
 class Configuration(Settings):
@@ -50,11 +61,12 @@ class Configuration(Settings):
     sites: dict[str, SiteSettings] = Field(default_factory=dict)
     hosts: tuple[HostRule, ...] = ()
     workloads: tuple[WorkloadRule, ...] = ()
+    daemon: DaemonSettings = DaemonSettings()
 
-    @field_validator("sources", "sites", "hosts", "workloads", mode="before")
+    @field_validator("sources", "sites", "hosts", "workloads", "daemon", mode="before")
     @classmethod
     def _may_be_left_blank(cls, value: object, info: ValidationInfo) -> object:
-        return ({} if info.field_name == "sites" else ()) if value is None else value
+        return ({} if info.field_name in ("sites", "daemon") else ()) if value is None else value
 
     @field_validator("sources")
     @classmethod

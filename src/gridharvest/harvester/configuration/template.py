@@ -32,6 +32,13 @@ hosts:
 ## Workloads are found from job groups, tasks and name stems; these rules override that.
 workloads:
 #   - {{name: protein-folding, job_name: "fold.*|af2_.*"}}
+
+## `gridharvest daemon`: the default schedule, where /metrics and /health answer, and files to keep fresh.
+daemon:
+#   every: 5m
+#   listen: 127.0.0.1:9477
+#   reports: [{{out: report.html, cron: "0 6 * * *"}}]
+#   site_files: [{{out: sites/north.yaml, site: north, every: 7d}}]
 """
 
 

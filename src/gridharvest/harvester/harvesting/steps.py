@@ -1,7 +1,7 @@
 """Run one source, and hand over each step once all its records are staged."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -18,8 +18,13 @@ class StagedStep:
     gap: str | None
 
 
-def staged_steps(source: Source, cursor: Cursor, now: datetime, folder: Path) -> Iterator[StagedStep]:
-    """If the source fails, the steps that it completed are still yielded before the error is raised."""
+def staged_steps(
+    source: Source, cursor: Cursor, now: datetime, folder: Path, alive: Callable[[], None]
+) -> Iterator[StagedStep]:
+    """If the source fails, the steps that it completed are still yielded before the error is raised.
+
+    `alive` is called for each batch that arrives.
+    """
     fetched: deque[tuple[int, Fetched]] = deque()
     failures: list[Exception] = []
     staged: list[Staged] = []
@@ -30,6 +35,7 @@ def staged_steps(source: Source, cursor: Cursor, now: datetime, folder: Path) ->
             for step in source.fetch(cursor, now):
                 count = 0
                 for batch in step.batches:
+                    alive()
                     count += 1
                     yield batch
                 fetched.append((count, step))

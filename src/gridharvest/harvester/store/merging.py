@@ -49,7 +49,7 @@ class Merged:
     rejected: int = 0
 
 
-def merge(draft: Draft, staged: Sequence[Staged]) -> Merged:
+def merge(draft: Draft, staged: Sequence[Staged], *, with_rejects: bool = True) -> Merged:
     """Later batches, and later positions in a batch, are newer."""
     if not staged:
         return Merged(0, 0)
@@ -73,7 +73,7 @@ def merge(draft: Draft, staged: Sequence[Staged]) -> Merged:
         label_workloads(draft, scope)
         link_layers(draft, scope)
     merge_site_headers(draft, [facts for batch in staged for facts in batch.sites])
-    rejected = _add_rejects(connection, staged)
+    rejected = _add_rejects(connection, staged) if with_rejects else 0
     draft.changed |= bool(rejected or merged.added or merged.updated)
     return Merged(merged.added, merged.updated, rejected)
 

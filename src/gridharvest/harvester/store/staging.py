@@ -84,6 +84,8 @@ def _stage_one(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOpt
             cursor.execute(f"COPY ({query}) TO {literal(str(path))} ({_QUICK_PARQUET})")
         except (duckdb.DataError, duckdb.InvalidInputException, duckdb.OutOfMemoryException) as error:
             raise InputError(f"{batch.origins[0]}: {str(error).splitlines()[0]}") from error
+        except duckdb.IOException as error:
+            raise OSError(f"cannot stage {batch.origins[0]}: {str(error).splitlines()[0]}") from error
         tallies = _tally(cursor, path, len(batch.origins))
     return Staged(path, batch.backend, list(batch.origins), tallies, list(batch.sites), list(batch.notes), options)
 

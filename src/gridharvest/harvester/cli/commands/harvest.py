@@ -2,8 +2,9 @@ from pathlib import Path
 
 import click
 
+from gridharvest.harvester.cli.harvest_output import report_outcomes
 from gridharvest.harvester.cli.options import json_option, sources_option
-from gridharvest.harvester.cli.output import print_json, progress, remark
+from gridharvest.harvester.cli.output import progress, remark
 from gridharvest.harvester.cli.store_option import config_option, configuration_path, other_store_option
 
 
@@ -20,17 +21,6 @@ def command(store: Path | None, sources: tuple[str, ...], as_json: bool) -> None
         outcomes = harvest(
             configuration_path(), store, sources=sources, progress=lambda name, jobs: show(f"{name}, {jobs:,} jobs")
         )
-    if as_json:
-        print_json(outcomes)
-    for outcome in outcomes:
-        if not as_json:
-            counts = f"{outcome.added:,} added, {outcome.updated:,} updated, {outcome.rejected:,} rejected"
-            click.echo(f"{outcome.source}: {counts}")
-        for gap in outcome.gaps:
-            remark(f"{outcome.source}: gap: {gap}")
-        if outcome.error:
-            remark(f"{outcome.source}: FAILED: {outcome.error}")
     if not outcomes:
         remark(f"{configuration_path()} has no sources; its sites, hosts and workloads were applied.")
-    if any(outcome.error for outcome in outcomes):
-        raise SystemExit(1)
+    report_outcomes(outcomes, as_json)

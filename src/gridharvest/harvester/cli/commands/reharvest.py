@@ -1,0 +1,22 @@
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from gridharvest.harvester.cli.harvest_output import report_outcomes
+from gridharvest.harvester.cli.options import Instant, json_option, sources_option
+from gridharvest.harvester.cli.store_option import config_option, configuration_path, other_store_option
+
+
+@click.command("reharvest")
+@click.option("--since", type=Instant(), required=True, help="The period's start (UTC by default).")
+@click.option("--until", type=Instant(), help="Its end.  [default: now]")
+@config_option
+@other_store_option
+@sources_option
+@json_option
+def command(since: datetime, until: datetime | None, store: Path | None, sources: tuple[str, ...], as_json: bool) -> None:
+    """Harvest a period again: add missing jobs and correct the others."""
+    from gridharvest.harvester.repair.reharvesting import reharvest
+
+    report_outcomes(reharvest(since, until, configuration_path(), store, sources=sources), as_json)

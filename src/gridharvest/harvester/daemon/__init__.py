@@ -1,0 +1,1 @@
+"""Harvest for ever: schedules, signals, logs and metrics."""

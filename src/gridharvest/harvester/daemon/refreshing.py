@@ -1,0 +1,61 @@
+"""Write reports and site files again. Each runs in a process of its own, which takes its memory with it."""
+
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from gridharvest.harvester.configuration.scheduling import Refresh
+from gridharvest.harvester.store.files.access import keep_access, replace_durably
+from gridharvest.harvester.store.files.beside import work_folder
+
+_LONGEST_S = 4 * 3600
+
+
+@dataclass(frozen=True)
+class Task:
+    """`command` is report or calibrate."""
+
+    command: str
+    settings: Refresh
+
+    @property
+    def name(self) -> str:
+        return f"{self.command} {self.settings.out}"
+
+
+class Refreshing:
+    """The old file stays until the new one is whole."""
+
+    def __init__(self, task: Task, store: Path) -> None:
+        self.task = task
+        self._began = time.monotonic()
+        with ExitStack() as stack:
+            folder = stack.enter_context(work_folder(task.settings.out))
+            self._draft, self._messages = folder / task.settings.out.name, folder / "messages.log"
+            command = [sys.executable, "-m", "gridharvest", task.command, f"--store={store}", f"--out={self._draft}"]
+            command += [f"--site={task.settings.site}"] if task.settings.site else []
+            with self._messages.open("wb") as messages:
+                self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=messages, stderr=messages)
+            self._cleanup = stack.pop_all()
+
+    def is_over(self) -> bool:
+        return self._process.poll() is not None or time.monotonic() - self._began > _LONGEST_S
+
+    def finish(self) -> None:
+        """Put the file in its place, or raise OSError with the reason why there is none."""
+        try:
+            if self._process.poll() != 0:
+                last_words = self._messages.read_text(errors="replace").strip().splitlines()[-1:]
+                raise ChildProcessError(last_words[0] if last_words else "it was killed or took too long")
+            keep_access(self.task.settings.out, self._draft)
+            replace_durably(self._draft, self.task.settings.out.resolve())
+        finally:
+            self.cancel()
+
+    def cancel(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._cleanup.close()

@@ -1,0 +1,113 @@
+"""Each source's lag, counts and last error."""
+
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from gridharvest.adapters.source import Source
+from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION, DEFAULT_STORE
+from gridharvest.harvester.configuration.model import Configuration, load_configuration
+from gridharvest.harvester.configuration.scheduling import longest_pause
+from gridharvest.harvester.harvesting.journal import Entry, read_journal
+from gridharvest.harvester.store.reading import StorePath, connect
+
+# `harvest` is run by someone else's clock, and is taken to run daily.
+_UNSCHEDULED_LIMIT = timedelta(hours=26)
+# The longest that the pace holds records back, and a margin.
+_PUBLICATION_DELAY = timedelta(minutes=65)
+
+_COUNTS = """
+    SELECT source, sum(jobs), max(newest), sum(rejects), sum(gaps) FROM (
+        SELECT source, count(*) AS jobs, max(ended_at) AS newest, 0 AS rejects, 0 AS gaps FROM job_records GROUP BY 1
+        UNION ALL SELECT source, 0, NULL, count(*), 0 FROM rejects GROUP BY 1
+        UNION ALL SELECT source, 0, NULL, 0, count(*) FROM gaps GROUP BY 1
+    ) GROUP BY 1 ORDER BY 1"""
+
+
+@dataclass(frozen=True)
+class SourceStatus:
+    """`state` is ok, failing, late, never harvested, or not configured (as imported files are).
+
+    `lag_s` is the age of the last harvest that reached the store in full. `last_error` is None once the source
+    has succeeded again; `earlier_error` then has it.
+    """
+
+    source: str
+    state: str
+    ok: bool
+    lag_s: float | None
+    jobs: int
+    newest_job_at: datetime | None
+    rejects: int
+    gaps: int
+    last_attempt_at: datetime | None
+    last_success_at: datetime | None
+    failures: int
+    last_error: str | None
+    earlier_error: str | None
+    error_at: datetime | None
+
+
+def status(
+    configuration: str | os.PathLike[str] | None = DEFAULT_CONFIGURATION,
+    store: StorePath | None = None,
+    *,
+    max_lag: timedelta | None = None,
+) -> list[SourceStatus]:
+    """The configured sources, then the store's others. With no `configuration`, every source that was harvested."""
+    settings = load_configuration(configuration) if configuration else None
+    path = Path(store or (settings.store if settings else DEFAULT_STORE))
+    counts = {}
+    if path.exists() or not (settings and settings.sources):
+        with connect(path) as connection:
+            counts = {name: rest for name, *rest in connection.sql(_COUNTS).fetchall()}
+    journal = read_journal(path)
+    if settings:
+        limits = {s.name: lag_limit(s, settings, journal.get(s.name, Entry()).by_daemon) for s in settings.sources}
+    else:
+        limits = dict.fromkeys(journal, _UNSCHEDULED_LIMIT)
+    found = []
+    for name in dict.fromkeys([*limits, *counts]):
+        entry = journal.get(name, Entry())
+        state = state_of(entry, max_lag or limits[name]) if name in limits else "not configured"
+        jobs, newest, rejects, gaps = counts.get(name, (0, None, 0, 0))
+        found.append(
+            SourceStatus(
+                source=name,
+                state=state,
+                ok=state in ("ok", "not configured"),
+                lag_s=lag_s(entry),
+                jobs=jobs,
+                newest_job_at=newest and newest.astimezone(UTC),
+                rejects=rejects,
+                gaps=gaps,
+                last_attempt_at=entry.last_attempt,
+                last_success_at=entry.last_success,
+                failures=entry.failures,
+                last_error=entry.last_error if entry.failures else None,
+                earlier_error=None if entry.failures else entry.last_error,
+                error_at=entry.last_error_at,
+            )
+        )
+    return found
+
+
+def lag_limit(source: Source, settings: Configuration, by_daemon: bool) -> timedelta:
+    if not (by_daemon or source.every or source.cron):
+        return _UNSCHEDULED_LIMIT
+    return 2 * longest_pause(source.every or settings.daemon.every, source.cron) + _PUBLICATION_DELAY
+
+
+def lag_s(entry: Entry) -> float | None:
+    if not entry.last_success:
+        return None
+    return max(0.0, round((datetime.now(UTC) - entry.last_success).total_seconds(), 3))
+
+
+def state_of(entry: Entry, limit: timedelta) -> str:
+    if entry.failures:
+        return "failing"
+    if (lag := lag_s(entry)) is None:
+        return "never harvested"
+    return "late" if lag > limit.total_seconds() else "ok"

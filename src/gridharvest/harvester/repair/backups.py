@@ -1,0 +1,35 @@
+"""Copy the store while it is in use."""
+
+import os
+from pathlib import Path
+
+import duckdb
+
+from gridharvest.harvester.configuration.location import DEFAULT_STORE
+from gridharvest.harvester.errors import HarvesterError
+from gridharvest.harvester.store.files.access import keep_access, replace_durably
+from gridharvest.harvester.store.files.beside import work_folder
+from gridharvest.harvester.store.files.copying import copy_store, open_copy
+from gridharvest.harvester.store.reading import StorePath, existing_store
+
+
+def backup(out: str | os.PathLike[str], store: StorePath = DEFAULT_STORE) -> int:
+    """Write a copy that has the store's access rights, read all its jobs back, and return their number.
+
+    An existing file is never replaced.
+    """
+    path, target = existing_store(store), Path(out)
+    if target.exists():
+        raise HarvesterError(f"{target} exists already; it was left as it is")
+    with work_folder(target) as folder:
+        copy_store(path, copy := folder / "backup.duckdb")
+        try:
+            with open_copy(copy) as connection:
+                # DuckDB verifies each block's checksum as it reads it.
+                jobs: int = connection.sql("SELECT count(*), max(hash(j)) FROM job_records j").fetchall()[0][0]
+                connection.execute("CHECKPOINT")
+        except duckdb.Error as error:
+            raise HarvesterError(f"{path} is damaged, so no backup was written: {error}") from error
+        keep_access(path, copy)
+        replace_durably(copy, target)
+    return jobs

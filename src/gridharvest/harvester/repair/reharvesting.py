@@ -1,0 +1,52 @@
+"""Harvest a period again, whatever the cursors say."""
+
+import os
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+
+from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
+from gridharvest.harvester.configuration.model import load_configuration
+from gridharvest.harvester.errors import HarvesterError
+from gridharvest.harvester.harvesting.checking import describe_failure
+from gridharvest.harvester.harvesting.lanes import Load, Outcome
+from gridharvest.harvester.store.merging import merge
+from gridharvest.harvester.store.publication import publishing, work_folder
+from gridharvest.harvester.store.reading import StorePath
+from gridharvest.harvester.store.staging import Staged, stage
+
+_BATCHES_AT_ONCE = 50
+
+
+def reharvest(
+    since: datetime,
+    until: datetime | None = None,
+    configuration: str | os.PathLike[str] = DEFAULT_CONFIGURATION,
+    store: StorePath | None = None,
+    *,
+    sources: Collection[str] = (),
+) -> list[Outcome]:
+    """Add the period's missing jobs and correct the others. Times with no zone are UTC; cursors do not move."""
+    since, until = (at if at.tzinfo else at.replace(tzinfo=UTC) for at in (since, until or datetime.now(UTC)))
+    if since >= until:
+        raise HarvesterError("the period is empty: --since must be before --until, and in the past")
+    settings = load_configuration(configuration)
+    path = Path(store or settings.store)
+    outcomes = []
+    for source in settings.chosen_sources(sources):
+        outcomes.append(outcome := Outcome(source.name))
+        try:
+            with work_folder(path) as folder:
+                _merge_in_parts(stage(source.fetch_again(since, until), source.read_options, folder), path, outcome)
+        except Exception as error:
+            outcome.error = describe_failure(error)
+    return outcomes
+
+
+def _merge_in_parts(staged: Iterator[Staged], store: Path, outcome: Outcome) -> None:
+    while (load := Load({}, list(islice(staged, _BATCHES_AT_ONCE)))).batches:
+        with publishing(store) as draft:
+            merged = merge(draft, load.batches)
+        outcome.add(Outcome(outcome.source, load.jobs, merged.added, merged.updated, merged.rejected))
+        load.delete_files()

@@ -1,0 +1,127 @@
+"""Read rejected records again, after an upgrade or a correction at their source."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import duckdb
+import msgspec
+
+from gridharvest.adapters.conform import MAX_REJECT_CHARS
+from gridharvest.adapters.contract import Batch, Format, ReadOptions
+from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.registry import formats
+from gridharvest.adapters.source import Source
+from gridharvest.harvester.configuration.location import DEFAULT_STORE
+from gridharvest.harvester.configuration.model import load_configuration
+from gridharvest.harvester.harvesting.checking import describe_failure
+from gridharvest.harvester.store.merging import merge
+from gridharvest.harvester.store.publication import Draft, publishing, work_folder
+from gridharvest.harvester.store.reading import StorePath, connect
+from gridharvest.harvester.store.staging import Staged, stage
+
+# A line of these would be read without its file's header, and wrongly.
+_NEED_THEIR_HEADER = ("swf", "csv", "parquet")
+_A_DAY = timedelta(days=1)
+
+
+@dataclass
+class Retried:
+    """`problems` says which origins could not be read again; their rejects stay."""
+
+    added: int = 0
+    resolved: int = 0
+    remaining: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+def retry_rejects(store: StorePath = DEFAULT_STORE, configuration: str | os.PathLike[str] | None = None) -> Retried:
+    """Read each reject's source or imported file again, and its own text where that makes sense alone.
+
+    A reject is deleted only once its job has been read.
+    """
+    sources = {s.name: s for s in load_configuration(configuration).chosen_sources()} if configuration else {}
+    result = Retried()
+    staged: list[Staged] = []
+    with work_folder(Path(store)) as folder:
+        with connect(store) as connection:
+            for name, batches, options in _readings(connection, sources):
+                try:
+                    staged.extend(stage(batches, options, folder))
+                except (InputError, OSError) as error:
+                    result.problems.append(f"{name}: {describe_failure(error)}")
+        with publishing(Path(store)) as draft:
+            last_row = _count(draft, "SELECT coalesce(max(rowid), -1) FROM job_records")
+            result.added = merge(draft, staged, with_rejects=False).added
+            result.resolved = _delete_resolved(draft, last_row) if staged else 0
+            result.remaining = _count(draft, "SELECT count(*) FROM rejects")
+            draft.changed |= bool(result.resolved)
+    return result
+
+
+def _readings(
+    connection: duckdb.DuckDBPyConnection, sources: dict[str, Source]
+) -> Iterator[tuple[str, Iterator[Batch], ReadOptions]]:
+    """Texts come first: a later reading has more context, and so should win."""
+    groups = connection.sql(f"""
+        SELECT source, backend, read_options, list(DISTINCT file), min(rejected_at), max(rejected_at),
+            list(text) FILTER (length(text) < {MAX_REJECT_CHARS})
+        FROM rejects GROUP BY ALL""").fetchall()
+    periods: dict[str, list[datetime]] = {}
+    for name, backend, options_json, files, first, last, texts in groups:
+        options = msgspec.json.decode(options_json, type=ReadOptions)
+        if backend not in _NEED_THEIR_HEADER:
+            yield name, _read([Input("rejects", f"{text}\n".encode()) for text in texts or ()], backend, options), options
+        if name in sources:
+            periods.setdefault(name, []).extend((first.astimezone(UTC), last.astimezone(UTC)))
+        else:
+            yield name, _read([Input(f, Path(f)) for f in files if Path(f).is_file()], backend, options), options
+    for name, times in periods.items():
+        source = sources[name]
+        # A first harvest rejects records that are years old, and a reject has no time of its own.
+        (oldest,), *_ = connection.execute("SELECT min(ended_at) FROM jobs WHERE source = ?", [name]).fetchall()
+        since = source.since or min(oldest or min(times) - 30 * _A_DAY, *times) - _A_DAY
+        yield name, source.fetch_again(since, max(times)), source.read_options
+
+
+def _read(inputs: list[Input], backend: str, options: ReadOptions) -> Iterator[Batch]:
+    candidates = [format for format in formats() if format.name == backend]
+    for format in candidates:
+        mapped = format.generic and bool(options.columns)
+        yield from _read_readable(format, [i for i in inputs if mapped or format.recognises(i)], options)
+
+
+def _read_readable(format: Format, inputs: list[Input], options: ReadOptions) -> Iterator[Batch]:
+    with suppress(InputError):
+        yield from format.read(inputs, options) if inputs else ()
+        return
+    if len(inputs) > 1:
+        for half in (inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]):
+            yield from _read_readable(format, half, options)
+
+
+def _delete_resolved(draft: Draft, last_row: int) -> int:
+    """A reject whose id could not be read is matched by the id of an added job standing in its text."""
+    return _count(
+        draft,
+        rf"""
+        DELETE FROM rejects WHERE rowid IN (
+            SELECT old.rowid FROM rejects old JOIN incoming USING (backend, job_id)
+            WHERE old.site IS NULL OR old.site = incoming.site
+            UNION
+            SELECT place FROM (
+                SELECT rowid AS place, backend, site, unnest(regexp_extract_all(text, '[\w.\[\]-]+')) AS job_id
+                FROM rejects WHERE job_id IS NULL
+            ) old JOIN (FROM job_records WHERE rowid > {last_row}) added USING (backend, job_id)
+            WHERE old.site IS NULL OR old.site = added.site
+        ) AND text NOT IN (SELECT raw FROM staged WHERE raw IS NOT NULL)""",
+    )
+
+
+def _count(draft: Draft, statement: str) -> int:
+    count: int = draft.connection.execute(statement).fetchall()[0][0]
+    return count

@@ -1,0 +1,91 @@
+"""Take a source or a person out of the store, down to the file's bytes."""
+
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from gridharvest.adapters.quoting import identifier, literal
+from gridharvest.harvester.configuration.location import DEFAULT_STORE
+from gridharvest.harvester.errors import HarvesterError
+from gridharvest.harvester.harvesting.journal import update_journal
+from gridharvest.harvester.store.derived.hardware import fill_cpu_models
+from gridharvest.harvester.store.derived.layers import link_layers
+from gridharvest.harvester.store.files.beside import all_beside
+from gridharvest.harvester.store.files.held import held_files
+from gridharvest.harvester.store.forgetting import forget, pseudonyms_of
+from gridharvest.harvester.store.publication import publishing, work_folder
+from gridharvest.harvester.store.reading import StorePath, existing_store
+
+_TABLES_BY_SOURCE = ("job_records", "rejects", "hosts", "gaps", "cursors")
+
+
+@dataclass(frozen=True)
+class RemovedUser:
+    """`still_named_in` lists the columns and old copies that hold the name for another reason."""
+
+    jobs: int
+    pseudonym: str | None
+    still_named_in: list[str]
+
+
+def remove_source(name: str, store: StorePath = DEFAULT_STORE) -> int:
+    """Delete a source's jobs, rejects, hosts, gaps and cursor, and return the number of jobs.
+
+    A source that is still configured is then harvested from its start.
+    """
+    path = existing_store(store)
+    with publishing(path) as draft:
+        listing = " UNION ".join(f"SELECT source FROM {table}" for table in _TABLES_BY_SOURCE)
+        known = sorted(source for (source,) in draft.connection.sql(listing).fetchall())
+        if name not in known:
+            raise HarvesterError(f"the store has no source {name!r}; it has {', '.join(known) or 'none'}")
+        deleted: list[int] = [
+            draft.connection.execute(f"DELETE FROM {table} WHERE source = ?", [name]).fetchall()[0][0]
+            for table in _TABLES_BY_SOURCE
+        ]
+        link_layers(draft)
+        fill_cpu_models(draft)
+        draft.changed = draft.compact = True
+    with work_folder(path) as folder:
+        update_journal(path, {name: None}, folder)
+    return deleted[0]
+
+
+def remove_user(
+    name: str, store: StorePath = DEFAULT_STORE, *, site: str | None = None, pseudonymize: bool = False
+) -> RemovedUser:
+    """Delete a user's jobs, or keep them under a random pseudonym. This holds for later harvests and imports too.
+
+    Give `site` where the same name is another person elsewhere.
+    """
+    if not name.strip():
+        raise HarvesterError("the user's name is empty")
+    path = existing_store(store)
+    with publishing(path) as draft:
+        earlier = [(at, alias) for at, alias in pseudonyms_of(draft.connection, name) if site in (None, at) or not at]
+        if pseudonymize:
+            pseudonym = earlier[0][1] if earlier else f"user-{secrets.token_hex(6)}"
+            jobs = forget(draft, name, site, pseudonym)
+        else:
+            pseudonym = None
+            jobs = sum(forget(draft, alias, site, None) for alias in {name, *(alias for _, alias in earlier)})
+        places = [] if name.isdigit() else _columns_naming(draft.connection, name)
+    copies = [*held_files(path), *all_beside(path, "unmerged-*")]
+    return RemovedUser(jobs, pseudonym, places + [str(Path(copy)) for copy in copies])
+
+
+def _columns_naming(connection: duckdb.DuckDBPyConnection, name: str) -> list[str]:
+    columns = connection.sql("""
+        SELECT c.schema_name, c.table_name, column_name FROM duckdb_columns() c JOIN duckdb_tables() USING (table_oid)
+        WHERE c.database_name = current_database() AND data_type IN ('VARCHAR', 'JSON')
+            AND c.table_name NOT IN ('forgotten_users', 'store_info')""").fetchall()
+    return [
+        f"{table}.{column}"
+        for schema, table, column in columns
+        if connection.sql(
+            f"SELECT 1 FROM {identifier(schema)}.{identifier(table)} "
+            f"WHERE contains({identifier(column)}, {literal(name)}) LIMIT 1"
+        ).fetchall()
+    ]
