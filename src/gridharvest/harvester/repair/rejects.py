@@ -25,7 +25,8 @@ from gridharvest.harvester.store.reading import StorePath, connect
 from gridharvest.harvester.store.staging import Staged, stage
 
 # A line of these would be read without its file's header, and wrongly.
-_NEED_THEIR_HEADER = ("swf", "csv", "parquet")
+_NEED_THEIR_HEADER = ("swf", "slurm", "csv", "parquet")
+_OWN_TEXT = "the table rejects"
 _A_DAY = timedelta(days=1)
 
 
@@ -57,7 +58,7 @@ def retry_rejects(store: StorePath = DEFAULT_STORE, configuration: str | os.Path
         with publishing(Path(store)) as draft:
             last_row = _count(draft, "SELECT coalesce(max(rowid), -1) FROM job_records")
             result.added = merge(draft, staged, with_rejects=False).added
-            result.resolved = _delete_resolved(draft, last_row) if staged else 0
+            result.resolved = _delete_resolved(draft, last_row, staged) if staged else 0
             result.remaining = _count(draft, "SELECT count(*) FROM rejects")
             draft.changed |= bool(result.resolved)
     return result
@@ -75,7 +76,11 @@ def _readings(
     for name, backend, options_json, files, first, last, texts in groups:
         options = msgspec.json.decode(options_json, type=ReadOptions)
         if backend not in _NEED_THEIR_HEADER:
-            yield name, _read([Input("rejects", f"{text}\n".encode()) for text in texts or ()], backend, options), options
+            yield (
+                name,
+                _read([Input(_OWN_TEXT, f"{text}\n".encode()) for text in texts or ()], backend, options),
+                options,
+            )
         if name in sources:
             periods.setdefault(name, []).extend((first.astimezone(UTC), last.astimezone(UTC)))
         else:
@@ -104,8 +109,10 @@ def _read_readable(format: Format, inputs: list[Input], options: ReadOptions) ->
             yield from _read_readable(format, half, options)
 
 
-def _delete_resolved(draft: Draft, last_row: int) -> int:
+def _delete_resolved(draft: Draft, last_row: int, staged: list[Staged]) -> int:
     """A reject whose id could not be read is matched by the id of an added job standing in its text."""
+    # An old text still fails after its source was corrected, so only the source's verdict keeps a reject.
+    from_origin = [number for number, batch in enumerate(staged) if _OWN_TEXT not in batch.origins]
     return _count(
         draft,
         rf"""
@@ -118,7 +125,7 @@ def _delete_resolved(draft: Draft, last_row: int) -> int:
                 FROM rejects WHERE job_id IS NULL
             ) old JOIN (FROM job_records WHERE rowid > {last_row}) added USING (backend, job_id)
             WHERE old.site IS NULL OR old.site = added.site
-        ) AND text NOT IN (SELECT raw FROM staged WHERE raw IS NOT NULL)""",
+        ) AND text NOT IN (SELECT raw FROM staged WHERE raw IS NOT NULL AND batch IN {from_origin})""",
     )
 
 

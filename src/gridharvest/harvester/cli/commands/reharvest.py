@@ -15,7 +15,9 @@ from gridharvest.harvester.cli.store_option import config_option, configuration_
 @other_store_option
 @sources_option
 @json_option
-def command(since: datetime, until: datetime | None, store: Path | None, sources: tuple[str, ...], as_json: bool) -> None:
+def command(
+    since: datetime, until: datetime | None, store: Path | None, sources: tuple[str, ...], as_json: bool
+) -> None:
     """Harvest a period again: add missing jobs and correct the others."""
     from gridharvest.harvester.repair.reharvesting import reharvest
 
