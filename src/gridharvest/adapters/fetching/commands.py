@@ -1,0 +1,127 @@
+"""Run a back end's own tools, on this machine or over ssh."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+from pydantic import Field, model_validator
+
+from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.fetching.settings import FilePath, Settings
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.source import Source
+
+MAX_OUTPUT_BYTES = 4 * 2**30
+_MESSAGE_BYTES = 2**13
+_SHOWN_CHARS = 500
+_POLL_S = 0.2
+
+
+class Ssh(Settings):
+    """What is left out comes from ~/.ssh/config. The host's key must be known already."""
+
+    host: str = Field(pattern=r"^\w[\w.@:%-]*$")
+    """A name, an alias or user@host."""
+    user: str | None = None
+    port: int | None = Field(None, ge=1, le=65535)
+    key: FilePath | None = None
+    """A private key with no passphrase."""
+    known_hosts: FilePath | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_bare_host(cls, value: object) -> object:
+        return {"host": value} if isinstance(value, str) else value
+
+    def wrap(self, command: Sequence[str]) -> list[str]:
+        """The remote shell gets each argument quoted."""
+        words = ["ssh", "-T", "-a", "-x", "-o", "BatchMode=yes", "-o", "LogLevel=ERROR"]
+        if self.user:
+            words += ["-l", self.user]
+        if self.port:
+            words += ["-p", str(self.port)]
+        if self.key:
+            words += ["-o", "IdentitiesOnly=yes", "-i", str(self.key)]
+        if self.known_hosts:
+            words += ["-o", f'UserKnownHostsFile="{self.known_hosts}"']
+        return [*words, "--", self.host, shlex.join(command)]
+
+
+class CommandSource(Source):
+    ssh: Ssh | None = None
+    """Run the tools on another machine: user@host, or {host, user, port, key, known_hosts}."""
+    tools: PurePosixPath | None = None
+    """The folder of the back end's tools, if they are not on the PATH."""
+    environment: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], str] = Field(default_factory=dict)
+    """Variables that the tools need. Other users can see them in the list of processes."""
+
+    @contextmanager
+    def run(
+        self, tool: str, *arguments: str, environment: Mapping[str, str] | None = None, failure: str | None = None
+    ) -> Iterator[Input]:
+        """The tool's output, for as long as the block lasts. See `output_of` for `failure`."""
+        variables = (f"{name}={value}" for name, value in {**self.environment, **(environment or {})}.items())
+        command = ["env", *variables, str(self.tools / tool) if self.tools else tool, *arguments]
+        name = f"{tool} on {self.ssh.host}" if self.ssh else tool
+        with output_of(name, self.ssh.wrap(command) if self.ssh else command, self.timeout, failure) as output:
+            yield output
+
+
+@contextmanager
+def output_of(name: str, command: Sequence[str], timeout: timedelta, failure: str | None = None) -> Iterator[Input]:
+    """Standard output, in a private file.
+
+    Raises `InputError` in the tool's own words if it exits non-zero or, as some tools hide their failures,
+    if its standard error matches the pattern `failure`.
+    """
+    with TemporaryDirectory(prefix="gridharvest-") as folder:
+        output, errors = Path(folder, "output"), Path(folder, "errors")
+        status = _finish(name, command, timeout, output, errors)
+        complaint = _last_words(errors)
+        if status or (failure and re.search(failure, complaint)):
+            ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+            message = complaint or _last_words(output) or "no message"
+            raise InputError(f"{name} {ending if status else 'failed'}: {message[-_SHOWN_CHARS:]}")
+        yield Input(name, output)
+
+
+def _finish(name: str, command: Sequence[str], timeout: timedelta, output: Path, errors: Path) -> int:
+    deadline = time.monotonic() + timeout.total_seconds()
+    with output.open("wb") as stdout, errors.open("wb") as stderr:
+        try:
+            # In a session of its own it has no terminal to prompt on, and can be ended with its children.
+            process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(f"{name} cannot be started: {error}") from None
+    try:
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_POLL_S)
+            if output.stat().st_size + errors.stat().st_size > MAX_OUTPUT_BYTES:
+                raise InputError(f"{name} wrote over {MAX_OUTPUT_BYTES >> 20:,} MiB; ask for a shorter period")
+            if process.returncode is not None:
+                return process.returncode
+            if time.monotonic() > deadline:
+                raise InputError(f"{name} took more than {timeout.total_seconds():g} s; `timeout` sets the limit")
+    finally:
+        if process.returncode is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def _last_words(path: Path) -> str:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _MESSAGE_BYTES))
+        lines = file.read().decode(errors="replace").splitlines()
+    return "; ".join(dict.fromkeys(line.strip() for line in lines if line.strip()))
