@@ -12,6 +12,10 @@ XDMOD = (
     "7|7|alpha|main|normal|physics|staff|100|ana|1001|2025-03-01T10:00:00|2025-03-01T10:00:00|2025-03-01T10:01:00|"
     "2025-03-01T11:01:00|01:00:00|0:0|COMPLETED|1|2|2|2Gn|cpu=2,mem=2G|cpu=2,mem=2G|02:00:00|n1|cut|sort\n"
 )
+JOBCOMP = (
+    "JobId=7 UserId=ana(1001) GroupId=staff(100) Name=two words JobState=COMPLETED Partition=main TimeLimit=UNLIMITED "
+    "StartTime=2025-03-01T10:01:00 EndTime=2025-03-01T11:01:00 NodeList=n[1-2] NodeCnt=2 ProcCnt=4 WorkDir=/home/ana \n"
+)
 
 
 def number(value):
@@ -50,5 +54,6 @@ def as_json(*jobs, errors=()):
 SAMPLES = [
     Sample("sacct-parsable", "slurm", PARSABLE, 2, PARSABLE + "3|fold_3|ana|COMPL\n", 5),
     Sample("sacct-xdmod", "slurm", XDMOD, 1, XDMOD + XDMOD.replace("|01:00:00|", "|soon|"), 2),
+    Sample("slurm-jobcomp", "slurm", JOBCOMP, 1, JOBCOMP + JOBCOMP[:70] + "\n", 2),
     Sample("sacct-json", "slurm", as_json(json_job(1), json_job(2)), 2, as_json(json_job(1), {}, json_job(2)), 2),
 ]

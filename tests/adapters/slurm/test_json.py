@@ -49,7 +49,8 @@ def test_text_and_json_of_the_same_real_jobs_agree(store, tmp_path_factory):
     text = Store(tmp_path_factory.mktemp("text"))
     assert text.load(shared("servers/slurm/captures/sacct-all-fields.txt")).rejected == 0
     store.load(shared("servers/slurm/captures/sacct.json"))
-    alike = "SELECT * EXCLUDE (native_state, exit_code, failure_reason, cpu_s, extra), round(cpu_s, 2) FROM jobs ORDER BY ALL"
+    alike = """SELECT * EXCLUDE (native_state, exit_code, failure_reason, cpu_s, extra), round(cpu_s, 2)
+        FROM jobs ORDER BY ALL"""
     assert store.rows(alike) == text.rows(alike)
     assert len(store.jobs()) == 22
 

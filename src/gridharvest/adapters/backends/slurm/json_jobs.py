@@ -16,6 +16,9 @@ from gridharvest.adapters.quoting import literal
 
 _MARKS = re.compile(r'"[Ss]lurm"\s*:\s*\{|"allocation_nodes"\s*:|"jobs"\s*:\s*\[\s*\{.*?"tres"\s*:', re.DOTALL)
 
+# Up to Slurm 22.05, an empty result is listed among the errors.
+_NOTHING_FOUND = 9003
+
 _TRES = [{"type": "VARCHAR", "name": "VARCHAR", "count": "DOUBLE"}]
 _CPU_TIME = {"seconds": "DOUBLE", "microseconds": "DOUBLE"}
 # JSON marks what changed its form between releases.
@@ -52,10 +55,18 @@ def recognises(source: Input) -> bool:
 def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     for source in inputs:
         reply = decode_document(source, _Reply)
-        if reply.errors and not reply.jobs:
-            raise InputError(f"{source.name}: Slurm reported an error: {json.dumps(reply.errors[0])[:300]}")
+        if not reply.jobs:
+            require_success(source.name, reply.errors)
         for table in record_tables(reply.jobs):
             yield Batch("slurm", job_records(_fields()), {"records": table}, [source.name])
+
+
+def require_success(origin: str, errors: Sequence[Any]) -> None:
+    for error in errors:
+        details = error if isinstance(error, dict) else {"error": error}
+        if details.get("error_number") != _NOTHING_FOUND:
+            words = (str(details[key]) for key in ("error", "description") if details.get(key))
+            raise InputError(f"{origin}: Slurm reported an error: {'; '.join(words)[:300]}")
 
 
 def _number(value: str) -> str:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gridharvest.adapters.arrays import matches, to_arrow, to_numpy
 from gridharvest.adapters.backends.slurm.layout import JOB_ID, STEP_ID, Layout, find_layout
-from gridharvest.adapters.backends.slurm.records import job_records
+from gridharvest.adapters.backends.slurm.records import job_records, tres_value
 from gridharvest.adapters.backends.slurm.rejoining import rejoin
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, ReadOptions
 from gridharvest.adapters.errors import InputError
@@ -156,16 +156,12 @@ def _read(lines: str, readers: dict[str, str], layout: Layout) -> str:
     return f"SELECT *, CASE {' '.join(faults)} END AS problem FROM (SELECT *, {', '.join(values)} FROM ({lines}))"
 
 
-def _tres(text: str, resource: str) -> str:
-    return f"nullif(regexp_extract({text}, '(?:^|,){resource}=([^,]+)', 1), '')"
-
-
 def _usage(line: str, layout: Layout) -> str:
     """What one line says was consumed. TRES totals cover all tasks; the Max fields cover only one."""
 
     def from_tres(field: str, resource: str, reader: str = _COUNT) -> str:
         # Left out where it can only be NULL, since every batch pays for planning it.
-        return reader.format(_tres(f"{line}.{field}", resource)) if field.lower() in layout.fields else "NULL"
+        return reader.format(tres_value(f"{line}.{field}", resource)) if field.lower() in layout.fields else "NULL"
 
     return f"""
         coalesce(nullif({line}.TotalCPU_value, 0), nullif({line}.UserCPU_value + {line}.SystemCPU_value, 0),
@@ -184,7 +180,7 @@ def _job_fields(jobs: str, layout: Layout) -> str:
         return f"coalesce(epoch(try_cast({time} AS TIMESTAMP)), try_cast({time} AS DOUBLE))"
 
     cores, nodes = (
-        first_count(*names).format(f"try_cast({_tres('tres', resource)} AS DOUBLE)")
+        first_count(*names).format(f"try_cast({tres_value('tres', resource)} AS DOUBLE)")
         for resource, names in (("cpu", ("AllocCPUS", "NCPUS")), ("node", ("AllocNodes", "NNodes")))
     )
     return rf"""
@@ -204,7 +200,7 @@ def _job_fields(jobs: str, layout: Layout) -> str:
             coalesce({nodes}, ReqNodes_value) AS nodes,
             CASE
                 WHEN contains(tres, 'gres/gpu') THEN coalesce(
-                    try_cast({_tres("tres", "gres/gpu")} AS DOUBLE),
+                    try_cast({tres_value("tres", "gres/gpu")} AS DOUBLE),
                     list_sum(try_cast(regexp_extract_all(tres, 'gres/gpu:[^=]*=(\d+)', 1) AS DOUBLE[]))
                 )
                 WHEN tres IS NOT NULL THEN 0
@@ -213,7 +209,7 @@ def _job_fields(jobs: str, layout: Layout) -> str:
             ends_with(ReqMem, 'n') AND ReqMem_value < {_PER_CPU_FLAG} AS memory_is_per_node,
             CASE
                 WHEN ReqMem_value IS NULL
-                THEN binary_bytes({_tres("coalesce(ReqTRES_value, AllocTRES_value)", "mem")}, {_MIB})
+                THEN binary_bytes({tres_value("coalesce(ReqTRES_value, AllocTRES_value)", "mem")}, {_MIB})
                 WHEN ReqMem_value >= {_PER_CPU_FLAG} THEN (ReqMem_value - {_PER_CPU_FLAG}) * cores
                 WHEN ends_with(ReqMem, 'c') THEN ReqMem_value * cores
                 ELSE ReqMem_value

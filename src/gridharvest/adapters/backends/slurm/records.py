@@ -23,6 +23,10 @@ MAX_ARRAY_TASKS = 4_000_001
 _NO_LIMIT_S = 365 * 86400
 
 
+def tres_value(text: str, resource: str) -> str:
+    return f"nullif(regexp_extract({text}, '(?:^|,){resource}=([^,]+)', 1), '')"
+
+
 def job_records(fields: str) -> str:
     """SQL for job records, from SQL that gives one row per job with its steps' usage folded in.
 

@@ -1,0 +1,73 @@
+"""Normalize the log of `jobcomp/filetxt`, which is all that a cluster with no slurmdbd keeps. It has no usage."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from gridharvest.adapters.backends.slurm.records import job_records, tres_value
+from gridharvest.adapters.contract import Batch, ReadOptions
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.lines import read_lines
+
+_FIRST_FIELDS = re.compile(r"^JobId=\d+ UserId=\S+ GroupId=\S+ Name=", re.MULTILINE)
+# The name and the folder are free text; the fields after the folder depend on the release.
+_LINE = (
+    r"^JobId=(\d+) UserId=([^( ]*)\S* GroupId=([^( ]*)\S* Name=(.*) JobState=(\w+) Partition=(\S*) TimeLimit=(\S+) "
+    r"StartTime=(\S+) EndTime=(\S+) NodeList=(\S*) NodeCnt=(\d+) ProcCnt=(\d+)(.*)$"
+)
+_GROUPS = [
+    "id",
+    "owner",
+    "team",
+    "name",
+    "state",
+    "queue",
+    "minutes",
+    "began",
+    "ended",
+    "hosts",
+    "nodes",
+    "cpus",
+    "tail",
+]
+_NO_TASK = str(2**32 - 2)
+
+
+def recognises(source: Input) -> bool:
+    return bool(_FIRST_FIELDS.search(source.head))
+
+
+def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
+    for lines in read_lines(inputs):
+        yield Batch("slurm", job_records(_fields()), {"lines": lines.table}, lines.origins)
+
+
+def _fields() -> str:
+    def late(name: str) -> str:
+        return f"nullif(nullif(regexp_extract(job.tail, '.* {name}=(\\S*)', 1), ''), 'unknown')"
+
+    def count(resource: str) -> str:
+        return f"try_cast({tres_value('tres', resource)} AS DOUBLE)"
+
+    return f"""
+        SELECT position, text AS raw, job.id AS raw_id, {late("Tres")} AS tres, {late("ArrayTaskId")} AS task,
+            CASE WHEN job.id = '' THEN 'not a whole line of the job completion log' END AS problem,
+            coalesce(
+                {late("ArrayJobId")} || '_' || nullif(task, '{_NO_TASK}'),
+                {late("HetJobId")} || '+' || {late("HetJobOffset")}, job.id
+            ) AS id,
+            job.name AS job_name, job.owner AS user_name, coalesce({late("Account")}, job.team) AS group_name,
+            job.queue AS queue, {late("QOS")} AS qos, {late("Cluster")} AS cluster, NULL::VARCHAR AS comment,
+            -- A requeued run is logged once the job is back in the queue.
+            CASE WHEN job.state = 'PENDING' THEN 'REQUEUED' ELSE job.state END AS native_state,
+            try_cast(before({late("ExitCode")}, ':') AS INTEGER) AS exit_status,
+            try_cast(split_part({late("ExitCode")}, ':', 2) AS INTEGER) AS exit_signal,
+            {late("SubmitTime")} AS submitted_at, nullif(job.began, 'Unknown') AS started_at, job.ended AS ended_at,
+            true AS ended, job.hosts IN ('(null)', '') AS never_started, job.hosts AS node_list,
+            60 * try_cast(job.minutes AS DOUBLE) AS time_limit_s,
+            coalesce(nullif(try_cast(job.cpus AS DOUBLE), 0), {count("cpu")}) AS cores,
+            coalesce(nullif(try_cast(job.nodes AS DOUBLE), 0), {count("node")}) AS nodes,
+            CASE WHEN tres IS NOT NULL THEN coalesce({count("gres/gpu")}, 0) END AS gpus,
+            binary_bytes({tres_value("tres", "mem")}, {2**20}) AS requested_memory_bytes, false AS memory_is_per_node,
+            NULL::DOUBLE AS wall_s, NULL::DOUBLE AS cpu_s, NULL::DOUBLE AS max_rss_bytes, NULL::DOUBLE AS energy_j,
+            NULL::DOUBLE AS disk_read_bytes, NULL::DOUBLE AS disk_write_bytes, NULL::DOUBLE AS eligible_delay_s
+        FROM (SELECT *, regexp_extract(text, '{_LINE}', {_GROUPS}) AS job FROM lines WHERE trim(text) <> '')"""
