@@ -1,0 +1,1 @@
+"""HTCondor and HTCondor-CE job history."""

@@ -1,0 +1,122 @@
+"""Turn ClassAds in their long form, a `Name = value` on each line, into a table with a row for each ad."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gridharvest.adapters.arrays import to_arrow, to_numpy
+from gridharvest.adapters.contract import ORIGIN_STRIDE
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.lines import Lines, read_lines
+
+BANNER = "***"
+# What a line may be, besides the attribute with that index.
+_OTHER, _BLANK, _BANNER = -1, -2, -3
+
+
+@dataclass
+class Ads:
+    """An Arrow stream with, for each of `names`, the text after its "=", or NULL. The last of a repeated name wins.
+
+    It also has `position`, `first_line`, `banner` (the line that closes the ad), and `cut_short`, which is 1
+    if the ads above have a banner and this one has none. The work is done by the thread that reads the stream.
+    """
+
+    lines: Lines
+    names: Sequence[str]
+    # A long input is cut just before a banner, which belongs to the ad above it.
+    next_line: pa.Array | None
+    _table: pa.Table | None = None
+
+    @property
+    def schema(self) -> pa.Schema:
+        texts = [(name, pa.string()) for name in (*self.names, "first_line", "banner")]
+        return pa.schema([*texts, ("position", pa.int64()), ("cut_short", pa.int64())])
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table().__arrow_c_stream__(requested_schema)
+
+    def table(self) -> pa.Table:
+        if self._table is None:
+            self._table = pa.Table.from_arrays(_pivot(self.lines.table, self.names, self.next_line), schema=self.schema)
+        return self._table
+
+
+def read_ads(inputs: Sequence[Input], names: Sequence[str]) -> Iterator[Ads]:
+    """`names` match in any letter case, as in HTCondor."""
+    for lines, following in pairwise(chain(read_lines(inputs, _closes_ad), [None])):
+        assert lines
+        next_line = None
+        if following and following.origins[0] == lines.origins[-1]:
+            last, first = lines.table["position"][-1].as_py(), following.table["position"][0].as_py()
+            if first == last % ORIGIN_STRIDE + 1:
+                next_line = _take(following.table["text"].chunk(0), np.zeros(1, np.int64))
+        yield Ads(lines, names, next_line)
+
+
+def _closes_ad(line: str) -> bool:
+    return line.startswith(BANNER) or not line.strip()
+
+
+def _pivot(lines: pa.Table, names: Sequence[str], next_line: pa.Array | None) -> list[pa.Array]:
+    texts, positions = lines["text"].chunk(0), to_numpy(lines["position"].chunk(0))
+    keys, halves = _cut_at_equals(texts)
+    kinds = _kinds(keys, names)
+
+    closes, origins = kinds <= _BLANK, positions // ORIGIN_STRIDE
+    joins_above = np.concatenate([[False], ~closes[:-1] & (origins[1:] == origins[:-1])])
+    opens = ~closes & ~joins_above
+    firsts, ad_of_line = np.flatnonzero(opens), np.cumsum(opens, dtype=np.int32) - 1
+
+    values = np.full((len(names), len(firsts)), -1)
+    used = np.flatnonzero(kinds >= 0)
+    values[kinds[used], ad_of_line[used]] = 2 * used + 1
+
+    all_banners = np.flatnonzero(kinds == _BANNER)
+    closing = all_banners[joins_above[all_banners]]
+    banner_lines = np.full(len(firsts), -1)
+    banner_lines[ad_of_line[closing]] = closing
+    banners = _take(texts, banner_lines)
+    last_banner = np.full(origins[-1] + 1, len(kinds))
+    last_banner[origins[all_banners]] = all_banners
+    cut_short = firsts > last_banner[origins[firsts]]
+    if next_line is not None and not closes[-1]:
+        banners, cut_short[-1] = pa.concat_arrays([banners[:-1], next_line]), False
+
+    columns = [_take(halves, places) for places in values]
+    return [*columns, _take(texts, firsts), banners, to_arrow(positions[firsts]), to_arrow(cut_short)]
+
+
+def _cut_at_equals(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Each line up to its first "="; and, without a copy, both halves of each line in turn."""
+    _, offset_buffer, data = texts.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32)[texts.offset :][: len(texts) + 1]
+    equals = to_numpy(pc.find_substring(texts, "="))
+    bounds = np.empty(2 * len(texts) + 1, np.int32)
+    bounds[::2], bounds[1::2] = offsets, np.where(equals < 0, offsets[1:], offsets[:-1] + equals + 1)
+    halves = pa.Array.from_buffers(pa.string(), 2 * len(texts), [None, pa.py_buffer(bounds), data])
+    return halves.take(to_arrow(np.arange(0, len(halves), 2))), halves
+
+
+def _kinds(keys: pa.Array, names: Sequence[str]) -> np.ndarray:
+    indices = {name.lower(): index for index, name in enumerate(names)}
+
+    def kind(key: str) -> int:
+        if _closes_ad(key):
+            return _BANNER if key.startswith(BANNER) else _BLANK
+        return indices.get(key[:-1].strip().lower(), _OTHER) if key.endswith("=") else _OTHER
+
+    # A million lines have only a few hundred names between them.
+    encoded = keys.dictionary_encode()
+    kinds: np.ndarray = np.array([kind(key) for key in encoded.dictionary.to_pylist()], np.int16)
+    return kinds.take(to_numpy(encoded.indices))
+
+
+def _take(texts: pa.Array, places: np.ndarray) -> pa.Array:
+    """NULL where the place is negative."""
+    valid = pa.py_buffer(np.packbits(places >= 0, bitorder="little"))
+    return texts.take(pa.Array.from_buffers(pa.int64(), len(places), [valid, to_arrow(places).buffers()[1]]))

@@ -1,0 +1,55 @@
+"""Normalize job ads as `condor_history -json` and `-jsonl` print them."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import groupby
+
+import msgspec
+
+from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES, TEXTS, job_records
+from gridharvest.adapters.contract import Batch, ReadOptions
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.json_documents import DOCUMENT_START, decode_document, record_tables
+from gridharvest.adapters.lines import read_lines
+from gridharvest.adapters.quoting import literal
+
+_JOB_ATTRIBUTE = re.compile(r'"ClusterId"\s*:\s*\d|"GlobalJobId"\s*:\s*"')
+_MACHINE = re.compile(r'"MyType"\s*:\s*"(?:Machine|Slot)"')
+# A name keeps the letter case in which it was first written.
+_RESPELLINGS = {"RequestGpus": "RequestGPUs", "MachineAttrCpuModel0": "MachineAttrCPUModel0"}
+
+
+def recognises(source: Input) -> bool:
+    head = source.head
+    return bool(DOCUMENT_START.search(head) and _JOB_ATTRIBUTE.search(head)) and not _MACHINE.search(head)
+
+
+def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
+    for by_line, group in groupby(inputs, lambda source: source.head.lstrip().startswith("{")):
+        if by_line:
+            for lines in read_lines(list(group)):
+                yield Batch("htcondor", _query(), {"records": lines.table}, lines.origins)
+            continue
+        for source in group:
+            for table in record_tables(decode_document(source, list[msgspec.Raw])):
+                yield Batch("htcondor", _query(), {"records": table}, [source.name])
+
+
+@cache
+def _query() -> str:
+    text = "text"
+    for spelling, name in _RESPELLINGS.items():
+        text = f"""replace({text}, '"{spelling}"', '"{name}"')"""
+    columns = ", ".join(
+        f"CASE WHEN NOT starts_with(ad.{name}, '/Expr(') THEN nullif(ad.{name}, '') END AS {name}"
+        if name in TEXTS
+        else f"ad.{name} AS {name}"
+        for name in ATTRIBUTES
+    )
+    shape = literal(json.dumps(dict.fromkeys(ATTRIBUTES, "VARCHAR")))
+    return job_records(f"""
+        SELECT position, {columns}, NULL::VARCHAR AS ad_type, left(text, 20) AS opening,
+            CASE WHEN ad IS NULL THEN 'not a JSON object' END AS problem
+        FROM (SELECT *, try(from_json({text}, {shape})) AS ad FROM records WHERE regexp_matches(text, '\\S'))""")

@@ -1,0 +1,176 @@
+"""What the attributes of a job's ClassAd mean, whether they came as text or as JSON."""
+
+from gridharvest.adapters.contract import UNFINISHED
+from gridharvest.adapters.quoting import literal
+
+# An ad in which one of these is no number is rejected. The others may be expressions, and are then unknown.
+_EXACT = (
+    *("ClusterId", "ProcId", "JobStatus", "QDate", "JobStartDate", "JobCurrentStartDate", "CompletionDate"),
+    *("EnteredCurrentStatus", "EpochWriteDate", "RemoteWallClockTime", "LastRemoteWallClockTime"),
+    *("RemoteUserCpu", "RemoteSysCpu"),
+)
+NUMBERS = (
+    *_EXACT,
+    *("JobUniverse", "LastJobStatus", "JobRunCount", "NumJobStarts", "NumJobCompletions", "LastVacateTime"),
+    *("ExitCode", "ExitSignal", "LastHoldReasonCode", "MaxHosts"),
+    *("CpusProvisioned", "xcount", "RequestCpus", "MachineAttrCpus0", "GPUsProvisioned", "RequestGPUs"),
+    *("RequestMemory", "maxMemory", "MemoryProvisioned", "ResidentSetSize_RAW", "ResidentSetSize", "MemoryUsage"),
+    *("AllowedExecuteDuration", "AllowedJobDuration", "MaxRuntime", "BatchRuntime", "maxWallTime"),
+    *("BlockReadKbytes", "BlockWriteKbytes", "BytesRecvd", "BytesSent"),
+)
+TEXTS = (
+    *("GlobalJobId", "EpochAdType", "Owner", "AcctGroup", "AccountingGroup", "ProjectName", "x509UserProxyVOName"),
+    *("JobBatchName", "Cmd", "RemoteHost", "LastRemoteHost", "AllRemoteHosts", "RemoveReason", "LastHoldReason"),
+    *("RoutedToJobId", "RoutedFromJobId", "RouteName", "GridJobId", "MachineAttrCPUModel0"),
+    *("MachineAttrGLIDEIN_Site0", "MATCH_GLIDEIN_Site"),
+)
+ATTRIBUTES = (*NUMBERS, *TEXTS, "ExitBySignal")
+
+_REMOVED, _COMPLETED, _HELD = 3, 4, 5
+_SCHEDULER, _GRID, _PARALLEL, _LOCAL = 7, 9, 11, 12
+_OUT_OF_RESOURCES, _OUT_OF_TIME = 34, (46, 47)
+
+
+def _machine(slot: str) -> str:
+    return f"regexp_extract({slot}, '[^@]*$')"
+
+
+def job_records(ads: str) -> str:
+    """SQL for job records.
+
+    `ads` has `position`, `opening` (its first words), `problem`, `ad_type` (from the banner) and a
+    text column for each of `ATTRIBUTES`, which for `TEXTS` is unquoted.
+    """
+    numbers = ", ".join(f"try_cast({name} AS DOUBLE) AS {name}" for name in NUMBERS)
+    faults = " ".join(
+        f"WHEN try_cast({name} AS DOUBLE) IS NULL AND {name} NOT ILIKE '%undefined%' "
+        f"THEN unreadable('{name}', trim({name}))"
+        for name in _EXACT
+    )
+    # A reject keeps only the attributes in use: a job's environment and arguments may hold secrets.
+    used = ", ".join(f"'{name} = ' || trim({name})" for name in ATTRIBUTES)
+    return rf"""
+        WITH checked AS (
+            SELECT *, coalesce(
+                    try_cast(ClusterId AS BIGINT) || '.' || try_cast(ProcId AS BIGINT),
+                    nullif(split_part(GlobalJobId, '#', 2), '')
+                ) AS id,
+                coalesce(EpochAdType, ad_type, 'EPOCH') <> 'EPOCH' AS side_record,
+                coalesce(problem, CASE {faults}
+                    WHEN id IS NULL THEN 'no ClusterId and ProcId: not a job''s ad'
+                    WHEN coalesce(JobStatus, CompletionDate, EpochWriteDate) IS NULL THEN 'no JobStatus'
+                END) AS fault
+            FROM ({ads})
+        ), typed AS (
+            SELECT * REPLACE ({numbers}),
+                CASE WHEN fault IS NOT NULL THEN coalesce(nullif(concat_ws(chr(10), {used}), ''), opening) END AS raw
+            FROM checked
+        ), runs AS (
+            SELECT *, JobStatus IN ({_REMOVED}, {_COMPLETED}) AS final,
+                -- An epoch is written as a run ends, before the job's status and totals are brought up to date.
+                EpochWriteDate > 0 AND final IS NOT TRUE AS epoch,
+                coalesce(CompletionDate > 0, false) AS has_completion,
+                CASE WHEN has_completion AND epoch IS NOT TRUE THEN CompletionDate
+                    ELSE coalesce(nullif(EpochWriteDate, 0), nullif(EnteredCurrentStatus, 0)) END AS ended,
+                greatest(JobRunCount, NumJobStarts) AS run_count,
+                run_count > 1 OR JobCurrentStartDate > JobStartDate AND JobStartDate > 0
+                    OR RemoteWallClockTime > LastRemoteWallClockTime AND LastRemoteWallClockTime > 0 AS restarted,
+                coalesce(
+                    nullif(JobCurrentStartDate, 0),
+                    CASE WHEN restarted THEN ended - nullif(LastRemoteWallClockTime, 0) END,
+                    nullif(JobStartDate, 0)
+                ) AS started,
+                started IS NOT NULL OR coalesce(RemoteWallClockTime > 0, false) AS ran,
+                CASE
+                    WHEN epoch THEN ended - started
+                    WHEN LastRemoteWallClockTime > 0 THEN LastRemoteWallClockTime
+                    WHEN restarted AND JobCurrentStartDate > 0
+                    THEN least(ended - started, nullif(RemoteWallClockTime, 0))
+                    ELSE nullif(RemoteWallClockTime, 0)
+                END AS wall,
+                coalesce(ExitBySignal ILIKE '%true%', false) AS signalled,
+                CASE
+                    WHEN epoch THEN (ExitCode IS NOT NULL OR signalled)
+                        AND NumJobCompletions IS DISTINCT FROM 0 AND (LastVacateTime > started) IS NOT TRUE
+                    -- A CE's job waits in the queue after it ends, until its owner removes it.
+                    ELSE JobStatus = {_COMPLETED} OR LastJobStatus = {_COMPLETED}
+                        OR has_completion AND ExitCode IS NOT NULL
+                END AS exited,
+                CASE WHEN JobUniverse = {_PARALLEL} AND MaxHosts > 0 THEN MaxHosts ELSE 1 END AS slots,
+                coalesce(nullif(CpusProvisioned, 0), xcount, RequestCpus, MachineAttrCpus0) * slots AS allocated,
+                coalesce(RemoteUserCpu + RemoteSysCpu, RemoteUserCpu) AS cpu,
+                CASE WHEN LastJobStatus = {_HELD} THEN LastHoldReasonCode END AS hold_code
+            FROM typed
+        )
+        SELECT position, id AS job_id, CASE WHEN NOT side_record THEN fault END AS problem, raw,
+            CASE
+                WHEN side_record THEN 'records of file transfers and starts'
+                WHEN NOT final AND epoch IS NOT TRUE THEN {literal(UNFINISHED)}
+            END AS skipped,
+            CASE
+                WHEN exited AND (signalled OR ExitCode <> 0) THEN 'failed'
+                WHEN exited THEN 'completed'
+                -- An epoch does not say whether its job was evicted or removed. A later run does.
+                WHEN epoch AND started < last_start THEN 'requeued'
+                WHEN JobStatus IS DISTINCT FROM {_REMOVED} THEN 'unknown'
+                WHEN hold_code IN {_OUT_OF_TIME} THEN 'timeout'
+                WHEN hold_code = {_OUT_OF_RESOURCES} AND LastHoldReason ILIKE '%memory%' THEN 'out_of_memory'
+                ELSE 'cancelled'
+            END AS state,
+            CASE JobStatus WHEN {_COMPLETED} THEN 'Completed' WHEN {_REMOVED} THEN 'Removed' END AS native_state,
+            CASE WHEN exited AND NOT signalled THEN ExitCode END AS exit_code,
+            CASE
+                WHEN exited AND signalled THEN concat_ws(' ', 'signal', try_cast(ExitSignal AS INTEGER))
+                WHEN exited THEN 'exit code ' || nullif(try_cast(ExitCode AS INTEGER), 0)
+                WHEN state = 'requeued' THEN 'evicted'
+                WHEN hold_code IS NOT NULL THEN coalesce(LastHoldReason, RemoveReason)
+                WHEN final THEN RemoveReason
+            END AS failure_reason,
+            Owner AS user_name,
+            coalesce(AcctGroup, regexp_replace(AccountingGroup, '\.[^.]*$', ''), ProjectName, x509UserProxyVOName)
+                AS group_name,
+            RouteName AS queue, coalesce(JobBatchName, regexp_extract(Cmd, '[^/\\]*$')) AS job_name,
+            coalesce(MachineAttrGLIDEIN_Site0, MATCH_GLIDEIN_Site) AS site,
+            nullif(QDate, 0) AS submitted_at, started AS started_at, ended AS ended_at, wall AS wall_s,
+            CASE WHEN ran AND NOT (cpu >= 2e9 AND cpu > 1000 * coalesce(wall * coalesce(allocated, 1), 0)) THEN cpu END
+                AS cpu_s,
+            nullif(coalesce(AllowedExecuteDuration, AllowedJobDuration, MaxRuntime, BatchRuntime, 60 * maxWallTime), 0)
+                AS time_limit_s,
+            allocated AS cores, coalesce(GPUsProvisioned, RequestGPUs) * slots AS gpus,
+            CASE
+                WHEN slots > 1 AND AllRemoteHosts IS NOT NULL
+                THEN list_sort(list_distinct([{_machine("slot")} FOR slot IN string_split(AllRemoteHosts, ',')]))
+                WHEN ran THEN nullif([{_machine("coalesce(RemoteHost, LastRemoteHost, '')")}], [''])
+            END AS hosts,
+            MachineAttrCPUModel0 AS cpu_model_raw,
+            -- The plain attribute is rounded up once the schedd has it. In an epoch it is the fresh one.
+            nullif(coalesce(
+                1024 * CASE WHEN epoch IS NOT TRUE THEN ResidentSetSize_RAW END, 1024 * ResidentSetSize,
+                {2**20} * MemoryUsage
+            ), 0) AS max_rss_bytes,
+            nullif(coalesce(maxMemory, RequestMemory), 0) * slots * {2**20} AS requested_memory_bytes,
+            -- Zero is what a pool without cgroups shows.
+            1024 * nullif(BlockReadKbytes, 0) AS disk_read_bytes,
+            1024 * nullif(BlockWriteKbytes, 0) AS disk_write_bytes,
+            -- DAGMan and local jobs hold no slot. A CE's copy for another batch system repeats the CE's own job.
+            (JobUniverse IN ({_SCHEDULER}, {_LOCAL}) OR JobUniverse = {_GRID} AND RoutedFromJobId IS NOT NULL)
+                IS NOT TRUE AS counted,
+            without_nulls(json_object(
+                'schedd', before(GlobalJobId, '#'),
+                'local_job_id', coalesce(
+                    CASE WHEN starts_with(GridJobId, 'batch ')
+                        THEN nullif(regexp_extract(GridJobId, '/([^/ ]+)$', 1), '') END,
+                    RoutedToJobId
+                ),
+                'routed_from_job_id', RoutedFromJobId,
+                'runs', CASE WHEN restarted THEN try_cast(run_count AS BIGINT) END,
+                'earlier_runs_wall_s', CASE WHEN restarted AND final THEN nullif(RemoteWallClockTime - wall, 0) END,
+                'evicted', CASE WHEN epoch AND NOT exited THEN true END,
+                'provisioned_memory_bytes', try_cast(MemoryProvisioned * {2**20} AS BIGINT),
+                'staged_in_bytes', try_cast(CASE WHEN final THEN nullif(BytesRecvd, 0) END AS BIGINT),
+                'staged_out_bytes', try_cast(CASE WHEN final THEN nullif(BytesSent, 0) END AS BIGINT)
+            )) AS extra
+        FROM runs LEFT JOIN (
+            SELECT id AS rerun_id, QDate AS rerun_queued, max(started) AS last_start
+            FROM runs WHERE restarted GROUP BY ALL
+        ) ON id = rerun_id AND QDate = rerun_queued"""

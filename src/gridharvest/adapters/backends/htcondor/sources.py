@@ -1,0 +1,124 @@
+"""Harvest HTCondor from its history files, or with its own commands."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Literal
+
+from gridharvest.adapters.backends.htcondor import formats, inventories, long_form
+from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES
+from gridharvest.adapters.contract import Batch, Format, Host
+from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.fetching.commands import CommandSource
+from gridharvest.adapters.fetching.following import FollowedSource, Framing
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.source import Cursor, Fetched
+
+_PER_JOB_FILE = re.compile(r"(^|/)history\.(\d+\.\d+|[^/]*#\d+\.\d+#\d+)$")
+# What tells one record from all others, even after ids were reset or a job ran again.
+_KEY = ("ClusterId", "ProcId", "QDate", "EnteredCurrentStatus")
+_KEY_LINE = re.compile(r"^\d+ \d+ \d+ \d+$", re.MULTILINE)
+_READ_FAILURE = r"(?i)(error|cannot|could not|can't|unable to) (open|read)|permission denied"
+
+
+class HistoryFiles(FollowedSource):
+    example = """\
+- name: pool-files
+  type: htcondor-files
+  path: /var/lib/condor/spool/history   # or an epoch history, or the PER_JOB_HISTORY_DIR
+"""
+    formats = formats.FORMATS
+
+    type: Literal["htcondor-files"]
+
+    def framing(self, format: Format, log: Input) -> Framing | None:
+        # A per-job file has no banner, and appears whole by a rename.
+        if format is formats.JSON or _PER_JOB_FILE.search(log.name):
+            return None
+        return Framing(long_form.whole_ads)
+
+
+class History(CommandSource):
+    """A job enters the history when it leaves the queue, which may be days after it ended.
+
+    So the cursor is no time, but the newest record seen; `condor_history` reads back only as far as that.
+    """
+
+    example = """\
+- name: pool
+  type: htcondor
+  # ssh: accounting@submit.example.org  # without it, condor_history runs here
+  # ce: true                            # an HTCondor-CE
+"""
+
+    type: Literal["htcondor"]
+    ce: bool = False
+    """Ask an HTCondor-CE, with condor_ce_history."""
+    epochs: bool = False
+    """Read the epoch history too, which has a record for each run of a job that ran more than once."""
+
+    def check(self) -> str:
+        newest = [self._newest(options) for options in self._histories.values()][-1]
+        if newest is None:
+            return f"{self._tool} answers, but its history is empty"
+        return f"{self._tool} answers; the newest job is {newest[0]}.{newest[1]}"
+
+    def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
+        for history, options in self._histories.items():
+            last, newest = cursor.get(history), self._newest(options)
+            if newest is None or newest == last:
+                continue
+            gap = None
+            if last:
+                choice = ["-since", _matching(last)]
+                if self._newest([*options, "-constraint", _matching(last)]) is None:
+                    gap = (
+                        f"job {last[0]}.{last[1]}, the last one harvested, has been rotated out of the history, "
+                        "and later ones may have been too; harvest more often, or raise MAX_HISTORY_ROTATIONS"
+                    )
+            else:
+                choice = ["-constraint", _ended_since(self.since)] if self.since else []
+            cursor = cursor | {history: newest}
+            yield Fetched(self._batches(*options, *choice), cursor, gap)
+
+    def fetch_again(self, since: datetime, until: datetime) -> Iterator[Batch]:
+        for options in self._histories.values():
+            yield from self._batches(*options, "-constraint", _ended_since(since))
+
+    def inventory(self) -> Iterable[Host]:
+        if self.ce:
+            return ()
+        with self.run("condor_status", "-long", "-attributes", ",".join(inventories.ATTRIBUTES)) as output:
+            return list(inventories.read(output))
+
+    @property
+    def _tool(self) -> str:
+        return "condor_ce_history" if self.ce else "condor_history"
+
+    @property
+    def _histories(self) -> dict[str, list[str]]:
+        """Epochs come first, since a job's final record knows more about its last run."""
+        return ({"epochs": ["-epochs"]} if self.epochs else {}) | {"jobs": []}
+
+    def _newest(self, options: list[str]) -> list[int] | None:
+        with self.run(self._tool, *options, "-limit", "1", "-af", *_KEY, failure=_READ_FAILURE) as output:
+            found = _KEY_LINE.search(output.head)
+            if not found and "undefined" in output.head:
+                raise InputError(f"{output.name}: the newest record lacks one of {', '.join(_KEY)}")
+        return [int(number) for number in found[0].split()] if found else None
+
+    def _batches(self, *options: str) -> Iterator[Batch]:
+        attributes = ",".join(ATTRIBUTES)
+        with self.run(self._tool, *options, "-long", "-attributes", attributes, failure=_READ_FAILURE) as output:
+            yield from long_form.read([output], self.read_options)
+
+
+def _matching(key: list[int]) -> str:
+    return " && ".join(f"{name} == {value:d}" for name, value in zip(_KEY, key, strict=True))
+
+
+def _ended_since(instant: datetime) -> str:
+    return f"EnteredCurrentStatus >= {int(instant.timestamp())} || EpochWriteDate >= {int(instant.timestamp())}"
+
+
+SOURCES = [History, HistoryFiles]

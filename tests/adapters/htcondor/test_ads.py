@@ -1,0 +1,188 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from gridharvest.adapters import inputs, lines
+from gridharvest.adapters.backends.htcondor import inventories
+from gridharvest.adapters.contract import UNFINISHED, Host
+from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.inputs import Input
+from tests.adapters.htcondor.samples import ENDED, QUEUED, STARTED, Expression, as_json, history, job, long_form
+from tests.support.shared import shared
+from tests.support.store import Store, assert_has
+
+CAPTURES = "servers/htcondor/captures"
+REMOVED = {"JobStatus": 3, "CompletionDate": 0, "ExitCode": None}
+
+
+@pytest.fixture(params=[history, as_json])
+def load(request, store):
+    return lambda *ads: store.load_text(request.param(*ads))
+
+
+def at(seconds):
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def extra(row):
+    return json.loads(row["extra"] or "{}")
+
+
+def test_fault_28_wall_time_is_the_last_runs(store, load):
+    restarted = {"RemoteWallClockTime": 5000.0, "JobStartDate": QUEUED + 1, "JobCurrentStartDate": ENDED - 1200}
+    load(
+        job(1, **restarted, LastRemoteWallClockTime=1200.0, JobRunCount=2),
+        job(2, **restarted, **REMOVED, LastRemoteWallClockTime=1200.0, CommittedTime=0),
+        job(3, **restarted),
+        job(4, **restarted | {"JobCurrentStartDate": None}, LastRemoteWallClockTime=1200.0),
+    )
+    assert [(row["wall_s"], row["started_at"]) for row in store.jobs()] == [(1200, at(ENDED - 1200))] * 4
+    assert extra(store.job("1.0")) == {"runs": 2, "earlier_runs_wall_s": 3800}
+
+
+def test_fault_29_a_removed_job_does_not_end_in_1970(store, load):
+    load(
+        job(1, **REMOVED),
+        job(2, **REMOVED | {"CompletionDate": Expression("undefined")}),
+        job(3, **REMOVED, EpochWriteDate=ENDED, EnteredCurrentStatus=ENDED + 50),
+    )
+    assert [(row["state"], row["ended_at"]) for row in store.jobs()] == [("cancelled", at(ENDED))] * 3
+
+
+def test_fault_30_a_huge_cpu_time_is_unknown(store, load):
+    load(job(1, RemoteUserCpu=4.2e9), job(2, RemoteUserCpu=2.1e9, RemoteWallClockTime=3e6, RequestCpus=1024))
+    assert_has(store.job("1.0"), cpu_s=None, wall_s=3600, state="completed")
+    assert store.job("2.0")["cpu_s"] == 2.1e9 + 100
+
+
+def test_why_a_job_was_removed(store, load):
+    memory = {"LastHoldReasonCode": 34, "LastHoldReason": "Job has gone over cgroup memory limit"}
+    load(
+        job(1, **REMOVED, LastJobStatus=5, **memory),
+        job(2, **REMOVED, LastJobStatus=5, LastHoldReasonCode=47, AllowedExecuteDuration=3600),
+        job(3, **REMOVED, LastJobStatus=2, **memory, RemoveReason="via condor_rm"),
+        job(4, JobStatus=3, LastJobStatus=4, EnteredCurrentStatus=ENDED + 86400),
+    )
+    assert [row["state"] for row in store.jobs()] == ["out_of_memory", "timeout", "cancelled", "completed"]
+    assert store.job("2.0")["time_limit_s"] == 3600
+    assert store.job("3.0")["failure_reason"] == "via condor_rm"
+    assert store.job("4.0")["ended_at"] == at(ENDED)
+
+
+def test_expressions_are_unknown_and_text_is_kept(store, load):
+    name = 'a = "b" \\ ***'
+    load(
+        job(1, RequestMemory=Expression("ifThenElse(A, 1, 2)"), AcctGroup=Expression("Owner"), JobBatchName=name),
+        job(2, AccountingGroup="group_cms.prod.ana", RequestGpus=2, MachineAttrCpuModel0="AMD EPYC 7742 64-Core"),
+    )
+    assert_has(store.job("1.0"), requested_memory_bytes=None, group_name=None, job_name=name)
+    assert_has(store.job("2.0"), group_name="group_cms.prod", gpus=2, cpu_model="AMD EPYC 7742", workload="fold")
+
+
+def test_universes(store, load):
+    slots = "slot1@b,slot1@a,slot2@a"
+    load(job(1, JobUniverse=11, MaxHosts=3, RequestCpus=4, AllRemoteHosts=slots), job(2, JobUniverse=7))
+    assert_has(store.job("1.0"), cores=12, nodes=2, hosts=["a", "b"], counted=True)
+    assert_has(store.job("2.0"), counted=False)
+
+
+def test_a_ce_names_the_batch_job_beneath(store, load):
+    grid_id = "batch slurm ce.example.org_9619_ce.example.org#124.0#1740823200 slurm/20250301/5555"
+    load(
+        job(123, RoutedToJobId="124.0", xcount=8, maxMemory=16000, maxWallTime=90, x509UserProxyVOName="lhcb"),
+        job(124, JobUniverse=9, RoutedFromJobId="123.0", GridJobId=grid_id),
+    )
+    own, copy = store.jobs()
+    assert_has(own, kind="job", cores=8, requested_memory_bytes=16000 * 2**20, time_limit_s=5400, group_name="lhcb")
+    assert extra(own) == {"local_job_id": "124.0"}
+    assert extra(copy) == {"local_job_id": "5555", "routed_from_job_id": "123.0"}
+    assert (own["counted"], copy["counted"]) == (True, False)
+
+
+def test_what_is_no_finished_job_is_counted_by_kind(store):
+    summary = store.load_text(
+        long_form({"ClusterId": 1, "ProcId": 0, "TransferSuccess": True}, closing="*** INPUT ClusterId=1\n")
+        + long_form(job(1, JobStatus=2, EpochWriteDate=STARTED), closing="*** SPAWN ClusterId=1\n")
+        + history(job(2, JobStatus=2, CompletionDate=0), job(3))
+    )
+    assert (summary.jobs, summary.rejected) == (1, 0)
+    assert summary.skipped == {"records of file transfers and starts": 2, UNFINISHED: 1}
+
+
+def test_letter_case_spacing_repeats_and_a_site_message(store):
+    text = long_form(job(1, CompletionDate=0)).strip() + f'\n  completiondate={ENDED + 5}\nOWNER  =  "bo" \n'
+    summary = store.load_text("Welcome to the pool\n\n" + text)
+    assert summary.rejected == 0
+    assert_has(store.job(), ended_at=at(ENDED + 5), user_name="bo")
+
+
+def test_an_ad_that_is_cut_short_is_rejected_without_its_secrets(store):
+    summary = store.load_text(history(job(1)) + long_form({"Environment": "KEY=hush"} | job(2))[:150])
+    assert (summary.jobs, summary.rejected) == (1, 1)
+    (reject,) = store.rows("FROM rejects")
+    assert "cut short" in reject["reason"]
+    assert "ClusterId = 2" in reject["text"]
+    assert "hush" not in reject["text"]
+
+
+def test_ads_survive_the_cut_between_batches(store, monkeypatch):
+    monkeypatch.setattr(lines, "CHUNK_CHARS", 2000)
+    monkeypatch.setattr(inputs.Input.text_blocks, "__defaults__", (700,))
+    spawn = long_form(job(99, JobStatus=2, EpochWriteDate=STARTED), closing="*** SPAWN ClusterId=99\n")
+    summary = store.load_text("".join(history(job(number)) + spawn for number in range(1, 13)))
+    assert (summary.jobs, summary.rejected, sum(summary.skipped.values())) == (12, 0, 12)
+    assert store.value("SELECT count(*) FROM jobs WHERE wall_s = 3600 AND host = 'n1.example.org'") == 12
+
+
+def test_a_folder_of_per_job_files(store):
+    (folder := store.folder / "per-job").mkdir()
+    for number in (1, 2, 3):
+        (folder / f"history.{number}.0").write_text(long_form(job(number), closing=""))
+    assert store.load(folder).added == 3
+
+
+def test_real_ads_of_2010(store):
+    summary = store.load(shared("data/htcondor"))
+    assert (summary.jobs, summary.rejected, summary.skipped) == (30, 0, {})
+    assert [row["state"] for row in store.jobs()].count("cancelled") == 10
+    assert_has(store.job("377260.0"), state="completed", wall_s=910, host="s1-01.cs.wisc.edu", group_name="vdt")
+    assert_has(store.job("377270.0"), state="cancelled", wall_s=377, ended_at=at(1290674724), exit_code=None)
+
+
+def test_the_traps_of_a_real_history_in_both_forms(store, tmp_path_factory):
+    other = Store(tmp_path_factory.mktemp("json"))
+    other.load(shared(f"{CAPTURES}/condor_history.json"))
+    assert store.load(shared(f"{CAPTURES}/history")).jobs == 8
+    assert store.jobs() == other.jobs()
+    assert_has(store.job("1.0"), group_name="physics", cores=2, requested_memory_bytes=100 * 2**20)
+    assert_has(store.job("2.0"), state="failed", exit_code=3)
+    assert_has(store.job("3.0"), state="failed", exit_code=None, failure_reason="signal 9")
+    assert_has(store.job("5.0"), state="cancelled", started_at=None, ended_at=at(1798868987), cpu_s=None, hosts=None)
+    assert_has(store.job("6.0"), state="cancelled", wall_s=6, max_rss_bytes=3252 * 1024, exit_code=None)
+    assert_has(store.job("7.0"), state="completed", exit_code=0, failure_reason=None, wall_s=12)
+
+
+@pytest.mark.parametrize("order", [("history", "epoch_history"), ("epoch_history", "history")])
+def test_real_epochs_add_the_earlier_run_and_nothing_twice(store, order):
+    for name in order:
+        store.load(shared(f"{CAPTURES}/{name}"))
+    assert len(store.jobs()) == 9
+    runs = [(row["attempt"], row["state"], row["wall_s"]) for row in store.jobs() if row["job_id"] == "7.0"]
+    assert runs == [(1, "requeued", 6), (2, "completed", 12)]
+    assert [store.job(job_id)["state"] for job_id in ("2.0", "3.0", "6.0")] == ["failed", "failed", "cancelled"]
+
+
+def test_real_slots_are_one_machine_and_no_jobs(store):
+    slots = shared(f"{CAPTURES}/condor_status-long.txt")
+    assert list(inventories.read(Input("slots", slots))) == [Host("localhost", None, 8, 16000 * 2**20)]
+    with pytest.raises(InputError):
+        store.load(slots)
+
+
+@pytest.mark.parametrize("form", [long_form, as_json])
+def test_a_published_cpu_model(form):
+    slot = {"Machine": "n1", "Cpus": 1, "TotalCpus": 64.0, "TotalMemory": Expression("A"), "CpuModel": "EPYC 7742"}
+    source = Input("slots", form(slot, slot).encode())
+    assert inventories.recognises(source)
+    assert list(inventories.read(source)) == [Host("n1", "EPYC 7742", 64, None)]
