@@ -54,13 +54,14 @@ class Follower:
 
     def harvest(self, steps=None):
         """The lines read. Stopping after some `steps` is what a kill leaves."""
-        self.numbered, self.gaps, self.rejects = [], [], []
+        self.numbered, self.gaps, self.rejects, self.notes = [], [], [], []
         for count, step in enumerate(self.source.fetch(self.cursor, datetime.now(UTC))):
             if count == steps:
                 break
             for batch in step.batches:
                 if not batch.tables:
-                    self.rejects.append(batch.query)
+                    self.notes += batch.notes
+                    self.rejects += [] if batch.notes else [batch.query]
                     continue
                 rows = batch.tables["lines"].to_pylist()
                 self.numbered += [(row["position"] % ORIGIN_STRIDE, row["text"]) for row in rows]
@@ -207,6 +208,7 @@ def test_a_bad_file_is_rejected_once_and_stops_no_other(tmp_path):
     (tmp_path / "4.gz").write_bytes(gzip.compress(b"job 4\n")[:-9])
     follower = Follower(tmp_path, Documents)
     assert (follower.harvest(), follower.rejects) == (jobs(1, 3), [])
+    assert len(follower.notes) == 2
     age(tmp_path / "2")
     age(tmp_path / "4.gz")
     assert follower.harvest() == []

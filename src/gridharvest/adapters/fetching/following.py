@@ -4,7 +4,6 @@ A subclass names its `formats` and, unless each line is a record, overrides `fra
 """
 
 import copy
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,7 +11,7 @@ from itertools import groupby
 from typing import Any, ClassVar
 
 from gridharvest.adapters.contract import Batch, Format
-from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.errors import InputError, UnrecognisedInput
 from gridharvest.adapters.fetching import following_pieces
 from gridharvest.adapters.fetching.following_files import Ledger, LogFile, list_files
 from gridharvest.adapters.fetching.following_pieces import Framing, Mark, pieces
@@ -23,8 +22,6 @@ from gridharvest.adapters.source import Cursor, Fetched, Source
 
 __all__ = ["FollowedSource", "Framing"]
 
-# A file untouched for this long is not in the middle of a write: its unfinished end is all there will be.
-QUIET_S = 300
 _STEP_FILES = 5000
 
 
@@ -37,6 +34,12 @@ class _Piece:
     done: bool
     format: Format | None = None
     content: Input | InputError | None = None
+
+    @property
+    def is_reject(self) -> bool:
+        """A file that may still be being written or compressed gets another try instead."""
+        final = self.file.quiet or self.mark.offset > 0 or isinstance(self.content, UnrecognisedInput)
+        return isinstance(self.content, InputError) and final
 
     @property
     def size(self) -> int:
@@ -58,8 +61,7 @@ class FollowedSource(Source):
 
     def format_of(self, log: Input) -> Format | None:
         """None passes the file over, as a folder's notes and lock files must be."""
-        named = self.formats[0] if log.name == str(self.path) else None
-        return next((format for format in self.formats if format.recognises(log)), named)
+        return next((format for format in self.formats if format.recognises(log)), None)
 
     def read(self, format: Format, inputs: Sequence[Input], notes: dict[str, Any]) -> Iterator[Batch]:
         """`notes` is JSON that is kept with the cursor, for what must outlast a piece."""
@@ -70,20 +72,23 @@ class FollowedSource(Source):
         return log, True
 
     def check(self) -> str:
+        refusals = []
         try:
             files = list_files(self.path)
             if not files:
                 self._require_folder()
-            logs = (Input(str(file.path), file.path) for file in reversed(files) if file.size)
-            newest = next(logs, None)
-            if newest is None:
-                return f"{self.path} holds no records yet"
-            for log in (newest, *logs):
-                if (format := self.format_of(log)) and format.recognises(log):
-                    return f"{len(files)} file(s); the newest {format.name} log is {log.name}"
+            for log in (Input(str(file.path), file.path) for file in reversed(files) if file.size):
+                try:
+                    if format := self.format_of(log):
+                        return f"{len(files)} file(s); the newest {format.name} log is {log.name}"
+                    raise InputError(f"{log.name} holds no {self.type} records; it starts with {log.head[:60]!r}")
+                except InputError as refusal:
+                    refusals.append(str(refusal))
         except OSError as error:
             raise _unreadable(error) from None
-        raise InputError(f"{newest.name} holds no {self.type} records; it starts with {newest.head[:60]!r}")
+        if refusals:
+            raise InputError(refusals[0])
+        return f"{self.path} holds no records yet"
 
     def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
         try:
@@ -132,16 +137,20 @@ class FollowedSource(Source):
     def _pieces_of(self, file: LogFile, ledger: Ledger) -> Iterator[_Piece]:
         log = Input(str(file.path), file.path)
         too_old = self.since and file.modified_ns < self.since.timestamp() * 1e9
-        format = self.format_of(log) if not too_old and log.head.strip() else None
+        wanted = not too_old and bool(log.head.strip())
+        format = self.format_of(log) if wanted else None
+        # The file that the user named is never passed over: its lines are rejected one by one.
+        if wanted and format is None and file.path == self.path:
+            format = self.formats[0]
         if format is None:
             yield _Piece(file, Mark(), True)
         elif framing := self.framing(format, log):
             for content, mark, whole in pieces(log, framing, ledger.earlier_marks, ledger.resumed):
-                wanted = whole or (bool(content.content) and _is_quiet(file))
+                wanted = whole or (bool(content.content) and file.quiet)
                 done = not whole and (wanted or not content.content)
                 yield _Piece(file, mark, done, format, content if wanted else None)
         else:
-            content, done = self.document(format, log, quiet=_is_quiet(file))
+            content, done = self.document(format, log, quiet=file.quiet)
             yield _Piece(file, Mark(), done, format, content)
 
     def _fetch_step(self, step: Sequence[_Piece], ledger: Ledger) -> Iterator[Fetched]:
@@ -162,8 +171,7 @@ class FollowedSource(Source):
             return
         ledger.notes = notes
         for piece in step:
-            # A file that is still being written or compressed gets another try.
-            retry = isinstance(piece.content, InputError) and not _is_quiet(piece.file) and not piece.mark.offset
+            retry = isinstance(piece.content, InputError) and not piece.is_reject
             ledger.reach(piece.file, piece.mark, done=piece.done and not retry)
         yield Fetched(held, ledger.cursor())
 
@@ -172,12 +180,16 @@ class FollowedSource(Source):
         for format, group in groupby(readable, lambda pair: pair[0]):
             assert format
             yield from self.read(format, [content for _, content in group], notes)
-        for piece in step:
-            if isinstance(piece.content, InputError) and (piece.mark.offset or _is_quiet(piece.file)):
-                name = str(piece.file.path)
-                query = f"""SELECT {piece.mark.lines + 1} AS position, NULL::VARCHAR AS job_id,
-                    {literal(name)} AS raw, {literal(str(piece.content).removeprefix(f"{name}: "))} AS problem"""
-                yield Batch(self.type, query, {}, [name])
+        yield from (self._failure(piece) for piece in step if isinstance(piece.content, InputError))
+
+    def _failure(self, piece: _Piece) -> Batch:
+        name = str(piece.file.path)
+        query = f"""
+            SELECT {piece.mark.lines + 1} AS position, NULL::VARCHAR AS job_id, {literal(name)} AS raw,
+                {literal(str(piece.content).removeprefix(f"{name}: "))} AS problem
+            WHERE {piece.is_reject}"""
+        notes = [] if piece.is_reject else [f"Left for later, as it may be half written: {piece.content}"]
+        return Batch(self.type, query, {}, [name], notes=notes)
 
 
 def _steps(all_pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
@@ -191,10 +203,6 @@ def _steps(all_pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
             step, size = [], 0
     if step:
         yield step
-
-
-def _is_quiet(file: LogFile) -> bool:
-    return time.time() - file.modified_ns / 1e9 > QUIET_S
 
 
 def _unreadable(error: OSError) -> InputError:

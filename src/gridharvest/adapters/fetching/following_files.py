@@ -16,6 +16,8 @@ from gridharvest.adapters.source import Cursor
 
 # The newest files are remembered one by one; for all older ones, a single time of last change will do.
 REMEMBERED_FILES = 128
+# A file untouched for this long is not in the middle of a write: its unfinished end is all there will be.
+QUIET_S = 300
 # A file that changed this recently may have been missed by the listing.
 _LISTING_SLACK_NS = 60 * 10**9
 _ROTATED = r"([-._](\d[-._:T\d]*|old))?(\.(gz|bz2|xz|zst))?"
@@ -30,6 +32,7 @@ class LogFile:
     modified_ns: int
     # Unlike the time of modification, this cannot be set back by `rsync -t` or `cp -p`.
     changed_ns: int
+    quiet: bool
 
     @property
     def version(self) -> str:
@@ -46,7 +49,8 @@ def list_files(path: Path, inodes: Collection[int] = ()) -> list[LogFile]:
             continue
         if stat.S_ISREG(status.st_mode):
             changed_ns = max(status.st_ctime_ns, link.st_ctime_ns)
-            files.append(LogFile(Path(name), status.st_ino, status.st_size, status.st_mtime_ns, changed_ns))
+            quiet = time.time() - status.st_mtime > QUIET_S
+            files.append(LogFile(Path(name), status.st_ino, status.st_size, status.st_mtime_ns, changed_ns, quiet))
     return sorted(files, key=lambda file: (file.modified_ns, file.path == path, file.path))
 
 

@@ -1,0 +1,1 @@
+"""APEL job messages and Compute Accounting Records (CAR)."""

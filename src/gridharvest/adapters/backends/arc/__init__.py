@@ -1,0 +1,1 @@
+"""The accounting database of an ARC CE."""

@@ -1,0 +1,129 @@
+"""Open A-REX's SQLite database without writing to it, and read its jobs in pages."""
+
+import os
+import re
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+
+from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.lines import MAX_LINE_CHARS, read_lines
+
+MAGIC = "SQLite format 3\0"
+PAGE_ROWS = 50_000
+# A-REX writes a job's end first and its events a moment later. A start read too early would be missing.
+SETTLING_S = 600
+
+_NUMBERS = (
+    *("ExitCode", "SubmitTime", "EndTime", "NodeCount", "CPUCount", "UsedMemory", "UsedWalltime"),
+    *("UsedCPUUserTime", "UsedCPUKernelTime", "StageInVolume", "StageOutVolume"),
+)
+# Ids are handed out on first use, so their meaning differs from one database to the next.
+_LOOKUPS = {"status": ("Status", "StatusID"), "queue": ("Queues", "QueueID"), "dn": ("Users", "UserID")}
+_LOOKUPS |= {"vo": ("WLCGVOs", "VOID")}
+_EVENTS = ("ACCEPTED", "LRMSSTART", "LRMSEND", "CANCELING", "FINISHED")
+_INFORMATION = ("jobname", "localuser", "nodenames", "benchmark", "lrms", "projectname")
+_DUMPED = re.compile(r"CREATE (TABLE|(UNIQUE )?INDEX) |INSERT INTO ", re.IGNORECASE)
+
+
+@contextmanager
+def opened(path: Path, name: str, *, at_rest: bool = False) -> Iterator[sqlite3.Connection]:
+    """In WAL mode a reader never holds A-REX up. `at_rest` spares a copy the side files of that mode."""
+    # With no log of its own the file is complete, and SQLite could not make one in a folder that is not ours.
+    immutable = not Path(f"{path.resolve()}-wal").exists() and (at_rest or not os.access(path.parent, os.W_OK))
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable={immutable:d}", uri=True)) as db:
+            db.text_factory = lambda text: text.decode(errors="replace")
+            yield db
+    except sqlite3.Error as error:
+        raise InputError(f"{name}: not a readable ARC accounting database: {error}") from None
+
+
+@contextmanager
+def opened_input(source: Input) -> Iterator[sqlite3.Connection]:
+    """The database itself, a compressed copy, or its SQL dump."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "accounting.db")
+        if not source.head.startswith(MAGIC):
+            _restore(source, path)
+        elif isinstance(source.content, Path) and _is_plain(source.content):
+            path = source.content
+        else:
+            with path.open("wb") as copy:
+                copy.writelines(source.blocks())
+        with opened(path, source.name, at_rest=True) as db:
+            yield db
+
+
+def _is_plain(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC.encode()
+
+
+def _restore(dump: Input, path: Path) -> None:
+    """Only tables, indexes and literal rows: a dump is data, and may not attach files or run queries."""
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("PRAGMA synchronous = OFF")
+        db.set_authorizer(lambda action, *_: sqlite3.SQLITE_DENY * (action == sqlite3.SQLITE_SELECT))
+        for number, statement in _statements(dump):
+            try:
+                if _DUMPED.match(statement):
+                    db.execute(statement)
+            except sqlite3.Error as error:
+                raise InputError(f"{dump.name}, line {number}: {error}") from None
+        db.commit()
+
+
+def _statements(dump: Input) -> Iterator[tuple[int, str]]:
+    statement, first = "", 0
+    for lines in read_lines([dump]):
+        for number, line in zip(lines.table["position"].to_pylist(), lines.table["text"].to_pylist(), strict=True):
+            if not statement:
+                first, line = number, "" if line.startswith("--") else line.lstrip()
+            statement += f"{line}\n" if line else ""
+            if line.rstrip().endswith(";") and sqlite3.complete_statement(statement):
+                yield first, statement
+                statement = ""
+            elif len(statement) > MAX_LINE_CHARS:
+                raise InputError(f"{dump.name}, line {first}: a statement over {MAX_LINE_CHARS >> 20} MiB")
+    if statement:
+        raise InputError(f"{dump.name}, line {first}: the dump ends inside a statement")
+
+
+def pages(db: sqlite3.Connection, after: float = float("-inf"), until: float = float("inf")) -> Iterator[pa.Table]:
+    """The jobs whose EndTime is in that span, in its order, with every value as text."""
+    columns = _columns(db)
+    query = f"""
+        SELECT EndTime, RecordID, {", ".join(f"CAST({value} AS TEXT)" for value in columns.values())} FROM AAR
+        WHERE (EndTime, RecordID) > (?, ?) AND (EndTime <= ? OR typeof(EndTime) = 'text')
+        ORDER BY EndTime, RecordID LIMIT {PAGE_ROWS}"""
+    last = (after, float("inf"))
+    while rows := db.execute(query, (*last, until)).fetchall():
+        last = rows[-1][:2]
+        _, positions, *values = zip(*rows, strict=True)
+        texts = {name: pa.array(column, pa.string()) for name, column in zip(columns, values, strict=True)}
+        yield pa.table({"position": pa.array(positions, pa.int64()), **texts})
+
+
+def _columns(db: sqlite3.Connection) -> dict[str, str]:
+    def pair(table: str, prefix: str, value: str, key: str) -> str:
+        # The + keeps SQLite on the index by record: by key, it would scan all jobs for each job.
+        return f"(SELECT max({value}) FROM {table} t WHERE t.RecordID = AAR.RecordID AND +{prefix}Key = '{key}')"
+
+    columns = {name: name for name in ("JobID", "LocalJobID", *_NUMBERS)}
+    columns |= {key: pair("JobEvents", "Event", "EventTime", key) for key in _EVENTS}
+    columns |= {key: pair("JobExtraInfo", "Info", "InfoValue", key) for key in _INFORMATION}
+    lookups = dict(_LOOKUPS)
+    # ARC 7 gives the benchmark a table of its own.
+    if db.execute("SELECT 1 FROM pragma_table_info('AAR') WHERE name = 'BenchmarkID'").fetchall():
+        lookups["benchmark"] = ("Benchmarks", "BenchmarkID")
+    columns |= {name: f"(SELECT Name FROM {table} WHERE ID = {key})" for name, (table, key) in lookups.items()}
+    columns["endpoint"] = "(SELECT URL FROM Endpoints WHERE ID = EndpointID)"
+    columns["recent"] = f"EndTime > {time.time() - SETTLING_S}"
+    return columns

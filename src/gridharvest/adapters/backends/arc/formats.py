@@ -1,0 +1,101 @@
+"""Normalize A-REX accounting records (AAR), from the database file or its SQL dump."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import pyarrow as pa
+
+from gridharvest.adapters.backends.arc.database import MAGIC, opened_input, pages
+from gridharvest.adapters.contract import UNFINISHED, Batch, Format, ReadOptions
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.normalised_time import hs23
+from gridharvest.adapters.quoting import literal
+
+_TABLE = re.compile(r'CREATE TABLE (IF NOT EXISTS )?"?AAR"?\s*\(')
+_CHECKED = ("SubmitTime", "EndTime", "UsedWalltime", "UsedCPUUserTime", "UsedCPUKernelTime", "UsedMemory")
+# Every zone's offset is a multiple of this.
+_ZONE_STEP_S = 900
+
+
+def recognises(source: Input) -> bool:
+    if not source.head.startswith(MAGIC):
+        return bool(_TABLE.search(source.head)) and "UsedWalltime" in source.head
+    # A young database has all of its tables still in the write-ahead log.
+    return bool(_TABLE.search(source.head)) or "CREATE TABLE" not in source.head
+
+
+def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
+    for source in inputs:
+        with opened_input(source) as db:
+            yield from (batch(page, source.name) for page in pages(db))
+
+
+def batch(page: pa.Table, origin: str) -> Batch:
+    return Batch("arc", _query(), {"page": page}, [origin])
+
+
+def _text(column: str) -> str:
+    """A-REX stores a quote, a # or a line break as %xx."""
+    return f"nullif(coalesce(try(url_decode({column})), {column}), '')"
+
+
+@cache
+def _query() -> str:
+    def clock(event: str) -> str:
+        return f"epoch(try_cast({event} AS TIMESTAMP))"
+
+    def offset(event: str, instant: str) -> str:
+        return f"round(({clock(event)} - {instant}_value) / {_ZONE_STEP_S}) * {_ZONE_STEP_S}"
+
+    values = ", ".join(f"try_cast({name} AS DOUBLE) AS {name}_value" for name in _CHECKED)
+    faults = " ".join(f"WHEN {name}_value IS NULL THEN unreadable('{name}', coalesce({name}, ''))" for name in _CHECKED)
+    return f"""
+        WITH offsets AS (
+            -- Events are in the CE's local time. The first and the last are also known as instants.
+            SELECT *, {values},
+                coalesce({offset("FINISHED", "EndTime")}, {offset("ACCEPTED", "SubmitTime")}, 0) AS late_offset,
+                coalesce({offset("ACCEPTED", "SubmitTime")}, late_offset) AS early_offset
+            FROM page
+        ), timed AS (
+            SELECT *, {clock("LRMSEND")} - late_offset AS run_end,
+                {clock("LRMSSTART")} - early_offset AS early_start, {clock("LRMSSTART")} - late_offset AS late_start,
+                coalesce(run_end, EndTime_value) - UsedWalltime_value AS expected_start,
+                -- The two differ if the clocks were changed between submission and end.
+                CASE WHEN abs(early_start - expected_start) < abs(late_start - expected_start) THEN early_start
+                    WHEN UsedWalltime_value > 0 THEN coalesce(late_start, expected_start) ELSE late_start END AS start,
+                start IS NOT NULL AS measured, nullif(before({_text("localuser")}, ':'), '') AS local_user
+            FROM offsets
+        )
+        SELECT position, to_json(struct_pack(JobID, {", ".join(_CHECKED)}))::VARCHAR AS raw,
+            CASE {faults} END AS problem,
+            CASE WHEN EndTime_value <= 0 OR status = 'in-progress' OR FINISHED IS NULL AND recent = '1'
+                THEN {literal(UNFINISHED)} END AS skipped,
+            JobID AS job_id, status AS native_state,
+            CASE WHEN status = 'completed' THEN status WHEN CANCELING IS NOT NULL THEN 'cancelled'
+                WHEN status IN ('failed', 'aborted') THEN 'failed' END AS state,
+            -- A job starts with exit code 1, and keeps it if the batch system reports none.
+            CASE WHEN measured OR state = 'completed' THEN ExitCode END AS exit_code,
+            CASE WHEN state = 'cancelled' THEN 'cancelled on request'
+                WHEN state = 'failed' THEN 'exit code ' || nullif(exit_code, '0') END AS failure_reason,
+            coalesce({_text("dn")}, local_user) AS user_name,
+            coalesce({_text("vo")}, {_text("projectname")}) AS group_name,
+            {_text("queue")} AS queue, {_text("jobname")} AS job_name,
+            SubmitTime_value AS submitted_at, start AS started_at, coalesce(run_end, EndTime_value) AS ended_at,
+            CASE WHEN LRMSSTART IS NOT NULL THEN start - SubmitTime_value END AS wait_s,
+            CASE WHEN measured THEN nullif(UsedWalltime_value, 0) END AS wall_s,
+            CASE WHEN measured THEN UsedCPUUserTime_value + UsedCPUKernelTime_value END AS cpu_s,
+            CPUCount AS cores, NodeCount AS nodes,
+            [name FOR name, place IN string_split(nullif(nodenames, ''), ':')
+                IF list_position(string_split(nodenames, ':'), name) = place] AS hosts,
+            1024 * nullif(UsedMemory_value, 0) AS max_rss_bytes,
+            {hs23("before(benchmark, ':')", "string_split(benchmark, ':')[2]")} AS hs23,
+            without_nulls(json_object(
+                'local_job_id', nullif(LocalJobID, ''), 'local_user', local_user, 'batch_system', lrms,
+                'endpoint', endpoint, 'staged_in_bytes', nullif(try_cast(StageInVolume AS BIGINT), 0),
+                'staged_out_bytes', nullif(try_cast(StageOutVolume AS BIGINT), 0)
+            )) AS extra
+        FROM timed"""
+
+
+FORMATS = [Format("arc", recognises, read)]

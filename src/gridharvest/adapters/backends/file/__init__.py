@@ -1,0 +1,1 @@
+"""Files of any format that `import` reads, as a live source."""

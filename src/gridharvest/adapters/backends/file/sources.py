@@ -1,0 +1,98 @@
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from gridharvest.adapters.contract import Batch, Format, ReadOptions
+from gridharvest.adapters.errors import UnrecognisedInput
+from gridharvest.adapters.fetching.following import FollowedSource, Framing
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.json_documents import DOCUMENT_START
+from gridharvest.adapters.registry import discover, format_names, recognise
+
+# Read whole, since a row needs others (a job its steps, a date its column), but written line by line.
+_TABLES = ("csv", "slurm", "panda")
+_SWF_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*(?:;.*)?\r?\n)*")
+
+
+def _swf_header(start: bytes) -> int:
+    header = _SWF_HEADER.match(start)
+    return header.end() if header else 0
+
+
+class FileSource(FollowedSource):
+    example = """\
+- name: exports
+  type: file                # anything that `import` reads
+  path: /data/exports/*.csv
+"""
+
+    type: Literal["file"]
+    format: str | None = None
+    """One of the formats of `import`. The default is to recognise each file from its content."""
+    columns: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """For a table with its own column names: the `jobs` view's column for each."""
+    day_first: bool | None = None
+    """Whether 01/02/2024 is in February, for a table that leaves it open."""
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, name: str | None) -> str | None:
+        if name not in (None, *format_names()):
+            raise ValueError(f"unknown format {name!r}; the formats are {', '.join(format_names())}")
+        return name
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return replace(super().read_options, columns=self.columns, day_first=self.day_first)
+
+    def format_of(self, log: Input) -> Format | None:
+        named = log.name == str(self.path)
+        try:
+            format = recognise(log, self.format, mapped=bool(self.columns))
+        except UnrecognisedInput:
+            if named:
+                raise
+            return None
+        return format if named or self.columns or format.recognises(log) else None
+
+    def framing(self, format: Format, log: Input) -> Framing | None:
+        if owner := self._owner(format):
+            return owner.framing(format, log)
+        return Framing(header=_swf_header) if format.name == "swf" else None
+
+    def read(self, format: Format, inputs: Sequence[Input], notes: dict[str, Any]) -> Iterator[Batch]:
+        owner = self._owner(format)
+        return owner.read(format, inputs, notes) if owner else super().read(format, inputs, notes)
+
+    def document(self, format: Format, log: Input, *, quiet: bool) -> tuple[Input, bool]:
+        if quiet or format.name not in _TABLES or DOCUMENT_START.match(log.head):
+            return log, True
+        last = ""
+        for block in log.text_blocks():
+            last = block or last
+        if last.endswith(("\n", "\r")):
+            return log, True
+        data = b"".join(log.blocks())
+        return Input(log.name, data[: data.rfind(b"\n") + 1]), False
+
+    def describe_gap(self) -> None:
+        """An export is often written afresh, and then nothing is lost."""
+
+    def _owner(self, format: Format) -> FollowedSource | None:
+        """The back end's own source, which knows where its records end."""
+        kind = _followers().get(format)
+        settings = {name: getattr(self, name) for name in FollowedSource.model_fields}
+        return kind.model_construct(**settings) if kind else None
+
+
+@cache
+def _followers() -> dict[Format, type[FollowedSource]]:
+    kinds = (kind for kind in discover("sources") if issubclass(kind, FollowedSource) and kind is not FileSource)
+    return {format: kind for kind in kinds for format in kind.formats}
+
+
+SOURCES = [FileSource]

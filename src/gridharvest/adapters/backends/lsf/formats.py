@@ -1,0 +1,182 @@
+"""Normalize the JOB_FINISH records of lsb.acct.
+
+A line is split at its quotes. Each even part is then a string, and each odd part the numbers between two
+strings. Counted lists move whatever follows them, so places are relative to the last list.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from gridharvest.adapters.contract import Batch, Format, ReadOptions
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.lines import read_lines
+from gridharvest.adapters.quoting import lookup
+
+_RECORD = re.compile(r'^"(?:JOB_FINISH|JOB_RESIZE|EVENT_ADRSV_FINISH)" "[\d.]+" \d', re.MULTILINE)
+# Stands for a doubled quote inside a string.
+_QUOTE = "chr(1)"
+
+_TIMES, _USER, _QUEUE, _REQUEST, _ASKED_COUNT = 5, 6, 8, 10, 27
+# Places after the command.
+_RUSAGE, _PROJECT, _EXIT_STATUS, _INDEX, _EXIT_INFO, _APPLICATION, _EXTENSION_COUNT = 1, 4, 5, 9, 19, 26, 39
+# Places after the run limit.
+_EFFECTIVE_REQUEST, _RUN_TIME = 1, 10
+
+_DONE, _EXIT = 64, 32
+_BLOCK_BYTES = 512
+# exitInfo, as lsbatch.h numbers it.
+_REASONS = {
+    1: ("TERM_PREEMPT", "preempted"),
+    2: ("TERM_WINDOW", "preempted"),
+    3: ("TERM_LOAD", "preempted"),
+    5: ("TERM_RUNLIMIT", "timeout"),
+    6: ("TERM_DEADLINE", "timeout"),
+    7: ("TERM_PROCESSLIMIT", "failed"),
+    8: ("TERM_FORCE_OWNER", "cancelled"),
+    9: ("TERM_FORCE_ADMIN", "cancelled"),
+    10: ("TERM_REQUEUE_OWNER", "requeued"),
+    11: ("TERM_REQUEUE_ADMIN", "requeued"),
+    12: ("TERM_CPULIMIT", "timeout"),
+    13: ("TERM_CHKPNT", "preempted"),
+    14: ("TERM_OWNER", "cancelled"),
+    15: ("TERM_ADMIN", "cancelled"),
+    16: ("TERM_MEMLIMIT", "out_of_memory"),
+    17: ("TERM_EXTERNAL_SIGNAL", "failed"),
+    19: ("TERM_ZOMBIE", "node_fail"),
+    20: ("TERM_SWAP", "out_of_memory"),
+    21: ("TERM_THREADLIMIT", "failed"),
+    23: ("TERM_BUCKET_KILL", "cancelled"),
+    25: ("TERM_CWD_NOTEXIST", "failed"),
+}
+
+
+def recognises(source: Input) -> bool:
+    return bool(_RECORD.search(source.head.replace("\r", "\n")))
+
+
+def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
+    for lines in read_lines(inputs):
+        yield Batch("lsf", _query(), {"lines": lines.table}, lines.origins)
+
+
+def _words(place: object) -> str:
+    """The numbers of a part begin at index 2, since it starts with a space."""
+    return f"string_split(parts[{place}], ' ')"
+
+
+def _number(words: str, index: object, kind: str = "BIGINT") -> str:
+    return f"try_cast({words}[{index}] AS {kind})"
+
+
+def _count(words: str, index: object) -> str:
+    return f"{_number(words, index, 'UINTEGER')}::BIGINT"
+
+
+def _string(place: object) -> str:
+    return f"""nullif(replace(parts[{place}], {_QUOTE}, '"'), '')"""
+
+
+def _requested(resource: str, unit: str) -> str:
+    """A reservation is for each host, unless it says otherwise."""
+    found = rf"regexp_extract(request, '(?:rusage\[|[:,] ?){resource}=([\d.]+[KMGT]?)B?(/\w+)?', ['amount', 'per'])"
+    return f"""CASE WHEN contains(request, '{resource}=') THEN binary_bytes({found}.amount, {unit}) * CASE {found}.per
+        WHEN '/task' THEN cores WHEN '/job' THEN 1 ELSE greatest(len(hosts), 1) END END"""
+
+
+@cache
+def _query() -> str:
+    reasons, states = ({str(code): pair[side] for code, pair in _REASONS.items()} for side in (0, 1))
+    return rf"""
+        WITH split AS (
+            SELECT position, text, string_split(text, '"') AS plain_parts,
+                CASE WHEN regexp_matches(text, '^(?:[^"]*"[^"]*")+"') THEN string_split(replace(array_to_string([
+                    CASE WHEN part = '' AND place % 2 = 1 AND place > 1 AND place < len(plain_parts)
+                        THEN {_QUOTE} ELSE part END
+                    FOR part, place IN plain_parts
+                ], '"'), '"' || {_QUOTE} || '"', {_QUOTE}), '"') ELSE plain_parts END AS parts
+            FROM lines WHERE regexp_matches(text, '^[ \t]*[^ \t#]')
+        ), counted AS (
+            SELECT position, text, parts, {_words(_TIMES)} AS times,
+                {_count(_words(_ASKED_COUNT), 2)} AS asked, {_ASKED_COUNT} + 2 * asked AS after_asked,
+                {_words("after_asked")} AS host_counts, 2 + (asked = 0)::INTEGER AS count_index,
+                {_count("host_counts", "count_index")} AS entries, after_asked + 2 * entries AS after_hosts,
+                {_words("after_hosts")} AS outcome, after_hosts + 3 AS command,
+                {_words(f"command + {_RUSAGE}")} AS rusage, {_words(f"command + {_INDEX}")} AS index_and_memory,
+                command + {_EXTENSION_COUNT} + 2 * {_count(_words(f"command + {_EXTENSION_COUNT}"), 2)}
+                    AS after_extensions,
+                -- With no extensions, their count shares its part with what follows.
+                {_words("after_extensions")}[2 + (after_extensions = command + {_EXTENSION_COUNT})::INTEGER:]
+                    AS host_usage,
+                -- Some releases quote the host names of their usage list, and some do not.
+                after_extensions + CASE WHEN len(host_usage) = 2 THEN 2 * {_count("host_usage", 1)} ELSE 0 END
+                    AS limits
+            FROM split
+        ), fields AS (
+            SELECT *, {_number("times", 2)} AS finish, {_number("times", 3)} AS job_number,
+                {_number("times", 7)} AS submit, nullif({_number("times", 10)}, 0) AS start,
+                {_number("outcome", -3)} AS status, {_number(_words(f"command + {_EXIT_STATUS}"), 2)} AS wait_status,
+                {_words(f"command + {_EXIT_INFO}")}[2] AS exit_info, {_number("index_and_memory", 2)} AS task,
+                {_number("rusage", 2, "DOUBLE")} AS user_s, {_number("rusage", 3, "DOUBLE")} AS system_s,
+                {_number(_words(f"limits + {_RUN_TIME}"), 2)} AS run_time,
+                coalesce({_string(f"limits + {_EFFECTIVE_REQUEST}")}, parts[{_REQUEST}]) AS request,
+                -- One entry for each slot, or '16*name' for several.
+                [parts[after_asked + 2 * place - 1] FOR place IN generate_series(1, least(entries, len(parts)))]
+                    AS slots,
+                [CASE WHEN contains(slot, '*') THEN string_split(slot, '*')[2] ELSE slot END FOR slot IN slots]
+                    AS slot_hosts,
+                CASE WHEN entries = 1 THEN slot_hosts
+                    ELSE [name FOR name, place IN slot_hosts IF list_position(slot_hosts, name) = place] END AS hosts,
+                greatest({_number("times", 6)}, list_sum([
+                    CASE WHEN contains(slot, '*') THEN try_cast(before(slot, '*') AS INTEGER) ELSE 1 END
+                    FOR slot IN slots
+                ])) AS cores
+            FROM counted
+        )
+        SELECT position, text AS raw,
+            CASE
+                WHEN parts[1] <> '' OR NOT regexp_full_match(parts[2], '[A-Z_\d]+') THEN 'not an lsb.acct record'
+                WHEN parts[2] <> 'JOB_FINISH' THEN NULL
+                WHEN len(times) IS DISTINCT FROM 11 OR finish IS NULL OR job_number IS NULL OR submit IS NULL
+                    OR {_number("times", 10)} IS NULL
+                THEN unreadable('job id and times', coalesce(parts[{_TIMES}], ''))
+                WHEN (len(outcome) = CASE WHEN entries > 0 THEN 4 ELSE count_index + 3 END AND status IS NOT NULL
+                    AND (entries = 0 OR len(host_counts) = count_index + 1)) IS NOT TRUE
+                THEN 'the host counts do not match the host lists'
+                WHEN (len(rusage) >= 20 AND user_s IS NOT NULL AND system_s IS NOT NULL) IS NOT TRUE
+                THEN unreadable('resource usage', coalesce(parts[command + {_RUSAGE}], ''))
+            END AS problem,
+            CASE WHEN parts[2] <> 'JOB_FINISH' THEN 'records of other events (resizes, reservations)' END AS skipped,
+            CASE WHEN task > 0 THEN job_number || '[' || task || ']' ELSE job_number::VARCHAR END AS job_id,
+            CASE WHEN status & {_DONE} > 0 THEN 'completed' WHEN status & {_EXIT} > 0
+                THEN {lookup("exit_info", states, "CASE WHEN start IS NULL THEN 'cancelled' ELSE 'failed' END")}
+            END AS state,
+            CASE WHEN status & {_DONE} > 0 THEN 'DONE' WHEN status & {_EXIT} > 0 THEN 'EXIT' ELSE status::VARCHAR END
+                AS native_state,
+            -- The status is as wait(2) gives it: a signal in the low bits, or the exit code above them.
+            CASE WHEN start > 0 AND wait_status >= 0 AND wait_status & 127 = 0 THEN wait_status >> 8 END AS exit_code,
+            CASE WHEN state <> 'completed' THEN coalesce({lookup("exit_info", reasons)},
+                'exit code ' || nullif(exit_code, 0), 'signal ' || nullif(wait_status & 127, 0)) END AS failure_reason,
+            {_string(_USER)} AS user_name, {_string(f"command + {_PROJECT}")} AS group_name,
+            {_string(_QUEUE)} AS queue, {_string("command - 2")} AS job_name,
+            CASE WHEN task > 0 THEN name_stem(before(job_name, '[')) END AS workload,
+            nullif(submit, 0) AS submitted_at, start AS started_at, finish AS ended_at,
+            -- The run time leaves out suspensions.
+            CASE WHEN run_time BETWEEN 1 AND finish - start THEN run_time END AS wall_s,
+            CASE WHEN start > 0 AND user_s >= 0 THEN user_s + greatest(system_s, 0) END AS cpu_s,
+            nullif({_number(_words("limits"), -4)}, 0) AS time_limit_s,
+            cores, CASE WHEN entries > 0 THEN hosts END AS hosts, {_requested("ngpus_physical", "1")} AS gpus,
+            -- maxRMem is sampled, and misses a short job.
+            1024 * nullif(coalesce(nullif(greatest({_number("index_and_memory", 3, "DOUBLE")}, 0), 0),
+                {_number("rusage", 4, "DOUBLE")}), 0) AS max_rss_bytes,
+            nullif({_requested("mem", str(2**20))}, 0) AS requested_memory_bytes,
+            CASE WHEN start > 0 THEN {_BLOCK_BYTES} * {_number("rusage", 12, "DOUBLE")} END AS disk_read_bytes,
+            CASE WHEN start > 0 THEN {_BLOCK_BYTES} * {_number("rusage", 13, "DOUBLE")} END AS disk_write_bytes,
+            without_nulls(json_object(
+                'host_factor', CASE WHEN start > 0 THEN {_number("outcome", -2, "DOUBLE")} END,
+                'application', {_string(f"command + {_APPLICATION}")}
+            )) AS extra
+        FROM fields"""
+
+
+FORMATS = [Format("lsf", recognises, read)]

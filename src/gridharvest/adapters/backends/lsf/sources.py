@@ -1,0 +1,18 @@
+from typing import Literal
+
+from gridharvest.adapters.backends.lsf.formats import FORMATS
+from gridharvest.adapters.fetching.following import FollowedSource
+
+
+class LsfSource(FollowedSource):
+    example = """\
+- name: lsf-cluster
+  type: lsf
+  path: /opt/lsf/work/cluster1/logdir/lsb.acct
+"""
+    formats = FORMATS
+
+    type: Literal["lsf"]
+
+
+SOURCES = [LsfSource]

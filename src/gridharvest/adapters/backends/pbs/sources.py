@@ -1,0 +1,26 @@
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from gridharvest.adapters.backends.pbs.formats import FORMATS, read
+from gridharvest.adapters.contract import Batch, Format
+from gridharvest.adapters.fetching.following import FollowedSource
+from gridharvest.adapters.inputs import Input
+
+
+class PbsSource(FollowedSource):
+    example = """\
+- name: pbs-cluster
+  type: pbs                 # PBS Pro, OpenPBS or Torque
+  path: /var/spool/pbs/server_priv/accounting
+"""
+    formats = FORMATS
+
+    type: Literal["pbs"]
+    scaled_durations: bool = False
+    """Whether the nodes multiply their times by `$wallmult` and `$cputmult`. Needed for factors below 1."""
+
+    def read(self, format: Format, inputs: Sequence[Input], notes: dict[str, Any]) -> Iterator[Batch]:
+        return read(inputs, self.read_options, notes.setdefault("waiting", {}), scaled=self.scaled_durations)
+
+
+SOURCES = [PbsSource]

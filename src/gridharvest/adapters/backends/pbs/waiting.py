@@ -1,0 +1,69 @@
+"""Find the jobs that were deleted in the queue. They have no end record: only a Q, and later a D or an A."""
+
+import re
+from itertools import compress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gridharvest.adapters.arrays import matches, split_lines, to_arrow, to_numpy
+from gridharvest.adapters.contract import ORIGIN_STRIDE
+
+STAMP = r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d"
+STAMP_CHARS = 19
+# Bounds the cursor. Beyond it, those that have waited longest are forgotten.
+MOST_WAITING = 10_000
+
+# By job id: the stamp of its Q record, and the attributes that a job record needs.
+Waiting = dict[str, str]
+
+_KEPT = re.compile(
+    r"[; ]((?:user|group|account|project|jobname|queue|[cq]time|"
+    r'Resource_List\.(?:ncpus|ngpus|nodes|nodect|mem|walltime))=(?:"[^"]*"|[^ ]*))'
+)
+
+
+def sort_lines(lines: pa.Table, waiting: Waiting) -> dict[str, pa.Table]:
+    """`ends`: each line that ends an attempt or is no record at all. `events`: a count of the rest, by origin.
+
+    The D or A line of a job that never started gets what its Q line said, and joins `ends`.
+    """
+    texts, positions = lines["text"].chunk(0), to_numpy(lines["position"].chunk(0))
+    rows = np.flatnonzero(matches(texts, rf"^{STAMP};[A-Za-z];[^;]{{0,200}};"))
+    heads = pc.binary_slice(texts.view(pa.binary()), STAMP_CHARS + 1, STAMP_CHARS + 204).take(to_arrow(rows))
+    types = np.frombuffer(pc.binary_slice(heads, 0, 1).buffers()[2] or b"", "S1")[: len(rows)]
+    ids = pc.binary_slice(heads, 2, 2**31 - 1)
+    ids = pc.list_flatten(pc.split_pattern(ids, ";", max_splits=1)).take(to_arrow(2 * np.arange(len(rows))))
+
+    # Started, ended, rerun or moved to another server.
+    gone = ids.take(to_arrow(np.flatnonzero(np.isin(types, [b"S", b"E", b"R", b"M"]))))
+    for job_id in list(compress(waiting, to_numpy(pc.is_in(_texts(list(waiting)).view(pa.binary()), gone)))):
+        del waiting[job_id]
+    undecided = rows[np.isin(types, [b"Q", b"D", b"A"]) & ~to_numpy(pc.is_in(ids, gone))]
+    deleted = _deleted(undecided.tolist(), texts.take(to_arrow(undecided)).to_pylist(), waiting)
+
+    is_end = np.ones(len(texts), bool)
+    is_end[rows[~np.isin(types, [b"E", b"R"])]] = False
+    completed = pa.table({"position": to_arrow(positions[list(deleted)]), "text": _texts(list(deleted.values()))})
+    ends = pa.concat_tables([lines.take(to_arrow(np.flatnonzero(is_end))), completed])
+    is_end[list(deleted)] = True
+    origins, counts = np.unique(positions[~is_end] // ORIGIN_STRIDE, return_counts=True)
+    return {"ends": ends, "events": pa.table({"position": to_arrow(origins * ORIGIN_STRIDE), "n": to_arrow(counts)})}
+
+
+def _deleted(rows: list[int], lines: list[str], waiting: Waiting) -> dict[int, str]:
+    deleted = {}
+    for row, line in zip(rows, lines, strict=True):
+        stamp, record_type, job_id, _ = line.split(";", 3)
+        if record_type == "Q" and "[]" not in job_id:
+            waiting[job_id] = " ".join([stamp, *_KEPT.findall(line)])
+        elif queued := waiting.pop(job_id, None):
+            deleted[row] = f"{stamp};{record_type};{job_id};queued={queued.replace(' ', '_', 1)}"
+    for job_id in list(waiting)[:-MOST_WAITING]:
+        del waiting[job_id]
+    return deleted
+
+
+def _texts(texts: list[str]) -> pa.Array:
+    return split_lines("".join(f"{text}\n" for text in texts))
