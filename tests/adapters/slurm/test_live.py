@@ -175,11 +175,19 @@ def test_a_period_with_no_jobs_is_no_error(source, tmp_path):
     assert sum(rows) <= 1  # sacct's header
 
 
+@pytest.mark.parametrize("source", ["rest"], indirect=True)
+def test_the_older_api_gives_the_same_jobs(store, mix, source):
+    assert harvest(store, source | {"api_version": "v0.0.37"}).error is None
+    older = [(job["job_id"], job["state"], job["wall_s"], job["cores"]) for job in own_jobs(store, mix)]
+    assert harvest(store, source | {"name": "newer", "site": "cluster"}).error is None
+    assert [(job["job_id"], job["state"], job["wall_s"], job["cores"]) for job in own_jobs(store, mix)] == older
+
+
 def test_a_wrong_token_is_an_error_although_slurm_may_answer_200(store, mix):
     (store.folder / "jwt").write_text("not-the-token")
     source = {"name": "rest", "type": "slurmrestd", "url": URL, "user": "root", "token": {"file": "jwt"}}
     for message in (check(store, source).message, harvest(store, source).error):
-        assert "authentication" in message.lower() or "token is wrong" in message
+        assert "authentication" in message.lower() or "token may be wrong" in message
         assert "not-the-token" not in message
 
 

@@ -17,10 +17,14 @@ from gridharvest.adapters.fetching.http import Client, Reply
 from gridharvest.adapters.fetching.settings import Duration, FilePath, Secret
 from gridharvest.adapters.fetching.windows import WindowedSource
 from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.source import Cursor, Fetched
 
-# The states in which a job may end without ever being eligible: cancelled, failed and deadline.
-_NEVER_ELIGIBLE = "4,5,10"
-# Earlier versions always show a requeued job's every run, and refuse the parameter.
+# A plain period misses jobs that ended without ever being eligible; asking for their states finds them.
+# Each goes in a request of its own, since the versions disagree on how a list is written.
+_STATES = ("CANCELLED", "FAILED", "DEADLINE")
+# Up to v0.0.37 states are codes, and a plain period also misses REQUEUED runs.
+_STATE_CODES, _STATE_NAMES_FROM = ("4", "5", "10", "1024"), 38
+# Earlier versions refuse the parameter.
 _ASK_FOR_DUPLICATES_FROM = 40
 
 
@@ -43,6 +47,14 @@ class _Node(msgspec.Struct):
 
 class _Nodes(msgspec.Struct):
     nodes: list[_Node]
+
+
+def _number(version: str) -> int:
+    return int(version.rpartition(".")[2])
+
+
+def _states(version: str) -> tuple[str, ...]:
+    return _STATES if _number(version) >= _STATE_NAMES_FROM else _STATE_CODES
 
 
 class SlurmRest(WindowedSource):
@@ -73,15 +85,20 @@ class SlurmRest(WindowedSource):
         now = datetime.now(UTC)
         with Client(self.timeout, self.ca) as client:
             version = self._version(client)
-            self._jobs(client, version, now - timedelta(minutes=1), now, state=_NEVER_ELIGIBLE)
+            self._jobs(client, version, now - timedelta(minutes=1), now, _states(version)[0])
         return f"slurmrestd {version} accepts the token"
 
+    def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
+        # The specification is megabytes long, so it is read once for all windows.
+        with Client(self.timeout, self.ca) as client:
+            settled = self.model_copy(update={"api_version": self._version(client)})
+        yield from WindowedSource.fetch(settled, cursor, now)
+
     def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
-        # The filter by state cannot be used alone: v0.0.38 takes REQUEUED for PENDING.
         with Client(self.timeout, self.ca) as client:
             version = self._version(client)
-            for choice in ({}, {"state": _NEVER_ELIGIBLE}):
-                reply = self._jobs(client, version, start, end, **choice)
+            for state in (None, *_states(version)):
+                reply = self._jobs(client, version, start, end, state)
                 yield from json_jobs.read([Input(reply.origin, reply.content)], self.read_options)
 
     def inventory(self) -> Iterable[Host]:
@@ -112,11 +129,13 @@ class SlurmRest(WindowedSource):
             raise InputError(f"{reply.origin}: this slurmrestd has no slurmdb plugin loaded, so it has no accounting")
         return f"v0.0.{max(offered)}"
 
-    def _jobs(self, client: Client, version: str, start: datetime, end: datetime, **query: str) -> Reply:
-        query |= {"start_time": slurm_time(start), "end_time": slurm_time(end)}
+    def _jobs(self, client: Client, version: str, start: datetime, end: datetime, state: str | None) -> Reply:
+        query = {"start_time": slurm_time(start), "end_time": slurm_time(end)}
         if self.cluster:
             query["cluster"] = self.cluster
-        if int(version.rpartition(".")[2]) >= _ASK_FOR_DUPLICATES_FROM:
+        if state:
+            query["state"] = state
+        if _number(version) >= _ASK_FOR_DUPLICATES_FROM:
             query["show_duplicates"] = "true"
         return self._get(client, f"slurmdb/{version}/jobs", query)
 
@@ -126,10 +145,12 @@ class SlurmRest(WindowedSource):
         if self.user:
             headers["X-SLURM-USER-NAME"] = self.user
         url = f"{self.url.rstrip('/')}/{path}"
-        reply = client.request("GET", url, params=query, headers=headers, accept=(401, 500, 511))
+        reply = client.request("GET", url, params=query, headers=headers, accept=(400, 401, 422, 500, 502, 511))
+        hint = ""
+        if reply.status in (401, 502, 511):
+            hint = " (the token may be wrong or expired" + (")" if self.user else ", or this release may need `user`)")
         if reply.status == 200 or reply.content.lstrip().startswith(b"{"):
-            json_jobs.require_success(reply.origin, reply.json(_Outcome).errors)
+            json_jobs.require_success(reply.origin + hint, reply.json(_Outcome).errors)
         if reply.status != 200:
-            cause = "the token is wrong or expired" + ("" if self.user else ", or this release needs `user`")
-            raise InputError(f"{reply.origin}: HTTP {reply.status}" + (f" ({cause})" if reply.status != 500 else ""))
+            raise InputError(f"{reply.origin}: HTTP {reply.status}{hint}")
         return reply
