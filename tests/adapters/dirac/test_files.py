@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from gridharvest.adapters.errors import InputError
 from tests.adapters.dirac.samples import CSV, JOBS
 from tests.support.shared import shared
 from tests.support.store import assert_has, utc
@@ -40,3 +41,16 @@ def test_both_real_files_hold_the_same_jobs(store, order):
     first, second = (store.load(shared(f"data/dirac/lhcb-db12-2021-09.{ending}")) for ending in order)
     assert (first.added, first.rejected, second.unchanged, second.rejected) == (273, 0, 273, 0)
     assert store.value("SELECT count(DISTINCT cpu_model) FROM jobs") == 65
+
+
+def test_a_rescheduled_jobs_stale_times_are_not_taken(store):
+    store.load_text(
+        "JobID,Status,WallClockTime(s),StartExecTime,EndExecTime,RescheduleTime,LastUpdateTime\n"
+        "7,Done,3000,2026-01-01 10:00:00,2026-01-01 10:05:00,2026-01-01 11:00:00,2026-01-01 12:00:00\n"
+    )
+    assert_has(store.job(), started_at=None, ended_at=utc("2026-01-01 12:00"), wall_s=3000, cores=1)
+
+
+def test_a_saved_error_is_not_an_empty_file(store):
+    with pytest.raises(InputError, match="DIRAC reported an error: no access"):
+        store.load_text('{"OK": false, "Message": "no access"}', format="dirac", name="reply.json")

@@ -56,3 +56,11 @@ def test_an_oversized_reply_is_refused_even_when_compressed(monkeypatch):
     bomb = (200, gzip.compress(bytes(2**24)), {"Content-Encoding": "gzip"})
     with serving(lambda request: bomb) as url, pytest.raises(InputError, match="over 1 MiB"):
         get(url)
+
+
+def test_netrc_does_not_replace_a_token(tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login me password other\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    echo = serving(lambda request: (200, request.headers["Authorization"].encode()))
+    with echo as url, http.Client(timedelta(seconds=30)) as client:
+        assert client.request("GET", url, headers={"Authorization": "Bearer t"}).content == b"Bearer t"

@@ -1,7 +1,7 @@
 """HTTP for every source: verified TLS, retries, and bounds on a reply's time and size."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 from pathlib import Path
 from types import TracebackType
@@ -29,6 +29,17 @@ _RETRIES = urllib3.Retry(
     raise_on_status=False,
     retry_after_max=120,
 )
+
+
+def server_address(url: str, schemes: Sequence[str] = ("https",)) -> str:
+    """Validates a setting. Plain HTTP, which shows the credential to the network, is for loopback only."""
+    address = urlsplit(url.strip().rstrip("/"))
+    if address.username or address.query:
+        raise ValueError("a secret does not belong in the address; leave out user:password@ and ?...")
+    on_loopback = address.scheme == "http" and address.hostname in ("localhost", "127.0.0.1", "::1")
+    if not address.hostname or address.port == 0 or not (address.scheme in schemes or on_loopback):
+        raise ValueError(f"the address must start with {' or '.join(f'{scheme}://' for scheme in schemes)}")
+    return address.geturl()
 
 
 class Reply(msgspec.Struct):
@@ -61,6 +72,8 @@ class Client:
         # Given with each request, since REQUESTS_CA_BUNDLE would overrule the session's.
         self._tls: dict[str, Any] = {"verify": str(ca) if ca else True, "cert": certificate}
         self._session = requests.Session()
+        # Without an `auth`, an entry in ~/.netrc would replace the caller's Authorization header.
+        self._session.auth = lambda request: request
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(max_retries=_RETRIES if retry else 0))
 

@@ -4,17 +4,18 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gridharvest.adapters.backends.dirac.records import KINDS, job_batch
+from gridharvest.adapters.backends.dirac.attempts import attempts
+from gridharvest.adapters.backends.dirac.records import KINDS, job_batch, job_batches
+from gridharvest.adapters.backends.dirac.replies import flat, value_of
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.json_documents import DOCUMENT_START, decode_document
 from gridharvest.adapters.tables.header import column_key, find_header
-from gridharvest.adapters.tables.reading import read_tables, table_of
+from gridharvest.adapters.tables.reading import read_tables
 
 _TELLING = ("TotalCPUTime(s)", "WallClockTime(s)", "CPUNormalizationFactor", "StartExecTime", "ExecTime")
-_JSON_MARK = re.compile("|".join(re.escape(f'"{name}"') for name in _TELLING))
-_BATCH_JOBS = 50_000
+_JSON_MARK = re.compile("|".join([*(re.escape(f'"{name}"') for name in _TELLING), r'\A\s*\{\s*"OK"\s*:\s*false']))
 
 
 def _recognises_csv(source: Input) -> bool:
@@ -34,30 +35,14 @@ def _read_json(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]
     for source in inputs:
         document: Any = decode_document(source, object)
         if isinstance(document, dict) and "OK" in document:
-            if not document["OK"]:
-                raise InputError(f"{source.name}: DIRAC reported an error: {document.get('Message')}")
-            document = document.get("Value")
+            document = value_of(document, source.name)
         if isinstance(document, dict):
-            jobs = [{"JobID": job_id} | _flat(job) for job_id, job in document.items()]
+            jobs = [{"JobID": job_id} | flat(job) for job_id, job in document.items()]
         elif isinstance(document, list):
-            jobs = [_flat(job) for job in document]
+            jobs = [flat(job) for job in document]
         else:
             raise InputError(f"{source.name}: expected DIRAC jobs as a JSON object keyed by job id, or a list")
-        for first in range(0, len(jobs), _BATCH_JOBS):
-            yield job_batch(table_of(jobs[first : first + _BATCH_JOBS], KINDS, source.name, first + 1))
-
-
-def _flat(job: object) -> dict[str, object]:
-    """One job's values, from its sections too, with DIRAC's wrapped times unwrapped."""
-    if not isinstance(job, dict):
-        return {"JobID": f"not a job: {job!r}"}
-    sections = (job.get("environment"), job.get("jobparams"), job)
-    return {
-        name: value.get("obj") if isinstance(value, dict) else value
-        for section in sections
-        if isinstance(section, dict)
-        for name, value in section.items()
-    }
+        yield from job_batches([run for job in jobs for run in attempts(job, {}, {})], source.name)
 
 
 FORMATS = [Format("dirac", _recognises_csv, _read_csv), Format("dirac", _recognises_json, _read_json)]

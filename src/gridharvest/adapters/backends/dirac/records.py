@@ -1,69 +1,108 @@
 """What DIRAC's job attributes and parameters mean, under their own names."""
 
+from collections.abc import Iterator, Mapping, Sequence
+
 from gridharvest.adapters.contract import UNFINISHED, Batch
 from gridharvest.adapters.quoting import literal, lookup
-from gridharvest.adapters.tables.reading import Kind, Table
+from gridharvest.adapters.tables.reading import Kind, Table, table_of
 
-KINDS = {
-    **dict.fromkeys(("Site", "Status", "MinorStatus", "Owner", "OwnerGroup", "JobName", "JobGroup"), Kind.TEXT),
-    **dict.fromkeys(("JobType", "HostName", "ModelName", "CPUModel", "GridCE", "CEQueue"), Kind.TEXT),
+PARAMETERS = {
+    **dict.fromkeys(("HostName", "ModelName", "GridCE", "CEQueue", "LocalJobID", "Pilot_Reference"), Kind.TEXT),
     # The memory figure may be a sentence.
-    **dict.fromkeys(("LocalJobID", "Pilot_Reference", "MemoryUsed(kb)", "MemoryUsed(MB)"), Kind.TEXT),
+    **dict.fromkeys(("MemoryUsed(kb)", "MemoryUsed(MB)"), Kind.TEXT),
+    **dict.fromkeys(("CPUNormalizationFactor", "TotalCPUTime(s)", "WallClockTime(s)"), Kind.NUMBER),
+}
+KINDS = {
+    **dict.fromkeys(("JobID", "NumberOfProcessors", "CPUTime", "ExecTime"), Kind.NUMBER),
+    **dict.fromkeys(("Site", "Status", "MinorStatus", "Owner", "OwnerGroup", "VO"), Kind.TEXT),
+    **dict.fromkeys(("JobName", "JobGroup", "JobType", "CPUModel"), Kind.TEXT),
     **dict.fromkeys(("SubmissionTime", "StartExecTime", "EndExecTime"), Kind.TIME),
-    **dict.fromkeys(("JobID", "NumberOfProcessors", "CPUNormalizationFactor"), Kind.NUMBER),
-    **dict.fromkeys(("TotalCPUTime(s)", "WallClockTime(s)", "CPUTime", "ExecTime"), Kind.NUMBER),
+    **dict.fromkeys(("RescheduleTime", "HeartBeatTime", "LastUpdateTime"), Kind.TIME),
+    **PARAMETERS,
+    # Not DIRAC's: these come from `attempts` and `monitoring`.
+    **{"Attempt": Kind.NUMBER, "Superseded": Kind.TEXT, "ProcessorsOfFamily": Kind.NUMBER},
 }
 _STATES = {"done": "completed", "failed": "failed", "killed": "cancelled", "deleted": "unknown"}
 # DIRAC's job group when the user sets none.
 _NO_GROUP = ("00000000", "NoGroup")
+_BATCH_JOBS = 50_000
+
+
+def job_batches(jobs: Sequence[Mapping[str, object]], origin: str, first: int = 1) -> Iterator[Batch]:
+    for offset in range(0, len(jobs), _BATCH_JOBS):
+        yield job_batch(table_of(jobs[offset : offset + _BATCH_JOBS], KINDS, origin, first + offset))
 
 
 def job_batch(table: Table) -> Batch:
+    def moment(column: str) -> str:
+        return f"try_cast({column} AS TIMESTAMPTZ)"
+
     def utc(column: str) -> str:
-        return f"coalesce(try_cast({column} AS TIMESTAMPTZ)::VARCHAR, {column})"
+        return f"coalesce({moment(column)}::VARCHAR, {column})"
 
     query = f"""
-        WITH measured AS (
+        WITH timed AS (
+            SELECT *,
+                -- A rescheduled job keeps the times of its earlier attempt. Without its logging records
+                -- the last attempt's start is unknown.
+                {moment("StartExecTime")} <= {moment("RescheduleTime")} AS start_stale,
+                {moment("EndExecTime")} <= {moment("RescheduleTime")} AS end_stale,
+                CASE WHEN start_stale THEN RescheduleTime ELSE SubmissionTime END AS submission,
+                CASE WHEN start_stale IS NOT TRUE THEN StartExecTime END AS first_moment,
+                CASE WHEN end_stale THEN LastUpdateTime ELSE EndExecTime END AS last_moment
+            FROM ({table.query})
+        ), measured AS (
             SELECT *,
                 -- Both of DIRAC's "wall" figures are elapsed time multiplied by processors.
                 coalesce("WallClockTime(s)", ExecTime) AS core_s,
                 coalesce("TotalCPUTime(s)", CPUTime) AS cpu_s,
-                epoch(try_cast(EndExecTime AS TIMESTAMP)) - epoch(try_cast(StartExecTime AS TIMESTAMP)) AS span,
-                coalesce(NumberOfProcessors, CASE WHEN span > 0 AND core_s > 0
-                    THEN greatest(1, round(core_s / span)) END) AS known_cores,
+                epoch({moment("last_moment")})
+                    - epoch({moment("CASE WHEN start_stale THEN RescheduleTime ELSE StartExecTime END")}) AS span,
+                -- The span also covers moving data, so the quotient falls short of the count. The small
+                -- allowances are for times in whole seconds.
+                coalesce(NumberOfProcessors, ProcessorsOfFamily, CASE WHEN span > 0 AND core_s > 0
+                    THEN greatest(1, ceil(core_s / (span + 2) - 0.1)) END) AS known_cores,
                 -- A job has one processor unless it asked for more. Accounting records mix both kinds.
                 coalesce(known_cores, CASE WHEN "WallClockTime(s)" IS NOT NULL THEN 1 END) AS cores,
-                {lookup("lower(Status)", _STATES)} AS state
-            FROM ({table.query})
+                CASE WHEN Superseded IS NOT NULL THEN 'requeued' ELSE {lookup("lower(Status)", _STATES)} END AS state,
+                regexp_matches(MinorStatus, '(?i)stall(ed|ing)') AS stalled,
+                -- DIRAC gives a silent job hours before it declares it failed.
+                CASE WHEN stalled AND {moment("HeartBeatTime")} > {moment("first_moment")}
+                    THEN epoch({moment("HeartBeatTime")}) - epoch({moment("first_moment")}) END AS heard_s
+            FROM timed
         )
-        SELECT position, problem, raw, try_cast(JobID AS BIGINT) AS job_id, 'payload' AS kind,
-            CASE WHEN Status IS NOT NULL AND state IS NULL THEN {literal(UNFINISHED)} END AS skipped,
+        SELECT position, problem, raw, try_cast(JobID AS BIGINT) AS job_id, Attempt AS attempt, 'payload' AS kind,
+            CASE
+                WHEN Status IS NOT NULL AND state IS NULL THEN {literal(UNFINISHED)}
+                -- Under another site it could be stored twice.
+                WHEN state = 'requeued' AND Site IS NULL THEN 'earlier attempts whose site is unknown'
+            END AS skipped,
             CASE WHEN Site NOT IN ('ANY', 'Multiple') THEN Site END AS site,
             state, Status AS native_state,
-            CASE WHEN state IN ('failed', 'cancelled') THEN MinorStatus END AS failure_reason,
+            CASE WHEN state IN ('failed', 'cancelled', 'requeued') THEN MinorStatus END AS failure_reason,
             Owner AS user_name, OwnerGroup AS group_name, CEQueue AS queue, JobName AS job_name,
             CASE WHEN JobGroup NOT IN {_NO_GROUP} THEN JobGroup END AS workload,
-            {utc("SubmissionTime")} AS submitted_at, {utc("StartExecTime")} AS started_at,
-            {utc("EndExecTime")} AS ended_at,
-            core_s / nullif(cores, 0) AS wall_s, cpu_s, cores, HostName AS host,
+            {utc("submission")} AS submitted_at, {utc("first_moment")} AS started_at, {utc("last_moment")} AS ended_at,
+            coalesce(core_s / nullif(cores, 0), heard_s) AS wall_s, cpu_s, cores, HostName AS host,
             coalesce(ModelName, CPUModel) AS cpu_model_raw, coalesce(CPUModel, ModelName) AS cpu_model,
             nullif(CPUNormalizationFactor, 0) AS db12,
             CASE
-                WHEN MinorStatus ILIKE '%stalled%' AND ExecTime = CPUTime
-                THEN 'stalled: its elapsed time was filled in from its CPU time'
+                WHEN stalled AND ExecTime = CPUTime THEN 'stalled: its elapsed time was filled in from its CPU time'
+                WHEN stalled AND core_s IS NULL THEN 'stalled: it sent no final times'
                 WHEN cpu_s > 2.2 * (core_s + 30) THEN 'more CPU time than its cores allow'
             END AS suspect,
             without_nulls(json_object(
-                'ce', GridCE, 'job_type', JobType, 'local_job_id', LocalJobID,
-                'pilot_reference', Pilot_Reference,
+                'ce', nullif(GridCE, 'Unknown'), 'job_type', JobType, 'vo', VO, 'local_job_id', LocalJobID,
+                'pilot_reference', nullif(Pilot_Reference, 'Unknown'),
                 'core_s', CASE WHEN cores IS NULL THEN core_s END,
                 'cores_assumed', CASE WHEN known_cores IS NULL AND cores IS NOT NULL THEN true END,
+                'cores_inferred', CASE WHEN NumberOfProcessors IS NULL AND known_cores > 1 THEN true END,
                 -- The difference between the last and the first sample, which is no peak.
                 'memory_growth_bytes', try_cast(coalesce(
                     try_cast("MemoryUsed(MB)" AS DOUBLE) * {2**20}, try_cast("MemoryUsed(kb)" AS DOUBLE) * 1024
                 ) AS BIGINT)
             )) AS extra
         FROM measured"""
-    counts_known = table.present & {"NumberOfProcessors", "EndExecTime"}
-    notes = [] if counts_known else ["DIRAC job parameters give no processor count: 1 is assumed."]
+    assumed = "WallClockTime(s)" in table.present and not table.present & {"NumberOfProcessors", "EndExecTime"}
+    notes = ["DIRAC job parameters give no processor count: 1 is assumed."] if assumed else []
     return table.batch("dirac", query, notes)

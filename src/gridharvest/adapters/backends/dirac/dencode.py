@@ -1,0 +1,69 @@
+"""DEncode, the serialization that DIRAC's dips protocol uses."""
+
+import re
+from datetime import date, datetime, time
+from typing import Any
+
+MAX_DEPTH = 32
+# A float's exponent has a sign, which tells its `e` from the closing one.
+_FLOAT = re.compile(rb"([^e]+(?:e[-+]\d+)?)e")
+_MOMENTS: dict[bytes, Any] = {b"a": datetime, b"d": date, b"t": time}
+_STRING, _DICT, _END = b"sde"
+
+
+def encode(value: object) -> bytes:
+    """The types that a request needs."""
+    match value:
+        case None:
+            return b"n"
+        case bool():
+            return b"b%d" % value
+        case int():
+            return b"i%de" % value
+        case str():
+            return b"s%d:%s" % (len(value.encode()), value.encode())
+        case list():
+            return b"l%se" % b"".join(map(encode, value))
+        case dict():
+            return b"d%se" % b"".join(encode(key) + encode(item) for key, item in value.items())
+    raise TypeError(f"cannot encode a {type(value).__name__}")
+
+
+def decode(data: bytes) -> Any:
+    """Tuples come back as lists, and times as text. Raises `ValueError` for anything but one whole value."""
+    try:
+        value, end = _value_at(data, 0, 0)
+    except (IndexError, KeyError, TypeError, OverflowError) as error:
+        raise ValueError("not DEncode, or cut short") from error
+    if end != len(data):
+        raise ValueError("not one DEncode value")
+    return value
+
+
+def _value_at(data: bytes, start: int, depth: int) -> tuple[Any, int]:
+    kind, place = data[start], start + 1
+    if kind == _STRING or kind == ord("u"):
+        colon = data.index(b":", place)
+        end = colon + 1 + abs(int(data[place:colon]))
+        return data[colon + 1 : end].decode(errors="replace"), end
+    if kind in b"iI":
+        end = data.index(b"e", place)
+        return int(data[place:end]), end + 1
+    if depth > MAX_DEPTH:
+        raise ValueError("nested too deeply")
+    if kind in b"dlt":
+        items = []
+        while data[place] != _END:
+            item, place = _value_at(data, place, depth + 1)
+            items.append(item)
+        return dict(zip(items[::2], items[1::2], strict=True)) if kind == _DICT else items, place + 1
+    if kind == ord("n"):
+        return None, place
+    if kind == ord("b"):
+        return data[place] != ord("0"), place + 1
+    if kind == ord("z"):
+        parts, end = _value_at(data, place + 1, depth + 1)
+        return str(_MOMENTS[data[place : place + 1]](*parts)), end
+    if kind == ord("f") and (number := _FLOAT.match(data, place)):
+        return float(number[1]), number.end()
+    raise ValueError(f"not DEncode at byte {start}")

@@ -1,0 +1,83 @@
+"""Read finished jobs from DiracX's job search, which has attributes and no parameters."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from gridharvest.adapters.backends.dirac.attempts import FINAL, attempts, has_stale_times
+from gridharvest.adapters.backends.dirac.monitoring import is_news
+from gridharvest.adapters.backends.dirac.replies import Job
+from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.fetching.http import Client, Reply
+
+JOBS_PER_PAGE = 5000
+_PARTIAL = 206
+
+
+@dataclass(frozen=True)
+class Search:
+    """`token(refused)` gives an access token; a new one, if it can, when told which one was refused."""
+
+    url: str
+    client: Client
+    token: Callable[[str | None], str]
+
+    def jobs(self, where: Mapping[str, Sequence[str]], start: datetime, end: datetime) -> Iterator[list[Job]]:
+        # Both comparisons are strict, and a time stands for its whole second.
+        second = timedelta(seconds=1)
+        conditions = [
+            *(_among(name, values) for name, values in {"Status": [*FINAL, "Deleted"], **where}.items()),
+            _compared("LastUpdateTime", "gt", f"{start - second:%Y-%m-%d %H:%M:%S}"),
+            _compared("LastUpdateTime", "lt", f"{end + second:%Y-%m-%d %H:%M:%S}"),
+        ]
+        last_id, more = 0, True
+        # Page numbers shift as jobs change, so each page is the first one after an id.
+        while more:
+            reply = self.page([*conditions, _compared("JobID", "gt", last_id)], JOBS_PER_PAGE)
+            jobs = _jobs_in(reply)
+            if not jobs:
+                return
+            if jobs[-1]["JobID"] <= last_id:
+                raise InputError(f"{reply.origin}: the search ignored the order of job ids")
+            last_id, more = jobs[-1]["JobID"], reply.status == _PARTIAL
+            jobs = [job for job in jobs if is_news(job, start)]
+            logs = self._logs([job["JobID"] for job in jobs if has_stale_times(job)])
+            yield [run for job in jobs for run in attempts(job | {"LoggingInfo": logs.get(job["JobID"])}, {}, {})]
+
+    def page(self, conditions: list[Job], size: int, parameters: list[str] | None = None) -> Reply:
+        body = {"parameters": parameters, "search": conditions, "sort": [{"parameter": "JobID", "direction": "asc"}]}
+
+        def send(token: str, accept: tuple[int, ...]) -> Reply:
+            return self.client.request(
+                "POST",
+                f"{self.url}/api/jobs/search",
+                params={"page": 1, "per_page": size},
+                json=body,
+                headers={"Authorization": f"Bearer {token}"},
+                accept=accept,
+            )
+
+        token = self.token(None)
+        reply = send(token, (401,))
+        return send(self.token(token), ()) if reply.status == 401 else reply
+
+    def _logs(self, ids: list[int]) -> dict[int, object]:
+        if not ids:
+            return {}
+        reply = self.page([_among("JobID", ids)], len(ids), ["Status", "LoggingInfo"])
+        return {job["JobID"]: job.get("LoggingInfo") for job in _jobs_in(reply)}
+
+
+def _jobs_in(reply: Reply) -> list[Job]:
+    jobs: list[Job] = reply.json(list[Job])
+    if not all(isinstance(job.get("JobID"), int) for job in jobs):
+        raise InputError(f"{reply.origin}: a job in the reply has no JobID")
+    return jobs
+
+
+def _among(parameter: str, values: Sequence[object]) -> Job:
+    return {"parameter": parameter, "operator": "in", "values": values}
+
+
+def _compared(parameter: str, operator: str, value: object) -> Job:
+    return {"parameter": parameter, "operator": operator, "value": value}

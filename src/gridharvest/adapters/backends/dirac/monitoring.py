@@ -1,0 +1,124 @@
+"""Read finished jobs from DIRAC's JobMonitoring service, in bulk wherever it has a bulk call."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from gridharvest.adapters.backends.dirac.attempts import FINAL, attempts, has_stale_times, instant
+from gridharvest.adapters.backends.dirac.records import PARAMETERS
+from gridharvest.adapters.backends.dirac.replies import Job, Refused, flat, value_of
+from gridharvest.adapters.errors import InputError
+
+JOBS_PER_REQUEST = 2000
+# For each request's jobs; the largest families come first.
+MAX_JDL_REQUESTS = 8
+_PROCESSORS = re.compile(r'^\s*NumberOfProcessors\s*=\s*"?(\d{1,6})', re.MULTILINE | re.IGNORECASE)
+
+
+class Monitoring:
+    """One harvest's conversation. `call(method, arguments)` gives DIRAC's whole reply."""
+
+    def __init__(self, origin: str, call: Callable[[str, list[Any]], object]) -> None:
+        self._origin, self._call = origin, call
+        self._has_attic = True
+        self._sites_of_ces: dict[str, str] = {}
+        self._processors: dict[tuple[object, ...], str | None] = {}
+
+    def ids(self, where: Mapping[str, object], since: datetime) -> list[int]:
+        # A user may delete a job as soon as it ends.
+        conditions = {"Status": [*FINAL, "Deleted"], **where}
+        return sorted(self._ask("getJobs", [conditions, f"{since:%Y-%m-%d %H:%M:%S}"], list[int]))
+
+    def jobs(self, where: Mapping[str, object], since: datetime) -> Iterator[list[Job]]:
+        """The attempts of the finished jobs that changed since then. Ids, unlike page offsets, do not shift."""
+        ids = self.ids(where, since)
+        for first in range(0, len(ids), JOBS_PER_REQUEST):
+            summaries = self._by_number("getJobsSummary", [ids[first : first + JOBS_PER_REQUEST]])
+            wanted = {number: job for number, job in summaries.items() if is_news(job, since)}
+            if not wanted:
+                continue
+            parameters = self._by_number("getJobParameters", [list(wanted), list(PARAMETERS)])
+            jobs = [parameters.get(number, {}) | job for number, job in wanted.items()]
+            self._learn_sites(jobs)
+            runs = [run for job in jobs for run in self._attempts(job)]
+            self._count_processors(runs)
+            yield runs
+
+    def _ask(self, method: str, arguments: list[Any], shape: Any) -> Any:
+        value = value_of(self._call(method, arguments), self._origin)
+        try:
+            return msgspec.convert(value, shape, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{self._origin}: an unexpected reply to {method}: {error}") from None
+
+    def _by_number(self, method: str, arguments: list[Any]) -> dict[int, Job]:
+        """The keys are text in JSON, and numbers in DEncode."""
+        return {number: flat(job) for number, job in self._ask(method, arguments, dict[int, Any]).items()}
+
+    def _learn_sites(self, jobs: list[Job]) -> None:
+        for job in jobs:
+            ce, site = job.get("GridCE"), job.get("Site", "")
+            # A CE that serves several sites tells nothing.
+            if ce and self._sites_of_ces.setdefault(ce, site) != site:
+                self._sites_of_ces[ce] = ""
+
+    def _attempts(self, job: Job) -> Iterator[Job]:
+        """Only a job that had run or ended before it was rescheduled costs requests of its own."""
+        attic = {}
+        if has_stale_times(job):
+            try:
+                job = job | {"LoggingInfo": self._ask("getJobLoggingInfo", [int(job["JobID"])], list)}
+            except Refused as error:
+                # Purged since it was listed. Any other error must not let the cursor pass the job.
+                if "No Logging information" not in str(error):
+                    raise
+            attic = self._attic(int(job["JobID"]))
+        return attempts(job, attic, self._sites_of_ces)
+
+    def _attic(self, number: int) -> dict[str, Job]:
+        if self._has_attic:
+            try:
+                return {str(cycle): job for cycle, job in self._by_number("getAtticJobParameters", [number]).items()}
+            except Refused as error:
+                if "Unknown method" not in str(error):
+                    raise
+                self._has_attic = False  # version 9
+        return {}
+
+    def _count_processors(self, jobs: list[Job]) -> None:
+        """Only the JDL has the count, one job a call. Multi-core jobs that look alike share one answer."""
+        families = defaultdict(list)
+        for job in jobs:
+            if (busy := _busy_processors(job)) > 1.1:
+                families[job.get("Owner"), job.get("JobGroup"), job.get("JobType"), round(busy)].append(job)
+        unasked = sorted(families.keys() - self._processors.keys(), key=lambda key: (-len(families[key]), str(key)))
+        for family in unasked[:MAX_JDL_REQUESTS]:
+            try:
+                found = _PROCESSORS.search(self._ask("getJobJDL", [int(families[family][0]["JobID"]), False], str))
+            except Refused:
+                found = None
+            self._processors[family] = found[1] if found else None
+        for family, members in families.items():
+            for job in members:
+                job["ProcessorsOfFamily"] = self._processors.get(family)
+
+
+def is_news(job: Job, since: datetime) -> bool:
+    """Purging updates a job once more, a week after it was harvested with its outcome still known."""
+    if job.get("Status") != "Deleted":
+        return True
+    moments = (instant(job.get(name)) for name in ("EndExecTime", "RescheduleTime", "HeartBeatTime"))
+    return any(moment and moment >= since for moment in moments)
+
+
+def _busy_processors(job: Job) -> float:
+    start, end = instant(job.get("StartExecTime")), instant(job.get("EndExecTime"))
+    try:
+        busy = float(job["WallClockTime(s)"]) / ((end - start).total_seconds() + 2) if start and end else 0
+    except (KeyError, TypeError, ValueError, ZeroDivisionError):
+        return 0
+    return busy if busy < 1e6 else 0

@@ -1,0 +1,157 @@
+"""DIRAC's JobMonitoring service and DiracX as sources."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from gridharvest.adapters.backends.dirac.dips import Dips
+from gridharvest.adapters.backends.dirac.diracx import Search
+from gridharvest.adapters.backends.dirac.monitoring import Monitoring
+from gridharvest.adapters.backends.dirac.proxies import usable, usual_ca, usual_proxy
+from gridharvest.adapters.backends.dirac.records import job_batches
+from gridharvest.adapters.backends.dirac.replies import Job
+from gridharvest.adapters.backends.dirac.tokens import TokenFile
+from gridharvest.adapters.contract import Batch
+from gridharvest.adapters.fetching.http import Client, server_address
+from gridharvest.adapters.fetching.settings import Duration, FilePath, Secret
+from gridharvest.adapters.fetching.windows import WindowedSource
+
+_Attribute = Literal["Site", "Owner", "OwnerGroup", "JobGroup", "JobType", "VO"]
+_Values = Annotated[
+    list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value]), Field(min_length=1)
+]
+
+
+class _GridSource(WindowedSource):
+    url: str
+    ca: FilePath | None = None
+    """A CA file or hashed folder. For DIRAC the default is X509_CERT_DIR, else /etc/grid-security/certificates."""
+    token: Secret | None = None
+    """An access token that something else keeps fresh."""
+    where: dict[_Attribute, _Values] = Field(default_factory=dict)
+    """Only the jobs with these attributes, such as {Site: [LCG.Example.org]}."""
+    retention: Duration | None = timedelta(days=7)
+    """How long the server keeps users' finished jobs."""
+
+    def _batches(self, pages: Iterable[list[Job]]) -> Iterator[Batch]:
+        count = 0
+        for jobs in pages:
+            yield from job_batches(jobs, self.url, count + 1)
+            count += len(jobs)
+
+    @property
+    def _conditions(self) -> dict[str, list[str]]:
+        return {str(name): values for name, values in self.where.items()}
+
+
+class DiracSource(_GridSource):
+    """DIRAC 8 or 9."""
+
+    example = """\
+- name: grid
+  type: dirac
+  url: https://dirac.example.org:8443/WorkloadManagement/JobMonitoring   # or dips://...:9130/...
+  proxy: /run/gridharvest/proxy.pem
+  ca: /etc/grid-security/certificates
+"""
+
+    type: Literal["dirac"]
+    url: Annotated[str, AfterValidator(partial(server_address, schemes=("https", "dips")))]
+    """The JobMonitoring service."""
+    proxy: FilePath | None = None
+    """An X.509 proxy or certificate. The default is X509_USER_PROXY, else /tmp/x509up_u<uid>."""
+    key: FilePath | None = None
+    """The certificate's key, if it is in a file of its own."""
+    group: str | None = None
+    """The DIRAC group to act in, if the proxy has none; `hosts` for a host certificate."""
+    window: Duration = timedelta(days=36500)
+    """JobMonitoring lists everything since a time at once, so a shorter window only repeats work."""
+
+    @model_validator(mode="after")
+    def _one_credential(self) -> Self:
+        if self.token and self.proxy:
+            raise ValueError("give either proxy or token")
+        if self.token and self.url.startswith("dips"):
+            raise ValueError("dips:// takes no token; give a proxy, or the service's https:// address")
+        return self
+
+    def check(self) -> str:
+        with self._monitoring() as monitoring:
+            ids = monitoring.ids(self._conditions, datetime.now(UTC) - timedelta(hours=1))
+        return f"JobMonitoring lists {len(ids)} jobs that finished in the last hour"
+
+    def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
+        with self._monitoring() as monitoring:
+            yield from self._batches(monitoring.jobs(self._conditions, start))
+
+    @contextmanager
+    def _monitoring(self) -> Iterator[Monitoring]:
+        url = self.url if urlsplit(self.url).path else f"{self.url}/WorkloadManagement/JobMonitoring"
+        ca, proxy = self.ca or usual_ca(), self.proxy or usual_proxy()
+        certificate = None if self.token else usable(proxy, self.key or proxy)
+        if certificate and url.startswith("dips"):
+            yield Monitoring(url, Dips(url, self.timeout, ca, certificate, self.group).call)
+            return
+        with Client(self.timeout, ca, certificate) as client:
+            yield Monitoring(url, partial(self._post, client, url))
+
+    def _post(self, client: Client, url: str, method: str, arguments: list[Any]) -> object:
+        form = {"method": method, "args": json.dumps(arguments)}
+        if self.group:
+            form["extraCredentials"] = json.dumps(self.group)
+        headers = {"Authorization": f"Bearer {self.token.read()}"} if self.token else {}
+        reply = client.request("POST", url, data=form, headers=headers, accept=(501,))
+        # As dips words it.
+        return {"OK": False, "Message": f"Unknown method {method}"} if reply.status == 501 else reply.json()
+
+
+class DiracxSource(_GridSource):
+    """DiracX's job search."""
+
+    example = """\
+- name: gridx
+  type: diracx
+  url: https://diracx.example.org
+  token_file: /var/lib/gridharvest/diracx.json   # from `dirac login`, and for this source alone
+"""
+
+    type: Literal["diracx"]
+    url: Annotated[str, AfterValidator(server_address)]
+    """The installation's address, without /api."""
+    token_file: FilePath | None = None
+    """What `dirac login` saves, or a bare refresh token. It is rewritten at each refresh."""
+    client_id: str = "myDIRACClientID"
+    """The installation's OAuth2 client id."""
+    window: Duration = timedelta(days=7)
+    """The longest period asked for at once."""
+
+    @model_validator(mode="after")
+    def _one_credential(self) -> Self:
+        if (self.token is None) == (self.token_file is None):
+            raise ValueError("give either token_file or token")
+        return self
+
+    def check(self) -> str:
+        with Client(self.timeout, self.ca) as client:
+            self._search(client).page([], 1, ["JobID"]).json(list)
+        return "DiracX accepts a job search"
+
+    def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
+        with Client(self.timeout, self.ca) as client:
+            yield from self._batches(self._search(client).jobs(self._conditions, start, end))
+
+    def _search(self, client: Client) -> Search:
+        url, token = self.url.removesuffix("/api"), self.token
+        if token:
+            return Search(url, client, lambda refused: token.read())
+        assert self.token_file
+        return Search(url, client, TokenFile(self.token_file, url, self.client_id, self.timeout, self.ca).access_token)
+
+
+SOURCES = [DiracSource, DiracxSource]

@@ -1,0 +1,102 @@
+"""DiracX's OAuth2 tokens, kept in a file.
+
+A refresh revokes the refresh token that it uses, and a revoked one that is used again revokes all of its
+owner's. So a refresh token leaves the file before it is sent, and is never sent twice.
+"""
+
+import json
+import os
+import tempfile
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock
+
+from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.fetching.http import Client
+
+_EARLY_S = 60
+_LOG_IN = "run `dirac login` with DIRACX_CREDENTIALS_PATH set to this file"
+
+
+class _Saved(msgspec.Struct):
+    """The layout that `dirac login` writes."""
+
+    access_token: str = ""
+    refresh_token: str | None = None
+    expires_on: float = 0
+
+
+class _Granted(msgspec.Struct):
+    access_token: str
+    expires_in: float = 0
+    refresh_token: str | None = None
+
+
+@dataclass(frozen=True)
+class TokenFile:
+    path: Path
+    url: str
+    client_id: str
+    timeout: timedelta
+    ca: Path | None
+
+    def access_token(self, refused: str | None = None) -> str:
+        """A token that has not expired and is not the one that the server `refused`."""
+        # Replacing a link would leave the spent token in the file behind it.
+        path = self.path.resolve()
+        try:
+            path.stat()
+            with FileLock(f"{path}.lock", timeout=2 * self.timeout.total_seconds()):
+                saved = _load(path)
+                if saved.access_token in ("", refused) or saved.expires_on < time.time():
+                    saved = self._refresh(path, saved.refresh_token)
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot read and rewrite the token file: {error}") from None
+        if not saved.access_token.isprintable():
+            raise InputError(f"{self.path}: the access token is damaged; {_LOG_IN}")
+        return saved.access_token
+
+    def _refresh(self, path: Path, refresh_token: str | None) -> _Saved:
+        if not refresh_token:
+            raise InputError(f"{path}: no refresh token is left, as happens after a failed refresh; {_LOG_IN}")
+        # A server that is down must not cost the token.
+        with Client(self.timeout, self.ca) as client:
+            client.request("GET", f"{self.url}/.well-known/openid-configuration", accept=(404,))
+        _save(path, _Saved())
+        form = {"grant_type": "refresh_token", "client_id": self.client_id, "refresh_token": refresh_token}
+        try:
+            with Client(self.timeout, self.ca, retry=False) as client:
+                granted: _Granted = client.request("POST", f"{self.url}/api/auth/token", data=form).json(_Granted)
+        except InputError as error:
+            raise InputError(f"{error}. The refresh token in {path} may be spent and was removed; {_LOG_IN}") from None
+        # A token from DIRAC's legacy exchange is not rotated.
+        expires_on = int(time.time() + granted.expires_in - _EARLY_S)
+        saved = _Saved(granted.access_token, granted.refresh_token or refresh_token, expires_on)
+        _save(path, saved)
+        return saved
+
+
+def _load(path: Path) -> _Saved:
+    text = path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    try:
+        return msgspec.json.decode(text, type=_Saved) if text.startswith("{") else _Saved(refresh_token=text)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: not a DiracX credentials file ({error}); {_LOG_IN}") from None
+
+
+def _save(path: Path, saved: _Saved) -> None:
+    """On disk, and readable by its owner alone, when this returns."""
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
+        json.dump(msgspec.structs.asdict(saved), file)
+        file.flush()
+        os.fsync(file.fileno())
+    Path(file.name).replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
