@@ -1,0 +1,1 @@
+"""OpenNebula: the accounting history as jobs, and its hosts."""

@@ -1,0 +1,24 @@
+"""OpenNebula's hosts."""
+
+from collections.abc import Iterator
+
+from gridharvest.adapters.backends.opennebula.documents import number, outermost, root_of, text
+from gridharvest.adapters.contract import Host, InventoryFormat
+from gridharvest.adapters.inputs import Input
+
+
+def lists_hosts(source: Input) -> bool:
+    return root_of(source) in ("HOST", "HOST_POOL")
+
+
+def read_hosts(source: Input) -> Iterator[Host]:
+    for host in outermost(source, ("HOST",)):
+        # Percent of a core, and KiB. MAX_ is what reservations and overcommitment make of TOTAL_.
+        cpu, memory = (
+            number(host, f"HOST_SHARE/TOTAL_{name}", f"HOST_SHARE/MAX_{name}") or 0 for name in ("CPU", "MEM")
+        )
+        if name := text(host, "NAME"):
+            yield Host(name, text(host, "TEMPLATE/MODELNAME"), cpu // 100 or None, memory * 1024 or None)
+
+
+INVENTORIES = [InventoryFormat("onehost --xml", lists_hosts, read_hosts)]

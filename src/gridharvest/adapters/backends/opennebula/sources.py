@@ -1,0 +1,104 @@
+"""OpenNebula's XML-RPC interface as a source."""
+
+import xmlrpc.client
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Annotated, Literal
+
+from defusedxml.ElementTree import ParseError, fromstring
+from pydantic import AfterValidator
+
+from gridharvest.adapters.backends.opennebula.documents import text
+from gridharvest.adapters.backends.opennebula.inventories import read_hosts
+from gridharvest.adapters.backends.opennebula.records import Record, history_batches, history_records, with_traffic
+from gridharvest.adapters.contract import Batch, Host
+from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.fetching.clouds import CloudSource
+from gridharvest.adapters.fetching.http import Client, server_address
+from gridharvest.adapters.fetching.settings import Duration, FilePath, Secret
+from gridharvest.adapters.inputs import Input
+
+_ALL_VISIBLE, _OPEN_ENDED = -2, -1
+# How long before a record its predecessor is looked for.
+_LOOK_BACK_S = 3600
+_Key = tuple[str, int]
+
+
+def _key(record: Record) -> _Key:
+    return record["OID"], record["SEQ"]
+
+
+class OpenNebulaSource(CloudSource):
+    """The accounting history."""
+
+    example = """\
+- name: nebula
+  type: opennebula
+  url: https://frontend.example.org:2633/RPC2
+  auth: {file: /etc/gridharvest/one_auth}   # user:password or user:token
+"""
+
+    type: Literal["opennebula"]
+    url: Annotated[str, AfterValidator(partial(server_address, schemes=("https", "http")))]
+    """The XML-RPC endpoint."""
+    auth: Secret
+    """`user:password` or `user:token`, as in ~/.one/one_auth."""
+    ca: FilePath | None = None
+    """A CA file or hashed folder."""
+    window: Duration = timedelta(days=7)
+    """The longest period asked for at once. The server has no paging."""
+
+    def check(self) -> str:
+        running = sum(1 for _ in self._history(_ALL_VISIBLE, int(datetime.now(UTC).timestamp()), _OPEN_ENDED))
+        return f"OpenNebula shows this user {running} running VMs and {len(self.inventory())} hosts"
+
+    def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
+        # Both of the server's bounds are strict.
+        first, last = int(start.timestamp()) - 1, int(end.timestamp()) + 1
+        records = list(self._history(_ALL_VISIBLE, first, last))
+        present = set(map(_key, records))
+        earlier = [other for record in records for other in self._missing_predecessor(record, present, last)]
+        measured = with_traffic(sorted(earlier + records, key=lambda record: record["SEQ"] or 0))
+        yield from history_batches((record for record in measured if _key(record) in present), self.url)
+
+    def fetch_running(self, now: datetime) -> Iterator[Batch]:
+        return history_batches(self._history(_ALL_VISIBLE, int(now.timestamp()), _OPEN_ENDED), self.url, now)
+
+    def inventory(self) -> list[Host]:
+        return list(read_hosts(self._call("one.hostpool.info")))
+
+    def _missing_predecessor(self, record: Record, present: set[_Key], window_end: int) -> list[Record]:
+        """The traffic of a record that closes in this window needs the counters of the one before it."""
+        try:
+            key, owner = (record["OID"], record["SEQ"] - 1), int(record["UID"])
+            began, ended = int(record["STIME"]), int(record["ETIME"])
+        except (TypeError, ValueError):
+            return []
+        if not record["SEQ"] or key in present or record["RX"] is None or not 0 < began <= ended <= window_end:
+            return []
+        return [other for other in self._history(owner, began - _LOOK_BACK_S, began + 1) if _key(other) == key]
+
+    def _history(self, whose: int, start: int, end: int) -> Iterator[Record]:
+        yield from history_records(self._call("one.vmpool.accounting", whose, start, end))
+
+    def _call(self, method: str, *arguments: int) -> Input:
+        secret = self.auth.read()
+        body = xmlrpc.client.dumps((secret, *arguments), method).encode()
+        with Client(self.timeout, self.ca) as client:
+            reply = client.request("POST", self.url, data=body, headers={"Content-Type": "text/xml"})
+        try:
+            response = fromstring(reply.content)
+        except (ParseError, ValueError):
+            raise InputError(f"{reply.origin}: not an XML-RPC reply; the address usually ends in /RPC2") from None
+        values = [
+            "".join(value.itertext()).strip() for value in response.findall("params/param/value/array/data/value")
+        ]
+        # A refusal arrives with HTTP status 200.
+        if len(values) < 2 or values[0] != "1":
+            cause = values[1] if len(values) > 1 else text(response, "fault//string") or "not an XML-RPC reply"
+            raise InputError(f"{reply.origin}: {cause.replace(secret.rpartition(':')[2] or secret, '***')[:300]}")
+        return Input(self.url, values[1].encode())
+
+
+SOURCES = [OpenNebulaSource]

@@ -1,0 +1,1 @@
+"""OpenStack Nova: instances as jobs, hypervisors as hosts."""

@@ -1,0 +1,50 @@
+"""Nova's hypervisors as hosts."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from gridharvest.adapters.contract import Host, InventoryFormat
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.json_documents import decode_document
+
+
+class _Cpu(msgspec.Struct):
+    model: str | None = None
+
+
+class Hypervisor(msgspec.Struct):
+    """Microversion 2.88 leaves only the name."""
+
+    hypervisor_hostname: str
+    # Text before microversion 2.28.
+    cpu_info: _Cpu | str | None = None
+    vcpus: int | None = None
+    memory_mb: int | None = None
+
+
+class _Listing(msgspec.Struct):
+    hypervisors: list[Hypervisor]
+
+
+def as_hosts(hypervisors: Iterable[Hypervisor]) -> Iterator[Host]:
+    for hypervisor in hypervisors:
+        cpu = hypervisor.cpu_info
+        if isinstance(cpu, str):
+            cpu = _Cpu(found[1]) if (found := re.search(r'"model":\s*"([^"]+)"', cpu)) else None
+        memory = hypervisor.memory_mb * 2**20 if hypervisor.memory_mb else None
+        yield Host(hypervisor.hypervisor_hostname, cpu.model if cpu else None, hypervisor.vcpus or None, memory)
+
+
+def lists_hypervisors(source: Input) -> bool:
+    return bool(re.match(r'\s*\{\s*"hypervisors"\s*:', source.head))
+
+
+INVENTORIES = [
+    InventoryFormat(
+        "OpenStack's /os-hypervisors/detail",
+        lists_hypervisors,
+        lambda source: as_hosts(decode_document(source, _Listing).hypervisors),
+    )
+]

@@ -1,0 +1,114 @@
+"""What a Nova instance's fields mean, whether they come from the API, a saved listing or notifications."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from gridharvest.adapters.contract import UNFINISHED, Batch
+from gridharvest.adapters.quoting import literal
+
+
+class Instance(msgspec.Struct, omit_defaults=True):
+    """Only these fields go further: a server's user data and metadata may hold secrets."""
+
+    position: int
+    id: Any = None
+    name: Any = None
+    status: Any = None
+    user: Any = None
+    project: Any = None
+    host: Any = None
+    flavor: Any = None
+    vcpus: Any = None
+    ram_mb: Any = None
+    zone: Any = None
+    fault: Any = None
+    created: Any = None
+    launched: Any = None
+    terminated: Any = None
+    updated: Any = None
+    problem: str | None = None
+    skipped: str | None = None
+    records: int | None = None
+
+
+def from_server(position: int, server: object) -> Instance:
+    if not isinstance(server, dict):
+        return Instance(position, problem="not a server")
+    flavor, fault = (part if isinstance(part := server.get(key), dict) else {} for key in ("flavor", "fault"))
+    return Instance(
+        position,
+        id=server.get("id"),
+        name=server.get("name"),
+        status=server.get("status"),
+        user=server.get("user_id"),
+        project=server.get("tenant_id") or server.get("project_id"),
+        host=server.get("OS-EXT-SRV-ATTR:hypervisor_hostname") or server.get("OS-EXT-SRV-ATTR:host"),
+        # Since microversion 2.47 a server carries a copy of its flavor, which outlives the flavor itself.
+        flavor=flavor.get("original_name") or flavor.get("id"),
+        vcpus=flavor.get("vcpus"),
+        ram_mb=flavor.get("ram"),
+        zone=server.get("OS-EXT-AZ:availability_zone"),
+        fault=fault.get("message"),
+        created=server.get("created"),
+        launched=server.get("OS-SRV-USG:launched_at"),
+        terminated=server.get("OS-SRV-USG:terminated_at"),
+        updated=server.get("updated"),
+        problem=None if server.get("created") else "no creation time; save the reply of /servers/detail",
+    )
+
+
+_TEXTS = [name for name in Instance.__struct_fields__ if name != "position"]
+
+
+def instance_batch(instances: Sequence[Instance], origins: Sequence[str], now: datetime | None = None) -> Batch:
+    """Instances that still exist are counted up to `now`; without it their lifetime is unknown."""
+
+    def moment(column: str) -> str:
+        # Nova's times are UTC, whether they say so or not.
+        return f"try_cast({column} AS TIMESTAMPTZ)"
+
+    def utc(column: str) -> str:
+        return f"coalesce({moment(column)}::VARCHAR, {column})"
+
+    columns = {name: [getattr(instance, name) for instance in instances] for name in _TEXTS}
+    columns["now"] = [now] * len(instances)
+    table = pa.table(
+        {"position": pa.array([instance.position for instance in instances], pa.int64())}
+        | {
+            name: pa.array([None if value in (None, "") else str(value) for value in values], pa.string())
+            for name, values in columns.items()
+        }
+    )
+    query = f"""
+        SELECT position, problem, records, id AS job_id, 'vm' AS kind,
+            json_object('id', id, 'name', name, 'status', status, 'created', created) AS raw,
+            -- A record with no start must never gain one, or it would be stored twice.
+            coalesce(skipped, CASE WHEN launched IS NULL AND NOT has_ended THEN {literal(UNFINISHED)} END) AS skipped,
+            CASE
+                WHEN NOT has_ended THEN 'unknown'
+                WHEN launched IS NOT NULL THEN 'completed'
+                WHEN status = 'ERROR' OR fault IS NOT NULL THEN 'failed'
+                -- Deleted before it started. Nova no longer says whether it had failed.
+                ELSE 'unknown'
+            END AS state,
+            status AS native_state, CASE WHEN launched IS NULL THEN fault END AS failure_reason,
+            "user" AS user_name, project AS group_name, flavor AS queue, name AS job_name, host,
+            {utc("created")} AS submitted_at,
+            -- A resize, rebuild, evacuation or unshelving resets launched_at.
+            CASE WHEN launched IS NOT NULL THEN {utc("created")} END AS started_at,
+            CASE WHEN has_ended THEN {utc("coalesce(terminated, updated)")} END AS ended_at,
+            NULL::DOUBLE AS wait_s,
+            CASE WHEN launched IS NOT NULL AND last_seen IS NOT NULL
+                THEN greatest(0, epoch(last_seen) - epoch({moment("created")})) END AS wall_s,
+            vcpus AS cores, nullif(try_cast(ram_mb AS DOUBLE), 0) * {2**20} AS requested_memory_bytes,
+            without_nulls(json_object('availability_zone', zone)) AS extra
+        FROM (
+            SELECT *, coalesce(status = 'DELETED' OR status = 'ERROR' AND launched IS NULL, false) AS has_ended,
+                {moment("CASE WHEN has_ended THEN coalesce(terminated, updated) ELSE now END")} AS last_seen
+            FROM instances
+        )"""
+    return Batch("openstack", query, {"instances": table}, origins)
