@@ -1,0 +1,1 @@
+"""What each workload needs, and what it should ask for."""

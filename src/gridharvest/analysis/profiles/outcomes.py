@@ -1,0 +1,9 @@
+"""SQL conditions on how a job ended, and on what it really needed."""
+
+FAILED = "(state IN ('failed', 'timeout', 'out_of_memory', 'node_fail') OR (state = 'unknown' AND exit_code <> 0))"
+OUTCOME_KNOWN = "(state <> 'unknown' OR exit_code IS NOT NULL)"
+SUCCEEDED = "((state = 'completed' OR state = 'unknown' AND coalesce(exit_code, 0) = 0) AND suspect IS NULL)"
+TIMED_OUT = "(state = 'timeout' OR state IN ('failed', 'cancelled') AND wall_s >= 0.99 * nullif(time_limit_s, 0))"
+# Resident sizes summed over processes count shared pages many times; the proportional size counts them once.
+MEMORY_BYTES = """coalesce(CASE WHEN max_rss_bytes IS NOT NULL AND contains(extra::VARCHAR, 'max_pss_bytes')
+    THEN try_cast(extra ->> 'max_pss_bytes' AS BIGINT) END, nullif(max_rss_bytes, 0))"""

@@ -1,0 +1,75 @@
+"""Figures as people read them. Unknown values come out as a dash."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import pandas as pd
+
+UNKNOWN = "-"
+_TIME_UNITS = ((2 * 86400, 86400, "days"), (3600, 3600, "h"), (120, 60, "min"))
+_BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+
+Spelling = Callable[[Any], str]
+Columns = dict[str, tuple[str, Spelling]]
+"""For each column to show, its heading and its spelling."""
+
+
+def _or_unknown(spell: Spelling) -> Spelling:
+    return wraps(spell)(lambda value: UNKNOWN if pd.isna(value) else spell(value))
+
+
+@_or_unknown
+def number(value: float) -> str:
+    """Three significant digits, and whole numbers from 100 up."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+@_or_unknown
+def ratio(value: float) -> str:
+    return f"{value:.2f}"
+
+
+@_or_unknown
+def percent(share: float) -> str:
+    if 0 < abs(share) < 1e-4:
+        return "<0.01%"
+    return f"{100 * share:.2g}%" if abs(share) < 0.01 else f"{100 * share:,.1f}".removesuffix(".0") + "%"
+
+
+@_or_unknown
+def duration(seconds: float) -> str:
+    size, unit = next(((size, unit) for least, size, unit in _TIME_UNITS if abs(seconds) >= least), (1, "s"))
+    return f"{number(round(seconds / size, 1))} {unit}"
+
+
+@_or_unknown
+def data_size(count: float) -> str:
+    power = min(max(int(abs(count)).bit_length() - 1, 0) // 10, len(_BYTE_UNITS) - 1)
+    return f"{number(count / 1024**power)} {_BYTE_UNITS[power]}"
+
+
+@_or_unknown
+def day(instant: Any) -> str:
+    return f"{instant:%Y-%m-%d}"
+
+
+@_or_unknown
+def minute(instant: Any) -> str:
+    return f"{instant:%Y-%m-%d %H:%M}"
+
+
+@_or_unknown
+def text(value: Any) -> str:
+    return str(value)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def spelled(frame: pd.DataFrame, columns: Columns) -> tuple[list[str], list[list[str]]]:
+    """Headings and rows, less the columns in which nothing is known."""
+    shown = {name: column for name, column in columns.items() if frame[name].notna().any()}
+    cells = [[spell(value) for value in frame[name]] for name, (_, spell) in shown.items()]
+    return [heading for heading, _ in shown.values()], [list(row) for row in zip(*cells, strict=True)]
