@@ -1,0 +1,1 @@
+"""How a site is used: job sizes, daily rhythm, utilization, users, applications and waits."""
