@@ -1,0 +1,1 @@
+"""Size a production from a small sample of its jobs."""

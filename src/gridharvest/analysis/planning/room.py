@@ -1,0 +1,62 @@
+"""How many of the production's jobs each site can run at once, and how soon."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from gridharvest.analysis.characterization.capacity import site_capacity
+from gridharvest.analysis.selection import Selection
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What one job occupies."""
+
+    cores: float
+    """The mean over running time."""
+    widest: float
+    memory_bytes: float | None
+    spans_nodes: bool
+
+
+def site_room(
+    connection: duckdb.DuckDBPyConnection, shape: Shape, cores: Mapping[str, float], share: float
+) -> pd.DataFrame:
+    """By site: `cores`, `cores_basis`, `memory_fit`, `slots` and `wait_s`. Given `cores`, only those sites."""
+    waits = connection.execute(f"""
+        SELECT coalesce(site, '') AS site, median(wait_s::FLOAT)::DOUBLE AS wait_s
+        FROM {Selection().jobs} GROUP BY ALL ORDER BY site""").df()
+    rows = []
+    for site in cores or waits["site"]:
+        if cores:
+            size, basis = float(cores[site]), "given"
+        elif capacity := site_capacity(connection, site or None):
+            size, basis = float(np.floor(capacity.latest * share)), capacity.basis
+        else:
+            size, basis = np.nan, "unknown"
+        rows.append((site, size, basis, _memory_fit(connection, site, shape)))
+    table = pd.DataFrame(rows, columns=["site", "cores", "cores_basis", "memory_fit"]).merge(waits, "left")
+    usable = table["cores"] * table["memory_fit"].fillna(1)
+    table["slots"] = np.floor(usable / shape.cores + 1e-9) * (usable >= shape.widest)
+    return table.set_index("site")
+
+
+def _memory_fit(connection: duckdb.DuckDBPyConnection, site: str, shape: Shape) -> float:
+    """The share of the inventory's job slots that still have enough memory when all are in use."""
+    hosts = connection.execute(
+        f"""SELECT cores::DOUBLE AS cores, memory_bytes::DOUBLE AS memory_bytes FROM hosts
+        WHERE cores > 0 AND memory_bytes > 0 AND (valid_to IS NULL OR valid_to > now())
+            AND (coalesce(site, '') = $1 OR site IS NULL AND host IN (
+                SELECT host FROM {Selection().jobs} WHERE site = $1))
+        QUALIFY row_number() OVER (PARTITION BY host ORDER BY valid_from DESC NULLS LAST, site) = 1""",
+        [site],
+    ).df()
+    if hosts.empty or shape.memory_bytes is None:
+        return np.nan
+    by_cores, by_memory = hosts["cores"] / shape.cores, hosts["memory_bytes"] / shape.memory_bytes
+    if not shape.spans_nodes:
+        by_memory = np.floor(by_memory)
+    return float(np.minimum(by_cores, by_memory).sum() / by_cores.sum())

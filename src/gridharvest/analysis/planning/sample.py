@@ -1,0 +1,73 @@
+"""The trial jobs, and what they say of the whole production's cost."""
+
+from dataclasses import dataclass
+
+import duckdb
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import special
+
+from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.profiles.outcomes import FAILED, MEMORY_BYTES, OUTCOME_KNOWN, SUCCEEDED
+from gridharvest.analysis.selection import Selection
+
+FEWEST_JOBS = 3
+_MOST_JOBS = 100_000
+CONFIDENCE = 0.9
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A positive figure whose logarithm follows Student's t."""
+
+    value: float
+    log_error: float
+    df: int
+
+    def at(self, probability: NDArray[np.float64] | float) -> NDArray[np.float64]:
+        return np.asarray(self.value * np.exp(self.log_error * special.stdtrit(self.df, probability)))
+
+
+def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection, workload: str | None) -> pd.DataFrame:
+    """The workload's successful and failed attempts, a row each. A cancelled job says nothing of the cost."""
+    selection.require_jobs(connection)
+    largest = connection.execute(f"""
+        SELECT workload FROM {selection.jobs} GROUP BY workload ORDER BY count(*) DESC, workload LIMIT 10""").fetchall()
+    names = ", ".join(name for (name,) in largest if name is not None) or "none"
+    if workload is None and len(largest) > 1:
+        raise AnalysisError(f"choose the sample's workload with --workload; the largest are: {names}")
+    chosen = "true" if workload is None else f"workload = {duckdb.ConstantExpression(workload)}"
+    sample = connection.execute(f"""
+        SELECT workload, site, cpu_model, db12, hs23, wall_s, work_units, coalesce({SUCCEEDED}, false) AS succeeded,
+            {OUTCOME_KNOWN} AS judged,
+            nullif(cores, 0)::DOUBLE AS cores, coalesce(nodes, 1) AS nodes, {MEMORY_BYTES}::DOUBLE AS memory_bytes,
+            nullif(requested_memory_bytes, 0)::DOUBLE AS requested_memory_bytes,
+            (net_rx_bytes + net_tx_bytes)::DOUBLE AS network_bytes,
+            try_cast(extra ->> 'input_bytes' AS DOUBLE) + try_cast(extra ->> 'output_bytes' AS DOUBLE) AS file_bytes
+        FROM {selection.jobs}
+        WHERE {chosen} AND wall_s > 0 AND kind IN ('job', 'payload')
+            AND ({SUCCEEDED} OR {FAILED} OR state IN ('preempted', 'requeued'))
+        ORDER BY hash(job_id, wall_s) LIMIT {_MOST_JOBS}""").df()
+    if (finished := int(sample["succeeded"].sum())) < FEWEST_JOBS:
+        subject = "the selection" if workload is None else f"the workload {workload!r}"
+        raise AnalysisError(
+            f"a plan needs {FEWEST_JOBS} successful jobs with a wall time, and {subject} has {finished}; "
+            f"the largest workloads are: {names}"
+        )
+    return sample
+
+
+def total_cost(costs: NDArray[np.float64], amounts: NDArray[np.float64], wanted: float) -> Estimate:
+    """The cost of `wanted` units, from attempts that each cost and yielded so much. A failure yields nothing.
+
+    This is the ratio estimator. Its error has two parts: the sample's luck and the production's own.
+    """
+    count, rate = len(costs), costs.sum() / amounts.sum()
+    misses = (costs - rate * amounts) / costs.mean()
+    variance = misses @ misses / (count - 1)
+    attempts = wanted / amounts.mean()
+    # A small sample of a skewed workload tends to miss its long jobs, and to look steadier than it is for that
+    # very reason. Half of the degrees of freedom and a job more in the tail allow for that.
+    variance += np.max(misses**2) / count
+    return Estimate(float(rate * wanted), float(np.sqrt(variance * (1 / count + 1 / attempts))), max(count // 2, 2))
