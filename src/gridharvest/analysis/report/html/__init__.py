@@ -1,0 +1,1 @@
+"""Pages that work offline: a shell, its blocks and its charts. Knows nothing of jobs."""

@@ -1,0 +1,76 @@
+"""Write sections as one HTML file that needs no network."""
+
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import jinja2
+import msgspec
+from markupsafe import Markup, escape
+
+from gridharvest.analysis.report.html.blocks import Section
+from gridharvest.analysis.report.html.charts import PALETTE
+
+
+def write_page(
+    out: Path,
+    title: str,
+    sections: Sequence[Section],
+    *,
+    subtitle: str = "",
+    banners: Sequence[str] = (),
+    figures: dict[str, str] | None = None,
+) -> None:
+    """`banners` are warnings and `figures` are tiles, both above the findings. Replaces `out` in one step."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "assets"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters |= {"json": _json, "code": _with_code, "kind": lambda block: type(block).__name__}
+    findings = [(section, finding) for section in sections for finding in section.findings]
+    page = environment.get_template("page.html").render(
+        title=title,
+        subtitle=subtitle,
+        banners=banners,
+        figures=figures or {},
+        sections=sections,
+        findings=sorted(findings, key=lambda pair: not pair[1].urgent),
+        palette=PALETTE,
+        version=version("gridharvest"),
+        plotly=Markup(files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")),
+    )
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if out.exists() and not out.is_file():
+        out.write_text(page, encoding="utf-8")
+        return
+    # A web server may be reading the previous page.
+    target = out.resolve()
+    with TemporaryDirectory(dir=target.parent, prefix=".page-") as folder:
+        draft = Path(folder, target.name)
+        draft.write_text(page, encoding="utf-8")
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+
+
+def _json(value: Any) -> Markup:
+    """For the inside of a script element, which a `<` could end. NaN becomes null."""
+    document = msgspec.json.encode(value, enc_hook=_plain).decode()
+    return Markup(document.replace("<", "\\u003c"))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return value.isoformat() if hasattr(value, "year") else None
+
+
+def _with_code(text: str) -> Markup:
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))

@@ -1,0 +1,95 @@
+"""Put the report together."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import duckdb
+
+from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.readable import counted, day, minute, number, percent
+from gridharvest.analysis.report.html.shell import write_page
+from gridharvest.analysis.report.pseudonyms import Pseudonyms
+from gridharvest.analysis.report.sections import coverage, jobs, nodes, sites, speeds, usage, workloads
+from gridharvest.analysis.report.subject import Subject, listed
+from gridharvest.analysis.selection import Selection
+
+_SECTIONS = (speeds, jobs, sites, nodes, workloads, usage, coverage)
+
+
+@dataclass(frozen=True)
+class Report:
+    out: Path
+    jobs: int
+    findings: list[str]
+
+
+def report(
+    connection: duckdb.DuckDBPyConnection,
+    selection: Selection = Selection(),  # noqa: B008
+    *,
+    out: str | os.PathLike[str],
+    pseudonymize: bool = False,
+    progress: Callable[[str], None] = lambda state: None,
+) -> Report:
+    """Write one HTML page on the selected jobs, which works offline.
+
+    `pseudonymize` replaces users' names and drops job names. Raises `AnalysisError` if no job is selected.
+    """
+    out = Path(out)
+    selection.require_jobs(connection)
+    _refuse_the_store(connection, out)
+    disguised = Pseudonyms(connection).applied if pseudonymize else lambda frame: frame
+    subject = Subject(connection, selection, disguised, pseudonymize)
+    sections = []
+    for module in _SECTIONS:
+        progress(module.__name__.rpartition(".")[2])
+        sections.append(module.section(subject))
+    found = subject.usage
+    period = f"{day(found.start)} to {day(found.end)} (UTC). " if found.start else ""
+    title = f"Jobs at {len(found.sites):,} sites" if len(found.sites) > 1 else found.sites[0] or "Job report"
+    write_page(
+        out,
+        title,
+        sections,
+        subtitle=f"{period}Report made {minute(datetime.now(UTC))} UTC.",
+        banners=_banners(subject),
+        figures=_figures(subject),
+    )
+    return Report(out, found.jobs, [finding.text for section in sections for finding in section.findings])
+
+
+def _refuse_the_store(connection: duckdb.DuckDBPyConnection, out: Path) -> None:
+    for (path,) in connection.execute("SELECT path FROM duckdb_databases() WHERE path IS NOT NULL").fetchall():
+        if Path(path).resolve() == out.resolve():
+            raise AnalysisError(f"{out} is the store; give --out another file, such as report.html")
+
+
+def _banners(subject: Subject) -> list[str]:
+    made_up = subject.connection.execute(f"""
+        SELECT coalesce(site, 'the unnamed site') AS name, count(*) FROM {subject.selection.jobs}
+        WHERE starts_with(site, 'synthetic') OR source = 'synthetic' GROUP BY name ORDER BY name""").fetchall()
+    banners = []
+    if sum(count for _, count in made_up) == subject.usage.jobs:
+        banners.append("Synthetic data: every site, host, user and job on this page is made up.")
+    elif made_up:
+        names, count = listed([name for name, _ in made_up]), sum(count for _, count in made_up)
+        banners.append(f"Partly synthetic data: the figures include {counted(count, 'made-up job')} at {names}.")
+    if subject.pseudonymize:
+        banners.append("Users are shown by pseudonyms, and job names are left out.")
+    return banners
+
+
+def _figures(subject: Subject) -> dict[str, str]:
+    found, mix = subject.usage, subject.tallies.mix
+    figures = {
+        "Jobs": (found.jobs, number),
+        "Core-hours": (found.core_hours, number),
+        "Users": (found.users, number),
+        "Workloads": (found.applications, number),
+        "Utilization": (found.utilization, percent),
+        "Failed": (mix["failed"].sum() / mix["judged"].sum() if mix["judged"].any() else None, percent),
+    }
+    return {caption: spell(value) for caption, (value, spell) in figures.items() if value is not None}

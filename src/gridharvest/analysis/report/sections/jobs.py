@@ -1,0 +1,73 @@
+"""The scatter plot of single jobs."""
+
+import pandas as pd
+
+from gridharvest.analysis.report.html.blocks import Explorer, Section, Text
+from gridharvest.analysis.report.subject import Subject
+
+_POINTS = 4000
+_LONGEST_TEXT = 120
+_X = {
+    "db12": "DB12 score",
+    "hs23": "HS23 per core",
+    "started_at": "Start (UTC)",
+    "cores": "Cores",
+    "work_units": "Work units",
+    "limit_h": "Time limit (h)",
+}
+_Y = {"wall_h": "Wall time (h)", "cpu_h": "CPU time (h)", "rss_gib": "Peak RAM (GiB)", "wait_h": "Wait (h)"}
+_COLOURS = {
+    "cpu_model": "CPU model",
+    "site": "Site",
+    "workload": "Workload",
+    "host": "Host",
+    "user_name": "User",
+    "state": "State",
+}
+_DETAILS = {"job_id": "Job", "job_name": "Name"}
+
+
+def section(subject: Subject) -> Section:
+    points, total = _sample(subject)
+    if points.empty:
+        return Section.without_data("jobs", "Jobs", "No selected job has a wall time, so there is nothing to plot.")
+
+    def known(columns: dict[str, str]) -> dict[str, str]:
+        return {name: title for name, title in columns.items() if points[name].notna().any()}
+
+    x = known(_X) or {"wall_h": _Y["wall_h"]}
+    first = points[points[next(iter(x))].notna()]
+    # The first colour is one that tells the first plot's points apart.
+    colours = dict(sorted(known(_COLOURS).items(), key=lambda item: first[item[0]].nunique() < 2))
+    words = "Each dot is a job; hover over it for details."
+    if "db12" in x:
+        words += " Within one workload, wall time should fall as the DB12 score rises."
+    else:
+        words += (
+            " No record has a DB12 score, which DIRAC pilots measure, so wall time is plotted against other fields."
+        )
+    if total > len(points):
+        words += f" The plot and its filters work on a random sample of {len(points):,} of the {total:,} jobs that ran."
+        if "db12" in x and points["db12"].isna().any():
+            words += " Jobs with and without a score are sampled apart."
+    return Section(
+        "jobs", "Jobs", [Text(words, quiet=True), Explorer(points, x, known(_Y), colours, known(_DETAILS), "jobs")]
+    )
+
+
+def _sample(subject: Subject) -> tuple[pd.DataFrame, int]:
+    """Jobs with a DB12 score and jobs without are sampled apart, so that a few scored ones are not lost."""
+    ran = f"FROM {subject.selection.jobs} WHERE wall_s IS NOT NULL"
+    ((total, scored),) = subject.connection.execute(f"SELECT count(*), count(db12) {ran}").fetchall()
+    words = ", ".join(
+        f"{name}[:{4 * _LONGEST_TEXT}] AS {name}" for name in (*_COLOURS, *_DETAILS) if name != "user_name"
+    )
+    points = subject.connection.execute(f"""
+        SELECT {words}, user_name, db12, hs23, started_at, cores, work_units, time_limit_s / 3600 AS limit_h,
+            wall_s / 3600 AS wall_h, cpu_s / 3600 AS cpu_h, max_rss_bytes / 2 ** 30 AS rss_gib, wait_s / 3600 AS wait_h
+        {ran} AND hash(job_id, wall_s) / 2 ** 64 * if(db12 IS NULL, {total - scored}, {scored}) < {_POINTS}
+        ORDER BY hash(wall_s, job_id), started_at LIMIT {3 * _POINTS}""").df()
+    points = subject.disguised(points)
+    return points.assign(
+        **{name: points[name].astype("str").str[:_LONGEST_TEXT] for name in _COLOURS | _DETAILS}
+    ), total

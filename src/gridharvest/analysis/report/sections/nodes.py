@@ -1,0 +1,90 @@
+"""Nodes that stand out."""
+
+import pandas as pd
+
+from gridharvest.analysis.performance.findings.summary import perf_findings
+from gridharvest.analysis.readable import Columns, counted, day, duration, minute, number, percent, ratio, text
+from gridharvest.analysis.report.html import charts
+from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Table, Text
+from gridharvest.analysis.report.sections.speeds import SPEED_COLUMNS
+from gridharvest.analysis.report.subject import Subject, listed, short
+
+_MOST_ROWS, _MOST_DRAWN = 2000, 20
+_PLACE: Columns = {"host": ("Host", text), "site": ("Site", text)}
+_TABLES: dict[str, tuple[str, Columns]] = {
+    "slow_nodes": (
+        "Slow nodes",
+        {**_PLACE, "cpu_model": ("CPU model", text), **SPEED_COLUMNS, "jobs": ("Jobs", number)},
+    ),
+    "black_holes": (
+        "Nodes that fail jobs fast",
+        {
+            **_PLACE,
+            "fast_failures": ("Fast failures", number),
+            "jobs": ("Jobs", number),
+            "median_wall_s": ("Median run", duration),
+            "first_at": ("First (UTC)", minute),
+            "last_at": ("Last (UTC)", minute),
+        },
+    ),
+    "speed_changes": (
+        "Changes of speed",
+        {**_PLACE, "changed_at": ("When (UTC)", minute), "speed": ("After / before", ratio)},
+    ),
+    "two_speed_models": (
+        "CPU models with two speeds",
+        {
+            "cpu_model": ("CPU model", text),
+            "between": ("Differs between", text),
+            "speed": ("Slow / fast", ratio),
+            "slow_share": ("Slow share", percent),
+        },
+    ),
+}
+
+
+def section(subject: Subject) -> Section:
+    result = perf_findings(subject.connection, subject.selection, fit=subject.fit)
+    found = {name: subject.disguised(getattr(result, name).head(_MOST_ROWS)) for name in _TABLES}
+    blocks: list[Block] = [
+        Table(title, found[name], columns) for name, (title, columns) in _TABLES.items() if len(found[name])
+    ]
+    if not blocks and not subject.knows("host"):
+        return Section.without_data("nodes", "Nodes", "No record names its host, so nodes cannot be compared.")
+    if len(slow := found["slow_nodes"].head(_MOST_DRAWN)) > 1:
+        axis = charts.axis("Speed (its peers' median is 1.0)")
+        blocks.insert(0, charts.intervals("Slowest nodes", slow[["host", *SPEED_COLUMNS]], axis, mark=1))
+    words = "Each node is compared with its like, on the same work, with false finds controlled."
+    if absent := [title[0].lower() + title[1:] for name, (title, _) in _TABLES.items() if found[name].empty]:
+        words = f"{words} None found: {'; '.join(absent)}.".replace("cPU", "CPU")
+        words += " A node with few jobs or few peers cannot be judged."
+    return Section("nodes", "Nodes", [Text(words, quiet=True), *blocks], _findings(**found))
+
+
+def _findings(
+    slow_nodes: pd.DataFrame, black_holes: pd.DataFrame, speed_changes: pd.DataFrame, two_speed_models: pd.DataFrame
+) -> list[Finding]:
+    findings = []
+    if len(black_holes):
+        hosts = listed([short(host) for host in black_holes["host"]])
+        failures = counted(int(black_holes["fast_failures"].sum()), "job")
+        findings.append(Finding(f"{hosts} failed {failures} soon after their start, far more than other nodes.", True))
+    if len(slow_nodes):
+        hosts = listed(
+            [f"{short(row['host'])} ({1 - row['speed']:.0%} slower)" for row in slow_nodes.to_dict("records")]
+        )
+        verb = "is slower than its" if len(slow_nodes) == 1 else "are slower than their"
+        findings.append(Finding(f"{counted(len(slow_nodes), 'node')} {verb} like on the same work: {hosts}.", True))
+    for row in speed_changes.head(1).to_dict("records"):
+        change = f"{abs(row['speed'] - 1):.0%} {'faster' if row['speed'] > 1 else 'slower'}"
+        more = f" ({len(speed_changes):,} changes in all)" if len(speed_changes) > 1 else ""
+        sentence = f"{short(row[row['level']] if pd.notna(row[row['level']]) else 'The site')} became {change}"
+        findings.append(Finding(f"{sentence} around {day(row['changed_at'])}{more}.", row["speed"] < 1))
+    for row in two_speed_models.head(1).to_dict("records"):
+        findings.append(
+            Finding(
+                f"{short(row['cpu_model'])} runs at two speeds: {row['slow_share']:.0%} of its {row['between']} are "
+                f"{1 - row['speed']:.0%} slower, as with hyper-threading or overcommitted hosts."
+            )
+        )
+    return findings

@@ -1,0 +1,69 @@
+"""What the sections share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import duckdb
+import pandas as pd
+
+from gridharvest.analysis.characterization.characterize import Characterization, summarize
+from gridharvest.analysis.characterization.tallies import Tallies, read_tallies
+from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
+from gridharvest.analysis.performance.speeds import Speeds, perf
+from gridharvest.analysis.selection import Selection
+
+UNNAMED_SITE = "Unnamed site"
+_LONGEST_NAME = 48
+
+
+@dataclass
+class Subject:
+    """The selected jobs, with the analyses that several sections need. Each is made once, when first asked for."""
+
+    connection: duckdb.DuckDBPyConnection
+    selection: Selection
+    disguised: Callable[[pd.DataFrame], pd.DataFrame]
+    """Every frame that may name a person goes through this before it is shown."""
+    pseudonymize: bool
+
+    @cached_property
+    def tallies(self) -> Tallies:
+        return read_tallies(self.connection, self.selection)
+
+    @cached_property
+    def usage(self) -> Characterization:
+        return summarize(self.tallies)
+
+    @cached_property
+    def sites(self) -> list[str]:
+        """By falling core time; the tallies' name for no site is among them."""
+        sums = self.tallies.mix.groupby("site")[["core_s", "jobs"]].sum()
+        return list(sums.sort_values(["core_s", "jobs"], ascending=False).index)
+
+    @cached_property
+    def fit(self) -> JobFit:
+        return fit_jobs(self.connection, self.selection)
+
+    @cached_property
+    def model_speeds(self) -> Speeds:
+        return perf(self.connection, self.selection, "cpu_model", fit=self.fit)
+
+    @cached_property
+    def site_speeds(self) -> Speeds:
+        return perf(self.connection, self.selection, "site", fit=self.fit)
+
+    def knows(self, column: str) -> bool:
+        query = f"SELECT 1 FROM {self.selection.jobs} WHERE {column} IS NOT NULL LIMIT 1"
+        return bool(self.connection.execute(query).fetchall())
+
+
+def short(name: object) -> str:
+    """A name that fits in a sentence."""
+    words = str(name)
+    return words if len(words) <= _LONGEST_NAME else words[: _LONGEST_NAME - 1] + "…"
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    shown = [*names[:most], *([f"{len(names) - most:,} more"] if len(names) > most else [])]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
