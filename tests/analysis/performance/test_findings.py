@@ -74,6 +74,12 @@ def test_a_workload_that_got_slower_everywhere_is_no_change_of_hardware():
     assert findings(slowed(jobs, jobs["started_at"] > MIDWAY)).speed_changes.empty
 
 
+def test_the_edges_of_a_log_are_no_change():
+    jobs = jobs_on({"x": 1}, seconds=3 * 86400, jobs=6000, hosts=1, noise=0.3)
+    ends = jobs["started_at"] + pd.to_timedelta(jobs["wall_s"], unit="s")
+    assert findings(jobs[ends.between(MIDWAY - pd.Timedelta(days=20), MIDWAY)]).speed_changes.empty
+
+
 def failures(hosts, jobs, workload="sim"):
     moments = MIDWAY + pd.to_timedelta(np.arange(jobs), unit="min")
     return jobs_on({"fast": 1}, workload, hosts=hosts, jobs=jobs, state="failed", wall_s=4.0, started_at=moments)

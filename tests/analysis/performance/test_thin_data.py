@@ -31,6 +31,11 @@ def test_too_few_jobs_give_no_figure():
     assert speeds.unmeasured.to_dict("records") == [{"cpu_model": "rare", "jobs": 4}]
 
 
+def test_a_speed_that_could_be_anything_is_no_figure():
+    speeds = measure(jobs_on(THREE), jobs_on({"slow": 1, "vague": 2}, "wild", jobs=6, noise=1.5))
+    assert list(speeds.unmeasured["cpu_model"]) == ["vague"]
+
+
 def test_one_host_per_model_cannot_give_a_narrow_interval():
     speeds = measure(jobs_on(THREE, hosts=1, jobs=2000), reference="slow")
     assert relative(speeds.table) == pytest.approx(THREE, rel=0.01)

@@ -26,7 +26,7 @@ class Speeds:
     left_out: pd.DataFrame
     """reason, jobs, and the workloads concerned where the reason is about a workload."""
     unmeasured: pd.DataFrame
-    """The `by` column and jobs, for what has too few usable jobs for a figure."""
+    """The `by` column and jobs, for what has too little data for a figure."""
     notes: list[str]
     """What had to be assumed."""
 

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from gridharvest.analysis.performance.findings.discovery import FALSE_DISCOVERY_RATE, q_values
-from gridharvest.analysis.performance.grouped import MAD_PER_SD, Array, codes, medians, order_by, pairs
+from gridharvest.analysis.performance.grouped import MAD_PER_SD, Array, codes, medians, order_by, pairs, quantiles
 from gridharvest.analysis.performance.model.fit import JobFit
 
 _COLUMNS = ["level", "host", "site", "changed_at", "speed", "jobs_before", "jobs_after", "q_value"]
@@ -32,7 +32,7 @@ class _Jobs:
 
 
 def speed_changes(fit: JobFit) -> pd.DataFrame:
-    units, dated = fit.sample.units, slice(None) if fit.times.all() else fit.times > 0
+    units, dated = fit.sample.units, _clear_of_the_edges(fit)
     unit, work, residual = (fit.sample.jobs[name][dated] for name in ("unit", "work", "residual"))
     if len(unit) < 2 * _FEWEST_JOBS:
         return pd.DataFrame(columns=_COLUMNS)
@@ -46,6 +46,17 @@ def speed_changes(fit: JobFit) -> pd.DataFrame:
     ]
     table = pd.concat(found).sort_values(["level", "site", "host", "changed_at"], ascending=[False, True, True, True])
     return table.reset_index(drop=True)
+
+
+def _clear_of_the_edges(fit: JobFit) -> Array:
+    """A log holds the jobs that ended in some span, so its first starts are long jobs and its last are short."""
+    jobs, at = fit.sample.jobs, fit.times
+    site = codes(fit.sample.units, ["site"]).astype(np.int32)[jobs["unit"]]
+    ends = pd.Series(np.where(at > 0, at + jobs["wall_s"], np.nan)).groupby(site).agg(["min", "max"])
+    first, last = ends.reindex(range(len(fit.sample.units))).to_numpy().T
+    (long,) = quantiles(jobs["work"], jobs["wall_s"], [0.9])
+    clear: Array = (at >= first[site]) & (at + long[jobs["work"]] <= last[site])
+    return clear
 
 
 def _changes(level: str, jobs: _Jobs, units: pd.DataFrame, series_of_unit: Array, peers_of_unit: Array) -> pd.DataFrame:

@@ -21,12 +21,14 @@ from gridharvest.analysis.performance.sampling.sample import Sample
 KEYS = {"cpu_model": ["cpu_model"], "host": ["host", "site"], "site": ["site"]}
 FIGURES = ["speed", "low", "high", "jobs", "group"]
 _MOST_KINDS = 4000
+# A speed that may be three times higher or lower is no figure.
+_WIDEST_MARGIN = np.log(3)
 
 
 @dataclass(frozen=True)
 class Comparison:
     rows: pd.DataFrame
-    """Every named model, site or host: its keys, `FIGURES` and `reference`. With too few jobs, speed is NaN."""
+    """Every named model, site or host: its keys, `FIGURES` and `reference`. With too little data, speed is NaN."""
     row_of_unit: Array
     """-1 for a unit with no name."""
     baselines: Array
@@ -76,8 +78,9 @@ def compare(sample: Sample, cells: Cells, by: str, references: Sequence[str] = (
         effect, work_effects = fit.effects @ mix, fit.work_effects
         anchor = _choose_references(rows, by, part, references, rows["jobs"].to_numpy())
         margin = fit.margins(mix - mix[:, anchor])
-    speed = np.where(rows["jobs"] >= FEWEST_JOBS, np.exp(effect[anchor] - effect), np.nan)
-    rows = rows.assign(speed=speed, low=speed / np.exp(margin), high=speed * np.exp(margin))
+    speed = np.where((rows["jobs"] >= FEWEST_JOBS) & (margin < _WIDEST_MARGIN), np.exp(effect[anchor] - effect), np.nan)
+    factor = np.exp(np.minimum(margin, _WIDEST_MARGIN))
+    rows = rows.assign(speed=speed, low=speed / factor, high=speed * factor)
     return Comparison(rows[columns], row_of_unit, effect[anchor], work_effects[work], notes)
 
 

@@ -12,7 +12,7 @@ _EQUAL_WORK = 1.02
 
 
 def add_costs(sample: Sample, time: str) -> None:
-    """Replace the jobs' times and work units by `cost`, and by `on_cpu`: whether it is CPU time."""
+    """Add `cost`, and `on_cpu`: whether it is CPU time. `wall_s` stays only beside `at`."""
     jobs, size = sample.jobs, len(sample.works)
     if time != "auto":
         sample.leave_out(jobs[f"{time}_s"] <= 0, f"no {time.replace('cpu', 'CPU')} time", name_workloads=False)
@@ -23,7 +23,8 @@ def add_costs(sample: Sample, time: str) -> None:
         busy_cores = _busy_cores(sample, cost)[jobs["work"]]
         cost = np.where(jobs["on_cpu"], cost, jobs["wall_s"] * busy_cores)
         idle = ~jobs["on_cpu"] & (busy_cores < _LEAST_BUSY_CORES)
-    del jobs["wall_s"]
+    if "at" not in jobs:
+        del jobs["wall_s"]
     jobs["cost"] = np.log(cost)
     sample.leave_out(idle, "no CPU time, in a workload that mostly waits")
     sample.leave_out_works(means(jobs["work"], jobs["cost"], size) < np.log(_SHORTEST_S), "too short to time")

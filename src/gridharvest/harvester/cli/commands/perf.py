@@ -84,7 +84,8 @@ def command(connection: Any, selection: Any, by: str, time: str, as_json: bool, 
             click.echo()
     else:
         _print_frame(result)
-    for line in _remarks(speeds, view, nothing=view != "findings" and result.empty):
+    left_out = fit.sample.left_out if view == "findings" else speeds.left_out
+    for line in _remarks(speeds, left_out, view, nothing=view != "findings" and result.empty):
         remark(line)
 
 
@@ -108,9 +109,12 @@ def _read_scores(path: Path, by: str) -> "pd.DataFrame":
     from gridharvest.adapters.tables.reading import Kind
     from gridharvest.harvester.user_tables import read_user_table
 
-    scores = read_user_table(path, {by: Kind.TEXT, "db12": Kind.NUMBER, "hs23": Kind.NUMBER}, [by])
+    kinds = {by: Kind.TEXT, "CPU": Kind.TEXT} | dict.fromkeys(("db12", "hs23", "Score/Ncores"), Kind.NUMBER)
+    scores = read_user_table(path, kinds, [])
+    # The names in HEPiX's published HEPScore23 table.
+    scores = scores.fillna({"cpu_model": scores["CPU"], "hs23": scores["Score/Ncores"]}).dropna(subset=by)
     if scores[["db12", "hs23"]].isna().all(axis=None):
-        raise InputError(f"{path}: no score; the file needs a column db12 or hs23")
+        raise InputError(f"{path}: no scores; the file needs the column {by}, and db12 or hs23")
     return scores.assign(cpu_model=scores[by].map(canonical_cpu_name)) if by == "cpu_model" else scores
 
 
@@ -131,14 +135,14 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES:,} more" if names[_MOST_NAMES:] else "")
 
 
-def _remarks(speeds: "Speeds", view: str | None, *, nothing: bool) -> list[str]:
+def _remarks(speeds: "Speeds", left_out: "pd.DataFrame", view: str | None, *, nothing: bool) -> list[str]:
     lines = [_BASES[speeds.time_basis]] if speeds.time_basis in _BASES else []
-    for reason, jobs, workloads in speeds.left_out.itertuples(index=False):
+    for reason, jobs, workloads in left_out.itertuples(index=False):
         lines.append(f"Left out {jobs:,} jobs: {reason}" + (f" ({_some(workloads)})." if workloads else "."))
     if view == "findings":
         return lines
     if len(speeds.unmeasured):
-        lines.append(f"Too few usable jobs for a figure: {_some(list(speeds.unmeasured[speeds.by]))}.")
+        lines.append(f"Too little data for a figure: {_some(list(speeds.unmeasured[speeds.by]))}.")
     if len(speeds.references) > 1:
         lines.append(f"The {len(speeds.references):,} groups share no work: compare rows only within a group.")
     lines += speeds.notes
