@@ -53,8 +53,8 @@ def slow_nodes(fit: JobFit) -> pd.DataFrame:
     circle = pd.factorize(hosts["circle"])[0]
     offset, noise, peers = (hosts[name].to_numpy() for name in ("offset", "noise", "peers"))
     # Healthy hosts differ too, so the question is whether one differs by more than they do.
-    scatter, df = _healthy_scatter(circle, offset, noise)
     of_median = np.pi / 2 / peers
+    scatter, df = _healthy_scatter(circle, offset, noise, of_median)
     variance = (scatter + noise) * (1 + of_median)
     df = np.minimum(ratio(df * (scatter + noise) ** 2, scatter**2, np.inf), hosts["df"])
     margin = special.stdtrit(hosts["df"], 0.975) * np.sqrt(noise + (scatter + noise) * of_median)
@@ -75,16 +75,18 @@ def _like(fit: JobFit) -> Array:
     return codes(units.assign(site=units["site"].mask(small & units["cpu_model"].notna())), ["site", "cpu_model"])
 
 
-def _healthy_scatter(circle: Array, offset: Array, noise: Array) -> tuple[Array, Array]:
+def _healthy_scatter(circle: Array, offset: Array, noise: Array, of_median: Array) -> tuple[Array, Array]:
     """For each host, the variance between the healthy hosts of its circle, and the degrees of freedom of that."""
-    pooled = max((np.median(np.abs(offset)) / MAD_PER_SD) ** 2 - np.median(noise), 0)
+    # The median host of a circle has the offset 0 by construction.
+    sizes = np.abs(offset[offset != 0]) if offset.any() else offset
+    pooled = max((np.median(sizes) / MAD_PER_SD) ** 2 - np.median(noise), 0)
     scatter = np.full(len(offset), pooled)
     # A circle whose hosts differ widely, as when their models are unknown, starts from its own spread.
     own = pd.Series(np.abs(offset)).groupby(circle).transform("median").to_numpy() / MAD_PER_SD
     scatter = np.maximum(scatter, own**2 - noise)
     for _ in range(10):
         total = scatter + noise
-        healthy = offset**2 < 3**2 * total
+        healthy = offset**2 < 3**2 * total * (1 + of_median)
         # 0.973 is the variance of a standard normal cut off at 3.
         excess = np.bincount(circle, healthy * (offset**2 / 0.973 - noise) / total**2)
         evidence = np.bincount(circle, healthy / total**2)
