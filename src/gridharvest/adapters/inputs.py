@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,6 +15,11 @@ from gridharvest.adapters.errors import InputError
 
 HEAD_BYTES = 2**16
 BLOCK_BYTES = 2**20
+# For formats that are held in memory whole.
+MAX_DOCUMENT_BYTES = 4 * 2**30
+_HARMLESS_BYTES = 256 * 2**20
+# Indented JSON, the most repetitive of them, stays well below this.
+_MOST_EXPANSION = 400
 
 
 @dataclass
@@ -39,9 +45,26 @@ class Input:
             except Exception as error:
                 raise InputError(f"{self.name}: damaged or cut short: {error}") from error
 
-    def text_blocks(self, size: int = BLOCK_BYTES) -> Iterator[str]:
+    def document_blocks(self) -> Iterator[bytes]:
+        """As `blocks`, for a caller that keeps them all. A large input is measured before it fills the memory."""
+        size = 0
+        for block in self.blocks():
+            if size <= _HARMLESS_BYTES < (size := size + len(block)):
+                self._refuse_oversized()
+            yield block
+
+    def _refuse_oversized(self) -> None:
+        stored = len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
+        for size in accumulate(map(len, self.blocks())):
+            if size > MAX_DOCUMENT_BYTES:
+                raise InputError(f"{self.name}: a document over {MAX_DOCUMENT_BYTES >> 30} GiB; split it")
+            if size > _MOST_EXPANSION * stored:
+                raise InputError(f"{self.name}: expands more than {_MOST_EXPANSION} times; if that is right, unpack it")
+
+    def text_blocks(self, size: int = BLOCK_BYTES, *, document: bool = False) -> Iterator[str]:
         """The text; a byte order mark overrules `encoding`. A stray byte costs only its character."""
-        blocks: Iterator[str] = webencodings.iter_decode(self.blocks(size), self.encoding)[0]
+        data = self.document_blocks() if document else self.blocks(size)
+        blocks: Iterator[str] = webencodings.iter_decode(data, self.encoding)[0]
         return blocks
 
     @cached_property

@@ -11,7 +11,6 @@ import pyarrow as pa
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 
-MAX_DOCUMENT_BYTES = 4 * 2**30
 _CHUNK_BYTES = 16 * 2**20
 # A site's message of the day may come first.
 DOCUMENT_START = re.compile(r'^[ \t]*(?:\{\s*["}]|\[\s*[{\]])', re.MULTILINE)
@@ -22,10 +21,8 @@ Shape = TypeVar("Shape")
 def decode_document(source: Input, shape: type[Shape]) -> Shape:
     """Give `msgspec.Raw` in `shape` for the parts that DuckDB is to parse."""
     document = bytearray()
-    for block in source.text_blocks():
+    for block in source.text_blocks(document=True):
         document += block.encode()
-        if len(document) > MAX_DOCUMENT_BYTES:
-            raise InputError(f"{source.name}: a JSON document over {MAX_DOCUMENT_BYTES >> 30} GiB; split it")
     found = DOCUMENT_START.search(source.head)
     start = len(source.head[: found.start()].encode()) if found else 0
     try:

@@ -13,6 +13,7 @@ from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.tables.reading import column_places
 
 _BATCH_ROWS = 250_000
+_MOST_ROWS_WITHOUT_IDS = 30_000_000
 
 
 def recognises(source: Input) -> bool:
@@ -23,14 +24,16 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     for source in inputs:
         try:
             yield from _read_one(source, options)
-        except pa.ArrowException as error:
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            if getattr(error, "errno", None):
+                raise
             raise InputError(f"{source.name}: not a readable Parquet file: {error}") from error
 
 
 def _read_one(source: Input, options: ReadOptions) -> Iterator[Batch]:
     from pyarrow.parquet import ParquetFile
 
-    file = ParquetFile(pa.BufferReader(b"".join(source.blocks())))
+    file = ParquetFile(pa.BufferReader(b"".join(source.document_blocks())))
     names = file.schema_arrow.names
     places = column_places(names, KINDS, options, source.name)
     if not places:
@@ -38,6 +41,8 @@ def _read_one(source: Input, options: ReadOptions) -> Iterator[Batch]:
     notes = ignored_note([name for place, name in enumerate(names) if place not in places.values()])
     theirs = [names[place] for place in places.values()]
     # Without ids, equal rows are numbered, which takes the whole file at once.
+    if "job_id" not in places and file.metadata.num_rows > _MOST_ROWS_WITHOUT_IDS:
+        raise InputError(f"{source.name}: over {_MOST_ROWS_WITHOUT_IDS:,} rows and no job_id; add one, or split it")
     pieces = file.iter_batches(_BATCH_ROWS, columns=theirs) if "job_id" in places else [file.read(theirs)]
     first = 1
     for piece in pieces:
