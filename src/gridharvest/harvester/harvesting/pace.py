@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-# Publishing takes at most a quarter of the time.
+# Beyond its first second, publishing takes at most a quarter of the time.
 _REST_PER_BUSY_S = 3
 _LONGEST_WAIT_S = 3600
 _DAY_S = 86400
@@ -24,6 +24,6 @@ class Pace:
 
     def spent(self, seconds: float, bytes_written: int) -> None:
         now = self._clock()
-        self._next = now + min(_LONGEST_WAIT_S, max(self._shortest_s, _REST_PER_BUSY_S * seconds))
+        self._next = now + min(_LONGEST_WAIT_S, max(self._shortest_s, _REST_PER_BUSY_S * (seconds - 1)))
         cost_s = _DAY_S * bytes_written / self.bytes_per_day
         self._paid_until = min(max(self._paid_until, now - _LONGEST_WAIT_S) + cost_s, now + _LONGEST_WAIT_S)
