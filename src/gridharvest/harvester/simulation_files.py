@@ -1,5 +1,6 @@
 """The CSV files that go into a simulation and come out of it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -21,6 +22,10 @@ def read_downtime(path: Path, timezone: str = "UTC") -> list[Downtime]:
             raise InputError(f"{path}, line {line}: end must be after start")
         spans.append(Downtime(start=start.tz_convert("UTC").to_pydatetime(), end=end.tz_convert("UTC").to_pydatetime()))
     return spans
+
+
+def write_downtime(spans: Sequence[Downtime], path: Path) -> None:
+    path.write_text("start,end\n" + "".join(f"{span.start.isoformat()},{span.end.isoformat()}\n" for span in spans))
 
 
 def write_jobs(jobs: pd.DataFrame, path: Path) -> None:

@@ -1,23 +1,61 @@
 """Fit a site model to one site's jobs."""
 
+from collections.abc import Callable
+
 import duckdb
 
 from gridharvest.analysis.calibration.hardware import node_types
+from gridharvest.analysis.calibration.history import History
+from gridharvest.analysis.calibration.search import fit_rules
 from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.simulation.replay import Replay, read_replay
 from gridharvest.simulator.scheduler import Scheduler
-from gridharvest.simulator.site import Site
+from gridharvest.simulator.site import Downtime, Site
 from gridharvest.simulator.site_files import write_site_file
 
-__all__ = ["calibrate", "write_site_file"]
+__all__ = ["calibrate", "downtime_calendar", "measured_site", "write_site_file"]
 
 
-def calibrate(connection: duckdb.DuckDBPyConnection, selection: Selection = Selection()) -> Site:  # noqa: B008
-    """The model of the selected site. Raises `AnalysisError` unless the selection holds exactly one."""
+def calibrate(
+    connection: duckdb.DuckDBPyConnection,
+    selection: Selection = Selection(),  # noqa: B008
+    *,
+    search: bool = True,
+    progress: Callable[[str], None] | None = None,
+) -> Site:
+    """The model of the selected site. Raises `AnalysisError` unless the selection holds exactly one.
+
+    With `search`, and where the log has waits, the scheduler's rules are fitted by simulation.
+    """
+    site = measured_site(connection, selection)
+    timed = f"SELECT 1 FROM {selection.jobs} WHERE wall_s > 0 AND cores > 0 AND wait_s > 0"
+    if not search or not connection.execute(f"{timed} LIMIT 1").fetchall():
+        return site
+    real = history_of(read_replay(connection, selection), site)
+    if not len(real.jobs):
+        return site
+    fitted = fit_rules(real, site.model_copy(update={"downtime": real.downtime()}), progress)
+    return site.model_copy(update={"nodes": fitted.nodes, "scheduler": fitted.scheduler})
+
+
+def downtime_calendar(connection: duckdb.DuckDBPyConnection, selection: Selection = Selection()) -> list[Downtime]:  # noqa: B008
+    """The spans of two hours or more in which nothing ran on the selected site."""
+    selection.single_site(connection)
+    replay = read_replay(connection, selection)
+    return History(replay.jobs, replay.real_wait_s).take(replay.dated).downtime() if replay.dated.any() else []
+
+
+def history_of(replay: Replay, site: Site) -> History:
+    return History(replay.at_speeds(site.recorded_speeds), replay.real_wait_s).take(replay.dated)
+
+
+def measured_site(connection: duckdb.DuckDBPyConnection, selection: Selection) -> Site:
+    """The hardware, under plain EASY."""
     name = selection.single_site(connection)
     site = Site(
         name=name or "unnamed",
         nodes=node_types(connection, selection, name),
-        scheduler=Scheduler(policy="easy", basis={"policy": "assumed"}),
+        scheduler=Scheduler(policy="easy", basis={"policy": "assumed: not fitted to any waits"}),
     )
     if speeds := {nodes.cpu_model: nodes.speed for nodes in site.nodes if nodes.cpu_model}:
         site.recorded_speeds = speeds

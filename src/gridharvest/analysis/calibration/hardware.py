@@ -11,6 +11,7 @@ from gridharvest.analysis.simulation.speeds import comparable_speeds
 from gridharvest.simulator.site import NodeType
 
 _PEAK = "fitted: the most seen in use at once"
+_START_S = "coalesce(epoch(started_at), epoch(ended_at) - wall_s, epoch(submitted_at) + coalesce(wait_s, 0))"
 
 
 def node_types(connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None) -> list[NodeType]:
@@ -27,8 +28,8 @@ def _peaks(spans: str) -> str:
         SELECT place, max(busy) AS peak FROM (
             SELECT place, sum(sum(change)) OVER (PARTITION BY place ORDER BY instant) AS busy
             FROM (
-                SELECT place, unnest([started_at, ended_at]) AS instant, unnest([cores, -cores]) AS change
-                FROM ({spans}) WHERE ended_at > started_at AND cores > 0
+                SELECT place, unnest([start_s, start_s + wall_s]) AS instant, unnest([cores, -cores]) AS change
+                FROM ({spans}) WHERE wall_s > 0 AND cores > 0 AND start_s IS NOT NULL
             ) GROUP BY place, instant
         ) GROUP BY place"""
 
@@ -38,7 +39,8 @@ def _from_hosts(connection: duckdb.DuckDBPyConnection, selection: Selection, sit
         f"""
         WITH placed AS (
             SELECT unnest(list_distinct(names)) AS place, greatest(cores // list_unique(names), 1) AS cores,
-                started_at, ended_at, CASE WHEN list_unique(names) = 1 THEN cpu_model END AS own_model, cpu_model
+                {_START_S} AS start_s, wall_s,
+                CASE WHEN list_unique(names) = 1 THEN cpu_model END AS own_model, cpu_model
             FROM (SELECT *, coalesce(hosts, [host]) AS names FROM {selection.jobs} WHERE host IS NOT NULL)
         ), seen AS (
             SELECT place, coalesce(max(own_model), max(cpu_model)) AS cpu_model, max(cores) AS widest
@@ -89,10 +91,10 @@ def _from_capacity(connection: duckdb.DuckDBPyConnection, selection: Selection, 
     """A pool of cores, split between CPU models by the core time that each gave."""
     stated = connection.execute(
         """SELECT cores, nodes FROM sites WHERE site IS NOT DISTINCT FROM ? AND cores > 0
-        ORDER BY valid_from DESC NULLS LAST LIMIT 1""",
-        [site],
+        ORDER BY coalesce(valid_from >= ?::TIMESTAMPTZ, false), valid_from DESC NULLS LAST LIMIT 1""",
+        [site, selection.until],
     ).fetchone()
-    peak = connection.execute(_peaks(f"SELECT 1 AS place, * FROM {selection.jobs}")).fetchone()
+    peak = connection.execute(_peaks(f"SELECT 1 AS place, {_START_S} AS start_s, * FROM {selection.jobs}")).fetchone()
     models = connection.execute(f"""
         SELECT cpu_model, sum(coalesce(cores * wall_s, 0)) + 1, coalesce(max(cores), 1) FROM {selection.jobs}
         GROUP BY ALL ORDER BY ALL""").fetchall()

@@ -4,16 +4,41 @@ from typing import Any
 import click
 
 from gridharvest.harvester.cli.options import FILE, analysis_options
-from gridharvest.harvester.cli.output import remark
+from gridharvest.harvester.cli.output import print_json, progress, remark
+
+
+def _print_schema(context: click.Context, _: click.Parameter, asked: bool) -> None:
+    if asked:
+        from gridharvest.simulator.site import Site
+
+        print_json(Site.model_json_schema())
+        context.exit()
 
 
 @click.command("calibrate")
 @click.option("--out", type=FILE, required=True, help="The site file to write.")
+@click.option("--downtime-out", type=FILE, help="Also write the log's downtime calendar, for simulate --downtime.")
+@click.option("--no-search", is_flag=True, help="Only describe the hardware; do not fit the scheduler's rules.")
+@click.option(
+    "--schema",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_schema,
+    help="Print the JSON Schema of site files and exit.",
+)
 @analysis_options
-def command(connection: Any, selection: Any, out: Path) -> None:
+def command(connection: Any, selection: Any, out: Path, downtime_out: Path | None, no_search: bool) -> None:
     """Write a site file fitted to the store's jobs."""
-    from gridharvest.analysis.calibration.calibrate import calibrate, write_site_file
+    from gridharvest.analysis.calibration.calibrate import calibrate, downtime_calendar, write_site_file
+    from gridharvest.harvester.simulation_files import write_downtime
 
-    site = calibrate(connection, selection)
+    with progress("Calibrating") as show:
+        site = calibrate(connection, selection, search=not no_search, progress=show)
     write_site_file(site, out)
-    remark(f"Wrote {out}: {site.name}, {site.cores:,} cores in {len(site.nodes)} node type(s).")
+    if downtime_out:
+        write_downtime(downtime_calendar(connection, selection), downtime_out)
+    remark(
+        f"Wrote {out}: {site.name}, {site.cores:,} cores in {len(site.nodes)} node type(s), "
+        f"policy {site.scheduler.policy} with {len(site.scheduler.limits)} limit(s)."
+    )

@@ -1,0 +1,74 @@
+"""What really happened on the site: who ran and who waited, when."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.parts import instant_at
+from gridharvest.simulator.site import Downtime
+
+Mask = NDArray[np.bool_]
+
+SHORTEST_DOWNTIME_S = 7200
+LONG_WAIT_S = 300
+FEWEST_WAITERS = 30
+"""Fewer jobs are no evidence of a rule."""
+
+
+@dataclass(frozen=True)
+class History:
+    jobs: Jobs
+    wait_s: Floats
+    """NaN where unknown; such a job is taken to have started at submission."""
+
+    @property
+    def start_s(self) -> Floats:
+        return self.jobs.submit_s + np.nan_to_num(self.wait_s)
+
+    @property
+    def end_s(self) -> Floats:
+        return self.start_s + self.jobs.run_s
+
+    @property
+    def length_s(self) -> Floats:
+        """The time limit under the replay rules."""
+        return np.fmax(self.jobs.limit_s, self.jobs.run_s)
+
+    @property
+    def long_wait_s(self) -> float:
+        """Waits below this are noise. It is less than usual on a site where all waits are short."""
+        return float(np.clip(np.nanmean(self.wait_s) / 4, 1, LONG_WAIT_S))
+
+    def take(self, which: slice | NDArray[Any]) -> "History":
+        return History(self.jobs.take(which), self.wait_s[which])
+
+    def downtime(self) -> list[Downtime]:
+        """The site's calendar: spans of two hours or more in which nothing ran."""
+        order = np.argsort(self.start_s)
+        idle_from, idle_to = np.maximum.accumulate(self.end_s[order])[:-1], self.start_s[order][1:]
+        long = idle_to - idle_from >= SHORTEST_DOWNTIME_S
+        spans = zip(idle_from[long], idle_to[long], strict=True)
+        return [Downtime(start=instant_at(start), end=instant_at(end)) for start, end in spans]
+
+    def in_use(self, amount: NDArray[Any], times: Floats, owner: Any = 0, asker: Any = 0) -> Floats:
+        """At each time, the sum of `amount` over the running jobs whose `owner` is that time's `asker`."""
+        return self._total(self.start_s, self.end_s, amount, times, owner, asker)
+
+    def backlog(self, owner: NDArray[Any]) -> Floats:
+        """For each job, how many of its owner's jobs were waiting just after its submission."""
+        submit_s = self.jobs.submit_s
+        return self._total(submit_s, self.start_s, np.ones(len(owner)), submit_s, owner, owner)
+
+    def _total(self, start: Floats, end: Floats, amount: NDArray[Any], times: Floats, owner: Any, asker: Any) -> Floats:
+        # Each owner gets a stretch of the time axis to itself, so one sort serves them all.
+        stretch = max(end.max(), times.max(initial=0)) - self.jobs.submit_s.min() + 1
+        offset = np.asarray(owner, np.float64) * stretch
+        instants = np.concatenate([start + offset, end + offset])
+        order = np.argsort(instants, kind="stable")
+        levels: Floats = np.append(0.0, np.cumsum(np.concatenate([amount, -amount])[order]))
+        places = np.searchsorted(instants[order], times + np.asarray(asker, np.float64) * stretch, "right")
+        totals: Floats = levels[places]
+        return totals

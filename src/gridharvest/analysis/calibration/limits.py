@@ -1,0 +1,61 @@
+"""Caps that a site may have had, suggested by what was running when jobs that had waited could start."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gridharvest.analysis.calibration.history import FEWEST_WAITERS, History, Mask
+from gridharvest.analysis.calibration.settings import Knob, rounded
+from gridharvest.simulator.scheduler import Limit
+
+_MOST_QUEUES = 5
+# A cap that the log breaks more often than this was no rule.
+_CAP_QUANTILES = (0.85, 0.95, 0.995)
+# There are many caps to guess from, so some will help by chance.
+_GUESS_NEEDS_GAIN = 0.05
+
+
+def limit_knobs(real: History) -> Iterator[Knob]:
+    jobs, waited = real.jobs, real.wait_s > real.long_wait_s
+    for conditions, chosen in _classes(real, waited):
+        if (chosen & waited).sum() < FEWEST_WAITERS:
+            continue
+        kinds = [("site", "cores"), ("user", "jobs")] if conditions else [("user", "jobs"), ("user", "cores")]
+        if not conditions and 1 < len(jobs.group.categories) != len(jobs.user.categories):
+            kinds.append(("group", "cores"))
+        # A cap that is wrong, or gone, must not be able to pile up longer waits than the site ever had.
+        rule = {**conditions, "at_most_s": rounded(np.quantile(real.wait_s[chosen & waited], 0.98))}
+        for per, unit in kinds:
+            if per == "site" or len(getattr(jobs, per).categories):
+                caps, evident = _caps(real.take(chosen), waited[chosen], per, unit)
+                options = [{"limits": [Limit.model_validate({**rule, "per": per, unit: cap})]} for cap in caps]
+                name = f"{unit} per {per} {' '.join(f'{key} {value}' for key, value in conditions.items())}"
+                yield Knob(name, options, early=True) if evident else Knob(name, options, needs_gain=_GUESS_NEEDS_GAIN)
+
+
+def _classes(real: History, waited: Mask) -> Iterator[tuple[dict[str, Any], Mask]]:
+    jobs = real.jobs
+    yield {}, np.ones(len(jobs), bool)
+    if len(jobs.queue.categories) > 1:
+        for queue in pd.Series(jobs.queue[waited]).value_counts().index[:_MOST_QUEUES]:
+            yield {"queue": queue}, jobs.queue == queue
+    if (narrow := int(np.median(jobs.cores))) < jobs.cores.max():
+        yield {"max_cores": narrow}, jobs.cores <= narrow
+        yield {"min_cores": narrow + 1}, jobs.cores > narrow
+    length = real.length_s
+    if (usual := float(np.quantile(length, 0.6, method="lower"))) < length.max() and (jobs.limit_s > 0).any():
+        yield {"longer_than_s": usual}, length > usual
+
+
+def _caps(real: History, waited: Mask, per: str, unit: str) -> tuple[list[int], bool]:
+    """Loosest first, and whether the log shows the one cap outright: use stops at it again and again."""
+    owner = np.zeros(len(waited)) if per == "site" else getattr(real.jobs, per).codes
+    amount = real.jobs.cores if unit == "cores" else np.ones(len(waited))
+    used = np.maximum(real.in_use(amount, real.start_s[waited], owner, owner[waited]).astype(np.int64), 1)
+    recent = used[-max(len(used) // 3, FEWEST_WAITERS) :]
+    commonest = int(pd.Series(recent).mode().iloc[-1])
+    if np.mean(recent > commonest) < 0.05 and np.mean(recent == commonest) > 0.3:
+        return [commonest], True
+    return sorted(set(np.quantile(recent, _CAP_QUANTILES, method="higher").tolist()), reverse=True), False

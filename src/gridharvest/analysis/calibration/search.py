@@ -1,0 +1,125 @@
+"""Find the rules under which the simulation waits as the log did."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridharvest.analysis.calibration import habits
+from gridharvest.analysis.calibration.history import History
+from gridharvest.analysis.calibration.loss import PERIOD_WEIGHTS, Loss, Misfit
+from gridharvest.analysis.calibration.settings import Knob, Option, site_with
+from gridharvest.analysis.calibration.suspects import cause_knobs, hold_knobs
+from gridharvest.simulator.jobs import Floats
+from gridharvest.simulator.running import run_jobs
+from gridharvest.simulator.site import Site
+
+MOST_JOBS = 60_000
+FEWEST_JOBS = 100
+
+_GOOD_ENOUGH = 0.005
+_TOLERATED_HARM = 1.04
+# As a share of all that a setting changes.
+_BETTER_THAN_CHANCE = 0.3
+# While causes are sought, the distribution of waits counts for little.
+_DISTRIBUTION_WEIGHT_AT_FIRST = 0.15
+
+
+@dataclass(frozen=True)
+class _Trial:
+    choices: dict[str, Option]
+    misfit: Misfit
+    wait_s: Floats
+
+    @property
+    def job_loss(self) -> float:
+        return float(self.misfit.of_jobs @ PERIOD_WEIGHTS)
+
+
+def fit_rules(real: History, site: Site, progress: Callable[[str], None] | None = None) -> Site:
+    """The site with its scheduler fitted to the latest jobs; as it was, if too few of them have a known wait."""
+    real = real.take(slice(-MOST_JOBS, None))
+    if np.count_nonzero(~np.isnan(real.wait_s)) < FEWEST_JOBS or not np.nansum(real.wait_s):
+        return site
+    search, causes = _Search(real, site, progress), cause_knobs(real, site)
+    search.turn(knob for knob in causes if knob.early)
+    search.find_habits()
+    search.turn_best_first([knob for knob in causes if knob.name not in search.best.choices])
+    search.find_habits()
+    search.distribution_weight = 1
+    search.turn([*(knob for knob in causes if knob.name != "policy"), *hold_knobs(real)])
+    return search.site
+
+
+class _Search:
+    def __init__(self, real: History, site: Site, progress: Callable[[str], None] | None) -> None:
+        self._real, self._site, self._progress, self._loss = real, site, progress, Loss(real)
+        self.distribution_weight, self._runs = _DISTRIBUTION_WEIGHT_AT_FIRST, 0
+        self.best = self._run({})
+
+    @property
+    def site(self) -> Site:
+        return site_with(self._site, self.best.choices.values())
+
+    def turn(self, knobs: Iterable[Knob]) -> None:
+        for knob in knobs:
+            self.best = self._best_of(knob)
+
+    def turn_best_first(self, knobs: list[Knob]) -> None:
+        self.turn(sorted(knobs, key=lambda knob: self._losses(self._best_of(knob)).sum()))
+
+    def find_habits(self) -> None:
+        self.best = self._without(habits.KNOB)
+        if self._losses(self.best).sum() > _GOOD_ENOUGH:
+            delay_s = self.site.scheduler.dispatch_delay_s
+            self.turn([habits.own_limits(self._real, self._loss, self.best.wait_s, delay_s)])
+
+    def _best_of(self, knob: Knob) -> _Trial:
+        """The knob's best position with all others as they are."""
+        off = self._without(knob.name)
+        last = self._losses(off).sum()
+        best = off if last <= self._losses(self.best).sum() and off.job_loss <= self.best.job_loss else self.best
+        rises = 0
+        for option in knob.options if self._losses(best).sum() > _GOOD_ENOUGH else ():
+            is_current = option is self.best.choices.get(knob.name)
+            trial = self.best if is_current else self._run({**off.choices, knob.name: option})
+            loss = self._losses(trial).sum()
+            if loss < self._losses(best).sum() and self._convinces(trial, knob):
+                best = trial
+            rises, last = rises + 1 if loss > last else 0, loss
+            if rises == 2 and knob.ordered:
+                break
+        return best
+
+    def _convinces(self, trial: _Trial, knob: Knob) -> bool:
+        """The guard against overfitting: a clear gain, and no loss with the period that gained most left out."""
+        gains = self._losses(self.best) - self._losses(trial)
+        return bool(
+            gains.sum() > knob.needs_gain * self._losses(self.best).sum()
+            and gains.sum() >= gains.max()
+            and (not knob.is_cause or self._hits_the_right_jobs(trial))
+        )
+
+    def _hits_the_right_jobs(self, trial: _Trial) -> bool:
+        """Any delay helps a model that waits too little. A cause must beat the same delays given to other jobs."""
+        change_s = trial.wait_s - self.best.wait_s
+        misplaced_s = np.maximum(self.best.wait_s + np.roll(change_s, len(change_s) // 7), 0)
+        before, after, by_chance = map(self._loss.by_job, (self.best.wait_s, trial.wait_s, misplaced_s))
+        beats_chance = (by_chance - after).sum() > _BETTER_THAN_CHANCE * np.abs(after - before).sum()
+        return bool(beats_chance and trial.job_loss <= _TOLERATED_HARM * self.best.job_loss)
+
+    def _losses(self, trial: _Trial) -> Floats:
+        of_jobs, of_distribution = trial.misfit
+        losses: Floats = (of_jobs + self.distribution_weight * of_distribution) * PERIOD_WEIGHTS
+        return losses
+
+    def _without(self, name: str) -> _Trial:
+        others = {other: option for other, option in self.best.choices.items() if other != name}
+        return self._run(others) if name in self.best.choices else self.best
+
+    def _run(self, choices: dict[str, Option]) -> _Trial:
+        self._runs += 1
+        if self._progress:
+            self._progress(f"simulation {self._runs}")
+        outcome = run_jobs(self._real.jobs, site_with(self._site, choices.values()))
+        return _Trial(choices, self._loss(outcome.wait_s, outcome.wall_s), outcome.wait_s)

@@ -1,0 +1,62 @@
+"""A site's rules as independent choices, which the search makes one at a time."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gridharvest.simulator.scheduler import Priority, Scheduler
+from gridharvest.simulator.site import Site
+
+Option = dict[str, Any]
+"""Some keys of the `scheduler` section, or the `placement` of all nodes."""
+
+_BASIS = {
+    "policy": "fitted: no other policy did clearly better",
+    "capacity": "fitted: the share of the cores that jobs could use",
+    "limits": "fitted: caps on running jobs; a single user's may be a habit, such as chained jobs",
+    "holds": "fitted: waiting that no rule explains",
+}
+
+
+@dataclass(frozen=True)
+class Knob:
+    """One setting and the values worth trying. It may also be left off."""
+
+    name: str
+    options: Sequence[Option]
+    ordered: bool = True
+    """Neighbouring options act alike, so the search can stop once they keep getting worse."""
+    early: bool = False
+    """It is basic, or the log shows it outright, so it is tried before any guess can take its credit."""
+    needs_gain: float = 0.02
+    """The share of the loss that it must remove."""
+    is_cause: bool = True
+    """It claims to say which jobs waited and why, and is held to that."""
+
+
+def site_with(site: Site, options: Iterable[Option]) -> Site:
+    settings: dict[str, Any] = {"policy": "easy"}
+    for option in options:
+        for key, value in option.items():
+            if isinstance(value, list):
+                settings[key] = settings.get(key, []) + value
+            elif isinstance(value, dict):
+                settings[key] = settings.get(key, {}) | value
+            else:
+                settings[key] = value
+    if "priority" in settings:
+        factors = {"fair_share_s": 0, **settings["priority"]}
+        basis = dict.fromkeys(factors, "fitted")
+        settings |= {"policy": "multifactor", "priority": Priority(**factors, basis=basis)}
+    nodes = site.nodes
+    if placement := settings.pop("placement", None):
+        nodes = [
+            n.model_copy(update={"placement": placement, "basis": n.basis | {"placement": "fitted"}}) for n in nodes
+        ]
+    scheduler = Scheduler(**settings, basis=dict.fromkeys(settings, "fitted") | _BASIS)
+    return site.model_copy(update={"nodes": nodes, "scheduler": scheduler})
+
+
+def rounded(value: float) -> int:
+    """To two significant digits: the fit is no finer, and the file reads better."""
+    return round(float(f"{value:.2g}"))

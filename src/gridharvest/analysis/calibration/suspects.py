@@ -1,0 +1,106 @@
+"""Everything that may have made jobs wait, with values on the scale of this log."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from gridharvest.analysis.calibration.history import FEWEST_WAITERS, History
+from gridharvest.analysis.calibration.limits import limit_knobs
+from gridharvest.analysis.calibration.opening_hours import opening_hours
+from gridharvest.analysis.calibration.settings import Knob, rounded
+from gridharvest.simulator.parts import instant_at
+from gridharvest.simulator.scheduler import Capacity, Hold
+from gridharvest.simulator.site import Site
+
+_CAPACITY_PERIODS = 8
+_CAPACITY_STEP = 1.1
+_MOST_RANKED_QUEUES = 20
+
+
+def cause_knobs(real: History, site: Site) -> list[Knob]:
+    placements = ("whole", "pooled") if any(nodes.cores > 1 for nodes in site.nodes) else ()
+    found = [
+        _policy(real, site),
+        Knob("placement", [{"placement": name} for name in placements], early=True, needs_gain=0.1),
+        _dispatch_delay(real),
+        _capacity(real, site.cores),
+        *_priorities(real),
+        *limit_knobs(real),
+        *opening_hours(real, site.timezone),
+        _default_limit(real),
+        Knob("drain", [{"drain_s": seconds} for seconds in (7200, 43_200, 604_800) if site.downtime]),
+    ]
+    return [knob for knob in found if knob.options]
+
+
+def hold_knobs(real: History) -> Iterator[Knob]:
+    """What no rule explains. Holds of days are left out: they say nothing about the months to come."""
+    for mean_s in (rounded(times * real.long_wait_s) for times in (128, 16, 2)):
+        holds = [Hold(share=share, mean_s=mean_s) for share in (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1)]
+        yield Knob(f"holds of {mean_s} s", [{"holds": [hold]} for hold in holds], is_cause=False)
+
+
+def _policy(real: History, site: Site) -> Knob:
+    names = ["fcfs", "sjf"]
+    if real.backlog(np.zeros(len(real.jobs))).max() <= site.scheduler.backfill_depth:
+        names.append("conservative")
+    return Knob("policy", [{"policy": name} for name in names], ordered=False, early=True, needs_gain=0.25)
+
+
+def _dispatch_delay(real: History) -> Knob:
+    short = real.wait_s[real.wait_s < max(real.long_wait_s, 60)]
+    typical = np.quantile(short, [0.05, 0.25, 0.5, 0.75]).tolist() if len(short) else []
+    # Logs count whole seconds, which hides a shorter delay; it matters only where all waits are short.
+    delays = {*map(rounded, typical), *((0.25, 0.5, 0.75, 1) if real.long_wait_s < 60 else ())} - {0}
+    options = [{"dispatch_delay_s": delay} for delay in sorted(delays)]
+    return Knob("dispatch delay", options, ordered=False, early=True, is_cause=False)
+
+
+def _capacity(real: History, cores: int) -> Knob:
+    """The most cores seen in use in each period, and shares of that: a machine is seldom all in service."""
+    order = np.argsort(real.start_s)
+    starts = real.start_s[order]
+    busy = real.in_use(real.jobs.cores, starts)
+    steps: list[tuple[float, float]] = []
+    for period in np.array_split(np.arange(len(starts)), _CAPACITY_PERIODS):
+        peak = min(float(np.quantile(busy[period], 0.995)) / cores, 1)
+        # Low use shows a small machine only if jobs were waiting.
+        crowded = np.mean(real.wait_s[order[period]] > real.long_wait_s) > 0.05
+        if not steps or peak > _CAPACITY_STEP * steps[-1][1] or (crowded and peak < steps[-1][1] / _CAPACITY_STEP**2):
+            steps.append((starts[period[0]] // 3600 * 3600, peak))
+        else:
+            steps[-1] = (steps[-1][0], max(steps[-1][1], peak))
+
+    def scaled(factor: float) -> list[Capacity]:
+        return [
+            Capacity(since=instant_at(since) if place else None, share=float(f"{peak * factor:.3g}"))
+            for place, (since, peak) in enumerate(steps)
+        ]
+
+    factors = (1, 0.97, 0.94, 0.9, 0.85, 0.78, 0.7, 0.6)
+    return Knob("capacity", [{"capacity": scaled(factor)} for factor in factors])
+
+
+def _priorities(real: History) -> Iterator[Knob]:
+    wait = min(float(np.nanmean(real.wait_s)), 1e7)
+    by_queue = (
+        pd.Series(np.log1p(real.wait_s / real.long_wait_s)).groupby(pd.Series(real.jobs.queue)).agg(["mean", "count"])
+    )
+    slowness = by_queue[by_queue["count"] >= FEWEST_WAITERS].nlargest(_MOST_RANKED_QUEUES, "count")["mean"]
+    if len(slowness) > 1:
+        leads = (slowness.median() - slowness).to_dict()
+        tables = [{queue: rounded(wait * times * lead) for queue, lead in leads.items()} for times in (0.3, 2, 12)]
+        yield Knob("queue priority", [{"priority": {"queues": table}} for table in tables])
+    if len(real.jobs.user.categories) > 1:
+        yield Knob("fair share", [{"priority": {"fair_share_s": rounded(wait * times)}} for times in (5, 40, 300)])
+    if np.ptp(real.jobs.cores):
+        sizes = [{"priority": {"size_s": rounded(wait * times)}} for times in (-100, -10, 10, 100)]
+        yield Knob("priority by size", sizes, ordered=False)
+    yield Knob("priority by length", [{"priority": {"length": weight}} for weight in (-1, 0.5, 2, 8)], ordered=False)
+
+
+def _default_limit(real: History) -> Knob:
+    missing = np.isnan(real.jobs.limit_s)
+    limits = np.quantile(real.jobs.run_s[missing], [0.8, 0.99]).tolist() if missing.mean() > 0.05 else []
+    return Knob("default limit", [{"default_time_limit_s": rounded(min(limit, 1e9))} for limit in limits])

@@ -1,0 +1,114 @@
+"""Score a calibrated model on jobs that it was not fitted to, beside two baselines."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from gridharvest.analysis.calibration.calibrate import history_of, measured_site
+from gridharvest.analysis.calibration.history import History
+from gridharvest.analysis.calibration.scoring import DAY_S, Score, score, share_within
+from gridharvest.analysis.calibration.search import fit_rules
+from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.simulation.replay import read_replay
+from gridharvest.simulator.jobs import Floats
+from gridharvest.simulator.parts import instant_at
+from gridharvest.simulator.running import run_jobs
+from gridharvest.simulator.site import Site
+
+_CURVE_POINTS = 60
+
+
+@dataclass(frozen=True)
+class Validation:
+    site: Site
+    """As fitted on the first two thirds of the jobs, with the downtime calendar."""
+    fitted_jobs: int
+    scored_jobs: int
+    real_mean_wait_s: float | None
+    model: Score
+    no_queue: Score
+    easy: Score
+    wait_distribution: pd.DataFrame
+    """`wait_s`, and the share of scored jobs that waited no longer: `real`, `model`, `no_queue` and `easy`.
+    Empty where the log knows no waits."""
+    daily_completions: pd.DataFrame
+    """`day`, and in the same four columns the scored jobs that ended on it."""
+
+    def document(self) -> dict[str, Any]:
+        """What `validate --json` prints."""
+        return {
+            "site": self.site.name,
+            "synthetic": self.site.synthetic,
+            "fitted_jobs": self.fitted_jobs,
+            "scored_jobs": self.scored_jobs,
+            "real_mean_wait_s": self.real_mean_wait_s,
+            **asdict(self.model),
+            "baselines": {"no_queue": asdict(self.no_queue), "easy": asdict(self.easy)},
+        }
+
+
+def validate(
+    connection: duckdb.DuckDBPyConnection,
+    selection: Selection = Selection(),  # noqa: B008
+    *,
+    progress: Callable[[str], None] | None = None,
+) -> Validation:
+    """Fit on the first two thirds of one site's jobs, simulate them all, and score the last third.
+
+    Raises `AnalysisError` if the jobs have no times to split them by.
+    """
+    name, replay = selection.single_site(connection), read_replay(connection, selection)
+    submit_s = replay.jobs.submit_s[replay.dated]
+    split = 2 * len(submit_s) // 3
+    if not split:
+        raise AnalysisError("validation needs jobs with submission or start times, and this site has too few")
+    # Jobs submitted at the very instant of the split are left out, unless there are no others.
+    hardware = measured_site(connection, replace(selection, until=instant_at(max(submit_s[split], submit_s[0] + 1))))
+    real = history_of(replay, hardware)
+    plain = hardware.model_copy(update={"downtime": real.downtime()})
+    site = fit_rules(real.take(slice(split)), plain, progress)
+
+    scored = real.take(slice(split, None))
+    runs = {"no_queue": (np.zeros(len(scored.jobs)), scored.jobs.run_s)}
+    for label, model in (("model", site), ("easy", plain)):
+        outcome = run_jobs(real.jobs, model, progress=progress)
+        runs[label] = outcome.wait_s[split:], outcome.wall_s[split:]
+    ((origin_s,),) = connection.execute(
+        "SELECT coalesce(epoch(min(valid_from)), 0) FROM sites WHERE site IS NOT DISTINCT FROM ?", [name]
+    ).fetchall()
+    scores = {label: score(scored, *run, origin_s) for label, run in runs.items()}
+    known = scored.wait_s[~np.isnan(scored.wait_s)]
+    ends = {label: scored.jobs.submit_s + wait_s + wall_s for label, (wait_s, wall_s) in runs.items()}
+    return Validation(
+        site=site,
+        fitted_jobs=split,
+        scored_jobs=len(scored.jobs),
+        real_mean_wait_s=float(known.mean()) if len(known) else None,
+        wait_distribution=_wait_distribution(scored, {label: wait_s for label, (wait_s, _) in runs.items()}),
+        daily_completions=_daily_completions({"real": scored.end_s, **ends}, origin_s),
+        **scores,
+    )
+
+
+def _wait_distribution(real: History, simulated: dict[str, Floats]) -> pd.DataFrame:
+    known, waits = ~np.isnan(real.wait_s), {"real": real.wait_s, **simulated}
+    if not known.any():
+        return pd.DataFrame(columns=["wait_s", *waits])
+    thresholds = np.geomspace(1, max(np.nanmax(wait_s, initial=10) for wait_s in waits.values()), _CURVE_POINTS)
+    shares = {label: share_within(wait_s[known], thresholds) for label, wait_s in waits.items()}
+    return pd.DataFrame({"wait_s": thresholds, **shares})
+
+
+def _daily_completions(ends: dict[str, Floats], origin_s: float) -> pd.DataFrame:
+    counts = pd.DataFrame(
+        {label: pd.Series((end_s - origin_s) // DAY_S).value_counts() for label, end_s in ends.items()}
+    )
+    days = np.arange(counts.index.min(), counts.index.max() + 1)
+    counts = counts.reindex(days).fillna(0).astype(int).reset_index(drop=True)
+    counts.insert(0, "day", pd.to_datetime(origin_s + days * DAY_S, unit="s", utc=True))
+    return counts

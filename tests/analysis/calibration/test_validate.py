@@ -1,0 +1,72 @@
+import json
+
+import numpy as np
+import pytest
+
+from gridharvest.analysis.calibration.history import History
+from gridharvest.analysis.calibration.scoring import accuracy, wait_ks
+from gridharvest.analysis.calibration.validate import validate
+from gridharvest.analysis.errors import AnalysisError
+from gridharvest.simulator.running import run_jobs
+from tests.support.shared import shared
+from tests.support.sites import jobs_of, load_history, site_of, synthetic_jobs
+from tests.support.store import Store
+
+JOBS = synthetic_jobs(1500, 400)
+WAIT_S = run_jobs(JOBS, site_of(48, limits=[{"per": "user", "jobs": 3}])).wait_s
+
+
+def validated(store):
+    with store.connect() as connection:
+        return validate(connection)
+
+
+def test_the_figures_follow_their_definitions():
+    assert accuracy(np.array([1.0, 2, 11, 12]), np.array([1.0, 11, 12, np.nan]), 10) == 0.75
+    assert wait_ks(np.array([0.0, 10, 20, 500]), np.array([300.0, 300, 300, 500])) == 0
+    assert wait_ks(np.array([0.0, 400, 400, 500]), np.array([0.0, 0, 0, np.nan])) == 0.5
+
+
+def test_downtime_is_two_hours_or_more_with_nothing_running():
+    history = History(jobs_of((0, 100, 1), (0, 10, 1), (50, 1, 1), (14_500, 1, 1)), np.array([0, 0, 7250, np.nan]))
+    assert [(span.start.timestamp(), span.end.timestamp()) for span in history.downtime()] == [(100, 7300)]
+
+
+def test_the_model_beats_both_baselines_and_the_series_add_up(store):
+    load_history(store, JOBS, WAIT_S)
+    result = validated(store)
+    assert result.model.wait_ks < 0.05 < result.easy.wait_ks < result.no_queue.wait_ks
+    assert result.daily_completions.drop(columns="day").sum().tolist() == [500] * 4
+    assert result.wait_distribution.drop(columns="wait_s").iloc[-1].tolist() == [1] * 4
+    printed = json.loads(store.cli("validate", "--site", "test", "--json").stdout)
+    assert printed["wait_ks"] == result.model.wait_ks
+    assert printed["baselines"]["no_queue"]["mean_wait_ratio"] == 0
+
+
+def test_the_fit_never_sees_the_scored_jobs(store, tmp_path_factory):
+    load_history(store, JOBS, WAIT_S)
+    other = Store(tmp_path_factory.mktemp("other"))
+    load_history(other, JOBS, np.where(np.arange(len(JOBS)) < 1000, WAIT_S, 0))
+    fitted = [validated(each).site.model_dump(exclude={"downtime"}) for each in (store, other)]
+    assert fitted[0] == fitted[1]
+
+
+def test_a_log_without_waits_is_scored_on_completions_alone(store):
+    store.load(shared("data/swf/nasa-ipsc-1993.swf.gz"))
+    result = validated(store)
+    assert (result.model.wait_ks, result.model.mean_wait_ratio, result.no_queue.daily_accuracy) == (None, None, 1)
+
+
+def test_records_without_times_cannot_be_validated(store):
+    store.load_text("job_id,wall_s,cores\n1,10,1\n2,10,1\n3,10,1\n", "jobs.csv")
+    with pytest.raises(AnalysisError, match="submission or start times"):
+        validated(store)
+
+
+def test_on_a_real_log_the_baselines_are_as_published_and_the_model_is_closer(store):
+    store.load(shared("data/swf/osc.swf.gz"))
+    result = validated(store)
+    assert (result.no_queue.daily_accuracy, result.no_queue.wait_ks) == pytest.approx((0.896, 0.294), abs=0.001)
+    assert result.model.weekly_accuracy > 0.95
+    assert result.model.wait_ks < result.easy.wait_ks
+    assert abs(result.model.mean_wait_ratio - 1) < abs(result.easy.mean_wait_ratio - 1)
