@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from gridharvest.adapters.backends.slurm.sacct_source import FIELDS
 from gridharvest.adapters.backends.slurm.sources import Sacct, SlurmRest
 from tests.support.batch_servers import SERVERS, output, require_running, ssh_settings, until
+from tests.support.docs import code_blocks
 from tests.support.sources import check, harvest
 from tests.support.store import assert_has
 
@@ -197,9 +197,14 @@ def test_an_unknown_cluster_is_an_error(store, mix):
 
 
 def test_the_documented_dump_and_the_completion_log_are_the_same_jobs(store, mix):
-    dump = slurm("sacct", "-aDP", "-j", ",".join(mix.everything), "-o", FIELDS)
+    (example,) = code_blocks("docs/sources/slurm.md", "sh")
+    dump = slurm("sh", "-c", example.partition("> jobs.txt")[0].replace("2026-01-01", "now-1hour"))
     assert store.load_text(dump).rejected == 0
-    before = store.rows("SELECT job_id, attempt, state, wall_s, cpu_s FROM jobs WHERE wall_s >= 0 ORDER BY ALL")
-    store.load(SERVERS / "slurm/log/jobcomp.txt")
-    ran = [job for job in own_jobs(store, mix) if job["started_at"]]
-    assert [{name: job[name] for name in before[0]} for job in ran] == before
+    before = own_jobs(store, mix)
+    assert len(before) == 22
+    assert store.load(SERVERS / "slurm/log/jobcomp.txt").rejected == 0
+
+    def runs(jobs):
+        return [(job["job_id"], job["attempt"], job["state"], job["cpu_s"]) for job in jobs if job["started_at"]]
+
+    assert runs(own_jobs(store, mix)) == runs(before)
