@@ -5,6 +5,7 @@ import pytest
 
 from gridharvest.adapters import inputs, lines
 from gridharvest.adapters.backends.htcondor import inventories
+from gridharvest.adapters.backends.htcondor.ads import read_ads
 from gridharvest.adapters.contract import UNFINISHED, Host
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
@@ -124,6 +125,23 @@ def test_an_ad_that_is_cut_short_is_rejected_without_its_secrets(store):
     assert "cut short" in reject["reason"]
     assert "ClusterId = 2" in reject["text"]
     assert "hush" not in reject["text"]
+
+
+def test_ads_joined_with_nothing_between_them_are_not_taken_for_one(store):
+    with pytest.raises(InputError, match="line 1: 3 jobs run together"):
+        store.load_text(long_form(job(1), job(2), job(3), closing=""))
+
+
+@pytest.mark.parametrize("ending", ["  \n", "\r"])
+def test_other_line_endings(store, ending):
+    assert store.load_text(history(job(1), job(2)).replace("\n", ending)).added == 2
+    assert_has(store.job("1.0"), user_name="ana", wall_s=3600)
+
+
+def test_blank_lines_are_no_ads(store):
+    assert store.load_text(history(job(1)) + "\n\n").rejected == 0
+    (ads,) = read_ads([Input("blank", b"\n\n")], ["ClusterId"])
+    assert len(ads.table()) == 0
 
 
 def test_ads_survive_the_cut_between_batches(store, monkeypatch):

@@ -1,6 +1,7 @@
 """Against a real pool. It may hold other jobs, so each test looks only at this module's own."""
 
 import json
+import subprocess
 import time
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -131,6 +132,17 @@ def test_fault_29_neither_a_removed_job_nor_a_late_one_ends_the_scan(store, mix)
     assert (outcome.error, list(outcome.gaps)) == (None, [])
     assert outcome.jobs == outcome.added
     assert (store.job(lingering)["state"], store.job(never_ran)["state"]) == ("completed", "cancelled")
+
+
+def test_a_routed_job_names_the_job_beneath_as_at_a_ce(store, mix):
+    own = submit("true", "requirements = false", "+WantRoute = true")
+    until(lambda: condor("q", own, "-af", "Managed") in ("ScheddDone", ""))
+    # As a CE's client does, once it has the output.
+    subprocess.run([TOOLS / "condor_rm", own], capture_output=True, check=False)
+    routed = final_ad(own).RoutedToJobId
+    assert harvest(store, COMMAND | {"since": mix.since.isoformat()}).error is None
+    assert_has(store.job(own), kind="job", state="completed")
+    assert json.loads(store.job(own)["extra"])["local_job_id"] == routed
 
 
 def test_a_cursor_that_was_rotated_away_is_a_gap(mix):

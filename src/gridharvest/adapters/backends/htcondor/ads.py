@@ -22,8 +22,9 @@ _OTHER, _BLANK, _BANNER = -1, -2, -3
 class Ads:
     """An Arrow stream with, for each of `names`, the text after its "=", or NULL. The last of a repeated name wins.
 
-    It also has `position`, `first_line`, `banner` (the line that closes the ad), and `cut_short`, which is 1
-    if the ads above have a banner and this one has none. The work is done by the thread that reads the stream.
+    It also has `position`, `first_line`, `banner` (the line that closes the ad), `id_lines` (how many lines give
+    the first of `names`), and `cut_short`, which is 1 if the ads above have a banner and this one has none.
+    The work is done by the thread that reads the stream.
     """
 
     lines: Lines
@@ -35,7 +36,7 @@ class Ads:
     @property
     def schema(self) -> pa.Schema:
         texts = [(name, pa.string()) for name in (*self.names, "first_line", "banner")]
-        return pa.schema([*texts, ("position", pa.int64()), ("cut_short", pa.int64())])
+        return pa.schema(texts + [(name, pa.int64()) for name in ("position", "id_lines", "cut_short")])
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.table().__arrow_c_stream__(requested_schema)
@@ -88,7 +89,8 @@ def _pivot(lines: pa.Table, names: Sequence[str], next_line: pa.Array | None) ->
         banners, cut_short[-1] = pa.concat_arrays([banners[:-1], next_line]), False
 
     columns = [_take(halves, places) for places in values]
-    return [*columns, _take(texts, firsts), banners, to_arrow(positions[firsts]), to_arrow(cut_short)]
+    id_lines = np.bincount(ad_of_line[kinds == 0], minlength=len(firsts))
+    return [*columns, _take(texts, firsts), banners, *map(to_arrow, (positions[firsts], id_lines, cut_short))]
 
 
 def _cut_at_equals(texts: pa.Array) -> tuple[pa.Array, pa.Array]:

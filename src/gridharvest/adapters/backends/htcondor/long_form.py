@@ -9,7 +9,7 @@ from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES, TEXTS, jo
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, ReadOptions
 from gridharvest.adapters.inputs import Input
 
-_JOB_ATTRIBUTE = re.compile(r'^(?:(?:ClusterId|JobStatus|QDate) = \d+|GlobalJobId = ".*")\r?$', re.MULTILINE | re.I)
+_JOB_ATTRIBUTE = re.compile(r'(?im)(?:^|\r)(?:(?:ClusterId|JobStatus|QDate) *= *\d|GlobalJobId *= *")')
 # A job's event log quotes such attributes too.
 _EVENT = re.compile(r"^\d{3} \(\d+\.\d+\.\d+\) ", re.MULTILINE)
 _PREAMBLE_LINES = 50
@@ -41,7 +41,10 @@ def _query() -> str:
     return job_records(rf"""
         SELECT * REPLACE ({texts}), before(first_line, '=') AS opening,
             nullif(regexp_extract(banner, '^\*+ ([A-Z]+) ', 1), '') AS ad_type,
-            CASE WHEN cut_short = 1 THEN 'cut short: no *** line closes this ad' END AS problem
+            CASE
+                WHEN cut_short = 1 THEN 'cut short: no *** line closes this ad'
+                WHEN id_lines > 1 THEN id_lines || ' jobs run together, with no blank or *** line between them'
+            END AS problem
         FROM ads
         -- A site's message may come before the first ad.
         WHERE position % {ORIGIN_STRIDE} > {_PREAMBLE_LINES} OR regexp_matches(first_line, '^\s*\w+\s*=')
