@@ -64,6 +64,11 @@ def text(value: Any) -> str:
     return str(value)
 
 
+def prose(words: str) -> str:
+    """Our own sentences, in which backticks mark code."""
+    return words
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

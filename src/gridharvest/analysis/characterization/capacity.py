@@ -1,5 +1,6 @@
 """How many cores a site has."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import duckdb
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from gridharvest.analysis.selection import Selection
 
-# Past this many jobs the peak is looked for once a minute, not once a second.
+# The smallest sites, up to this many jobs in all, are searched for their peak by the second; the rest by quarter hours.
 _MOST_JOBS_BY_SECOND = 500_000
 PEAK_BASIS = "assumed: the most cores seen in use at once"
 
@@ -28,58 +29,70 @@ class Capacity:
         return np.asarray(cores[np.maximum(np.searchsorted(since, instants, "right") - 1, 0)])
 
 
-def site_capacity(connection: duckdb.DuckDBPyConnection, site: str | None) -> Capacity | None:
-    """The stated size, else the inventory's, else the peak use. None if the store has none of them."""
-    return _stated(connection, site) or _inventory(connection, site) or _peak(connection, site)
+def site_capacities(connection: duckdb.DuckDBPyConnection, sites: Collection[str]) -> dict[str, Capacity]:
+    """Each site's stated size, else its inventory's, else its peak use, if the store has any of them.
+
+    The empty string stands for the jobs with no site.
+    """
+    found: dict[str, Capacity] = {}
+    for method in (_stated, _inventory, _peak):
+        if missing := [site for site in sites if site not in found]:
+            found |= method(connection, missing)
+    return found
 
 
-def jobs_of(selection: Selection, site: str | None) -> str:
-    """A subquery for one site's jobs, where None means the jobs with no site."""
-    condition = "IS NULL" if site is None else f"= {duckdb.ConstantExpression(site)}"
-    return f"(FROM {selection.jobs} WHERE site {condition})"
-
-
-def _stated(connection: duckdb.DuckDBPyConnection, site: str | None) -> Capacity | None:
+def _stated(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str, Capacity]:
     changes = connection.execute(
-        """SELECT coalesce(epoch(valid_from), '-inf') AS since, max(cores)::DOUBLE FROM sites
-        WHERE site IS NOT DISTINCT FROM ? AND cores > 0 GROUP BY since ORDER BY since""",
-        [site],
+        """SELECT site, list((since, cores) ORDER BY since) FROM (
+            SELECT coalesce(site, '') AS site, coalesce(epoch(valid_from), '-inf') AS since, max(cores)::DOUBLE AS cores
+            FROM sites WHERE cores > 0 GROUP BY ALL
+        ) WHERE site IN ? GROUP BY site""",
+        [sites],
     ).fetchall()
-    return Capacity(changes, "stated") if changes else None
+    return {site: Capacity(steps, "stated") for site, steps in changes}
 
 
-def _inventory(connection: duckdb.DuckDBPyConnection, site: str | None) -> Capacity | None:
+def _inventory(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str, Capacity]:
     if not connection.execute("SELECT 1 FROM hosts WHERE cores > 0 LIMIT 1").fetchall():
-        return None
-    used = f"SELECT DISTINCT host FROM {jobs_of(Selection(), site)} WHERE host IS NOT NULL"
+        return {}
     hosts = connection.execute(
-        f"""WITH used AS MATERIALIZED ({used}), listed AS (
-            SELECT host, arg_max(cores, coalesce(valid_from, '-infinity')) AS cores,
+        f"""WITH used AS MATERIALIZED (
+            SELECT coalesce(site, '') AS place, host
+            FROM (SELECT DISTINCT site, host FROM {Selection().jobs} WHERE host IS NOT NULL)
+        ), listed AS (
+            SELECT coalesce(site, used.place, '') AS place, host,
+                arg_max(cores, coalesce(valid_from, '-infinity')) AS cores,
                 min(coalesce(epoch(valid_from), '-inf')) AS since, max(coalesce(epoch(valid_to), 'inf')) AS until
-            FROM hosts WHERE cores > 0 AND (site IS NOT DISTINCT FROM ? OR site IS NULL AND host IN (FROM used))
-            GROUP BY host
-        ) SELECT cores, since, until FROM listed FULL JOIN used USING (host)""",
-        [site],
+            FROM hosts LEFT JOIN used USING (host) WHERE cores > 0 GROUP BY ALL
+        ) SELECT place, cores::DOUBLE AS cores, since, until FROM listed FULL JOIN used USING (place, host)
+        WHERE place IN ?""",
+        [sites],
     ).df()
-    # An inventory that misses many of the hosts in use would make the site look overfull.
-    if hosts.empty or hosts["cores"].isna().mean() > 0.05:
-        return None
-    hosts = hosts.dropna()
-    added, removed = (hosts.groupby(bound)["cores"].sum().astype(float) for bound in ("since", "until"))
-    sizes = added.sub(removed, fill_value=0).sort_index().cumsum()
-    return Capacity(list(zip(sizes.index, sizes, strict=True)), "the inventory") if sizes.max() > 0 else None
+    found = {}
+    for site, own in hosts.groupby("place"):
+        # An inventory that misses many of the hosts in use would make the site look overfull.
+        if own["cores"].isna().mean() <= 0.05:
+            added, removed = (own.groupby(bound)["cores"].sum() for bound in ("since", "until"))
+            sizes = added.sub(removed, fill_value=0).sort_index().cumsum()
+            if sizes.max() > 0:
+                found[str(site)] = Capacity(list(zip(sizes.index, sizes, strict=True)), "the inventory")
+    return found
 
 
-def _peak(connection: duckdb.DuckDBPyConnection, site: str | None) -> Capacity | None:
-    ran = f"FROM {jobs_of(Selection(), site)} WHERE ended_at > started_at AND cores > 0"
-    ((jobs, widest),) = connection.execute(f"SELECT count(*), max(cores) {ran}").fetchall()
-    if not jobs:
-        return None
-    step_ms = 1000 if jobs <= _MOST_JOBS_BY_SECOND else 60_000
-    ((peak,),) = connection.execute(f"""
-        SELECT max(busy) FROM (
-            SELECT sum(sum(change)) OVER (ORDER BY tick) AS busy FROM (
-                SELECT epoch_ms(started_at) // {step_ms} AS tick, cores AS change {ran}
-                UNION ALL SELECT epoch_ms(ended_at) // {step_ms}, -cores {ran}
-            ) GROUP BY tick)""").fetchall()
-    return Capacity([(-np.inf, float(max(peak, widest)))], PEAK_BASIS)
+def _peak(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str, Capacity]:
+    ran = f"(FROM {Selection().jobs} WHERE ended_at > started_at AND cores > 0)"
+    peaks = connection.execute(
+        f"""WITH sizes AS MATERIALIZED (
+            SELECT site, max(cores) AS widest, row_number() OVER (ORDER BY site)::INTEGER AS number,
+                if(sum(count(*)) OVER (ORDER BY count(*), site) <= {_MOST_JOBS_BY_SECOND}, 1000, 900000) AS step_ms
+            FROM {ran} GROUP BY site HAVING coalesce(site, '') IN ?
+        ), placed AS NOT MATERIALIZED (FROM {ran} AS job JOIN sizes ON job.site IS NOT DISTINCT FROM sizes.site)
+        SELECT coalesce(site, ''), greatest(max(busy), max(widest))::DOUBLE FROM (
+            SELECT number, sum(sum(change)::BIGINT) OVER (PARTITION BY number ORDER BY tick) AS busy FROM (
+                SELECT number, epoch_ms(started_at) // step_ms AS tick, cores AS change FROM placed
+                UNION ALL SELECT number, epoch_ms(ended_at) // step_ms, -cores FROM placed
+            ) GROUP BY number, tick
+        ) JOIN sizes USING (number) GROUP BY site""",
+        [sites],
+    ).fetchall()
+    return {site: Capacity([(-np.inf, peak)], PEAK_BASIS) for site, peak in peaks}

@@ -66,7 +66,9 @@ def read_tallies(connection: duckdb.DuckDBPyConnection, selection: Selection) ->
         ),
         histogram("wait_s", "100 * ln(1 + wait_s)"),
         histogram(slowdown, f"100 * ln({slowdown})"),
-        histogram(limit_use, f"floor(1000 * least({limit_use}, 1))"),
+        histogram(
+            limit_use, f"if({limit_use} < 0.1, 100 * ln({limit_use} + 1e-9), floor(1000 * least({limit_use}, 1)))"
+        ),
         *read_timelines(connection, selection, sorted(set(mix["site"]))),
     )
 

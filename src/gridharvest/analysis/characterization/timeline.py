@@ -7,7 +7,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.characterization.capacity import site_capacity
+from gridharvest.analysis.characterization.capacity import site_capacities
 from gridharvest.analysis.selection import Selection
 
 SHORTEST_DOWNTIME_S = 7200
@@ -55,11 +55,13 @@ def read_timelines(
 
     zones = dict(connection.execute("SELECT coalesce(site, ''), max(timezone) FROM sites GROUP BY 1").fetchall())
     facts, days, weeks, downtimes = [], [], [], []
-    for site in (site for site in sites if site in arrivals):
+    sites = [site for site in sites if site in arrivals]
+    capacities = site_capacities(connection, sites)
+    for site in sites:
         begun, ended = (found.get(site, _no_steps()) for found in (starts, ends))
         start, end, by_end = _period(selection, arrivals[site], begun, ended)
         steps = _steps(arrivals[site], begun, ended, start, end)
-        capacity = site_capacity(connection, site or None)
+        capacity = capacities.get(site)
         cores = capacity.at(steps["at"].to_numpy()) if capacity else np.nan
         steps["capacity_s"] = cores * steps["elapsed_s"]
         day, week = _on_local_clock(steps, zones.get(site) or "UTC")

@@ -7,7 +7,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.characterization.capacity import site_capacity
+from gridharvest.analysis.characterization.capacity import site_capacities
 from gridharvest.analysis.selection import Selection
 
 
@@ -30,10 +30,11 @@ def site_room(
         SELECT coalesce(site, '') AS site, median(wait_s::FLOAT)::DOUBLE AS wait_s
         FROM {Selection().jobs} GROUP BY ALL ORDER BY site""").df()
     rows = []
+    capacities = {} if cores else site_capacities(connection, list(waits["site"]))
     for site in cores or waits["site"]:
         if cores:
             size, basis = float(cores[site]), "given"
-        elif capacity := site_capacity(connection, site or None):
+        elif capacity := capacities.get(site):
             size, basis = float(np.floor(capacity.latest * share)), capacity.basis
         else:
             size, basis = np.nan, "unknown"

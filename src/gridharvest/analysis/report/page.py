@@ -47,6 +47,9 @@ def report(
     for module in _SECTIONS:
         progress(module.__name__.rpartition(".")[2])
         sections.append(module.section(subject))
+    # With no hardware to compare, how the site is used is the main story.
+    if all(section.empty for section in sections if section.id in ("speed", "sites")):
+        sections.sort(key=lambda section: section.id != "usage")
     found = subject.usage
     period = f"{day(found.start)} to {day(found.end)} (UTC). " if found.start else ""
     title = f"Jobs at {len(found.sites):,} sites" if len(found.sites) > 1 else found.sites[0] or "Job report"

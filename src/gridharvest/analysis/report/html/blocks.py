@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from gridharvest.analysis.readable import Columns, spelled, text
+from gridharvest.analysis.readable import Columns, prose, spelled, text
 from gridharvest.analysis.spreadsheet import FORMULA_START
 
 _LONGEST_CSV_TEXT = 500
@@ -20,6 +20,11 @@ class Text:
 
     text: str
     quiet: bool = False
+
+
+@dataclass(frozen=True)
+class Bullets:
+    sentences: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -51,13 +56,15 @@ class Table:
     caption: str = ""
     wide: bool = True
     most_rows: int = 200
+    unfolded_rows: int = 10
 
     @property
-    def cells(self) -> tuple[list[str], list[list[str]], list[bool]]:
-        """Headings, rows, and which columns hold words rather than figures."""
+    def cells(self) -> tuple[list[str], list[list[str]], list[str]]:
+        """Headings, rows, and each column's style: name, prose or figure."""
         frame = self.frame.head(self.most_rows)
-        wordy = [spell is text for name, (_, spell) in self.columns.items() if frame[name].notna().any()]
-        return *spelled(frame, self.columns), wordy
+        spellings = [spell for name, (_, spell) in self.columns.items() if frame[name].notna().any()]
+        styles = ["name" if spell is text else "prose" if spell is prose else "figure" for spell in spellings]
+        return *spelled(frame, self.columns), styles
 
     @property
     def file_name(self) -> str:
@@ -114,7 +121,7 @@ class Choice:
     options: dict[str, Sequence["Block"]]
 
 
-Block = Text | Tiles | Chart | Table | Explorer | Choice
+Block = Text | Bullets | Tiles | Chart | Table | Explorer | Choice
 
 
 @dataclass(frozen=True)

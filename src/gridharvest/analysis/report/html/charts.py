@@ -22,8 +22,8 @@ def label(name: object) -> str:
 
 
 def axis(title: str = "", *, share: bool = False, log: bool = False, **settings: Any) -> dict[str, Any]:
-    """Settings for an axis; `settings` are Plotly's own."""
-    kind = {"type": "log", "dtick": "D2"} if log else {"rangemode": "tozero"}
+    """`settings` are Plotly's own. A logarithmic axis whose title ends in " (h)" gets ticks such as "10 min"."""
+    kind = {"type": "log", "dtick": 1, "tickformat": ",~r"} if log else {"rangemode": "tozero"}
     return {"title": {"text": escape(title, quote=False)}, **kind, **(_SHARES if share else {}), **settings}
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from gridharvest.analysis.readable import Columns, counted, minute, number, percent, text
+from gridharvest.analysis.readable import Columns, counted, minute, number, percent, prose, text
 from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Table, Text
 from gridharvest.analysis.report.subject import Subject, listed, short
 
@@ -68,7 +68,11 @@ def section(subject: Subject) -> Section:
         }
         frame = pd.DataFrame(lacking, columns=list(headings))
         blocks.append(
-            Table("What is missing, and how to get it", frame, {key: (value, text) for key, value in headings.items()})
+            Table(
+                "What is missing, and how to get it",
+                frame,
+                {key: (value, text if key == "field" else prose) for key, value in headings.items()},
+            )
         )
     losses, findings = _losses(subject, int(sources["jobs"].sum()))
     return Section("coverage", "Data coverage", blocks + losses, findings)

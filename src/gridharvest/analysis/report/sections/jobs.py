@@ -37,8 +37,9 @@ def section(subject: Subject) -> Section:
 
     x = known(_X) or {"wall_h": _Y["wall_h"]}
     first = points[points[next(iter(x))].notna()]
+    varied = {name: title for name, title in known(_COLOURS).items() if points[name].nunique() > 1}
     # The first colour is one that tells the first plot's points apart.
-    colours = dict(sorted(known(_COLOURS).items(), key=lambda item: first[item[0]].nunique() < 2))
+    colours = dict(sorted((varied or known(_COLOURS)).items(), key=lambda item: first[item[0]].nunique() < 2))
     words = "Each dot is a job; hover over it for details."
     if "db12" in x:
         words += " Within one workload, wall time should fall as the DB12 score rises."
@@ -51,7 +52,9 @@ def section(subject: Subject) -> Section:
         if "db12" in x and points["db12"].isna().any():
             words += " Jobs with and without a score are sampled apart."
     return Section(
-        "jobs", "Jobs", [Text(words, quiet=True), Explorer(points, x, known(_Y), colours, known(_DETAILS), "jobs")]
+        "jobs",
+        "Jobs",
+        [Text(words, quiet=True), Explorer(points, x, known(_Y), colours, known(_DETAILS | _COLOURS), "jobs")],
     )
 
 

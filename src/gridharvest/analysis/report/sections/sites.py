@@ -4,8 +4,8 @@ import pandas as pd
 
 from gridharvest.analysis.characterization.breakdowns import quotient, rates, shares
 from gridharvest.analysis.readable import Columns, duration, number, percent, ratio, text
-from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Table, Text
-from gridharvest.analysis.report.sections.speeds import comparable_groups, range_sentence, rankings
+from gridharvest.analysis.report.html.blocks import Block, Section, Table, Text
+from gridharvest.analysis.report.sections.speeds import comparable_groups, range_findings, rankings
 from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject
 
 _COLUMNS: Columns = {
@@ -45,4 +45,4 @@ def section(subject: Subject) -> Section:
     blocks: list[Block] = [Table("Site comparison", table, columns, caption), *rankings(speeds, groups)]
     if not groups:
         blocks.append(Text("No two sites ran enough of the same workload for their speeds to be compared.", quiet=True))
-    return Section("sites", "Sites", blocks, [Finding(range_sentence(rows, "site", "sites")) for rows in groups[:1]])
+    return Section("sites", "Sites", blocks, range_findings(groups, "site", "sites"))

@@ -34,9 +34,11 @@ def section(subject: Subject) -> Section:
             quiet=True,
         ),
         *rankings(speeds, groups),
-        Table("CPU models", speeds.table, columns, wide=False),
+        Table(
+            "CPU models", speeds.table, columns, wide=False, unfolded_rows=max(len(groups[0][:_MOST_ROWS]) * 3 // 4, 10)
+        ),
     ]
-    findings = [Finding(range_sentence(groups[0], "cpu_model", "CPU models"))]
+    findings = range_findings(groups, "cpu_model", "CPU models")
     for name, rows in scores.groupby("benchmark"):
         blocks += _benchmark(str(name).upper(), rows)
         findings += _benchmark_findings(str(name).upper(), rows)
@@ -71,15 +73,17 @@ def rankings(speeds: Speeds, groups: list[pd.DataFrame]) -> list[Chart]:
     return drawn
 
 
-def range_sentence(rows: pd.DataFrame, by: str, plural: str) -> str:
+def range_findings(groups: list[pd.DataFrame], by: str, plural: str) -> list[Finding]:
+    """The spread of speeds in the group with most firm figures. A figure uncertain by a factor of two is no headline."""
+    rows = max((rows[rows["high"] < 2 * rows["low"]] for rows in groups), key=len, default=pd.DataFrame())
+    if len(rows) < 2:
+        return []
     fast, slow = rows.iloc[0], rows.iloc[-1]
-    sentence = f"Of {len(rows):,} {plural} that ran the same work, "
+    among = f"the {len(rows):,} well-measured {plural} that ran the same work"
     if not fast["low"] > slow["high"]:
-        return sentence + "none is clearly faster than another."
-    return (
-        f"{sentence}{short(fast[by])} is the fastest per core: "
-        f"{fast['speed'] / slow['speed']:.2f} times as fast as the slowest, {short(slow[by])}."
-    )
+        return [Finding(f"No speed stands out among {among}.")]
+    times = f"{fast['speed'] / slow['speed']:.2f} times as fast per core as"
+    return [Finding(f"{short(fast[by])} is {times} {short(slow[by])}: the fastest and slowest of {among}.")]
 
 
 def left_out(speeds: Speeds) -> str:
@@ -91,7 +95,7 @@ def left_out(speeds: Speeds) -> str:
 
 
 def _benchmark(name: str, rows: pd.DataFrame) -> list[Block]:
-    verdicts = {"Agrees": rows[~rows["misleads"]], "Misleads": rows[rows["misleads"]]}
+    verdicts = {"No clear difference": rows[~rows["misleads"]], "Misleads": rows[rows["misleads"]]}
     chart = charts.scatter(
         f"{name} against real work",
         {
@@ -100,7 +104,7 @@ def _benchmark(name: str, rows: pd.DataFrame) -> list[Block]:
             if len(part)
         },
         charts.axis(f"{name} score", rangemode="normal"),
-        charts.axis(f"Measured speed, in {name} units", rangemode="normal"),
+        charts.axis("Measured, on the same scale", rangemode="normal"),
         diagonal=True,
         caption="One dot per CPU model. Below the line, the benchmark promises more than real work gets.",
     )

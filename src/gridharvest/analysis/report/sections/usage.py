@@ -7,11 +7,11 @@ from gridharvest.analysis.characterization.characterize import Characterization,
 from gridharvest.analysis.characterization.tables import TABLES, sentences
 from gridharvest.analysis.readable import Columns, duration, minute, text
 from gridharvest.analysis.report.html import charts
-from gridharvest.analysis.report.html.blocks import Block, Chart, Choice, Finding, Section, Table, Text
+from gridharvest.analysis.report.html.blocks import Block, Bullets, Chart, Choice, Finding, Section, Table, Text
 from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject
 
 _MOST_SITES = 12
-_HEADLINES = ("utilization", "size", "waits", "limits", "users")
+_HEADLINES = ("utilization", "size", "waits", "users")
 _MOST_DAYS = 200
 _DOWNTIME: Columns = {"site": ("Site", text), "start": ("From (UTC)", minute), "duration_s": ("Length", duration)}
 
@@ -25,12 +25,12 @@ def section(subject: Subject) -> Section:
     said = sentences(subject.usage)
     if subject.usage.sequential_job_share in (0, 1):
         del said["size"]
-    findings = [Finding(said[topic]) for topic in _HEADLINES if topic in said]
+    findings = [Finding(sentence) for topic, sentence in said.items() if topic in _HEADLINES or not several]
     return Section("usage", "Usage", [Choice(label, dict(options))], findings)
 
 
 def _blocks(subject: Subject, found: Characterization) -> list[Block]:
-    blocks: list[Block] = [Text(" ".join(sentences(found).values()))]
+    blocks: list[Block] = [Bullets(list(sentences(found).values()))]
     if found.notes:
         blocks.append(Text(" ".join(found.notes), quiet=True))
     blocks += [*_over_time(found), *_distributions(found)]
@@ -70,7 +70,7 @@ def _over_time(found: Characterization) -> list[Chart]:
         days = found.by_day.set_index(pd.to_datetime(found.by_day["day"]))["utilization"]
         weekly = len(days) > _MOST_DAYS
         days = days.resample("W").mean() if weekly else days
-        if len(days) > 2:
+        if len(days) > 4:
             title, series = f"Utilization by {'week' if weekly else 'day'}", {"Utilization": (days.index, days)}
             drawn.insert(
                 0, charts.lines(title, series, {"type": "date"}, charts.axis(share=True), wide=True, height=220)

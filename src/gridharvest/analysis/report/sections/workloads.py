@@ -10,7 +10,7 @@ from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Tab
 from gridharvest.analysis.report.subject import Subject, listed, short
 
 _LISTED, _DRAWN = 100, 10
-_SPREADS = {"wall_s": ("Wall time", "Hours", 3600), "max_rss_bytes": ("Peak RAM", "GiB", 2**30)}
+_SPREADS = {"wall_s": ("Wall time", "Wall time (h)", 3600), "max_rss_bytes": ("Peak RAM", "GiB", 2**30)}
 _FEWEST_JOBS = 30
 _REQUESTS = (
     ("time_limit_s_p50", "recommended_time_s", duration),
@@ -29,11 +29,11 @@ def section(subject: Subject) -> Section:
         notes.insert(0, f"These are the {len(table)} largest of {profiles.workloads:,} workloads, by core time.")
     blocks: list[Block] = [Text(" ".join(notes), quiet=True)] if notes else []
     for measure, (title, unit, size) in _SPREADS.items():
-        rows = table[table[f"{measure}_p50"] > 0].head(_DRAWN)
+        rows = table[(table[f"{measure}_p50"] > 0) & (table["jobs"] > 1)].head(_DRAWN)
         if len(rows) > 1:
             low, centre, high = (rows[f"{measure}_{point}"] / size for point in ("p05", "p50", "p95"))
             log = high.max() > 100 * centre.min()
-            axis = charts.axis(unit, log=True, dtick=1, tickformat=",~r") if log else charts.axis(unit)
+            axis = charts.axis(unit, log=log)
             caption = "The median, with whiskers from the 5th to the 95th percentile."
             low = low.clip(lower=centre / 1000) if log else low
             blocks.append(
@@ -43,7 +43,8 @@ def section(subject: Subject) -> Section:
     captions = [
         f"On reference: the median wall time, scaled to the speed of {listed(references)}." if references else "",
         "",
-        "Advised requests aim to lose at most 1% of jobs; each is followed by the share it is expected to kill.",
+        "Advised requests aim to lose at most 1% of jobs; each is followed by the share it is expected to kill. "
+        "Memory counts shared pages once where the records allow, so it can be far below peak RAM.",
     ]
     for (title, columns), caption in zip(TABLES.items(), captions, strict=True):
         if table[list(columns)[1:]].notna().any(axis=None):

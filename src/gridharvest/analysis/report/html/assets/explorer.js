@@ -17,6 +17,7 @@ function explore(figure, { columns, titles, count, noun }) {
     const { labels, codes, values, time } = columns[name];
     if (labels) return labels[codes[row]];
     if (values[row] === null) return undefined;
+    if (titles[name].endsWith(" (h)") && values[row] < 0.1) return `${figures.format(values[row])} (${Math.round(3600 * values[row])} s)`;
     return time ? new Date(values[row]).toISOString().slice(0, 16).replace("T", " ") : figures.format(values[row]);
   }
   const described = everyRow.map((row) => Object.keys(titles)
@@ -58,6 +59,7 @@ function explore(figure, { columns, titles, count, noun }) {
     const trace = (name, rows, color) => ({
       mode: "markers",
       name,
+      legendrank: PALETTE.includes(color) ? 1 : 2,
       x: rows.map(across),
       y: rows.map((row) => y.values[row]),
       text: rows.map((row) => described[row]),
@@ -69,7 +71,7 @@ function explore(figure, { columns, titles, count, noun }) {
       trace("unknown", groups.get(-1) ?? [], named.length ? "#cbd3db" : PALETTE[0]),
       trace(`${others.length} others`, others.flatMap(([, rows]) => rows), "#9aa5b1"),
       ...named.slice(0, PALETTE.length).map(([code, rows], place) =>
-        trace(plain(clipped(colour.labels[code], 28)), rows, PALETTE[place])),
+        trace(plain(clipped(colour.labels[code], figure.clientWidth < NARROW_PX ? 17 : 28)), rows, PALETTE[place])),
     ].filter((each) => each.x.length);
 
     const axis = (name, log) => ({

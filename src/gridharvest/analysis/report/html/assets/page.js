@@ -1,13 +1,20 @@
 const NARROW_PX = 480;
+const TIME_TICKS = { "1 s": 1, "10 s": 10, "1 min": 60, "10 min": 600, "1 h": 3600, "6 h": 21600, "1 day": 86400, "1 week": 604800, "30 days": 2592000 };
 
 function draw(plot, traces, layout) {
   const narrow = plot.clientWidth < NARROW_PX;
   const axis = (settings = {}) => {
-    const merged = { automargin: true, gridcolor: "#e9eef3", zerolinecolor: "#c9d2db", ...settings };
+    const merged = { automargin: true, ticklabelstandoff: 3, gridcolor: "#e9eef3", zerolinecolor: "#c9d2db", ...settings };
     merged.title = { standoff: 8, ...merged.title };
     merged.fixedrange = narrow; // On a phone a drag must scroll the page.
     if (narrow && merged.ticktext) merged.ticktext = merged.ticktext.map(shortened);
     if (merged.type === "log") merged.minorloglabels = "complete";
+    if (merged.type === "log" && merged.title.text?.endsWith(" (h)")) {
+      merged.title.text = merged.title.text.slice(0, -4);
+      merged.tickmode = "array";
+      merged.tickvals = Object.values(TIME_TICKS).map((seconds) => seconds / 3600);
+      merged.ticktext = Object.keys(TIME_TICKS);
+    }
     return merged;
   };
   return Plotly.react(plot, traces, {
@@ -15,7 +22,7 @@ function draw(plot, traces, layout) {
     font: { family: getComputedStyle(plot).fontFamily, size: narrow ? 11 : 12, color: "#33404d" },
     margin: { l: 10, r: 12, t: 8, b: 10 },
     showlegend: traces.length > 1,
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemsizing: "constant" },
+    legend: { orientation: "h", xref: "container", x: 0, y: 1, yanchor: "bottom", itemsizing: "constant" },
     hoverlabel: { bgcolor: "white", font: { color: "#1c2733" }, align: "left" },
     dragmode: narrow ? false : "zoom",
     ...layout,

@@ -1,0 +1,97 @@
+"""How well `plan` predicts from 30 jobs, and whether advised requests kill as many jobs as `profile` expects.
+
+uv run python benchmarks/report_accuracy.py [DATA_FOLDER]
+"""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+import gridharvest
+from gridharvest.analysis.planning.sample import read_sample, total_cost
+from gridharvest.analysis.profiles.outcomes import MEMORY_BYTES
+from gridharvest.analysis.profiles.requests import MEMORY, TIME, recommend
+from gridharvest.analysis.selection import Selection
+
+DATA = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[2] / "shared" / "data"
+SAMPLE, DRAWS = 30, 2000
+
+
+def synthetic_production() -> pd.DataFrame:
+    """20,000 attempts on CPUs of three speeds, with log-normal times, 2% stragglers and 5% failures."""
+    random, count = np.random.default_rng(1), 20_000
+    wall_s = 7200 / random.choice([0.7, 1, 1.4], count) * random.lognormal(0, 0.3, count)
+    succeeded = random.random(count) > 0.05
+    wall_s *= np.where(random.random(count) < 0.02, 3, 1) * np.where(succeeded, 1, random.random(count))
+    return pd.DataFrame({"wall_s": wall_s, "cores": 8, "succeeded": succeeded, "work_units": np.nan})
+
+
+def plan_errors(jobs: pd.DataFrame, amounts: pd.Series) -> pd.DataFrame:
+    costs, yields, random = (
+        (jobs["wall_s"] * jobs["cores"]).to_numpy(),
+        amounts.to_numpy(float),
+        np.random.default_rng(2),
+    )
+    rows = []
+    for _ in range(DRAWS):
+        drawn = random.choice(len(jobs), SAMPLE, replace=False)
+        estimate = total_cost(costs[drawn], yields[drawn], yields.sum())
+        rows.append((abs(estimate.value / costs.sum() - 1), estimate.at(0.05) <= costs.sum() <= estimate.at(0.95)))
+    return pd.DataFrame(rows, columns=["error", "covered"])
+
+
+def summary(errors: pd.DataFrame) -> str:
+    return f"median error {errors['error'].median():5.1%}, covered {errors['covered'].mean():5.1%}"
+
+
+def kill_rates(connection, name: str, seen: int) -> None:
+    """Advise from `seen` random jobs of each workload that has twice as many, and count kills among the rest."""
+    jobs = connection.execute(f"""
+        SELECT dense_rank() OVER (ORDER BY workload, draw) AS number, wall_s AS time_need,
+            {MEMORY_BYTES} AS memory_need,
+            row_number() OVER (PARTITION BY workload, draw ORDER BY hash(job_id || '/' || draw)) <= {seen} AS seen
+        FROM (FROM jobs WHERE workload IS NOT NULL AND wall_s > 0
+            QUALIFY count(*) OVER (PARTITION BY workload) >= {2 * seen}), range(20) AS draws(draw)""").df()
+    with connection.cursor() as scratch:
+        scratch.register("sample", jobs[jobs["seen"]])
+        for resource in (TIME, MEMORY):
+            rest = jobs[~jobs["seen"]].dropna(subset=resource.need)
+            rest = rest.join(recommend(scratch, resource, 0.01), on="number", how="inner")
+            if len(rest):
+                killed = (rest[resource.need] > rest[resource.request]).groupby(rest["number"]).mean().mean()
+                expected = rest.groupby("number")[resource.kill_rate].first().mean()
+                print(f"  {name}, {resource.kill_rate} from {seen} jobs: expected {expected:.2%}, found {killed:.2%}")
+
+
+def main() -> None:
+    print(f"plan: total core-hours from {DRAWS:,} samples of {SAMPLE} jobs")
+    made_up = synthetic_production()
+    print(f"  synthetic production: {summary(plan_errors(made_up, made_up['succeeded']))}")
+    if not DATA.exists():
+        raise SystemExit(f"{DATA} is missing: give the folder with panda/ and swf/")
+    with TemporaryDirectory() as folder:
+        panda, nasa = Path(folder, "panda.duckdb"), Path(folder, "nasa.duckdb")
+        gridharvest.import_files([DATA / "panda"], panda)
+        gridharvest.import_files([DATA / "swf" / "nasa-ipsc-1993.swf.gz"], nasa)
+        with gridharvest.connect(panda) as connection:
+            by_count, by_events = {}, {}
+            for (task,) in connection.execute("SELECT DISTINCT workload FROM jobs ORDER BY 1").fetchall():
+                jobs = read_sample(connection, Selection(), task)
+                by_count[task] = plan_errors(jobs, jobs["succeeded"])
+                by_events[task] = plan_errors(jobs, jobs["work_units"])
+            for errors in (by_count, by_events):
+                errors["all four"] = pd.concat(errors)
+            for task in by_count:
+                print(f"  PanDA {task}: {summary(by_count[task])}; with --work-units: {summary(by_events[task])}")
+        print("profile: kill rates on jobs that the advice did not see")
+        for name, store in (("PanDA", panda), ("NASA", nasa)):
+            with gridharvest.connect(store) as connection:
+                for seen in (30, 200):
+                    kill_rates(connection, name, seen)
+
+
+if __name__ == "__main__":
+    main()
