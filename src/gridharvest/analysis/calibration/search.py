@@ -21,6 +21,7 @@ _GOOD_ENOUGH = 0.005
 _TOLERATED_HARM = 1.04
 # As a share of all that a setting changes.
 _BETTER_THAN_CHANCE = 0.3
+_STANDARD_ERRORS = 3
 # While causes are sought, the distribution of waits counts for little.
 _DISTRIBUTION_WEIGHT_AT_FIRST = 0.15
 
@@ -105,8 +106,9 @@ class _Search:
         change_s = trial.wait_s - self.best.wait_s
         misplaced_s = np.maximum(self.best.wait_s + np.roll(change_s, len(change_s) // 7), 0)
         before, after, by_chance = map(self._loss.by_job, (self.best.wait_s, trial.wait_s, misplaced_s))
-        beats_chance = (by_chance - after).sum() > _BETTER_THAN_CHANCE * np.abs(after - before).sum()
-        return bool(beats_chance and trial.job_loss <= _TOLERATED_HARM * self.best.job_loss)
+        lead = by_chance - after
+        least = max(_BETTER_THAN_CHANCE * np.abs(after - before).sum(), _STANDARD_ERRORS * np.linalg.norm(lead))
+        return bool(lead.sum() > least and trial.job_loss <= _TOLERATED_HARM * self.best.job_loss)
 
     def _losses(self, trial: _Trial) -> Floats:
         of_jobs, of_distribution = trial.misfit
