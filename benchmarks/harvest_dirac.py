@@ -45,8 +45,8 @@ def harvest(protocol: str, group: str | list[str], label: str) -> None:
 def main() -> None:
     if not (FOLDER / "ready.json").exists():
         raise SystemExit("start the server first: tests/servers/dirac/up.sh")
-    jobs = int(sys.argv[1]) if sys.argv[1:] else 20_000
-    group = f"benchmark-{uuid4().hex[:12]}"
+    jobs = int(sys.argv[1]) if sys.argv[1:] else 10_000
+    group = f"bench-{uuid4().hex[:8]}"
     # The first six kinds of job hold five finished ones, and no rescheduled one.
     seed("add", group, 6)
     try:

@@ -6,6 +6,7 @@ import ssl
 import time
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -75,6 +76,13 @@ class Dips:
         except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
             raise InputError(f"{self.url}: {error}") from None
 
+    @cached_property
+    def _context(self) -> ssl.SSLContext:
+        folder = self.ca if self.ca and self.ca.is_dir() else None
+        context = ssl.create_default_context(cafile=None if folder else self.ca, capath=folder)
+        context.load_cert_chain(*self.certificate)
+        return context
+
     @retry(
         retry=retry_if_exception_type(ConnectionError),
         stop=stop_after_attempt(3),
@@ -83,13 +91,10 @@ class Dips:
     )
     def _exchange(self, method: str, arguments: list[Any]) -> Any:
         address = urlsplit(self.url)
-        folder = self.ca if self.ca and self.ca.is_dir() else None
-        context = ssl.create_default_context(cafile=None if folder else self.ca, capath=folder)
-        context.load_cert_chain(*self.certificate)
         peer = (address.hostname, address.port or DEFAULT_PORT)
         with (
             socket.create_connection(peer, self.timeout.total_seconds()) as plain,
-            context.wrap_socket(plain, server_hostname=address.hostname) as connection,
+            self._context.wrap_socket(plain, server_hostname=address.hostname) as connection,
         ):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             channel = Channel(connection, self.timeout)

@@ -38,6 +38,8 @@ class _GridSource(WindowedSource):
     """Only the jobs with these attributes, such as {Site: [LCG.Example.org]}."""
     retention: Duration | None = timedelta(days=7)
     """How long the server keeps users' finished jobs."""
+    window: Duration = timedelta(days=36500)
+    """Jobs are fetched in pages of ids, so a shorter window only repeats work."""
 
     def _batches(self, pages: Iterable[list[Job]]) -> Iterator[Batch]:
         count = 0
@@ -70,8 +72,6 @@ class DiracSource(_GridSource):
     """The certificate's key, if it is in a file of its own."""
     group: str | None = None
     """The DIRAC group to act in, if the proxy has none; `hosts` for a host certificate."""
-    window: Duration = timedelta(days=36500)
-    """JobMonitoring lists everything since a time at once, so a shorter window only repeats work."""
 
     @model_validator(mode="after")
     def _one_credential(self) -> Self:
@@ -128,8 +128,6 @@ class DiracxSource(_GridSource):
     """What `dirac login` saves, or a bare refresh token. It is rewritten at each refresh."""
     client_id: str = "myDIRACClientID"
     """The installation's OAuth2 client id."""
-    window: Duration = timedelta(days=7)
-    """The longest period asked for at once."""
 
     @model_validator(mode="after")
     def _one_credential(self) -> Self:
