@@ -90,7 +90,8 @@ def cloud():
 
 
 def test_instances_through_their_lives(store, cloud, tmp_path_factory):
-    recent = source(since=(cloud.ready - timedelta(minutes=10)).isoformat())
+    # The overlap must not reach past `since`, to servers that earlier runs left.
+    recent = source(since=(cloud.ready - timedelta(minutes=10)).isoformat(), overlap="9m")
     outcome = harvest(store, recent)
     assert (outcome.error, outcome.rejected) == (None, 0)
     check_every_field(cloud, tagged(store, cloud.tag))
