@@ -49,6 +49,13 @@ def test_events_in_local_time_need_no_configured_zone_even_across_a_clock_change
     assert spans == [*runs, (T0 + 60, T0 + 180)]
 
 
+@pytest.mark.parametrize(("zone", "offset"), [("Asia/Kolkata", 19800), ("America/Chicago", -18000)])
+def test_a_back_end_that_adds_the_offset_twice(store, zone, offset):
+    events = {"ACCEPTED": T0 - 90000, "LRMSSTART": T0 + 60 + offset, "LRMSEND": T0 + 180 + offset, "FINISHED": T0 + 200}
+    store.load_text(SCHEMA + job(1, zone, events, SubmitTime=T0 - 90000))
+    assert_has(store.job(), started_at=utc("2025-06-15 15:07:40"), ended_at=utc("2025-06-15 15:09:40"))
+
+
 def test_the_benchmark_table_of_arc_7(store):
     upgrade = """
         ALTER TABLE AAR ADD COLUMN BenchmarkID DEFAULT 1;

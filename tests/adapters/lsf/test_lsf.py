@@ -26,10 +26,16 @@ def test_hosts_repeat_per_slot(store):
     assert [(job["cores"], job["nodes"], job["hosts"]) for job in jobs] == [(4, 2, ["a", "b"]), (16, 1, ["a"])]
 
 
+def test_a_job_of_many_slots(store):
+    store.load_text(line(hosts="20000 " + " ".join(f'"n{slot // 40}"' for slot in range(20_000))))
+    assert_has(store.job(), cores=20_000, nodes=500, host="n0")
+
+
 def test_counted_lists_and_doubled_quotes_move_nothing(store):
     cases = [
         {"asked": '2 "x" "y"'},
         {"command": 'echo ""hi"" "" 1 2 ""', "name": '""quoted""'},
+        {"command": '""a b"" ""'},
         {"extensions": "0"},
         {"extensions": "0", "host_usage": "2 a 1 0 5 1 0 b 1 0 5 1 0"},
         {"host_usage": '2 "a" 1 0 5 1 0 "b" 1 0 5 1 0'},

@@ -42,6 +42,11 @@ def test_each_field(store):
     )
 
 
+def test_a_name_that_looks_like_an_attribute_is_only_a_name(store):
+    store.load_text(ended(jobname="Exit_status=3"))
+    assert_has(store.job(), job_name="Exit_status=3", state="completed")
+
+
 def test_two_duration_forms_in_one_line(store):
     store.load_text(ended(used_cput=95, used_walltime="00:02:00", asked_walltime="240:00:00"))
     assert_has(store.job(), cpu_s=95, wall_s=120, time_limit_s=864000)

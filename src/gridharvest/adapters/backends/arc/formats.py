@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from gridharvest.adapters.backends.arc.database import MAGIC, opened_input, pages
 from gridharvest.adapters.contract import UNFINISHED, Batch, Format, ReadOptions
+from gridharvest.adapters.host_lists import distinct_hosts
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.normalised_time import hs23
 from gridharvest.adapters.quoting import literal
@@ -55,11 +56,15 @@ def _query() -> str:
             -- Events are in the CE's local time. The first and the last are also known as instants.
             SELECT *, {values},
                 coalesce({offset("FINISHED", "EndTime")}, {offset("ACCEPTED", "SubmitTime")}, 0) AS late_offset,
-                coalesce({offset("ACCEPTED", "SubmitTime")}, late_offset) AS early_offset
+                coalesce({offset("ACCEPTED", "SubmitTime")}, late_offset) AS early_offset,
+                -- Some back ends pass local times on as UTC, and so the offset is in their two events twice.
+                {clock("LRMSEND")} - {clock("coalesce(FINISHING, FINISHED)")} AS lead,
+                CASE WHEN abs(lead - late_offset) < abs(lead) THEN 2 ELSE 1 END AS times
             FROM page
         ), timed AS (
-            SELECT *, {clock("LRMSEND")} - late_offset AS run_end,
-                {clock("LRMSSTART")} - early_offset AS early_start, {clock("LRMSSTART")} - late_offset AS late_start,
+            SELECT *, {clock("LRMSEND")} - times * late_offset AS run_end,
+                {clock("LRMSSTART")} - times * early_offset AS early_start,
+                {clock("LRMSSTART")} - times * late_offset AS late_start,
                 coalesce(run_end, EndTime_value) - UsedWalltime_value AS expected_start,
                 -- The two differ if the clocks were changed between submission and end.
                 CASE WHEN abs(early_start - expected_start) < abs(late_start - expected_start) THEN early_start
@@ -86,8 +91,7 @@ def _query() -> str:
             CASE WHEN measured THEN nullif(UsedWalltime_value, 0) END AS wall_s,
             CASE WHEN measured THEN UsedCPUUserTime_value + UsedCPUKernelTime_value END AS cpu_s,
             CPUCount AS cores, NodeCount AS nodes,
-            [name FOR name, place IN string_split(nullif(nodenames, ''), ':')
-                IF list_position(string_split(nodenames, ':'), name) = place] AS hosts,
+            {distinct_hosts("string_split(nullif(nodenames, ''), ':')")} AS hosts,
             1024 * nullif(UsedMemory_value, 0) AS max_rss_bytes,
             {hs23("before(benchmark, ':')", "string_split(benchmark, ':')[2]")} AS hs23,
             without_nulls(json_object(

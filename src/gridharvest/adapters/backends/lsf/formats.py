@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
+from gridharvest.adapters.host_lists import distinct_hosts
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
 from gridharvest.adapters.quoting import lookup
@@ -77,11 +78,17 @@ def _string(place: object) -> str:
     return f"""nullif(replace(parts[{place}], {_QUOTE}, '"'), '')"""
 
 
-def _requested(resource: str, unit: str) -> str:
+def _reservation(resource: str) -> str:
+    """Text such as '512.00', '2G' or '512/task'."""
+    return rf"""CASE WHEN contains(request, '{resource}=')
+        THEN regexp_extract(request, '[\[:, ]{resource}=([\d.]+\w*(?:/\w+)?)', 1) END"""
+
+
+def _total(reservation: str, unit: int) -> str:
     """A reservation is for each host, unless it says otherwise."""
-    found = rf"regexp_extract(request, '(?:rusage\[|[:,] ?){resource}=([\d.]+[KMGT]?)B?(/\w+)?', ['amount', 'per'])"
-    return f"""CASE WHEN contains(request, '{resource}=') THEN binary_bytes({found}.amount, {unit}) * CASE {found}.per
-        WHEN '/task' THEN cores WHEN '/job' THEN 1 ELSE greatest(len(hosts), 1) END END"""
+    return f"""coalesce(try_cast({reservation} AS DOUBLE) * {unit},
+        binary_bytes(rtrim(before({reservation}, '/'), 'B'), {unit})) * CASE WHEN ends_with({reservation}, '/task')
+        THEN cores WHEN ends_with({reservation}, '/job') THEN 1 ELSE greatest(len(hosts), 1) END"""
 
 
 @cache
@@ -89,12 +96,21 @@ def _query() -> str:
     reasons, states = ({str(code): pair[side] for code, pair in _REASONS.items()} for side in (0, 1))
     return rf"""
         WITH split AS (
-            SELECT position, text, string_split(text, '"') AS plain_parts,
-                CASE WHEN regexp_matches(text, '^(?:[^"]*"[^"]*")+"') THEN string_split(replace(array_to_string([
-                    CASE WHEN part = '' AND place % 2 = 1 AND place > 1 AND place < len(plain_parts)
-                        THEN {_QUOTE} ELSE part END
-                    FOR part, place IN plain_parts
-                ], '"'), '"' || {_QUOTE} || '"', {_QUOTE}), '"') ELSE plain_parts END AS parts
+            -- A doubled quote leaves nothing between two strings. Usually only one string has any.
+            SELECT position, text, string_split(text, '"') AS plain, plain[3:-2:2] AS gaps, len(plain) AS part_count,
+                2 * list_position(gaps, '') AS opening,
+                CASE WHEN opening > 0 THEN 2 * (len(gaps) + 2 - list_position(list_reverse(gaps), '')) END AS closing,
+                CASE
+                    WHEN opening IS NULL THEN plain
+                    WHEN list_max(plain[opening + 1:closing:2]) = '' THEN list_concat(
+                        plain[:opening - 1], [array_to_string(plain[opening:closing:2], {_QUOTE})], plain[closing + 1:]
+                    )
+                    ELSE string_split(replace(array_to_string([
+                        CASE WHEN part = '' AND place % 2 = 1 AND place > 1 AND place < part_count
+                            THEN {_QUOTE} ELSE part END
+                        FOR part, place IN plain
+                    ], '"'), '"' || {_QUOTE} || '"', {_QUOTE}), '"')
+                END AS parts
             FROM lines WHERE regexp_matches(text, '^[ \t]*[^ \t#]')
         ), counted AS (
             SELECT position, text, parts, {_words(_TIMES)} AS times,
@@ -120,13 +136,12 @@ def _query() -> str:
                 {_number("rusage", 2, "DOUBLE")} AS user_s, {_number("rusage", 3, "DOUBLE")} AS system_s,
                 {_number(_words(f"limits + {_RUN_TIME}"), 2)} AS run_time,
                 coalesce({_string(f"limits + {_EFFECTIVE_REQUEST}")}, parts[{_REQUEST}]) AS request,
+                {_reservation("mem")} AS memory, {_reservation("ngpus_physical")} AS devices,
                 -- One entry for each slot, or '16*name' for several.
-                [parts[after_asked + 2 * place - 1] FOR place IN generate_series(1, least(entries, len(parts)))]
-                    AS slots,
+                parts[after_asked + 1:after_hosts - 1:2] AS slots,
                 [CASE WHEN contains(slot, '*') THEN string_split(slot, '*')[2] ELSE slot END FOR slot IN slots]
                     AS slot_hosts,
-                CASE WHEN entries = 1 THEN slot_hosts
-                    ELSE [name FOR name, place IN slot_hosts IF list_position(slot_hosts, name) = place] END AS hosts,
+                {distinct_hosts("slot_hosts")} AS hosts,
                 greatest({_number("times", 6)}, list_sum([
                     CASE WHEN contains(slot, '*') THEN try_cast(before(slot, '*') AS INTEGER) ELSE 1 END
                     FOR slot IN slots
@@ -165,11 +180,11 @@ def _query() -> str:
             CASE WHEN run_time BETWEEN 1 AND finish - start THEN run_time END AS wall_s,
             CASE WHEN start > 0 AND user_s >= 0 THEN user_s + greatest(system_s, 0) END AS cpu_s,
             nullif({_number(_words("limits"), -4)}, 0) AS time_limit_s,
-            cores, CASE WHEN entries > 0 THEN hosts END AS hosts, {_requested("ngpus_physical", "1")} AS gpus,
+            cores, hosts, {_total("devices", 1)} AS gpus,
             -- maxRMem is sampled, and misses a short job.
             1024 * nullif(coalesce(nullif(greatest({_number("index_and_memory", 3, "DOUBLE")}, 0), 0),
                 {_number("rusage", 4, "DOUBLE")}), 0) AS max_rss_bytes,
-            nullif({_requested("mem", str(2**20))}, 0) AS requested_memory_bytes,
+            nullif({_total("memory", 2**20)}, 0) AS requested_memory_bytes,
             CASE WHEN start > 0 THEN {_BLOCK_BYTES} * {_number("rusage", 12, "DOUBLE")} END AS disk_read_bytes,
             CASE WHEN start > 0 THEN {_BLOCK_BYTES} * {_number("rusage", 13, "DOUBLE")} END AS disk_write_bytes,
             without_nulls(json_object(

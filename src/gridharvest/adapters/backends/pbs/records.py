@@ -1,6 +1,7 @@
 """What the attributes of an end record mean."""
 
 from gridharvest.adapters.backends.pbs.waiting import STAMP, STAMP_CHARS
+from gridharvest.adapters.host_lists import distinct_hosts
 from gridharvest.adapters.normalised_time import overlong, scale_factor
 from gridharvest.adapters.quoting import literal
 
@@ -8,11 +9,7 @@ _NUMBER = "try_cast({0} AS DOUBLE)"
 # Some Torque releases write plain seconds in one field and hh:mm:ss in the next.
 _DURATION = "clock_seconds({0})"
 # '30b', '756960kb', '12.27M', or '4mw' in words of 8 bytes.
-_SIZE = """CASE right({0}, 1)
-    WHEN 'b' THEN binary_bytes(left({0}, -1), 1)
-    WHEN 'B' THEN binary_bytes(left({0}, -1), 1)
-    WHEN 'w' THEN 8 * binary_bytes(left({0}, -1), 1)
-    ELSE binary_bytes({0}, 1) END"""
+_SIZE = "binary_bytes(rtrim({0}, 'bBw'), 1) * CASE WHEN ends_with({0}, 'w') THEN 8 ELSE 1 END"
 _MEASURES = {
     "ctime": ("ctime", _NUMBER),
     "start": ("start", _NUMBER),
@@ -23,17 +20,27 @@ _MEASURES = {
     "rss": ("resources_used.mem", _SIZE),
     "time_limit": ("Resource_List.walltime", _DURATION),
     "memory": ("Resource_List.mem", _SIZE),
+    "memory_each": ("Resource_List.pmem", _SIZE),
 }
+_LABELS = {"owner": "user", "queue_name": "queue", "account": "account", "name": "jobname", "exec_host": "exec_host"}
+_LABELS |= {"node_requests": "Resource_List.nodes"}
+# These may hold an equals sign.
+_FREE_TEXT = ("jobname", "account", "Resource_List.nodes")
 # Stands for a space inside a value.
 _SPACE = "chr(1)"
 
 
 def _value(key: str) -> str:
-    return f"before(string_split(body, ' {key}=')[2], ' ')"
+    """NULL where the key is absent. Of the `words`, only keys begin with a space."""
+    value = f"words[list_position(words, ' {key}') + 1]"
+    if key not in _FREE_TEXT:
+        return value
+    return f"CASE WHEN {value} IS NOT NULL THEN regexp_extract(body, ' {key}=([^ ]*)', 1) END"
 
 
-def _text(key: str) -> str:
-    return f"""nullif(replace(replace({_value(key)}, '"', ''), {_SPACE}, ' '), '')"""
+def _text(name: str) -> str:
+    return f"""CASE WHEN starts_with({name}, '"') THEN nullif(replace({name}[2:-2], {_SPACE}, ' '), '')
+        WHEN {name} <> '' THEN {name} END"""
 
 
 def _count(key: str) -> str:
@@ -63,6 +70,7 @@ def job_records(timezone: str | None, *, scaled: bool) -> str:
     # With no zone configured, the Q record shows the clock's offset: it has the same moment in both forms.
     offset = "0" if timezone else f"coalesce({_NUMBER.format(_value('qtime'))} - {instant(queued)}, 0)"
     texts = ", ".join(f"{_value(key)} AS {name}_text" for name, (key, _) in _MEASURES.items())
+    labels = ", ".join(f"{_value(key)} AS {name}" for name, key in _LABELS.items())
     measures = ", ".join(f"{reader.format(f'{name}_text')} AS {name}" for name, (_, reader) in _MEASURES.items())
     faults = " ".join(
         f"WHEN {name} IS NULL AND {name}_text <> '' THEN unreadable('{key}', {name}_text)"
@@ -78,11 +86,12 @@ def job_records(timezone: str | None, *, scaled: bool) -> str:
                         CASE WHEN place % 2 = 0 THEN replace(part, ' ', {_SPACE}) ELSE part END
                         FOR part, place IN string_split(message, '"')
                     ], '"')
-                    ELSE message END AS body
+                    ELSE message END AS body,
+                string_split(replace(body, ' ', '= '), '=') AS words
             FROM ends WHERE regexp_matches(text, '^[ \t]*[^ \t]')
         ), attributes AS (
-            SELECT position, text, is_record, type, full_id, body, {texts}, {_value("exec_host")} AS exec_host,
-                {_value("Resource_List.nodes")} AS node_requests, before(full_id, '.') AS short_id
+            SELECT position, text, is_record, type, full_id, body, words, {texts}, {labels},
+                before(full_id, '.') AS short_id
             FROM split
         ), measured AS (
             SELECT *, {measures}, type IN ('D', 'A') AS deleted, coalesce(start > 0, false) AS ran,
@@ -90,11 +99,9 @@ def job_records(timezone: str | None, *, scaled: bool) -> str:
                     {instant(logged)} + CASE WHEN deleted THEN {offset} ELSE 0 END) AS ended,
                 CASE WHEN ran THEN ended - start END AS span, {scale_factor("wall", "span", str(scaled))} AS factor,
                 -- 'a/0+a/1', 'a/0-2,7' or 'a/0*8+b/0*8'
-                string_split(nullif(exec_host, ''), '+') AS chunks,
+                CASE WHEN exec_host <> '' THEN string_split(exec_host, '+') END AS chunks,
                 [before(chunk, '/') FOR chunk IN chunks] AS chunk_hosts,
-                CASE WHEN len(chunks) = 1 THEN chunk_hosts
-                    ELSE [name FOR name, place IN chunk_hosts IF list_position(chunk_hosts, name) = place]
-                END AS hosts,
+                {distinct_hosts("chunk_hosts")} AS hosts,
                 CASE WHEN NOT regexp_matches(exec_host, '\*|/\d+[-,]') THEN len(chunks) ELSE list_sum([
                     CASE WHEN contains(chunk, '*') THEN try_cast(string_split(chunk, '*')[2] AS DOUBLE)
                         ELSE coalesce(range_count(string_split(chunk, '/')[2]), 1) END
@@ -110,7 +117,7 @@ def job_records(timezone: str | None, *, scaled: bool) -> str:
             CASE
                 WHEN NOT is_record THEN 'not an accounting record (date time;type;job id;attributes)'
                 -- The server writes these after the requests, so the line was cut short.
-                WHEN type = 'E' AND finish_text IS NULL AND status_text IS NULL AND wall_text IS NULL
+                WHEN type = 'E' AND coalesce(finish_text, status_text, wall_text) IS NULL
                 THEN 'an E record with no end or Exit_status'
                 {faults}
             END AS problem,
@@ -127,12 +134,12 @@ def job_records(timezone: str | None, *, scaled: bool) -> str:
                 WHEN status < 0 THEN 'PBS exit status ' || status
                 WHEN status > 0 THEN 'exit code ' || status
             END AS failure_reason,
-            {_text("user")} AS user_name, {_text("queue")} AS queue,
-            coalesce({_text("account")}, nullif({_text("project")}, '_pbs_project_default'), {_text("group")})
-                AS group_name,
+            {_text("owner")} AS user_name, queue_name AS queue,
+            coalesce({_text("account")}, nullif({_text(_value("project"))}, '_pbs_project_default'),
+                {_value("group")}) AS group_name,
             -- Torque does not quote a name with spaces.
             CASE WHEN regexp_matches(body, ' jobname=[^ ]* [^ =]+ ')
-                THEN regexp_extract(body, ' jobname=([^ ]*(?: [^ =]+)*) ', 1) ELSE {_text("jobname")} END AS job_name,
+                THEN regexp_extract(body, ' jobname=([^ ]*(?: [^ =]+)*) ', 1) ELSE {_text("name")} END AS job_name,
             coalesce(nullif(ctime, 0), CASE WHEN deleted THEN {instant(queued)} END) AS submitted_at,
             CASE WHEN ran THEN start END AS started_at, ended AS ended_at,
             CASE WHEN ran THEN CASE WHEN factor IS NULL THEN wall ELSE span END END AS wall_s,
@@ -141,13 +148,12 @@ def job_records(timezone: str | None, *, scaled: bool) -> str:
             cores, hosts,
             CASE WHEN hosts IS NULL THEN try_cast(before({_value("Resource_List.nodect")}, ':') AS INTEGER) END
                 AS nodes,
-            CASE WHEN contains(body, 'gpu') THEN coalesce(
+            coalesce(
                 {_count("Resource_List.ngpus")}, {_count("Resource_List.gpus")}, {_count("Resource_List.gpu")},
                 {_over_node_requests("gpus", 0)}
-            ) END AS gpus,
+            ) AS gpus,
             nullif(rss, 0) AS max_rss_bytes,
-            nullif(coalesce(memory, {_SIZE.format(_value("Resource_List.pmem"))} * cores), 0)
-                AS requested_memory_bytes,
+            nullif(coalesce(memory, memory_each * cores), 0) AS requested_memory_bytes,
             without_nulls(json_object('server', nullif(full_id[strlen(short_id) + 2:], ''), 'time_scale', factor))
                 AS extra
         FROM judged

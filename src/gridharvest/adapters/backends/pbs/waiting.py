@@ -12,6 +12,8 @@ from gridharvest.adapters.contract import ORIGIN_STRIDE
 
 STAMP = r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d"
 STAMP_CHARS = 19
+# Holds the stamp, the type and an id with its server's name.
+_HEAD_BYTES = 160
 # Bounds the cursor. Beyond it, those that have waited longest are forgotten.
 MOST_WAITING = 10_000
 
@@ -30,11 +32,11 @@ def sort_lines(lines: pa.Table, waiting: Waiting) -> dict[str, pa.Table]:
     The D or A line of a job that never started gets what its Q line said, and joins `ends`.
     """
     texts, positions = lines["text"].chunk(0), to_numpy(lines["position"].chunk(0))
-    rows = np.flatnonzero(matches(texts, rf"^{STAMP};[A-Za-z];[^;]{{0,200}};"))
-    heads = pc.binary_slice(texts.view(pa.binary()), STAMP_CHARS + 1, STAMP_CHARS + 204).take(to_arrow(rows))
-    types = np.frombuffer(pc.binary_slice(heads, 0, 1).buffers()[2] or b"", "S1")[: len(rows)]
-    ids = pc.binary_slice(heads, 2, 2**31 - 1)
-    ids = pc.list_flatten(pc.split_pattern(ids, ";", max_splits=1)).take(to_arrow(2 * np.arange(len(rows))))
+    heads = pc.binary_slice(texts.view(pa.binary()), 0, _HEAD_BYTES)
+    rows = np.flatnonzero(matches(heads, rf"^{STAMP};[A-Za-z];[^;]*;"))
+    fields = pc.list_flatten(pc.split_pattern(heads.take(to_arrow(rows)), ";", max_splits=3))
+    types = np.frombuffer(fields.take(to_arrow(4 * np.arange(len(rows)) + 1)).buffers()[2] or b"", "S1")[: len(rows)]
+    ids = fields.take(to_arrow(4 * np.arange(len(rows)) + 2))
 
     # Started, ended, rerun or moved to another server.
     gone = ids.take(to_arrow(np.flatnonzero(np.isin(types, [b"S", b"E", b"R", b"M"]))))

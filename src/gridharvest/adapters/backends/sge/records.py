@@ -58,11 +58,9 @@ def _fields() -> str:
         FROM (
             -- The category may hold colons. Its last part comes before iow, pe_taskid and maxvmem.
             SELECT *, string_split(text, ':') AS parts, CASE WHEN parts[{_CATEGORY + 2}] = 'NONE' THEN {_CATEGORY}
-                ELSE coalesce([
-                    place FOR place IN range({_CATEGORY}, least(len(parts), 200))
-                    IF regexp_full_match(array_to_string(parts[place + 1:place + 3], ':'),
-                        '[\d.]+:(NONE|\d+\.[^ ,=]+):[\d.]+')
-                ][1], {_CATEGORY}) END AS last
+                ELSE {_CATEGORY} - 1 + len(string_split(regexp_extract(
+                    text, '^(?:[^:]*:){{{_CATEGORY - 1}}}(.*?):[\d.]+:(?:NONE|\d+\.[^ ,=:]+):[\d.]+(?::|$)', 1
+                ), ':')) END AS last
             FROM lines WHERE regexp_matches(text, '^[ \t]*[^ \t#]')
         )"""
 
