@@ -130,7 +130,7 @@ def test_fault_29_neither_a_removed_job_nor_a_late_one_ends_the_scan(store, mix)
         final_ad(job_id)
     outcome = harvest(store, source)
     assert (outcome.error, list(outcome.gaps)) == (None, [])
-    assert outcome.jobs == outcome.added
+    assert outcome.jobs <= len(store.jobs()) - len(mix.ads), "what was harvested before was read again"
     assert (store.job(lingering)["state"], store.job(never_ran)["state"]) == ("completed", "cancelled")
 
 

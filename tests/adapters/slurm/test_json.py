@@ -60,3 +60,8 @@ def test_text_and_json_of_the_same_real_jobs_agree(store, tmp_path_factory):
     assert_has(text.job("5"), state="cancelled", started_at=None, hosts=None)
     assert_has(text.job("9"), job_name="name|with|pipes", wall_s=1)
     assert_has(store.job("8"), requested_memory_bytes=4000 * 2**20, hosts=["n2", "n3"])
+
+
+def test_21_08_gives_the_time_of_eligibility_as_the_start(store):
+    store.load(shared("data/slurm/sacct-21.8.8.json"))
+    assert_has(store.job(), wall_s=86301, wait_s=1673369386 - 86301 - 1673275023)

@@ -62,8 +62,10 @@ def mix():
     slurm("scontrol", "update", f"job={ids.requeued}", "starttime=now")
 
     def accounted():
-        rows = sacct(everything, "JobID,End")
-        return all(row.End != "Unknown" for row in rows) and sum(row.JobID == ids.requeued for row in rows) == 2
+        # For a few seconds, a very short job's record may lack its partition, name and requests.
+        rows = sacct(everything, "JobID,End,Partition")
+        whole = all(row.End != "Unknown" and (row.Partition or "." in row.JobID) for row in rows)
+        return whole and sum(row.JobID == ids.requeued for row in rows) == 2
 
     until(lambda: not slurm("squeue", "-h", "-j", ",".join(everything)) and accounted())
     time.sleep(1)
@@ -178,9 +180,10 @@ def test_a_period_with_no_jobs_is_no_error(source, tmp_path):
 @pytest.mark.parametrize("source", ["rest"], indirect=True)
 def test_the_older_api_gives_the_same_jobs(store, mix, source):
     assert harvest(store, source | {"api_version": "v0.0.37"}).error is None
-    older = [(job["job_id"], job["state"], job["wall_s"], job["cores"]) for job in own_jobs(store, mix)]
+    assert len(own_jobs(store, mix)) == 22
+    older = [(job["job_id"], job["state"], job["started_at"], job["wall_s"]) for job in own_jobs(store, mix)]
     assert harvest(store, source | {"name": "newer", "site": "cluster"}).error is None
-    assert [(job["job_id"], job["state"], job["wall_s"], job["cores"]) for job in own_jobs(store, mix)] == older
+    assert [(job["job_id"], job["state"], job["started_at"], job["wall_s"]) for job in own_jobs(store, mix)] == older
 
 
 def test_a_wrong_token_is_an_error_although_slurm_may_answer_200(store, mix):

@@ -140,3 +140,8 @@ def test_the_other_real_captures_account_for_every_record(store):
     assert (window.added, window.rejected) == (0, 0)
     trial = store.load(shared("servers/slurm/captures/backfill-trial.sacct"))
     assert (trial.jobs, trial.rejected) == (300, 0)
+
+
+def test_a_record_that_slurmdbd_has_only_half_of_keeps_its_job(store):
+    store.load_text("JobID|State|ReqMem|AllocTRES\n9|CANCELLED by 0|18446744073709551616.00M|cpu=1,mem=1000M\n")
+    assert store.job()["requested_memory_bytes"] == 1000 * 2**20

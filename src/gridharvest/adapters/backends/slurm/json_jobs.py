@@ -18,6 +18,8 @@ _MARKS = re.compile(r'"[Ss]lurm"\s*:\s*\{|"allocation_nodes"\s*:|"jobs"\s*:\s*\[
 
 # Up to Slurm 22.05, an empty result is listed among the errors.
 _NOTHING_FOUND = 9003
+# These plugins, the only ones of Slurm 21.08, give the time of eligibility as the start.
+_ELIGIBLE_AS_START = re.compile(r"openapi/dbv0\.0\.3[67]\b")
 
 _TRES = [{"type": "VARCHAR", "name": "VARCHAR", "count": "DOUBLE"}]
 _CPU_TIME = {"seconds": "DOUBLE", "microseconds": "DOUBLE"}
@@ -31,7 +33,7 @@ _JOB = {
     "state": {"current": "JSON"},
     "exit_code": {"return_code": "JSON", "signal": {"signal_id": "JSON", "id": "JSON"}},
     "required": {"CPUs": "DOUBLE"},
-    "time": dict.fromkeys(("submission", "eligible", "start", "end", "elapsed", "limit"), "JSON")
+    "time": dict.fromkeys(("submission", "eligible", "start", "end", "elapsed", "suspended", "limit"), "JSON")
     | {"total": _CPU_TIME},
     "tres": {"allocated": _TRES, "requested": _TRES},
     "steps": [
@@ -46,6 +48,7 @@ _JOB = {
 class _Reply(msgspec.Struct):
     jobs: list[msgspec.Raw] = []
     errors: list[Any] = []
+    meta: Any = None
 
 
 def recognises(source: Input) -> bool:
@@ -57,8 +60,9 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
         reply = decode_document(source, _Reply)
         if not reply.jobs:
             require_success(source.name, reply.errors)
+        query = job_records(_fields(start_is_wrong=bool(_ELIGIBLE_AS_START.search(str(reply.meta)))))
         for table in record_tables(reply.jobs):
-            yield Batch("slurm", job_records(_fields()), {"records": table}, [source.name])
+            yield Batch("slurm", query, {"records": table}, [source.name])
 
 
 def require_success(origin: str, errors: Sequence[Any]) -> None:
@@ -85,7 +89,7 @@ def _cpu_seconds(owner: str) -> str:
     return f"nullif({owner}.time.total.seconds + {owner}.time.total.microseconds / 1e6, 0)"
 
 
-def _fields() -> str:
+def _fields(*, start_is_wrong: bool) -> str:
     def time(name: str) -> str:
         return f"nullif({_number(f'job.time.{name}')}, 0)"
 
@@ -95,6 +99,9 @@ def _fields() -> str:
     def over_steps(aggregate: str, value: str) -> str:
         return f"list_{aggregate}([{value} FOR step IN job.steps])"
 
+    start = time("start")
+    if start_is_wrong:
+        start = f"{time('end')} - {_number('job.time.elapsed')} - coalesce({time('suspended')}, 0)"
     # A step's TRES CPU time is in milliseconds.
     step_cpu = f"coalesce({_cpu_seconds('step')}, {_count('step.tres.requested.total', 'cpu')} / 1000)"
     return f"""
@@ -125,7 +132,7 @@ def _fields() -> str:
             try_cast({_number("job.exit_code.return_code")} AS INTEGER) AS exit_status,
             try_cast({_number("coalesce(job.exit_code.signal.id, job.exit_code.signal.signal_id)")} AS INTEGER)
                 AS exit_signal,
-            {time("submission")} AS submitted_at, {time("start")} AS started_at, {time("end")} AS ended_at,
+            {time("submission")} AS submitted_at, {start} AS started_at, {time("end")} AS ended_at,
             ended_at IS NOT NULL AS ended, started_at IS NULL AS never_started,
             CASE WHEN {time("eligible")} <= ended_at THEN {time("eligible")} - submitted_at END
                 AS eligible_delay_s,

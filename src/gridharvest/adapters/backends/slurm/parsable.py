@@ -22,6 +22,8 @@ _NO_VALUE = "('', 'Unknown', 'None', 'UNLIMITED', 'Partition_Limit', 'INVALID', 
 _MIB = 2**20
 # Slurm 16 and 17 leak their "per CPU" flag, the top bit of a 32-bit count of MiB, into ReqMem.
 _PER_CPU_FLAG = 2**31 * _MIB
+# Until slurmdbd has all of a very short job's record, ReqMem is the 64-bit code for "no value".
+_MEMORY_NOT_SET = 2.0**62 * _MIB
 
 _DURATION = "clock_seconds(replace({0}, '-', ' days '))"
 _NUMBER = "try_cast({0} AS DOUBLE)"
@@ -208,7 +210,7 @@ def _job_fields(jobs: str, layout: Layout) -> str:
             END AS gpus,
             ends_with(ReqMem, 'n') AND ReqMem_value < {_PER_CPU_FLAG} AS memory_is_per_node,
             CASE
-                WHEN ReqMem_value IS NULL
+                WHEN ReqMem_value IS NULL OR ReqMem_value >= {_MEMORY_NOT_SET}
                 THEN binary_bytes({tres_value("coalesce(ReqTRES_value, AllocTRES_value)", "mem")}, {_MIB})
                 WHEN ReqMem_value >= {_PER_CPU_FLAG} THEN (ReqMem_value - {_PER_CPU_FLAG}) * cores
                 WHEN ends_with(ReqMem, 'c') THEN ReqMem_value * cores

@@ -22,8 +22,8 @@ from gridharvest.adapters.source import Cursor, Fetched
 # A plain period misses jobs that ended without ever being eligible; asking for their states finds them.
 # Each goes in a request of its own, since the versions disagree on how a list is written.
 _STATES = ("CANCELLED", "FAILED", "DEADLINE")
-# Up to v0.0.37 states are codes, and a plain period also misses REQUEUED runs.
-_STATE_CODES, _STATE_NAMES_FROM = ("4", "5", "10", "1024"), 38
+# Up to v0.0.37 states are codes.
+_STATE_CODES, _STATE_NAMES_FROM = ("4", "5", "10"), 38
 # Earlier versions refuse the parameter.
 _ASK_FOR_DUPLICATES_FROM = 40
 
