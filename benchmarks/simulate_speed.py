@@ -83,7 +83,7 @@ def main() -> None:
     for count in (250_000, 1_000_000):
         report("synthetic, EASY, flat pool", synthetic_jobs(count, 4096, 0.9, 256), site_of(4096))
     report("synthetic, EASY, cores and memory", synthetic_jobs(10**6, 4096, 0.7, 256), site_of(128, 32, 128))
-    report("synthetic, EASY, 102,400 cores", synthetic_jobs(10**6, 102_400, 0.75, 64), site_of(3200, 32, 128))
+    report("synthetic, EASY, 102,400 cores", synthetic_jobs(10**6, 102_400, 1.0, 64), site_of(3200, 32, 128))
     for count in (250_000, 1_000_000):
         report("synthetic, EASY, ever longer queue", synthetic_jobs(count, 4096, 2, 256), site_of(4096))
     with TemporaryDirectory() as folder:
