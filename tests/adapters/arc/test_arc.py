@@ -110,7 +110,8 @@ def test_a_wrong_path_makes_no_file(store):
 def test_a_dump_is_only_data(store):
     store.load_text(DUMP + f"ATTACH '{store.folder}/other.db' AS other;\n")
     assert not (store.folder / "other.db").exists()
-    for ending, message in [("INSERT INTO Queues SELECT 9, 'q';\n", "not authorized"), ("INSERT INTO", "ends inside")]:
+    faults = {"INSERT INTO Queues SELECT 9, 'q';\n": "not authorized", "INSERT INTO": "ends inside", "\0;": "NUL"}
+    for ending, message in faults.items():
         with pytest.raises(InputError, match=f"line {DUMP.count(chr(10)) + 1}: .*{message}"):
             store.load_text(DUMP + ending)
 

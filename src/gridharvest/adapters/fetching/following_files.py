@@ -7,6 +7,7 @@ import re
 import stat
 import time
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,8 @@ def list_files(path: Path, inodes: Collection[int] = ()) -> list[LogFile]:
 
 def _names(path: Path, inodes: Collection[int]) -> Iterator[str]:
     if path.is_dir():
-        with os.scandir(path) as entries:
+        # A spool's empty folders are purged at any time.
+        with suppress(FileNotFoundError), os.scandir(path) as entries:
             for entry in entries:
                 if not entry.name.startswith(".") and not entry.name.endswith(_BEING_WRITTEN):
                     yield from _names(Path(entry), ()) if entry.is_dir(follow_symlinks=False) else [entry.path]

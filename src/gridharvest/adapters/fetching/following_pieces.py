@@ -11,7 +11,9 @@ from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import HEAD_BYTES, Input
 from gridharvest.adapters.lines import MAX_RECORD_CHARS
 
-STEP_BYTES = 24 * 2**20
+# A step ends with the piece that takes it past half of this.
+STEP_BYTES = 2**27
+_PIECE_BYTES = 24 * 2**20
 _START_BYTES = 2**10
 _TAIL_BYTES = 2**16
 
@@ -65,7 +67,7 @@ def pieces(
             return Input(log.name, repeated + data, mark.lines + 1 - repeated.count(b"\n"))
 
         rest = b""
-        while block := _read(log, stream, STEP_BYTES):
+        while block := _read(log, stream, min(STEP_BYTES, _PIECE_BYTES)):
             data = rest + block
             end = framing.whole_records(data)
             data, rest = data[:end], data[end:]
@@ -86,8 +88,8 @@ def _tail_before(log: Input, stream: BinaryIO, offset: int) -> bytes:
     if isinstance(getattr(stream, "raw", None), io.FileIO):
         stream.seek(ahead)
     else:
-        for passed in range(0, ahead, STEP_BYTES):
-            _read(log, stream, min(STEP_BYTES, ahead - passed))
+        for passed in range(0, ahead, _PIECE_BYTES):
+            _read(log, stream, min(_PIECE_BYTES, ahead - passed))
     return _read(log, stream, offset - ahead)
 
 

@@ -84,6 +84,8 @@ def _statements(dump: Input) -> Iterator[tuple[int, str]]:
     statement, first = "", 0
     for lines in read_lines([dump]):
         for number, line in zip(lines.table["position"].to_pylist(), lines.table["text"].to_pylist(), strict=True):
+            if "\0" in line:
+                raise InputError(f"{dump.name}, line {number}: a NUL byte, which no SQL dump has")
             if not statement:
                 first, line = number, "" if line.startswith("--") else line.lstrip()
             statement += f"{line}\n" if line else ""
