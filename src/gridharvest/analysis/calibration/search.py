@@ -1,7 +1,7 @@
 """Find the rules under which the simulation waits as the log did."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,7 +48,9 @@ def fit_rules(real: History, site: Site, progress: Callable[[str], None] | None 
     search.turn_best_first([knob for knob in causes if knob.name not in search.best.choices])
     search.find_habits()
     search.distribution_weight = 1
-    search.turn([*(knob for knob in causes if knob.name != "policy"), *hold_knobs(real)])
+    # A cause that helps only now, and at a second try, needs twice the gain.
+    search.turn(replace(knob, needs_gain=2 * knob.needs_gain) for knob in causes if knob.name != "policy")
+    search.turn(hold_knobs(real))
     return search.site
 
 
