@@ -7,6 +7,7 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
+from gridharvest.analysis.characterization.spans import RAN, dated_jobs
 from gridharvest.analysis.selection import Selection
 
 # The smallest sites, up to this many jobs in all, are searched for their peak by the second; the rest by quarter hours.
@@ -80,17 +81,17 @@ def _inventory(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[
 
 
 def _peak(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str, Capacity]:
-    ran = f"(FROM {Selection().jobs} WHERE ended_at > started_at AND cores > 0)"
+    ran = f"(FROM {dated_jobs(Selection())} WHERE {RAN} AND cores > 0)"
     peaks = connection.execute(
         f"""WITH sizes AS MATERIALIZED (
             SELECT site, max(cores) AS widest, row_number() OVER (ORDER BY site)::INTEGER AS number,
-                if(sum(count(*)) OVER (ORDER BY count(*), site) <= {_MOST_JOBS_BY_SECOND}, 1000, 900000) AS step_ms
+                if(sum(count(*)) OVER (ORDER BY count(*), site) <= {_MOST_JOBS_BY_SECOND}, 1, 900) AS step_s
             FROM {ran} GROUP BY site HAVING coalesce(site, '') IN ?
         ), placed AS NOT MATERIALIZED (FROM {ran} AS job JOIN sizes ON job.site IS NOT DISTINCT FROM sizes.site)
         SELECT coalesce(site, ''), greatest(max(busy), max(widest))::DOUBLE FROM (
             SELECT number, sum(sum(change)::BIGINT) OVER (PARTITION BY number ORDER BY tick) AS busy FROM (
-                SELECT number, epoch_ms(started_at) // step_ms AS tick, cores AS change FROM placed
-                UNION ALL SELECT number, epoch_ms(ended_at) // step_ms, -cores FROM placed
+                SELECT number, floor(start_s / step_s)::BIGINT AS tick, cores AS change FROM placed
+                UNION ALL SELECT number, floor(end_s / step_s)::BIGINT, -cores FROM placed
             ) GROUP BY number, tick
         ) JOIN sizes USING (number) GROUP BY site""",
         [sites],

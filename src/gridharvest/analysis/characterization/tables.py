@@ -51,6 +51,12 @@ def sentences(found: Characterization) -> dict[str, str]:
             said["size"] += f" and {percent(found.sequential_core_time_share)} of core time"
         if found.staff_share_of_sequential_jobs:
             said["size"] += f"; staff ran {percent(found.staff_share_of_sequential_jobs)} of them"
+    lost = found.by_state[found.by_state["state"].isin(["failed", "timeout", "out_of_memory", "node_fail"])]
+    if lost["core_time_share"].sum() > 0:
+        said["failures"] = (
+            f"Jobs that failed or ran out of time or memory are {percent(lost['job_share'].sum())} of jobs and "
+            f"{percent(lost['core_time_share'].sum())} of core time"
+        )
     if found.weekday_jobs_per_day and found.weekend_jobs_per_day is not None:
         said["arrivals"] = (
             f"A weekday brings {number(found.weekday_jobs_per_day)} jobs and a weekend day "

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.analysis.characterization.capacity import site_capacities
+from gridharvest.analysis.characterization.spans import ARRIVED, RAN, dated_jobs
 from gridharvest.analysis.selection import Selection
 
 SHORTEST_DOWNTIME_S = 7200
 # Every time zone's offset is a multiple of this.
 _STEP_S = 900
 _DAY_S = 86400
-_PLAUSIBLE = "BETWEEN TIMESTAMPTZ '1969-12-01 00:00:00Z' AND TIMESTAMPTZ '2100-01-01 00:00:00Z'"
 _ARRIVAL_SUMS = ["jobs", "sized", "cores", "timed", "wall_s", "parallel", "parallel_cores"]
 SUMS = [*_ARRIVAL_SUMS, "busy_s", "capacity_s", "active_s"]
 _SITE_COLUMNS = ["site", "timezone", "cores", "capacity_basis", "start", "end", "by_end", "down_capacity_s"]
@@ -28,10 +28,10 @@ def read_timelines(
     `active_s` is elapsed time on the days when the site ran or received anything.
     """
 
-    def by_step(jobs: str, instant: str, sums: str, where: str = "true") -> dict[Any, pd.DataFrame]:
+    def by_step(jobs: str, instant: str, sums: str, where: str) -> dict[Any, pd.DataFrame]:
         frame = connection.execute(f"""
             SELECT site, floor(second / {_STEP_S})::BIGINT AS step, min(second) AS first, {sums}
-            FROM (SELECT *, epoch_ms({instant}) / 1000 AS second FROM {jobs} WHERE {instant} {_PLAUSIBLE} AND {where})
+            FROM (SELECT *, {instant} AS second FROM {jobs} WHERE {where})
             GROUP BY ALL""").df()
         return {
             site: steps.sort_values("step").drop(columns="site").astype(float).fillna(0)
@@ -39,19 +39,19 @@ def read_timelines(
         }
 
     arrivals = by_step(
-        selection.jobs,
-        "coalesce(submitted_at, started_at)",
+        dated_jobs(selection),
+        "arrival_s",
         """max(second) AS last, count(*) AS jobs, count(nullif(cores, 0)) AS sized, sum(cores) AS cores,
         count(wall_s) AS timed, sum(wall_s) AS wall_s,
         sum((cores > 1)::INTEGER) AS parallel, sum((cores > 1)::INTEGER * cores) AS parallel_cores""",
+        ARRIVED,
     )
     # Jobs submitted before a chosen period still fill the machine during it.
-    all_times = Selection(selection.site).jobs
-    ran = f"ended_at >= started_at AND started_at {_PLAUSIBLE} AND ended_at {_PLAUSIBLE}"
+    all_times = dated_jobs(Selection(selection.site))
     rest_of_step = f"(floor(second / {_STEP_S}) + 1) * {_STEP_S} - second"
     changes = f"sum(cores) AS cores, sum(cores * ({rest_of_step})) AS rest"
-    starts = by_step(all_times, "started_at", f"{changes}, epoch(max(ended_at)) AS last", ran)
-    ends = by_step(all_times, "ended_at", changes, ran)
+    starts = by_step(all_times, "start_s", f"{changes}, max(end_s) AS last", RAN)
+    ends = by_step(all_times, "end_s", changes, RAN)
 
     zones = dict(connection.execute("SELECT coalesce(site, ''), max(timezone) FROM sites GROUP BY 1").fetchall())
     facts, days, weeks, downtimes = [], [], [], []

@@ -3,6 +3,7 @@
 from gridharvest.analysis.readable import Columns, data_size, duration, number, percent, text
 
 _NAME: Columns = {"workload": ("Workload", text)}
+ADVICE = "What it asks for, and should ask for"
 TABLES: dict[str, Columns] = {
     "What each workload uses": {
         **_NAME,
@@ -23,7 +24,7 @@ TABLES: dict[str, Columns] = {
         "disk_read_bytes_p50": ("Read", data_size),
         "disk_write_bytes_p50": ("Written", data_size),
     },
-    "What it asks for, and should ask for": {
+    ADVICE: {
         **_NAME,
         "time_limit_s_p50": ("Time asked", duration),
         "time_limit_use_p50": ("Used", percent),

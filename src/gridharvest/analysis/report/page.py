@@ -12,11 +12,11 @@ from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.readable import counted, day, minute, number, percent
 from gridharvest.analysis.report.html.shell import write_page
 from gridharvest.analysis.report.pseudonyms import Pseudonyms
-from gridharvest.analysis.report.sections import coverage, jobs, nodes, sites, speeds, usage, workloads
+from gridharvest.analysis.report.sections import coverage, jobs, nodes, simulator, sites, speeds, usage, workloads
 from gridharvest.analysis.report.subject import Subject, listed
 from gridharvest.analysis.selection import Selection
 
-_SECTIONS = (speeds, jobs, sites, nodes, workloads, usage, coverage)
+_SECTIONS = (speeds, jobs, sites, nodes, workloads, usage, simulator, coverage)
 
 
 @dataclass(frozen=True)
@@ -32,17 +32,19 @@ def report(
     *,
     out: str | os.PathLike[str],
     pseudonymize: bool = False,
+    validate: bool | None = None,
     progress: Callable[[str], None] = lambda state: None,
 ) -> Report:
     """Write one HTML page on the selected jobs, which works offline.
 
-    `pseudonymize` replaces users' names and drops job names. Raises `AnalysisError` if no job is selected.
+    `pseudonymize` replaces users' names and drops job names. `validate` checks the simulator on the largest sites
+    or on none; by default on as many as is quick. Raises `AnalysisError` if no job is selected.
     """
     out = Path(out)
     selection.require_jobs(connection)
     _refuse_the_store(connection, out)
     disguised = Pseudonyms(connection).applied if pseudonymize else lambda frame: frame
-    subject = Subject(connection, selection, disguised, pseudonymize)
+    subject = Subject(connection, selection, disguised, pseudonymize, validate)
     sections = []
     for module in _SECTIONS:
         progress(module.__name__.rpartition(".")[2])

@@ -5,7 +5,7 @@ import re
 import duckdb
 import pandas as pd
 
-_MAY_HOLD_NAMES = ("workload", "host", "job_id", "queue", "source")
+_MAY_HOLD_NAMES = ("workload", "host", "job_id")
 _SHORTEST_PART = 3
 # The common names in a certificate's subject, and the start of an address.
 _PARTS = re.compile(r"(?<=CN=)[^/,]+|^[^@]+(?=@)")

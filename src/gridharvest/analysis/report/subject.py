@@ -26,6 +26,7 @@ class Subject:
     disguised: Callable[[pd.DataFrame], pd.DataFrame]
     """Every frame that may name a person goes through this before it is shown."""
     pseudonymize: bool
+    validate: bool | None
 
     @cached_property
     def tallies(self) -> Tallies:
@@ -64,6 +65,6 @@ def short(name: object) -> str:
     return words if len(words) <= _LONGEST_NAME else words[: _LONGEST_NAME - 1] + "…"
 
 
-def listed(names: Sequence[str], most: int = 3) -> str:
+def listed(names: Sequence[str], most: int = 3, last: str = "and") -> str:
     shown = [*names[:most], *([f"{len(names) - most:,} more"] if len(names) > most else [])]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    return f" {last} ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))

@@ -40,11 +40,9 @@ _MOST_SOURCES = 200
 
 def section(subject: Subject) -> Section:
     shares = ", ".join(f"count({name}) / count(*) AS {name}" for name in FIELDS)
-    sources = subject.disguised(
-        subject.connection.execute(f"""
-            SELECT source, backend, count(*) AS jobs, {shares} FROM {subject.selection.jobs}
-            GROUP BY ALL ORDER BY jobs DESC, source, backend LIMIT {_MOST_SOURCES}""").df()
-    )
+    sources = subject.connection.execute(f"""
+        SELECT source, backend, count(*) AS jobs, {shares} FROM {subject.selection.jobs}
+        GROUP BY ALL ORDER BY jobs DESC, source, backend LIMIT {_MOST_SOURCES}""").df()
     backend = sources.pop("backend")
     sources["source"] = (sources["source"] + " (" + backend + ")").mask(
         sources["source"] == "import", backend + " files"
@@ -55,16 +53,16 @@ def section(subject: Subject) -> Section:
     }
     blocks: list[Block] = [Table("Share of jobs with each field", sources, columns)]
     lacking = [
-        (field.title, "All" if len(names) == len(sources) else listed(names), field.needed_for, field.remedy)
+        (field.title, field.remedy, field.needed_for, "All sources" if len(names) == len(sources) else listed(names))
         for name, field in FIELDS.items()
         if (names := [short(source) for source in sources.loc[sources[name] < 0.5, "source"]])
     ]
     if lacking:
         headings = {
             "field": "Field",
-            "sources": "Sources that mostly lack it",
+            "remedy": "How to get it",
             "needed_for": "Needed for",
-            "remedy": "Remedy",
+            "sources": "Mostly missing from",
         }
         frame = pd.DataFrame(lacking, columns=list(headings))
         blocks.append(
@@ -93,5 +91,5 @@ def _losses(subject: Subject, jobs: int) -> tuple[list[Block], list[Finding]]:
     if len(gaps):
         columns: Columns = {"source": ("Source", text), "noticed_at": ("Noticed (UTC)", minute)}
         caption = 'Records were gone before they could be harvested. `gridharvest sql "FROM gaps"` says which.'
-        blocks.append(Table("Gaps in the harvest", subject.disguised(gaps[list(columns)]), columns, caption))
+        blocks.append(Table("Gaps in the harvest", gaps[list(columns)], columns, caption))
     return blocks, findings

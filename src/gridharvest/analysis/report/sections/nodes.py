@@ -1,5 +1,7 @@
 """Nodes that stand out."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from gridharvest.analysis.performance.findings.summary import perf_findings
@@ -17,7 +19,7 @@ _TABLES: dict[str, tuple[str, Columns]] = {
         {**_PLACE, "cpu_model": ("CPU model", text), **SPEED_COLUMNS, "jobs": ("Jobs", number)},
     ),
     "black_holes": (
-        "Nodes that fail jobs fast",
+        "Black holes: nodes that fail jobs fast",
         {
             **_PLACE,
             "fast_failures": ("Fast failures", number),
@@ -44,19 +46,24 @@ _TABLES: dict[str, tuple[str, Columns]] = {
 
 
 def section(subject: Subject) -> Section:
+    if not subject.knows("host"):
+        return Section.without_data("nodes", "Nodes", "No record names its host, so nodes cannot be compared.")
     result = perf_findings(subject.connection, subject.selection, fit=subject.fit)
+    # Without hosts that moved together, a site's change of speed cannot be told from a change in its users' work.
+    units, changes = subject.fit.sample.units, result.speed_changes
+    result = replace(result, speed_changes=changes[changes["site"].isin(units.loc[units["host"].notna(), "site"])])
     found = {name: subject.disguised(getattr(result, name).head(_MOST_ROWS)) for name in _TABLES}
     blocks: list[Block] = [
         Table(title, found[name], columns) for name, (title, columns) in _TABLES.items() if len(found[name])
     ]
-    if not blocks and not subject.knows("host"):
-        return Section.without_data("nodes", "Nodes", "No record names its host, so nodes cannot be compared.")
     if len(slow := found["slow_nodes"].head(_MOST_DRAWN)) > 1:
         axis = charts.axis("Speed (its peers' median is 1.0)")
         blocks.insert(0, charts.intervals("Slowest nodes", slow[["host", *SPEED_COLUMNS]], axis, mark=1))
     words = "Each node is compared with its like, on the same work, with false finds controlled."
-    if absent := [title[0].lower() + title[1:] for name, (title, _) in _TABLES.items() if found[name].empty]:
-        words = f"{words} None found: {'; '.join(absent)}.".replace("cPU", "CPU")
+    if absent := [
+        name.replace("two_speed", "two-speed CPU").replace("_", " ") for name in _TABLES if found[name].empty
+    ]:
+        words += f" There is no sign of {listed(absent, 4, 'or')}."
         words += " A node with few jobs or few peers cannot be judged."
     return Section("nodes", "Nodes", [Text(words, quiet=True), *blocks], _findings(**found))
 

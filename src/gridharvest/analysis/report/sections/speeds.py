@@ -74,7 +74,7 @@ def rankings(speeds: Speeds, groups: list[pd.DataFrame]) -> list[Chart]:
 
 
 def range_findings(groups: list[pd.DataFrame], by: str, plural: str) -> list[Finding]:
-    """The spread of speeds in the group with most firm figures. A figure uncertain by a factor of two is no headline."""
+    """The spread of speeds in the group with most firm figures. One uncertain by a factor of two is no headline."""
     rows = max((rows[rows["high"] < 2 * rows["low"]] for rows in groups), key=len, default=pd.DataFrame())
     if len(rows) < 2:
         return []
@@ -112,7 +112,7 @@ def _benchmark(name: str, rows: pd.DataFrame) -> list[Block]:
         "cpu_model": ("CPU model", text),
         "score": ("Score", number),
         "measured": ("Measured", number),
-        "error": ("Overstates by", percent),
+        "error": ("Score high by", percent),
     }
     return [chart, Table(f"{name} scores", rows, columns, wide=False)]
 

@@ -11,9 +11,14 @@ from gridharvest.analysis.report.html.blocks import Block, Bullets, Chart, Choic
 from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject
 
 _MOST_SITES = 12
-_HEADLINES = ("utilization", "size", "waits", "users")
+_HEADLINES = ("utilization", "failures", "waits", "users")
 _MOST_DAYS = 200
-_DOWNTIME: Columns = {"site": ("Site", text), "start": ("From (UTC)", minute), "duration_s": ("Length", duration)}
+_DOWNTIME: Columns = {
+    "site": ("Site", text),
+    "start": ("From (UTC)", minute),
+    "end": ("To", minute),
+    "duration_s": ("Length", duration),
+}
 
 
 def section(subject: Subject) -> Section:
@@ -23,14 +28,13 @@ def section(subject: Subject) -> Section:
         options[site or UNNAMED_SITE] = _blocks(subject, summarize(subject.tallies.of_sites([site])))
     label = "Site" if len(subject.sites) <= _MOST_SITES else f"Site (the {_MOST_SITES} largest; --site gives any other)"
     said = sentences(subject.usage)
-    if subject.usage.sequential_job_share in (0, 1):
-        del said["size"]
     findings = [Finding(sentence) for topic, sentence in said.items() if topic in _HEADLINES or not several]
     return Section("usage", "Usage", [Choice(label, dict(options))], findings)
 
 
 def _blocks(subject: Subject, found: Characterization) -> list[Block]:
-    blocks: list[Block] = [Bullets(list(sentences(found).values()))]
+    # A lone site's sentences are all among the findings.
+    blocks: list[Block] = [Bullets(list(sentences(found).values()))] if len(subject.sites) > 1 else []
     if found.notes:
         blocks.append(Text(" ".join(found.notes), quiet=True))
     blocks += [*_over_time(found), *_distributions(found)]
@@ -42,7 +46,7 @@ def _blocks(subject: Subject, found: Characterization) -> list[Block]:
         caption = "Spans of two hours or more in which nothing ran, whether the site was down or idle."
         shown = {name: column for name, column in _DOWNTIME.items() if name != "site" or len(found.sites) > 1}
         blocks.append(Table("Longest downtime", longest, shown, caption, wide=False, most_rows=50))
-    return blocks
+    return blocks or [Text("The records say nothing more of how the site is used.", quiet=True)]
 
 
 def _over_time(found: Characterization) -> list[Chart]:

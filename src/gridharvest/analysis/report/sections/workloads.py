@@ -3,7 +3,7 @@
 import pandas as pd
 
 from gridharvest.analysis.profiles.profile import profile
-from gridharvest.analysis.profiles.tables import TABLES
+from gridharvest.analysis.profiles.tables import ADVICE, TABLES
 from gridharvest.analysis.readable import data_size, duration, percent
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Table, Text
@@ -23,6 +23,8 @@ def section(subject: Subject) -> Section:
     profiles = profile(subject.connection, subject.selection, top=_LISTED, speeds=speeds)
     table = subject.disguised(profiles.table).astype({"workload": "str"})
     findings = _findings(table[table["workload"].notna() & (table["jobs"] >= _FEWEST_JOBS)].head(_DRAWN))
+    if table["workload"].isna().all():  # No one request suits a whole site's jobs.
+        table = table.assign(**dict.fromkeys(list(TABLES[ADVICE])[1:], None))
     table = table.fillna({"workload": "All jobs"})
     notes = list(profiles.notes)
     if profiles.workloads > len(table):

@@ -10,6 +10,11 @@ from gridharvest.harvester.cli.output import print_json, printable, progress, re
 @click.command("report")
 @click.option("--out", type=FILE, default="report.html", show_default=True, help="The page to write.")
 @click.option("--pseudonymize", is_flag=True, help="Replace users' names and drop job names, for sharing.")
+@click.option(
+    "--validate/--no-validate",
+    default=None,
+    help="Check the simulator on the largest sites, or on none.  [default: on those where it is quick]",
+)
 @json_option
 @analysis_options
 def command(connection: Any, selection: Any, out: Path, as_json: bool, **options: Any) -> None:

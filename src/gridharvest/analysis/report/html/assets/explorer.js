@@ -71,7 +71,7 @@ function explore(figure, { columns, titles, count, noun }) {
       trace("unknown", groups.get(-1) ?? [], named.length ? "#cbd3db" : PALETTE[0]),
       trace(`${others.length} others`, others.flatMap(([, rows]) => rows), "#9aa5b1"),
       ...named.slice(0, PALETTE.length).map(([code, rows], place) =>
-        trace(plain(clipped(colour.labels[code], figure.clientWidth < NARROW_PX ? 17 : 28)), rows, PALETTE[place])),
+        trace(plain(clipped(colour.labels[code], 30)), rows, PALETTE[place])),
     ].filter((each) => each.x.length);
 
     const axis = (name, log) => ({

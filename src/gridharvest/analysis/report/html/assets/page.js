@@ -22,7 +22,7 @@ function draw(plot, traces, layout) {
     font: { family: getComputedStyle(plot).fontFamily, size: narrow ? 11 : 12, color: "#33404d" },
     margin: { l: 10, r: 12, t: 8, b: 10 },
     showlegend: traces.length > 1,
-    legend: { orientation: "h", xref: "container", x: 0, y: 1, yanchor: "bottom", itemsizing: "constant" },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemsizing: "constant" },
     hoverlabel: { bgcolor: "white", font: { color: "#1c2733" }, align: "left" },
     dragmode: narrow ? false : "zoom",
     ...layout,

@@ -1,0 +1,103 @@
+"""How well the calibrated simulator reproduces each site's real waits."""
+
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.readable import Columns, duration, percent, ratio, text
+from gridharvest.analysis.report.html import charts
+from gridharvest.analysis.report.html.blocks import Block, Choice, Finding, Section, Table, Text
+from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject, short
+from gridharvest.simulator.errors import SimulationError
+
+if TYPE_CHECKING:
+    from gridharvest.analysis.calibration.validate import Validation
+
+_FEWEST_WAITS = 300
+# Fitting a site takes many simulations, so by default only this much is checked.
+_USUAL_SITES, _USUAL_JOBS, _MOST_SITES = 3, 50_000, 12
+_RUNS = {"real": "Real", "model": "Calibrated", "easy": "Plain EASY", "no_queue": "No queue"}
+_SCORES: Columns = {
+    "model": ("Model", text),
+    "wait_ks": ("Largest gap in waits", percent),
+    "mean_wait_s": ("Mean wait", duration),
+    "mean_wait_ratio": ("Simulated / real", ratio),
+    "daily_accuracy": ("Daily completions right", percent),
+    "weekly_accuracy": ("Weekly", percent),
+}
+
+
+def section(subject: Subject) -> Section:
+    title = "Simulator check"
+    sums = subject.tallies.mix.groupby("site")[["jobs", "waited", "wait_s"]].sum().loc[subject.sites]
+    # Jobs with no site cannot be selected apart from the others.
+    selectable = (sums.index != "") | (len(sums) == 1)
+    dated = sums.index.isin(subject.tallies.sites["site"])
+    sizes = sums["jobs"][(sums["waited"] >= _FEWEST_WAITS) & (sums["wait_s"] > 0) & dated & selectable]
+    if sizes.empty:
+        why = f"The simulator is checked against real waits, and no site has {_FEWEST_WAITS} dated jobs with a wait."
+        return Section.without_data("simulator", title, why)
+    chosen = _chosen(sizes, subject.validate)
+    left = len(sizes) - len(chosen)
+    skipped = f"To keep the report quick, {left:,} of the {len(sizes):,} sites with waits are not checked. " * (
+        len(sizes) > 1
+    )
+    skipped += "`gridharvest validate --site SITE` checks one, and `report --validate` the largest twelve."
+    if not chosen:
+        opening = "Checking a site this large takes a while. " if len(sizes) == 1 and subject.validate is None else ""
+        return Section.without_data("simulator", title, opening + skipped)
+
+    from gridharvest.analysis.calibration.validate import validate  # Numba is slow to import.
+
+    options: dict[str, list[Block]] = {}
+    findings = []
+    for site in chosen:
+        name = site or UNNAMED_SITE
+        try:
+            result = validate(subject.connection, replace(subject.selection, site=site or None))
+        except (AnalysisError, SimulationError) as error:
+            options[name] = [Text(f"This site cannot be checked: {error}.", quiet=True)]
+            continue
+        options[name] = _blocks(result)
+        if result.model.mean_wait_s is not None and result.real_mean_wait_s:
+            where = f" at {short(name)}" if len(sums) > 1 else ""
+            findings.append(
+                Finding(
+                    f"On later jobs that it had not seen{where}, the calibrated simulator gives a mean wait of "
+                    f"{duration(result.model.mean_wait_s)}; the real one was {duration(result.real_mean_wait_s)}."
+                )
+            )
+    words = (
+        "The simulator is fitted to the first two thirds of a site's jobs and scored on the rest, beside two baselines."
+    )
+    blocks: list[Block] = [Text(f"{words} {skipped}" if left else words, quiet=True), Choice("Site", dict(options))]
+    return Section("simulator", title, blocks, findings[:1])
+
+
+def _chosen(sizes: "pd.Series[int]", validate: bool | None) -> list[str]:
+    if validate is not None:
+        return list(sizes.index[:_MOST_SITES]) if validate else []
+    small = sizes[sizes <= _USUAL_JOBS]
+    return list(small.index[small.cumsum() <= _USUAL_JOBS][:_USUAL_SITES])
+
+
+def _blocks(result: "Validation") -> list[Block]:
+    waits, days = result.wait_distribution, result.daily_completions
+    blocks: list[Block] = []
+    if len(waits):
+        blocks.append(
+            charts.lines(
+                "Jobs that started within a given wait",
+                {name: (waits["wait_s"] / 3600, waits[run]) for run, name in _RUNS.items()},
+                charts.axis("Wait (h)", log=True, hoverformat=".2~r"),
+                charts.axis(share=True),
+            )
+        )
+    series = {_RUNS[run]: (days["day"], days[run]) for run in ("real", "model")}
+    blocks.append(charts.lines("Jobs completed each day", series, {"type": "date"}, charts.axis("Jobs")))
+    scores = pd.DataFrame([{"model": _RUNS[run], **asdict(getattr(result, run))} for run in list(_RUNS)[1:]])
+    caption = f"Scored on {result.scored_jobs:,} jobs, whose real mean wait was {duration(result.real_mean_wait_s)}."
+    caption += " The gap is between the simulated and real curves of waits, from 5 minutes up."
+    return [*blocks, Table("Scores", scores, _SCORES, caption)]
