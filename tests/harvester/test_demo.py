@@ -21,15 +21,17 @@ def test_the_planted_speeds_are_found_where_plain_means_fail(demo):
     assert [row["speed"] for row in result["speeds"]] == pytest.approx(
         [row["true_speed"] for row in result["speeds"]], rel=0.04
     )
-    by_plain_mean = store.rows("SELECT cpu_model FROM jobs GROUP BY 1 ORDER BY avg(wall_s) DESC")
+    by_plain_mean = store.rows("SELECT cpu_model FROM jobs WHERE counted GROUP BY 1 ORDER BY avg(wall_s) DESC")
     assert [row["cpu_model"] for row in by_plain_mean] != list(TRUE_SPEEDS)
 
 
 def test_every_log_is_read_whole_and_labelled(demo):
     store, _ = demo
     assert store.rows("FROM rejects") == []
-    assert store.value("SELECT count(DISTINCT workload) FROM jobs") == 3
-    assert store.value("SELECT bool_and(site LIKE 'synthetic-%' AND cpu_model IS NOT NULL) FROM jobs")
+    assert store.value("SELECT count(DISTINCT workload) FROM jobs WHERE counted") == 3
+    assert store.value("SELECT bool_and(site LIKE 'synthetic-%' AND cpu_model IS NOT NULL) FROM jobs WHERE counted")
+    assert store.value("SELECT count(DISTINCT backend) FROM jobs") == 6
+    assert "synthetic" in (store.folder / "report.html").read_text(encoding="utf-8")
 
 
 def test_each_site_file_has_the_facilitys_nodes(demo):

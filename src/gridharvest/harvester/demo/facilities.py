@@ -75,8 +75,8 @@ FACILITIES = (
         (0.3, 0.68, 0.02),
         0.7,
     ),
-    Facility("synthetic-supercomputer", "slurm", (Nodes("super-", 6, 32, _NEW_EPYC),), (0.05, 0.45, 0.5), 0.7),
-    Facility("synthetic-cloud", "csv", (Nodes("cloud-", 6, 8, _EPYC),), (0.6, 0.35, 0.05), 0.5),
+    Facility("synthetic-supercomputer", "pbs", (Nodes("super-", 6, 32, _NEW_EPYC),), (0.05, 0.45, 0.5), 0.7),
+    Facility("synthetic-cloud", "openstack", (Nodes("cloud-", 6, 8, _EPYC),), (0.6, 0.35, 0.05), 0.5),
     Facility(
         "synthetic-batch",
         "slurm",

@@ -27,7 +27,7 @@ def _job_names(jobs: pd.DataFrame) -> "pd.Series[str]":
     return jobs["name"] + "_" + jobs["id"].astype(str)
 
 
-def _dirac(facility: Facility, jobs: pd.DataFrame, folder: Path) -> Path:
+def _dirac(facility: Facility, jobs: pd.DataFrame, folder: Path) -> list[Path]:
     attributes = {
         "Site": facility.site,
         "Status": _either(jobs, "Done", "Failed"),
@@ -46,10 +46,10 @@ def _dirac(facility: Facility, jobs: pd.DataFrame, folder: Path) -> Path:
     }
     path = folder / f"{facility.site}.dirac.json"
     path.write_text(json.dumps(pd.DataFrame(attributes).astype(str).set_axis(jobs["id"]).to_dict("index")))
-    return path
+    return [path]
 
 
-def _panda(facility: Facility, jobs: pd.DataFrame, folder: Path) -> Path:
+def _panda(facility: Facility, jobs: pd.DataFrame, folder: Path) -> list[Path]:
     columns = {
         "pandaid": jobs["id"],
         "jeditaskid": jobs["name"].map(PANDA_TASKS),
@@ -69,10 +69,10 @@ def _panda(facility: Facility, jobs: pd.DataFrame, folder: Path) -> Path:
     }
     path = folder / f"{facility.site}.panda.csv"
     pd.DataFrame(columns).to_csv(path, index=False)
-    return path
+    return [path]
 
 
-def _sacct(facility: Facility, jobs: pd.DataFrame, folder: Path) -> Path:
+def _sacct(facility: Facility, jobs: pd.DataFrame, folder: Path) -> list[Path]:
     allocations = pd.DataFrame(
         {
             "JobID": jobs["id"].astype(str),
@@ -98,22 +98,70 @@ def _sacct(facility: Facility, jobs: pd.DataFrame, folder: Path) -> Path:
     )
     path = folder / f"{facility.site}.sacct"
     pd.concat([allocations, steps]).sort_index(kind="stable").to_csv(path, sep="|", index=False)
-    return path
+    return [path]
 
 
-def _table(facility: Facility, jobs: pd.DataFrame, folder: Path) -> Path:
+def _pbs(facility: Facility, jobs: pd.DataFrame, folder: Path) -> list[Path]:
+    attributes = {
+        "user": jobs["user"],
+        "group": jobs["group"],
+        "jobname": _job_names(jobs),
+        "queue": "main",
+        "ctime": jobs["submitted"],
+        "qtime": jobs["submitted"],
+        "start": jobs["started"],
+        "end": jobs["ended"],
+        "exec_host": jobs["host"] + "/0*" + jobs["cores"].astype(str),
+        "Resource_List.walltime": _duration(jobs["limit_s"]),
+        "Exit_status": _either(jobs, 0, 1),
+        "resources_used.cput": _duration(jobs["cpu_s"]),
+        "resources_used.mem": (jobs["rss_bytes"] // 1024).astype(str) + "kb",
+        "resources_used.walltime": _duration(jobs["wall_s"]),
+    }
+    stamps = pd.to_datetime(jobs["ended"], unit="s").dt.strftime("%m/%d/%Y %H:%M:%S")
+    lines = (
+        f"{stamp};E;{number}.server;" + " ".join(f"{key}={value}" for key, value in record.items()) + "\n"
+        for stamp, number, record in zip(stamps, jobs["id"], pd.DataFrame(attributes).to_dict("records"), strict=True)
+    )
+    path = folder / f"{facility.site}.pbs"
+    path.write_text("".join(lines))
+    return [path]
+
+
+def _cloud(facility: Facility, jobs: pd.DataFrame, folder: Path) -> list[Path]:
+    """Nova knows only the virtual machines. The jobs inside them come from their owners' own table."""
+    born, deleted = _clock(pd.Series([jobs["submitted"].min() - 60, jobs["ended"].max() + 60]), "T")
+    servers = [
+        {
+            "id": f"instance-{host}",
+            "name": host,
+            "status": "DELETED",
+            "tenant_id": "physics",
+            "user_id": "factory",
+            "created": f"{born}Z",
+            "updated": f"{deleted}Z",
+            "flavor": {"vcpus": nodes.cores, "ram": 4096 * nodes.cores, "original_name": "worker"},
+            "OS-SRV-USG:launched_at": born,
+            "OS-SRV-USG:terminated_at": deleted,
+        }
+        for nodes in facility.nodes
+        for host in nodes.hosts
+    ]
+    listing = folder / f"{facility.site}.nova.json"
+    listing.write_text(json.dumps({"servers": servers}, indent=1))
     names = {"id": "job_id", "name": "workload", "user": "user_name", "group": "group_name"}
     names |= {"rss_bytes": "max_rss_bytes", **{name: name for name in ("cores", "cpu_s", "host", "cpu_model")}}
     times = {f"{name}_at": _clock(jobs[name]) for name in ("submitted", "started", "ended")}
     path = folder / f"{facility.site}.csv"
     table = jobs[list(names)].rename(columns=names).assign(state=_either(jobs, "completed", "failed"), **times)
     table.to_csv(path, index=False)
-    return path
+    return [listing, path]
 
 
-WRITERS: dict[str, Callable[[Facility, pd.DataFrame, Path], Path]] = {
+WRITERS: dict[str, Callable[[Facility, pd.DataFrame, Path], list[Path]]] = {
     "dirac": _dirac,
     "panda": _panda,
     "slurm": _sacct,
-    "csv": _table,
+    "pbs": _pbs,
+    "openstack": _cloud,
 }

@@ -11,6 +11,7 @@ import yaml
 
 from gridharvest.analysis.calibration.calibrate import calibrate
 from gridharvest.analysis.performance.speeds import perf
+from gridharvest.analysis.report.page import report
 from gridharvest.analysis.selection import Selection
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION, DEFAULT_STORE
 from gridharvest.harvester.demo.facilities import FACILITIES, TRUE_SPEEDS
@@ -48,8 +49,8 @@ def demo(
     random, jobs = np.random.default_rng(_SEED), 0
     for facility in FACILITIES:
         progress(f"importing {facility.site}")
-        log = WRITERS[facility.log](facility, synthetic_jobs(facility, random), folder / "logs")
-        jobs += import_files(log, store, site=facility.site, configuration=configuration).added
+        logs = WRITERS[facility.log](facility, synthetic_jobs(facility, random), folder / "logs")
+        jobs += import_files(logs, store, site=facility.site, configuration=configuration).added
 
     files = [store]
     with connect(store) as connection:
@@ -58,6 +59,8 @@ def demo(
             progress(f"calibrating {facility.site}")
             files.append(folder / "sites" / f"{facility.site}.yaml")
             write_site_file(calibrate(connection, Selection(facility.site)), files[-1])
+        progress("writing the report")
+        files.append(report(connection, out=folder / "report.html").out)
     true_speeds = speeds["cpu_model"].map(TRUE_SPEEDS)
     reference = int((speeds["speed"] - 1).abs().argmin())
     return DemoResult(folder, jobs, speeds.assign(true_speed=true_speeds / true_speeds.iloc[reference]), files)

@@ -11,7 +11,7 @@ import pandas as pd
 from gridharvest.harvester.demo.facilities import SLOW_HOST, SLOW_HOST_SPEED, TRUE_SPEEDS, WORKLOADS, Facility
 
 FIRST_DAY = datetime(2026, 6, 22, tzinfo=UTC)
-DAYS = 21
+DAYS = 14
 _DAY_S = 86400
 _FAILING_SHARE = 0.05
 
