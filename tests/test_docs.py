@@ -1,0 +1,68 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+import gridharvest
+from gridharvest.harvester.cli.main import main
+from gridharvest.harvester.configuration.model import load_configuration
+from tests.support.docs import ROOT, code_blocks
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+CONTEXT = click.Context(main)
+COMMANDS = {name: main.get_command(CONTEXT, name) for name in main.list_commands(CONTEXT)}
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+def test_every_command_and_public_name_is_on_the_api_page():
+    named = set(re.findall(r"`([\w-]+)`", text_of(ROOT / "docs/python-api.md")))
+    assert {*COMMANDS, *gridharvest.__all__} - named == set()
+    assert all(getattr(gridharvest, name).__doc__ for name in gridharvest.__all__)
+    assert all(command.help for command in COMMANDS.values())
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(path), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@each_page
+def test_commands_shown_have_the_options_shown(page):
+    for name, rest in re.findall(r"^(?:\$ |uv run )?gridharvest ([a-z-]+)([^\n#|]*)", text_of(page), re.MULTILINE):
+        if " --" in rest:
+            known = {flag for option in COMMANDS[name].params for flag in (*option.opts, *option.secondary_opts)}
+            assert set(re.findall(r" (--[a-z-]+)", rest.partition(" -- ")[0])) <= known, (name, rest)
+
+
+def test_every_configuration_shown_is_valid(tmp_path):
+    examples = [block for page in PAGES for block in code_blocks(page, "yaml") if re.search(r"(?m)^sources:", block)]
+    assert len(examples) > 10
+    for example in examples:
+        (tmp_path / "example.yaml").write_text(example)
+        assert load_configuration(tmp_path / "example.yaml").sources
+
+
+def test_the_python_example_runs(tmp_path):
+    (example,) = code_blocks("docs/python-api.md", "python")
+    result = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+    assert "north-a03" in result.stdout
+
+
+def test_the_shell_completes_commands():
+    words = {"_GRIDHARVEST_COMPLETE": "bash_complete", "COMP_WORDS": "gridharvest cal", "COMP_CWORD": "1"}
+    command = Path(sys.executable).with_name("gridharvest")
+    assert subprocess.check_output([command], env=os.environ | words, text=True) == "plain,calibrate\n"
