@@ -97,3 +97,11 @@ def test_records_with_nothing_but_a_run_time(store):
     assert found["jobs"] == 1
     assert {found[key] for key in ("utilization", "sequential_job_share", "repeated_application_share")} == {None}
     assert "Unnamed site: 1 job" in store.cli("characterize").stdout
+
+
+def test_a_large_sites_peak_is_found_from_its_timeline(store, monkeypatch):
+    monkeypatch.setattr("gridharvest.analysis.characterization.timeline.MOST_JOBS_BY_SECOND", 1)
+    load_jobs(
+        store, {"started_at": pd.date_range("2026-07-01", periods=9, freq="h", tz="UTC"), "wall_s": 9000, "cores": 2}
+    )
+    assert described(store).cores == 6

@@ -1,6 +1,6 @@
 """How many cores a site has."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import duckdb
@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from gridharvest.analysis.characterization.spans import RAN, dated_jobs
 from gridharvest.analysis.selection import Selection
 
-# The smallest sites, up to this many jobs in all, are searched for their peak by the second; the rest by quarter hours.
-_MOST_JOBS_BY_SECOND = 500_000
+MOST_JOBS_BY_SECOND = 100_000
+"""A site with more jobs is searched for its peak every quarter of an hour, not every second."""
 PEAK_BASIS = "assumed: the most cores seen in use at once"
 
 
@@ -30,16 +30,21 @@ class Capacity:
         return np.asarray(cores[np.maximum(np.searchsorted(since, instants, "right") - 1, 0)])
 
 
-def site_capacities(connection: duckdb.DuckDBPyConnection, sites: Collection[str]) -> dict[str, Capacity]:
+def site_capacities(
+    connection: duckdb.DuckDBPyConnection, sites: Collection[str], peaks: Mapping[str, float] | None = None
+) -> dict[str, Capacity]:
     """Each site's stated size, else its inventory's, else its peak use, if the store has any of them.
 
-    The empty string stands for the jobs with no site.
+    The empty string stands for the jobs with no site. `peaks` are those that the caller already knows.
     """
     found: dict[str, Capacity] = {}
-    for method in (_stated, _inventory, _peak):
+    for method in (_stated, _inventory):
         if missing := [site for site in sites if site not in found]:
             found |= method(connection, missing)
-    return found
+    peaks = dict(peaks or {})
+    if missing := [site for site in sites if site not in found and site not in peaks]:
+        peaks |= _peaks(connection, missing)
+    return {site: Capacity([(-np.inf, peak)], PEAK_BASIS) for site, peak in peaks.items()} | found
 
 
 def _stated(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str, Capacity]:
@@ -80,12 +85,12 @@ def _inventory(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[
     return found
 
 
-def _peak(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str, Capacity]:
+def _peaks(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str, float]:
     ran = f"(FROM {dated_jobs(Selection())} WHERE {RAN} AND cores > 0)"
     peaks = connection.execute(
         f"""WITH sizes AS MATERIALIZED (
             SELECT site, max(cores) AS widest, row_number() OVER (ORDER BY site)::INTEGER AS number,
-                if(sum(count(*)) OVER (ORDER BY count(*), site) <= {_MOST_JOBS_BY_SECOND}, 1, 900) AS step_s
+                if(count(*) <= {MOST_JOBS_BY_SECOND}, 1, 900) AS step_s
             FROM {ran} GROUP BY site HAVING coalesce(site, '') IN ?
         ), placed AS NOT MATERIALIZED (FROM {ran} AS job JOIN sizes ON job.site IS NOT DISTINCT FROM sizes.site)
         SELECT coalesce(site, ''), greatest(max(busy), max(widest))::DOUBLE FROM (
@@ -96,4 +101,4 @@ def _peak(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str, 
         ) JOIN sizes USING (number) GROUP BY site""",
         [sites],
     ).fetchall()
-    return {site: Capacity([(-np.inf, peak)], PEAK_BASIS) for site, peak in peaks}
+    return dict(peaks)

@@ -7,7 +7,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.characterization.capacity import site_capacities
+from gridharvest.analysis.characterization.capacity import MOST_JOBS_BY_SECOND, site_capacities
 from gridharvest.analysis.characterization.spans import ARRIVED, RAN, dated_jobs
 from gridharvest.analysis.selection import Selection
 
@@ -56,7 +56,9 @@ def read_timelines(
     zones = dict(connection.execute("SELECT coalesce(site, ''), max(timezone) FROM sites GROUP BY 1").fetchall())
     facts, days, weeks, downtimes = [], [], [], []
     sites = [site for site in sites if site in arrivals]
-    capacities = site_capacities(connection, sites)
+    large = [site for site in starts if site in arrivals and arrivals[site]["jobs"].sum() > MOST_JOBS_BY_SECOND]
+    peaks = {site: peak for site in large if (peak := _peak(starts[site], ends[site])) > 0}
+    capacities = site_capacities(connection, sites, peaks)
     for site in sites:
         begun, ended = (found.get(site, _no_steps()) for found in (starts, ends))
         start, end, by_end = _period(selection, arrivals[site], begun, ended)
@@ -78,6 +80,11 @@ def read_timelines(
         _stacked(weeks, ["weekday", "hour", *SUMS]),
         _stacked(downtimes, ["start", "end"]),
     )
+
+
+def _peak(starts: pd.DataFrame, ends: pd.DataFrame) -> float:
+    taken, freed = (steps.set_index("step")["cores"] for steps in (starts, ends))
+    return float(taken.sub(freed, fill_value=0).cumsum().max())
 
 
 def _no_steps() -> pd.DataFrame:

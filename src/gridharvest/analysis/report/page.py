@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
 
+from gridharvest.analysis.characterization.tallies import read_tallies
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.readable import counted, day, minute, number, percent
 from gridharvest.analysis.report.html.shell import write_page
@@ -16,7 +18,7 @@ from gridharvest.analysis.report.sections import coverage, jobs, nodes, simulato
 from gridharvest.analysis.report.subject import Subject, listed
 from gridharvest.analysis.selection import Selection
 
-_SECTIONS = (speeds, jobs, sites, nodes, workloads, usage, simulator, coverage)
+_SECTIONS = (speeds, jobs, nodes, sites, workloads, usage, simulator, coverage)
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,14 @@ def report(
     selection.require_jobs(connection)
     _refuse_the_store(connection, out)
     disguised = Pseudonyms(connection).applied if pseudonymize else lambda frame: frame
-    subject = Subject(connection, selection, disguised, pseudonymize, validate)
-    sections = []
-    for module in _SECTIONS:
-        progress(module.__name__.rpartition(".")[2])
-        sections.append(module.section(subject))
+    # Fitting speeds keeps one core busy, so the database adds up the usage meanwhile.
+    with connection.cursor() as second, ThreadPoolExecutor(1) as background:
+        tallying = background.submit(read_tallies, second, selection)
+        subject = Subject(connection, selection, disguised, pseudonymize, validate, tallying)
+        sections = []
+        for module in _SECTIONS:
+            progress(module.__name__.rpartition(".")[2])
+            sections.append(module.section(subject))
     # With no hardware to compare, how the site is used is the main story.
     if all(section.empty for section in sections if section.id in ("speed", "sites")):
         sections.sort(key=lambda section: section.id != "usage")

@@ -1,6 +1,7 @@
 """What the sections share."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +9,7 @@ import duckdb
 import pandas as pd
 
 from gridharvest.analysis.characterization.characterize import Characterization, summarize
-from gridharvest.analysis.characterization.tallies import Tallies, read_tallies
+from gridharvest.analysis.characterization.tallies import Tallies
 from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
 from gridharvest.analysis.performance.speeds import Speeds, perf
 from gridharvest.analysis.selection import Selection
@@ -27,10 +28,11 @@ class Subject:
     """Every frame that may name a person goes through this before it is shown."""
     pseudonymize: bool
     validate: bool | None
+    tallying: Future[Tallies]
 
-    @cached_property
+    @property
     def tallies(self) -> Tallies:
-        return read_tallies(self.connection, self.selection)
+        return self.tallying.result()
 
     @cached_property
     def usage(self) -> Characterization:

@@ -4,7 +4,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from gridharvest.analysis.performance.findings.summary import perf_findings
+from gridharvest.analysis.performance.findings.black_holes import black_holes
+from gridharvest.analysis.performance.findings.slow_nodes import slow_nodes
+from gridharvest.analysis.performance.findings.speed_changes import speed_changes
+from gridharvest.analysis.performance.findings.two_speeds import two_speed_models
+from gridharvest.analysis.performance.model.fit import JobFit
 from gridharvest.analysis.readable import Columns, counted, day, duration, minute, number, percent, ratio, text
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Table, Text
@@ -12,6 +16,7 @@ from gridharvest.analysis.report.sections.speeds import SPEED_COLUMNS
 from gridharvest.analysis.report.subject import Subject, listed, short
 
 _MOST_ROWS, _MOST_DRAWN = 2000, 20
+_MOST_JOBS_FOR_CHANGES = 2_500_000
 _PLACE: Columns = {"host": ("Host", text), "site": ("Site", text)}
 _TABLES: dict[str, tuple[str, Columns]] = {
     "slow_nodes": (
@@ -48,11 +53,15 @@ _TABLES: dict[str, tuple[str, Columns]] = {
 def section(subject: Subject) -> Section:
     if not subject.knows("host"):
         return Section.without_data("nodes", "Nodes", "No record names its host, so nodes cannot be compared.")
-    result = perf_findings(subject.connection, subject.selection, fit=subject.fit)
-    # Without hosts that moved together, a site's change of speed cannot be told from a change in its users' work.
-    units, changes = subject.fit.sample.units, result.speed_changes
-    result = replace(result, speed_changes=changes[changes["site"].isin(units.loc[units["host"].notna(), "site"])])
-    found = {name: subject.disguised(getattr(result, name).head(_MOST_ROWS)) for name in _TABLES}
+    fit = subject.fit
+    step = -(-len(fit.sample) // _MOST_JOBS_FOR_CHANGES) or 1
+    tables = {
+        "slow_nodes": slow_nodes(fit),
+        "black_holes": black_holes(subject.connection, subject.selection),
+        "speed_changes": _changes(fit, step),
+        "two_speed_models": two_speed_models(fit),
+    }
+    found = {name: subject.disguised(table.head(_MOST_ROWS)) for name, table in tables.items()}
     blocks: list[Block] = [
         Table(title, found[name], columns) for name, (title, columns) in _TABLES.items() if len(found[name])
     ]
@@ -65,7 +74,16 @@ def section(subject: Subject) -> Section:
     ]:
         words += f" There is no sign of {listed(absent, 4, 'or')}."
         words += " A node with few jobs or few peers cannot be judged."
+    if step > 1:
+        words += f" Changes of speed were sought in one job of every {step}; `gridharvest perf --findings` uses all."
     return Section("nodes", "Nodes", [Text(words, quiet=True), *blocks], _findings(**found))
+
+
+def _changes(fit: JobFit, step: int) -> pd.DataFrame:
+    thinned = replace(fit.sample, jobs={name: values[::step] for name, values in fit.sample.jobs.items()})
+    changes, units = speed_changes(replace(fit, sample=thinned)), fit.sample.units
+    # Without hosts that moved together, a site's change of speed cannot be told from a change in its users' work.
+    return changes[changes["site"].isin(units.loc[units["host"].notna(), "site"])]
 
 
 def _findings(
