@@ -7,7 +7,9 @@ import sys
 from pathlib import Path
 
 from tests.support.daemons import Daemon, PbsLog, configure_daemon
-from tests.support.docs import ROOT
+from tests.support.docs import ROOT, code_blocks
+from gridharvest.harvester.configuration.model import load_configuration
+from gridharvest.harvester.configuration.scheduling import DaemonSettings
 from tests.support.shared import unavailable
 
 UNIT = (
@@ -39,3 +41,10 @@ def test_its_commands_start_reload_and_stop_the_daemon(store):
             assert daemon.stop() == 0
         finally:
             process.kill()
+
+
+def test_the_manuals_configuration_is_valid_and_fits_the_unit(tmp_path):
+    (file := tmp_path / "gridharvest.yaml").write_text(code_blocks("docs/operations.md", "yaml")[0])
+    settings = load_configuration(file)
+    assert f"WorkingDirectory={settings.store.parent}\n" in UNIT
+    assert settings.daemon.model_copy(update={"reports": (), "site_files": ()}) == DaemonSettings()
