@@ -68,7 +68,7 @@ def test_reload_monitoring_and_refreshed_files(store):
     log.write("01/01/2026 12:00:00;E;9.server;user=ana start=soon end=later\n")
     other.add(2)
     files = [{"out": "sites/pbs.yaml", "site": "pbs"}, {"out": "none.yaml", "site": "nowhere"}]
-    configuration = configure_daemon(store, log.source, site_files=files)
+    configuration = configure_daemon(store, log.source, site_files=files, reports=[{"out": "report.html"}])
     with running_daemon(store) as daemon:
         url = daemon.events("listening")[0]["url"]
         daemon.expect("harvested", added=3, rejected=1)
@@ -80,6 +80,7 @@ def test_reload_monitoring_and_refreshed_files(store):
         daemon.expect("refreshed", "pbs.yaml")
         daemon.expect("refresh failed; the old file stays", "no site 'nowhere'")
         assert "name: pbs" in (store.folder / "sites/pbs.yaml").read_text()
+        assert "<html" in (store.folder / "report.html").read_text()
         assert daemon.events("nothing new")
         assert (store.path.stat().st_ino, store.path.stat().st_ctime_ns) == (published.st_ino, published.st_ctime_ns)
 

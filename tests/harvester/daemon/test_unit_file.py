@@ -6,10 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.daemons import Daemon, PbsLog, configure_daemon
-from tests.support.docs import ROOT, code_blocks
 from gridharvest.harvester.configuration.model import load_configuration
 from gridharvest.harvester.configuration.scheduling import DaemonSettings
+from tests.support.daemons import Daemon, PbsLog, configure_daemon
+from tests.support.docs import ROOT, code_blocks
 from tests.support.shared import unavailable
 
 UNIT = (

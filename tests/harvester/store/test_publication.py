@@ -14,6 +14,7 @@ import gridharvest
 from gridharvest.harvester.store import publication
 from gridharvest.harvester.store.files.access import keep_access
 from gridharvest.harvester.store.publication import needs_replacing, publishing, work_folder
+from gridharvest.harvester.store.reading import connect_without_lock
 from tests.support.clients import Client, plain_query
 from tests.support.shared import unavailable
 
@@ -38,6 +39,11 @@ def test_an_open_connection_keeps_its_snapshot_and_a_new_one_sees_the_harvest(fi
     with filled.connect() as early, duckdb.connect(filled.path, read_only=True):
         add(filled, 2)
         assert (early.cursor().sql(COUNT).fetchall(), filled.value(COUNT)) == ([(1,)], 2)
+
+
+def test_our_own_look_at_the_store_turns_no_client_away(filled):
+    with connect_without_lock(filled.path):
+        assert plain_query(filled.path, COUNT, read_only=False) == [(1,)]
 
 
 def test_a_read_write_client_blocks_no_query_and_no_import(filled):

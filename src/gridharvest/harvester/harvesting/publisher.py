@@ -14,7 +14,7 @@ from gridharvest.harvester.store.cursors import read_cursors, save_cursor, save_
 from gridharvest.harvester.store.derived.hardware import observe_hosts
 from gridharvest.harvester.store.merging import merge
 from gridharvest.harvester.store.publication import Draft
-from gridharvest.harvester.store.reading import connect
+from gridharvest.harvester.store.reading import connect_without_lock
 from gridharvest.harvester.store.rehearsal import publish_if_needed
 
 # With this much staged, publishing does not wait for the pace.
@@ -133,6 +133,6 @@ class Publisher:
             return {}
         status = self.store.stat()
         if (version := (status.st_ino, status.st_ctime_ns)) != self._stored_version:
-            with connect(self.store) as connection:
+            with connect_without_lock(self.store) as connection:
                 self._stored, self._stored_version = read_cursors(connection), version
         return self._stored

@@ -2,11 +2,10 @@
 
 import secrets
 from dataclasses import dataclass
-from pathlib import Path
 
 import duckdb
 
-from gridharvest.adapters.quoting import identifier, literal
+from gridharvest.adapters.quoting import identifier
 from gridharvest.harvester.configuration.location import DEFAULT_STORE
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.harvesting.journal import update_journal
@@ -14,7 +13,7 @@ from gridharvest.harvester.store.derived.hardware import fill_cpu_models
 from gridharvest.harvester.store.derived.layers import link_layers
 from gridharvest.harvester.store.files.beside import all_beside
 from gridharvest.harvester.store.files.held import held_files
-from gridharvest.harvester.store.forgetting import forget, pseudonyms_of
+from gridharvest.harvester.store.forgetting import forget, pseudonyms_of, word_pattern
 from gridharvest.harvester.store.publication import publishing, work_folder
 from gridharvest.harvester.store.reading import StorePath, existing_store
 
@@ -73,7 +72,7 @@ def remove_user(
             jobs = sum(forget(draft, alias, site, None) for alias in {name, *(alias for _, alias in earlier)})
         places = [] if name.isdigit() else _columns_naming(draft.connection, name)
     copies = [*held_files(path), *all_beside(path, "unmerged-*")]
-    return RemovedUser(jobs, pseudonym, places + [str(Path(copy)) for copy in copies])
+    return RemovedUser(jobs, pseudonym, places + [str(copy) for copy in copies])
 
 
 def _columns_naming(connection: duckdb.DuckDBPyConnection, name: str) -> list[str]:
@@ -86,6 +85,6 @@ def _columns_naming(connection: duckdb.DuckDBPyConnection, name: str) -> list[st
         for schema, table, column in columns
         if connection.sql(
             f"SELECT 1 FROM {identifier(schema)}.{identifier(table)} "
-            f"WHERE contains({identifier(column)}, {literal(name)}) LIMIT 1"
+            f"WHERE regexp_matches({identifier(column)}, {word_pattern(name)}) LIMIT 1"
         ).fetchall()
     ]

@@ -24,6 +24,11 @@ _LINKS_ONLY = """nullif(json_merge_patch('{}', json_object(
     'local_job_id', extra -> 'local_job_id', 'pilot_reference', extra -> 'pilot_reference')), '{}')"""
 
 
+def word_pattern(name: str) -> str:
+    """SQL for a pattern that finds user17 in /home/user17/ but not in user170."""
+    return literal(f"(^|[^A-Za-z0-9]){re.escape(name)}($|[^A-Za-z0-9])")
+
+
 @dataclass(frozen=True)
 class _User:
     name: str
@@ -40,7 +45,7 @@ class _User:
 
     @property
     def _word(self) -> str:
-        return literal(f"(^|[^A-Za-z0-9]){re.escape(self.name)}($|[^A-Za-z0-9])")
+        return word_pattern(self.name)
 
     def named_in(self, *texts: str) -> str:
         return f"({self.at_site} AND regexp_matches(concat_ws(' ', {', '.join(texts)}), {self._word}))"

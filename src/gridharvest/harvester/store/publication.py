@@ -16,7 +16,7 @@ from gridharvest.harvester.store.files.access import keep_access
 from gridharvest.harvester.store.files.beside import beside, locked, work_folder
 from gridharvest.harvester.store.files.copying import Copied, copy_store, open_copy
 from gridharvest.harvester.store.files.openers import is_unused, is_write_locked
-from gridharvest.harvester.store.reading import connect
+from gridharvest.harvester.store.reading import connect_without_lock
 from gridharvest.harvester.store.schema import create_views, migrate
 
 __all__ = ["Draft", "needs_replacing", "publishing", "work_folder"]
@@ -71,7 +71,7 @@ def publishing(store: Path, *, keep_spare: bool = False) -> Iterator[Draft]:
         old, is_held = held.replace_store(store, result, copied.signature)
         if old and is_held:
             if objects is None:
-                with connect(store) as connection:
+                with connect_without_lock(store) as connection:
                     objects = own_objects.fingerprints(connection)
             held.save_baseline(old, held.Baseline(copied.signature, objects))
         elif old:

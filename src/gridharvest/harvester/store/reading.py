@@ -29,6 +29,14 @@ def connect(store: StorePath = DEFAULT_STORE) -> duckdb.DuckDBPyConnection:
     return connection
 
 
+def connect_without_lock(store: Path) -> duckdb.DuckDBPyConnection:
+    """For our own short looks, which must not turn away a client that opens the store read-write."""
+    connection = connect(store)
+    # Closing any descriptor of a file gives up all of this process's locks on it.
+    store.open("rb").close()
+    return connection
+
+
 def existing_store(store: StorePath) -> Path:
     if not Path(store).exists():
         raise HarvesterError(f"there is no store at {store}: run `gridharvest import` first, or give --store")

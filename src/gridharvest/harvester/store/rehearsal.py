@@ -8,8 +8,9 @@ from typing import TypeVar
 import duckdb
 
 from gridharvest.adapters.quoting import literal
+from gridharvest.harvester.store.files.copying import signature
 from gridharvest.harvester.store.publication import MEMORY_LIMIT, Draft, needs_replacing, publishing
-from gridharvest.harvester.store.reading import connect
+from gridharvest.harvester.store.reading import connect_without_lock
 from gridharvest.harvester.store.schema import migrate
 
 Result = TypeVar("Result")
@@ -18,11 +19,12 @@ Result = TypeVar("Result")
 def publish_if_needed(store: Path, change: Callable[[Draft], Result]) -> tuple[Result, Draft]:
     """`change` first runs on a read-only connection, where its first write stops it, and only then on a copy."""
     if store.exists() and not needs_replacing(store):
-        with connect(store) as connection, suppress(duckdb.Error):
+        before = signature(store)
+        with connect_without_lock(store) as connection, suppress(duckdb.Error):
             connection.execute(f"SET memory_limit = {literal(MEMORY_LIMIT)}; SET temp_directory = ''")
             draft = Draft(connection, changed=migrate(connection, store))
             result = change(draft)
-            if not draft.changed:
+            if not draft.changed and signature(store) == before:
                 return result, draft
     with publishing(store, keep_spare=True) as draft:
         result = change(draft)
