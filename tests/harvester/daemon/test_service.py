@@ -96,8 +96,9 @@ def test_reload_monitoring_and_refreshed_files(store):
         daemon.expect("reloaded")
         daemon.wait_until_added(6)
         daemon.expect("harvest failed", "no such file", source="gone")
-        health = requests.get(f"{url}/health", timeout=60)
-        assert (health.status_code, health.json()["sources"]) == (503, {"other": "ok", "gone": "failing"})
+        states = {"other": "ok", "gone": "failing"}
+        wait_for(lambda: requests.get(f"{url}/health", timeout=60).json()["sources"] == states)
+        assert requests.get(f"{url}/health", timeout=60).status_code == 503
         result = store.cli("status", "--json")
     assert result.returncode == 1
     found = {entry["source"]: entry for entry in json.loads(result.stdout)}
