@@ -41,6 +41,16 @@ def test_an_open_connection_keeps_its_snapshot_and_a_new_one_sees_the_harvest(fi
         assert (early.cursor().sql(COUNT).fetchall(), filled.value(COUNT)) == ([(1,)], 2)
 
 
+def test_a_client_that_read_the_header_just_before_the_replacement_gets_the_old_snapshot(filled):
+    """DuckDB reads a file's header, closes it and opens it again."""
+    for job in range(2, 10):
+        before, jobs = filled.path.read_bytes(), filled.jobs()
+        add(filled, job)
+        (mixed := filled.folder / "mixed.duckdb").write_bytes(before[:12288] + filled.path.read_bytes()[12288:])
+        with gridharvest.connect(mixed) as connection:
+            assert connection.sql("FROM jobs ORDER BY job_id").fetchall() == [tuple(row.values()) for row in jobs]
+
+
 def test_our_own_look_at_the_store_turns_no_client_away(filled):
     with connect_without_lock(filled.path):
         assert plain_query(filled.path, COUNT, read_only=False) == [(1,)]

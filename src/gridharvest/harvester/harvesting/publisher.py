@@ -20,8 +20,8 @@ from gridharvest.harvester.store.rehearsal import publish_if_needed
 # With this much staged, publishing does not wait for the pace.
 MOST_WAITING_JOBS = 1_000_000
 _MOST_WAITING_BATCHES = 2000
-# DuckDB itself writes about the blocks that the next levelling of the spare will, and a log.
-_OWN_WRITES_BYTES = 2**21
+# An allowance for what DuckDB itself writes to the copy.
+_OWN_WRITES_BYTES = 4 * 2**20
 
 
 class Publisher:
@@ -75,7 +75,7 @@ class Publisher:
     def _spent(self, started: float, draft: Draft) -> None:
         if draft.changed:
             self.publications += 1
-            self.pace.spent(time.monotonic() - started, 2 * draft.bytes_copied + _OWN_WRITES_BYTES)
+            self.pace.spent(time.monotonic() - started, draft.bytes_copied + _OWN_WRITES_BYTES)
 
     def _publish(self, loads: Mapping[str, Load]) -> list[Event]:
         started = time.monotonic()

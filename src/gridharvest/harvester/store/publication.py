@@ -14,7 +14,7 @@ from gridharvest.harvester.store import own_objects
 from gridharvest.harvester.store.files import held
 from gridharvest.harvester.store.files.access import keep_access
 from gridharvest.harvester.store.files.beside import beside, locked, work_folder
-from gridharvest.harvester.store.files.copying import Copied, copy_store, open_copy
+from gridharvest.harvester.store.files.copying import Copied, copy_store, open_copy, restore_tail
 from gridharvest.harvester.store.files.openers import is_unused, is_write_locked
 from gridharvest.harvester.store.reading import connect_without_lock
 from gridharvest.harvester.store.schema import create_views, migrate
@@ -50,6 +50,7 @@ def publishing(store: Path, *, keep_spare: bool = False) -> Iterator[Draft]:
     with work_folder(store) as folder, locked(store):
         finished = held.tend(store)
         copy = folder / "draft.duckdb"
+        keep_spare |= beside(store, "spare").exists()
         copied = _copy(store, copy)
         try:
             with open_copy(copy) as connection:
@@ -67,6 +68,8 @@ def publishing(store: Path, *, keep_spare: bool = False) -> Iterator[Draft]:
         except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
             raise HarvesterError(f"cannot update {store}: {error}") from error
 
+        if not draft.compact:
+            restore_tail(store, result)
         keep_access(store, result)
         old, is_held = held.replace_store(store, result, copied.signature)
         if old and is_held:

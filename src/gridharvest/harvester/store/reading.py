@@ -15,7 +15,7 @@ from gridharvest.harvester.store.schema import stored_version
 StorePath = str | os.PathLike[str]
 
 # What DuckDB says when another client has the file open read-write, or has left its log behind.
-_BLOCKED = ("lock", "WAL", "file handle conflict")
+_BLOCKED = ("set lock", "WAL", "file handle conflict")
 
 
 def connect(store: StorePath = DEFAULT_STORE) -> duckdb.DuckDBPyConnection:
@@ -44,11 +44,23 @@ def existing_store(store: StorePath) -> Path:
 
 
 def _open(path: Path) -> duckdb.DuckDBPyConnection:
-    try:
-        return open_database(path, read_only=True)
-    except duckdb.Error as error:
-        if not any(sign in str(error) for sign in _BLOCKED):
-            raise
+    """DuckDB opens the file more than once, so a replacement meanwhile calls for another try."""
+    while True:
+        inode = path.stat().st_ino
+        try:
+            connection = open_database(path, read_only=True)
+        except duckdb.Error as error:
+            if any(sign in str(error) for sign in _BLOCKED):
+                return _open_private_copy(path)
+            if path.stat().st_ino == inode:
+                raise
+        else:
+            if path.stat().st_ino == inode:
+                return connection
+            connection.close()
+
+
+def _open_private_copy(path: Path) -> duckdb.DuckDBPyConnection:
     # The connection keeps the copy alive after its name is gone.
     with TemporaryDirectory() as folder:
         copy_store(path, copy := Path(folder, path.name))

@@ -46,6 +46,17 @@ def copy_store(store: Path, target: Path) -> Copied:
     raise HarvesterError(f"another program keeps writing to {store}; it should open the store read-only")
 
 
+def restore_tail(store: Path, copy: Path) -> None:
+    """Put back the blocks that a checkpoint cut off the copy's end.
+
+    DuckDB reads a file's header, closes it and opens it again. A client that does so across the replacement has the
+    old header and the new file. One checkpoint overwrites no block of the old version, so that is still whole.
+    """
+    with suppress(FileNotFoundError), store.open("rb") as old, copy.open("ab") as new:
+        old.seek(new.tell())
+        shutil.copyfileobj(old, new)
+
+
 def open_copy(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
     """A log that was written for another version of the file is left out."""
     try:
