@@ -112,7 +112,8 @@ def test_given_cores_choose_the_sites_and_an_unknown_speed_is_marked(two_sites):
     with two_sites.connect() as connection:
         sites = plan(connection, workload="trial", jobs=1000, cores={"slow": 10, "new": 10}).sites.set_index("site")
         halved = plan(connection, workload="trial", jobs=1000, share=0.5).sites.set_index("site")
-        with pytest.raises(AnalysisError, match="--workload; the largest are: other, trial"):
+        assert plan(connection, workload="*", jobs=10).sample_jobs == 90
+        with pytest.raises(AnalysisError, match=r"--workload .* the largest are: other, trial"):
             plan(connection, jobs=10)
         with pytest.raises(AnalysisError, match="needs 3 successful jobs"):
             plan(connection, jobs=10, workload="typo")

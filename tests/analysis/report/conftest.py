@@ -5,7 +5,7 @@ import pytest
 from tests.support.shared import unavailable
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import sync_playwright
 

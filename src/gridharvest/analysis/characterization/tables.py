@@ -2,7 +2,7 @@
 
 from gridharvest.analysis.characterization.breakdowns import DAY_HOURS
 from gridharvest.analysis.characterization.characterize import Characterization
-from gridharvest.analysis.readable import Columns, counted, duration, number, percent, text
+from gridharvest.analysis.readable import Columns, duration, number, percent, text
 
 _USE: Columns = {
     "jobs": ("Jobs", number),
@@ -63,7 +63,7 @@ def sentences(found: Characterization) -> dict[str, str]:
             f"{number(found.weekend_jobs_per_day)}; arrivals peak at {found.peak_hour:02}:00 "
             f"({found.timezone or 'local time'}) with {number(found.peak_jobs_per_hour)} an hour"
         )
-    if found.median_wait_s is not None:
+    if found.by_wait["jobs"].sum() > 1:
         said["waits"] = (
             f"Half of the jobs started within {duration(found.median_wait_s)} and 95% within "
             f"{duration(found.p95_wait_s)}"
@@ -80,10 +80,9 @@ def sentences(found: Characterization) -> dict[str, str]:
             f"The busiest tenth of the {found.users:,} users took "
             f"{percent(found.top_tenth_users_core_time_share)} of the core time"
         )
-    if found.applications:
+    if found.applications and found.applications > 1:
         said["applications"] = (
-            f"Of {counted(found.applications, 'application')}, {percent(found.repeated_application_share)} "
-            "ran more than once"
+            f"Of {found.applications:,} applications, {percent(found.repeated_application_share)} ran more than once"
         )
         if found.repeat_run_time_cv is not None:
             said["applications"] += f"; runs of one size typically vary by {percent(found.repeat_run_time_cv)}"

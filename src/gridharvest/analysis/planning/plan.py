@@ -56,7 +56,7 @@ def plan(
     cores: Mapping[str, float] | None = None,
     share: float = 1.0,
 ) -> Plan:
-    """Plan `jobs` successful jobs like the selected ones of `workload`, which are the sample.
+    """Plan `jobs` successful jobs like the selected ones of `workload`, which are the sample; `*` is a wildcard.
 
     `work_units` is the production's total of events or the like; it sharpens the estimate where jobs differ in size.
     `cores` names the sites to use and the cores at each; by default every site gives `share` of its size.
@@ -110,7 +110,7 @@ def plan(
     }
     low, high = cost.at(_BOUNDS).tolist()
     return Plan(
-        workload=None if pd.isna(name := sample["workload"].iloc[0]) else name,
+        workload=workload or next(iter(sample["workload"].dropna()), None),
         jobs=jobs,
         sample_jobs=len(sample),
         sample_failure_rate=1 - len(good) / len(sample) if sample["judged"].any() else None,

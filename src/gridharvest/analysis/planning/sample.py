@@ -36,8 +36,9 @@ def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection, wor
         SELECT workload FROM {selection.jobs} GROUP BY workload ORDER BY count(*) DESC, workload LIMIT 10""").fetchall()
     names = ", ".join(name for (name,) in largest if name is not None) or "none"
     if workload is None and len(largest) > 1:
-        raise AnalysisError(f"choose the sample's workload with --workload; the largest are: {names}")
-    chosen = "true" if workload is None else f"workload = {duckdb.ConstantExpression(workload)}"
+        raise AnalysisError(f"choose the sample's workload with --workload ('*' for all); the largest are: {names}")
+    name = duckdb.ConstantExpression(workload or "*")
+    chosen = f"coalesce(workload, '') GLOB {name}" if "*" in (workload or "*") else f"workload = {name}"
     sample = connection.execute(f"""
         SELECT workload, site, cpu_model, db12, hs23, wall_s, work_units, coalesce({SUCCEEDED}, false) AS succeeded,
             {OUTCOME_KNOWN} AS judged,

@@ -88,7 +88,7 @@ def _banners(subject: Subject) -> list[str]:
         names, count = listed([name for name, _ in made_up]), sum(count for _, count in made_up)
         banners.append(f"Partly synthetic data: the figures include {counted(count, 'made-up job')} at {names}.")
     if subject.pseudonymize:
-        banners.append("Users are shown by pseudonyms, and job names are left out.")
+        banners.append("Users are shown by pseudonyms, also within workload and host names.")
     return banners
 
 

@@ -9,6 +9,7 @@ from gridharvest.analysis.performance.findings.slow_nodes import slow_nodes
 from gridharvest.analysis.performance.findings.speed_changes import speed_changes
 from gridharvest.analysis.performance.findings.two_speeds import two_speed_models
 from gridharvest.analysis.performance.model.fit import JobFit
+from gridharvest.analysis.performance.speeds import perf
 from gridharvest.analysis.readable import Columns, counted, day, duration, minute, number, percent, ratio, text
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Table, Text
@@ -16,6 +17,7 @@ from gridharvest.analysis.report.sections.speeds import SPEED_COLUMNS
 from gridharvest.analysis.report.subject import Subject, listed, short
 
 _MOST_ROWS, _MOST_DRAWN = 2000, 20
+_FEWEST_PEERS = 3
 _MOST_JOBS_FOR_CHANGES = 2_500_000
 _PLACE: Columns = {"host": ("Host", text), "site": ("Site", text)}
 _TABLES: dict[str, tuple[str, Columns]] = {
@@ -68,6 +70,8 @@ def section(subject: Subject) -> Section:
     if len(slow := found["slow_nodes"].head(_MOST_DRAWN)) > 1:
         axis = charts.axis("Speed (its peers' median is 1.0)")
         blocks.insert(0, charts.intervals("Slowest nodes", slow[["host", *SPEED_COLUMNS]], axis, mark=1))
+    if step == 1:
+        blocks[:0] = _every_node(subject, tables["slow_nodes"])
     words = "Each node is compared with its like, on the same work, with false finds controlled."
     if absent := [
         name.replace("two_speed", "two-speed CPU").replace("_", " ") for name in _TABLES if found[name].empty
@@ -77,6 +81,22 @@ def section(subject: Subject) -> Section:
     if step > 1:
         words += f" Changes of speed were sought in one job of every {step}; `gridharvest perf --findings` uses all."
     return Section("nodes", "Nodes", [Text(words, quiet=True), *blocks], _findings(**found))
+
+
+def _every_node(subject: Subject, slow: pd.DataFrame) -> list[Block]:
+    hosts = perf(subject.connection, subject.selection, "host", fit=subject.fit).table
+    like = hosts.groupby(["group", "site", "cpu_model"], dropna=False)["speed"]
+    hosts = hosts.assign(speed=hosts["speed"] / like.transform("median"))[like.transform("size") >= _FEWEST_PEERS]
+    hosts = subject.disguised(hosts.assign(slow=hosts["host"].isin(slow["host"])).nlargest(_MOST_ROWS, "jobs"))
+    parts = {"Not clearly slow": hosts[~hosts["slow"]], "Slow": hosts[hosts["slow"]]}
+    series = {name: (part["jobs"], part["speed"], part["host"].map(short)) for name, part in parts.items() if len(part)}
+    caption = "One dot per node. 1.0 is the median node of its CPU model at its site; nodes with few jobs scatter more."
+    speed = charts.axis("Speed", rangemode="normal")
+    return (
+        [charts.scatter("Nodes among their like", series, charts.axis("Jobs"), speed, caption=caption)]
+        if series
+        else []
+    )
 
 
 def _changes(fit: JobFit, step: int) -> pd.DataFrame:
@@ -100,7 +120,7 @@ def _findings(
         )
         verb = "is slower than its" if len(slow_nodes) == 1 else "are slower than their"
         findings.append(Finding(f"{counted(len(slow_nodes), 'node')} {verb} like on the same work: {hosts}.", True))
-    for row in speed_changes.head(1).to_dict("records"):
+    for row in speed_changes[(speed_changes["speed"] - 1).abs() >= 0.1].head(1).to_dict("records"):
         change = f"{abs(row['speed'] - 1):.0%} {'faster' if row['speed'] > 1 else 'slower'}"
         more = f" ({len(speed_changes):,} changes in all)" if len(speed_changes) > 1 else ""
         sentence = f"{short(row[row['level']] if pd.notna(row[row['level']]) else 'The site')} became {change}"

@@ -29,8 +29,7 @@ def section(subject: Subject) -> Section:
         columns["reference"] = ("Against", text)
     blocks: list[Block] = [
         Text(
-            f"Speed per core on real work, from {_BASES[speeds.time_basis]}, with the mix of workloads controlled for. "
-            + " ".join([left_out(speeds), *speeds.notes]),
+            f"Speed per core on real work, from {_BASES[speeds.time_basis]}, with the mix of workloads controlled for.",
             quiet=True,
         ),
         *rankings(speeds, groups),
@@ -42,6 +41,8 @@ def section(subject: Subject) -> Section:
     for name, rows in scores.groupby("benchmark"):
         blocks += _benchmark(str(name).upper(), rows)
         findings += _benchmark_findings(str(name).upper(), rows)
+    if caveats := " ".join([left_out(speeds), *speeds.notes]).strip():
+        blocks.append(Text(caveats, quiet=True))
     return Section("speed", title, blocks, findings)
 
 
@@ -79,11 +80,11 @@ def range_findings(groups: list[pd.DataFrame], by: str, plural: str) -> list[Fin
     if len(rows) < 2:
         return []
     fast, slow = rows.iloc[0], rows.iloc[-1]
-    among = f"the {len(rows):,} well-measured {plural} that ran the same work"
+    among = f"{len(rows):,} comparable {plural}"
     if not fast["low"] > slow["high"]:
         return [Finding(f"No speed stands out among {among}.")]
     times = f"{fast['speed'] / slow['speed']:.2f} times as fast per core as"
-    return [Finding(f"{short(fast[by])} is {times} {short(slow[by])}: the fastest and slowest of {among}.")]
+    return [Finding(f"{short(fast[by])} is {times} {short(slow[by])}, the slowest of {among}.")]
 
 
 def left_out(speeds: Speeds) -> str:

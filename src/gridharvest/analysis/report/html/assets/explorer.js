@@ -27,7 +27,8 @@ function explore(figure, { columns, titles, count, noun }) {
     .join("<br>"));
 
   function spansDecades(column) {
-    const sorted = column.values.filter((value) => value > 0).sort((a, b) => a - b);
+    const across = columns[control("x").value].values;
+    const sorted = column.values.filter((value, row) => value > 0 && across[row] !== null).sort((a, b) => a - b);
     return !column.time && sorted.at(Math.floor(-0.02 * sorted.length)) > 50 * sorted[Math.floor(0.02 * sorted.length)];
   }
 
@@ -93,7 +94,7 @@ function explore(figure, { columns, titles, count, noun }) {
   }
 
   const chooseScale = () => { control("log").checked = spansDecades(columns[control("y").value]); };
-  control("y").addEventListener("change", chooseScale);
+  for (const role of ["x", "y"]) control(role).addEventListener("change", chooseScale);
   figure.addEventListener("change", update);
   chooseScale();
   update();
