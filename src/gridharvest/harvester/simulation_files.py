@@ -1,16 +1,25 @@
-"""The CSV files that go into a simulation and come out of it."""
+"""The files that go into a simulation and come out of it."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 
 import pandas as pd
 
 from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.quoting import identifier
 from gridharvest.adapters.tables.reading import Kind
 from gridharvest.analysis.spreadsheet import inert_text_sql
 from gridharvest.harvester.store.database import open_database
 from gridharvest.harvester.user_tables import read_user_table
+from gridharvest.simulator.errors import SimulationError
+from gridharvest.simulator.fallback.scenario import DemandResponse
 from gridharvest.simulator.site import Downtime
+from gridharvest.simulator.yaml_files import load_model
+
+_ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
+_TIME_COLUMNS = ("time", "start", "timestamp")
+_VALUE_COLUMNS = {"tariff": ("price_per_kwh", "price", "value"), "carbon": ("co2_g_per_kwh", "carbon", "value")}
 
 
 def read_downtime(path: Path, timezone: str = "UTC") -> list[Downtime]:
@@ -28,14 +37,52 @@ def write_downtime(spans: Sequence[Downtime], path: Path) -> None:
     path.write_text("start,end\n" + "".join(f"{span.start.isoformat()},{span.end.isoformat()}\n" for span in spans))
 
 
-def write_jobs(jobs: pd.DataFrame, path: Path) -> None:
-    """Write a simulation's jobs as CSV, with times in UTC."""
-    texts = ", ".join(f"{inert_text_sql(f'{name}::VARCHAR')} AS {name}" for name in ("job_id", "site", "node_type"))
-    times = ", ".join(
-        f"replace(({name} AT TIME ZONE 'UTC')::VARCHAR, ' ', 'T') || '+00:00' AS {name}"
-        for name in ("submitted_at", "started_at", "ended_at")
-    )
+def read_demand_response(path: Path | str, timezone: str = "UTC") -> DemandResponse:
+    """A demand-response file with the CSV files that it names. `timezone` is for their times written without one."""
+    scenario = load_model(Path(path), DemandResponse, SimulationError)
+    if (accept := scenario.accept).file:
+        accept.jobs, accept.file = [*accept.jobs, *_accepting_jobs(accept.file)], None
+    for name, columns in _VALUE_COLUMNS.items():
+        if isinstance(file := getattr(scenario, name), Path):
+            setattr(scenario, name, _series(file, columns, timezone))
+    return scenario
+
+
+def _accepting_jobs(path: Path) -> list[str]:
+    table = read_user_table(path, dict.fromkeys(("job_id", "accept", "declared"), Kind.TEXT), ("job_id",))
+    answers = table["accept"].astype("str").fillna(table["declared"].astype("str"))
+    if answers.isna().all():
+        return table["job_id"].tolist()
+    accepts = answers.fillna("no").str.strip().str.lower().map(_ANSWERS)
+    for line, answer in zip(table["line"][accepts.isna()], answers[accepts.isna()], strict=True):
+        raise InputError(f"{path}, line {line}: accept is {answer!r}; write yes or no")
+    return table["job_id"][accepts.astype(bool)].tolist()
+
+
+def _series(path: Path, value_columns: Sequence[str], timezone: str) -> dict[datetime, float]:
+    kinds = dict.fromkeys(_TIME_COLUMNS, Kind.TIME) | dict.fromkeys(value_columns, Kind.NUMBER)
+    table = read_user_table(path, kinds, (), timezone).dropna(axis="columns", how="all")
+    time, value = (next((name for name in names if name in table), None) for names in (_TIME_COLUMNS, value_columns))
+    if not time or not value:
+        raise InputError(f"{path}: the file needs the columns time and {value_columns[0]}, and at least one row")
+    for line in table["line"][table[time].isna() | ~table[value].abs().lt(float("inf"))]:
+        raise InputError(f"{path}, line {line}: each row needs {time} and {value}")
+    for line in table["line"][table.duplicated(time) & ~table.duplicated([time, value])]:
+        raise InputError(f"{path}, line {line}: this time already has another value; if clocks went back, add offsets")
+    return dict(zip(table[time].dt.tz_convert("UTC").dt.to_pydatetime(), table[value].tolist(), strict=True))
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write results as CSV, with times in UTC."""
+    columns = []
+    for name, kind in frame.dtypes.items():
+        value = column = identifier(str(name))
+        if kind.kind == "M":
+            value = f"replace(({column} AT TIME ZONE 'UTC')::VARCHAR, ' ', 'T') || '+00:00'"
+        elif kind.kind == "O":
+            value = inert_text_sql(f"{column}::VARCHAR")
+        columns.append(f"{value} AS {column}")
     # Fails with the system's own message where the file cannot be made.
     path.touch()
     with open_database() as connection:
-        connection.from_df(jobs).project(f"* REPLACE ({texts}, {times})").write_csv(str(path.absolute()))
+        connection.from_df(frame).project(", ".join(columns)).write_csv(str(path.absolute()))

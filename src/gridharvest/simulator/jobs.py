@@ -26,6 +26,10 @@ class Jobs:
     """For the whole job."""
     speed: Floats
     """Of the node on which `run_s` was measured. Where unknown, the job takes `run_s` on any node."""
+    cpu_efficiency: Floats
+    """The share of its time that a slower CPU stretches. Where unknown, all of it."""
+    declared: NDArray[np.bool_]
+    """Whether it accepts the effects of demand response."""
     user: pd.Categorical
     group: pd.Categorical
     queue: pd.Categorical
@@ -36,8 +40,9 @@ class Jobs:
         """`optional` takes any of the other fields. A single number stands for all jobs."""
         count = len(np.atleast_1d(submit_s))
         columns: dict[str, Any] = {"submit_s": submit_s, "run_s": run_s, **optional}
-        for name in ("submit_s", "run_s", "limit_s", "memory_bytes", "speed"):
+        for name in ("submit_s", "run_s", "limit_s", "memory_bytes", "speed", "cpu_efficiency"):
             columns[name] = np.broadcast_to(np.asarray(columns.get(name, np.nan), np.float64), count)
+        columns["declared"] = np.broadcast_to(np.asarray(columns.get("declared", False), bool), count)
         for name in ("user", "group", "queue", "workload"):
             unknown = pd.Categorical.from_codes(np.full(count, -1, np.int8), pd.Index([], dtype=str))
             columns[name] = pd.Categorical(columns.get(name, unknown))

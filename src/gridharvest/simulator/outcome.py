@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gridharvest.simulator.assembly.pools import Pool
+from gridharvest.simulator.assembly.pools import Pool, kinds_of
 from gridharvest.simulator.assembly.timeline import service_span
+from gridharvest.simulator.fallback.metering import Meter
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.site import Site
 
@@ -48,6 +49,9 @@ class Outcome:
     """What the job added to its nodes' idle draw; NaN on nodes with no power figures."""
     core_seconds: Floats
     """By pool."""
+    killed: NDArray[np.bool_]
+    meter: Meter | None = None
+    """Power over time, for a run with a demand-response scenario."""
 
     @property
     def start_s(self) -> Floats:
@@ -56,6 +60,11 @@ class Outcome:
     @property
     def end_s(self) -> Floats:
         return self.start_s + self.wall_s
+
+    @property
+    def first_submit_s(self) -> float:
+        """Of the jobs that ran."""
+        return float(np.min(self.jobs.submit_s, where=self.pool >= 0, initial=self.last_end_s))
 
     @property
     def last_end_s(self) -> float:
@@ -67,7 +76,7 @@ class Outcome:
         wait_s, wall_s = self.wait_s[ran], self.wall_s[ran]
         if not ran.any():
             return Summary(0, len(ran))
-        first, last = float(self.jobs.submit_s[ran].min()), self.last_end_s
+        first, last = self.first_submit_s, self.last_end_s
         sizes = np.array([nodes.count * nodes.cores for _, nodes in self.pools])
         median, p95 = np.quantile(wait_s, [0.5, 0.95])
         return Summary(
@@ -81,19 +90,29 @@ class Outcome:
             makespan_s=last - first,
             completions_per_day=len(wait_s) * 86_400 / max(last - first, 1e-6),
             utilization=float(self.core_seconds.sum() / (sizes @ self._seconds_in_service(first, last))),
-            energy_j=self._energy_j(first, max(last, until_s or last)),
+            energy_j=self.energy_j(until_s),
         )
 
+    def service_spans(self) -> Floats:
+        """By pool, when it enters and leaves service. Retired nodes stay on until their type's last job ends."""
+        spans = np.array([service_span(nodes, self.sites[site].timezone) for site, nodes in self.pools])
+        if np.isfinite(spans[:, 1]).any():
+            ran, kinds = self.pool >= 0, kinds_of(self.pools)
+            np.maximum.at(spans[:, 1], kinds[self.pool[ran]], self.end_s[ran])
+            return spans[kinds]  # type: ignore[no-any-return]
+        return spans
+
     def _seconds_in_service(self, first: float, last: float) -> Floats:
-        since, until = np.array([service_span(nodes, self.sites[site].timezone) for site, nodes in self.pools]).T
-        # Retired nodes stay on until their last job ends.
-        ran = self.pool >= 0
-        if np.isfinite(until).any():
-            np.maximum.at(until, self.pool[ran], self.end_s[ran])
+        since, until = self.service_spans().T
         seconds: Floats = np.maximum(np.minimum(until, last) - np.maximum(since, first), 0)
         return seconds
 
-    def _energy_j(self, first: float, last: float) -> float | None:
+    def energy_j(self, until_s: float | None = None) -> float | None:
+        """None unless every node type has power figures."""
+        first, last = self.first_submit_s, max(self.last_end_s, until_s or -np.inf)
+        if self.meter:
+            origin = self.jobs.submit_s.min()
+            return self.meter.idle.integral(first - origin, last - origin) + float(np.nansum(self.job_energy_j))
         idle_w = [nodes.count * nodes.power.idle_w for _, nodes in self.pools if nodes.power]
         if len(idle_w) < len(self.pools):
             return None

@@ -27,6 +27,13 @@ Instant = Annotated[datetime, BeforeValidator(_midnight)]
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 
 
+def check_span(start: datetime, end: datetime) -> None:
+    if (start.tzinfo is None) != (end.tzinfo is None):
+        raise ValueError("give both start and end a time zone, or neither")
+    if end <= start:
+        raise ValueError("end must be after start")
+
+
 def epoch_seconds(instant: datetime, timezone: str) -> float:
     """`timezone` is for an instant written without one."""
     return (instant if instant.tzinfo else instant.replace(tzinfo=ZoneInfo(timezone))).timestamp()

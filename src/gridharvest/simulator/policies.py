@@ -15,6 +15,7 @@ from gridharvest.simulator.assembly.pools import Pool
 from gridharvest.simulator.engine import stepping
 from gridharvest.simulator.engine.state import CLOSED, NOW, State
 from gridharvest.simulator.errors import SimulationError
+from gridharvest.simulator.fallback.calendar import Calendar, NodeState
 from gridharvest.simulator.jobs import Floats, Jobs
 
 BUILT_IN = ("fcfs", "easy", "conservative", "sjf", "multifactor")
@@ -35,6 +36,8 @@ class Job(NamedTuple):
     group: str | None
     queue: str | None
     workload: str | None
+    declared: bool
+    """Whether it accepts the effects of demand response."""
 
 
 class Running(NamedTuple):
@@ -51,19 +54,25 @@ class Nodes(NamedTuple):
     cores: int
     free_cores: int
     open: bool
+    saving_cores: int
+    stopped_cores: int
+    """Of `cores`, those on nodes that a window has put in the saving state, and stopped."""
 
 
 class Cluster:
     """What a policy sees and does. Times are seconds since 1970-01-01 UTC."""
 
-    def __init__(self, state: State, jobs: Jobs, limit_s: Floats, pools: Sequence[Pool]) -> None:
+    def __init__(
+        self, state: State, jobs: Jobs, limit_s: Floats, pools: Sequence[Pool], calendar: Calendar | None
+    ) -> None:
         self._state, self._pools, self._origin = state, pools, float(jobs.submit_s.min())
+        self._calendar = calendar
         labels = (
             np.append(label.categories.to_numpy(object), [None])[label.codes]
             for label in (jobs.user, jobs.group, jobs.queue, jobs.workload)
         )
         memory = np.where(np.isnan(jobs.memory_bytes), None, jobs.memory_bytes)  # type: ignore[call-overload]
-        columns = (np.arange(len(jobs)), jobs.submit_s, jobs.cores, limit_s, memory, *labels)
+        columns = (np.arange(len(jobs)), jobs.submit_s, jobs.cores, limit_s, memory, *labels, jobs.declared)
         self._jobs = list(map(Job._make, zip(*(column.tolist() for column in columns), strict=True)))
         self._waiting: OrderedDict[int, Job] = OrderedDict()
         self._started: list[int] = []
@@ -87,11 +96,31 @@ class Cluster:
 
     @property
     def node_types(self) -> list[Nodes]:
-        types = []
-        for (_, nodes), pool in zip(self._pools, self._state.machine.pools, strict=True):
-            cores = nodes.count * nodes.cores
-            types.append(Nodes(nodes.name, nodes.speed, cores, cores - int(pool["busy"]), pool["closes_at"] > CLOSED))
-        return types
+        table, calendar = self._state.machine.pools, self._calendar
+        states = calendar.states[calendar.period_at(self._state.clock["now"][0])] if calendar else [0] * len(table)
+        types: dict[int, Nodes] = {}
+        for (_, nodes), pool, state in zip(self._pools, table, states, strict=True):
+            cores, stopped = nodes.count * nodes.cores, bool(state >= NodeState.BOOTING)
+            so_far = types.get(pool["kind"]) or Nodes(nodes.name, nodes.speed, 0, 0, False, 0, 0)
+            types[pool["kind"]] = so_far._replace(
+                cores=so_far.cores + cores,
+                free_cores=so_far.free_cores + cores - int(pool["busy"]),
+                open=so_far.open or bool(pool["closes_at"] > CLOSED and not stopped),
+                saving_cores=so_far.saving_cores + cores * bool(state == NodeState.SAVING),
+                stopped_cores=so_far.stopped_cores + cores * stopped,
+            )
+        return list(types.values())
+
+    @property
+    def window(self) -> tuple[float, float] | None:
+        """Start and end of the fallback window that is in force, else of the next one that is known."""
+        if not self._calendar:
+            return None
+        spans, notice_s = self._calendar.spans + self._origin, self._calendar.scenario.notice_s
+        for start, end in spans[spans[:, 1] > self.now][:1].tolist():
+            if notice_s is None or start - notice_s <= self.now:
+                return start, end
+        return None
 
     def fits(self, job: Job, on: str | None = None) -> bool:
         """Whether the job can start now, given cores, memory, limits and downtime; `on` names a node type."""
@@ -165,8 +194,10 @@ class Policy(Protocol):
         """Start any of the waiting jobs. Called whenever jobs wait and something has changed."""
 
 
-def run_policy(policy: Policy, state: State, jobs: Jobs, limit_s: Floats, pools: Sequence[Pool]) -> None:
-    Cluster(state, jobs, limit_s, pools)._run(policy)
+def run_policy(
+    policy: Policy, state: State, jobs: Jobs, limit_s: Floats, pools: Sequence[Pool], calendar: Calendar | None
+) -> None:
+    Cluster(state, jobs, limit_s, pools, calendar)._run(policy)
 
 
 def load_policy(name: str) -> Policy:

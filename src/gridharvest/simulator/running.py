@@ -1,6 +1,7 @@
 """Run jobs on a site, or on several behind a broker."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from gridharvest.simulator.assembly.whole import build_state, time_limits
 from gridharvest.simulator.engine.conservative import no_bookings, run_conservative
 from gridharvest.simulator.engine.easy import run_easy
 from gridharvest.simulator.errors import SimulationError
+from gridharvest.simulator.fallback.calendar import lay_out, with_power
+from gridharvest.simulator.fallback.metering import meter
+from gridharvest.simulator.fallback.scenario import DemandResponse
 from gridharvest.simulator.jobs import Jobs
 from gridharvest.simulator.outcome import Outcome
 from gridharvest.simulator.policies import BUILT_IN, Policy, load_policy, run_policy
@@ -24,11 +28,15 @@ def run_jobs(
     site: Site | Sequence[Site],
     policy: str | Policy | None = None,
     progress: Callable[[str], None] | None = None,
+    scenario: DemandResponse | None = None,
 ) -> Outcome:
     """Simulate the jobs. `policy` replaces the site's own.
 
     Several sites share one queue, as they do behind DIRAC: a job is bound to a site only when that site has room
     for it. Their nodes and downtime apply, and of the scheduler settings only `drain_s`.
+
+    With a `scenario`, nodes fall back in its windows, `jobs.declared` says who accepts that, and power is metered
+    over time, with assumed figures where the site has none.
     """
     sites = [site] if isinstance(site, Site) else list(site)
     if not len(jobs) or not sites:
@@ -38,8 +46,12 @@ def run_jobs(
     if isinstance(policy, str) and policy.lower() not in BUILT_IN:
         policy = load_policy(policy)
     scheduler = scheduler.model_copy(update={"policy": policy.lower() if isinstance(policy, str) else ""})
-    pools = pools_of(sites)
-    state = build_state(jobs, sites, pools, scheduler)
+    origin, calendar = float(jobs.submit_s.min()), None
+    if scenario:
+        sites = [with_power(each, scenario)[0] for each in sites]
+        calendar = lay_out(scenario, sites, (origin, float(jobs.submit_s.max())))
+    pools = calendar.pools if calendar else pools_of(sites)
+    state = build_state(jobs, sites, pools, scheduler, calendar)
 
     if isinstance(policy, str):
         bookings = no_bookings(len(jobs), scheduler.backfill_depth) if scheduler.policy == "conservative" else None
@@ -49,11 +61,11 @@ def run_jobs(
             if progress:
                 progress(f"{state.clock['ended'][0]:,} of {len(jobs):,} jobs")
     else:
-        run_policy(policy, state, jobs, time_limits(jobs, scheduler), pools)
+        run_policy(policy, state, jobs, time_limits(jobs, scheduler), pools, calendar)
 
     table = state.jobs
     wall_s = table["end"] - table["start"]
-    return Outcome(
+    outcome = Outcome(
         jobs=jobs,
         sites=sites,
         pools=pools,
@@ -62,4 +74,10 @@ def run_jobs(
         pool=np.where(np.isnan(wall_s), -1, table["pool"]),
         job_energy_j=table["watts"] * wall_s,
         core_seconds=state.machine.pools["core_seconds"].copy(),
+        killed=table["killed"] > 0,
     )
+    if not calendar:
+        return outcome
+    placements = state.placements[: state.clock["logged"][0]]
+    metered = meter(calendar, jobs, table, placements, outcome.service_spans() - origin)
+    return replace(outcome, job_energy_j=metered.job_energy_j, meter=metered)

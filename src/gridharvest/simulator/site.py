@@ -5,37 +5,16 @@ from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
-from gridharvest.simulator.parts import Instant, Part
+from gridharvest.simulator.parts import Instant, Part, check_span
+from gridharvest.simulator.power import Power
 from gridharvest.simulator.scheduler import Scheduler
+from gridharvest.simulator.workloads import Work
 
 MAX_NODES = 2_000_000
 MAX_CORES = 2_000_000_000
 MAX_NODE_TYPES = 2000
 
-Watts = Annotated[float, Field(ge=0)]
 Speed = Annotated[float, Field(ge=1e-6, le=1e6)]
-
-
-class SavingState(Part):
-    speed: float = Field(gt=0, le=1)
-    """Speed as a share of normal."""
-    idle_w: Watts
-    busy_w: Watts
-
-
-class Power(Part):
-    """Watts per node, linear between idle and all cores busy."""
-
-    off_w: Watts = 0
-    idle_w: Watts
-    busy_w: Watts
-    saving: SavingState | None = None
-
-    @model_validator(mode="after")
-    def _rises_with_load(self) -> Self:
-        if self.busy_w < self.idle_w:
-            raise ValueError("busy_w is the whole node's draw with all cores busy, so it cannot be below idle_w")
-        return self
 
 
 class NodeType(Part):
@@ -67,10 +46,7 @@ class Downtime(Part):
 
     @model_validator(mode="after")
     def _ends_after_start(self) -> Self:
-        if (self.start.tzinfo is None) != (self.end.tzinfo is None):
-            raise ValueError("give both start and end a time zone, or neither")
-        if self.end <= self.start:
-            raise ValueError("end must be after start")
+        check_span(self.start, self.end)
         return self
 
 
@@ -89,6 +65,8 @@ class Site(Part):
     scheduler: Scheduler = Field(default_factory=Scheduler)
     downtime: list[Downtime] = Field(default_factory=list)
     """Spans in which nothing starts."""
+    work: Work | None = None
+    """What `simulate --generate` draws synthetic jobs from."""
 
     @field_validator("timezone")
     @classmethod

@@ -8,6 +8,7 @@ import yaml
 
 from gridharvest.simulator.errors import SimulationError
 from gridharvest.simulator.parts import Part
+from gridharvest.simulator.power import Power
 from gridharvest.simulator.site import Site
 from gridharvest.simulator.yaml_files import load_model
 
@@ -35,7 +36,9 @@ def _lines(part: Part, always: tuple[str, ...]) -> Iterator[str]:
         if value is None or (key not in part.model_fields_set and key not in always):
             continue
         comment = f"  # {' '.join(part.basis[key].split())}" if key in part.basis else ""
-        if isinstance(value, Part):
+        if isinstance(value, Power) and not value.basis:
+            nested, plain = [], value.model_dump(mode="json", exclude_defaults=True)
+        elif isinstance(value, Part):
             nested = [f"  {line}" for line in _lines(value, always)]
         elif isinstance(value, list) and value and isinstance(value[0], Part):
             nested = [f"  {line}" for item in value for line in _item_lines(item, always)]

@@ -57,7 +57,7 @@ def generate_jobs(
     if not weekly.any():
         raise SimulationError("by_hour and by_weekday leave no time at which jobs are submitted")
     hours = pd.date_range(start, periods=int(np.ceil(days * 24)), freq="h").tz_convert(timezone)
-    days_per_hour = load / 24 * weekly[hours.weekday, hours.hour] / weekly.mean()
+    days_per_hour = load / 24 * weekly[hours.day_of_week, hours.hour] / weekly.mean()
 
     random = np.random.default_rng(seed)
     drawn = pd.concat(_draw(profile, days_per_hour, random) for profile in work.profiles).sort_values("submit_s")

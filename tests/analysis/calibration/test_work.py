@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,8 @@ from gridharvest.analysis.simulation.replay import read_replay
 from gridharvest.simulator.errors import SimulationError
 from gridharvest.simulator.workloads import Work, generate_jobs
 from tests.support.shared import shared
+from tests.support.sites import load_history, synthetic_jobs
+from tests.support.store import run_cli
 
 ZONE = "US/Pacific"
 
@@ -19,7 +23,7 @@ def shape(jobs):
         "jobs a day": len(jobs) / days,
         "core seconds a day": jobs.run_s @ jobs.cores / days,
         "share by day": np.mean((local.hour >= 8) & (local.hour < 18)),
-        "share at weekends": np.mean(local.weekday >= 5),
+        "share at weekends": np.mean(local.day_of_week >= 5),
         "share sequential": np.mean(jobs.cores == 1),
     }
 
@@ -45,3 +49,15 @@ def test_the_load_factor_scales_submissions_and_a_seed_repeats_them():
 def test_too_many_jobs_are_refused():
     with pytest.raises(SimulationError, match="up to 50,000,000"):
         generate_jobs(WORK, 365, load=1e6)
+
+
+def test_a_calibrated_site_file_generates_jobs_without_a_store(store):
+    load_history(store, real := synthetic_jobs(3000, 600), 0)
+    assert store.cli("calibrate", "--out", "site.yaml").returncode == 0
+    assert "work:  # fitted: 3,000 jobs" in (store.folder / "site.yaml").read_text()
+    store.path.unlink()
+    run = run_cli("simulate", "site.yaml", "--generate", 200, "--load", 0.5, "--json", cwd=store.folder)
+    result = json.loads(run.stdout)
+    assert result["jobs"] == pytest.approx(100 * 3000 / (np.ptp(real.submit_s) / 86400), rel=0.1)
+    assert result["synthetic"]
+    assert "The jobs are synthetic" in run.stderr

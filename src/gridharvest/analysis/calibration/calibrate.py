@@ -6,7 +6,9 @@ import duckdb
 
 from gridharvest.analysis.calibration.hardware import node_types
 from gridharvest.analysis.calibration.history import History
+from gridharvest.analysis.calibration.power import add_power
 from gridharvest.analysis.calibration.search import fit_rules
+from gridharvest.analysis.calibration.work import fit_work
 from gridharvest.analysis.selection import Selection
 from gridharvest.analysis.simulation.replay import Replay, read_replay
 from gridharvest.simulator.scheduler import Scheduler
@@ -28,14 +30,16 @@ def calibrate(
     With `search`, and where the log has waits, the scheduler's rules are fitted by simulation.
     """
     site = measured_site(connection, selection)
-    timed = f"SELECT 1 FROM {selection.jobs} WHERE wall_s > 0 AND cores > 0 AND wait_s > 0"
-    if not search or not connection.execute(f"{timed} LIMIT 1").fetchall():
+    add_power(site.nodes, connection, selection)
+    if not connection.execute(f"SELECT 1 FROM {selection.jobs} WHERE wall_s > 0 AND cores > 0 LIMIT 1").fetchall():
         return site
     real = history_of(read_replay(connection, selection), site)
-    if not len(real.jobs):
-        return site
-    fitted = fit_rules(real, site.model_copy(update={"downtime": real.downtime()}), progress)
-    return site.model_copy(update={"nodes": fitted.nodes, "scheduler": fitted.scheduler})
+    if search and (real.wait_s > 0).any():
+        fitted = fit_rules(real, site.model_copy(update={"downtime": real.downtime()}), progress)
+        site = site.model_copy(update={"nodes": fitted.nodes, "scheduler": fitted.scheduler})
+    if work := fit_work(real.jobs, site.timezone):
+        site.work, site.basis["work"] = work, f"fitted: {len(real.jobs):,} jobs; only simulate --generate uses it"
+    return site
 
 
 def downtime_calendar(connection: duckdb.DuckDBPyConnection, selection: Selection = Selection()) -> list[Downtime]:  # noqa: B008

@@ -15,8 +15,7 @@ _FEWEST_JOBS = 50
 
 def fit_work(jobs: Jobs, timezone: str) -> Work | None:
     """None if the jobs span less than a day, or are too few to show a rate."""
-    days = np.ptp(jobs.submit_s) / 86400
-    if days < 1 or len(jobs) < _FEWEST_JOBS:
+    if len(jobs) < _FEWEST_JOBS or (days := np.ptp(jobs.submit_s) / 86400) < 1:
         return None
     frame = pd.DataFrame({name: getattr(jobs, name) for name in ("submit_s", "cores", "speed", "queue", "workload")})
     frame["run_s"] = jobs.run_s
@@ -36,7 +35,7 @@ def fit_work(jobs: Jobs, timezone: str) -> Work | None:
         rates = np.where(exposure > 0, counts / np.maximum(exposure, 1), len(jobs) / len(open_hours))
         return [round(float(rate), 2) for rate in rates / rates.mean()]
 
-    return Work(by_hour=cycle("hour", 24), by_weekday=cycle("weekday", 7), profiles=profiles)
+    return Work(by_hour=cycle("hour", 24), by_weekday=cycle("day_of_week", 7), profiles=profiles)
 
 
 def _profile(jobs: pd.DataFrame, days: float) -> WorkloadProfile:

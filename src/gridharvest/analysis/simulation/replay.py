@@ -47,8 +47,13 @@ class Replay:
         return replace(self.jobs, speed=by_model[self.cpu_model.codes])
 
 
-def read_replay(connection: duckdb.DuckDBPyConnection, selection: Selection, sites: Collection[str] = ()) -> Replay:
-    """Every selected job with a positive run time and size, whatever its state; if given, only those of `sites`."""
+def read_replay(
+    connection: duckdb.DuckDBPyConnection, selection: Selection, sites: Collection[str] = (), marked: str = "false"
+) -> Replay:
+    """Every selected job with a positive run time and size, whatever its state; if given, only those of `sites`.
+
+    `marked` is the SQL condition under which a job is declared.
+    """
     selection.require_jobs(connection)
     names = ", ".join(str(duckdb.ConstantExpression(name)) for name in sites)
     chosen = f"(FROM {selection.jobs} WHERE site IN ({names}))" if sites else selection.jobs
@@ -58,6 +63,8 @@ def read_replay(connection: duckdb.DuckDBPyConnection, selection: Selection, sit
                 epoch(ended_at) - wall_s - coalesce(wait_s, 0)
             ) AS submit_s,
             wall_s, cores, time_limit_s, requested_memory_bytes::DOUBLE AS memory_bytes, cpu_model,
+            CASE WHEN cpu_s >= 0 THEN least(cpu_s / wall_s / cores, 1) END AS cpu_efficiency,
+            {marked} AS declared,
             CASE WHEN wait_s >= 0 THEN wait_s END AS wait_s, {", ".join(_LABELS.values())}
         FROM {chosen} WHERE wall_s > 0 AND cores > 0
         ORDER BY submit_s NULLS FIRST, length(job_id), job_id, attempt, site, wall_s""").to_arrow_table()
@@ -76,6 +83,17 @@ def read_replay(connection: duckdb.DuckDBPyConnection, selection: Selection, sit
         table["cores"].to_numpy(),
         limit_s=table["time_limit_s"].to_numpy(),
         memory_bytes=table["memory_bytes"].to_numpy(),
+        declared=table["declared"].fill_null(False).to_numpy(),
         **{name: labels(column) for name, column in _LABELS.items()},
     )
+    jobs = replace(jobs, cpu_efficiency=_or_the_workload_s(table["cpu_efficiency"].to_numpy(), jobs.workload))
     return Replay(jobs, table["job_id"], labels("cpu_model"), table["wait_s"].to_numpy(), dated, selected - len(table))
+
+
+def _or_the_workload_s(values: Floats, workload: pd.Categorical) -> Floats:
+    """Unknown values become the mean of their workload."""
+    known = ~np.isnan(values)
+    if known.all() or not known.any():
+        return values
+    means = pd.Series(values).groupby(pd.Series(workload)).transform("mean").to_numpy()
+    return np.where(known, values, means)

@@ -9,9 +9,15 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from gridharvest.analysis.demand_response.comparison import Comparison, compare
+from gridharvest.analysis.demand_response.declarations import declare
+from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.selection import Selection
-from gridharvest.analysis.simulation.replay import Replay, read_replay
+from gridharvest.analysis.simulation.inputs import Generate, generated, recorded
+from gridharvest.analysis.simulation.replay import Replay
 from gridharvest.analysis.simulation.speeds import on_one_scale
+from gridharvest.simulator.fallback.scenario import DemandResponse
+from gridharvest.simulator.jobs import Jobs
 from gridharvest.simulator.outcome import Outcome, Summary
 from gridharvest.simulator.policies import Policy
 from gridharvest.simulator.running import run_jobs
@@ -28,31 +34,41 @@ class Simulation:
     notes: list[str]
     replay: Replay
     outcome: Outcome
+    synthetic: bool
+    response: Comparison | None = None
+    """With a demand-response scenario, the comparison with the same run without fallback."""
 
     @cached_property
     def jobs(self) -> pd.DataFrame:
         """One row per job. A job that can never fit has no start."""
         outcome = self.outcome
 
-        def instants(seconds: Any) -> pd.DatetimeIndex:
-            return pd.DatetimeIndex(np.round(seconds * 1e6).astype("datetime64[us]"), tz="UTC")
-
         def by_pool(names: list[str]) -> Any:
             return pd.Categorical(names).take(outcome.pool, allow_fill=True)
 
-        return pd.DataFrame(
+        jobs = pd.DataFrame(
             {
                 "job_id": self.replay.job_id.to_pandas(),
-                "submitted_at": instants(outcome.jobs.submit_s),
-                "started_at": instants(outcome.start_s),
-                "ended_at": instants(outcome.end_s),
+                "submitted_at": _instants(outcome.jobs.submit_s),
+                "started_at": _instants(outcome.start_s),
+                "ended_at": _instants(outcome.end_s),
                 "wait_s": outcome.wait_s.round(6),
                 "wall_s": outcome.wall_s.round(6),
                 "cores": outcome.jobs.cores,
                 "site": by_pool([outcome.sites[pool.site].name for pool in outcome.pools]),
                 "node_type": by_pool([pool.nodes.name for pool in outcome.pools]),
+                "energy_j": outcome.job_energy_j,
             }
         )
+        return jobs.join(self.response.jobs) if self.response else jobs
+
+    @cached_property
+    def power(self) -> pd.DataFrame:
+        """The site's power over time: `Comparison.power`, with `time` for each row's start."""
+        if not self.response:
+            raise AnalysisError("power over time is metered only with demand_response; DemandResponse() will do")
+        power = self.response.power
+        return power.assign(start_s=_instants(power["start_s"].to_numpy())).rename(columns={"start_s": "time"})
 
     def document(self) -> dict[str, Any]:
         """What `simulate --json` prints."""
@@ -61,47 +77,79 @@ class Simulation:
         counts = np.bincount(homes, minlength=len(outcome.sites))
         return {
             **asdict(self.summary),
+            **self._response_document(),
             "skipped_jobs": self.replay.skipped,
             "sites": [{"site": site.name, "jobs": int(jobs)} for site, jobs in zip(outcome.sites, counts, strict=True)],
-            "synthetic": any(site.synthetic for site in outcome.sites),
+            "synthetic": self.synthetic,
+            "power_assumed": bool(_assumed_power(outcome) or (self.response and self.response.assumptions)),
             **({"before": asdict(self.before)} if self.before else {}),
             "notes": self.notes,
         }
 
+    def _response_document(self) -> dict[str, Any]:
+        if not self.response:
+            return {}
+        users = self.response.users
+        return {**self.response.figures, "users": users.astype(object).where(users.notna(), None).to_dict("records")}
+
 
 def simulate(
-    connection: duckdb.DuckDBPyConnection,
+    connection: duckdb.DuckDBPyConnection | None,
     site: Site | Sequence[Site],
     selection: Selection = Selection(),  # noqa: B008
     *,
     policy: str | Policy | None = None,
     downtime: Sequence[Downtime] = (),
     against: Site | Sequence[Site] | None = None,
+    demand_response: DemandResponse | None = None,
+    generate: Generate | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Simulation:
     """Run the selected jobs on a site, or on several behind a broker.
 
     With no site selected, the jobs are those of the store's sites that have the simulated sites' names, or else
     all jobs. `against` runs them on the site as it was too, under its own policy. `downtime` applies to every site.
+    `demand_response` makes nodes fall back, and compares with the same run without that.
+    With `generate` the jobs are synthetic, and `connection` may be None.
     """
     sites, earlier = _listed(site), _listed(against or [])
-    stored = {name for (name,) in connection.execute(f"SELECT DISTINCT site FROM {selection.jobs}").fetchall()}
-    own = sorted(stored & {each.name for each in [*sites, *earlier]}) if len(stored) > 1 else []
-    replay = read_replay(connection, selection, own)
+    if earlier and demand_response:
+        raise AnalysisError("demand response is compared with the same site without fallback, not against another")
+    if generate:
+        replay, notes = generated(generate, sites, demand_response)
+    else:
+        replay, notes = recorded(connection, selection, [*sites, *earlier], demand_response)
 
-    def run(sites: list[Site], policy: str | Policy | None) -> Outcome:
-        sites, speeds = on_one_scale(connection, selection, sites, replay.cpu_model.categories)
-        sites = [each.model_copy(update={"downtime": [*each.downtime, *downtime]}) for each in sites]
-        return run_jobs(replay.at_speeds(speeds), sites, policy, progress)
+    def prepared(sites: list[Site]) -> tuple[Jobs, list[Site]]:
+        jobs = replay.jobs
+        if connection and not generate:
+            sites, speeds = on_one_scale(connection, selection, sites, replay.cpu_model.categories)
+            jobs = replay.at_speeds(speeds)
+        return jobs, [each.model_copy(update={"downtime": [*each.downtime, *downtime]}) for each in sites]
 
-    outcome = run(sites, policy)
-    notes = [f"The jobs are those of {', '.join(own) or 'all sites'}; --site chooses."] if len(stored) > 1 else []
+    jobs, sites = prepared(sites)
+    response = None
+    if demand_response:
+        jobs, unmatched = declare(jobs, replay.job_id, demand_response.accept)
+        response = compare(jobs, sites, demand_response, policy, progress)
+        notes += unmatched + response.notes
+    outcome = response.outcome if response else run_jobs(jobs, sites, policy, progress)
+    until_s, before = response.until_s if response else outcome.last_end_s, None
+    if earlier:
+        as_it_was = run_jobs(*prepared(earlier), None, progress)
+        until_s = max(until_s, as_it_was.last_end_s)
+        before = as_it_was.summary(until_s)
+    synthetic = bool(generate) or any(each.synthetic for each in sites)
     notes += _notes(replay, outcome)
-    if not earlier:
-        return Simulation(outcome.summary(), None, notes, replay, outcome)
-    before = run(earlier, None)
-    until_s = max(before.last_end_s, outcome.last_end_s)
-    return Simulation(outcome.summary(until_s), before.summary(until_s), notes, replay, outcome)
+    return Simulation(outcome.summary(until_s), before, notes, replay, outcome, synthetic, response)
+
+
+def _instants(seconds: Any) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(np.round(seconds * 1e6).astype("datetime64[us]"), tz="UTC")
+
+
+def _assumed_power(outcome: Outcome) -> list[str]:
+    return sorted({nodes.name for _, nodes in outcome.pools if nodes.power and nodes.power.assumed})
 
 
 def _listed(site: Site | Sequence[Site]) -> list[Site]:
@@ -112,6 +160,8 @@ def _notes(replay: Replay, outcome: Outcome) -> list[str]:
     notes = []
     if any(site.synthetic for site in outcome.sites):
         notes.append("The site is synthetic.")
+    if assumed := _assumed_power(outcome):
+        notes.append(f"Energy rests on assumed power figures for {', '.join(assumed)}; put yours in the site file.")
     if len(unfit := np.flatnonzero(outcome.pool < 0)):
         named = [f"{replay.job_id[index]} ({replay.jobs.cores[index]:,} cores)" for index in unfit[:_UNFIT_NAMED]]
         more = ", ..." if len(unfit) > _UNFIT_NAMED else "."

@@ -13,10 +13,17 @@ _UNLIMITED = 2**62
 _MOST_MEMORY_SIZES = 256
 
 
-def build_queue(jobs: Jobs, table: Table, limit_s: Floats, limits: Sequence[Limit], priority: Priority | None) -> Queue:
-    """Also fills `lane` and `place` in the job table."""
+def build_queue(
+    jobs: Jobs,
+    table: Table,
+    limit_s: Floats,
+    limits: Sequence[Limit],
+    priority: Priority | None,
+    terms: Sequence[Table] = (),
+) -> Queue:
+    """Also fills `lane` and `place` in the job table. Jobs that differ in any of `terms` get different lanes."""
     fair_share = priority.fair_share_s if priority else 0
-    traits = [jobs.cores, table["scaled"], table["choices"], _memory_classes(table["memory"])]
+    traits = [jobs.cores, table["scaled"], table["choices"], _memory_classes(table["memory"]), *terms]
     labels = {name for limit in limits for name in ("user", "group", "queue") if _depends_on(limit, name)}
     traits += [getattr(jobs, name).codes for name in sorted(labels | ({"user"} if fair_share else set()))]
     traits += [limit_s > longer for longer in {limit.longer_than_s for limit in limits} if longer is not None]
@@ -38,6 +45,7 @@ def build_queue(jobs: Jobs, table: Table, limit_s: Floats, limits: Sequence[Limi
     samples = members[lanes["first"]]
     typical = jobs.take(samples)
     lanes["cores"], lanes["scaled"] = table["cores"][samples], table["scaled"][samples]
+    lanes["declared"] = typical.declared
     lanes["user"] = typical.user.codes.astype(np.int32) + 1
     charges, counters = _counters(lanes, typical, limit_s[samples], limits)
     this = np.zeros(1, ROUND)

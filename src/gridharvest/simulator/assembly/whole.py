@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gridharvest.simulator.assembly import shielding
 from gridharvest.simulator.assembly.pools import Pool, build_machine, pool_choices
 from gridharvest.simulator.assembly.queues import build_queue
-from gridharvest.simulator.assembly.timeline import build_timeline
-from gridharvest.simulator.engine.state import ARRIVAL, CLOCK, HEAP_ENTRY, JOB, Heaps, State, Table
+from gridharvest.simulator.assembly.timeline import Event, build_timeline
+from gridharvest.simulator.engine.state import ARRIVAL, CLOCK, HEAP_ENTRY, JOB, PLACEMENT, Heaps, State, Table
+from gridharvest.simulator.fallback.calendar import Calendar
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.scheduler import Hold, Scheduler
 from gridharvest.simulator.site import Site
@@ -17,7 +19,9 @@ _BACKFILLING = ("easy", "sjf", "multifactor")
 _MOST_BYTES = 2.0**62
 
 
-def build_state(jobs: Jobs, sites: Sequence[Site], pools: Sequence[Pool], scheduler: Scheduler) -> State:
+def build_state(
+    jobs: Jobs, sites: Sequence[Site], pools: Sequence[Pool], scheduler: Scheduler, calendar: Calendar | None = None
+) -> State:
     count, cores = len(jobs), sum(site.cores for site in sites)
     first, last = float(jobs.submit_s.min()), float(jobs.submit_s.max())
     submit_s, limit_s = jobs.submit_s - first, time_limits(jobs, scheduler)
@@ -38,14 +42,19 @@ def build_state(jobs: Jobs, sites: Sequence[Site], pools: Sequence[Pool], schedu
     clock["wake"], clock["shadow"], clock["dispatch_delay"] = np.inf, -np.inf, scheduler.dispatch_delay_s
     clock["backfills"] = scheduler.policy in _BACKFILLING
     priority = scheduler.priority if scheduler.policy == "multifactor" else None
+    machine, events, terms = build_machine(pools, choices, count), list[Event](), list[Table]()
+    if calendar and len(calendar.spans):
+        clock["stretches_limits"] = calendar.scenario.stretch_limits
+        machine, events, terms = shielding.apply(calendar, machine, table, jobs, scheduler.dispatch_delay_s)
     return State(
         clock=clock,
         jobs=table,
         arrivals=_arrivals(submit_s, scheduler.holds),
-        timeline=build_timeline(sites, pools, scheduler, (first, last)),
+        timeline=build_timeline(sites, pools, scheduler, (first, last), events),
         ended=np.zeros(count, np.int32),
-        machine=build_machine(pools, choices, count),
-        queue=build_queue(jobs, table, limit_s, scheduler.limits, priority),
+        placements=np.zeros(np.minimum(jobs.cores, len(pools) + 1).sum() if calendar else 0, PLACEMENT),
+        machine=machine,
+        queue=build_queue(jobs, table, limit_s, scheduler.limits, priority, terms),
         heaps=Heaps(np.zeros((3, min(count, cores) + 2), HEAP_ENTRY), np.zeros((count, 3), np.int32)),
     )
 

@@ -86,6 +86,9 @@ def run_conservative(state: State, instants: int, bookings: Bookings) -> bool:
                 if speed:
                     occupy(machine, job)
                     launch(state, index, speed)
+                    if job.sensitivity:
+                        _book(bookings, spans[index, 1], job.expected_end, job.cores)
+                        spans[index, 1] = max(spans[index, 1], job.expected_end)
                     continue
             bookings.reserved[kept] = index
             kept += 1

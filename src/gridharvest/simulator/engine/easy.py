@@ -6,7 +6,7 @@ from gridharvest.simulator.engine.compiling import compiled, entry_point
 from gridharvest.simulator.engine.events import advance, launch
 from gridharvest.simulator.engine.heaps import least, push, remove
 from gridharvest.simulator.engine.lanes import begin_pass, pick, rule_out, set_waiting
-from gridharvest.simulator.engine.machine import occupy, plan, shift, vacate
+from gridharvest.simulator.engine.machine import occupy, plan, shift, time_lost, vacate
 from gridharvest.simulator.engine.state import AFTER, BEFORE, EMPTY, NOW, THEN, Heaps, Machine, Row, State, Table
 
 ANY_WIDTH = 2**62
@@ -48,13 +48,15 @@ def run_easy(state: State, instants: int) -> bool:
                 _reserve(machine, state.heaps, jobs, clock, jobs[head], start)
                 reserved, window = True, clock.shadow - start
             occupy(machine, job)
-            if job.limit > window * speed:
+            # The longest limit that ends within the window, if it stretches as this job's does.
+            longest = window * speed / (1 + time_lost(machine, job, start, job.limit / speed) * speed / job.limit)
+            if job.limit > longest:
                 shift(machine, THEN, job, True)
                 harmless = plan(machine, THEN, jobs[head], start)
                 shift(machine, THEN, job, False)
                 if not harmless:
                     vacate(machine, job, 0.0)
-                    rule_out(queue, machine.pools, job, start, window * speed)
+                    rule_out(queue, machine.pools, job, start, longest)
                     continue
             set_waiting(queue, jobs, job, False)
             launch(state, index, speed)

@@ -5,8 +5,21 @@ import numpy as np
 from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.heaps import least, push, remove
 from gridharvest.simulator.engine.lanes import charge, set_waiting
-from gridharvest.simulator.engine.machine import plan, shift, vacate
-from gridharvest.simulator.engine.state import AFTER, BEFORE, EMPTY, ENDS, SET_CLOSING, SET_RULE, THEN, State
+from gridharvest.simulator.engine.machine import plan, shift, time_lost, vacate
+from gridharvest.simulator.engine.state import (
+    AFTER,
+    BEFORE,
+    EMPTY,
+    ENDS,
+    SET_CLOSING,
+    SET_CURFEW,
+    SET_RULE,
+    SET_SAVING,
+    SET_STOPPING,
+    SET_YIELD,
+    THEN,
+    State,
+)
 
 
 @compiled
@@ -33,6 +46,12 @@ def advance(state: State) -> bool:
             remove(heaps, BEFORE, index)
             if job.expected_end == clock.tied_at:
                 clock.tied_cores -= job.cores
+        part = job.piece if len(state.placements) else -1
+        while part >= 0:
+            piece, entry = machine.pieces[part], state.placements[clock.logged]
+            entry.job, entry.pool, entry.cores = index, piece.pool, piece.cores
+            entry.nodes, entry.node, entry.rest = piece.nodes, piece.node, piece.rest
+            part, clock.logged = piece.next, clock.logged + 1
         vacate(machine, job, job.end - job.start)
         charge(state.queue, job, False)
         state.ended[clock.ended] = index
@@ -45,6 +64,14 @@ def advance(state: State) -> bool:
             machine.pools[event.target].closes_at = event.value
         elif event.kind == SET_RULE:
             state.queue.in_force[event.target] = event.value > 0
+        elif event.kind == SET_STOPPING:
+            machine.pools[event.target].stops_at = event.value
+        elif event.kind == SET_SAVING:
+            machine.pools[event.target].saves_at = event.value
+        elif event.kind == SET_YIELD:
+            state.queue.round[0].yield_s = event.value
+        elif event.kind == SET_CURFEW:
+            jobs[event.target].curfew = event.value
         else:
             machine.totals[0].usable = event.value
 
@@ -66,6 +93,12 @@ def launch(state: State, index: int, speed: float) -> None:
     job.start = clock.now + clock.dispatch_delay
     job.end = job.start + job.run / speed
     job.expected_end = job.start + job.limit / speed
+    if job.sensitivity:
+        job.end += time_lost(state.machine, job, job.start, job.run / speed)
+        if clock.stretches_limits:
+            job.expected_end += time_lost(state.machine, job, job.start, job.limit / speed)
+        elif job.end > job.expected_end:
+            job.end, job.killed = job.expected_end, True
     charge(state.queue, job, True)
     push(state.heaps, ENDS, index, job.end)
     if not clock.backfills:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gridharvest.simulator.engine.compiling import compiled
+from gridharvest.simulator.engine.machine import deadline
 from gridharvest.simulator.engine.state import FOREVER, Queue, Row, Table
 
 
@@ -96,7 +97,7 @@ def pick(queue: Queue, jobs: Table, clock: Row, free: int, spare: int, window: f
         lane = queue.lanes[queue.active[position]]
         position += 1
         if lane.cores <= free:
-            handicap = penalty * queue.usage[lane.user]
+            handicap = penalty * queue.usage[lane.user] + this.yield_s * lane.declared
             if lane.head_key + handicap > best_key:
                 continue
             longest = this.scaled_horizon if lane.scaled else this.horizon
@@ -140,7 +141,7 @@ def rule_out(queue: Queue, pools: Table, job: Row, start: float, longest: float)
     They are no longer than `longest`, or short enough for a pool that closes too soon for this job.
     """
     for index in range(len(pools)):
-        left = (pools[index].closes_at - start) * (pools[index].speed if job.scaled else 1.0)
+        left = (deadline(pools[index], job) - start) * (pools[index].speed if job.scaled else 1.0)
         if left < job.limit:
             longest = max(longest, left)
     lane = queue.lanes[job.lane]

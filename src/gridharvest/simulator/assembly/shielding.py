@@ -1,0 +1,87 @@
+"""Which jobs may meet a fallback window, and on what terms."""
+
+import numpy as np
+
+from gridharvest.simulator.assembly.timeline import Event, closings, merged_spans
+from gridharvest.simulator.engine.state import (
+    BEFORE_STOP,
+    NO_CURFEW,
+    SET_CURFEW,
+    SET_SAVING,
+    SET_STOPPING,
+    SET_YIELD,
+    SHIELDED,
+    STEERED,
+    Machine,
+    Table,
+)
+from gridharvest.simulator.fallback.calendar import Calendar, NodeState
+from gridharvest.simulator.jobs import Jobs
+
+
+def apply(
+    calendar: Calendar, machine: Machine, table: Table, jobs: Jobs, delay_s: float
+) -> tuple[Machine, list[Event], list[Table]]:
+    """Fills the job table's terms. Returns the machine, the timeline's events, and what must keep lanes apart."""
+    scenario, spans = calendar.scenario, calendar.spans
+    shields, slowable = scenario.shielding.enabled, calendar.slowable(jobs)
+    saves = (calendar.states == NodeState.SAVING).any()
+    table["sensitivity"] = np.nan_to_num(jobs.cpu_efficiency, nan=1).clip(0, 1) * (slowable & saves)
+
+    # A job is judged by the first window that it can meet.
+    window = np.minimum(np.searchsorted(spans[:, 1], table["submit"], "right"), len(spans) - 1)
+    deepest = np.maximum.reduceat(calendar.states, calendar.period_at(spans[:, 0]))
+    needs_stopped = ~_fits(machine, table, deepest < NodeState.BOOTING, window)
+    shielded = ~slowable & _fits(machine, table, deepest < NodeState.SAVING, window)
+    steered = jobs.declared & shields & saves
+    curfew = np.select([shielded, steered], [SHIELDED, STEERED], BEFORE_STOP)
+
+    # A job that needs nodes which stop again and again is let through in the end; at once if waiting cannot help.
+    patience_ends = spans[:, 1] + scenario.shielding.patience_s
+    gaps = np.append(spans[1:, 0] - spans[:-1, 1], np.inf)
+    reach = np.searchsorted(spans[:, 1], patience_ends, "right")
+    longest_gap = np.array([gaps[first:last].max() for first, last in enumerate(reach)])
+    longest_s = table["limit"] / np.where(table["scaled"], machine.totals["slowest"], 1)
+    hopeless = needs_stopped & (longest_s > longest_gap[window])
+    table["curfew"] = np.where(hopeless, NO_CURFEW, curfew)
+    patient = np.flatnonzero(needs_stopped & ~hopeless & (patience_ends[window] < spans[-1, 1]))
+    events: list[Event] = [(patience_ends[window[job]], NO_CURFEW, SET_CURFEW, job) for job in patient.tolist()]
+
+    # Jobs that a curfew keeps out in time use the affected nodes first, which leaves the others to longer jobs.
+    avoids = needs_stopped | (saves & ~shielded & ~steered)
+    table["choices"] += avoids * len(machine.choices)
+    choices = np.concatenate([machine.choices, _unaffected_first(machine)])
+    savings = [nodes.power.saving.speed if nodes.power and nodes.power.saving else 1 for _, nodes in calendar.pools]
+    paces = np.column_stack([np.where(calendar.states == NodeState.SAVING, savings, 1.0), calendar.edges[1:]])
+    events += _window_events(calendar, delay_s)
+    return machine._replace(choices=choices, paces=paces), events, [table["curfew"], jobs.declared, needs_stopped]
+
+
+def _fits(machine: Machine, table: Table, usable: Table, window: Table) -> Table:
+    """Whether each job would fit on one site's empty pools that are `usable` in its window."""
+    room = np.zeros((machine.totals["sites"][0], len(table)), np.int64)
+    memory = np.maximum(table["memory"], 1)
+    for index, pool in enumerate(machine.pools):
+        allowed = (machine.choices == index).any(axis=1)[table["choices"]] & usable[window, index]
+        room[pool["site"]] += allowed * machine.empty[0, index] * np.minimum(pool["cores"], pool["memory"] // memory)
+    return room.max(axis=0) >= table["cores"]
+
+
+def _unaffected_first(machine: Machine) -> Table:
+    """The choices with the pools of each node type in reverse."""
+    kinds = machine.pools["kind"]
+    mirrored = kinds + np.searchsorted(kinds, kinds, "right") - 1 - np.arange(len(kinds))
+    return np.append(mirrored, -1).astype(np.int32)[machine.choices]
+
+
+def _window_events(calendar: Calendar, delay_s: float) -> list[Event]:
+    scenario, events = calendar.scenario, list[Event]()
+    notice_s = np.inf if scenario.notice_s is None else scenario.notice_s
+    for pool, states in enumerate(calendar.states.T):
+        for kind, closed in ((SET_STOPPING, states >= NodeState.BOOTING), (SET_SAVING, states == NodeState.SAVING)):
+            events += closings(kind, pool, calendar.spans_of(closed).tolist(), notice_s, delay_s, 0)
+    if scenario.shielding.enabled:
+        recovery_s = scenario.shielding.recovery_s
+        for start, end in merged_spans([(start, end + recovery_s) for start, end in calendar.spans.tolist()]):
+            events += [(start, scenario.shielding.yield_s, SET_YIELD, 0), (end, 0, SET_YIELD, 0)]
+    return events
