@@ -20,6 +20,7 @@ def test_examples_run(store, monkeypatch, capsys, page, shown):
     for line in "".join(code_blocks(page, "sh")).splitlines():
         result = run_cli(*shlex.split(line)[1:])
         assert result.returncode == 0, result.stderr
+        assert "report" in line or "include synthetic jobs" in result.stderr
     for example in code_blocks(page, "python"):
         exec(example, {})
     assert shown in capsys.readouterr().out

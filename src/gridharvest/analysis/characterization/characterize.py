@@ -13,6 +13,7 @@ from gridharvest.analysis.characterization.breakdowns import WEEKDAYS, quantile,
 from gridharvest.analysis.characterization.capacity import PEAK_BASIS
 from gridharvest.analysis.characterization.tallies import Tallies, read_tallies
 from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
 
 _LISTED = 20
 _WAIT_BINS = {"under 1 min": 0, "1-10 min": 60, "10-60 min": 600, "1-6 h": 3600, "6-24 h": 21600, "over 1 day": 86400.0}
@@ -78,7 +79,10 @@ class Characterization:
 
 def characterize(connection: duckdb.DuckDBPyConnection, selection: Selection = Selection()) -> Characterization:  # noqa: B008
     """Describe the selected jobs; several sites are added up. Raises `AnalysisError` if no job is selected."""
-    return summarize(read_tallies(connection, selection))
+    found = summarize(read_tallies(connection, selection))
+    if has_synthetic_jobs(connection, selection):
+        found.notes.insert(0, SYNTHETIC_NOTE)
+    return found
 
 
 def summarize(tallies: Tallies) -> Characterization:

@@ -8,12 +8,14 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from gridharvest.analysis.characterization.capacity import PEAK_BASIS
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.planning.room import Shape, site_room
 from gridharvest.analysis.planning.sample import CONFIDENCE, Estimate, read_sample, total_cost
 from gridharvest.analysis.planning.schedule import RunTimes, Sites, elapsed_s, fastest_split
 from gridharvest.analysis.planning.speeds import site_speeds
 from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
 
 _BOUNDS = np.array([(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
 _DRAWS = 4000
@@ -93,6 +95,10 @@ def plan(
     room = room.join(site_speeds(connection, sample, list(room.index)))
     sites, split, ends = _schedules(room, jobs, times, cost, (network_bytes or np.nan) / jobs)
     notes = {
+        SYNTHETIC_NOTE: has_synthetic_jobs(connection, Selection()),
+        "Where a site states no size, it is the most cores seen in use at once (assumed); --cores gives sizes.": (
+            room["cores_basis"] == PEAK_BASIS
+        ).any(),
         f"The sample has only {len(good)} successful jobs; 30 or more give a steadier plan.": len(good) < _SMALL_SAMPLE,
         "Jobs with no core count are taken to use one core (assumed).": no_cores,
         "The sample has no measured memory, so its request stands in (assumed).": memory_column

@@ -10,6 +10,7 @@ from gridharvest.analysis.performance.speeds import Speeds, perf
 from gridharvest.analysis.profiles.outcomes import FAILED, MEMORY_BYTES, OUTCOME_KNOWN, SUCCEEDED, TIMED_OUT
 from gridharvest.analysis.profiles.requests import KILLED_JOB_NEEDS, MEMORY, TIME, recommend
 from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
 
 _MEASURES = {
     "wall_s": "wall_s",
@@ -70,6 +71,7 @@ def profile(
         table = totals.drop(columns="workloads").join([_distributions(scratch), *advice])
     table["reference"] = table["reference"].map(speeds.references)
     notes = {
+        SYNTHETIC_NOTE: has_synthetic_jobs(connection, selection),
         "No job has a workload label, so all are profiled together. Rules under `workloads` in the configuration "
         "can label them by user, group or queue.": not labelled,
         f"{jobs - labelled:,} of {jobs:,} jobs have no workload label and are left out.": 0 < labelled < jobs

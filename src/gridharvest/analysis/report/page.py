@@ -17,6 +17,7 @@ from gridharvest.analysis.report.pseudonyms import Pseudonyms
 from gridharvest.analysis.report.sections import coverage, jobs, nodes, simulator, sites, speeds, usage, workloads
 from gridharvest.analysis.report.subject import Subject, listed
 from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.synthetic import IS_SYNTHETIC
 
 _SECTIONS = (speeds, jobs, nodes, sites, workloads, usage, simulator, coverage)
 
@@ -80,7 +81,7 @@ def _refuse_the_store(connection: duckdb.DuckDBPyConnection, out: Path) -> None:
 def _banners(subject: Subject) -> list[str]:
     made_up = subject.connection.execute(f"""
         SELECT coalesce(site, 'the unnamed site') AS name, count(*) FROM {subject.selection.jobs}
-        WHERE starts_with(site, 'synthetic') OR source = 'synthetic' GROUP BY name ORDER BY name""").fetchall()
+        WHERE {IS_SYNTHETIC} GROUP BY name ORDER BY name""").fetchall()
     banners = []
     if sum(count for _, count in made_up) == subject.usage.jobs:
         banners.append("Synthetic data: every site, host, user and job on this page is made up.")
