@@ -22,7 +22,8 @@ def main(stored_jobs: int = 10_000_000) -> None:
         store = Path(folder, "jobs.duckdb")
         print(f"{stored_jobs:,} synthetic jobs stored in {store.stat().st_size / 1e6:,.0f} MB")
         time.sleep(5 + stored_jobs / 5e6)
-        time.sleep(REST_FACTOR * daemon.cycle(1000))
+        daemon.cycle(1000)  # Waits out the rest after the first, whole copy.
+        time.sleep(REST_FACTOR * stored_jobs / 1e7)
         for name, again in (("1,000 new jobs", 0), ("1,000 new jobs and 1,000 known ones", 1000)):
             runs = []
             for _ in range(CYCLES):
