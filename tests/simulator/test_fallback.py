@@ -146,3 +146,15 @@ def test_a_policy_sees_declarations_and_node_states():
     result = compared(4, windows, *rows, declared=[False, True], policy=Watching())
     assert seen[2:] == [(False, 4, 0, 0, (100, 200)), (True, 4, 1, 2, (100, 200))]
     assert times(result) == [(0, 10), (100, 120)]
+
+
+@pytest.mark.parametrize("method", ["stop", "saving"])
+def test_a_job_that_only_later_windows_shut_out_is_let_through_too(method):
+    daily = [{"hours": [6, 7], "method": method, "share": 0.25}, {"hours": [13, 17], "method": method, "share": 0.75}]
+    assert compared(4, daily, (MONDAY, 30 * HOUR, 2)).outcome.wait_s.tolist() == [31 * HOUR]
+
+
+def test_retired_nodes_neither_fall_back_nor_count_as_room():
+    daily = [{"hours": [13, 17], "method": "stop", "share": 0.5}]
+    result = compared([nodes_of(8, until=MONDAY - DAY), nodes_of(2)], daily, (MONDAY, 30 * HOUR, 2))
+    assert (result.outcome.wait_s.tolist(), result.figures["shortfall"]["node_s"]) == ([0], 4 * HOUR)

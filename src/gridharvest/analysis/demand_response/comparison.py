@@ -11,6 +11,7 @@ import pandas as pd
 
 from gridharvest.analysis.demand_response import indexes
 from gridharvest.analysis.demand_response.series import steps_of
+from gridharvest.analysis.readable import number, percent
 from gridharvest.simulator.fallback.calendar import with_power
 from gridharvest.simulator.fallback.metering import Meter
 from gridharvest.simulator.fallback.scenario import DemandResponse
@@ -111,20 +112,26 @@ class Comparison:
         }
 
     @property
-    def notes(self) -> list[str]:
-        notes, figures = list(self.assumptions), self.figures
-        if self.scenario.windows and not figures["in_windows"]["seconds"]:
-            first, last = (pd.Timestamp(self._origin + time, unit="s") for time in self._span)
-            notes.append(f"No window falls within the run, from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC.")
-        if share := figures["shortfall"]["share"]:
-            notes.append(f"Shortfall: jobs kept nodes in the normal state for {share:.1%} of the planned node time.")
-        if watts := figures["shortfall"]["peak_above_cap_w"]:
-            notes.append(f"Shortfall: the power cap was exceeded by up to {watts:,.0f} W.")
-        return notes + [
+    def cautions(self) -> list[str]:
+        """What was assumed, and windows that miss the run."""
+        notes = self.assumptions + [
             f"The {name} series does not cover the whole run; its nearest value is assumed for the rest."
             for name, (_, _, covers) in self._series.items()
             if not covers
         ]
+        if self.scenario.windows and not self.figures["in_windows"]["seconds"]:
+            first, last = (pd.Timestamp(self._origin + time, unit="s") for time in self._span)
+            notes.append(f"No window falls within the run, from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC.")
+        return notes
+
+    @property
+    def notes(self) -> list[str]:
+        notes, shortfall = self.cautions, self.figures["shortfall"]
+        if share := shortfall["share"]:
+            notes.append(f"Shortfall: jobs kept nodes in the normal state for {percent(share)} of the planned time.")
+        if watts := shortfall["peak_above_cap_w"]:
+            notes.append(f"Shortfall: the power cap was exceeded by up to {number(watts)} W.")
+        return notes
 
     def _worth(self, saved_in_windows_j: float) -> dict[str, float | None]:
         def total(name: str, watts: Any) -> float | None:
@@ -181,9 +188,13 @@ def compare(
     scenario: DemandResponse,
     policy: str | Policy | None = None,
     progress: Callable[[str], None] | None = None,
+    baseline: Outcome | None = None,
 ) -> Comparison:
-    """Run the jobs without the scenario's windows and with them. `jobs.declared` says who accepts."""
+    """Run the jobs without the scenario's windows and with them. `jobs.declared` says who accepts.
+
+    `baseline`, from an earlier comparison of the same jobs, sites and policy, spares the first run.
+    """
     assumptions = sorted({note for site in sites for note in with_power(site, scenario)[1]})
     # A policy may keep state, which must not carry over from one run to the next.
-    baseline = run_jobs(jobs, sites, deepcopy(policy), progress, DemandResponse())
+    baseline = baseline or run_jobs(jobs, sites, deepcopy(policy), progress, DemandResponse())
     return Comparison(scenario, run_jobs(jobs, sites, policy, progress, scenario), baseline, assumptions)

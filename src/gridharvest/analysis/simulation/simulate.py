@@ -140,7 +140,7 @@ def simulate(
         until_s = max(until_s, as_it_was.last_end_s)
         before = as_it_was.summary(until_s)
     synthetic = bool(generate) or any(each.synthetic for each in sites)
-    notes += _notes(replay, outcome)
+    notes += notes_on(replay, outcome)
     return Simulation(outcome.summary(until_s), before, notes, replay, outcome, synthetic, response)
 
 
@@ -156,7 +156,7 @@ def _listed(site: Site | Sequence[Site]) -> list[Site]:
     return [site] if isinstance(site, Site) else list(site)
 
 
-def _notes(replay: Replay, outcome: Outcome) -> list[str]:
+def notes_on(replay: Replay, outcome: Outcome) -> list[str]:
     notes = []
     if any(site.synthetic for site in outcome.sites):
         notes.append("The site is synthetic.")

@@ -28,33 +28,43 @@ def apply(
     saves = (calendar.states == NodeState.SAVING).any()
     table["sensitivity"] = np.nan_to_num(jobs.cpu_efficiency, nan=1).clip(0, 1) * (slowable & saves)
 
-    # A job is judged by the first window that it can meet.
+    # A job is judged by the first window that it can meet. Nodes out of service are as good as off.
     window = np.minimum(np.searchsorted(spans[:, 1], table["submit"], "right"), len(spans) - 1)
     deepest = np.maximum.reduceat(calendar.states, calendar.period_at(spans[:, 0]))
-    needs_stopped = ~_fits(machine, table, deepest < NodeState.BOOTING, window)
-    shielded = ~slowable & _fits(machine, table, deepest < NodeState.SAVING, window)
-    steered = jobs.declared & shields & saves
-    curfew = np.select([shielded, steered], [SHIELDED, STEERED], BEFORE_STOP)
+    deepest[(spans[:, 1:] <= calendar.service[:, 0]) | (spans[:, :1] >= calendar.service[:, 1])] = NodeState.OFF
 
-    # A job that needs nodes which stop again and again is let through in the end; at once if waiting cannot help.
+    def strictest_bearable(states: Table) -> Table:
+        """The strictest curfew under which each job still fits on the machine during such windows."""
+        fits = [_fits(machine, table, states < state, window) for state in (NodeState.SAVING, NodeState.BOOTING)]
+        return np.select(fits, [SHIELDED, BEFORE_STOP], NO_CURFEW)
+
+    bearable = strictest_bearable(deepest)
+    needs_stopped, shielded = bearable == NO_CURFEW, ~slowable & (bearable == SHIELDED)
+    curfew = np.select([shielded, jobs.declared & shields & saves], [SHIELDED, STEERED], BEFORE_STOP)
+
+    # A job that window after window would shut out is let through in the end; at once if waiting cannot help.
     patience_ends = spans[:, 1] + scenario.shielding.patience_s
     gaps = np.append(spans[1:, 0] - spans[:-1, 1], np.inf)
     reach = np.searchsorted(spans[:, 1], patience_ends, "right")
     longest_gap = np.array([gaps[first:last].max() for first, last in enumerate(reach)])
     longest_s = table["limit"] / np.where(table["scaled"], machine.totals["slowest"], 1)
-    hopeless = needs_stopped & (longest_s > longest_gap[window])
-    table["curfew"] = np.where(hopeless, NO_CURFEW, curfew)
-    patient = np.flatnonzero(needs_stopped & ~hopeless & (patience_ends[window] < spans[-1, 1]))
-    events: list[Event] = [(patience_ends[window[job]], NO_CURFEW, SET_CURFEW, job) for job in patient.tolist()]
+    curfew[needs_stopped & (longest_s > longest_gap[window])] = NO_CURFEW
+    table["curfew"] = curfew
+    deepest_later = np.maximum.accumulate(deepest[::-1])[::-1]
+    eased = bearable if (deepest_later == deepest).all() else strictest_bearable(deepest_later)
+    patient = np.where(shielded, eased < SHIELDED, eased == NO_CURFEW) & (curfew != NO_CURFEW)
+    patient &= patience_ends[window] < spans[-1, 1]
+    events: list[Event] = [(patience_ends[window[job]], eased[job], SET_CURFEW, job) for job in np.flatnonzero(patient)]
 
     # Jobs that a curfew keeps out in time use the affected nodes first, which leaves the others to longer jobs.
-    avoids = needs_stopped | (saves & ~shielded & ~steered)
+    # A steered job that finds too few saving nodes avoids them, or it would hold normal ones at the saving pace.
+    avoids = needs_stopped | (saves & ~shielded)
     table["choices"] += avoids * len(machine.choices)
     choices = np.concatenate([machine.choices, _unaffected_first(machine)])
     savings = [nodes.power.saving.speed if nodes.power and nodes.power.saving else 1 for _, nodes in calendar.pools]
     paces = np.column_stack([np.where(calendar.states == NodeState.SAVING, savings, 1.0), calendar.edges[1:]])
     events += _window_events(calendar, delay_s)
-    return machine._replace(choices=choices, paces=paces), events, [table["curfew"], jobs.declared, needs_stopped]
+    return machine._replace(choices=choices, paces=paces), events, [curfew, jobs.declared, np.where(patient, eased, -1)]
 
 
 def _fits(machine: Machine, table: Table, usable: Table, window: Table) -> Table:

@@ -51,6 +51,8 @@ class Calendar:
     """Of the periods in which no node changes state, from minus to plus infinity."""
     states: Table
     """By period and pool."""
+    service: Floats
+    """By pool, when it enters and leaves service."""
 
     def period_at(self, times: Floats | float) -> Table:
         return np.searchsorted(self.edges, times, "right") - 1
@@ -100,7 +102,8 @@ def lay_out(scenario: DemandResponse, sites: Sequence[Site], submissions: Span) 
         for state, spans in own.items():
             begun, ended = (np.searchsorted(column, edges[:-1], "right") for column in spans.T)
             states[begun > ended, pool] = state
-    return Calendar(scenario, pools, occurrences, _merged(times[affected.any(axis=1)]), edges, states)
+    service = np.array([service_span(nodes, sites[site].timezone) for site, nodes in pools]) - submissions[0]
+    return Calendar(scenario, pools, occurrences, _merged(times[affected.any(axis=1)]), edges, states, service)
 
 
 def _merged(spans: Floats) -> Floats:

@@ -96,7 +96,7 @@ class Shielding(Part):
     """If false, the scheduler ignores declarations, and any job may be slowed."""
     yield_s: Seconds = 86_400
     """From a window's start, declared jobs queue as if they had been submitted this much later."""
-    recovery_s: Seconds = 14_400
+    recovery_s: Seconds = 28_800
     """They do so until this long after its end, while the backlog clears."""
     patience_s: Seconds = 86_400
     """A job that needs nodes which stop may keep them on, from this long after the first window that it met."""

@@ -1,0 +1,68 @@
+"""The manual's worked example, for any site: what a summer afternoon cap costs, and what discount it can pay for."""
+
+from dataclasses import dataclass
+
+import duckdb
+import pandas as pd
+
+from gridharvest.analysis.demand_response.comparison import J_PER_KWH
+from gridharvest.analysis.readable import duration, number, percent
+from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.simulation.simulate import Simulation, simulate
+from gridharvest.simulator.fallback.scenario import Accept, DemandResponse, Window
+from gridharvest.simulator.site import Site
+
+_SUMMER, _AFTERNOON = [6, 7, 8], (13, 17)
+_USUAL_PRICE, _AFTERNOON_PRICE, _REWARD = 0.15, 0.45, 0.2
+
+
+@dataclass(frozen=True)
+class AfternoonCap:
+    scenario: DemandResponse
+    simulation: Simulation
+    sentences: list[str]
+    """The result in words, with what was assumed."""
+
+
+def summer_afternoon_cap(
+    connection: duckdb.DuckDBPyConnection,
+    site: Site,
+    selection: Selection = Selection(),  # noqa: B008
+    *,
+    cap_share: float = 0.8,
+    accept_share: float = 0.5,
+) -> AfternoonCap:
+    """Cap the site at `cap_share` of its peak on weekdays from 13:00 to 17:00, under an assumed tariff.
+
+    The cap holds from June to August; or throughout, if no selected job was submitted in those months.
+    """
+    usual = simulate(connection, site, selection, demand_response=DemandResponse())
+    cap_w = float(f"{cap_share * usual.power['power_w'].max():.3g}")
+    has_summer = pd.to_datetime(usual.outcome.jobs.submit_s, unit="s").month.isin(_SUMMER).any()
+    window = Window(
+        hours=_AFTERNOON,
+        days=["mon", "tue", "wed", "thu", "fri"],
+        months=_SUMMER if has_summer else None,
+        method="both",
+        cap_w=cap_w,
+    )
+    tariff = [_AFTERNOON_PRICE if hour in range(*_AFTERNOON) else _USUAL_PRICE for hour in range(24)]
+    scenario = DemandResponse(
+        accept=Accept(share=accept_share), windows=[window], tariff=tariff, reward_per_kwh=_REWARD
+    )
+    result = simulate(connection, site, selection, demand_response=scenario)
+    figures = result.document()
+    declared, undeclared = figures["declared"], figures["undeclared"]
+    sentences = [
+        f"{site.name} is capped at {number(cap_w / 1000)} kW on {'summer ' if has_summer else ''}weekday afternoons, "
+        f"and {percent(accept_share)} of the jobs accept the effects.",
+        f"That saves {number(figures['in_windows']['energy_saved_j'] / J_PER_KWH)} kWh in the windows, and "
+        f"{number(figures['energy_saved_j'] / J_PER_KWH)} kWh once the work is made up.",
+        f"A declared job's wait changes by {duration(declared['mean_wait_increase_s'])} on average and its run time by "
+        f"{duration(declared['mean_run_increase_s'])}; another job's wait by "
+        f"{duration(undeclared['mean_wait_increase_s'])}.",
+        f"At an assumed {_USUAL_PRICE} per kWh, {_AFTERNOON_PRICE} in the afternoon and a reward of {_REWARD} per kWh "
+        f"cut, the site saves {number(figures['money_saved'])}: enough for a discount of "
+        f"{percent(figures['break_even_discount'])} on the energy cost of declared jobs.",
+    ]
+    return AfternoonCap(scenario, result, sentences + result.notes)

@@ -1,0 +1,1 @@
+"""Simulate every combination of some settings, and compare the results."""

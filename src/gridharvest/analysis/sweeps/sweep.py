@@ -1,0 +1,153 @@
+"""Simulate every combination of some settings, with several seeds."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from importlib.metadata import version
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import joblib
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.simulation.inputs import Generate, recorded
+from gridharvest.analysis.simulation.speeds import on_one_scale
+from gridharvest.analysis.sweeps.executors import on_dask, on_local_cores
+from gridharvest.analysis.sweeps.journal import add_to_journal, read_journal
+from gridharvest.analysis.sweeps.runs import Inputs, Run
+from gridharvest.analysis.sweeps.settings import Settings, Setup
+from gridharvest.simulator.fallback.scenario import DemandResponse
+from gridharvest.simulator.policies import BUILT_IN, load_policy
+from gridharvest.simulator.site import Site
+
+MAX_RUNS = 100_000
+_DEFAULT_SEEDS = 5
+# In jobs simulated: what a run costs at least, a second's work or so, and what is worth starting processes for.
+_RUN_OVERHEAD, _BATCH, _WORTH_PROCESSES = 10_000, 500_000, 2_000_000
+_MOST_NOTES = 12
+
+
+@dataclass(frozen=True)
+class Sweep:
+    site: str
+    varied: list[str]
+    runs: pd.DataFrame
+    """One row for each run: the varied settings, `replicate` (1, 2, ...), and every figure."""
+    summary: pd.DataFrame
+    """One row for each combination and `figure`: `mean`, and `low` to `high`, its 95% interval over the seeds."""
+    synthetic: bool
+    resumed: int
+    """Runs that were taken from the journal."""
+    notes: list[str]
+
+
+def sweep(
+    connection: duckdb.DuckDBPyConnection | None,
+    site: Site,
+    selection: Selection = Selection(),  # noqa: B008
+    *,
+    vary: Mapping[str, Sequence[Any]],
+    demand_response: DemandResponse | None = None,
+    generate: Generate | None = None,
+    seeds: int | None = None,
+    journal: Path | None = None,
+    workers: int | None = None,
+    dask: str | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> Sweep:
+    """`vary` maps dotted keys of the site or scenario, such as `accept.share`, to their values.
+
+    Each combination runs with `seeds` successive seeds: by default five if anything is random, else one. Runs go to
+    `workers` local processes, or to the Dask scheduler at the address `dask`. Those in `journal` are not repeated.
+    """
+    setup, combinations = Setup(site, demand_response, generate), _combinations(vary, seeds or _DEFAULT_SEEDS)
+    variants = [(each.is_random, each.site.scheduler.policy) for each in map(setup.changed, combinations)]
+    seeds = seeds or (_DEFAULT_SEEDS if any(is_random for is_random, _ in variants) else 1)
+    inputs, notes = _inputs(connection, selection, setup)
+    digest = _digest(inputs, {policy for _, policy in variants})
+    runs = [
+        Run(sha256(repr((digest, sorted(settings.items()), step)).encode()).hexdigest()[:24], settings, step)
+        for settings in combinations
+        for step in range(seeds)
+    ]
+    results = read_journal(journal) if journal else {}
+    pending = [run for run in runs if run.key not in results]
+    done = resumed = len(runs) - len(pending)
+    if pending:
+        cost = _RUN_OVERHEAD + _job_count(inputs)
+        size = max(min(_BATCH // cost, len(pending) // 16), 1)
+        batches = [pending[first : first + size] for first in range(0, len(pending), size)]
+        workers = workers or (joblib.cpu_count() if cost * len(pending) > _WORTH_PROCESSES else 1)
+        for finished in on_dask(inputs, batches, dask) if dask else on_local_cores(inputs, batches, workers):
+            if journal:
+                add_to_journal(journal, finished)
+            results |= {result.key: result for result in finished}
+            done += len(finished)
+            if progress:
+                progress(f"{done:,} of {len(runs):,} runs")
+
+    labels = pd.DataFrame({key: _column([run.settings[key] for run in runs]) for key in vary}, range(len(runs)))
+    figures = pd.DataFrame([results[run.key].figures for run in runs]).dropna(axis="columns", how="all")
+    table = labels.assign(replicate=[run.seed_step + 1 for run in runs]).join(figures)
+    notes += list(dict.fromkeys(note for run in runs for note in results[run.key].notes))[:_MOST_NOTES]
+    summary = _summary(labels[::seeds], figures, seeds)
+    return Sweep(site.name, list(vary), table, summary, bool(generate) or site.synthetic, resumed, notes)
+
+
+def _combinations(vary: Mapping[str, Sequence[Any]], seeds: int) -> list[Settings]:
+    if not 0 < (count := seeds * math.prod(map(len, vary.values()))) <= MAX_RUNS:
+        raise AnalysisError(f"that is {count:,} runs; a sweep has from 1 to {MAX_RUNS:,}")
+    distinct = ({repr(value): value for value in pd.Series(each, dtype=object)} for each in vary.values())
+    return [dict(zip(vary, values, strict=True)) for values in product(*(each.values() for each in distinct))]
+
+
+def _inputs(
+    connection: duckdb.DuckDBPyConnection | None, selection: Selection, setup: Setup
+) -> tuple[Inputs, list[str]]:
+    if setup.generate:
+        return Inputs(setup, None), []
+    replay, notes = recorded(connection, selection, [setup.site], setup.scenario)
+    assert connection
+    _, speeds = on_one_scale(connection, selection, [setup.site], replay.cpu_model.categories)
+    return Inputs(setup, replace(replay, jobs=replay.at_speeds(speeds))), notes
+
+
+def _job_count(inputs: Inputs) -> int:
+    (site, _, generate), replay = inputs
+    if generate and site.work:
+        return int(min(generate.days * generate.load * sum(each.jobs_per_day for each in site.work.profiles), 1e9))
+    return len(replay.jobs) if replay else 0
+
+
+def _digest(inputs: Inputs, policies: set[str]) -> str:
+    """Of the jobs, the files and the code that all runs start from."""
+    (site, scenario, generate), replay = inputs
+    parts = [version("gridharvest"), site.model_dump_json(), scenario and scenario.model_dump_json(), generate]
+    digest = sha256(repr(parts).encode())
+    for column in [*vars(replay.jobs).values(), replay.job_id.to_pandas()] if replay else ():
+        digest.update(pd.util.hash_pandas_object(pd.Series(column), index=False).to_numpy().tobytes())
+    for name in sorted(policy for policy in policies if policy.lower() not in BUILT_IN):
+        digest.update(Path(inspect.getfile(type(load_policy(name)))).read_bytes())
+    return digest.hexdigest()
+
+
+def _column(values: list[Any]) -> list[Any]:
+    """Numbers stay numbers, if all are."""
+    return values if all(type(value) in (int, float) for value in values) else [str(value) for value in values]
+
+
+def _summary(labels: pd.DataFrame, figures: pd.DataFrame, seeds: int) -> pd.DataFrame:
+    by_combination = figures.astype(float).groupby(np.arange(len(figures)) // seeds * seeds)
+    mean, count = by_combination.mean(), by_combination.count()
+    margin = by_combination.sem() * stdtrit(count - 1, 0.975)
+    parts = {"seeds": count, "mean": mean, "low": mean - margin, "high": mean + margin}
+    long = pd.DataFrame({name: part.stack() for name, part in parts.items()}).rename_axis([None, "figure"])
+    return labels.join(long.reset_index("figure"), how="right").reset_index(drop=True)
