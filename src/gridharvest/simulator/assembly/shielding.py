@@ -54,7 +54,9 @@ def apply(
     eased = bearable if (deepest_later == deepest).all() else strictest_bearable(deepest_later)
     patient = np.where(shielded, eased < SHIELDED, eased == NO_CURFEW) & (curfew != NO_CURFEW)
     patient &= patience_ends[window] < spans[-1, 1]
-    events: list[Event] = [(patience_ends[window[job]], eased[job], SET_CURFEW, job) for job in np.flatnonzero(patient)]
+    events: list[Event] = [
+        (patience_ends[window[job]], eased[job], SET_CURFEW, job) for job in np.flatnonzero(patient).tolist()
+    ]
 
     # Jobs that a curfew keeps out in time use the affected nodes first, which leaves the others to longer jobs.
     # A steered job that finds too few saving nodes avoids them, or it would hold normal ones at the saving pace.
