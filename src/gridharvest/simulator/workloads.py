@@ -34,6 +34,8 @@ class WorkloadProfile(Part):
     burst: Annotated[float, Field(ge=1)] = 1
     """The mean number of jobs submitted together."""
     queue: str | None = None
+    cpu_efficiency: Annotated[float, Field(ge=0, le=1)] = 1
+    """CPU time over run time and cores: the share of a job that a saving node slows."""
 
 
 class Work(Part):
@@ -89,6 +91,7 @@ def _draw(profile: WorkloadProfile, days_per_hour: Floats, random: np.random.Gen
             "limit_s": run_s * profile.limit_factor,
             "memory_bytes": cores * (profile.memory_gib_per_core or np.nan) * 2**30,
             "speed": profile.speed or np.nan,
+            "cpu_efficiency": profile.cpu_efficiency,
             "workload": profile.name,
             "queue": profile.queue,
         }

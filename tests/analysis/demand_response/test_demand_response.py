@@ -135,3 +135,8 @@ def test_mistakes_are_named(tmp_path, text, rows, message):
     (path := tmp_path / "cut.yaml").write_text(text)
     with pytest.raises((SimulationError, InputError), match=message):
         read_demand_response(path)
+
+
+def test_a_run_in_which_no_job_fits_saves_nothing():
+    result = compared(1, [window(0, 100, "stop")], (0, 10, 2), scenario={"tariff": [1] * 24})
+    assert (result.figures["energy_saved_j"], result.figures["undeclared"]["jobs"], len(result.users)) == (0, 0, 0)

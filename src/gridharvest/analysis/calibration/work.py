@@ -18,7 +18,7 @@ def fit_work(jobs: Jobs, timezone: str) -> Work | None:
     if len(jobs) < _FEWEST_JOBS or (days := np.ptp(jobs.submit_s) / 86400) < 1:
         return None
     frame = pd.DataFrame({name: getattr(jobs, name) for name in ("submit_s", "cores", "speed", "queue", "workload")})
-    frame["run_s"] = jobs.run_s
+    frame["run_s"], frame["cpu_efficiency"] = jobs.run_s, jobs.cpu_efficiency
     frame["limit_factor"] = jobs.limit_s / jobs.run_s
     frame["memory"] = jobs.memory_bytes / jobs.cores / 2**30
     share = (frame["run_s"] * frame["cores"]).groupby(frame["workload"]).sum() / (jobs.run_s @ jobs.cores)
@@ -45,7 +45,7 @@ def _profile(jobs: pd.DataFrame, days: float) -> WorkloadProfile:
     def typical(column: str) -> float | None:
         return short(known.median()) if len(known := jobs[column].dropna()) else None
 
-    speed = typical("speed")
+    speed, efficiency = typical("speed"), typical("cpu_efficiency")
     run_s = jobs["run_s"] * (jobs["speed"] / (speed or 1)).fillna(1)
     sizes = jobs["cores"].value_counts(normalize=True).head(_MOST_SIZES).sort_index()
     name, queues = jobs["workload"].iloc[0], jobs["queue"].mode()
@@ -58,6 +58,7 @@ def _profile(jobs: pd.DataFrame, days: float) -> WorkloadProfile:
         speed=speed,
         limit_factor=max(1, typical("limit_factor") or 1),
         memory_gib_per_core=typical("memory") or None,
+        cpu_efficiency=1 if efficiency is None else efficiency,
         burst=short(len(jobs) / (1 + np.count_nonzero(np.diff(jobs["submit_s"]) > _BURST_GAP_S))),
         queue=queues.iloc[0] if len(queues) else None,
     )

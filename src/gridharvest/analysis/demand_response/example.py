@@ -8,6 +8,7 @@ import pandas as pd
 from gridharvest.analysis.demand_response.comparison import J_PER_KWH
 from gridharvest.analysis.readable import duration, number, percent
 from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.simulation.inputs import Generate
 from gridharvest.analysis.simulation.simulate import Simulation, simulate
 from gridharvest.simulator.fallback.scenario import Accept, DemandResponse, Window
 from gridharvest.simulator.site import Site
@@ -25,10 +26,11 @@ class AfternoonCap:
 
 
 def summer_afternoon_cap(
-    connection: duckdb.DuckDBPyConnection,
+    connection: duckdb.DuckDBPyConnection | None,
     site: Site,
     selection: Selection = Selection(),  # noqa: B008
     *,
+    generate: Generate | None = None,
     cap_share: float = 0.8,
     accept_share: float = 0.5,
 ) -> AfternoonCap:
@@ -36,7 +38,7 @@ def summer_afternoon_cap(
 
     The cap holds from June to August; or throughout, if no selected job was submitted in those months.
     """
-    usual = simulate(connection, site, selection, demand_response=DemandResponse())
+    usual = simulate(connection, site, selection, generate=generate, demand_response=DemandResponse())
     cap_w = float(f"{cap_share * usual.power['power_w'].max():.3g}")
     has_summer = pd.to_datetime(usual.outcome.jobs.submit_s, unit="s").month.isin(_SUMMER).any()
     window = Window(
@@ -50,7 +52,7 @@ def summer_afternoon_cap(
     scenario = DemandResponse(
         accept=Accept(share=accept_share), windows=[window], tariff=tariff, reward_per_kwh=_REWARD
     )
-    result = simulate(connection, site, selection, demand_response=scenario)
+    result = simulate(connection, site, selection, generate=generate, demand_response=scenario)
     figures = result.document()
     declared, undeclared = figures["declared"], figures["undeclared"]
     sentences = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 import duckdb
 import numpy as np
@@ -13,7 +14,7 @@ from gridharvest.analysis.demand_response.declarations import harvested_conditio
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.selection import Selection
 from gridharvest.analysis.simulation.replay import Replay, read_replay
-from gridharvest.simulator.fallback.scenario import DemandResponse
+from gridharvest.simulator.fallback.scenario import DemandResponse, Window
 from gridharvest.simulator.parts import epoch_seconds, instant_at
 from gridharvest.simulator.site import Site
 from gridharvest.simulator.workloads import DEFAULT_START, generate_jobs
@@ -26,6 +27,8 @@ class Generate:
     days: float
     load: float = 1
     seed: int = 1
+    start: datetime | None = None
+    """With a time zone. By default, the UTC midnight before the scenario's first dated window, or its first month."""
 
 
 def recorded(
@@ -44,12 +47,11 @@ def recorded(
 
 
 def generated(generate: Generate, sites: Sequence[Site], scenario: DemandResponse | None) -> tuple[Replay, list[str]]:
-    """They begin at the midnight before the scenario's first dated window, if it has one."""
+    """Synthetic jobs, and a note that says so."""
     site, *others = sites
     if others or not site.work:
         raise AnalysisError("generating jobs needs one site file with a work section, which calibrate writes")
-    dated = [epoch_seconds(each.start, site.timezone) for each in (scenario.windows if scenario else ()) if each.start]
-    start = instant_at(min(dated) // 86_400 * 86_400) if dated else DEFAULT_START
+    start = generate.start or _start_for(scenario.windows if scenario else [], site.timezone)
     jobs = generate_jobs(
         site.work, generate.days, load=generate.load, seed=generate.seed, timezone=site.timezone, start=start
     )
@@ -64,3 +66,9 @@ def generated(generate: Generate, sites: Sequence[Site], scenario: DemandRespons
         0,
     )
     return replay, [f"The jobs are synthetic: drawn from the site file's work, from {start:%Y-%m-%d} on."]
+
+
+def _start_for(windows: Sequence[Window], timezone: str) -> datetime:
+    if dated := [epoch_seconds(window.start, timezone) for window in windows if window.start]:
+        return instant_at(min(dated) // 86_400 * 86_400)
+    return DEFAULT_START.replace(month=min((min(window.months or [1]) for window in windows), default=1))
