@@ -123,7 +123,7 @@ def _inputs(
 def _job_count(inputs: Inputs) -> int:
     (site, _, generate), replay = inputs
     if generate and site.work:
-        return int(min(generate.days * generate.load * sum(each.jobs_per_day for each in site.work.profiles), 1e9))
+        return int(min(1e9, generate.days * generate.load * sum(each.jobs_per_day for each in site.work.profiles)))
     return len(replay.jobs) if replay else 0
 
 
