@@ -40,7 +40,7 @@ COMMANDS = {
     "sql": ("sql 'SELECT user_name, sum(core_hours) FROM usage_daily GROUP BY 1'", "g.sql('SELECT user_name, sum(core_hours) FROM usage_daily GROUP BY 1')"),
     "perf": ("perf", READ + "g.perf(c)"),
     "profile": ("profile", READ + "g.profile(c)"),
-    "plan": ("plan --workload app7 --jobs 100000", READ + "g.plan(c, workload='app7', jobs=100000)"),
+    "plan": ("plan --workload app120 --jobs 100000", READ + "g.plan(c, workload='app120', jobs=100000)"),
     "characterize": ("characterize", READ + "g.characterize(c)"),
     "report": ("report --out report.html", READ + "g.report(c, out='report.html')"),
     "calibrate": ("calibrate --out fitted.yaml", READ + "g.calibrate(c)"),
@@ -98,7 +98,7 @@ def main() -> None:
                 runs = [measure(GRIDHARVEST, *shlex.split(words))]
                 if call and not arguments.no_python:
                     runs.append(measure(sys.executable, "-c", f"import gridharvest as g; {call}"))
-                figures = (f"{run.seconds:7.2f} s {run.peak_mb:6,.0f} MB" for run in runs)
+                figures = (f"{run.seconds:7.2f} s ({run.cpu_seconds:5.1f} CPU) {run.peak_mb:6,.0f} MB" for run in runs)
                 print(f"  {name:28}", "   Python".join(figures), flush=True)
 
 
