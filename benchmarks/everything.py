@@ -37,7 +37,10 @@ COMMANDS = {
     "import-hosts": ("import-hosts hosts.csv", "g.import_hosts(['hosts.csv'], 'other.duckdb')"),
     "harvest": ("harvest --config h.yaml", "g.harvest('h.yaml', 'harvested2.duckdb')"),
     "status": ("status --config h.yaml", "g.status('h.yaml')"),
-    "sql": ("sql 'SELECT user_name, sum(core_hours) FROM usage_daily GROUP BY 1'", "g.sql('SELECT user_name, sum(core_hours) FROM usage_daily GROUP BY 1')"),
+    "sql": (
+        "sql 'SELECT user_name, sum(core_hours) FROM usage_daily GROUP BY 1'",
+        "g.sql('SELECT user_name, sum(core_hours) FROM usage_daily GROUP BY 1')",
+    ),
     "perf": ("perf", READ + "g.perf(c)"),
     "profile": ("profile", READ + "g.profile(c)"),
     "plan": ("plan --workload app120 --jobs 100000", READ + "g.plan(c, workload='app120', jobs=100000)"),

@@ -5,6 +5,7 @@ import pytest
 from benchmarks.perf_planted import START, connection_to, planted_jobs
 from gridharvest.analysis.performance.findings.summary import perf_findings
 from tests.analysis.performance.samples import THREE, jobs_on
+from tests.support.shared import shared
 
 MIDWAY = START + pd.Timedelta(days=35)
 
@@ -119,3 +120,9 @@ def test_two_speeds_from_job_to_job_count_only_if_other_models_have_one():
     (model,) = findings(slowed(jobs, loaded & (jobs["cpu_model"] == "fast"), 1.6)).two_speed_models.itertuples()
     assert (model.cpu_model, model.between) == ("fast", "jobs")
     assert findings(slowed(jobs, loaded, 1.6)).two_speed_models.empty
+
+
+def test_a_real_log_without_hosts_shows_no_change_of_speed(store):
+    store.load(shared("data/swf/kth-sp2.swf.gz"))
+    with store.connect() as connection:
+        assert perf_findings(connection).speed_changes.empty

@@ -64,7 +64,7 @@ FACILITIES = (
     Facility(
         "synthetic-grid-north",
         "dirac",
-        (Nodes("north-a", 8, 8, _OLD_XEON), Nodes("north-b", 6, 8, _XEON)),
+        (Nodes("north-a", 8, 8, _OLD_XEON), Nodes("north-b", 4, 8, _XEON), Nodes("north-c", 4, 8, _OLD_EPYC)),
         (0.9, 0.08, 0.02),
         0.7,
     ),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from gridharvest.harvester.demo.facilities import DB12, WORKLOADS, Facility
+from gridharvest.harvester.demo.facilities import WORKLOADS, Facility
 
 PANDA_TASKS = {workload.name: 9001 + place for place, workload in enumerate(WORKLOADS)}
 
@@ -40,7 +40,7 @@ def _dirac(facility: Facility, jobs: pd.DataFrame, folder: Path) -> list[Path]:
         "EndExecTime": _clock(jobs["ended"]),
         "HostName": jobs["host"],
         "ModelName": jobs["cpu_model"].str.replace(" ", ""),
-        "CPUNormalizationFactor": jobs["cpu_model"].map(DB12),
+        "CPUNormalizationFactor": jobs["db12"],
         "TotalCPUTime(s)": jobs["cpu_s"],
         "WallClockTime(s)": jobs["wall_s"] * jobs["cores"],
     }
@@ -150,7 +150,7 @@ def _cloud(facility: Facility, jobs: pd.DataFrame, folder: Path) -> list[Path]:
     listing = folder / f"{facility.site}.nova.json"
     listing.write_text(json.dumps({"servers": servers}, indent=1))
     names = {"id": "job_id", "name": "workload", "user": "user_name", "group": "group_name"}
-    names |= {"rss_bytes": "max_rss_bytes", **{name: name for name in ("cores", "cpu_s", "host", "cpu_model")}}
+    names |= {"rss_bytes": "max_rss_bytes", **{name: name for name in ("cores", "cpu_s", "host", "cpu_model", "db12")}}
     times = {f"{name}_at": _clock(jobs[name]) for name in ("submitted", "started", "ended")}
     path = folder / f"{facility.site}.csv"
     table = jobs[list(names)].rename(columns=names).assign(state=_either(jobs, "completed", "failed"), **times)

@@ -10,6 +10,7 @@ import pandas as pd
 import yaml
 
 from gridharvest.analysis.calibration.calibrate import calibrate
+from gridharvest.analysis.demand_response.example import summer_afternoon_cap
 from gridharvest.analysis.performance.speeds import perf
 from gridharvest.analysis.report.page import report
 from gridharvest.analysis.selection import Selection
@@ -33,6 +34,7 @@ class DemoResult:
     folder: Path
     jobs: int
     speeds: pd.DataFrame
+    power_cap: list[str]
     files: list[Path]
     synthetic: bool = True
 
@@ -58,12 +60,19 @@ def demo(
         for facility in FACILITIES:
             progress(f"calibrating {facility.site}")
             files.append(folder / "sites" / f"{facility.site}.yaml")
-            write_site_file(calibrate(connection, Selection(facility.site)), files[-1])
+            write_site_file(site := calibrate(connection, Selection(facility.site)), files[-1])
+        progress("simulating a power cap")
+        power_cap = summer_afternoon_cap(connection, site, Selection(site.name))
+        files.append(folder / "afternoon-cap.yaml")
+        scenario = power_cap.scenario.model_dump(mode="json", exclude_defaults=True)
+        files[-1].write_text(_MARK + yaml.safe_dump(scenario, sort_keys=False, default_flow_style=None))
         progress("writing the report")
         files.append(report(connection, out=folder / "report.html").out)
     true_speeds = speeds["cpu_model"].map(TRUE_SPEEDS)
     reference = int((speeds["speed"] - 1).abs().argmin())
-    return DemoResult(folder, jobs, speeds.assign(true_speed=true_speeds / true_speeds.iloc[reference]), files)
+    return DemoResult(
+        folder, jobs, speeds.assign(true_speed=true_speeds / true_speeds.iloc[reference]), power_cap.sentences, files
+    )
 
 
 def _clear(folder: Path) -> None:

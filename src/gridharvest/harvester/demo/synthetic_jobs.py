@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 
-from gridharvest.harvester.demo.facilities import SLOW_HOST, SLOW_HOST_SPEED, TRUE_SPEEDS, WORKLOADS, Facility
+from gridharvest.harvester.demo.facilities import DB12, SLOW_HOST, SLOW_HOST_SPEED, TRUE_SPEEDS, WORKLOADS, Facility
 
 FIRST_DAY = datetime(2026, 6, 22, tzinfo=UTC)
 DAYS = 14
@@ -48,6 +48,7 @@ def synthetic_jobs(facility: Facility, random: np.random.Generator) -> pd.DataFr
     nodes, jobs["started"], jobs["wall_s"] = np.transpose(placed)
 
     jobs[["host", "cpu_model"]] = machines.loc[nodes, ["host", "cpu_model"]].to_numpy()
+    jobs["db12"] = (jobs["cpu_model"].map(DB12) * random.lognormal(0, 0.06, count)).round(1)
     jobs["ended"] = jobs["started"] + jobs["wall_s"]
     jobs["cpu_s"] = (jobs["wall_s"] * jobs["cores"] * jobs["cpu_efficiency"]).astype(int)
     return jobs

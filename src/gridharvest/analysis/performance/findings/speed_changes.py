@@ -63,7 +63,8 @@ def _changes(level: str, jobs: _Jobs, units: pd.DataFrame, series_of_unit: Array
     series = series_of_unit.astype(np.int32)[jobs.unit]
     order = order_by(series.astype(np.int64) << 32 | jobs.at)
     ends = np.cumsum(np.bincount(series))
-    named = units[level].notna().to_numpy() | (level == "site")
+    # Without hosts that moved together, a site's change of speed cannot be told from a change in its users' work.
+    named = np.bincount(series_of_unit, units["host"].notna())[series_of_unit] > 0
     rows, tests, unexplained = [], 0, None
     for members in np.split(order, ends[:-1]):
         if len(members) < 2 * _FEWEST_JOBS or not named[jobs.unit[members[0]]]:

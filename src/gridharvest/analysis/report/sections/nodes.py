@@ -101,9 +101,7 @@ def _every_node(subject: Subject, slow: pd.DataFrame) -> list[Block]:
 
 def _changes(fit: JobFit, step: int) -> pd.DataFrame:
     thinned = replace(fit.sample, jobs={name: values[::step] for name, values in fit.sample.jobs.items()})
-    changes, units = speed_changes(replace(fit, sample=thinned)), fit.sample.units
-    # Without hosts that moved together, a site's change of speed cannot be told from a change in its users' work.
-    return changes[changes["site"].isin(units.loc[units["host"].notna(), "site"])]
+    return speed_changes(replace(fit, sample=thinned))
 
 
 def _findings(

@@ -21,5 +21,6 @@ def command(out: Path, as_json: bool) -> None:
     click.echo(f"Imported {result.jobs:,} synthetic jobs. CPU speeds found in them, beside the planted ones:\n")
     table = result.speeds[["cpu_model", "speed", "low", "high", "true_speed", "jobs"]].round(3)
     print_table(list(table.columns), table.itertuples(index=False))
+    click.echo("\nA simulated power cap:\n" + "\n".join(f"  {sentence}" for sentence in result.power_cap))
     click.echo("\nWrote:\n" + "".join(f"  {path}\n" for path in result.files))
     click.echo(f"Try: gridharvest perf --by host --store {result.files[0]}")
