@@ -20,7 +20,7 @@ def test_json_is_a_list_of_objects(filled):
         {"job_id": "1", "started_at": "2026-01-01T10:00:00+00:00", "wall_s": 5, "odd": None},
         {"job_id": "2", "started_at": None, "wall_s": None, "odd": None},
     ]
-    assert json.loads(filled.cli("sql", "FROM rejects", "--json").stdout) == []
+    assert json.loads(filled.cli("sql", "-- none\nFROM rejects", "--json").stdout) == []
 
 
 def test_users_text_stays_text_in_a_spreadsheet_and_a_terminal(filled):

@@ -129,7 +129,7 @@ def _derived(backend: str, options: ReadOptions, given: Mapping[str, str]) -> di
         "wait_s": measured("wait_s" if "wait_s" in given else "(epoch(started_at) - epoch(submitted_at))"),
         "wall_s": measured("elapsed"),
         "cores": "CASE WHEN cores > 0 THEN cores END",
-        "nodes": "CASE WHEN nodes > 0 THEN nodes ELSE nullif(len(hosts), 0) END",
+        "nodes": "CASE WHEN nodes > 0 THEN nodes WHEN host IS NULL THEN nullif(len(hosts), 0) END",
         "host": "coalesce(host, hosts[1])",
         "hosts": "CASE WHEN len(hosts) > 0 THEN hosts WHEN host IS NOT NULL THEN [host] END",
         "cpu_model": "coalesce(cpu_model, cpu_model_raw)",

@@ -148,7 +148,8 @@ def test_parquet_of_several_harvesters_is_read_by_dask_and_merges_without_loss(t
 
     summary = centre.load(north.folder / "out", south.folder / "out")
     assert (summary.rejected, summary.notes) == (0, [])
-    assert len(centre.jobs()) == len(north.jobs() + south.jobs())
+    assert sorted(centre.jobs(), key=str) == sorted(north.jobs() + south.jobs(), key=str)
+    assert centre.rows("FROM sites") == south.rows("FROM sites")
     assert "not empty" in north.cli("export", "--format", "parquet", "--out", "out").stderr
 
 

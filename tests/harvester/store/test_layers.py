@@ -66,3 +66,29 @@ def test_a_virtual_machine_is_not_counted_beside_its_jobs(store):
     machines = [record("openstack", n, "09:00", "20:00", kind="vm", host="hv1", job_name=n) for n in ("wn1", "idle")]
     load(store, *machines, IN_BATCH)
     assert layers(store) == {"41": ("job", "wn1", True), "wn1": ("vm", None, False), "idle": ("vm", None, True)}
+
+
+def test_an_htcondor_ce_and_its_pool_in_one_import(store):
+    own = record("htcondor", "123.0", "10:00", "11:05", local_job_id="7.0")
+    load(store, own, record("htcondor", "7.0", "10:00", "11:05", routed_from_job_id="123.0"))
+    assert layers(store) == {"123.0": ("job", "7.0", False), "7.0": ("job", None, True)}
+
+
+def test_an_htcondor_ce_reaches_another_batch_system_through_its_routed_copy(store):
+    load(store, record("htcondor", "124.0", "10:00", "11:05", routed_from_job_id="123.0", local_job_id="41"))
+    load(store, record("htcondor", "123.0", "10:00", "11:05", local_job_id="124.0"), IN_BATCH)
+    assert [job_id for job_id, (_, _, counted) in layers(store).items() if counted] == ["41"]
+
+
+def test_a_machine_that_still_runs_is_not_counted_beside_its_jobs(store):
+    machine = record("openstack", "vm", "09:00", "", kind="vm", host="hv1", job_name="wn1")
+    machine[7] = ""
+    load(store, machine)
+    load(store, IN_BATCH)
+    assert layers(store) == {"41": ("job", "vm", True), "vm": ("vm", None, False)}
+
+
+@pytest.mark.parametrize("others", [[], [IN_BATCH], [PAYLOAD], [PAYLOAD, IN_BATCH]])
+def test_a_ce_record_and_its_accounting_record_are_one_job(store, others):
+    load(store, AT_THE_CE, ["apel", *AT_THE_CE[1:]], *others)
+    assert store.value("SELECT count(*) FROM jobs WHERE counted") == 1

@@ -4,6 +4,7 @@ A subclass names its `formats` and, unless each line is a record, overrides `fra
 """
 
 import copy
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -23,6 +24,7 @@ from gridharvest.adapters.source import Cursor, Fetched, Source
 __all__ = ["FollowedSource", "Framing"]
 
 _STEP_FILES = 5000
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,8 @@ class FollowedSource(Source):
             for content, mark, whole in pieces(log, framing, ledger.earlier_marks, ledger.resumed):
                 wanted = whole or (bool(content.content) and file.quiet)
                 done = not whole and (wanted or not content.content)
+                if content.content and not wanted:
+                    _log.info("%s: its last record is half written, and waits for its end", file.path)
                 yield _Piece(file, mark, done, format, content if wanted else None)
         else:
             content, done = self.document(format, log, quiet=file.quiet)
@@ -188,8 +192,9 @@ class FollowedSource(Source):
             SELECT {piece.mark.lines + 1} AS position, NULL::VARCHAR AS job_id, {literal(name)} AS raw,
                 {literal(str(piece.content).removeprefix(f"{name}: "))} AS problem
             WHERE {piece.is_reject}"""
-        notes = [] if piece.is_reject else [f"Left for later, as it may be half written: {piece.content}"]
-        return Batch(self.type, query, {}, [name], notes=notes)
+        if not piece.is_reject:
+            _log.warning("left for later, as it may be half written: %s", piece.content)
+        return Batch(self.type, query, {}, [name])
 
 
 def _steps(all_pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:

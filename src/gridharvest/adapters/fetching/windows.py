@@ -41,7 +41,7 @@ class WindowedSource(Source):
             if reached - self.overlap > now:
                 reached, leaps = _before_the_clock_leapt(leaps, reached - now - self.overlap, now, start), []
             reached = min(reached, now)
-            start = reached - self.overlap
+            start = max(reached - self.overlap, min(self.since, reached)) if self.since else reached - self.overlap
             if self.retention and reached < now - self.retention:
                 gap = (
                     f"the server may have purged records from {reached:%Y-%m-%d %H:%M} "

@@ -7,6 +7,8 @@ import duckdb
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.selection import Selection
 
+_RFC_3339 = "'%Y-%m-%dT%H:%M:%SZ'"
+
 
 def write_parquet(connection: duckdb.DuckDBPyConnection, selection: Selection, folder: Path) -> None:
     """Every record, counted or not, with every column: `import` gives the same rows back."""
@@ -14,8 +16,12 @@ def write_parquet(connection: duckdb.DuckDBPyConnection, selection: Selection, f
     if any(folder.iterdir()):
         raise AnalysisError(f"{folder} is not empty; old files beside new ones would double jobs")
     (sites,) = connection.execute(
-        f"SELECT to_json(list(sites)) FROM sites WHERE EXISTS "
-        f"(FROM {selection.records} jobs WHERE jobs.site IS NOT DISTINCT FROM sites.site)"
+        f"""SELECT to_json(list(facts)) FROM (
+            SELECT * REPLACE (
+                strftime(valid_from, {_RFC_3339}) AS valid_from, strftime(valid_to, {_RFC_3339}) AS valid_to
+            )
+            FROM sites WHERE EXISTS (FROM {selection.records} jobs WHERE jobs.site IS NOT DISTINCT FROM sites.site)
+        ) facts"""
     ).fetchall()[0]
     connection.execute(f"""
         COPY (

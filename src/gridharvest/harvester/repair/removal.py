@@ -11,6 +11,7 @@ from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.harvesting.journal import update_journal
 from gridharvest.harvester.store.derived.hardware import fill_cpu_models
 from gridharvest.harvester.store.derived.layers import link_layers
+from gridharvest.harvester.store.derived.probes import join_probes
 from gridharvest.harvester.store.files.beside import all_beside
 from gridharvest.harvester.store.files.held import held_files
 from gridharvest.harvester.store.forgetting import forget, pseudonyms_of, word_pattern
@@ -45,6 +46,7 @@ def remove_source(name: str, store: StorePath = DEFAULT_STORE) -> int:
             for table in _TABLES_BY_SOURCE
         ]
         link_layers(draft)
+        join_probes(draft)
         fill_cpu_models(draft)
         draft.changed = draft.compact = True
     with work_folder(path) as folder:

@@ -1,7 +1,10 @@
 """Open DuckDB the same way everywhere."""
 
+import atexit
+from functools import cache
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import duckdb
 
@@ -17,7 +20,17 @@ def open_database(path: Path | None = None, *, read_only: bool = False) -> duckd
     """A connection that shows times in UTC; in memory when there is no `path`."""
     connection = duckdb.connect(_new_spelling(path) if path else ":memory:", read_only=read_only, config=_SETTINGS)
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+    # DuckDB would derive this from the name, prefix and all. A reader may not be able to write beside the store.
+    spill = Path(f"{path}.tmp") if path and not read_only else Path(_temporary_folder().name, str(next(_OPENED)))
+    connection.execute(f"SET temp_directory = {duckdb.ConstantExpression(str(spill))}")
     return connection
+
+
+@cache
+def _temporary_folder() -> "TemporaryDirectory[str]":
+    folder = TemporaryDirectory(prefix="gridharvest-", ignore_cleanup_errors=True)
+    atexit.register(folder.cleanup)
+    return folder
 
 
 def _new_spelling(path: Path) -> str:

@@ -16,6 +16,7 @@ from gridharvest.adapters.record import COLUMNS, IDENTITY
 from gridharvest.harvester.store.derived.attempts import ID_HASH, number_attempts
 from gridharvest.harvester.store.derived.hardware import fill_cpu_models
 from gridharvest.harvester.store.derived.layers import link_layers
+from gridharvest.harvester.store.derived.probes import join_probes
 from gridharvest.harvester.store.derived.workloads import label_workloads
 from gridharvest.harvester.store.forgetting import without_forgotten, without_names
 from gridharvest.harvester.store.publication import Draft
@@ -72,6 +73,7 @@ def merge(draft: Draft, staged: Sequence[Staged], *, with_rejects: bool = True) 
         fill_cpu_models(draft, scope)
         label_workloads(draft, scope)
         link_layers(draft, scope)
+        join_probes(draft, scope)
     merge_site_headers(draft, [facts for batch in staged for facts in batch.sites])
     rejected = _add_rejects(connection, staged) if with_rejects else 0
     draft.changed |= bool(rejected or merged.added or merged.updated)

@@ -15,15 +15,19 @@ from gridharvest.harvester.errors import HarvesterError
 _MIGRATIONS = sorted(files(__package__).joinpath("migrations").iterdir(), key=lambda file: file.name)
 FORMAT_VERSION = len(_MIGRATIONS)
 
+PROBE_TOTALS = ("cpu_s", "net_rx_bytes", "net_tx_bytes", "disk_read_bytes", "disk_write_bytes")
 _WITH_DERIVED = {
     "kind": "CASE WHEN layer_role = 'pilot' THEN 'pilot' ELSE kind END",
     "parent_job_id": "coalesce(parent_job_id, layer_parent)",
     "counted": "counted AND layer_role IS NULL",
     "workload": "coalesce(rule_workload, workload)",
-    "cpu_model": "coalesce(cpu_model, inventory_cpu_model)",
-    "cpu_model_raw": "coalesce(cpu_model_raw, inventory_cpu_model_raw)",
+    "cpu_model": "coalesce(cpu_model, probe ->> 'cpu_model', inventory_cpu_model)",
+    "cpu_model_raw": "coalesce(cpu_model_raw, probe ->> 'cpu_model_raw', inventory_cpu_model_raw)",
     "hs23": "coalesce(hs23, inventory_hs23)",
-}
+    "max_rss_bytes": "greatest(max_rss_bytes, (probe ->> 'max_rss_bytes')::BIGINT)",
+    "extra": "CASE WHEN probe IS NULL THEN extra "
+    "ELSE json_merge_patch(coalesce(extra, '{}'), json_object('net_scope', probe -> 'net_scope')) END",
+} | {name: f"coalesce({name}, (probe ->> '{name}')::{COLUMNS[name].type})" for name in PROBE_TOTALS}
 
 # What the configuration says of a site wins; log headers supply the rest.
 _SITES_VIEW = """
@@ -44,7 +48,7 @@ _SITES_VIEW = """
 _JOB_COLUMNS = ", ".join(f"{_WITH_DERIVED.get(name, name)} AS {name}" for name in COLUMNS)
 _VIEWS = ";\n".join(
     (
-        f"CREATE OR REPLACE VIEW jobs AS SELECT {_JOB_COLUMNS} FROM job_records",
+        f"CREATE OR REPLACE VIEW jobs AS SELECT {_JOB_COLUMNS} FROM job_records WHERE absorbed IS NULL",
         "COMMENT ON VIEW jobs IS 'One row per finished job attempt. Unknown is NULL'",
         *(f"COMMENT ON COLUMN jobs.{name} IS {literal(column.meaning)}" for name, column in COLUMNS.items()),
         _SITES_VIEW,

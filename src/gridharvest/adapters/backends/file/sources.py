@@ -76,7 +76,7 @@ class FileSource(FollowedSource):
             last = block or last
         if last.endswith(("\n", "\r")):
             return log, True
-        data = b"".join(log.blocks())
+        data = b"".join(log.document_blocks())
         return Input(log.name, data[: data.rfind(b"\n") + 1]), False
 
     def describe_gap(self) -> None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
 from gridharvest.adapters.arrays import to_arrow
 from gridharvest.adapters.backends.table.records import KINDS, ignored_note, job_records
-from gridharvest.adapters.contract import Batch, ReadOptions
+from gridharvest.adapters.contract import Batch, ReadOptions, SiteFacts
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.tables.reading import column_places
@@ -24,7 +25,7 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     for source in inputs:
         try:
             yield from _read_one(source, options)
-        except (pa.ArrowException, OSError, UnicodeError) as error:
+        except (pa.ArrowException, OSError, UnicodeError, msgspec.DecodeError) as error:
             if getattr(error, "errno", None):
                 raise
             raise InputError(f"{source.name}: not a readable Parquet file: {error}") from error
@@ -44,12 +45,13 @@ def _read_one(source: Input, options: ReadOptions) -> Iterator[Batch]:
     if "job_id" not in places and file.metadata.num_rows > _MOST_ROWS_WITHOUT_IDS:
         raise InputError(f"{source.name}: over {_MOST_ROWS_WITHOUT_IDS:,} rows and no job_id; add one, or split it")
     pieces = file.iter_batches(_BATCH_ROWS, columns=theirs) if "job_id" in places else [file.read(theirs)]
+    sites = msgspec.json.decode((file.metadata.metadata or {}).get(b"gridharvest_sites", b"[]"), type=list[SiteFacts])
     first = 1
     for piece in pieces:
         table = pa.table({name: piece[names[place]] for name, place in places.items()})
         table = table.append_column("position", to_arrow(first + np.arange(len(table))))
         first += len(table)
-        yield Batch("parquet", _query(table.schema), {"records": table}, [source.name], notes=notes)
+        yield Batch("parquet", _query(table.schema), {"records": table}, [source.name], sites, notes)
 
 
 def _query(schema: pa.Schema) -> str:

@@ -6,7 +6,8 @@ import click
 from gridharvest.harvester.cli.store_option import store_option
 
 
-@click.command("sql")
+# A query may open with a -- comment.
+@click.command("sql", context_settings={"ignore_unknown_options": True})
 @click.argument("query")
 @click.option("--format", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")

@@ -13,7 +13,7 @@ _CLOCK_SLACK_S = 5
 def number_attempts(connection: duckdb.DuckDBPyConnection, last_row: int) -> None:
     """Renumber the stored jobs whose `ID_HASH` is in the table `repeated_ids`.
 
-    They are in the table `namesakes`, or were written after `last_row`.
+    A higher number that the back end gave stands. They are in the table `namesakes`, or were written after `last_row`.
     """
     connection.execute(f"""
         UPDATE job_records SET attempt = numbered.number
@@ -41,4 +41,4 @@ def number_attempts(connection: duckdb.DuckDBPyConnection, last_row: int) -> Non
             ) AS number
             FROM runs
         ) numbered
-        WHERE job_records.rowid = stored_row AND attempt <> numbered.number""")
+        WHERE job_records.rowid = stored_row AND attempt < numbered.number""")

@@ -4,21 +4,34 @@ A payload runs in a pilot, which a CE hands to a batch system, whose node may be
 payloads are known they are counted, since they are the work. Otherwise the batch job is.
 """
 
+import duckdb
+
 from gridharvest.harvester.store.derived.hardware import short_name
 from gridharvest.harvester.store.publication import Draft
 
-_CLOCK_SLACK = "INTERVAL 10 MINUTE"
+CLOCK_SLACK = "INTERVAL 10 MINUTE"
 # An id this long is random, and so names one job whatever the site or time.
 _UNIQUE_ID_CHARS = 16
 
 
-def _batch_id(text: str) -> str:
+def batch_id(text: str) -> str:
     """'41.server' and HTCondor's '41.0' are both job 41."""
     return rf"regexp_replace({text}, '(\.0)?(\.\D.*)?$', '')"
 
 
 def _last_segment(text: str) -> str:
     return f"regexp_replace({text}, '^.*/', '')"
+
+
+def nearby(connection: duckdb.DuckDBPyConnection, scope: str) -> str:
+    """A condition that holds for at least the records that ran at the same time as those in `scope`."""
+    (first, last, undated), *_ = connection.sql(f"""
+        SELECT min(coalesce(started_at, ended_at)) - {CLOCK_SLACK}, max(ended_at) + {CLOCK_SLACK},
+            bool_or(ended_at IS NULL)
+        FROM job_records WHERE {scope}""").fetchall()
+    if undated or not first:
+        return "true"
+    return f"(ended_at >= '{first}' AND coalesce(started_at, ended_at) <= '{last}' OR ended_at IS NULL)"
 
 
 def link_layers(draft: Draft, scope: str = "true") -> None:
@@ -29,23 +42,18 @@ def link_layers(draft: Draft, scope: str = "true") -> None:
             "UPDATE job_records SET layer_parent = NULL, layer_role = NULL "
             "WHERE coalesce(layer_parent, layer_role) IS NOT NULL"
         )
-    (first, last, undated), *_ = connection.sql(f"""
-        SELECT min(coalesce(started_at, ended_at)) - {_CLOCK_SLACK}, max(ended_at) + {_CLOCK_SLACK},
-            bool_or(ended_at IS NULL)
-        FROM job_records WHERE {scope}""").fetchall()
-    nearby = "true"
-    if first and not undated:
-        nearby = f"(ended_at >= '{first}' AND coalesce(started_at, ended_at) <= '{last}' OR ended_at IS NULL)"
+    around = nearby(connection, scope)
     nested = "kind = 'vm' OR contains(extra, '\"local_job_id\"') OR contains(extra, '\"pilot_reference\"')"
+    layer = "(source, backend, kind, contains(extra, '\"routed_from_job_id\"') IS TRUE)"
     (layers, may_nest), *_ = connection.sql(
-        f"SELECT count(DISTINCT (source, backend, kind)), bool_or({nested}) FROM job_records WHERE {nearby}"
+        f"SELECT count(DISTINCT {layer}), bool_or({nested}) FROM job_records WHERE {around}"
     ).fetchall()
     if layers > 1 and may_nest:
-        connection.execute(_links(nearby))
+        connection.execute(_links(around))
         connection.execute(_MARK_RECORDS)
 
 
-def _links(nearby: str) -> str:
+def _links(around: str) -> str:
     def joined(key: str, condition: str, rank: int) -> str:
         return f"""
             SELECT child.stored_row AS child, child.kind AS child_kind, parent.stored_row AS parent,
@@ -59,7 +67,7 @@ def _links(nearby: str) -> str:
                     abs(epoch(child.began) - epoch(parent.began))
             ) = 1"""
 
-    overlap = f"(child.began <= parent.ended_at + {_CLOCK_SLACK} AND child.ended_at >= parent.began - {_CLOCK_SLACK})"
+    overlap = f"(child.began <= parent.ended_at + {CLOCK_SLACK} AND child.ended_at >= parent.began - {CLOCK_SLACK})"
     # Sources may call one site by different names, so a shared host or start counts as well.
     same_place = "(child.site = parent.site OR child.node = parent.node)"
     same_start = "abs(epoch(child.began) - epoch(parent.began)) < 120 AND (child.node <> parent.node) IS NOT TRUE"
@@ -67,18 +75,30 @@ def _links(nearby: str) -> str:
         OR {overlap} AND (child.site = parent.site OR (child.node <> parent.node) IS NOT TRUE)"""
     in_batch_job = f"""parent.local_id IS NULL AND parent.kind <> 'vm'
         AND ({same_place} AND {overlap} IS NOT FALSE OR {same_start})"""
+    # An accounting record repeats what the CE knows.
+    republished = f"""child.backend = 'apel' AND parent.backend <> 'apel' AND {overlap}
+        AND ({same_place} OR child.grid_id = parent.grid_id)"""
     return f"""
         CREATE OR REPLACE TEMP TABLE links AS
         WITH records AS MATERIALIZED (
-            SELECT rowid AS stored_row, kind, site, job_id, coalesce(started_at, ended_at) AS began, ended_at,
+            SELECT rowid AS stored_row, backend, kind, site, job_id, coalesce(started_at, ended_at) AS began,
+                coalesce(ended_at, CASE WHEN kind = 'vm' THEN 'infinity'::TIMESTAMPTZ END) AS ended_at,
                 {short_name("host")} AS node, CASE WHEN kind = 'vm' THEN {short_name("job_name")} END AS vm_name,
                 {_last_segment("job_id")} AS grid_id, {_last_segment("extra ->> 'pilot_reference'")} AS pilot_id,
-                {_batch_id("job_id")} AS batch_id, {_batch_id("extra ->> 'local_job_id'")} AS local_id
-            FROM job_records WHERE {nearby}
+                {batch_id("job_id")} AS batch_id,
+                {batch_id("coalesce(copy_local_id, extra ->> 'local_job_id')")} AS local_id
+            FROM job_records LEFT JOIN (
+                -- An HTCondor-CE knows another batch system's id only on its routed copy of the job.
+                SELECT site AS copy_site, job_id AS copy_id, extra ->> 'routed_from_job_id' AS copy_of,
+                    any_value(extra ->> 'local_job_id') AS copy_local_id
+                FROM job_records WHERE {around} AND contains(extra, '"routed_from_job_id"') GROUP BY ALL
+            ) ON job_id = copy_of AND (extra ->> 'local_job_id') = copy_id AND site IS NOT DISTINCT FROM copy_site
+            WHERE {around} AND backend <> 'probe'
         )
         {joined("child.pilot_id = parent.grid_id", in_pilot, 1)}
         UNION ALL {joined("child.local_id = parent.batch_id", in_batch_job, 2)}
-        UNION ALL {joined("child.node = parent.vm_name", overlap, 3)}"""
+        UNION ALL {joined("child.local_id = parent.local_id", republished, 3)}
+        UNION ALL {joined("child.node = parent.vm_name", overlap, 4)}"""
 
 
 _MARK_RECORDS = """
@@ -89,7 +109,7 @@ _MARK_RECORDS = """
     UPDATE job_records SET layer_role = role
     FROM (
         WITH carriers AS (SELECT parent FROM links WHERE child_kind = 'payload' AND parent_kind <> 'vm'),
-        batch_links AS (FROM links WHERE rank = 2 AND child_kind <> 'payload'),
+        batch_links AS (FROM links WHERE rank IN (2, 3) AND child_kind <> 'payload'),
         pilots AS (
             FROM carriers
             UNION SELECT parent FROM batch_links WHERE child IN (FROM carriers)

@@ -53,7 +53,9 @@ CREATE TABLE job_records (
     inventory_hs23 DOUBLE,
     rule_workload VARCHAR,
     layer_parent VARCHAR,
-    layer_role VARCHAR
+    layer_role VARCHAR,
+    probe JSON,
+    absorbed BOOLEAN
 );
 COMMENT ON TABLE job_records IS 'Storage behind the jobs view; query the view';
 
