@@ -20,7 +20,10 @@ HOSTS, HOST_CORES = 2000, 32
 SITE = f"""\
 name: big
 nodes:
-  - {{name: all, count: {HOSTS}, cores: {HOST_CORES}, power: {{idle_w: 100, busy_w: 300, saving: {{speed: 0.5, idle_w: 60, busy_w: 150}}}}}}
+  - name: all
+    count: {HOSTS}
+    cores: {HOST_CORES}
+    power: {{idle_w: 100, busy_w: 300, saving: {{speed: 0.5, idle_w: 60, busy_w: 150}}}}
 """
 SCENARIO = """\
 accept: {share: 0.5, seed: 1}
@@ -58,6 +61,7 @@ COMMANDS = {
 
 
 def write_inputs(jobs: int) -> None:
+    padding = ", ".join(f"'twenty characters ..' AS Pad{a}{b}" for a in "abcdefghij" for b in "abcdefghij")
     with duckdb.connect() as db:
         db.execute(f"""
             SET enable_progress_bar = false;
@@ -66,18 +70,22 @@ def write_inputs(jobs: int) -> None:
             SELECT n AS job_id, 'app' || draw(n // 20, 1, 300) || '_' || n AS job_name,
                 'user' || draw(n // 20, 2, 500) AS user_name, if(draw(n, 3, 20) = 0, 'failed', 'completed') AS state,
                 'wn' || draw(n, 4, {HOSTS}) AS host, 1 << draw(n // 20, 5, 5) AS cores,
-                (600 + 20 * draw(n // 20, 1, 300)) * (90 + draw(n, 6, 20)) // (80 + 10 * (draw(n, 4, {HOSTS}) % 5)) AS wall_s,
-                wall_s * cores * 9 // 10 AS cpu_s, 3 * wall_s AS time_limit_s, (500 + draw(n, 7, 900)) << 20 AS max_rss_bytes,
+                (600 + 20 * draw(n // 20, 1, 300)) * (90 + draw(n, 6, 20))
+                    // (80 + 10 * (draw(n, 4, {HOSTS}) % 5)) AS wall_s,
+                wall_s * cores * 9 // 10 AS cpu_s, 3 * wall_s AS time_limit_s,
+                (500 + draw(n, 7, 900)) << 20 AS max_rss_bytes,
                 TIMESTAMP '2025-01-01' + to_seconds((n - 0.7 * least(n, {jobs // 4})) // 2) AS submitted_at,
                 submitted_at + to_seconds(draw(n, 8, 900)) AS started_at, started_at + to_seconds(wall_s) AS ended_at
             FROM range({jobs}) AS numbers(n);
             COPY made TO 'jobs.csv';
-            COPY (SELECT 'wn' || range AS host, 'model ' || range % 5 AS cpu_model, {HOST_CORES} AS cores FROM range({HOSTS}))
-            TO 'hosts.csv';
-            CREATE VIEW dump AS SELECT job_id AS JobID, job_name AS JobName, upper(state) AS State, submitted_at AS Submit,
-                started_at AS Start, ended_at AS "End", cores AS NCPUS FROM made WHERE job_id < {jobs // 10};
-            COPY (SELECT *, JobID % {min(5000, jobs // 10)} AS part FROM dump) TO 'small' (DELIMITER '|', PARTITION_BY part, FORMAT csv);
-            COPY (SELECT *, {", ".join(f"'twenty characters ..' AS Pad{a}{b}" for a in "abcdefghij" for b in "abcdefghij")} FROM dump)
+            COPY (SELECT 'wn' || range AS host, 'model ' || range % 5 AS cpu_model, {HOST_CORES} AS cores
+                FROM range({HOSTS})) TO 'hosts.csv';
+            CREATE VIEW dump AS SELECT job_id AS JobID, job_name AS JobName, upper(state) AS State,
+                submitted_at AS Submit, started_at AS Start, ended_at AS "End", cores AS NCPUS
+                FROM made WHERE job_id < {jobs // 10};
+            COPY (SELECT *, JobID % {min(5000, jobs // 10)} AS part FROM dump)
+            TO 'small' (DELIMITER '|', PARTITION_BY part, FORMAT csv);
+            COPY (SELECT *, {padding} FROM dump)
             TO 'wide.txt' (DELIMITER '|', FORMAT csv)""")
     Path("site.yaml").write_text(SITE)
     Path("cut.yaml").write_text(SCENARIO)

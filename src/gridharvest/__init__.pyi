@@ -3,6 +3,7 @@ from .analysis.calibration.calibrate import calibrate as calibrate
 from .analysis.calibration.calibrate import downtime_calendar as downtime_calendar
 from .analysis.calibration.validate import validate as validate
 from .analysis.characterization.characterize import characterize as characterize
+from .analysis.demand_response.example import summer_afternoon_cap as summer_afternoon_cap
 from .analysis.errors import AnalysisError as AnalysisError
 from .analysis.exports.export import export as export
 from .analysis.performance.benchmark_scores import compare_benchmarks as compare_benchmarks
@@ -15,7 +16,10 @@ from .analysis.planning.plan import plan as plan
 from .analysis.profiles.profile import profile as profile
 from .analysis.report.page import report as report
 from .analysis.selection import Selection as Selection
+from .analysis.simulation.inputs import Generate as Generate
 from .analysis.simulation.simulate import simulate as simulate
+from .analysis.sweeps.page import write_sweep_page as write_sweep_page
+from .analysis.sweeps.sweep import sweep as sweep
 from .harvester.configuration.template import init as init
 from .harvester.daemon.service import daemon as daemon
 from .harvester.demo.run import demo as demo
@@ -34,8 +38,10 @@ from .harvester.repair.reharvesting import reharvest as reharvest
 from .harvester.repair.rejects import retry_rejects as retry_rejects
 from .harvester.repair.removal import remove_source as remove_source
 from .harvester.repair.removal import remove_user as remove_user
+from .harvester.simulation_files import read_demand_response as read_demand_response
 from .harvester.store.reading import connect as connect
 from .simulator.errors import SimulationError as SimulationError
+from .simulator.fallback.scenario import DemandResponse as DemandResponse
 from .simulator.jobs import Jobs as Jobs
 from .simulator.running import run_jobs as run_jobs
 from .simulator.site import Site as Site

@@ -54,14 +54,13 @@ class Follower:
 
     def harvest(self, steps=None):
         """The lines read. Stopping after some `steps` is what a kill leaves."""
-        self.numbered, self.gaps, self.rejects, self.notes = [], [], [], []
+        self.numbered, self.gaps, self.rejects = [], [], []
         for count, step in enumerate(self.source.fetch(self.cursor, datetime.now(UTC))):
             if count == steps:
                 break
             for batch in step.batches:
                 if not batch.tables:
-                    self.notes += batch.notes
-                    self.rejects += [] if batch.notes else [batch.query]
+                    self.rejects.append(batch.query)
                     continue
                 rows = batch.tables["lines"].to_pylist()
                 self.numbered += [(row["position"] % ORIGIN_STRIDE, row["text"]) for row in rows]
@@ -202,13 +201,13 @@ def test_a_spool_gives_each_finished_file_once(tmp_path):
     assert follower.harvest() == jobs(2)
 
 
-def test_a_bad_file_is_rejected_once_and_stops_no_other(tmp_path):
+def test_a_bad_file_is_rejected_once_and_stops_no_other(tmp_path, caplog):
     for name, text in {"1": "job 1\n", "2": "job poison\n", "3": "job 3\n"}.items():
         (tmp_path / name).write_text(text)
     (tmp_path / "4.gz").write_bytes(gzip.compress(b"job 4\n")[:-9])
     follower = Follower(tmp_path, Documents)
     assert (follower.harvest(), follower.rejects) == (jobs(1, 3), [])
-    assert len(follower.notes) == 2
+    assert caplog.text.count("left for later") == 2
     age(tmp_path / "2")
     age(tmp_path / "4.gz")
     assert follower.harvest() == []

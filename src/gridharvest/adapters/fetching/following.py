@@ -184,16 +184,17 @@ class FollowedSource(Source):
         for format, group in groupby(readable, lambda pair: pair[0]):
             assert format
             yield from self.read(format, [content for _, content in group], notes)
-        yield from (self._failure(piece) for piece in step if isinstance(piece.content, InputError))
+        for piece in step:
+            if piece.is_reject:
+                yield self._rejection(piece)
+            elif isinstance(piece.content, InputError):
+                _log.warning("left for later, as it may be half written: %s", piece.content)
 
-    def _failure(self, piece: _Piece) -> Batch:
+    def _rejection(self, piece: _Piece) -> Batch:
         name = str(piece.file.path)
         query = f"""
             SELECT {piece.mark.lines + 1} AS position, NULL::VARCHAR AS job_id, {literal(name)} AS raw,
-                {literal(str(piece.content).removeprefix(f"{name}: "))} AS problem
-            WHERE {piece.is_reject}"""
-        if not piece.is_reject:
-            _log.warning("left for later, as it may be half written: %s", piece.content)
+                {literal(str(piece.content).removeprefix(f"{name}: "))} AS problem"""
         return Batch(self.type, query, {}, [name])
 
 

@@ -20,7 +20,7 @@ __all__ = ["calibrate", "downtime_calendar", "measured_site", "write_site_file"]
 
 def calibrate(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),  # noqa: B008
+    selection: Selection = Selection(),
     *,
     search: bool = True,
     progress: Callable[[str], None] | None = None,
@@ -42,7 +42,7 @@ def calibrate(
     return site
 
 
-def downtime_calendar(connection: duckdb.DuckDBPyConnection, selection: Selection = Selection()) -> list[Downtime]:  # noqa: B008
+def downtime_calendar(connection: duckdb.DuckDBPyConnection, selection: Selection = Selection()) -> list[Downtime]:
     """The spans of two hours or more in which nothing ran on the selected site."""
     selection.single_site(connection)
     replay = read_replay(connection, selection)

@@ -54,7 +54,7 @@ class Validation:
 
 def validate(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),  # noqa: B008
+    selection: Selection = Selection(),
     *,
     progress: Callable[[str], None] | None = None,
 ) -> Validation:

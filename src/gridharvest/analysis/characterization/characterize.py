@@ -77,7 +77,7 @@ class Characterization:
     notes: list[str]
 
 
-def characterize(connection: duckdb.DuckDBPyConnection, selection: Selection = Selection()) -> Characterization:  # noqa: B008
+def characterize(connection: duckdb.DuckDBPyConnection, selection: Selection = Selection()) -> Characterization:
     """Describe the selected jobs; several sites are added up. Raises `AnalysisError` if no job is selected."""
     found = summarize(read_tallies(connection, selection))
     if has_synthetic_jobs(connection, selection):

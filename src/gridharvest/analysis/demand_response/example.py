@@ -28,7 +28,7 @@ class AfternoonCap:
 def summer_afternoon_cap(
     connection: duckdb.DuckDBPyConnection | None,
     site: Site,
-    selection: Selection = Selection(),  # noqa: B008
+    selection: Selection = Selection(),
     *,
     generate: Generate | None = None,
     cap_share: float = 0.8,

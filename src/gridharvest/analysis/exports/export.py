@@ -24,7 +24,7 @@ def export(
     connection: duckdb.DuckDBPyConnection | None,
     format: str,
     out: str | os.PathLike[str],
-    selection: Selection = Selection(),  # noqa: B008
+    selection: Selection = Selection(),
     *,
     site: Site | None = None,
 ) -> list[Path]:

@@ -15,7 +15,7 @@ _MISLEADING_ERROR = 0.1
 
 def compare_benchmarks(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),  # noqa: B008
+    selection: Selection = Selection(),
     by: str = "cpu_model",
     *,
     scores: pd.DataFrame | None = None,

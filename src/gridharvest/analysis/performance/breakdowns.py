@@ -20,7 +20,7 @@ _MEDIAN_ERROR = 1.253
 
 def perf_by_workload(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),  # noqa: B008
+    selection: Selection = Selection(),
     by: str = "cpu_model",
     *,
     most: int = 20,
@@ -51,7 +51,7 @@ def perf_by_workload(
 
 def perf_over_time(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),  # noqa: B008
+    selection: Selection = Selection(),
     by: str = "cpu_model",
     *,
     period: str = "week",

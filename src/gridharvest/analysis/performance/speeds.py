@@ -33,7 +33,7 @@ class Speeds:
 
 def perf(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),  # noqa: B008
+    selection: Selection = Selection(),
     by: str = "cpu_model",
     *,
     workload: str | None = None,

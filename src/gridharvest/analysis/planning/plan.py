@@ -50,7 +50,7 @@ class Plan:
 
 def plan(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),  # noqa: B008
+    selection: Selection = Selection(),
     *,
     jobs: int,
     workload: str | None = None,

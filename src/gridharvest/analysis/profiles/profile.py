@@ -40,7 +40,7 @@ class Profiles:
 
 def profile(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),  # noqa: B008
+    selection: Selection = Selection(),
     *,
     workload: str | None = None,
     top: int | None = None,

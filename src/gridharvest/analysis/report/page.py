@@ -31,7 +31,7 @@ class Report:
 
 def report(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),  # noqa: B008
+    selection: Selection = Selection(),
     *,
     out: str | os.PathLike[str],
     pseudonymize: bool = False,

@@ -96,7 +96,7 @@ class Simulation:
 def simulate(
     connection: duckdb.DuckDBPyConnection | None,
     site: Site | Sequence[Site],
-    selection: Selection = Selection(),  # noqa: B008
+    selection: Selection = Selection(),
     *,
     policy: str | Policy | None = None,
     downtime: Sequence[Downtime] = (),

@@ -41,6 +41,7 @@ def headline(result: Sweep, part: str = "mean") -> pd.DataFrame:
 
 
 def write_sweep_page(result: Sweep, out: Path) -> None:
+    """Write the trade-off plots of a sweep as one HTML page that works offline."""
     mean = headline(result)
     figures = list(mean.columns[len(result.varied) :])
     columns: Columns = {name: (name, text if name in result.varied else number) for name in mean.columns}

@@ -52,7 +52,7 @@ class Sweep:
 def sweep(
     connection: duckdb.DuckDBPyConnection | None,
     site: Site,
-    selection: Selection = Selection(),  # noqa: B008
+    selection: Selection = Selection(),
     *,
     vary: Mapping[str, Sequence[Any]],
     demand_response: DemandResponse | None = None,

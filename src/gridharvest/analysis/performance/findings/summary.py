@@ -29,7 +29,7 @@ class Findings:
 
 def perf_findings(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),  # noqa: B008
+    selection: Selection = Selection(),
     *,
     fit: JobFit | None = None,
 ) -> Findings:

@@ -46,7 +46,7 @@ class JobFit:
 
 def fit_jobs(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),  # noqa: B008
+    selection: Selection = Selection(),
     time: str = "auto",
     *,
     with_times: bool = True,
