@@ -1,5 +1,6 @@
 """What all parts of a site file have in common."""
 
+import re
 from datetime import UTC, date, datetime, time
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
@@ -23,8 +24,13 @@ def _midnight(value: Any) -> Any:
     return datetime.combine(value, time()) if type(value) is date else value
 
 
+def _from_hours_minutes_seconds(value: Any) -> Any:
+    found = re.fullmatch(r"(\d+):([0-5]\d):([0-5]\d)", value) if isinstance(value, str) else None
+    return int(found[1]) * 3600 + int(found[2]) * 60 + int(found[3]) if found else value
+
+
 Instant = Annotated[datetime, BeforeValidator(_midnight)]
-Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS), BeforeValidator(_from_hours_minutes_seconds)]
 
 
 def check_span(start: datetime, end: datetime) -> None:

@@ -1,13 +1,27 @@
 """The `scheduler` section of a site file."""
 
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from gridharvest.simulator.parts import MAX_SECONDS, Instant, Part, Seconds
 
+_DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
+
+def _short_day(value: Any) -> Any:
+    return value[:3].lower() if isinstance(value, str) and value.lower() in _DAY_NAMES else value
+
+
+def _from_the_clock(value: Any) -> Any:
+    found = re.fullmatch(r"(\d\d?):([0-5]\d)(?::00)?", value) if isinstance(value, str) else None
+    return int(found[1]) + int(found[2]) / 60 if found else value
+
+
 Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
-Hour = Annotated[float, Field(ge=0, le=24)]
+WrittenDay = Annotated[Day, BeforeValidator(_short_day)]
+Hour = Annotated[float, Field(ge=0, le=24), BeforeValidator(_from_the_clock)]
 Bonus = Annotated[float, Field(ge=-MAX_SECONDS, le=MAX_SECONDS)]
 
 
@@ -44,7 +58,7 @@ class Limit(Part):
     """The most jobs running at once."""
     cores: int | None = Field(default=None, ge=1, le=10**12)
     """The most cores in use at once. A wider job runs alone."""
-    days: list[Day] | None = Field(default=None, min_length=1)
+    days: list[WrittenDay] | None = Field(default=None, min_length=1)
     """In force only on these days."""
     hours: tuple[Hour, Hour] | None = None
     """In force only from the first local hour to the second, which may be on the next day."""

@@ -71,9 +71,12 @@ class Site(Part):
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str) -> str:
-        if name != "UTC" and name not in available_timezones():
-            raise ValueError(f"unknown zone {name!r}; use a name such as Europe/Paris")
-        return name
+        if name.upper() == "UTC":
+            return "UTC"
+        for zone in available_timezones():
+            if zone.lower() == name.lower():
+                return zone
+        raise ValueError(f"unknown zone {name!r}; use a name such as Europe/Paris")
 
     @field_validator("nodes")
     @classmethod

@@ -6,17 +6,28 @@ Site and scenario files use this, and so does the harvester's configuration.
 import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import webencodings
 import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from gridharvest.simulator.yaml_values import Schema, TypedValues, folded
+
 MAX_BYTES = 16 * 2**20
 # Aliases can make a small file stand for billions of values.
 MAX_VALUES = 2_000_000
+
+# In place of pydantic's messages, which speak of Python's types.
+_PLAIN_WORDS = {
+    **dict.fromkeys(("list_type", "tuple_type"), "write a list, such as [a, b]"),
+    **dict.fromkeys(("dict_type", "model_type"), "write keys with their values, as `key: value` with a space"),
+    "float_parsing": "write a number such as 1234.5, with no unit",
+    "int_parsing": "write a whole number such as 1234, with no unit",
+}
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -26,12 +37,11 @@ def load_model(path: Path, model: type[Model], error_class: type[Exception]) -> 
     if path.stat().st_size > MAX_BYTES:
         raise error_class(f"{path}: larger than {MAX_BYTES >> 20} MiB")
     try:
-        loader = yaml.SafeLoader(webencodings.decode(path.read_bytes(), "utf-8")[0])
-        root = loader.get_single_node()
+        root = yaml.compose(webencodings.decode(path.read_bytes(), "utf-8")[0], yaml.SafeLoader)
         if root is None:
             raise error_class(f"{path}: the file is empty")
-        _check_nodes(root)
-        return model.model_validate(loader.construct_document(root), context={"folder": path.parent})
+        _check_size(root)
+        return model.model_validate(TypedValues(_schema(model)).of(root), context={"folder": path.parent})
     except ValidationError as error:
         assert root is not None
         keys = _known_keys(model)
@@ -49,16 +59,10 @@ def load_model(path: Path, model: type[Model], error_class: type[Exception]) -> 
         raise error_class(f"{path}: nested too deeply") from None
 
 
-def _check_nodes(root: yaml.Node) -> None:
-    """Refuse repeated keys, of which YAML would silently keep the last, and unbounded aliases."""
-    for count, node in enumerate(_walk(root)):
+def _check_size(root: yaml.Node) -> None:
+    for count, _ in enumerate(_walk(root)):
         if count > MAX_VALUES:
             raise yaml.MarkedYAMLError(problem=f"more than {MAX_VALUES:,} values", problem_mark=root.start_mark)
-        seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f"the key {key.value} appears twice", problem_mark=key.start_mark)
-            seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
 
 
 def _walk(root: yaml.Node) -> Iterator[yaml.Node]:
@@ -71,9 +75,13 @@ def _walk(root: yaml.Node) -> Iterator[yaml.Node]:
             pending += node.value
 
 
+@cache
+def _schema(model: type[BaseModel]) -> Schema:
+    return model.model_json_schema()
+
+
 def _known_keys(model: type[BaseModel]) -> list[str]:
-    schema = model.model_json_schema()
-    parts: list[dict[str, Any]] = [schema, *schema.get("$defs", {}).values()]
+    parts = [_schema(model), *_schema(model).get("$defs", {}).values()]
     return sorted({key for part in parts for key in part.get("properties", {})})
 
 
@@ -86,15 +94,19 @@ def _explain(fault: ErrorDetails, root: yaml.Node, known_keys: Sequence[str]) ->
             line = node.start_mark.line
         elif isinstance(node, yaml.MappingNode):
             for key, value in node.value:
-                if key.value == str(step):
+                if folded(key.value) == folded(str(step)):
                     node, line, path = value, key.start_mark.line, f"{path}.{step}"
                     break
 
-    message = re.sub(r"^Value error, ", "", fault["msg"])
+    message = _PLAIN_WORDS.get(fault["type"]) or re.sub(r"^Value error, ", "", fault["msg"])
     if fault["type"] == "missing":
         message = f"the key {fault['loc'][-1]} is missing"
     elif fault["type"] == "extra_forbidden":
         typed = str(fault["loc"][-1])
         close = get_close_matches(typed.lower(), [key for key in known_keys if key != typed], n=1)
         message = "unknown key" + "".join(f"; did you mean {key}?" for key in close)
+        if typed.isdigit():
+            message += "; between { and } a comma ends the value, so write numbers as 1234.5"
+    elif fault["input"] is None:
+        message = "has no value"
     return f"line {line + 1}: {path.lstrip('.') + ': ' if path else ''}{message}"

@@ -12,7 +12,13 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from gridharvest.adapters.errors import InputError
 
-_UNIT_S = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_UNIT_S = {
+    **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+    **dict.fromkeys(("w", "week", "weeks"), 604800),
+}
 
 
 class Settings(BaseModel):
@@ -36,10 +42,10 @@ def known_zone(name: str) -> str:
 def _duration(value: object) -> object:
     if not isinstance(value, str):
         return value
-    found = re.fullmatch(rf"([\d.]+) *({'|'.join(_UNIT_S)})", value.strip().lower())
+    found = re.fullmatch(rf"(\d*\.?\d+|\d+,\d\d?) *({'|'.join(_UNIT_S)})", value.strip().lower())
     if not found:
         raise ValueError("write a duration as 30s, 10m, 2h or 7d")
-    return float(found[1]) * _UNIT_S[found[2]]
+    return float(found[1].replace(",", ".")) * _UNIT_S[found[2]]
 
 
 def _midnight(value: object) -> object:

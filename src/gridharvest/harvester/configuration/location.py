@@ -9,11 +9,13 @@ DEFAULT_STORE = Path("jobs.duckdb")
 
 
 def configured_store(configuration: Path) -> Path:
+    import webencodings
     import yaml
 
     try:
-        settings = yaml.safe_load(configuration.read_bytes())
+        settings = yaml.load(webencodings.decode(configuration.read_bytes(), "utf-8")[0], yaml.BaseLoader)
     except (yaml.YAMLError, ValueError, RecursionError):
         raise HarvesterError(f"{configuration} is not valid YAML; `gridharvest check` says where") from None
-    named = settings.get("store") if isinstance(settings, dict) else None
+    entries = settings.items() if isinstance(settings, dict) else ()
+    named = next((value for key, value in entries if key.casefold() == "store"), None)
     return configuration.parent / Path(str(named or DEFAULT_STORE)).expanduser()

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Collection
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Union, get_args
+from typing import TYPE_CHECKING, Annotated, Self, Union, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from gridharvest.adapters.fetching.settings import FilePath, Settings
 from gridharvest.adapters.registry import discover
@@ -32,7 +32,7 @@ def source_types() -> dict[str, type[Source]]:
 def _known_type(entry: object) -> object:
     if not isinstance(entry, dict):
         return entry
-    name = str(entry.get("type", "")).strip().lower()
+    name = str(entry.get("type") or "").strip().lower()
     if name not in source_types():
         problem = f"unknown type {entry['type']!r}" if name else "the key type is missing"
         raise ValueError(f"{problem}; the types are {', '.join(source_types())}")
@@ -75,6 +75,16 @@ class Configuration(Settings):
             if count > 1:
                 raise ValueError(f"two sources are called {name}; each needs its own name")
         return sources
+
+    @model_validator(mode="after")
+    def _sites_are_spelled_alike(self) -> Self:
+        """Else the source would go without its site's time zone."""
+        spellings = {name.casefold(): name for name in self.sites}
+        for source in self.sources:
+            site = source.site or source.name
+            if site not in self.sites and (other := spellings.get(site.casefold())):
+                raise ValueError(f"the source {source.name} is at {site}, but sites has {other}; write site: {other}")
+        return self
 
     def zone_of(self, site: str | None) -> str | None:
         return self.sites[site].timezone if site in self.sites else None

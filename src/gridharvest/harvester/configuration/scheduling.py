@@ -71,7 +71,7 @@ def longest_pause(every: timedelta, cron: str | None) -> timedelta:
 
 
 def _address(value: object) -> object:
-    if value is None or value is False or str(value).lower() == "off":
+    if value is None or str(value).lower() in ("off", "no", "false"):
         return None
     found = re.fullmatch(r"(?:(.*):)?(\d{1,5})", str(value))
     if not found or int(found[2]) > 65535:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Discriminator, Field, Tag, ValidationInfo, model_validator
 
 from gridharvest.simulator.parts import Instant, Part, Seconds, check_span
-from gridharvest.simulator.scheduler import Day, Hour
+from gridharvest.simulator.scheduler import Hour, WrittenDay
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -60,7 +60,7 @@ class Window(Part):
     end: Instant | None = None
     hours: tuple[Hour, Hour] | None = None
     """From the first local hour to the second, which may be on the next day."""
-    days: list[Day] | None = Field(default=None, min_length=1)
+    days: list[WrittenDay] | None = Field(default=None, min_length=1)
     months: list[Annotated[int, Field(ge=1, le=12)]] | None = Field(default=None, min_length=1)
     method: Literal["stop", "saving", "both"]
     nodes: list[str] | None = Field(default=None, min_length=1)
