@@ -26,6 +26,7 @@ _COLUMNS = {
     **dict.fromkeys(("cores", "memory_bytes", "memory_gb", "hs23"), Kind.NUMBER),
     **dict.fromkeys(("valid_from", "valid_to"), Kind.TIME),
 }
+_MOST = {"cores": 1e7, "memory_gb": 1e9, "memory_bytes": 1e9 * 2**30, "hs23": 1e6}
 _HOST_COLUMNS = ("host", "hosts", "hostname", "node")
 # pdsh and clush put the host, or a range of like hosts, before each line.
 _LSCPU_LINE = re.compile(r"^(?:(\S+): )?[ \t]*(Model name|CPU\(s\)):[ \t]*(.*?)\s*$", re.MULTILINE)
@@ -102,7 +103,7 @@ def _from_lscpu(source: Input, default_hosts: str) -> Iterator[Host]:
 def _from_table(path: Path) -> Iterator[Host]:
     from gridharvest.harvester.user_tables import read_user_table
 
-    frame = read_user_table(path, _COLUMNS, required=())
+    frame = read_user_table(path, _COLUMNS, required=()).reindex(columns=["line", *_COLUMNS])
     frame["memory_bytes"] = frame["memory_bytes"].fillna(frame["memory_gb"] * 2**30)
     for row in frame.astype(object).where(frame.notna(), None).to_dict("records"):
         try:
@@ -111,6 +112,11 @@ def _from_table(path: Path) -> Iterator[Host]:
             raise InputError(f"{path}, line {row['line']}: {error}") from error
         if not names or not any(row[name] for name in ("cpu_model", "cores", "memory_bytes", "hs23")):
             raise InputError(f"{path}, line {row['line']}: needs a host, and its cpu_model, cores, memory_gb or hs23")
+        for name in _MOST:
+            if row[name] and not 0 < row[name] < _MOST[name]:
+                raise InputError(f"{path}, line {row['line']}: {name} cannot be {row[name]:g}")
+        if row["cores"] and row["cores"] % 1:
+            raise InputError(f"{path}, line {row['line']}: cores is {row['cores']:g}; write a whole number")
         cores, memory = (round(row[name]) if row[name] else None for name in ("cores", "memory_bytes"))
         since, until = (row[name] and row[name].to_pydatetime() for name in ("valid_from", "valid_to"))
         yield from (

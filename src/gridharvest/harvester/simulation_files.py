@@ -1,5 +1,6 @@
 """The files that go into a simulation and come out of it."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.quoting import identifier
 from gridharvest.adapters.tables.reading import Kind
 from gridharvest.analysis.spreadsheet import inert_text_sql
@@ -18,6 +20,9 @@ from gridharvest.simulator.site import Downtime
 from gridharvest.simulator.yaml_files import load_model
 
 _ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
+_ANSWER_COLUMNS = ("accept", "accepts", "accepted", "declared")
+_REFUSAL = re.compile(r"(?im)(^|[,;|\t])[ \"]*(no|false)[ \"]*([,;|\t\r]|$)")
+_HOURS_A_DAY = 24
 _TIME_COLUMNS = ("time", "start", "timestamp")
 _VALUE_COLUMNS = {"tariff": ("price_per_kwh", "price", "value"), "carbon": ("co2_g_per_kwh", "carbon", "value")}
 
@@ -49,10 +54,13 @@ def read_demand_response(path: Path | str, timezone: str = "UTC") -> DemandRespo
 
 
 def _accepting_jobs(path: Path) -> list[str]:
-    table = read_user_table(path, dict.fromkeys(("job_id", "accept", "declared"), Kind.TEXT), ("job_id",))
-    answers = table["accept"].astype("str").fillna(table["declared"].astype("str"))
-    if answers.isna().all():
+    table = read_user_table(path, dict.fromkeys(("job_id", *_ANSWER_COLUMNS), Kind.TEXT), ("job_id",))
+    column = next((name for name in _ANSWER_COLUMNS if name in table), None)
+    if column is None:
+        if _REFUSAL.search(Input(str(path), path).head):
+            raise InputError(f"{path}: some rows say no, but no column is called accept; rename or remove theirs")
         return table["job_id"].tolist()
+    answers = table[column].astype("str")
     accepts = answers.fillna("no").str.strip().str.lower().map(_ANSWERS)
     for line, answer in zip(table["line"][accepts.isna()], answers[accepts.isna()], strict=True):
         raise InputError(f"{path}, line {line}: accept is {answer!r}; write yes or no")
@@ -65,8 +73,10 @@ def _series(path: Path, value_columns: Sequence[str], timezone: str) -> dict[dat
     time, value = (next((name for name in names if name in table), None) for names in (_TIME_COLUMNS, value_columns))
     if not time or not value:
         raise InputError(f"{path}: the file needs the columns time and {value_columns[0]}, and at least one row")
-    for line in table["line"][table[time].isna() | ~table[value].abs().lt(float("inf"))]:
+    for line in table["line"][table[time].isna() | table[value].isna()]:
         raise InputError(f"{path}, line {line}: each row needs {time} and {value}")
+    if len(table) > 1 and table[time].max().timestamp() <= _HOURS_A_DAY:
+        raise InputError(f"{path}: {time} needs dates; for a value each hour, list all 24 in the demand-response file")
     for line in table["line"][table.duplicated(time) & ~table.duplicated([time, value])]:
         raise InputError(f"{path}, line {line}: this time already has another value; if clocks went back, add offsets")
     return dict(zip(table[time].dt.tz_convert("UTC").dt.to_pydatetime(), table[value].tolist(), strict=True))
@@ -82,6 +92,7 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
         elif kind.kind == "O":
             value = inert_text_sql(f"{column}::VARCHAR")
         columns.append(f"{value} AS {column}")
+    path.parent.mkdir(parents=True, exist_ok=True)
     # Fails with the system's own message where the file cannot be made.
     path.touch()
     with open_database() as connection:

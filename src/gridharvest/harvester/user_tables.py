@@ -18,7 +18,7 @@ from gridharvest.harvester.store.database import open_database
 def read_user_table(
     path: Path, kinds: Mapping[str, Kind], required: Collection[str], timezone: str = "UTC"
 ) -> pd.DataFrame:
-    """A column for each of `kinds`, and `line`. Times become UTC instants; `timezone` is for those with none.
+    """The columns of `kinds` that the file has, and `line`. `timezone` is for times written without one.
 
     Raises `InputError` at the first row that cannot be read or lacks a `required` value: with these
     files, half an answer is a wrong one.
@@ -32,11 +32,15 @@ def read_user_table(
 
     values, faults = [], []
     for name, kind in kinds.items():
+        if name not in table.present:
+            continue
         value = column = identifier(name)
         if kind is Kind.TIME:
             local = f"timezone({literal(timezone)}, {local_time.clock_reading(column, 'VARCHAR')})"
             value = f"coalesce({local_time.stated_instant(column, 'VARCHAR')}, {local})"
             faults.append(f"CASE WHEN {value} IS NULL THEN unreadable({literal(name)}, {column}) END")
+        elif kind is Kind.NUMBER:
+            faults.append(f"CASE WHEN isinf({column}) THEN unreadable({literal(name)}, {column}::VARCHAR) END")
         if name in required:
             faults.append(f"CASE WHEN {column} IS NULL THEN {literal(f'{name} has no value')} END")
         values.append(f"{value} AS {column}")

@@ -10,16 +10,19 @@ import pyarrow as pa
 from pyarrow import csv
 
 from gridharvest.adapters.arrays import count_in_each, to_arrow
-from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.inputs import BLOCK_BYTES, Input
 from gridharvest.adapters.lines import text_chunks
 from gridharvest.adapters.tables.header import Header
 
 
 def with_its_encoding(source: Input) -> Input:
     """Spreadsheets on Windows save in a legacy encoding and leave no mark of it."""
-    sample = next(source.blocks(), b"").rpartition(b"\n")[0]
-    found = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "cp1252"], threshold=1).best()
-    return replace(source, encoding="cp1252") if found and found.encoding == "cp1252" else source
+    block = next(source.blocks(), b"")
+    # A full block may end in the middle of a character.
+    sample = block if len(block) < BLOCK_BYTES else block.rpartition(b"\n")[0]
+    # Most UTF-8 is valid Windows-1252 too, and a ranking of the two can go either way.
+    is_utf_8 = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8"], threshold=float("inf"))
+    return source if is_utf_8 else replace(source, encoding="cp1252")
 
 
 def read_cells(source: Input, header: Header) -> Iterator[pa.Table]:

@@ -16,7 +16,7 @@ from gridharvest.adapters.lines import CHUNK_CHARS
 from gridharvest.adapters.quoting import identifier, literal
 from gridharvest.adapters.tables.cells import read_cells, with_its_encoding
 from gridharvest.adapters.tables.header import Header, column_key, find_header
-from gridharvest.adapters.tables.spelling import Spelling, find_spelling
+from gridharvest.adapters.tables.spelling import Spelling, find_spelling, has_unread_clock
 
 _NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "\\n")
 
@@ -123,7 +123,10 @@ def _read_one(source: Input, kinds: Mapping[str, Kind], options: ReadOptions) ->
     query = None
     for cells in read_cells(source, header):
         query = query or _query(
-            header, places, kinds, find_spelling(cells, numbers, times, source.name, options.day_first)
+            header,
+            places,
+            kinds,
+            find_spelling(cells, numbers, times, source.name, options.day_first, header.separator),
         )
         yield Table(query, cells, [source.name], frozenset(places), ignored)
 
@@ -141,6 +144,8 @@ def _query(header: Header, places: Mapping[str, int], kinds: Mapping[str, Kind],
             values.append(f"nfc_normalize(nullif({cell}, '')) AS {identifier(name)}")
         elif kind is Kind.TIME:
             values.append(f"CASE WHEN {known} THEN {spelling.time(cell)} END AS {identifier(name)}")
+            message = f"unreadable({literal(name)}, {cell}) || '; write times as 2026-07-01 13:00:00+02:00'"
+            faults.append(f"WHEN {has_unread_clock(identifier(name))} THEN {message}")
         else:
             values.append(f"{spelling.number(cell)} AS {identifier(name)}")
             faults.append(f"WHEN {identifier(name)} IS NULL AND {known} THEN unreadable({literal(name)}, {cell})")

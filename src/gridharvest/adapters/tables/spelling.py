@@ -15,9 +15,14 @@ _DAY_FIRST = r"^\s*(?:1[3-9]|[23]\d)[-/]\d\d?[-/]\d{2}(?:\d\d)?\b"
 _MONTH_FIRST = r"^\s*\d\d?[-/](?:1[3-9]|[23]\d)[-/]\d{2}(?:\d\d)?\b"
 
 _OPEN_COMMA = r"^\s*[-+]?[1-9]\d{0,2},\d{3}\s*$"
+_OPEN_POINT = _OPEN_COMMA.replace("},", r"}\.")
 _OPEN_DATE = r"^\s*\d\d?[-/]\d\d?[-/]\d{2}(?:\d\d)?\b"
+_OPEN_YEAR = r"^\s*\d\d-\d\d-\d\d\b"
 # Days since 1900, for the years 1982 to 2064.
 _SERIAL_DATE = r"^\s*(?:[345]\d{4}(?:[.,]\d*)?)?\s*$"
+# Any one of these could be Unix seconds; a whole column of them is not.
+_COMPACT_DATE = r"^\s*(?:(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:T?\d{4}|T?\d{6})?)?\s*$"
+_COMPACT_FORMATS = ["%Y%m%d", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%dT%H%M", "%Y%m%dT%H%M%S"]
 
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", "T%H:%M:%S")
 _PLAIN_DATES = (
@@ -30,15 +35,30 @@ _PLAIN_DATES = (
     "%b %d, %Y",
     "%B %d, %Y",
 )
+# A clock and what may follow it. DuckDB's cast drops anything else unread, be it PM or CEST.
+_ISO_CLOCK = r"^\d{4}-\d\d?-\d\d?[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?( ?(Z|UTC|[-+]\d\d(:?\d\d)?))?$"
+
+
+def _is_iso(cell: str) -> str:
+    """SQL. The commonest forms come first, since LIKE is much cheaper than a regular expression."""
+    common = "".join(f"WHEN {cell} LIKE '____-__-_____:__:__{zone}' THEN true " for zone in ("", "Z", "+__:__"))
+    return f"CASE {common}ELSE regexp_matches({cell}, '{_ISO_CLOCK}') END"
+
+
+def has_unread_clock(time: str) -> str:
+    """SQL for whether `Spelling.time` left a clock that a cast could read in part."""
+    return f"CASE WHEN {_is_iso(time)} THEN false ELSE contains({time}, ':') END"
 
 
 @dataclass(frozen=True)
 class Spelling:
     decimal_comma: bool = False
     day_first: bool = True
+    compact_dates: bool = False
 
     def number(self, cell: str) -> str:
         """SQL for the cell as a DOUBLE; NULL if it is no number."""
+        as_written, cell = cell, f"replace({cell}, '\N{MINUS SIGN}', '-')"
         with_comma = (
             f"NOT regexp_matches({cell}, '{_DECIMAL_POINT}')"
             if self.decimal_comma
@@ -52,23 +72,29 @@ class Spelling:
             return f"CASE WHEN regexp_full_match({cell}, '{shape}') THEN try_cast({digits} AS DOUBLE) END"
 
         careful = f"CASE WHEN {with_comma} THEN {plain('.', ',')} ELSE {plain(',', '.')} END"
-        return careful if self.decimal_comma else f"coalesce(try_cast({cell} AS DOUBLE), {careful})"
+        return careful if self.decimal_comma else f"coalesce(try_cast({as_written} AS DOUBLE), {careful})"
 
     def time(self, cell: str) -> str:
         """SQL for the cell as ISO 8601 text or Unix seconds; the cell itself if it is neither."""
+        if self.compact_dates:
+            return f"coalesce(try_strptime({cell}, {_COMPACT_FORMATS})::VARCHAR, {cell})"
         order = "%d/%m/" if self.day_first else "%m/%d/"
         dates = [(order + year).replace("/", mark) for mark in "/-" for year in ("%y", "%Y")]
         formats = [date + clock for date in (*dates, *_PLAIN_DATES) for clock in _CLOCKS]
+        year_first = [f"%Y-%m-%d{clock}" for clock in _CLOCKS]
+        dashed = rf"regexp_replace({cell}, '^(\d{{4}})[/.](\d\d?)[/.]', '\1-\2-')"
         return rf"""CASE
-            WHEN {cell} LIKE '____-__-__%' THEN {cell}
+            WHEN {_is_iso(cell)} THEN {cell}
             WHEN try_cast({cell} AS DOUBLE) > 1e11 THEN ({cell}::DOUBLE / 1000)::VARCHAR
-            WHEN regexp_matches({cell}, '^\d{{4}}/') THEN replace({cell}, '/', '-')
+            WHEN try_cast({cell} AS DOUBLE) IS NOT NULL THEN {cell}
+            WHEN regexp_matches({cell}, '^\d{{4}}[-/.]')
+            THEN coalesce(try_strptime({dashed}, {year_first})::VARCHAR, replace({dashed}, ' GMT', ' UTC'))
             ELSE coalesce(try_strptime({cell}, {formats})::VARCHAR, {cell})
         END"""
 
 
 def find_spelling(
-    cells: pa.Table, numbers: Sequence[str], times: Sequence[str], origin: str, day_first: bool | None
+    cells: pa.Table, numbers: Sequence[str], times: Sequence[str], origin: str, day_first: bool | None, separator: str
 ) -> Spelling:
     """Raises `InputError` where the table leaves the meaning of a cell open."""
 
@@ -80,10 +106,13 @@ def find_spelling(
         return None
 
     decimal_comma = False
-    if example(numbers, ","):
+    # Spreadsheets separate with semicolons where the comma is the decimal mark, and there 3.600 is 3600.
+    if separator == ";" or example(numbers, r",|\.\d{3}\."):
         has_point, has_comma = (bool(example(numbers, shape)) for shape in (_DECIMAL_POINT, _DECIMAL_COMMA))
         if has_point == has_comma and (cell := example(numbers, _OPEN_COMMA)):
             raise InputError(f"{cell} may have a decimal comma or a thousands comma; save numbers as 1234.5")
+        if not has_point and not has_comma and (cell := example(numbers, _OPEN_POINT)):
+            raise InputError(f"{cell} may have a decimal point or a thousands point; save numbers as 1234.5 or 1234,5")
         decimal_comma = has_comma and not has_point
 
     for column in times:
@@ -91,6 +120,8 @@ def find_spelling(
         if serial and (cell := example([column], r"\d")):
             raise InputError(f"{cell} looks like a spreadsheet's day number; save dates as 2026-07-01 13:00:00")
 
+    if day_first is None and (cell := example(times, _OPEN_YEAR)):
+        raise InputError(f"{cell} may have the year first or last; save dates as 2026-07-01")
     if day_first is None and (cell := example(times, _OPEN_DATE)):
         day_first = bool(example(times, _DAY_FIRST))
         if day_first == bool(example(times, _MONTH_FIRST)):
@@ -98,4 +129,5 @@ def find_spelling(
                 f"{cell} may have the day or the month first; save dates as 2026-07-01, "
                 "or import with --day-first or --month-first"
             )
-    return Spelling(decimal_comma, day_first is not False)
+    compact = all(pc.all(pc.match_substring_regex(cells[column], _COMPACT_DATE)).as_py() for column in times)
+    return Spelling(decimal_comma, day_first is not False, compact and bool(example(times, r"\d")))

@@ -110,7 +110,8 @@ def _read_scores(path: Path, by: str) -> "pd.DataFrame":
     from gridharvest.harvester.user_tables import read_user_table
 
     kinds = {by: Kind.TEXT, "CPU": Kind.TEXT} | dict.fromkeys(("db12", "hs23", "Score/Ncores"), Kind.NUMBER)
-    scores = read_user_table(path, kinds, [])
+    scores = read_user_table(path, kinds, []).reindex(columns=list(kinds))
+    scores = scores.astype({by: "str", "CPU": "str"})
     # The names in HEPiX's published HEPScore23 table.
     scores = scores.fillna({"cpu_model": scores["CPU"], "hs23": scores["Score/Ncores"]}).dropna(subset=by)
     if scores[["db12", "hs23"]].isna().all(axis=None):
