@@ -32,7 +32,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except (InputError, AnalysisError, SimulationError, HarvesterError, OSError) as error:
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}" if error.filename and error.strerror else str(error)
+            raise click.ClickException(message) from error
+        except (InputError, AnalysisError, SimulationError, HarvesterError) as error:
             raise click.ClickException(str(error)) from error
 
 

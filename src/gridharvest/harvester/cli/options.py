@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 from functools import wraps
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,19 @@ class Instant(click.ParamType):  # type: ignore[type-arg]
             return datetime.fromisoformat(value)
         except ValueError:
             self.fail(f"{value!r} is not a date such as 2026-07-01 or 2026-07-01T13:00+02:00", param, ctx)
+
+
+class Positive(click.FloatRange):
+    """Click's own range lets nan and inf through."""
+
+    def __init__(self, most: float | None = None) -> None:
+        super().__init__(0, most, min_open=True)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number: float = super().convert(value, param, ctx)
+        if not isfinite(number):
+            self.fail(f"{value!r} is not a finite number", param, ctx)
+        return number
 
 
 def selection_options(function: Callable[..., None]) -> Callable[..., None]:

@@ -7,10 +7,8 @@ from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.options import FILE, selection_options
+from gridharvest.harvester.cli.options import FILE, Positive, selection_options
 from gridharvest.harvester.cli.store_option import store_option
-
-_POSITIVE = click.FloatRange(min=0, min_open=True)
 
 demand_response_option = click.option(
     "--demand-response", type=FILE, help="A YAML file of fallback windows and of the jobs that accept them."
@@ -21,9 +19,9 @@ def job_options(function: Callable[..., None]) -> Callable[..., None]:
     """The command gets `connection`, `selection` and `generate`, of which the first or the last is None."""
 
     @click.option(
-        "--generate", "days", type=_POSITIVE, metavar="DAYS", help="Synthetic jobs from the site file's work."
+        "--generate", "days", type=Positive(), metavar="DAYS", help="Synthetic jobs from the site file's work."
     )
-    @click.option("--load", type=_POSITIVE, help="With --generate, multiplies the rate of submissions.  [default: 1]")
+    @click.option("--load", type=Positive(), help="With --generate, multiplies the rate of submissions.  [default: 1]")
     @click.option("--seed", type=click.IntRange(min=0), help="With --generate, the random seed.  [default: 1]")
     @store_option
     @selection_options

@@ -45,6 +45,7 @@ daemon:
 def init(path: str | os.PathLike[str] = DEFAULT_CONFIGURATION) -> Path:
     """Write a configuration with an example of each type of source. An existing file is never replaced."""
     examples = (indent(dedent(source.example).strip("\n"), "#   ") + "\n" for source in source_types().values())
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     try:
         with Path(path).open("x", encoding="utf-8") as file:
             file.write(_TEMPLATE.format(sources="\n".join(examples)))

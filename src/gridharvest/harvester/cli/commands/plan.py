@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gridharvest.harvester.cli.options import analysis_options, json_option
+from gridharvest.harvester.cli.options import Positive, analysis_options, json_option
 from gridharvest.harvester.cli.output import print_json, print_table, printable, progress, remark
 
 if TYPE_CHECKING:
@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 
 def _site_cores(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, int]:
+    if not all(value.rpartition("=")[0] for value in values):
+        raise click.BadParameter("name the site too, as in --cores north=500")
     pairs = (value.rpartition("=") for value in values)
     return {site: click.IntRange(1)(count, param, ctx) for site, _, count in pairs}
 
@@ -17,13 +19,13 @@ def _site_cores(ctx: click.Context, param: click.Parameter, values: tuple[str, .
 @click.command("plan")
 @click.option("--jobs", type=click.IntRange(1), required=True, help="How many jobs must succeed.")
 @click.option("--workload", metavar="NAME", help="The workload whose selected jobs are the sample.")
-@click.option("--work-units", type=click.FloatRange(0, min_open=True), help="The production's total of events.")
+@click.option("--work-units", type=Positive(), help="The production's total of events.")
 @click.option(
     "--cores", multiple=True, metavar="SITE=N", callback=_site_cores, help="Use this site, with N cores. Repeatable."
 )
 @click.option(
     "--share",
-    type=click.FloatRange(0, 1, min_open=True),
+    type=Positive(1),
     default=1.0,
     help="Without --cores: the part of every site that the production gets.  [default: all]",
 )

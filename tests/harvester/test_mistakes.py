@@ -1,0 +1,35 @@
+"""A newcomer's slips on the command line."""
+
+import pytest
+from click.testing import CliRunner
+
+from gridharvest.harvester.cli.main import main
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "message"),
+    [
+        ("simulate none.yaml --generate 1", 1, "Error: none.yaml: No such file or directory"),
+        ("simulate none.yaml --generate nan", 2, "not a finite number"),
+        ("plan --jobs 1 --work-units inf", 2, "not a finite number"),
+        ("plan --jobs 1 --cores 5", 2, "name the site too"),
+    ],
+)
+def test_a_slip_gets_its_message_and_exit_code(words, code, message):
+    result = CliRunner().invoke(main, words)
+    assert (result.exit_code, result.stdout) == (code, "")
+    assert message in result.stderr
+
+
+def test_the_folder_of_a_new_file_is_made(tmp_path):
+    (tmp_path / "site.yaml").write_text("name: s\nnodes: [{name: a, count: 1, cores: 1}]\n")
+    (tmp_path / "jobs.csv").write_text("job_id,submitted_at,wall_s,cores\n7,2026-07-01,60,1\n")
+    for words in ("init --config etc/ours.yaml", "import jobs.csv", "simulate site.yaml --jobs-out out/jobs.csv"):
+        assert CliRunner().invoke(main, words).exit_code == 0
+    assert (tmp_path / "etc/ours.yaml").exists()
+    assert (tmp_path / "out/jobs.csv").read_text().splitlines()[1].startswith("7,")
