@@ -16,7 +16,7 @@ from gridharvest.adapters.lines import CHUNK_CHARS
 from gridharvest.adapters.quoting import identifier, literal
 from gridharvest.adapters.tables.cells import read_cells, with_its_encoding
 from gridharvest.adapters.tables.header import Header, column_key, find_header
-from gridharvest.adapters.tables.spelling import Spelling, find_spelling, has_unread_clock
+from gridharvest.adapters.tables.spelling import Spelling, find_spelling
 
 _NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "\\n")
 
@@ -143,9 +143,9 @@ def _query(header: Header, places: Mapping[str, int], kinds: Mapping[str, Kind],
         if kind is Kind.TEXT:
             values.append(f"nfc_normalize(nullif({cell}, '')) AS {identifier(name)}")
         elif kind is Kind.TIME:
-            values.append(f"CASE WHEN {known} THEN {spelling.time(cell)} END AS {identifier(name)}")
+            values.append(f"{spelling.time(cell)} AS {identifier(name)}")
             message = f"unreadable({literal(name)}, {cell}) || '; write times as 2026-07-01 13:00:00+02:00'"
-            faults.append(f"WHEN {has_unread_clock(identifier(name))} THEN {message}")
+            faults.append(f"WHEN {identifier(name)} IS NULL AND {known} THEN {message}")
         else:
             values.append(f"{spelling.number(cell)} AS {identifier(name)}")
             faults.append(f"WHEN {identifier(name)} IS NULL AND {known} THEN unreadable({literal(name)}, {cell})")

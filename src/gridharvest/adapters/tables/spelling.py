@@ -39,17 +39,6 @@ _PLAIN_DATES = (
 _ISO_CLOCK = r"^\d{4}-\d\d?-\d\d?[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?( ?(Z|UTC|[-+]\d\d(:?\d\d)?))?$"
 
 
-def _is_iso(cell: str) -> str:
-    """SQL. The commonest forms come first, since LIKE is much cheaper than a regular expression."""
-    common = "".join(f"WHEN {cell} LIKE '____-__-_____:__:__{zone}' THEN true " for zone in ("", "Z", "+__:__"))
-    return f"CASE {common}ELSE regexp_matches({cell}, '{_ISO_CLOCK}') END"
-
-
-def has_unread_clock(time: str) -> str:
-    """SQL for whether `Spelling.time` left a clock that a cast could read in part."""
-    return f"CASE WHEN {_is_iso(time)} THEN false ELSE contains({time}, ':') END"
-
-
 @dataclass(frozen=True)
 class Spelling:
     decimal_comma: bool = False
@@ -75,21 +64,23 @@ class Spelling:
         return careful if self.decimal_comma else f"coalesce(try_cast({as_written} AS DOUBLE), {careful})"
 
     def time(self, cell: str) -> str:
-        """SQL for the cell as ISO 8601 text or Unix seconds; the cell itself if it is neither."""
+        """SQL for the cell as ISO 8601 text or Unix seconds; NULL if it is neither."""
         if self.compact_dates:
-            return f"coalesce(try_strptime({cell}, {_COMPACT_FORMATS})::VARCHAR, {cell})"
+            return f"try_strptime({cell}, {_COMPACT_FORMATS})::VARCHAR"
         order = "%d/%m/" if self.day_first else "%m/%d/"
         dates = [(order + year).replace("/", mark) for mark in "/-" for year in ("%y", "%Y")]
         formats = [date + clock for date in (*dates, *_PLAIN_DATES) for clock in _CLOCKS]
         year_first = [f"%Y-%m-%d{clock}" for clock in _CLOCKS]
         dashed = rf"regexp_replace({cell}, '^(\d{{4}})[/.](\d\d?)[/.]', '\1-\2-')"
-        return rf"""CASE
-            WHEN {_is_iso(cell)} THEN {cell}
+        with_utc = f"replace({dashed}, ' GMT', ' UTC')"
+        # The commonest forms come first, since LIKE is much cheaper than a regular expression.
+        common = " ".join(f"WHEN {cell} LIKE '____-__-_____:__:__{zone}' THEN {cell}" for zone in ("", "Z", "+__:__"))
+        return rf"""CASE {common}
             WHEN try_cast({cell} AS DOUBLE) > 1e11 THEN ({cell}::DOUBLE / 1000)::VARCHAR
-            WHEN try_cast({cell} AS DOUBLE) IS NOT NULL THEN {cell}
-            WHEN regexp_matches({cell}, '^\d{{4}}[-/.]')
-            THEN coalesce(try_strptime({dashed}, {year_first})::VARCHAR, replace({dashed}, ' GMT', ' UTC'))
-            ELSE coalesce(try_strptime({cell}, {formats})::VARCHAR, {cell})
+            WHEN isfinite(try_cast({cell} AS DOUBLE)) THEN {cell}
+            WHEN regexp_matches({with_utc}, '{_ISO_CLOCK}') THEN {with_utc}
+            WHEN regexp_matches({cell}, '^\d{{4}}[-/.]') THEN try_strptime({dashed}, {year_first})::VARCHAR
+            ELSE try_strptime({cell}, {formats})::VARCHAR
         END"""
 
 
