@@ -1,5 +1,6 @@
 """The work that a site is given."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -10,6 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from gridharvest.simulator.errors import SimulationError
 
 Floats = NDArray[np.float64]
+
+_AT_A_TIME = 250_000
+
+
+def parts_of(count: int) -> Iterator[slice]:
+    """Stretches of a long array, for work whose intermediate results would be large for all of it."""
+    return (slice(first, min(first + _AT_A_TIME, count)) for first in range(0, count, _AT_A_TIME))
 
 
 @dataclass(frozen=True)

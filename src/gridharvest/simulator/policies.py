@@ -167,7 +167,7 @@ class Cluster:
     def _run(self, policy: "Policy") -> None:
         state, arrived, ended, idle_calls = self._state, 0, 0, 0
         now, arrivals_seen, ends_seen = (state.clock[name] for name in ("now", "next_arrival", "ended"))
-        arrivals, lanes = state.arrivals["job"].tolist(), state.jobs["lane"]
+        arrivals, lanes = state.arrivals.tolist(), state.jobs["lane"]
         while self._step(state, stepping.ADVANCE, 0) == stepping.DONE:
             idle_calls += 1
             while arrived < arrivals_seen.item():

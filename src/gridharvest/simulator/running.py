@@ -63,21 +63,27 @@ def run_jobs(
     else:
         run_policy(policy, state, jobs, time_limits(jobs, scheduler), pools, calendar)
 
-    table = state.jobs
-    wall_s = table["end"] - table["start"]
+    table, core_seconds = state.jobs, state.machine.pools["core_seconds"].copy()
+    placements = state.placements[: state.clock["logged"][0]]
+    # Each table is let go as soon as it has been read, to make room for what is made of it.
+    del state
+    unfit, killed = table["launched"] == 0, table["killed"] > 0
+    table["start"][unfit], table["pool"][unfit] = np.nan, -1
+    start_s, end_s, watts, pool = (table[name].copy() for name in ("start", "end", "watts", "pool"))
+    del table
+    wall_s = end_s - start_s
     outcome = Outcome(
         jobs=jobs,
         sites=sites,
         pools=pools,
-        wait_s=table["start"] - table["submit"],
+        wait_s=start_s - (jobs.submit_s - origin),
         wall_s=wall_s,
-        pool=np.where(np.isnan(wall_s), -1, table["pool"]),
-        job_energy_j=table["watts"] * wall_s,
-        core_seconds=state.machine.pools["core_seconds"].copy(),
-        killed=table["killed"] > 0,
+        pool=pool,
+        job_energy_j=np.multiply(watts, wall_s, out=watts),
+        core_seconds=core_seconds,
+        killed=killed,
     )
     if not calendar:
         return outcome
-    placements = state.placements[: state.clock["logged"][0]]
-    metered = meter(calendar, jobs, table, placements, outcome.service_spans() - origin)
+    metered = meter(calendar, jobs, (start_s, end_s), placements, outcome.service_spans() - origin)
     return replace(outcome, job_energy_j=metered.job_energy_j, meter=metered)

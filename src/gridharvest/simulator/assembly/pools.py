@@ -32,7 +32,7 @@ def kinds_of(pools: Sequence[Pool]) -> Table:
 
 
 def pool_choices(pools: Sequence[Pool], jobs: Jobs) -> tuple[Table, Table]:
-    """Rows of pools that jobs may use, and each job's row. Row N is pool N's node type, for policies that choose."""
+    """Rows of pools that jobs may use, and each queue's row. Row N is pool N's node type, for policies that choose."""
     kinds = kinds_of(pools)
     rows = [np.flatnonzero(kinds == kind).tolist() for kind in kinds]
     by_queue = []
@@ -45,7 +45,7 @@ def pool_choices(pools: Sequence[Pool], jobs: Jobs) -> tuple[Table, Table]:
     choices = np.full((len(rows), len(pools)), -1, np.int32)
     for index, row in enumerate(rows):
         choices[index, : len(row)] = row
-    return choices, np.array(by_queue, np.int32)[jobs.queue.codes]
+    return choices, np.array(by_queue, np.int32)
 
 
 def build_machine(pools: Sequence[Pool], choices: Table, job_count: int) -> Machine:

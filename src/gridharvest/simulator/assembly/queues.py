@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.simulator.engine.state import COUNTER, LANE, ROUND, Queue, Table
-from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.jobs import Floats, Jobs, parts_of
 from gridharvest.simulator.scheduler import Limit, Priority
 
 _UNLIMITED = 2**62
@@ -35,12 +35,10 @@ def build_queue(
     lanes["width"] = 2 ** np.ceil(np.log2(sizes))
     lanes["tree"] = 2 * (np.cumsum(lanes["width"]) - lanes["width"])
     lanes["shortest"] = np.inf
-    by_key = np.argsort(table["key"], kind="stable")
-    # NumPy sorts small integers by radix.
-    members = by_key[np.argsort(lane.astype(np.min_scalar_type(len(sizes)))[by_key], kind="stable")].astype(np.int32)
-    place = np.empty(len(jobs), np.int32)
-    place[members] = np.arange(len(jobs)) - np.repeat(lanes["first"], sizes)
-    table["lane"], table["place"] = lane, place
+    members = np.lexsort((table["key"], lane)).astype(np.int32)
+    table["lane"] = lane
+    for part in parts_of(len(jobs)):
+        table["place"][members[part]] = np.arange(part.start, part.stop) - lanes["first"][lane[members[part]]]
 
     samples = members[lanes["first"]]
     typical = jobs.take(samples)
@@ -90,15 +88,19 @@ def _classes(traits: Iterable[Table], count: int) -> Table:
     """The same number for jobs that agree in every trait."""
     combined, span = np.zeros(count, np.int64), 1
     for trait in traits:
-        values = trait.astype(np.int64)
-        low, high = int(values.min()), int(values.max())
+        low, high = int(trait.min()), int(trait.max())
         if low == high:
             continue
         if span * (high - low + 1) >= _UNLIMITED:
             combined, span = pd.factorize(combined)[0], count
-            values, low, high = pd.factorize(values)[0], 0, count
-        combined, span = combined * (high - low + 1) + (values - low), span * (high - low + 1)
-    return pd.factorize(combined)[0]
+            trait, low, high = pd.factorize(trait)[0], 0, count
+        combined *= high - low + 1
+        combined += trait
+        combined -= low
+        span *= high - low + 1
+    classes, distinct = pd.factorize(combined, size_hint=1)
+    # NumPy sorts small integers by radix.
+    return classes.astype(np.min_scalar_type(len(distinct)))
 
 
 def _counters(lanes: Table, typical: Jobs, limit_s: Floats, limits: Sequence[Limit]) -> tuple[Table, Table]:

@@ -16,7 +16,7 @@ from gridharvest.simulator.engine.state import (
     Table,
 )
 from gridharvest.simulator.fallback.calendar import Calendar, NodeState
-from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.jobs import Jobs, parts_of
 
 
 def apply(
@@ -35,12 +35,15 @@ def apply(
 
     def strictest_bearable(states: Table) -> Table:
         """The strictest curfew under which each job still fits on the machine during such windows."""
-        fits = [_fits(machine, table, states < state, window) for state in (NodeState.SAVING, NodeState.BOOTING)]
-        return np.select(fits, [SHIELDED, BEFORE_STOP], NO_CURFEW)
+        fits = [
+            np.concatenate([_fits(machine, table[part], states < state, window[part]) for part in parts_of(len(table))])
+            for state in (NodeState.SAVING, NodeState.BOOTING)
+        ]
+        return np.select(fits, [np.int8(SHIELDED), np.int8(BEFORE_STOP)], np.int8(NO_CURFEW))
 
     bearable = strictest_bearable(deepest)
     needs_stopped, shielded = bearable == NO_CURFEW, ~slowable & (bearable == SHIELDED)
-    curfew = np.select([shielded, jobs.declared & shields & saves], [SHIELDED, STEERED], BEFORE_STOP)
+    curfew = np.select([shielded, jobs.declared & shields & saves], [SHIELDED, STEERED], BEFORE_STOP).astype(np.int8)
 
     # A job that window after window would shut out is let through in the end; at once if waiting cannot help.
     patience_ends = spans[:, 1] + scenario.shielding.patience_s

@@ -8,9 +8,9 @@ from gridharvest.simulator.assembly import shielding
 from gridharvest.simulator.assembly.pools import Pool, build_machine, pool_choices
 from gridharvest.simulator.assembly.queues import build_queue
 from gridharvest.simulator.assembly.timeline import Event, build_timeline
-from gridharvest.simulator.engine.state import ARRIVAL, CLOCK, HEAP_ENTRY, JOB, PLACEMENT, Heaps, State, Table
+from gridharvest.simulator.engine.state import CLOCK, HEAP_ENTRY, JOB, PLACEMENT, Heaps, State, Table
 from gridharvest.simulator.fallback.calendar import Calendar
-from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.jobs import Floats, Jobs, parts_of
 from gridharvest.simulator.scheduler import Hold, Scheduler
 from gridharvest.simulator.site import Site
 
@@ -24,19 +24,11 @@ def build_state(
 ) -> State:
     count, cores = len(jobs), sum(site.cores for site in sites)
     first, last = float(jobs.submit_s.min()), float(jobs.submit_s.max())
-    submit_s, limit_s = jobs.submit_s - first, time_limits(jobs, scheduler)
-    choices, job_choices = pool_choices(pools, jobs)
-
+    choices, by_queue = pool_choices(pools, jobs)
     table = np.zeros(count, JOB)
-    table["submit"], table["start"], table["choices"] = submit_s, np.nan, job_choices
-    table["cores"] = np.minimum(jobs.cores, np.iinfo(np.int32).max)
-    table["key"] = _keys(jobs, submit_s, limit_s, scheduler, cores)
-    scaled = ~np.isnan(jobs.speed)
-    speed = np.where(scaled, jobs.speed, 1.0)
-    table["scaled"], table["run"], table["limit"] = scaled, jobs.run_s * speed, limit_s * speed
-    if any(nodes.memory_gib for _, nodes in pools):
-        widest = max(nodes.cores for _, nodes in pools)
-        table["memory"] = np.clip(np.nan_to_num(jobs.memory_bytes) // jobs.cores, 0, _MOST_BYTES / (widest + 1))
+    for part in parts_of(count):
+        _fill(table[part], jobs.take(part), first, pools, scheduler)
+        table["choices"][part] = by_queue[jobs.queue.codes[part]]
 
     clock = np.zeros(1, CLOCK)
     clock["wake"], clock["shadow"], clock["dispatch_delay"] = np.inf, -np.inf, scheduler.dispatch_delay_s
@@ -46,17 +38,35 @@ def build_state(
     if calendar and len(calendar.spans):
         clock["stretches_limits"] = calendar.scenario.stretch_limits
         machine, events, terms = shielding.apply(calendar, machine, table, jobs, scheduler.dispatch_delay_s)
+    held_until = _held_until(table["submit"], scheduler.holds)
+    arrivals = np.argsort(held_until if scheduler.holds else table["submit"], kind="stable").astype(np.int32)
+    lengths = {limit.longer_than_s for limit in scheduler.limits} - {None}
+    # Only limits on long jobs look at the time limit.
+    limit_s = time_limits(jobs, scheduler) if lengths else jobs.run_s
     return State(
         clock=clock,
         jobs=table,
-        arrivals=_arrivals(submit_s, scheduler.holds),
+        arrivals=arrivals,
+        held_until=held_until,
         timeline=build_timeline(sites, pools, scheduler, (first, last), events),
-        ended=np.zeros(count, np.int32),
+        ended=np.zeros(0 if scheduler.policy in ("fcfs", *_BACKFILLING) else count, np.int32),
         placements=np.zeros(np.minimum(jobs.cores, len(pools) + 1).sum() if calendar else 0, PLACEMENT),
         machine=machine,
         queue=build_queue(jobs, table, limit_s, scheduler.limits, priority, terms),
-        heaps=Heaps(np.zeros((3, min(count, cores) + 2), HEAP_ENTRY), np.zeros((count, 3), np.int32)),
+        heaps=Heaps(np.zeros((3, min(count, cores) + 2), HEAP_ENTRY), np.zeros((len(machine.pieces), 3), np.int32)),
     )
+
+
+def _fill(table: Table, jobs: Jobs, origin: float, pools: Sequence[Pool], scheduler: Scheduler) -> None:
+    submit_s, limit_s = jobs.submit_s - origin, time_limits(jobs, scheduler)
+    table["submit"], table["cores"] = submit_s, np.minimum(jobs.cores, np.iinfo(np.int32).max)
+    table["key"] = _keys(jobs, submit_s, limit_s, scheduler, sum(nodes.count * nodes.cores for _, nodes in pools))
+    scaled = ~np.isnan(jobs.speed)
+    speed = np.where(scaled, jobs.speed, 1.0)
+    table["scaled"], table["run"], table["limit"] = scaled, jobs.run_s * speed, limit_s * speed
+    if any(nodes.memory_gib for _, nodes in pools):
+        widest = max(nodes.cores for _, nodes in pools)
+        table["memory"] = np.clip(np.nan_to_num(jobs.memory_bytes) // jobs.cores, 0, _MOST_BYTES / (widest + 1))
 
 
 def time_limits(jobs: Jobs, scheduler: Scheduler) -> Floats:
@@ -77,14 +87,13 @@ def _keys(jobs: Jobs, submit_s: Floats, limit_s: Floats, scheduler: Scheduler, c
     return keys
 
 
-def _arrivals(submit_s: Floats, holds: Sequence[Hold]) -> Table:
-    times = submit_s.copy()
+def _held_until(submit_s: Floats, holds: Sequence[Hold]) -> Floats:
+    times = submit_s.copy() if holds else np.zeros(0)
     for hold in holds:
         # Seeded by the mean, so that a greater share holds the same jobs and some more.
-        chance, length = np.random.default_rng(round(hold.mean_s)).random((len(times), 2)).T
-        held = np.flatnonzero(chance < hold.share)
-        times[held] -= np.round(hold.mean_s * np.log1p(-length[held]))
-    order = np.argsort(times, kind="stable")
-    arrivals = np.zeros(len(times) + 1, ARRIVAL)
-    arrivals["time"], arrivals["job"][:-1] = np.append(times[order], np.inf), order
-    return arrivals
+        random = np.random.default_rng(round(hold.mean_s))
+        for part in parts_of(len(times)):
+            chance, length = random.random((part.stop - part.start, 2)).T
+            held = np.flatnonzero(chance < hold.share)
+            times[part][held] -= np.round(hold.mean_s * np.log1p(-length[held]))
+    return times

@@ -85,8 +85,8 @@ def _reserve(machine: Machine, heaps: Heaps, jobs: Table, clock: Row, head: Row,
         clock.tied_at, clock.tied_cores = abs(key), 0
         while least(heaps, source) == key:
             index = heaps.entries[source, 1].job
-            remove(heaps, source, index)
-            push(heaps, BEFORE + AFTER - source, index, -key)
+            remove(heaps, source, jobs[index].piece)
+            push(heaps, BEFORE + AFTER - source, index, jobs[index].piece, -key)
             shift(machine, THEN, jobs[index], source == BEFORE)
             clock.tied_cores += jobs[index].cores
     clock.shadow = -least(heaps, BEFORE)

@@ -26,7 +26,7 @@ from gridharvest.simulator.engine.state import (
 def advance(state: State) -> bool:
     """Go to the next instant at which something happens and apply all of it. False when nothing is left."""
     clock, jobs, heaps, machine = state.clock[0], state.jobs, state.heaps, state.machine
-    now = min(state.arrivals[clock.next_arrival].time, least(heaps, ENDS), clock.wake)
+    now = min(_next_arrival(state), least(heaps, ENDS), clock.wake)
     if clock.ended < len(jobs):
         now = min(now, state.timeline[clock.next_event].time)
     if now == np.inf:
@@ -38,12 +38,12 @@ def advance(state: State) -> bool:
     while least(heaps, ENDS) <= now:
         index = heaps.entries[ENDS, 1].job
         job = jobs[index]
-        remove(heaps, ENDS, index)
-        if heaps.places[index, AFTER]:
-            remove(heaps, AFTER, index)
+        remove(heaps, ENDS, job.piece)
+        if heaps.places[job.piece, AFTER]:
+            remove(heaps, AFTER, job.piece)
             shift(machine, THEN, job, False)
-        elif heaps.places[index, BEFORE]:
-            remove(heaps, BEFORE, index)
+        elif heaps.places[job.piece, BEFORE]:
+            remove(heaps, BEFORE, job.piece)
             if job.expected_end == clock.tied_at:
                 clock.tied_cores -= job.cores
         part = job.piece if len(state.placements) else -1
@@ -54,7 +54,8 @@ def advance(state: State) -> bool:
             part, clock.logged = piece.next, clock.logged + 1
         vacate(machine, job, job.end - job.start)
         charge(state.queue, job, False)
-        state.ended[clock.ended] = index
+        if len(state.ended):
+            state.ended[clock.ended] = index
         clock.ended += 1
 
     while state.timeline[clock.next_event].time <= now:
@@ -75,8 +76,8 @@ def advance(state: State) -> bool:
         else:
             machine.totals[0].usable = event.value
 
-    while state.arrivals[clock.next_arrival].time <= now:
-        job = jobs[state.arrivals[clock.next_arrival].job]
+    while _next_arrival(state) <= now:
+        job = jobs[state.arrivals[clock.next_arrival]]
         clock.next_arrival += 1
         # A start in the endless past comes before any pool's closing.
         if plan(machine, EMPTY, job, -np.inf):
@@ -87,24 +88,33 @@ def advance(state: State) -> bool:
 
 
 @compiled
+def _next_arrival(state: State) -> float:
+    place = state.clock[0].next_arrival
+    if place == len(state.arrivals):
+        return np.inf
+    index = state.arrivals[place]
+    return state.held_until[index] if len(state.held_until) else state.jobs[index].submit  # type: ignore[no-any-return]
+
+
+@compiled
 def launch(state: State, index: int, speed: float) -> None:
     """Start a job that has left its lane and occupies its cores."""
     clock, job = state.clock[0], state.jobs[index]
-    job.start = clock.now + clock.dispatch_delay
-    job.end = job.start + job.run / speed
-    job.expected_end = job.start + job.limit / speed
+    run, limit = job.run / speed, job.limit / speed
+    job.launched, job.start, job.watts = True, clock.now + clock.dispatch_delay, 0.0
+    job.end, job.expected_end = job.start + run, job.start + limit
     if job.sensitivity:
-        job.end += time_lost(state.machine, job, job.start, job.run / speed)
+        job.end += time_lost(state.machine, job, job.start, run)
         if clock.stretches_limits:
-            job.expected_end += time_lost(state.machine, job, job.start, job.limit / speed)
+            job.expected_end += time_lost(state.machine, job, job.start, limit)
         elif job.end > job.expected_end:
             job.end, job.killed = job.expected_end, True
     charge(state.queue, job, True)
-    push(state.heaps, ENDS, index, job.end)
+    push(state.heaps, ENDS, index, job.piece, job.end)
     if not clock.backfills:
         return
     if job.expected_end <= clock.shadow:
-        push(state.heaps, BEFORE, index, -job.expected_end)
+        push(state.heaps, BEFORE, index, job.piece, -job.expected_end)
     else:
-        push(state.heaps, AFTER, index, job.expected_end)
+        push(state.heaps, AFTER, index, job.piece, job.expected_end)
         shift(state.machine, THEN, job, True)

@@ -1,4 +1,4 @@
-"""Binary min-heaps of jobs, from which any job can be removed."""
+"""Binary min-heaps of running jobs, from which any can be removed by naming its first piece."""
 
 import numpy as np
 
@@ -12,24 +12,24 @@ def least(heaps: Heaps, heap: int) -> float:
 
 
 @compiled
-def push(heaps: Heaps, heap: int, job: int, key: float) -> None:
+def push(heaps: Heaps, heap: int, job: int, piece: int, key: float) -> None:
     size = heaps.entries[heap, 0]
     size.job += 1
-    _settle(heaps, heap, size.job, job, key)
+    _settle(heaps, heap, size.job, job, piece, key)
 
 
 @compiled
-def remove(heaps: Heaps, heap: int, job: int) -> None:
+def remove(heaps: Heaps, heap: int, piece: int) -> None:
     size = heaps.entries[heap, 0]
     last = heaps.entries[heap, size.job]
     size.job -= 1
-    if last.job != job:
-        _settle(heaps, heap, heaps.places[job, heap], last.job, last.key)
-    heaps.places[job, heap] = 0
+    if last.piece != piece:
+        _settle(heaps, heap, heaps.places[piece, heap], last.job, last.piece, last.key)
+    heaps.places[piece, heap] = 0
 
 
 @compiled
-def _settle(heaps: Heaps, heap: int, place: int, job: int, key: float) -> None:
+def _settle(heaps: Heaps, heap: int, place: int, job: int, piece: int, key: float) -> None:
     """Move the hole at `place` up or down to where `key` belongs, and put the job there."""
     entries, size = heaps.entries, heaps.entries[heap, 0].job
     while True:
@@ -41,8 +41,8 @@ def _settle(heaps: Heaps, heap: int, place: int, job: int, key: float) -> None:
             if other > size or entries[heap, other].key >= key:
                 break
         entries[heap, place] = entries[heap, other]
-        heaps.places[entries[heap, place].job, heap] = place
+        heaps.places[entries[heap, place].piece, heap] = place
         place = other
-    entries[heap, place].key = key
-    entries[heap, place].job = job
-    heaps.places[job, heap] = place
+    entry = entries[heap, place]
+    entry.key, entry.job, entry.piece = key, job, piece
+    heaps.places[piece, heap] = place

@@ -38,20 +38,24 @@ NO_NODE, NEW_NODE = -1, -2
 
 
 def _record(floats: str = "", integers: str = "", indexes: str = "", flags: str = "") -> np.dtype[np.void]:
+    """`one/other` gives two fields the same bytes."""
     kinds = ((floats, "f8"), (integers, "i8"), (indexes, "i4"), (flags, "i1"))
-    return np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
+    plain = np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
+    fields = [(name, *field) for names, field in (plain.fields or {}).items() for name in names.split("/")]
+    names, formats, offsets = zip(*fields, strict=True)
+    return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": plain.itemsize}, align=True)
 
 
 # If `scaled`, `run` and `limit` are seconds at speed 1. `memory` is bytes per core. A lower `key` goes first.
 # `choices` is a row of `Machine.choices`, `place` the job's rank in its lane, `piece` the first of its pieces.
 # `sensitivity` is the share of its time that stretches on a saving node.
+# This table is most of a run's memory, so at its launch a job gives up each field before a slash for the one after.
 JOB = _record(
-    floats="submit key run limit start end expected_end watts sensitivity",
+    floats="submit/start run/end limit/expected_end key/watts sensitivity",
     integers="memory",
     indexes="cores choices lane place piece pool",
-    flags="scaled curfew killed",
+    flags="scaled curfew launched killed",
 )
-ARRIVAL = _record(floats="time", indexes="job")
 EVENT = _record(floats="time value", indexes="kind target")
 CLOCK = _record(
     floats="now wake dispatch_delay shadow tied_at",
@@ -88,7 +92,7 @@ ROUND = _record(
     floats="horizon scaled_horizon fair_share half_life usage_epoch usage_total yield_s",
     integers="stamp active live",
 )
-HEAP_ENTRY = _record(floats="key", indexes="job")
+HEAP_ENTRY = _record(floats="key", indexes="job piece")
 
 
 class Machine(NamedTuple):
@@ -123,16 +127,20 @@ class Heaps(NamedTuple):
     entries: Table
     """One heap a row, from column 1; the `job` of column 0 is the heap's size."""
     places: Table
+    """By a running job's first piece and by heap, the job's column, or 0."""
 
 
 class State(NamedTuple):
     clock: Table
     jobs: Table
     arrivals: Table
+    """Jobs in the order in which they join the queue."""
+    held_until: Table
+    """By job, when it joins the queue. Of length 0 if every job does so at its submission."""
     timeline: Table
-    """Like `arrivals`, in order of time and closed by an entry at infinity."""
+    """In order of time, and closed by an entry at infinity."""
     ended: Table
-    """Jobs in the order in which they ended."""
+    """Jobs in the order in which they ended. Of length 0 under the policies that do not ask."""
     placements: Table
     """The pieces of the jobs that have ended. Of length 0 unless the run is metered."""
     machine: Machine
