@@ -11,6 +11,8 @@ from gridharvest.analysis.calibration.search import fit_rules
 from gridharvest.analysis.calibration.work import fit_work
 from gridharvest.analysis.selection import Selection
 from gridharvest.analysis.simulation.replay import Replay, read_replay
+from gridharvest.analysis.simulation.room import little_memory
+from gridharvest.analysis.synthetic import has_synthetic_jobs
 from gridharvest.simulator.scheduler import Scheduler
 from gridharvest.simulator.site import Downtime, Site
 from gridharvest.simulator.site_files import write_site_file
@@ -30,7 +32,8 @@ def calibrate(
     With `search`, and where the log has waits, the scheduler's rules are fitted by simulation.
     """
     site = measured_site(connection, selection)
-    add_power(site.nodes, connection, selection)
+    with little_memory(connection):
+        add_power(site.nodes, connection, selection)
     if not connection.execute(f"SELECT 1 FROM {selection.jobs} WHERE wall_s > 0 AND cores > 0 LIMIT 1").fetchall():
         return site
     real = history_of(read_replay(connection, selection), site)
@@ -46,28 +49,29 @@ def downtime_calendar(connection: duckdb.DuckDBPyConnection, selection: Selectio
     """The spans of two hours or more in which nothing ran on the selected site."""
     selection.single_site(connection)
     replay = read_replay(connection, selection)
-    return History(replay.jobs, replay.real_wait_s).take(replay.dated).downtime() if replay.dated.any() else []
+    return History(replay.jobs, replay.real_wait_s).take(replay.dated_part).downtime() if replay.dated.any() else []
 
 
 def history_of(replay: Replay, site: Site) -> History:
-    return History(replay.at_speeds(site.recorded_speeds), replay.real_wait_s).take(replay.dated)
+    return History(replay.at_speeds(site.recorded_speeds), replay.real_wait_s).take(replay.dated_part)
 
 
 def measured_site(connection: duckdb.DuckDBPyConnection, selection: Selection) -> Site:
     """The hardware, under plain EASY."""
     name = selection.single_site(connection)
+    with little_memory(connection):
+        nodes = node_types(connection, selection, name)
     site = Site(
         name=name or "unnamed",
-        nodes=node_types(connection, selection, name),
+        nodes=nodes,
         scheduler=Scheduler(policy="easy", basis={"policy": "assumed: not fitted to any waits"}),
     )
-    if speeds := {nodes.cpu_model: nodes.speed for nodes in site.nodes if nodes.cpu_model}:
+    if speeds := {kind.cpu_model: kind.speed for kind in nodes if kind.cpu_model}:
         site.recorded_speeds = speeds
         site.basis["recorded_speeds"] = "fitted: what the store's jobs ran at; keep it when you change the nodes"
     zone = connection.execute("SELECT max(timezone) FROM sites WHERE site IS NOT DISTINCT FROM ?", [name]).fetchone()
     if zone and zone[0]:
         site.timezone, site.basis["timezone"] = zone[0], "measured"
-    made_up = f"SELECT 1 FROM {selection.jobs} WHERE source = 'synthetic' LIMIT 1"
-    if site.name.startswith("synthetic") or connection.execute(made_up).fetchall():
+    if has_synthetic_jobs(connection, selection):
         site.synthetic, site.basis["synthetic"] = True, "these values describe synthetic jobs, not a real site"
     return site

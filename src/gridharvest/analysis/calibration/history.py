@@ -47,8 +47,8 @@ class History:
 
     def downtime(self) -> list[Downtime]:
         """The site's calendar: spans of two hours or more in which nothing ran."""
-        order = np.argsort(self.start_s)
-        idle_from, idle_to = np.maximum.accumulate(self.end_s[order])[:-1], self.start_s[order][1:]
+        # Nothing runs when as many jobs have ended as have started.
+        idle_from, idle_to = np.sort(self.end_s)[:-1], np.sort(self.start_s)[1:]
         long = idle_to - idle_from >= SHORTEST_DOWNTIME_S
         spans = zip(idle_from[long], idle_to[long], strict=True)
         return [Downtime(start=instant_at(start), end=instant_at(end)) for start, end in spans]

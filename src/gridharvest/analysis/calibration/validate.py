@@ -62,14 +62,8 @@ def validate(
 
     Raises `AnalysisError` if the jobs have no times to split them by.
     """
-    name, replay = selection.single_site(connection), read_replay(connection, selection)
-    submit_s = replay.jobs.submit_s[replay.dated]
-    split = 2 * len(submit_s) // 3
-    if not split:
-        raise AnalysisError("validation needs jobs with submission or start times, and this site has too few")
-    # Jobs submitted at the very instant of the split are left out, unless there are no others.
-    hardware = measured_site(connection, replace(selection, until=instant_at(max(submit_s[split], submit_s[0] + 1))))
-    real = history_of(replay, hardware)
+    name = selection.single_site(connection)
+    hardware, real, split = _hardware_and_history(connection, selection)
     plain = hardware.model_copy(update={"downtime": real.downtime()})
     site = fit_rules(real.take(slice(split)), plain, progress)
 
@@ -77,7 +71,8 @@ def validate(
     runs = {"no_queue": (np.zeros(len(scored.jobs)), scored.jobs.run_s)}
     for label, model in (("model", site), ("easy", plain)):
         outcome = run_jobs(real.jobs, model, progress=progress)
-        runs[label] = outcome.wait_s[split:], outcome.wall_s[split:]
+        runs[label] = outcome.wait_s[split:].copy(), outcome.wall_s[split:].copy()
+        del outcome
     ((origin_s,),) = connection.execute(
         "SELECT coalesce(epoch(min(valid_from)), 0) FROM sites WHERE site IS NOT DISTINCT FROM ?", [name]
     ).fetchall()
@@ -93,6 +88,18 @@ def validate(
         daily_completions=_daily_completions({"real": scored.end_s, **ends}, origin_s),
         **scores,
     )
+
+
+def _hardware_and_history(connection: duckdb.DuckDBPyConnection, selection: Selection) -> tuple[Site, History, int]:
+    """The site as the jobs to fit on show it, all dated jobs, and how many are to fit on."""
+    replay = read_replay(connection, selection).without_efficiency()
+    submit_s = replay.jobs.submit_s[replay.dated_part]
+    split = 2 * len(submit_s) // 3
+    if not split:
+        raise AnalysisError("validation needs jobs with submission or start times, and this site has too few")
+    # Jobs submitted at the very instant of the split are left out, unless there are no others.
+    hardware = measured_site(connection, replace(selection, until=instant_at(max(submit_s[split], submit_s[0] + 1))))
+    return hardware, history_of(replay, hardware), split
 
 
 def _wait_distribution(real: History, simulated: dict[str, Floats]) -> pd.DataFrame:

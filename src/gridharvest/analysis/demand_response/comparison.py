@@ -62,7 +62,8 @@ class Comparison:
                 "in_window": in_window,
                 "cap_w": cap_w,
                 **{name: at[np.searchsorted(times, starts, "right") - 1] for name, (times, at) in series.items()},
-            }
+            },
+            copy=False,
         )
 
     @cached_property

@@ -7,9 +7,11 @@ import duckdb
 
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.simulation.room import little_memory
 
 _SUBMITTED_S = "epoch(coalesce(submitted_at, started_at, ended_at))"
 _NUMBERED = ("user_name", "group_name", "workload", "queue")
+_LINES_AT_A_TIME = 100_000
 
 
 def write_swf(
@@ -20,11 +22,10 @@ def write_swf(
     `for_replay` keeps the jobs that the replay rules keep, and fills in the limit and memory that simulators need.
     """
     site = selection.single_site(connection)
-    jobs = f"""(
-        SELECT *, floor(coalesce({_SUBMITTED_S}, min({_SUBMITTED_S}) OVER (), 0)) AS submit_s
-        FROM {selection.jobs} WHERE {"wall_s > 0 AND cores > 0" if for_replay else "true"}
-    )"""
-    count, start_s = connection.execute(f"SELECT count(*), min(submit_s)::BIGINT FROM {jobs}").fetchall()[0]
+    jobs = f"(FROM {selection.jobs} WHERE {'wall_s > 0 AND cores > 0' if for_replay else 'true'})"
+    ((count, start_s),) = connection.execute(
+        f"SELECT count(*), floor(coalesce(min({_SUBMITTED_S}), 0))::BIGINT FROM {jobs}"
+    ).fetchall()
     if not count:
         raise AnalysisError("none of the jobs has both a run time and a core count")
 
@@ -32,9 +33,9 @@ def write_swf(
     if for_replay:
         run, limit, memory = "ceil(wall_s)", f"greatest({limit}, ceil(wall_s))", f"coalesce({memory}, 1)"
     status = "CASE state WHEN 'completed' THEN 1 WHEN 'cancelled' THEN 5 WHEN 'unknown' THEN -1 ELSE 0 END"
-    order = "ORDER BY submit_s, length(job_id), job_id, attempt"
+    submit_s = f"floor(coalesce({_SUBMITTED_S}, {start_s}))"
     fields = [
-        *(f"row_number() OVER ({order})", f"submit_s - {start_s}", "round(wait_s)", run, "cores", "cpu_s / cores"),
+        *(f"{submit_s} - {start_s}", "round(wait_s)", run, "cores", "cpu_s / cores"),
         *("ceil(max_rss_bytes / 1024 / cores)", "cores", limit, memory, status),
         *(f"{name}_number" for name in _NUMBERED),
         *["NULL"] * 3,
@@ -45,13 +46,17 @@ def write_swf(
         for name in _NUMBERED
     )
     line = ", ".join(f"coalesce(({field})::BIGINT, -1)" for field in fields)
-    lines = connection.sql(f"SELECT concat_ws(' ', {line}) FROM {jobs} {numbers} {order}")
-    with path.open("w", encoding="utf-8", newline="\n") as file:
+    lines = f"SELECT concat_ws(' ', {line}) FROM {jobs} {numbers} ORDER BY {submit_s}, length(job_id), job_id, attempt"
+    with little_memory(connection), path.open("w", encoding="utf-8", newline="\n") as file:
         for key, value in _header(connection, selection, site, count, start_s):
             if value is not None:
                 file.write(f"; {key}: {' '.join(str(value).split())}\n")
-        for batch in lines.to_arrow_reader():
-            file.write("".join(f"{text}\n" for text in batch.column(0).to_pylist()))
+        # Numbered here, since numbering in SQL would sort the jobs twice.
+        written = 0
+        for batch in connection.sql(lines).to_arrow_reader(_LINES_AT_A_TIME):
+            numbered = enumerate(batch.column(0).to_pylist(), written + 1)
+            file.write("".join([f"{number} {text}\n" for number, text in numbered]))
+            written += len(batch)
     return int(start_s)
 
 

@@ -43,7 +43,8 @@ def recorded(
     stored = {name for (name,) in connection.execute(f"SELECT DISTINCT site FROM {selection.jobs}").fetchall()}
     own = sorted(stored & {each.name for each in sites}) if len(stored) > 1 else []
     notes = [f"The jobs are those of {', '.join(own) or 'all sites'}; --site chooses."] if len(stored) > 1 else []
-    return read_replay(connection, selection, own, harvested_condition((scenario or DemandResponse()).accept)), notes
+    replay = read_replay(connection, selection, own, harvested_condition((scenario or DemandResponse()).accept))
+    return replay.without_waits(), notes
 
 
 def generated(generate: Generate, sites: Sequence[Site], scenario: DemandResponse | None) -> tuple[Replay, list[str]]:
@@ -61,7 +62,7 @@ def generated(generate: Generate, sites: Sequence[Site], scenario: DemandRespons
         jobs,
         pc.binary_join_element_wise("synthetic", ids, "-"),
         unknown,
-        np.full(len(jobs), np.nan),
+        np.broadcast_to(np.nan, len(jobs)),
         np.ones(len(jobs), bool),
         0,
     )

@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.simulation.room import little_memory
 from gridharvest.simulator.jobs import Floats, Jobs
 
 _LABELS = {"user": "user_name", "group": "group_name", "queue": "queue", "workload": "workload"}
+_RUNS = "wall_s > 0 AND cores > 0"
+_ROWS_AT_A_TIME = 100_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,11 @@ class Replay:
     skipped: int
     """Selected jobs that have no positive run time and size."""
 
+    @property
+    def dated_part(self) -> slice:
+        """The undated jobs come first."""
+        return slice(len(self.dated) - np.count_nonzero(self.dated), None)
+
     def take(self, which: slice) -> Self:
         return replace(
             self,
@@ -41,10 +49,19 @@ class Replay:
             dated=self.dated[which],
         )
 
+    def without_waits(self) -> Self:
+        """Smaller, for those who only simulate."""
+        return replace(self, real_wait_s=np.broadcast_to(np.nan, len(self.jobs)))
+
+    def without_efficiency(self) -> Self:
+        """Smaller, for runs with no demand response."""
+        return replace(self, jobs=replace(self.jobs, cpu_efficiency=np.broadcast_to(np.nan, len(self.jobs))))
+
     def at_speeds(self, speeds: Mapping[str, float]) -> Jobs:
         """The jobs, each with the speed of the CPU model that it ran on."""
         by_model = np.array([speeds.get(model, np.nan) for model in self.cpu_model.categories] + [np.nan])
-        return replace(self.jobs, speed=by_model[self.cpu_model.codes])
+        speed = np.broadcast_to(np.nan, len(self.jobs)) if np.isnan(by_model).all() else by_model[self.cpu_model.codes]
+        return replace(self.jobs, speed=speed)
 
 
 def read_replay(
@@ -57,37 +74,67 @@ def read_replay(
     selection.require_jobs(connection)
     names = ", ".join(str(duckdb.ConstantExpression(name)) for name in sites)
     chosen = f"(FROM {selection.jobs} WHERE site IN ({names}))" if sites else selection.jobs
-    table = connection.sql(f"""
+    ((selected, count),) = connection.execute(f"SELECT count(*), count_if({_RUNS}) FROM {chosen}").fetchall()
+    if not count:
+        raise AnalysisError("none of the jobs has both a run time and a core count, so there is nothing to replay")
+    query = f"""
         SELECT job_id, coalesce(
                 epoch(submitted_at), epoch(started_at) - coalesce(wait_s, 0),
                 epoch(ended_at) - wall_s - coalesce(wait_s, 0)
             ) AS submit_s,
-            wall_s, cores, time_limit_s, requested_memory_bytes::DOUBLE AS memory_bytes, cpu_model,
+            wall_s, cores::BIGINT AS cores, time_limit_s::DOUBLE AS time_limit_s,
+            requested_memory_bytes::DOUBLE AS memory_bytes, cpu_model,
             CASE WHEN cpu_s >= 0 THEN least(cpu_s / wall_s / cores, 1) END AS cpu_efficiency,
-            {marked} AS declared,
+            coalesce({marked}, false) AS declared,
             CASE WHEN wait_s >= 0 THEN wait_s END AS wait_s, {", ".join(_LABELS.values())}
-        FROM {chosen} WHERE wall_s > 0 AND cores > 0
-        ORDER BY submit_s NULLS FIRST, length(job_id), job_id, attempt, site, wall_s""").to_arrow_table()
-    if not len(table):
-        raise AnalysisError("none of the jobs has both a run time and a core count, so there is nothing to replay")
-    ((selected,),) = connection.execute(f"SELECT count(*) FROM {chosen}").fetchall()
-
-    def labels(name: str) -> Any:
-        return table[name].dictionary_encode().to_pandas().array
-
-    submit_s = table["submit_s"].to_numpy()
+        FROM {chosen} WHERE {_RUNS}
+        ORDER BY submit_s NULLS FIRST, length(job_id), job_id, attempt, site, wall_s"""
+    with little_memory(connection):
+        job_id, columns = _fetch(connection.sql(query).to_arrow_reader(_ROWS_AT_A_TIME), count)
+    submit_s = columns["submit_s"]
     dated = ~np.isnan(submit_s)
     jobs = Jobs.of(
-        np.where(dated, submit_s, submit_s[dated][0] if dated.any() else 0),
-        table["wall_s"].to_numpy(),
-        table["cores"].to_numpy(),
-        limit_s=table["time_limit_s"].to_numpy(),
-        memory_bytes=table["memory_bytes"].to_numpy(),
-        declared=table["declared"].fill_null(False).to_numpy(),
-        **{name: labels(column) for name, column in _LABELS.items()},
+        np.where(dated, submit_s, submit_s[dated.argmax()] if dated.any() else 0),
+        columns["wall_s"],
+        columns["cores"],
+        limit_s=columns["time_limit_s"],
+        memory_bytes=columns["memory_bytes"],
+        cpu_efficiency=_or_the_workload_s(columns["cpu_efficiency"], columns["workload"]),
+        declared=columns["declared"],
+        **{name: columns[column] for name, column in _LABELS.items()},
     )
-    jobs = replace(jobs, cpu_efficiency=_or_the_workload_s(table["cpu_efficiency"].to_numpy(), jobs.workload))
-    return Replay(jobs, table["job_id"], labels("cpu_model"), table["wait_s"].to_numpy(), dated, selected - len(table))
+    return Replay(jobs, job_id, columns["cpu_model"], columns["wait_s"], dated, selected - count)
+
+
+def _fetch(batches: pa.RecordBatchReader, count: int) -> tuple[pa.ChunkedArray, dict[str, Any]]:
+    """The job ids, and the other columns as arrays and categoricals. No more than a batch is ever held twice."""
+    codes: dict[str, dict[str, int]] = {name: {} for name in ("cpu_model", *_LABELS.values())}
+    columns: dict[str, Any] = {}
+    job_ids, done = [], 0
+    for batch in batches:
+        # A copy, as any one column keeps the whole batch alive.
+        job_ids.append(pa.concat_arrays([batch["job_id"]]))
+        for name in batch.drop_columns("job_id").column_names:
+            values = _coded(batch[name], codes[name]) if name in codes else batch[name].to_numpy(zero_copy_only=False)
+            if name not in columns:
+                columns[name] = np.empty(count, values.dtype)
+            elif values.itemsize > columns[name].itemsize:
+                columns[name] = columns[name].astype(values.dtype)
+            columns[name][done : done + len(batch)] = values
+        done += len(batch)
+    for name, values in columns.items():
+        if name in codes:
+            columns[name] = pd.Categorical.from_codes(values, pd.Index(list(codes[name]), dtype=str))
+        elif np.isnan(values).all():
+            columns[name] = np.broadcast_to(np.nan, count)
+    return pa.chunked_array(job_ids), columns
+
+
+def _coded(labels: pa.Array, codes: dict[str, int]) -> Any:
+    """The labels' codes in the narrowest type, with -1 for none. New labels are added to `codes`."""
+    encoded = labels.dictionary_encode()
+    own = [codes.setdefault(label, len(codes)) for label in encoded.dictionary.to_pylist()]
+    return np.array([*own, -1], np.min_scalar_type(-1 - len(codes)))[encoded.indices.fill_null(-1).to_numpy()]
 
 
 def _or_the_workload_s(values: Floats, workload: pd.Categorical) -> Floats:

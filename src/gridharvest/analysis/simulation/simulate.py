@@ -17,7 +17,7 @@ from gridharvest.analysis.simulation.inputs import Generate, generated, recorded
 from gridharvest.analysis.simulation.replay import Replay
 from gridharvest.analysis.simulation.speeds import on_one_scale
 from gridharvest.simulator.fallback.scenario import DemandResponse
-from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.jobs import Jobs, parts_of
 from gridharvest.simulator.outcome import Outcome, Summary
 from gridharvest.simulator.policies import Policy
 from gridharvest.simulator.running import run_jobs
@@ -54,11 +54,12 @@ class Simulation:
                 "ended_at": _instants(outcome.end_s),
                 "wait_s": outcome.wait_s.round(6),
                 "wall_s": outcome.wall_s.round(6),
-                "cores": outcome.jobs.cores,
+                "cores": outcome.jobs.cores.copy(),
                 "site": by_pool([outcome.sites[pool.site].name for pool in outcome.pools]),
                 "node_type": by_pool([pool.nodes.name for pool in outcome.pools]),
-                "energy_j": outcome.job_energy_j,
-            }
+                "energy_j": outcome.job_energy_j.copy(),
+            },
+            copy=False,
         )
         return jobs.join(self.response.jobs) if self.response else jobs
 
@@ -120,6 +121,9 @@ def simulate(
     else:
         replay, notes = recorded(connection, selection, [*sites, *earlier], demand_response)
 
+    if not demand_response:
+        replay = replay.without_efficiency()
+
     def prepared(sites: list[Site]) -> tuple[Jobs, list[Site]]:
         jobs = replay.jobs
         if connection and not generate:
@@ -145,7 +149,10 @@ def simulate(
 
 
 def _instants(seconds: Any) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex(np.round(seconds * 1e6).astype("datetime64[us]"), tz="UTC")
+    instants = np.empty(len(seconds), "datetime64[us]")
+    for part in parts_of(len(seconds)):
+        instants[part] = np.round(seconds[part] * 1e6).astype(instants.dtype)
+    return pd.DatetimeIndex(instants, tz="UTC", copy=False)
 
 
 def _assumed_power(outcome: Outcome) -> list[str]:

@@ -9,13 +9,15 @@ import pandas as pd
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.performance.speeds import perf
 from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.simulation.room import little_memory
 from gridharvest.simulator.site import Site
 
 
 def comparable_speeds(connection: duckdb.DuckDBPyConnection, selection: Selection) -> pd.DataFrame:
     """The rows of `perf` in the group with most jobs, since speeds compare only within a group."""
     try:
-        table = perf(connection, selection, by="cpu_model").table.dropna(subset=["cpu_model", "speed"])
+        with little_memory(connection):
+            table = perf(connection, selection, by="cpu_model").table.dropna(subset=["cpu_model", "speed"])
     except AnalysisError:
         return pd.DataFrame(columns=["cpu_model", "speed"])
     return table if table.empty else table[table["group"] == table.groupby("group")["jobs"].sum().idxmax()]

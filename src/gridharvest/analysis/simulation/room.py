@@ -1,0 +1,28 @@
+"""Keep DuckDB from taking the memory that the simulator's arrays need."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import duckdb
+
+# With less for each thread, DuckDB may fail rather than spill to disk.
+_MB_A_THREAD = 150
+_LEAST_MB = 600
+
+
+@contextmanager
+def little_memory(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """Meanwhile, large sorts and groupings spill to disk and little of the store stays cached."""
+    ((limit, threads),) = connection.execute(
+        "SELECT current_setting('memory_limit'), current_setting('threads')"
+    ).fetchall()
+    connection.execute(f"SET memory_limit = '{max(_LEAST_MB, _MB_A_THREAD * threads)}MB'")
+    try:
+        yield
+        # A low limit is the only way to empty the cache.
+        with suppress(duckdb.OutOfMemoryException):
+            connection.execute("SET memory_limit = '20MB'")
+    finally:
+        # The setting reads rounded down, so without a further digit it would shrink at every use.
+        connection.execute("SET memory_limit = '{}'".format(re.sub(r"\.\d", r"\g<0>5", limit)))
