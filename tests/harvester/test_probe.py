@@ -48,7 +48,8 @@ os.wait(), os.wait()
 
 
 def test_a_peak_between_two_samples_is_seen(tmp_path):
-    assert measure(tmp_path, "b'x' * 2**28")["max_rss_bytes"] == pytest.approx(256 * MIB, rel=0.05)
+    large_parent = [sys.executable, "-c", "import os, sys; b'x' * 2**29; os.execv(sys.argv[1], sys.argv[1:])"]
+    assert measure(tmp_path, "b'x' * 2**28", *large_parent)["max_rss_bytes"] == pytest.approx(256 * MIB, rel=0.05)
 
 
 def test_cpu_time_includes_orphans(tmp_path):

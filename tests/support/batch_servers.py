@@ -6,9 +6,8 @@ from pathlib import Path
 
 from tenacity import retry, retry_if_not_result, stop_after_delay, wait_fixed
 
+from tests.support.running_server import SERVERS
 from tests.support.shared import unavailable
-
-SERVERS = Path(os.environ.get("GRIDHARVEST_SERVERS", "/srv/gridharvest-servers"))
 
 
 def require_running(server, pid_file):

@@ -9,7 +9,8 @@ from urllib.parse import unquote
 
 import pytest
 
-from tests.support.batch_servers import SERVERS, output, require_running, until
+from tests.support.batch_servers import output, require_running, until
+from tests.support.running_server import SERVERS
 from tests.support.sources import check, harvest
 from tests.support.store import assert_has
 

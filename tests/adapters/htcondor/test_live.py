@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from gridharvest.adapters.backends.htcondor.sources import History
-from tests.support.batch_servers import SERVERS, output, require_running, ssh_settings, until
+from tests.support.batch_servers import output, require_running, ssh_settings, until
+from tests.support.running_server import SERVERS
 from tests.support.sources import check, harvest
 from tests.support.store import assert_has
 

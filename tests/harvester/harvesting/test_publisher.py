@@ -8,7 +8,7 @@ import pytest
 
 import gridharvest
 from gridharvest.adapters.backends.pbs.sources import PbsSource
-from gridharvest.adapters.fetching import following_pieces
+from gridharvest.adapters.fetching.following import pieces as following_pieces
 from gridharvest.adapters.fetching.windows import WindowedSource
 from gridharvest.harvester.configuration.scheduling import cron_trigger, longest_pause
 from gridharvest.harvester.errors import HarvesterError

@@ -3,17 +3,8 @@
 set -euo pipefail
 D=${GRIDHARVEST_SERVERS:-/srv/gridharvest-servers}/arc
 
-pkgs="nordugrid-arc-arex nordugrid-arc-client nordugrid-arc-arcctl nordugrid-arc-plugins-arcrest sqlite3 time"
-if [ "$(dpkg-query -W -f '${db:Status-Status}\n' $pkgs 2>/dev/null | grep -cx installed)" != "$(wc -w <<<"$pkgs")" ]; then
-  # Keep the packages from starting their own daemons with default settings.
-  if [ ! -e /usr/sbin/policy-rc.d ]; then
-    printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d; chmod +x /usr/sbin/policy-rc.d
-    trap 'rm -f /usr/sbin/policy-rc.d' EXIT
-  fi
-  # Unlike an install, an update does not wait for another apt's lock.
-  for _ in $(seq 30); do apt-get update -qq && break; sleep 2; done
-  DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=900 install -y -qq --no-install-recommends $pkgs >/dev/null
-fi
+. "$(dirname "$0")/../packages.sh"
+install_packages nordugrid-arc-arex nordugrid-arc-client nordugrid-arc-arcctl nordugrid-arc-plugins-arcrest sqlite3 time
 id alice &>/dev/null || useradd -M -s /bin/bash alice
 mkdir -p "$D"/{ca,certs,run,log,tmp,control,jobdirs,client}; chmod 1777 "$D/tmp"; cd "$D"
 

@@ -3,18 +3,9 @@
 set -euo pipefail
 D=${GRIDHARVEST_SERVERS:-/srv/gridharvest-servers}/gridengine
 
-pkgs="gridengine-master gridengine-exec gridengine-client iproute2"
-if [ "$(dpkg-query -W -f '${db:Status-Status}\n' $pkgs 2>/dev/null | grep -cx installed)" != "$(wc -w <<<"$pkgs")" ]; then
-  # Keep the packages from starting their own daemons with default settings.
-  if [ ! -e /usr/sbin/policy-rc.d ]; then
-    printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d; chmod +x /usr/sbin/policy-rc.d
-    trap 'rm -f /usr/sbin/policy-rc.d' EXIT
-  fi
-  echo 'gridengine-common shared/gridengineconfig boolean false' | debconf-set-selections
-  # Unlike an install, an update does not wait for another apt's lock.
-  for _ in $(seq 30); do apt-get update -qq && break; sleep 2; done
-  DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=900 install -y -qq --no-install-recommends $pkgs >/dev/null
-fi
+. "$(dirname "$0")/../packages.sh"
+echo 'gridengine-common shared/gridengineconfig boolean false' | debconf-set-selections
+install_packages gridengine-master gridengine-exec gridengine-client iproute2
 for u in alice bob; do id $u &>/dev/null || useradd -M -s /bin/bash $u; done
 mkdir -p "$D"/{bin,jobs,root/default/common,spool/{db,qmaster,execd}}; chmod 1777 "$D/jobs"; cd "$D"
 

@@ -70,7 +70,9 @@ class Tree:
 
     def __init__(self) -> None:
         self.strangers: set[str] = set()
+        # A shell that execs the probe hands it the usage of the commands that it ran before.
         self.own_io = read("/proc/self/io")
+        self.earlier = resource.getrusage(resource.RUSAGE_CHILDREN)
 
     def members(self) -> "dict[str, list[str]]":
         """Each descendant's stat fields, from its state on."""
@@ -91,7 +93,13 @@ class Tree:
     def cpu_s(self, members: "dict[str, list[str]]") -> float:
         ended = resource.getrusage(resource.RUSAGE_CHILDREN)
         ticks = sum(int(count) for stat in members.values() for count in stat[11:15])
-        return ended.ru_utime + ended.ru_stime + ticks / os.sysconf("SC_CLK_TCK")
+        return sum(ended[:2]) - sum(self.earlier[:2]) + ticks / os.sysconf("SC_CLK_TCK")
+
+    def single_peak_bytes(self) -> int:
+        """The kernel knows one process's peak between samples, but never less than the probe it was forked from."""
+        peak_kb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+        floor_kb = max(1.1 * (figure(read("/proc/self/status"), "VmHWM") or 0), self.earlier.ru_maxrss)
+        return peak_kb * 1024 if peak_kb > floor_kb else 0
 
     def memory_bytes(self, members: "dict[str, list[str]]") -> int:
         """Pages that several processes share are counted once."""
@@ -217,10 +225,6 @@ class Recorder:
         self.sample()
         wall_s, _, cpu_s, disk, traffic = self.samples[-1]
         scope, counters = self.network.attribute(traffic)
-        # The kernel knows one process's peak between samples, but never less than the probe it was forked from.
-        single_peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-        if single_peak > 1.1 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
-            self.peak_bytes = max(self.peak_bytes, single_peak * 1024)
         model = re.search(r"^(?:model name|cpu)\s*: (.+)", read("/proc/cpuinfo"), re.MULTILINE)
         return {
             "gridharvest_probe": FORMAT,
@@ -234,7 +238,7 @@ class Recorder:
             "started_at": round(self.started_at, 3),
             "wall_s": round(wall_s, 3),
             "cpu_s": round(cpu_s, 3),
-            "max_rss_bytes": self.peak_bytes or None,
+            "max_rss_bytes": max(self.peak_bytes, self.tree.single_peak_bytes()) or None,
             "disk_read_bytes": disk[0],
             "disk_write_bytes": disk[1],
             "net_rx_bytes": traffic[counters][0],

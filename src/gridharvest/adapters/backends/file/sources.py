@@ -8,7 +8,7 @@ from pydantic import field_validator
 
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
 from gridharvest.adapters.errors import UnrecognisedInput
-from gridharvest.adapters.fetching.following import FollowedSource, Framing
+from gridharvest.adapters.fetching.following.source import FollowedSource, Framing
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.json_documents import DOCUMENT_START
 from gridharvest.adapters.registry import discover, format_names, recognise

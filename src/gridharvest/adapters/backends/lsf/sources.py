@@ -1,7 +1,7 @@
 from typing import Literal
 
 from gridharvest.adapters.backends.lsf.formats import FORMATS
-from gridharvest.adapters.fetching.following import FollowedSource
+from gridharvest.adapters.fetching.following.source import FollowedSource
 
 
 class LsfSource(FollowedSource):

@@ -3,7 +3,7 @@ from typing import Any, Literal
 
 from gridharvest.adapters.backends.pbs.formats import FORMATS, read
 from gridharvest.adapters.contract import Batch, Format
-from gridharvest.adapters.fetching.following import FollowedSource
+from gridharvest.adapters.fetching.following.source import FollowedSource
 from gridharvest.adapters.inputs import Input
 
 

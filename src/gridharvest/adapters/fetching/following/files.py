@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gridharvest.adapters.fetching.following_pieces import Mark
+from gridharvest.adapters.fetching.following.pieces import Mark
 from gridharvest.adapters.source import Cursor
 
 # The newest files are remembered one by one; for all older ones, a single time of last change will do.

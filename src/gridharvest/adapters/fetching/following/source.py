@@ -13,9 +13,9 @@ from typing import Any, ClassVar
 
 from gridharvest.adapters.contract import Batch, Format
 from gridharvest.adapters.errors import InputError, UnrecognisedInput
-from gridharvest.adapters.fetching import following_pieces
-from gridharvest.adapters.fetching.following_files import Ledger, LogFile, list_files
-from gridharvest.adapters.fetching.following_pieces import Framing, Mark, pieces
+from gridharvest.adapters.fetching.following import pieces as following_pieces
+from gridharvest.adapters.fetching.following.files import Ledger, LogFile, list_files
+from gridharvest.adapters.fetching.following.pieces import Framing, Mark, pieces
 from gridharvest.adapters.fetching.settings import FilePath
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.quoting import literal
