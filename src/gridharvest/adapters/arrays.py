@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+_TEXTS_AT_ONCE = 4096
+
 
 def to_arrow(numbers: np.ndarray) -> pa.Array:
     buffers = [None, pa.py_buffer(np.ascontiguousarray(numbers, np.int64))]
@@ -35,7 +37,14 @@ def count_in_each(texts: pa.Array, mark: str) -> np.ndarray:
         return to_numpy(pc.count_substring(texts, mark))
     _, offsets, data = texts.buffers()
     bounds = np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts) + 1]
-    return np.diff(np.searchsorted(np.flatnonzero(np.frombuffer(data, np.uint8) == ord(mark)), bounds))
+    characters = np.frombuffer(data, np.uint8)
+    counts = np.empty(len(texts), np.int64)
+    # A few texts at a time, so that the work stays in the cache.
+    for first in range(0, len(texts), _TEXTS_AT_ONCE):
+        some = bounds[first : first + _TEXTS_AT_ONCE + 1]
+        marks = np.flatnonzero(characters[some[0] : some[-1]] == ord(mark))
+        counts[first : first + _TEXTS_AT_ONCE] = np.diff(np.searchsorted(marks, some - some[0]))
+    return counts
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:

@@ -12,7 +12,7 @@ from gridharvest.adapters.contract import ORIGIN_STRIDE
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 
-# Large enough to pay for planning a query; under 32 MiB, so that the allocator reuses the memory.
+# Large enough to pay for planning a query.
 CHUNK_CHARS = 28 * 2**20
 MAX_LINE_CHARS = 8 * 2**20
 MAX_RECORD_CHARS = 128 * 2**20
@@ -33,13 +33,13 @@ def read_lines(inputs: Sequence[Input], starts_record: Callable[[str], bool] = l
     size = 0
     for source in inputs:
         line_number = source.first_line
-        for text in text_chunks(source, starts_record):
-            lines = split_lines(text)
+        for texts in _record_groups(source, starts_record):
+            lines = pa.concat_arrays([split_lines(text) for text in texts])
             first = len(origins) * ORIGIN_STRIDE + line_number
             pieces.append(pa.table({"position": to_arrow(first + np.arange(len(lines))), "text": lines}))
             origins.append(source.name)
             line_number += len(lines)
-            size += len(text)
+            size += sum(map(len, texts))
             if size >= CHUNK_CHARS // 2:
                 yield Lines(pa.concat_tables(pieces).combine_chunks(), origins)
                 pieces, origins, size = [], [], 0
@@ -49,29 +49,42 @@ def read_lines(inputs: Sequence[Input], starts_record: Callable[[str], bool] = l
 
 def text_chunks(source: Input, starts_record: Callable[[str], bool]) -> Iterator[str]:
     """Whole records, each line with a plain line break at its end."""
-    blocks: list[str] = []
-    size = open_line = 0
-    cut_at = CHUNK_CHARS
-    for index, block in enumerate(source.text_blocks()):
-        blocks.append(block)
-        size += len(block)
-        last_break = max(block.rfind("\n"), block.rfind("\r", max(0, block.rfind("\n"))))
-        open_line = open_line + len(block) if last_break < 0 else len(block) - last_break
-        if open_line > MAX_LINE_CHARS:
-            raise InputError(f"{_place(source, index)}: a line longer than {MAX_LINE_CHARS >> 20} MiB")
-        # A CR at the end may be half of a CRLF, so the cut waits for the next block.
-        if size < cut_at or block.endswith("\r"):
-            continue
-        text = _with_plain_line_ends("".join(blocks))
-        cut = _last_record_start(text, starts_record)
-        if cut:
-            yield text[:cut]
-        blocks, size = [text[cut:]], len(text) - cut
-        cut_at = size + CHUNK_CHARS
-        if size > MAX_RECORD_CHARS:
+    return map("".join, _record_groups(source, starts_record))
+
+
+def _record_groups(source: Input, starts_record: Callable[[str], bool]) -> Iterator[list[str]]:
+    """A chunk stays in small texts for as long as it can: they fit the cache, and their memory is reused."""
+    texts: list[str] = []
+    size = 0
+    for index, text in _whole_lines(source):
+        size += len(text)
+        if size >= CHUNK_CHARS and (cut := _last_record_start(text, starts_record)) is not None:
+            if done := [part for part in (*texts, text[:cut]) if part]:
+                yield done
+            texts, size = [text[cut:]], len(text) - cut
+        elif size > MAX_RECORD_CHARS + CHUNK_CHARS:
             raise InputError(f"{_place(source, index)}: still in one record after {MAX_RECORD_CHARS >> 20} MiB")
-    if size:
-        yield _with_plain_line_ends("".join(blocks)).removesuffix("\n") + "\n"
+        else:
+            texts.append(text)
+    if texts:
+        yield texts
+
+
+def _whole_lines(source: Input) -> Iterator[tuple[int, str]]:
+    """The lines that end in each block, with the block's index."""
+    rest, index = "", 0
+    for index, block in enumerate(source.text_blocks()):
+        # A CR at the end may be half of a CRLF, so it waits for the next block.
+        held = "\r" * block.endswith("\r")
+        text = _with_plain_line_ends(rest + block.removesuffix(held))
+        cut = text.rfind("\n") + 1
+        rest = text[cut:] + held
+        if len(rest) > MAX_LINE_CHARS:
+            raise InputError(f"{_place(source, index)}: a line longer than {MAX_LINE_CHARS >> 20} MiB")
+        if cut:
+            yield index, text[:cut]
+    if rest:
+        yield index, rest.removesuffix("\r") + "\n"
 
 
 def _place(source: Input, block_index: int) -> str:
@@ -83,11 +96,11 @@ def _with_plain_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def _last_record_start(text: str, starts_record: Callable[[str], bool]) -> int:
+def _last_record_start(text: str, starts_record: Callable[[str], bool]) -> int | None:
     end = text.rfind("\n")
     while end > 0:
         start = text.rfind("\n", 0, end) + 1
         if starts_record(text[start:end]):
             return start
         end = start - 1
-    return 0
+    return None
