@@ -118,7 +118,7 @@ def test_signals_reach_the_payload_and_the_probe_ends_as_it_did(tmp_path, handle
 
 
 def test_the_probes_failure_is_not_the_jobs(tmp_path):
-    assert gridharvest.probe(["true"], tmp_path / "missing" / "out") == 0
+    assert gridharvest.probe(["true"], tmp_path) == 0
     assert gridharvest.probe(["no-such-program"], tmp_path / "out") == 127
 
 

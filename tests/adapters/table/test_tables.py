@@ -107,3 +107,8 @@ def test_the_view_written_out_imports_without_loss(store, tmp_path_factory, kind
         connection.execute(f"COPY jobs TO '{other.folder}/all' (FORMAT {kind})")
     other.load(other.folder / "all")
     assert other.jobs() == store.jobs()
+
+
+def test_half_a_core_is_rejected_and_not_rounded(store):
+    store.load_text("job_id,cores\n1,2.0\n2,2.5\n")
+    assert (store.job()["cores"], store.value("SELECT reason FROM rejects")) == (2, "cores: 2.5 is not a whole number")

@@ -306,6 +306,7 @@ def run(command: "list[str]", out: "str | None" = None) -> int:
 
     try:
         if recorder:
+            target.parent.mkdir(parents=True, exist_ok=True)
             # One unbuffered write, so that many jobs can append to one file.
             with target.open("ab", buffering=0) as file:
                 file.write(json.dumps(recorder.record(command[0], status), separators=(",", ":")).encode() + b"\n")

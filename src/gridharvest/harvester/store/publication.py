@@ -66,7 +66,7 @@ def publishing(store: Path, *, keep_spare: bool = False) -> Iterator[Draft]:
                 connection.execute("COMMIT; CHECKPOINT")
                 result = _compacted(connection, folder / "compact.duckdb") if draft.compact else copy
         except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
-            raise HarvesterError(f"cannot update {store}: {error}") from error
+            raise HarvesterError(f"cannot update {store}: {str(error).replace(str(copy), str(store))}") from error
 
         if not draft.compact:
             restore_tail(store, result)

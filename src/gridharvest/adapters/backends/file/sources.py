@@ -41,6 +41,7 @@ class FileSource(FollowedSource):
     @field_validator("format")
     @classmethod
     def _known_format(cls, name: str | None) -> str | None:
+        name = name and name.lower()
         if name not in (None, *format_names()):
             raise ValueError(f"unknown format {name!r}; the formats are {', '.join(format_names())}")
         return name

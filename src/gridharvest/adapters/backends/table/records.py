@@ -47,7 +47,13 @@ def job_records(rows: str, present: Collection[str], *, hosts_as_text: bool = Tr
         columns["hosts"] = """CASE WHEN starts_with(hosts, '[') THEN try_cast(hosts AS VARCHAR[])
             ELSE expand_hosts(regexp_replace(hosts, '[,; +]+', ',', 'g')) END"""
     selected = ", ".join(f"{value} AS {name}" for name, value in columns.items())
-    return f"SELECT position, problem, raw, {selected} FROM ({rows})"
+    fractions = "".join(
+        f", CASE WHEN try_cast({name} AS DOUBLE) % 1 > 0 AND isfinite(try_cast({name} AS DOUBLE)) "
+        f"THEN '{name}: ' || {name} || ' is not a whole number' END"
+        for name in ("cores", "nodes", "gpus")
+        if name in present
+    )
+    return f"SELECT position, coalesce(problem{fractions}) AS problem, raw, {selected} FROM ({rows})"
 
 
 def ignored_note(names: Collection[str]) -> list[str]:
