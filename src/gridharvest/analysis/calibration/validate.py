@@ -14,7 +14,7 @@ from gridharvest.analysis.calibration.scoring import DAY_S, Score, score, share_
 from gridharvest.analysis.calibration.search import fit_rules
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.selection import Selection
-from gridharvest.analysis.simulation.replay import read_replay
+from gridharvest.analysis.simulation.replay import read_replay, submission_times
 from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.parts import instant_at
 from gridharvest.simulator.running import run_jobs
@@ -63,14 +63,18 @@ def validate(
     Raises `AnalysisError` if the jobs have no times to split them by.
     """
     name = selection.single_site(connection)
-    hardware, real, split = _hardware_and_history(connection, selection)
+    split, earlier = _split(connection, selection)
+    hardware = measured_site(connection, earlier)
+    real = history_of(read_replay(connection, selection).without_efficiency(), hardware)
     plain = hardware.model_copy(update={"downtime": real.downtime()})
     site = fit_rules(real.take(slice(split)), plain, progress)
 
-    scored = real.take(slice(split, None))
+    # What is kept is copied, so that the runs have the room of the earlier jobs' waits.
+    jobs, scored = real.jobs, History(real.jobs.take(slice(split, None)), real.wait_s[split:].copy())
+    del real
     runs = {"no_queue": (np.zeros(len(scored.jobs)), scored.jobs.run_s)}
     for label, model in (("model", site), ("easy", plain)):
-        outcome = run_jobs(real.jobs, model, progress=progress)
+        outcome = run_jobs(jobs, model, progress=progress)
         runs[label] = outcome.wait_s[split:].copy(), outcome.wall_s[split:].copy()
         del outcome
     ((origin_s,),) = connection.execute(
@@ -90,16 +94,14 @@ def validate(
     )
 
 
-def _hardware_and_history(connection: duckdb.DuckDBPyConnection, selection: Selection) -> tuple[Site, History, int]:
-    """The site as the jobs to fit on show it, all dated jobs, and how many are to fit on."""
-    replay = read_replay(connection, selection).without_efficiency()
-    submit_s = replay.jobs.submit_s[replay.dated_part]
+def _split(connection: duckdb.DuckDBPyConnection, selection: Selection) -> tuple[int, Selection]:
+    """How many jobs are to fit on, and their selection."""
+    submit_s = submission_times(connection, selection)
     split = 2 * len(submit_s) // 3
     if not split:
         raise AnalysisError("validation needs jobs with submission or start times, and this site has too few")
     # Jobs submitted at the very instant of the split are left out, unless there are no others.
-    hardware = measured_site(connection, replace(selection, until=instant_at(max(submit_s[split], submit_s[0] + 1))))
-    return hardware, history_of(replay, hardware), split
+    return split, replace(selection, until=instant_at(max(submit_s[split], submit_s[0] + 1)))
 
 
 def _wait_distribution(real: History, simulated: dict[str, Floats]) -> pd.DataFrame:

@@ -17,6 +17,9 @@ from gridharvest.simulator.jobs import Floats, Jobs
 
 _LABELS = {"user": "user_name", "group": "group_name", "queue": "queue", "workload": "workload"}
 _RUNS = "wall_s > 0 AND cores > 0"
+_SUBMIT_S = """coalesce(
+    epoch(submitted_at), epoch(started_at) - coalesce(wait_s, 0), epoch(ended_at) - wall_s - coalesce(wait_s, 0)
+)"""
 _ROWS_AT_A_TIME = 100_000
 
 
@@ -78,10 +81,7 @@ def read_replay(
     if not count:
         raise AnalysisError("none of the jobs has both a run time and a core count, so there is nothing to replay")
     query = f"""
-        SELECT job_id, coalesce(
-                epoch(submitted_at), epoch(started_at) - coalesce(wait_s, 0),
-                epoch(ended_at) - wall_s - coalesce(wait_s, 0)
-            ) AS submit_s,
+        SELECT job_id, {_SUBMIT_S} AS submit_s,
             wall_s, cores::BIGINT AS cores, time_limit_s::DOUBLE AS time_limit_s,
             requested_memory_bytes::DOUBLE AS memory_bytes, cpu_model,
             CASE WHEN cpu_s >= 0 THEN least(cpu_s / wall_s / cores, 1) END AS cpu_efficiency,
@@ -104,6 +104,12 @@ def read_replay(
         **{name: columns[column] for name, column in _LABELS.items()},
     )
     return Replay(jobs, job_id, columns["cpu_model"], columns["wait_s"], dated, selected - count)
+
+
+def submission_times(connection: duckdb.DuckDBPyConnection, selection: Selection) -> Floats:
+    """Those of the dated jobs that `read_replay` gives, in order."""
+    query = f"SELECT {_SUBMIT_S} AS submit_s FROM {selection.jobs} WHERE {_RUNS} AND submit_s IS NOT NULL"
+    return np.sort(np.asarray(connection.execute(query).fetchnumpy()["submit_s"], np.float64))
 
 
 def _fetch(batches: pa.RecordBatchReader, count: int) -> tuple[pa.ChunkedArray, dict[str, Any]]:
