@@ -55,8 +55,8 @@ COMMANDS = {
     "simulate --demand-response": ("simulate site.yaml --demand-response cut.yaml", None),
     "export parquet": ("export --format parquet --out out1", READ + "g.export(c, 'parquet', 'out2')"),
     "export swf": ("export --format swf --out out.swf", READ + "g.export(c, 'swf', 'out.swf')"),
-    "backup": ("backup copy1.duckdb", "g.backup('copy2.duckdb')"),
-    "remove-user": ("remove-user user1 --pseudonymize", "g.remove_user('user2', pseudonymize=True)"),
+    "backup": ("backup --out copy1.duckdb", "g.backup('copy2.duckdb')"),
+    "remove-user": ("remove-user user1 --pseudonymize --yes", "g.remove_user('user2', pseudonymize=True)"),
 }
 
 

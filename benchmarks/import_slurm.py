@@ -4,17 +4,19 @@ uv run --group benchmarks python benchmarks/import_slurm.py [JOBS] [--no-peer]
 """
 
 import argparse
+import os
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
-from measuring import GRIDHARVEST, measure
+from measuring import GRIDHARVEST, Measured, measure
 
 
 def write_dump(path: Path, jobs: int) -> None:
     """Each job has a batch step. A tenth are array tasks, and a tenth span several nodes."""
     duckdb.execute(f"""
+        SET enable_progress_bar = false;
         CREATE OR REPLACE MACRO draw(job, salt, count) AS (hash(job * 31 + salt) % count)::BIGINT;
         CREATE OR REPLACE MACRO stamp(second) AS
             strftime(TIMESTAMP '2025-01-01' + to_seconds(second), '%Y-%m-%dT%H:%M:%S');
@@ -56,20 +58,26 @@ def main() -> None:
     parser.add_argument("--no-peer", action="store_true")
     arguments = parser.parse_args()
     with TemporaryDirectory() as folder:
-        dump, store = Path(folder, "sacct.txt"), Path(folder, "jobs.duckdb")
+        dump, table = Path(folder, "sacct.txt"), Path(folder, "sacct.csv")
         write_dump(dump, arguments.jobs)
-        runs = {"gridharvest": (store, [GRIDHARVEST, "import", dump, "--store", store])}
+        os.sync()
+        stores = [Path(folder, f"{number}.duckdb") for number in range(3)]
+        runs = [measure(GRIDHARVEST, "import", dump, "--store", store) for store in stores]
+        show("gridharvest, median of 3", arguments.jobs, sorted(runs, key=lambda run: run.seconds)[1], stores[0])
         if not arguments.no_peer:
+            # slurm2sql reads a file only with commas.
+            duckdb.execute(f"COPY (FROM read_csv('{dump}', delim='|', all_varchar=true)) TO '{table}'")
             database = Path(folder, "peer.sqlite")
-            peer = Path(sys.executable).with_name("slurm2sql")
-            runs["slurm2sql"] = (database, [peer, database, "--csv-input", dump])
-        for name, (output, command) in runs.items():
-            run = measure(*command)
-            print(
-                f"{name}: {arguments.jobs:,} synthetic jobs in {run.seconds:.1f} s, "
-                f"{arguments.jobs / run.seconds:,.0f} jobs/s, peak {run.peak_mb:,.0f} MB, "
-                f"store {output.stat().st_size / 1e6:,.0f} MB"
-            )
+            run = measure(Path(sys.executable).with_name("slurm2sql"), database, "--csv-input", table)
+            show("slurm2sql", arguments.jobs, run, database)
+
+
+def show(name: str, jobs: int, run: Measured, store: Path) -> None:
+    print(
+        f"{name}: {jobs:,} synthetic jobs in {run.seconds:.1f} s, {jobs / run.seconds:,.0f} jobs/s, "
+        f"peak {run.peak_mb:,.0f} MB, store {store.stat().st_size / 1e6:,.0f} MB",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":

@@ -9,9 +9,9 @@ from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.power import add_power
 from gridharvest.analysis.calibration.search import fit_rules
 from gridharvest.analysis.calibration.work import fit_work
+from gridharvest.analysis.room import little_memory
 from gridharvest.analysis.selection import Selection
 from gridharvest.analysis.simulation.replay import Replay, read_replay
-from gridharvest.analysis.simulation.room import little_memory
 from gridharvest.analysis.synthetic import has_synthetic_jobs
 from gridharvest.simulator.scheduler import Scheduler
 from gridharvest.simulator.site import Downtime, Site

@@ -5,6 +5,7 @@ from pathlib import Path
 import duckdb
 
 from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.room import little_memory
 from gridharvest.analysis.selection import Selection
 
 _RFC_3339 = "'%Y-%m-%dT%H:%M:%SZ'"
@@ -23,11 +24,12 @@ def write_parquet(connection: duckdb.DuckDBPyConnection, selection: Selection, f
             FROM sites WHERE EXISTS (FROM {selection.records} jobs WHERE jobs.site IS NOT DISTINCT FROM sites.site)
         ) facts"""
     ).fetchall()[0]
-    connection.execute(f"""
-        COPY (
-            SELECT *, coalesce(strftime(coalesce(submitted_at, started_at, ended_at), '%Y-%m'), 'unknown') AS month
-            FROM {selection.records}
-        ) TO {duckdb.ConstantExpression(str(folder))} (
-            FORMAT parquet, COMPRESSION zstd, PARTITION_BY (month),
-            KV_METADATA {{gridharvest_sites: {duckdb.ConstantExpression(sites or "[]")}}}
-        )""")
+    with little_memory(connection):
+        connection.execute(f"""
+            COPY (
+                SELECT *, coalesce(strftime(coalesce(submitted_at, started_at, ended_at), '%Y-%m'), 'unknown') AS month
+                FROM {selection.records}
+            ) TO {duckdb.ConstantExpression(str(folder))} (
+                FORMAT parquet, COMPRESSION zstd, PARTITION_BY (month),
+                KV_METADATA {{gridharvest_sites: {duckdb.ConstantExpression(sites or "[]")}}}
+            )""")

@@ -8,8 +8,8 @@ import pandas as pd
 
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.performance.speeds import perf
+from gridharvest.analysis.room import little_memory
 from gridharvest.analysis.selection import Selection
-from gridharvest.analysis.simulation.room import little_memory
 from gridharvest.simulator.site import Site
 
 

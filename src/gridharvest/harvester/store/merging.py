@@ -150,9 +150,18 @@ def _update_known(connection: duckdb.DuckDBPyConnection) -> int:
         return 0
     same_row = f"old.rowid = new.stored_row AND old.rowid BETWEEN {first} AND {last}"
     differs = " OR ".join(f"({value}) IS DISTINCT FROM old.{name}" for name, value in _UPDATES.items())
+    # Most known records come again as they were. Their digests show it, and spare a join of whole rows.
+    digest = f"hash({', '.join(_UPDATES)}) AS digest"
     connection.execute(f"""
+        CREATE OR REPLACE TEMP TABLE unlike AS
+        SELECT serial, stored_row FROM known
+        JOIN (SELECT serial, {digest} FROM incoming) new USING (serial)
+        JOIN (SELECT rowid AS stored_row, {digest} FROM job_records WHERE rowid BETWEEN {first} AND {last}) old
+            USING (stored_row)
+        WHERE new.digest <> old.digest;
+
         CREATE OR REPLACE TEMP TABLE revised AS
-        SELECT serial, stored_row FROM job_records old, (FROM incoming JOIN known USING (serial)) new
+        SELECT serial, stored_row FROM job_records old, (FROM incoming JOIN unlike USING (serial)) new
         WHERE {same_row} AND ({differs})""")
     if not _has_rows(connection, "revised"):
         return 0

@@ -1,4 +1,4 @@
-"""Keep DuckDB from taking the memory that the simulator's arrays need."""
+"""Keep DuckDB from taking memory that it does not need: by default it fills most of the machine's."""
 
 import re
 from collections.abc import Iterator
