@@ -2,7 +2,7 @@
 
 uv run python benchmarks/everything.py [JOBS ...] [--only NAME ...] [--no-python]
 
-The jobs are awkward on purpose: each has a name of its own, and the site is overloaded for a tenth of the time,
+The jobs are awkward on purpose: each has a name of its own, and the site is overloaded by the first quarter of them,
 so that the queue grows very long. Small files and wide records are imported at a tenth of the size.
 """
 

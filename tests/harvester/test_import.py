@@ -27,8 +27,9 @@ def test_a_folder_may_mix_formats_and_hold_other_files(store):
     (folder := store.folder / "logs" / "old").mkdir(parents=True)
     for name, content in {"a": PARSABLE, "b": JOBS, "c": CSV, "empty": "", "README": "Our logs."}.items():
         (folder / name).write_text(content, encoding="utf-8")
+    (folder / "quiet day").write_text("JobID|State\n")
     summary = store.load(folder.parent)
-    assert (summary.files, summary.added) == (3, 6)
+    assert (summary.files, summary.added) == (4, 6)
     assert sum("Passed over" in note for note in summary.notes) == 2
 
 

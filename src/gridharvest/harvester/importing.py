@@ -70,11 +70,11 @@ def import_files(
     if timezone and timezone not in available_timezones():
         raise InputError(f"unknown time zone {timezone!r}; use an IANA name such as Europe/Berlin")
     options = ReadOptions(site=site, timezone=timezone, columns=columns or {}, day_first=day_first)
-    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    listed = dict.fromkeys(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
     recogniser = partial(recognise, name=format, mapped=bool(columns))
     notes: list[str] = []
     with work_folder(Path(store)) as folder:
-        inputs = [pair for path in listed for pair in _recognised(Path(path), recogniser, folder, notes)]
+        inputs = [pair for path in listed for pair in _recognised(path, recogniser, folder, notes)]
         batches = chain.from_iterable(
             found.read([source for _, source in group], options)
             for found, group in groupby(inputs, lambda pair: pair[0])
@@ -89,7 +89,9 @@ def import_files(
                 total.add(tally)
             progress(total.jobs)
         for found, source in inputs:
-            _require_a_record(source.name, found, tallies[source.name])
+            # In a folder, a header with nothing below it is a quiet day.
+            if Path(source.name) in listed or tallies[source.name].rejected or not (total.jobs or total.skipped):
+                _require_a_record(source.name, found, tallies[source.name])
         with publishing(Path(store)) as draft:
             if settings:
                 settings.apply_to(draft)
