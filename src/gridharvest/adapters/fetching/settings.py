@@ -4,6 +4,7 @@ import os
 import re
 from datetime import UTC, date, datetime, time, timedelta
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Self
 from zoneinfo import available_timezones
@@ -30,8 +31,14 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     return (folder / path.expanduser()).absolute()
 
 
+@cache
+def _zones() -> dict[str, str]:
+    """Listing them opens every file of the zone database."""
+    return {zone.lower(): zone for zone in available_timezones()}
+
+
 def known_zone(name: str) -> str:
-    zones = {zone.lower(): zone for zone in available_timezones()}
+    zones = _zones()
     if name.lower() not in zones:
         close = get_close_matches(name.lower(), zones, n=1)
         fix = f"did you mean {zones[close[0]]}?" if close else "use an IANA name such as Europe/Berlin"

@@ -8,6 +8,8 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
+from gridharvest.adapters.quoting import literal
+
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     # The oldest format with everything we use, so that older clients can read the store.
@@ -22,7 +24,7 @@ def open_database(path: Path | None = None, *, read_only: bool = False) -> duckd
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     # DuckDB would derive this from the name, prefix and all. A reader may not be able to write beside the store.
     spill = Path(f"{path}.tmp") if path and not read_only else Path(_temporary_folder().name, str(next(_OPENED)))
-    connection.execute(f"SET temp_directory = {duckdb.ConstantExpression(str(spill))}")
+    connection.execute(f"SET temp_directory = {literal(str(spill))}")
     return connection
 
 
