@@ -99,3 +99,9 @@ def test_the_workload_is_the_names_stem(store):
     stems = {"fold_0017.sh": "fold", "prod2-33": "prod2", "run7": "run", "mc_9f86d081aa": "mc", "1234": "1234"}
     store.load_text("job_id,job_name\n" + "".join(f"{name},{name}\n" for name in stems))
     assert {job["job_name"]: job["workload"] for job in store.jobs()} == stems
+
+
+def test_standard_input_with_no_record_fails_beside_a_good_file_too(store):
+    (store.folder / "good").write_text(PARSABLE)
+    result = store.cli("import", "good", "-", input="JobID|State\n")
+    assert (result.returncode, "standard input: no readable" in result.stderr, store.path.exists()) == (1, True, False)

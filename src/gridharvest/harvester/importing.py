@@ -22,6 +22,7 @@ from gridharvest.harvester.store.reading import StorePath
 from gridharvest.harvester.store.staging import Tally, stage
 
 FilePath = str | os.PathLike[str]
+_STANDARD_INPUT = "standard input"
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,8 @@ def import_files(
             progress(total.jobs)
         for found, source in inputs:
             # In a folder, a header with nothing below it is a quiet day.
-            if Path(source.name) in listed or tallies[source.name].rejected or not (total.jobs or total.skipped):
+            named = source.name == _STANDARD_INPUT or Path(source.name) in listed
+            if named or tallies[source.name].rejected or not (total.jobs or total.skipped):
                 _require_a_record(source.name, found, tallies[source.name])
         with publishing(Path(store)) as draft:
             if settings:
@@ -145,7 +147,7 @@ def _as_input(path: Path, folder: Path) -> Input:
     copy = folder / f"pipe-{len(list(folder.iterdir()))}"
     with sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe, copy.open("wb") as target:
         shutil.copyfileobj(pipe, target)
-    return Input("standard input" if str(path) == "-" else str(path), copy)
+    return Input(_STANDARD_INPUT if str(path) == "-" else str(path), copy)
 
 
 def _require_a_record(name: str, found: Format, tally: Tally) -> None:
