@@ -8,8 +8,8 @@ from measuring import GRIDHARVEST, measure
 from simulate_speed import KTH, site_of, synthetic_jobs
 
 import gridharvest
+from gridharvest.simulator.model.scheduler import Limit, Scheduler
 from gridharvest.simulator.running import run_jobs
-from gridharvest.simulator.scheduler import Limit, Scheduler
 
 
 def write_synthetic_log(path: Path) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 
 import gridharvest
 from gridharvest.analysis.sweeps.sweep import sweep
-from gridharvest.simulator.fallback.scenario import DemandResponse
-from gridharvest.simulator.site import Site
+from gridharvest.simulator.model.scenario import DemandResponse
+from gridharvest.simulator.model.site import Site
 
 LOGS = Path(__file__).parents[2] / "shared/data/swf"
 MACHINES = {

@@ -11,8 +11,8 @@ from measuring import GRIDHARVEST, measure
 from simulate_speed import synthetic_jobs
 
 import gridharvest
+from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.running import run_jobs
-from gridharvest.simulator.site import Site
 
 VARIED = (
     "accept.share=0.1,0.3,0.5,0.7,0.9",

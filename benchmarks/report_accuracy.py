@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 import gridharvest
+from gridharvest.analysis.jobs.outcomes import MEMORY_BYTES
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.planning.sample import read_sample, total_cost
-from gridharvest.analysis.profiles.outcomes import MEMORY_BYTES
 from gridharvest.analysis.profiles.requests import MEMORY, TIME, recommend
-from gridharvest.analysis.selection import Selection
 
 DATA = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[2] / "shared" / "data"
 SAMPLE, DRAWS = 30, 2000

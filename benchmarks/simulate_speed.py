@@ -12,11 +12,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import gridharvest
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.replay import read_replay
 from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.model.site import NodeType, Site
 from gridharvest.simulator.running import run_jobs
-from gridharvest.simulator.site import NodeType, Site
 
 KTH = Path(__file__).parents[2] / "shared/data/swf/kth-sp2.swf.gz"
 

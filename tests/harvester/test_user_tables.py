@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 import pytest
 
 from gridharvest.adapters.errors import InputError
-from gridharvest.harvester.inventory import read_inventory
-from gridharvest.harvester.simulation_files import read_demand_response, read_downtime
+from gridharvest.harvester.user_files.demand_response import read_demand_response
+from gridharvest.harvester.user_files.downtime import read_downtime
+from gridharvest.harvester.user_files.inventories import read_inventory
 
 
 @pytest.fixture

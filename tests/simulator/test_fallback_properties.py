@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gridharvest.analysis.demand_response.comparison import compare
-from gridharvest.simulator.fallback.scenario import DemandResponse
+from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.policies import BUILT_IN
 from gridharvest.simulator.running import run_jobs
 from tests.simulator.test_properties import node_types, peak, random_jobs, seeds

@@ -7,7 +7,7 @@ import pytest
 from gridharvest.harvester.configuration.location import configured_store
 from gridharvest.harvester.configuration.model import load_configuration
 from gridharvest.harvester.errors import HarvesterError
-from gridharvest.harvester.simulation_files import read_demand_response
+from gridharvest.harvester.user_files.demand_response import read_demand_response
 from gridharvest.simulator.errors import SimulationError
 from gridharvest.simulator.site_files import read_site_file, write_site_file
 

@@ -1,7 +1,7 @@
 """Sites and scenarios whose results can be worked out on paper."""
 
 from gridharvest.analysis.demand_response.comparison import compare
-from gridharvest.simulator.fallback.scenario import DemandResponse
+from gridharvest.simulator.model.scenario import DemandResponse
 from tests.support.sites import jobs_of, site_of
 
 POWER = {"off_w": 5, "idle_w": 100, "busy_w": 300, "saving": {"speed": 0.5, "idle_w": 60, "busy_w": 150}}

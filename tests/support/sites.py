@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.running import run_jobs
-from gridharvest.simulator.site import Site
 
 MONDAY = 1_767_571_200  # 2026-01-05 00:00 UTC
 

@@ -10,10 +10,10 @@ from threading import Lock
 import duckdb
 from cachetools import LRUCache, cached
 
-from gridharvest.adapters import local_time
 from gridharvest.adapters.contract import Batch, ReadOptions
-from gridharvest.adapters.quoting import literal
 from gridharvest.adapters.record import COLUMNS, KINDS, STATES, TIME_COLUMNS
+from gridharvest.adapters.sql import local_time
+from gridharvest.adapters.sql.quoting import literal
 
 MAX_REJECT_CHARS = 2**16
 _ACCOUNTING = ("position", "problem", "skipped", "raw", "records")
@@ -23,7 +23,7 @@ _NUMBER_TYPES = ("INTEGER", "BIGINT", "DOUBLE")
 def prepare_connection(connection: duckdb.DuckDBPyConnection) -> None:
     # DuckDB takes an Arrow stream to have one row, and would choose a quadratic ASOF join for it.
     connection.execute("SET GLOBAL asof_loop_join_threshold = 0")
-    connection.execute(files(__package__).joinpath("macros.sql").read_text(encoding="utf-8"))
+    connection.execute(files(__package__).joinpath("sql/macros.sql").read_text(encoding="utf-8"))
 
 
 def conformed_query(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOptions) -> str:

@@ -7,10 +7,10 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from gridharvest.adapters.arrays import split_lines, to_arrow
 from gridharvest.adapters.contract import ORIGIN_STRIDE
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.parsing.arrays import split_lines, to_arrow
 
 # Large enough to pay for planning a query.
 CHUNK_CHARS = 28 * 2**20

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gridharvest.simulator.assembly.pools import Pool, kinds_of
-from gridharvest.simulator.assembly.timeline import service_span
 from gridharvest.simulator.fallback.metering import Meter
 from gridharvest.simulator.jobs import Floats, Jobs
-from gridharvest.simulator.site import Site
+from gridharvest.simulator.model.pools import Pool, kinds_of
+from gridharvest.simulator.model.site import Site
+from gridharvest.simulator.model.spans import service_span
 
 # Shorter jobs count as this long, or they would swamp the mean slowdown.
 _SLOWDOWN_FLOOR_S = 10
@@ -99,7 +99,7 @@ class Outcome:
         if np.isfinite(spans[:, 1]).any():
             ran, kinds = self.pool >= 0, kinds_of(self.pools)
             np.maximum.at(spans[:, 1], kinds[self.pool[ran]], self.end_s[ran])
-            return spans[kinds]  # type: ignore[no-any-return]
+            return spans[kinds]
         return spans
 
     def _seconds_in_service(self, first: float, last: float) -> Floats:

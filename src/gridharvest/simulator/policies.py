@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numba import typeof
 
-from gridharvest.simulator.assembly.pools import Pool
 from gridharvest.simulator.engine import stepping
 from gridharvest.simulator.engine.state import CLOSED, NOW, State
 from gridharvest.simulator.errors import SimulationError
 from gridharvest.simulator.fallback.calendar import Calendar, NodeState
 from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.model.pools import Pool
 
 BUILT_IN = ("fcfs", "easy", "conservative", "sjf", "multifactor")
 ENTRY_POINT_GROUP = "gridharvest.policies"

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from gridharvest.simulator.assembly.pools import pools_of
 from gridharvest.simulator.assembly.whole import build_state, time_limits
 from gridharvest.simulator.engine.conservative import no_bookings, run_conservative
 from gridharvest.simulator.engine.easy import run_easy
 from gridharvest.simulator.errors import SimulationError
 from gridharvest.simulator.fallback.calendar import lay_out, with_power
 from gridharvest.simulator.fallback.metering import meter
-from gridharvest.simulator.fallback.scenario import DemandResponse
 from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.model.pools import pools_of
+from gridharvest.simulator.model.scenario import DemandResponse
+from gridharvest.simulator.model.scheduler import Scheduler
+from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.outcome import Outcome
 from gridharvest.simulator.policies import BUILT_IN, Policy, load_policy, run_policy
-from gridharvest.simulator.scheduler import Scheduler
-from gridharvest.simulator.site import Site
 
 # Compiled code cannot be interrupted, so it hands back control after so many instants.
 _INSTANTS_AT_A_TIME = 50_000

@@ -7,10 +7,10 @@ from typing import Any
 import yaml
 
 from gridharvest.simulator.errors import SimulationError
-from gridharvest.simulator.parts import Part
-from gridharvest.simulator.power import Power
-from gridharvest.simulator.site import Site
-from gridharvest.simulator.yaml_files import load_model
+from gridharvest.simulator.model.parts import Part
+from gridharvest.simulator.model.power import Power
+from gridharvest.simulator.model.site import Site
+from gridharvest.simulator.yaml_files.reading import load_model
 
 _HEADING = """\
 # A gridharvest site file. Edit it, then run: gridharvest simulate FILE

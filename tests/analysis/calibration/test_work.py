@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 
 from gridharvest.analysis.calibration.work import fit_work
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.replay import read_replay
 from gridharvest.simulator.errors import SimulationError
-from gridharvest.simulator.workloads import Work, generate_jobs
+from gridharvest.simulator.generating import generate_jobs
+from gridharvest.simulator.model.work import Work
 from tests.support.shared import shared
 from tests.support.sites import load_history, synthetic_jobs
 from tests.support.store import run_cli

@@ -5,7 +5,7 @@ import pytest
 
 from gridharvest.adapters.errors import InputError
 from gridharvest.analysis.simulation.simulate import simulate
-from gridharvest.harvester.simulation_files import read_demand_response
+from gridharvest.harvester.user_files.demand_response import read_demand_response
 from gridharvest.simulator.errors import SimulationError
 from gridharvest.simulator.site_files import read_site_file
 from tests.support.fallback import compared, window

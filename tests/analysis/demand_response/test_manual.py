@@ -7,8 +7,8 @@ import yaml
 from gridharvest.analysis.demand_response.example import summer_afternoon_cap
 from gridharvest.analysis.simulation.inputs import Generate
 from gridharvest.analysis.simulation.simulate import simulate
-from gridharvest.simulator.fallback.scenario import DemandResponse
-from gridharvest.simulator.site import Site
+from gridharvest.simulator.model.scenario import DemandResponse
+from gridharvest.simulator.model.site import Site
 from tests.support.docs import code_blocks
 from tests.support.fallback import nodes_of
 from tests.support.shared import shared

@@ -10,7 +10,7 @@ import dask.dataframe
 import pytest
 
 import gridharvest
-from gridharvest.simulator.site import Site
+from gridharvest.simulator.model.site import Site
 from tests.adapters.slurm.samples import PARSABLE
 from tests.adapters.swf import samples as swf
 from tests.harvester.store.test_layers import AT_THE_CE, IN_BATCH, PAYLOAD, load

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 
 from benchmarks.perf_planted import START, connection_to
 from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.benchmark_scores import compare_benchmarks
 from gridharvest.analysis.performance.breakdowns import perf_by_workload, perf_over_time
 from gridharvest.analysis.performance.findings.summary import perf_findings
 from gridharvest.analysis.performance.model.fit import fit_jobs
 from gridharvest.analysis.performance.speeds import perf
-from gridharvest.analysis.selection import Selection
 from tests.analysis.performance.samples import THREE, jobs_on, measure, relative
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -6,8 +6,8 @@ from gridharvest.analysis.simulation import replay
 from gridharvest.analysis.simulation.simulate import simulate
 from gridharvest.harvester.store.reading import connect
 from gridharvest.simulator import jobs
-from gridharvest.simulator.fallback.scenario import DemandResponse
-from gridharvest.simulator.site import Site
+from gridharvest.simulator.model.scenario import DemandResponse
+from gridharvest.simulator.model.site import Site
 
 SITE = Site.model_validate(
     {

@@ -1,7 +1,7 @@
 import duckdb
 import pytest
 
-from gridharvest.analysis.room import little_memory
+from gridharvest.analysis.jobs.memory import little_memory
 
 
 @pytest.mark.parametrize("own", ["4GB", "17GB", "900MB"])

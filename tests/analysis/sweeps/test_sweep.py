@@ -16,9 +16,9 @@ from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.simulation.inputs import Generate
 from gridharvest.analysis.simulation.simulate import simulate
 from gridharvest.analysis.sweeps.sweep import sweep
-from gridharvest.simulator.fallback.scenario import DemandResponse
+from gridharvest.simulator.model.scenario import DemandResponse
+from gridharvest.simulator.model.work import Work
 from gridharvest.simulator.site_files import write_site_file
-from gridharvest.simulator.workloads import Work
 from tests.support.fallback import nodes_of
 from tests.support.sites import load_history, site_of, synthetic_jobs
 from tests.support.store import Store

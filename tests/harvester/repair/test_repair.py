@@ -5,11 +5,11 @@ import pytest
 import gridharvest
 from gridharvest.adapters import conform
 from gridharvest.harvester.errors import HarvesterError
-from gridharvest.harvester.query import drop_view, save_view
 from gridharvest.harvester.repair.backups import backup
 from gridharvest.harvester.repair.rejects import retry_rejects
 from gridharvest.harvester.repair.removal import remove_source, remove_user
 from gridharvest.harvester.store import publication
+from gridharvest.harvester.store.queries import drop_view, save_view
 from tests.support.clients import plain_query
 from tests.support.daemons import PbsLog, pbs_line
 from tests.support.sources import configure

@@ -13,7 +13,8 @@ import pytest
 import gridharvest
 from gridharvest.harvester.store import publication
 from gridharvest.harvester.store.files.access import keep_access
-from gridharvest.harvester.store.publication import needs_replacing, publishing, work_folder
+from gridharvest.harvester.store.files.beside import work_folder
+from gridharvest.harvester.store.publication import needs_replacing, publishing
 from gridharvest.harvester.store.reading import connect_without_lock
 from tests.support.clients import Client, plain_query
 from tests.support.shared import unavailable

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from gridharvest.adapters.arrays import count_in_each, to_arrow
 from gridharvest.adapters.inputs import BLOCK_BYTES, Input
 from gridharvest.adapters.lines import text_chunks
+from gridharvest.adapters.parsing.arrays import count_in_each, to_arrow
 from gridharvest.adapters.tables.header import Header
 
 

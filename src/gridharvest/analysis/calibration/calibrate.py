@@ -9,15 +9,12 @@ from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.power import add_power
 from gridharvest.analysis.calibration.search import fit_rules
 from gridharvest.analysis.calibration.work import fit_work
-from gridharvest.analysis.room import little_memory
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.memory import little_memory
+from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.synthetic import has_synthetic_jobs
 from gridharvest.analysis.simulation.replay import Replay, read_replay
-from gridharvest.analysis.synthetic import has_synthetic_jobs
-from gridharvest.simulator.scheduler import Scheduler
-from gridharvest.simulator.site import Downtime, Site
-from gridharvest.simulator.site_files import write_site_file
-
-__all__ = ["calibrate", "downtime_calendar", "measured_site", "write_site_file"]
+from gridharvest.simulator.model.scheduler import Scheduler
+from gridharvest.simulator.model.site import Downtime, Site
 
 
 def calibrate(

@@ -9,9 +9,9 @@ from gridharvest.analysis.calibration.loss import Loss
 from gridharvest.analysis.calibration.scoring import DAY_S
 from gridharvest.analysis.calibration.settings import Knob, rounded
 from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.model.scheduler import Limit, Scheduler
+from gridharvest.simulator.model.site import NodeType, Site
 from gridharvest.simulator.running import run_jobs
-from gridharvest.simulator.scheduler import Limit, Scheduler
-from gridharvest.simulator.site import NodeType, Site
 
 KNOB = "users' own limits"
 

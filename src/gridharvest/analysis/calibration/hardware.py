@@ -6,9 +6,9 @@ import re
 import duckdb
 import pandas as pd
 
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.speeds import comparable_speeds
-from gridharvest.simulator.site import NodeType
+from gridharvest.simulator.model.site import NodeType
 
 _PEAK = "fitted: the most seen in use at once"
 _START_S = "coalesce(epoch(started_at), epoch(ended_at) - wall_s, epoch(submitted_at) + coalesce(wait_s, 0))"

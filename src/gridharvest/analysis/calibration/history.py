@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridharvest.simulator.jobs import Floats, Jobs
-from gridharvest.simulator.parts import instant_at
-from gridharvest.simulator.site import Downtime
+from gridharvest.simulator.model.parts import instant_at
+from gridharvest.simulator.model.site import Downtime
 
 Mask = NDArray[np.bool_]
 

@@ -9,7 +9,7 @@ import pandas as pd
 from gridharvest.analysis.calibration.history import FEWEST_WAITERS, History
 from gridharvest.analysis.calibration.settings import Knob
 from gridharvest.simulator.jobs import Floats
-from gridharvest.simulator.scheduler import Day, Limit
+from gridharvest.simulator.model.scheduler import Day, Limit
 
 _WEEK = 168
 _MOST_RULES = 4

@@ -4,9 +4,9 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.selection import Selection
-from gridharvest.simulator.power import Power, assumed_power
-from gridharvest.simulator.site import NodeType
+from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.simulator.model.power import Power, assumed_power
+from gridharvest.simulator.model.site import NodeType
 
 _FEWEST_JOBS = 5
 # Energy counters are sampled, so short jobs read badly.

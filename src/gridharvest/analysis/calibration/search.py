@@ -11,8 +11,8 @@ from gridharvest.analysis.calibration.loss import PERIOD_WEIGHTS, Loss, Misfit
 from gridharvest.analysis.calibration.settings import Knob, Option, site_with
 from gridharvest.analysis.calibration.suspects import cause_knobs, hold_knobs
 from gridharvest.simulator.jobs import Floats
+from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.running import run_jobs
-from gridharvest.simulator.site import Site
 
 MOST_JOBS = 60_000
 FEWEST_JOBS = 100

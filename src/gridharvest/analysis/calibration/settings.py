@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gridharvest.simulator.scheduler import Priority, Scheduler
-from gridharvest.simulator.site import Site
+from gridharvest.simulator.model.scheduler import Priority, Scheduler
+from gridharvest.simulator.model.site import Site
 
 Option = dict[str, Any]
 """Some keys of the `scheduler` section, or the `placement` of all nodes."""

@@ -13,12 +13,12 @@ from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.scoring import DAY_S, Score, score, share_within
 from gridharvest.analysis.calibration.search import fit_rules
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.replay import read_replay, submission_times
 from gridharvest.simulator.jobs import Floats
-from gridharvest.simulator.parts import instant_at
+from gridharvest.simulator.model.parts import instant_at
+from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.running import run_jobs
-from gridharvest.simulator.site import Site
 
 _CURVE_POINTS = 60
 

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gridharvest.simulator.jobs import Floats, Jobs
-from gridharvest.simulator.workloads import PERCENTILES, Work, WorkloadProfile
+from gridharvest.simulator.model.work import PERCENTILES, Work, WorkloadProfile
 
 # The site file stays short: smaller workloads are pooled by size.
 _NAMED_SHARE = 0.05

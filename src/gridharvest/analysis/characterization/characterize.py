@@ -10,10 +10,10 @@ import pandas as pd
 
 from gridharvest.analysis.characterization import breakdowns
 from gridharvest.analysis.characterization.breakdowns import WEEKDAYS, quantile, quotient
-from gridharvest.analysis.characterization.capacity import PEAK_BASIS
 from gridharvest.analysis.characterization.tallies import Tallies, read_tallies
-from gridharvest.analysis.selection import Selection
-from gridharvest.analysis.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
+from gridharvest.analysis.jobs.capacity import PEAK_BASIS
+from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
 
 _LISTED = 20
 _WAIT_BINS = {"under 1 min": 0, "1-10 min": 60, "10-60 min": 600, "1-6 h": 3600, "6-24 h": 21600, "over 1 day": 86400.0}

@@ -2,7 +2,7 @@
 
 from gridharvest.analysis.characterization.breakdowns import DAY_HOURS
 from gridharvest.analysis.characterization.characterize import Characterization
-from gridharvest.analysis.readable import Columns, duration, number, percent, text
+from gridharvest.analysis.presenting.readable import Columns, duration, number, percent, text
 
 _USE: Columns = {
     "jobs": ("Jobs", number),

@@ -8,8 +8,8 @@ import duckdb
 import pandas as pd
 
 from gridharvest.analysis.characterization.timeline import read_timelines
-from gridharvest.analysis.profiles.outcomes import FAILED, OUTCOME_KNOWN
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.outcomes import FAILED, OUTCOME_KNOWN
+from gridharvest.analysis.jobs.selection import Selection
 
 NO_SITE = ""
 """Stands for a NULL site in the `site` columns here."""

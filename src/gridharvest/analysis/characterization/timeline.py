@@ -7,9 +7,9 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.characterization.capacity import MOST_JOBS_BY_SECOND, site_capacities
-from gridharvest.analysis.characterization.spans import ARRIVED, RAN, dated_jobs
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.capacity import MOST_JOBS_BY_SECOND, site_capacities
+from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.times import ARRIVED, RAN, dated_jobs
 
 SHORTEST_DOWNTIME_S = 7200
 # Every time zone's offset is a multiple of this.

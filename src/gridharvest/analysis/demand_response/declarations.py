@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.simulator.fallback.scenario import Accept
 from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.model.scenario import Accept
 
 _NAMED = 5
 

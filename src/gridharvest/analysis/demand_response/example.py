@@ -6,12 +6,12 @@ import duckdb
 import pandas as pd
 
 from gridharvest.analysis.demand_response.comparison import J_PER_KWH
-from gridharvest.analysis.readable import duration, number, percent
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.presenting.readable import duration, number, percent
 from gridharvest.analysis.simulation.inputs import Generate
 from gridharvest.analysis.simulation.simulate import Simulation, simulate
-from gridharvest.simulator.fallback.scenario import Accept, DemandResponse, Window
-from gridharvest.simulator.site import Site
+from gridharvest.simulator.model.scenario import Accept, DemandResponse, Window
+from gridharvest.simulator.model.site import Site
 
 _SUMMER, _AFTERNOON = [6, 7, 8], (13, 17)
 _USUAL_PRICE, _AFTERNOON_PRICE, _REWARD = 0.15, 0.45, 0.2

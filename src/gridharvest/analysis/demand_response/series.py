@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.simulator.fallback.scenario import Series
 from gridharvest.simulator.jobs import Floats
-from gridharvest.simulator.parts import epoch_seconds
+from gridharvest.simulator.model.parts import epoch_seconds
+from gridharvest.simulator.model.scenario import Series
 
 
 def steps_of(series: Series, timezone: str, first: float, last: float) -> tuple[Floats, Floats, bool]:

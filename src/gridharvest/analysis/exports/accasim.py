@@ -7,8 +7,8 @@ import duckdb
 
 from gridharvest.analysis.exports.simgrid import plain_name, present_nodes
 from gridharvest.analysis.exports.swf import write_swf
-from gridharvest.analysis.selection import Selection
-from gridharvest.simulator.site import Site
+from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.simulator.model.site import Site
 
 # AccaSim needs a figure; this one never holds a job back.
 _AMPLE_MEMORY_KB = 2**40

@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 
 from gridharvest.analysis.exports.simgrid import FLOPS_AT_SPEED_1, present_nodes, write_platform
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.replay import read_replay
 from gridharvest.analysis.simulation.speeds import on_one_scale
-from gridharvest.simulator.site import Site
+from gridharvest.simulator.model.site import Site
 
 _PROFILE_TYPES = {4: "parallel_homogeneous", 5: "ParallelTaskHomogeneousProfile"}
 

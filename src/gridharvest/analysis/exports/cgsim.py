@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from gridharvest.analysis.exports.simgrid import FLOPS_AT_SPEED_1, plain_name, present_nodes
-from gridharvest.simulator.site import Site
+from gridharvest.simulator.model.site import Site
 
 # CGSim requires these, and job records say nothing of them.
 _ASSUMED_STORAGE_BYTES = 10**15

@@ -13,8 +13,8 @@ from gridharvest.analysis.exports.cgsim import write_cgsim
 from gridharvest.analysis.exports.parquet import write_parquet
 from gridharvest.analysis.exports.simgrid import write_platform
 from gridharvest.analysis.exports.swf import write_swf
-from gridharvest.analysis.selection import Selection
-from gridharvest.simulator.site import Site
+from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.simulator.model.site import Site
 
 # Job records are personal data.
 _FOLDER_MODE = 0o750

@@ -5,8 +5,8 @@ from pathlib import Path
 import duckdb
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.room import little_memory
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.memory import little_memory
+from gridharvest.analysis.jobs.selection import Selection
 
 _RFC_3339 = "'%Y-%m-%dT%H:%M:%SZ'"
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from gridharvest.simulator.power import Power, SavingState
-from gridharvest.simulator.site import NodeType, Site
+from gridharvest.simulator.model.power import Power, SavingState
+from gridharvest.simulator.model.site import NodeType, Site
 
 # Speeds are relative, and these simulators want flop/s. Run times depend only on ratios, so any value serves.
 FLOPS_AT_SPEED_1 = 1e10

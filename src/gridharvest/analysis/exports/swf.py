@@ -6,8 +6,8 @@ from pathlib import Path
 import duckdb
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.room import little_memory
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.memory import little_memory
+from gridharvest.analysis.jobs.selection import Selection
 
 _SUBMITTED_S = "epoch(coalesce(submitted_at, started_at, ended_at))"
 _NUMBERED = ("user_name", "group_name", "workload", "queue")

@@ -4,10 +4,10 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.model.comparison import KEYS
 from gridharvest.analysis.performance.model.fit import JobFit
 from gridharvest.analysis.performance.speeds import perf
-from gridharvest.analysis.selection import Selection
 
 BENCHMARKS = ("db12", "hs23")
 _MISLEADING_ERROR = 0.1

@@ -6,11 +6,11 @@ import pandas as pd
 from scipy import special
 
 from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.grouped import IQR_PER_SD, medians, pairs, quantiles
 from gridharvest.analysis.performance.model.comparison import KEYS, columns_of, compare
 from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
 from gridharvest.analysis.performance.model.robust import FEWEST_JOBS
-from gridharvest.analysis.selection import Selection
 
 _PERIODS = {"day": "D", "week": "W", "month": "M"}
 _DAY_S = 86400

@@ -6,9 +6,9 @@ import duckdb
 import pandas as pd
 
 from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.model.comparison import KEYS, columns_of, compare
 from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
-from gridharvest.analysis.selection import Selection
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.characterization.capacity import PEAK_BASIS
 from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.jobs.capacity import PEAK_BASIS
+from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
 from gridharvest.analysis.planning.room import Shape, site_room
 from gridharvest.analysis.planning.sample import CONFIDENCE, Estimate, read_sample, total_cost
 from gridharvest.analysis.planning.schedule import RunTimes, Sites, elapsed_s, fastest_split
 from gridharvest.analysis.planning.speeds import site_speeds
-from gridharvest.analysis.selection import Selection
-from gridharvest.analysis.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
 
 _BOUNDS = np.array([(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
 _DRAWS = 4000

@@ -7,8 +7,8 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.characterization.capacity import site_capacities
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.capacity import site_capacities
+from gridharvest.analysis.jobs.selection import Selection
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy import special
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.profiles.outcomes import FAILED, MEMORY_BYTES, OUTCOME_KNOWN, SUCCEEDED
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.outcomes import FAILED, MEMORY_BYTES, OUTCOME_KNOWN, SUCCEEDED
+from gridharvest.analysis.jobs.selection import Selection
 
 FEWEST_JOBS = 3
 _MOST_JOBS = 100_000

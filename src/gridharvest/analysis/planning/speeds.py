@@ -6,9 +6,9 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.model.fit import fit_jobs
 from gridharvest.analysis.performance.speeds import perf
-from gridharvest.analysis.selection import Selection
 
 # Assumed standard errors of log speed: for a workload suiting the hardware unusually, for a benchmark, for a guess.
 _MEASURED_ERROR, _BENCHMARK_ERROR, _GUESS_ERROR = 0.05, 0.2, 0.35

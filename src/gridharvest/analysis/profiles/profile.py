@@ -6,11 +6,11 @@ import duckdb
 import pandas as pd
 
 from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.jobs.outcomes import FAILED, MEMORY_BYTES, OUTCOME_KNOWN, SUCCEEDED, TIMED_OUT
+from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
 from gridharvest.analysis.performance.speeds import Speeds, perf
-from gridharvest.analysis.profiles.outcomes import FAILED, MEMORY_BYTES, OUTCOME_KNOWN, SUCCEEDED, TIMED_OUT
 from gridharvest.analysis.profiles.requests import KILLED_JOB_NEEDS, MEMORY, TIME, recommend
-from gridharvest.analysis.selection import Selection
-from gridharvest.analysis.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
 
 _MEASURES = {
     "wall_s": "wall_s",

@@ -1,6 +1,6 @@
 """How profiles are titled and spelled, in the terminal and in the report."""
 
-from gridharvest.analysis.readable import Columns, data_size, duration, number, percent, text
+from gridharvest.analysis.presenting.readable import Columns, data_size, duration, number, percent, text
 
 _NAME: Columns = {"workload": ("Workload", text)}
 ADVICE = "What it asks for, and should ask for"

@@ -11,13 +11,13 @@ import duckdb
 
 from gridharvest.analysis.characterization.tallies import read_tallies
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.readable import counted, day, minute, number, percent
+from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.synthetic import IS_SYNTHETIC
+from gridharvest.analysis.presenting.readable import counted, day, minute, number, percent
 from gridharvest.analysis.report.html.shell import write_page
 from gridharvest.analysis.report.pseudonyms import Pseudonyms
 from gridharvest.analysis.report.sections import coverage, jobs, nodes, simulator, sites, speeds, usage, workloads
 from gridharvest.analysis.report.subject import Subject, listed
-from gridharvest.analysis.selection import Selection
-from gridharvest.analysis.synthetic import IS_SYNTHETIC
 
 _SECTIONS = (speeds, jobs, nodes, sites, workloads, usage, simulator, coverage)
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from gridharvest.analysis.characterization.characterize import Characterization, summarize
 from gridharvest.analysis.characterization.tallies import Tallies
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
 from gridharvest.analysis.performance.speeds import Speeds, perf
-from gridharvest.analysis.selection import Selection
 
 UNNAMED_SITE = "Unnamed site"
 _LONGEST_NAME = 48

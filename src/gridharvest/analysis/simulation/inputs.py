@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 
 from gridharvest.analysis.demand_response.declarations import harvested_condition
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.replay import Replay, read_replay
-from gridharvest.simulator.fallback.scenario import DemandResponse, Window
-from gridharvest.simulator.parts import epoch_seconds, instant_at
-from gridharvest.simulator.site import Site
-from gridharvest.simulator.workloads import DEFAULT_START, generate_jobs
+from gridharvest.simulator.generating import DEFAULT_START, generate_jobs
+from gridharvest.simulator.model.parts import epoch_seconds, instant_at
+from gridharvest.simulator.model.scenario import DemandResponse, Window
+from gridharvest.simulator.model.site import Site
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.room import little_memory
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.memory import little_memory
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.simulator.jobs import Floats, Jobs
 
 _LABELS = {"user": "user_name", "group": "group_name", "queue": "queue", "workload": "workload"}

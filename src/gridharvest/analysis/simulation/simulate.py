@@ -12,16 +12,16 @@ import pandas as pd
 from gridharvest.analysis.demand_response.comparison import Comparison, compare
 from gridharvest.analysis.demand_response.declarations import declare
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.inputs import Generate, generated, recorded
 from gridharvest.analysis.simulation.replay import Replay
 from gridharvest.analysis.simulation.speeds import on_one_scale
-from gridharvest.simulator.fallback.scenario import DemandResponse
 from gridharvest.simulator.jobs import Jobs, parts_of
+from gridharvest.simulator.model.scenario import DemandResponse
+from gridharvest.simulator.model.site import Downtime, Site
 from gridharvest.simulator.outcome import Outcome, Summary
 from gridharvest.simulator.policies import Policy
 from gridharvest.simulator.running import run_jobs
-from gridharvest.simulator.site import Downtime, Site
 
 _UNFIT_NAMED = 5
 

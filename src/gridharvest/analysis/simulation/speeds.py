@@ -7,10 +7,10 @@ import duckdb
 import pandas as pd
 
 from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.jobs.memory import little_memory
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.speeds import perf
-from gridharvest.analysis.room import little_memory
-from gridharvest.analysis.selection import Selection
-from gridharvest.simulator.site import Site
+from gridharvest.simulator.model.site import Site
 
 
 def comparable_speeds(connection: duckdb.DuckDBPyConnection, selection: Selection) -> pd.DataFrame:

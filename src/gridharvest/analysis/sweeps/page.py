@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from gridharvest.analysis.readable import Columns, counted, number, text
+from gridharvest.analysis.presenting.readable import Columns, counted, number, text
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Bullets, Chart, Choice, Explorer, Section, Table
 from gridharvest.analysis.report.html.shell import write_page

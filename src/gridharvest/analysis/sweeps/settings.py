@@ -8,9 +8,9 @@ from pydantic import ValidationError
 
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.simulation.inputs import Generate
-from gridharvest.simulator.fallback.scenario import DemandResponse
-from gridharvest.simulator.parts import Part
-from gridharvest.simulator.site import Site
+from gridharvest.simulator.model.parts import Part
+from gridharvest.simulator.model.scenario import DemandResponse
+from gridharvest.simulator.model.site import Site
 
 Settings = Mapping[str, Any]
 Model = TypeVar("Model", bound=Part)

@@ -17,16 +17,16 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.selection import Selection
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.inputs import Generate, recorded
 from gridharvest.analysis.simulation.speeds import on_one_scale
 from gridharvest.analysis.sweeps.executors import on_dask, on_local_cores
 from gridharvest.analysis.sweeps.journal import add_to_journal, read_journal
 from gridharvest.analysis.sweeps.runs import Inputs, Run
 from gridharvest.analysis.sweeps.settings import Settings, Setup
-from gridharvest.simulator.fallback.scenario import DemandResponse
+from gridharvest.simulator.model.scenario import DemandResponse
+from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.policies import BUILT_IN, load_policy
-from gridharvest.simulator.site import Site
 
 MAX_RUNS = 100_000
 _DEFAULT_SEEDS = 5

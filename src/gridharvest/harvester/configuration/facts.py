@@ -9,7 +9,7 @@ from pydantic import AfterValidator, PositiveFloat, PositiveInt, model_validator
 
 from gridharvest.adapters.contract import Host, SiteFacts
 from gridharvest.adapters.fetching.settings import FilePath, Instant, Settings, Zone
-from gridharvest.harvester.inventory import expand_hosts, read_inventory
+from gridharvest.harvester.user_files.inventories import expand_hosts, read_inventory
 
 
 def _regular_expression(pattern: str) -> str:

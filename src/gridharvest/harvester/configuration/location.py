@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from gridharvest.harvester.errors import HarvesterError
+from gridharvest.harvester.store.location import DEFAULT_STORE
 
 DEFAULT_CONFIGURATION = Path("gridharvest.yaml")
-DEFAULT_STORE = Path("jobs.duckdb")
 
 
 def configured_store(configuration: Path) -> Path:

@@ -25,8 +25,8 @@ from gridharvest.harvester.harvesting.lanes import Event
 from gridharvest.harvester.harvesting.pace import Pace
 from gridharvest.harvester.harvesting.status import lag_limit
 from gridharvest.harvester.store.files.beside import locked, work_folder
+from gridharvest.harvester.store.location import StorePath
 from gridharvest.harvester.store.publication import needs_replacing
-from gridharvest.harvester.store.reading import StorePath
 from gridharvest.harvester.store.rehearsal import publish_if_needed
 
 _TICK_S = 0.25

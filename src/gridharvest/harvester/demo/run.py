@@ -11,15 +11,16 @@ import yaml
 
 from gridharvest.analysis.calibration.calibrate import calibrate
 from gridharvest.analysis.demand_response.example import summer_afternoon_cap
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.speeds import perf
 from gridharvest.analysis.report.page import report
-from gridharvest.analysis.selection import Selection
-from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION, DEFAULT_STORE
+from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.demo.facilities import FACILITIES, TRUE_SPEEDS
 from gridharvest.harvester.demo.native_logs import PANDA_TASKS, WRITERS
 from gridharvest.harvester.demo.synthetic_jobs import synthetic_jobs
 from gridharvest.harvester.errors import HarvesterError
-from gridharvest.harvester.importing import import_files
+from gridharvest.harvester.importing.jobs import import_files
+from gridharvest.harvester.store.location import DEFAULT_STORE
 from gridharvest.harvester.store.reading import connect
 from gridharvest.simulator.site_files import write_site_file
 

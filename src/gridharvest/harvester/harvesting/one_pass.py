@@ -9,8 +9,8 @@ from gridharvest.harvester.configuration.model import load_configuration
 from gridharvest.harvester.harvesting.harvester import Harvester
 from gridharvest.harvester.harvesting.lanes import Outcome
 from gridharvest.harvester.harvesting.pace import Pace
-from gridharvest.harvester.store.publication import work_folder
-from gridharvest.harvester.store.reading import StorePath
+from gridharvest.harvester.store.files.beside import work_folder
+from gridharvest.harvester.store.location import StorePath
 from gridharvest.harvester.store.rehearsal import publish_if_needed
 
 _MOST_AT_ONCE = 8

@@ -6,11 +6,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from gridharvest.adapters.source import Source
-from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION, DEFAULT_STORE
+from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import Configuration, load_configuration
 from gridharvest.harvester.configuration.scheduling import longest_pause
 from gridharvest.harvester.harvesting.journal import Entry, read_journal
-from gridharvest.harvester.store.reading import StorePath, connect
+from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
+from gridharvest.harvester.store.reading import connect
 
 # `harvest` is run by someone else's clock, and is taken to run daily.
 _UNSCHEDULED_LIMIT = timedelta(hours=26)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import duckdb
 
-from gridharvest.harvester.configuration.location import DEFAULT_STORE
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.store.files.access import keep_access, replace_durably
 from gridharvest.harvester.store.files.beside import work_folder
 from gridharvest.harvester.store.files.copying import copy_store, open_copy
-from gridharvest.harvester.store.reading import StorePath, existing_store
+from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
+from gridharvest.harvester.store.reading import existing_store
 
 
 def backup(out: str | os.PathLike[str], store: StorePath = DEFAULT_STORE) -> int:

@@ -11,9 +11,10 @@ from gridharvest.harvester.configuration.model import load_configuration
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.harvester.harvesting.lanes import Load, Outcome
+from gridharvest.harvester.store.files.beside import work_folder
+from gridharvest.harvester.store.location import StorePath
 from gridharvest.harvester.store.merging import merge
-from gridharvest.harvester.store.publication import publishing, work_folder
-from gridharvest.harvester.store.reading import StorePath
+from gridharvest.harvester.store.publication import publishing
 from gridharvest.harvester.store.staging import Staged, stage
 
 _BATCHES_AT_ONCE = 50

@@ -16,12 +16,13 @@ from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import formats
 from gridharvest.adapters.source import Source
-from gridharvest.harvester.configuration.location import DEFAULT_STORE
 from gridharvest.harvester.configuration.model import load_configuration
 from gridharvest.harvester.harvesting.checking import describe_failure
+from gridharvest.harvester.store.files.beside import work_folder
+from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
 from gridharvest.harvester.store.merging import merge
-from gridharvest.harvester.store.publication import Draft, publishing, work_folder
-from gridharvest.harvester.store.reading import StorePath, connect
+from gridharvest.harvester.store.publication import Draft, publishing
+from gridharvest.harvester.store.reading import connect
 from gridharvest.harvester.store.staging import Staged, stage
 
 # A line of these would be read without its file's header, and wrongly.

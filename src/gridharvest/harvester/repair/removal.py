@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import duckdb
 
-from gridharvest.adapters.quoting import identifier
-from gridharvest.harvester.configuration.location import DEFAULT_STORE
+from gridharvest.adapters.sql.quoting import identifier
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.harvesting.journal import update_journal
 from gridharvest.harvester.store.derived.hardware import fill_cpu_models
 from gridharvest.harvester.store.derived.layers import link_layers
 from gridharvest.harvester.store.derived.probes import join_probes
-from gridharvest.harvester.store.files.beside import all_beside
+from gridharvest.harvester.store.files.beside import all_beside, work_folder
 from gridharvest.harvester.store.files.held import held_files
 from gridharvest.harvester.store.forgetting import forget, pseudonyms_of, word_pattern
-from gridharvest.harvester.store.publication import publishing, work_folder
-from gridharvest.harvester.store.reading import StorePath, existing_store
+from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
+from gridharvest.harvester.store.publication import publishing
+from gridharvest.harvester.store.reading import existing_store
 
 _TABLES_BY_SOURCE = ("job_records", "rejects", "hosts", "gaps", "cursors")
 

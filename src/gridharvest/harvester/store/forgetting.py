@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import duckdb
 
-from gridharvest.adapters.quoting import literal
+from gridharvest.adapters.sql.quoting import literal
 from gridharvest.harvester.store.publication import Draft
 
 _REMOVED = "[removed]"

@@ -11,8 +11,8 @@ import msgspec
 
 from gridharvest.adapters.contract import ORIGIN_STRIDE
 from gridharvest.adapters.cpu_names import canonical_cpu_name
-from gridharvest.adapters.quoting import literal
 from gridharvest.adapters.record import COLUMNS, IDENTITY
+from gridharvest.adapters.sql.quoting import literal
 from gridharvest.harvester.store.derived.attempts import ID_HASH, number_attempts
 from gridharvest.harvester.store.derived.hardware import fill_cpu_models
 from gridharvest.harvester.store.derived.layers import link_layers

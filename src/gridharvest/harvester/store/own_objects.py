@@ -7,7 +7,7 @@ from pathlib import Path
 
 import duckdb
 
-from gridharvest.adapters.quoting import identifier, literal
+from gridharvest.adapters.sql.quoting import identifier, literal
 from gridharvest.harvester.store.files.beside import beside
 from gridharvest.harvester.store.schema import OUR_NAMES
 

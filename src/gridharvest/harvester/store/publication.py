@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from gridharvest.adapters.quoting import identifier, literal
+from gridharvest.adapters.sql.quoting import identifier, literal
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.store import own_objects
 from gridharvest.harvester.store.files import held
@@ -18,8 +18,6 @@ from gridharvest.harvester.store.files.copying import Copied, copy_store, open_c
 from gridharvest.harvester.store.files.openers import is_unused, is_write_locked
 from gridharvest.harvester.store.reading import connect_without_lock
 from gridharvest.harvester.store.schema import create_views, migrate
-
-__all__ = ["Draft", "needs_replacing", "publishing", "work_folder"]
 
 # Past this DuckDB spills to disk.
 MEMORY_LIMIT = "600MB"

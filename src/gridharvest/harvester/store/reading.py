@@ -1,18 +1,15 @@
 """Read the published store."""
 
-import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
 
-from gridharvest.harvester.configuration.location import DEFAULT_STORE
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.store.database import open_database
 from gridharvest.harvester.store.files.copying import copy_store, open_copy
+from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
 from gridharvest.harvester.store.schema import stored_version
-
-StorePath = str | os.PathLike[str]
 
 # What DuckDB says when another client has the file open read-write, or has left its log behind.
 _BLOCKED = ("set lock", "WAL", "file handle conflict")

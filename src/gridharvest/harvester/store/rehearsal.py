@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import duckdb
 
-from gridharvest.adapters.quoting import literal
+from gridharvest.adapters.sql.quoting import literal
 from gridharvest.harvester.store.files.copying import signature
 from gridharvest.harvester.store.publication import MEMORY_LIMIT, Draft, needs_replacing, publishing
 from gridharvest.harvester.store.reading import connect_without_lock

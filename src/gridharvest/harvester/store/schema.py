@@ -7,8 +7,8 @@ from pathlib import Path
 
 import duckdb
 
-from gridharvest.adapters.quoting import literal
 from gridharvest.adapters.record import COLUMNS
+from gridharvest.adapters.sql.quoting import literal
 from gridharvest.harvester.errors import HarvesterError
 
 # A released migration is never edited; a change of layout is a new file.

@@ -13,7 +13,7 @@ import duckdb
 from gridharvest.adapters.conform import conformed_query, prepare_connection
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, ReadOptions, SiteFacts
 from gridharvest.adapters.errors import InputError
-from gridharvest.adapters.quoting import literal
+from gridharvest.adapters.sql.quoting import literal
 from gridharvest.harvester.store.database import open_database
 
 # Each batch in flight holds about 150 MB.

@@ -7,7 +7,7 @@ import pandas as pd
 
 from gridharvest.simulator.engine.state import COUNTER, LANE, ROUND, Queue, Table
 from gridharvest.simulator.jobs import Floats, Jobs, parts_of
-from gridharvest.simulator.scheduler import Limit, Priority
+from gridharvest.simulator.model.scheduler import Limit, Priority
 
 _UNLIMITED = 2**62
 _MOST_MEMORY_SIZES = 256

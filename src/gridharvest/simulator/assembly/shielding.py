@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gridharvest.simulator.assembly.timeline import Event, closings, merged_spans
+from gridharvest.simulator.assembly.timeline import Event, closings
 from gridharvest.simulator.engine.state import (
     BEFORE_STOP,
     NO_CURFEW,
@@ -17,6 +17,7 @@ from gridharvest.simulator.engine.state import (
 )
 from gridharvest.simulator.fallback.calendar import Calendar, NodeState
 from gridharvest.simulator.jobs import Jobs, parts_of
+from gridharvest.simulator.model.spans import merged_spans
 
 
 def apply(

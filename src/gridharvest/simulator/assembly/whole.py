@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from gridharvest.simulator.assembly import shielding
-from gridharvest.simulator.assembly.pools import Pool, build_machine, pool_choices
+from gridharvest.simulator.assembly.machines import build_machine, pool_choices
 from gridharvest.simulator.assembly.queues import build_queue
 from gridharvest.simulator.assembly.timeline import Event, build_timeline
 from gridharvest.simulator.engine.state import CLOCK, HEAP_ENTRY, JOB, PLACEMENT, Heaps, State, Table
 from gridharvest.simulator.fallback.calendar import Calendar
 from gridharvest.simulator.jobs import Floats, Jobs, parts_of
-from gridharvest.simulator.scheduler import Hold, Scheduler
-from gridharvest.simulator.site import Site
+from gridharvest.simulator.model.pools import Pool
+from gridharvest.simulator.model.scheduler import Hold, Scheduler
+from gridharvest.simulator.model.site import Site
 
 _BACKFILLING = ("easy", "sjf", "multifactor")
 # More than any node has, yet small enough that no product with a core count overflows.

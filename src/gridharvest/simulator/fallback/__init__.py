@@ -1,1 +1,1 @@
-"""Demand response: the scenario file, the nodes' states over time, and the power that they draw."""
+"""Demand response: the nodes' states over time, and the power that they draw."""

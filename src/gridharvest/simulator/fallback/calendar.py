@@ -8,17 +8,17 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from gridharvest.simulator.assembly.pools import Pool, pools_of
-from gridharvest.simulator.assembly.timeline import RECURRING_FOR_S, Span, merged_spans, recurring, service_span
 from gridharvest.simulator.engine.state import Table
 from gridharvest.simulator.errors import SimulationError
 from gridharvest.simulator.fallback.depth import affected_nodes
-from gridharvest.simulator.fallback.scenario import DemandResponse, Window
 from gridharvest.simulator.jobs import Floats, Jobs
-from gridharvest.simulator.parts import epoch_seconds
-from gridharvest.simulator.power import Power, assumed_power, assumed_saving
-from gridharvest.simulator.scheduler import Day
-from gridharvest.simulator.site import Site
+from gridharvest.simulator.model.parts import epoch_seconds
+from gridharvest.simulator.model.pools import Pool, pools_of
+from gridharvest.simulator.model.power import Power, assumed_power, assumed_saving
+from gridharvest.simulator.model.scenario import DemandResponse, Window
+from gridharvest.simulator.model.scheduler import Day
+from gridharvest.simulator.model.site import Site
+from gridharvest.simulator.model.spans import RECURRING_FOR_S, Span, merged_spans, recurring, service_span
 
 MAX_OCCURRENCES = 100_000
 MAX_STATES = 50_000_000

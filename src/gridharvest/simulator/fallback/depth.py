@@ -8,8 +8,8 @@ import numpy as np
 
 from gridharvest.simulator.engine.state import Table
 from gridharvest.simulator.errors import SimulationError
-from gridharvest.simulator.fallback.scenario import Window
-from gridharvest.simulator.site import NodeType
+from gridharvest.simulator.model.scenario import Window
+from gridharvest.simulator.model.site import NodeType
 
 
 def affected_nodes(window: Window, types: Sequence[NodeType], in_service: Sequence[bool]) -> tuple[Table, Table]:

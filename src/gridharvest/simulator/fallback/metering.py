@@ -10,7 +10,7 @@ import pandas as pd
 from gridharvest.simulator.engine.state import Table
 from gridharvest.simulator.fallback.calendar import Calendar, NodeState
 from gridharvest.simulator.jobs import Floats, Jobs, parts_of
-from gridharvest.simulator.power import Power, Transition
+from gridharvest.simulator.model.power import Power, Transition
 
 
 class Loads(NamedTuple):

@@ -11,7 +11,7 @@ from gridharvest.adapters.backends.apel.messages import no_single_jobs
 from gridharvest.adapters.backends.apel.records import FIELDS, job_records
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, ReadOptions
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.xml_documents import elements, local_name
+from gridharvest.adapters.parsing.xml_documents import elements, local_name
 
 _BATCH_RECORDS = 50_000
 _RECORD = re.compile(r"<(?:\w+:)?(Usage|Summary)Records?[\s>]")

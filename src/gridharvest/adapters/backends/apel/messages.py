@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridharvest.adapters.arrays import matches, to_arrow, to_numpy
 from gridharvest.adapters.backends.apel.records import FIELDS, job_records
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, ReadOptions
 from gridharvest.adapters.errors import UnrecognisedInput
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
+from gridharvest.adapters.parsing.arrays import matches, to_arrow, to_numpy
 
 _HEADER = re.compile(r"\s*APEL-([\w-]+)-message\s*:")
 _OTHER_KINDS = {

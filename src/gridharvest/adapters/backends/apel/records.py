@@ -1,8 +1,8 @@
 """What the fields of an APEL job record mean, whether they came as a message or as CAR XML."""
 
 from gridharvest.adapters.contract import UNFINISHED
-from gridharvest.adapters.normalised_time import hs23, overlong, scale_factor
-from gridharvest.adapters.quoting import literal, lookup
+from gridharvest.adapters.sql.normalised_time import hs23, overlong, scale_factor
+from gridharvest.adapters.sql.quoting import literal, lookup
 
 # As the message format names them. The rest are CAR's own.
 FIELDS = (

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from gridharvest.adapters.backends.arc.database import MAGIC, opened_input, pages
 from gridharvest.adapters.contract import UNFINISHED, Batch, Format, ReadOptions
-from gridharvest.adapters.host_lists import distinct_hosts
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.normalised_time import hs23
-from gridharvest.adapters.quoting import literal
+from gridharvest.adapters.sql.host_lists import distinct_hosts
+from gridharvest.adapters.sql.normalised_time import hs23
+from gridharvest.adapters.sql.quoting import literal
 
 _TABLE = re.compile(r'CREATE TABLE (IF NOT EXISTS )?"?AAR"?\s*\(')
 _CHECKED = ("SubmitTime", "EndTime", "UsedWalltime", "UsedCPUUserTime", "UsedCPUKernelTime", "UsedMemory")

@@ -10,7 +10,7 @@ from gridharvest.adapters.backends.dirac.replies import flat, value_of
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.json_documents import DOCUMENT_START, decode_document
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_document
 from gridharvest.adapters.tables.header import column_key, find_header
 from gridharvest.adapters.tables.reading import read_tables
 

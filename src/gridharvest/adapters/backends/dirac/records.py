@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from gridharvest.adapters.contract import UNFINISHED, Batch
-from gridharvest.adapters.quoting import literal, lookup
+from gridharvest.adapters.sql.quoting import literal, lookup
 from gridharvest.adapters.tables.reading import Kind, Table, table_of
 
 PARAMETERS = {

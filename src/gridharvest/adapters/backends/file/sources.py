@@ -10,7 +10,7 @@ from gridharvest.adapters.contract import Batch, Format, ReadOptions
 from gridharvest.adapters.errors import UnrecognisedInput
 from gridharvest.adapters.fetching.following.source import FollowedSource, Framing
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.json_documents import DOCUMENT_START
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START
 from gridharvest.adapters.registry import discover, format_names, recognise
 
 # Read whole, since a row needs others (a job its steps, a date its column), but written line by line.

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridharvest.adapters.arrays import to_arrow, to_numpy
 from gridharvest.adapters.contract import ORIGIN_STRIDE
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import Lines, read_lines
+from gridharvest.adapters.parsing.arrays import to_arrow, to_numpy
 
 BANNER = "***"
 # What a line may be, besides the attribute with that index.

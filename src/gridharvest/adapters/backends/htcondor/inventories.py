@@ -8,7 +8,7 @@ from typing import Any
 from gridharvest.adapters.backends.htcondor.ads import read_ads
 from gridharvest.adapters.contract import Host, InventoryFormat
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.json_documents import DOCUMENT_START, decode_document
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_document
 
 # Every slot repeats its machine's totals; its own Cpus and Memory are only a share, or what is still free.
 # HTCondor itself publishes no model name. Sites and pilots add one.

@@ -11,9 +11,9 @@ import msgspec
 from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES, TEXTS, job_records
 from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.json_documents import DOCUMENT_START, decode_document, record_tables
 from gridharvest.adapters.lines import read_lines
-from gridharvest.adapters.quoting import literal
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_document, record_tables
+from gridharvest.adapters.sql.quoting import literal
 
 _JOB_ATTRIBUTE = re.compile(r'"ClusterId"\s*:\s*\d|"GlobalJobId"\s*:\s*"')
 _MACHINE = re.compile(r'"MyType"\s*:\s*"(?:Machine|Slot)"')

@@ -1,7 +1,7 @@
 """What the attributes of a job's ClassAd mean, whether they came as text or as JSON."""
 
 from gridharvest.adapters.contract import UNFINISHED
-from gridharvest.adapters.quoting import literal
+from gridharvest.adapters.sql.quoting import literal
 
 # An ad in which one of these is no number is rejected. The others may be expressions, and are then unknown.
 _EXACT = (

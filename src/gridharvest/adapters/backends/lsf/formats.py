@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
-from gridharvest.adapters.host_lists import distinct_hosts
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
-from gridharvest.adapters.quoting import lookup
+from gridharvest.adapters.sql.host_lists import distinct_hosts
+from gridharvest.adapters.sql.quoting import lookup
 
 _RECORD = re.compile(r'^"(?:JOB_FINISH|JOB_RESIZE|EVENT_ADRSV_FINISH)" "[\d.]+" \d', re.MULTILINE)
 # Stands for a doubled quote inside a string.

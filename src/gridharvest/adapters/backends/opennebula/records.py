@@ -11,7 +11,7 @@ import pyarrow as pa
 from gridharvest.adapters.backends.opennebula.documents import number, outermost, text
 from gridharvest.adapters.contract import UNFINISHED, Batch
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.quoting import literal, lookup
+from gridharvest.adapters.sql.quoting import literal, lookup
 
 Record = dict[str, Any]
 

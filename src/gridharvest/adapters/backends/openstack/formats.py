@@ -12,7 +12,7 @@ from gridharvest.adapters.backends.openstack.records import from_server, instanc
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, Format, ReadOptions
 from gridharvest.adapters.errors import InputError, UnrecognisedInput
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.json_documents import DOCUMENT_START, decode_document
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_document
 
 _EVENT_MARK = re.compile(r'"event_type"\s*:\s*"(compute|volume|image|port|network|identity)[a-z_]*\.')
 _SERVER_MARK = re.compile(r'"OS-SRV-USG:launched_at"|\A\s*\{\s*"servers"\s*:\s*\[')

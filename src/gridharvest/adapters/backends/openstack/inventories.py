@@ -7,7 +7,7 @@ import msgspec
 
 from gridharvest.adapters.contract import Host, InventoryFormat
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.json_documents import decode_document
+from gridharvest.adapters.parsing.json_documents import decode_document
 
 
 class _Cpu(msgspec.Struct):

@@ -8,7 +8,7 @@ import msgspec
 import pyarrow as pa
 
 from gridharvest.adapters.contract import UNFINISHED, Batch
-from gridharvest.adapters.quoting import literal
+from gridharvest.adapters.sql.quoting import literal
 
 
 class Instance(msgspec.Struct, omit_defaults=True):

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from gridharvest.adapters.arrays import to_arrow, to_numpy
 from gridharvest.adapters.backends.pbs.records import job_records
 from gridharvest.adapters.backends.pbs.waiting import STAMP, Waiting, sort_lines
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, Format, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
+from gridharvest.adapters.parsing.arrays import to_arrow, to_numpy
 
 _CHUNKS_IN_BATCH = 3
 _RECORD = re.compile(rf"^{STAMP};[A-Za-z];[^;\n]*;", re.MULTILINE)

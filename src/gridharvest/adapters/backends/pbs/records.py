@@ -1,9 +1,9 @@
 """What the attributes of an end record mean."""
 
 from gridharvest.adapters.backends.pbs.waiting import STAMP, STAMP_CHARS
-from gridharvest.adapters.host_lists import distinct_hosts
-from gridharvest.adapters.normalised_time import overlong, scale_factor
-from gridharvest.adapters.quoting import literal
+from gridharvest.adapters.sql.host_lists import distinct_hosts
+from gridharvest.adapters.sql.normalised_time import overlong, scale_factor
+from gridharvest.adapters.sql.quoting import literal
 
 _NUMBER = "try_cast({0} AS DOUBLE)"
 # Some Torque releases write plain seconds in one field and hh:mm:ss in the next.

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridharvest.adapters.arrays import matches, split_lines, to_arrow, to_numpy
 from gridharvest.adapters.contract import ORIGIN_STRIDE
+from gridharvest.adapters.parsing.arrays import matches, split_lines, to_arrow, to_numpy
 
 STAMP = r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d"
 STAMP_CHARS = 19

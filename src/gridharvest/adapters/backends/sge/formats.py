@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from gridharvest.adapters.arrays import matches, split_lines, to_arrow
 from gridharvest.adapters.backends.sge.records import job_records
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
+from gridharvest.adapters.parsing.arrays import matches, split_lines, to_arrow
 
 # Bounds the cursor. Beyond it, the oldest tasks are left out of their jobs' usage.
 MOST_OPEN_TASKS = 5000

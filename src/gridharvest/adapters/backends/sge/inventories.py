@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gridharvest.adapters.contract import Host, InventoryFormat
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.xml_documents import elements
+from gridharvest.adapters.parsing.xml_documents import elements
 
 
 def recognises(source: Input) -> bool:

@@ -11,8 +11,8 @@ from gridharvest.adapters.backends.slurm.records import job_records
 from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.json_documents import DOCUMENT_START, decode_document, record_tables
-from gridharvest.adapters.quoting import literal
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_document, record_tables
+from gridharvest.adapters.sql.quoting import literal
 
 _MARKS = re.compile(r'"[Ss]lurm"\s*:\s*\{|"allocation_nodes"\s*:|"jobs"\s*:\s*\[\s*\{.*?"tres"\s*:', re.DOTALL)
 

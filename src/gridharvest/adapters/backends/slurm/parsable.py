@@ -7,7 +7,6 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from gridharvest.adapters.arrays import matches, to_arrow, to_numpy
 from gridharvest.adapters.backends.slurm.layout import JOB_ID, STEP_ID, Layout, find_layout
 from gridharvest.adapters.backends.slurm.records import job_records, tres_value
 from gridharvest.adapters.backends.slurm.rejoining import rejoin
@@ -15,7 +14,8 @@ from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, ReadOptions
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
-from gridharvest.adapters.quoting import literal
+from gridharvest.adapters.parsing.arrays import matches, to_arrow, to_numpy
+from gridharvest.adapters.sql.quoting import literal
 
 _ALIGNED_HEADER = re.compile(r"^.*\bJobID\b.*\r?\n-+ -+", re.MULTILINE)
 _NO_VALUE = "('', 'Unknown', 'None', 'UNLIMITED', 'Partition_Limit', 'INVALID', '0?')"

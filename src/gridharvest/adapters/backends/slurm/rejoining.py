@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridharvest.adapters.arrays import count_in_each, matches
 from gridharvest.adapters.backends.slurm.layout import Layout
+from gridharvest.adapters.parsing.arrays import count_in_each, matches
 
 # A script passed to --wrap can be long; few of its lines hold the delimiter.
 _MOST_LINES = 500

@@ -8,7 +8,7 @@ from gridharvest.adapters.backends.swf.header import Header, read_header
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
-from gridharvest.adapters.quoting import literal, lookup
+from gridharvest.adapters.sql.quoting import literal, lookup
 
 _FIELDS = (
     "job",

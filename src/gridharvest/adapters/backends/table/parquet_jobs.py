@@ -6,11 +6,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from gridharvest.adapters.arrays import to_arrow
 from gridharvest.adapters.backends.table.records import KINDS, ignored_note, job_records
 from gridharvest.adapters.contract import Batch, ReadOptions, SiteFacts
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.parsing.arrays import to_arrow
 from gridharvest.adapters.tables.reading import column_places
 
 _BATCH_ROWS = 250_000

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from gridharvest.adapters.contract import ORIGIN_STRIDE, UNFINISHED
-from gridharvest.adapters.quoting import literal, lookup
 from gridharvest.adapters.record import COLUMNS, STATES, TIME_COLUMNS
+from gridharvest.adapters.sql.quoting import literal, lookup
 from gridharvest.adapters.tables.reading import Kind
 
 KINDS = {

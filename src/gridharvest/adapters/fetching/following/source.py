@@ -18,8 +18,8 @@ from gridharvest.adapters.fetching.following.files import Ledger, LogFile, list_
 from gridharvest.adapters.fetching.following.pieces import Framing, Mark, pieces
 from gridharvest.adapters.fetching.settings import FilePath
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.quoting import literal
 from gridharvest.adapters.source import Cursor, Fetched, Source
+from gridharvest.adapters.sql.quoting import literal
 
 __all__ = ["FollowedSource", "Framing"]
 

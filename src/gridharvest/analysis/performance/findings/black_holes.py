@@ -4,9 +4,9 @@ import duckdb
 import pandas as pd
 from scipy import special
 
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.findings.discovery import FALSE_DISCOVERY_RATE, q_values
 from gridharvest.analysis.performance.sampling.reading import FAILED
-from gridharvest.analysis.selection import Selection
 
 _COLUMNS = [
     "host",

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import duckdb
 import pandas as pd
 
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.findings.black_holes import black_holes
 from gridharvest.analysis.performance.findings.slow_nodes import slow_nodes
 from gridharvest.analysis.performance.findings.speed_changes import speed_changes
 from gridharvest.analysis.performance.findings.two_speeds import two_speed_models
 from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
-from gridharvest.analysis.selection import Selection
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import duckdb
 import numpy as np
 
 from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.grouped import Array, order_by
 from gridharvest.analysis.performance.model.cells import Cells
 from gridharvest.analysis.performance.model.robust import RobustFit
@@ -15,7 +16,6 @@ from gridharvest.analysis.performance.sampling.fixed_time import leave_out_fixed
 from gridharvest.analysis.performance.sampling.reading import read_sample
 from gridharvest.analysis.performance.sampling.sample import Sample
 from gridharvest.analysis.performance.sampling.users import split_by_user
-from gridharvest.analysis.selection import Selection
 
 # Beyond these, the jobs of a class are not the same work.
 _WIDEST_SD, _WIDEST_UNLABELLED_SD = 2.5, 0.5

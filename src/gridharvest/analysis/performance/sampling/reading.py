@@ -4,9 +4,9 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.grouped import Array, means, pairs
 from gridharvest.analysis.performance.sampling.sample import Sample
-from gridharvest.analysis.selection import Selection
 
 FAILED = "(state IN ('failed', 'node_fail') OR (state = 'unknown' AND exit_code <> 0))"
 _AT_LIMIT = "stopped at the time limit"

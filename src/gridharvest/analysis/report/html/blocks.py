@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from gridharvest.analysis.readable import Columns, prose, spelled, text
-from gridharvest.analysis.spreadsheet import FORMULA_START
+from gridharvest.analysis.presenting.readable import Columns, prose, spelled, text
+from gridharvest.analysis.presenting.spreadsheet import FORMULA_START
 
 _LONGEST_CSV_TEXT = 500
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from gridharvest.analysis.readable import Columns, counted, minute, number, percent, prose, text
+from gridharvest.analysis.presenting.readable import Columns, counted, minute, number, percent, prose, text
 from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Table, Text
 from gridharvest.analysis.report.subject import Subject, listed, short
 

@@ -10,7 +10,17 @@ from gridharvest.analysis.performance.findings.speed_changes import speed_change
 from gridharvest.analysis.performance.findings.two_speeds import two_speed_models
 from gridharvest.analysis.performance.model.fit import JobFit
 from gridharvest.analysis.performance.speeds import perf
-from gridharvest.analysis.readable import Columns, counted, day, duration, minute, number, percent, ratio, text
+from gridharvest.analysis.presenting.readable import (
+    Columns,
+    counted,
+    day,
+    duration,
+    minute,
+    number,
+    percent,
+    ratio,
+    text,
+)
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Table, Text
 from gridharvest.analysis.report.sections.speeds import SPEED_COLUMNS

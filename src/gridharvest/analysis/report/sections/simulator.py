@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.readable import Columns, duration, percent, ratio, text
+from gridharvest.analysis.presenting.readable import Columns, duration, percent, ratio, text
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Choice, Finding, Section, Table, Text
 from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject, short

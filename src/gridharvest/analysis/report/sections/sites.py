@@ -3,7 +3,7 @@
 import pandas as pd
 
 from gridharvest.analysis.characterization.breakdowns import quotient, rates, shares
-from gridharvest.analysis.readable import Columns, duration, number, percent, ratio, text
+from gridharvest.analysis.presenting.readable import Columns, duration, number, percent, ratio, text
 from gridharvest.analysis.report.html.blocks import Block, Section, Table, Text
 from gridharvest.analysis.report.sections.speeds import comparable_groups, range_findings, rankings
 from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject

@@ -4,7 +4,7 @@ import pandas as pd
 
 from gridharvest.analysis.performance.benchmark_scores import compare_benchmarks
 from gridharvest.analysis.performance.speeds import Speeds
-from gridharvest.analysis.readable import Columns, counted, number, percent, ratio, text
+from gridharvest.analysis.presenting.readable import Columns, counted, number, percent, ratio, text
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Chart, Finding, Section, Table, Text
 from gridharvest.analysis.report.subject import Subject, listed, short

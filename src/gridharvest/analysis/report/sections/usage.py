@@ -5,7 +5,7 @@ import pandas as pd
 from gridharvest.analysis.characterization.breakdowns import WEEKDAYS
 from gridharvest.analysis.characterization.characterize import Characterization, summarize
 from gridharvest.analysis.characterization.tables import TABLES, sentences
-from gridharvest.analysis.readable import Columns, duration, minute, text
+from gridharvest.analysis.presenting.readable import Columns, duration, minute, text
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Bullets, Chart, Choice, Finding, Section, Table, Text
 from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from gridharvest.analysis.presenting.readable import data_size, duration, percent
 from gridharvest.analysis.profiles.profile import profile
 from gridharvest.analysis.profiles.tables import ADVICE, TABLES
-from gridharvest.analysis.readable import data_size, duration, percent
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Table, Text
 from gridharvest.analysis.report.subject import Subject, listed, short

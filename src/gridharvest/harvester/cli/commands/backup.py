@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from gridharvest.harvester.cli.options import FILE
-from gridharvest.harvester.cli.store_option import store_option
+from gridharvest.harvester.cli.options.common import FILE
+from gridharvest.harvester.cli.options.store import store_option
 
 
 @click.command("backup")

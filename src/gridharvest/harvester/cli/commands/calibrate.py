@@ -3,13 +3,13 @@ from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.options import FILE, analysis_options
-from gridharvest.harvester.cli.output import print_json, progress, remark
+from gridharvest.harvester.cli.options.common import FILE, analysis_options
+from gridharvest.harvester.cli.output.terminal import print_json, progress, remark
 
 
 def _print_schema(context: click.Context, _: click.Parameter, asked: bool) -> None:
     if asked:
-        from gridharvest.simulator.site import Site
+        from gridharvest.simulator.model.site import Site
 
         print_json(Site.model_json_schema())
         context.exit()
@@ -30,8 +30,9 @@ def _print_schema(context: click.Context, _: click.Parameter, asked: bool) -> No
 @analysis_options
 def command(connection: Any, selection: Any, out: Path, downtime_out: Path | None, no_search: bool) -> None:
     """Write a site file fitted to the store's jobs."""
-    from gridharvest.analysis.calibration.calibrate import calibrate, downtime_calendar, write_site_file
-    from gridharvest.harvester.simulation_files import write_downtime
+    from gridharvest.analysis.calibration.calibrate import calibrate, downtime_calendar
+    from gridharvest.harvester.user_files.downtime import write_downtime
+    from gridharvest.simulator.site_files import write_site_file
 
     with progress("Calibrating") as show:
         site = calibrate(connection, selection, search=not no_search, progress=show)

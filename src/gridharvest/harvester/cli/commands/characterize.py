@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.options import analysis_options, json_option
-from gridharvest.harvester.cli.output import print_json, print_table, printable, remark
+from gridharvest.harvester.cli.options.common import analysis_options, json_option
+from gridharvest.harvester.cli.output.terminal import print_json, print_table, printable, remark
 
 
 @click.command("characterize")
@@ -13,7 +13,7 @@ def command(connection: Any, selection: Any, as_json: bool) -> None:
     """Describe how a site is used: job sizes, daily rhythm, utilization, users and waits."""
     from gridharvest.analysis.characterization.characterize import characterize
     from gridharvest.analysis.characterization.tables import TABLES, sentences
-    from gridharvest.analysis.readable import counted, day, spelled
+    from gridharvest.analysis.presenting.readable import counted, day, spelled
 
     found = characterize(connection, selection)
     for note in found.notes:

@@ -1,8 +1,8 @@
 import click
 
-from gridharvest.harvester.cli.options import json_option, sources_option
-from gridharvest.harvester.cli.output import print_json, printable
-from gridharvest.harvester.cli.store_option import config_option, configuration_path
+from gridharvest.harvester.cli.options.common import json_option, sources_option
+from gridharvest.harvester.cli.options.store import config_option, configuration_path
+from gridharvest.harvester.cli.output.terminal import print_json, printable
 
 
 @click.command("check")

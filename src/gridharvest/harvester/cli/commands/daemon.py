@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from gridharvest.harvester.cli.store_option import config_option, configuration_path, other_store_option
+from gridharvest.harvester.cli.options.store import config_option, configuration_path, other_store_option
 
 
 @click.command("daemon")

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from gridharvest.harvester.cli.options import json_option
-from gridharvest.harvester.cli.output import print_json, print_table, progress
+from gridharvest.harvester.cli.options.common import json_option
+from gridharvest.harvester.cli.output.terminal import print_json, print_table, progress
 
 
 @click.command("demo")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from gridharvest.harvester.cli.store_option import store_option
+from gridharvest.harvester.cli.options.store import store_option
 
 
 @click.command("drop-view")
@@ -11,6 +11,6 @@ from gridharvest.harvester.cli.store_option import store_option
 @store_option
 def command(name: str, table: bool, store: Path) -> None:
     """Delete a view or table of your own from the store."""
-    from gridharvest.harvester.query import drop_view
+    from gridharvest.harvester.store.queries import drop_view
 
     drop_view(name, store, table=table)

@@ -3,9 +3,9 @@ from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.options import FILE, json_option, selection_options
-from gridharvest.harvester.cli.output import print_json
-from gridharvest.harvester.cli.store_option import store_option
+from gridharvest.harvester.cli.options.common import FILE, json_option, selection_options
+from gridharvest.harvester.cli.options.store import store_option
+from gridharvest.harvester.cli.output.terminal import print_json
 
 _SITE_ONLY = ("simgrid", "cgsim")
 _FORMATS = ("parquet", "swf", *_SITE_ONLY, "batsim", "batsim5", "accasim")

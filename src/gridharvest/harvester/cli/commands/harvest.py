@@ -2,10 +2,10 @@ from pathlib import Path
 
 import click
 
-from gridharvest.harvester.cli.harvest_output import report_outcomes
-from gridharvest.harvester.cli.options import json_option, sources_option
-from gridharvest.harvester.cli.output import progress, remark
-from gridharvest.harvester.cli.store_option import config_option, configuration_path, other_store_option
+from gridharvest.harvester.cli.options.common import json_option, sources_option
+from gridharvest.harvester.cli.options.store import config_option, configuration_path, other_store_option
+from gridharvest.harvester.cli.output.harvests import report_outcomes
+from gridharvest.harvester.cli.output.terminal import progress, remark
 
 
 @click.command("harvest")

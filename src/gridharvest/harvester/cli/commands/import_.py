@@ -3,12 +3,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gridharvest.harvester.cli.options import json_option
-from gridharvest.harvester.cli.output import print_json, printable, progress
-from gridharvest.harvester.cli.store_option import configuration_in_use, store_option
+from gridharvest.harvester.cli.options.common import json_option
+from gridharvest.harvester.cli.options.store import configuration_in_use, store_option
+from gridharvest.harvester.cli.output.terminal import print_json, printable, progress
 
 if TYPE_CHECKING:
-    from gridharvest.harvester.importing import ImportSummary
+    from gridharvest.harvester.importing.jobs import ImportSummary
 
 _MOST_LINES = 10
 
@@ -48,7 +48,7 @@ def command(files: tuple[str, ...], store: Path, as_json: bool, **options: Any) 
 
     Files may be compressed. Importing a record again adds nothing.
     """
-    from gridharvest.harvester.importing import import_files
+    from gridharvest.harvester.importing.jobs import import_files
 
     with progress("Importing") as show:
         summary = import_files(

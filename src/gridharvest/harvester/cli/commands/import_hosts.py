@@ -3,9 +3,9 @@ from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.options import Instant, json_option
-from gridharvest.harvester.cli.output import print_json
-from gridharvest.harvester.cli.store_option import store_option
+from gridharvest.harvester.cli.options.common import Instant, json_option
+from gridharvest.harvester.cli.options.store import store_option
+from gridharvest.harvester.cli.output.terminal import print_json
 
 
 @click.command("import-hosts")
@@ -20,7 +20,7 @@ def command(files: tuple[str, ...], store: Path, as_json: bool, **options: Any) 
 
     FILES are CSV tables (host, cpu_model, ...) or the output of lscpu, scontrol show node or condor_status.
     """
-    from gridharvest.harvester.inventory import import_hosts
+    from gridharvest.harvester.importing.hosts import import_hosts
 
     hosts = import_hosts(files, store, **options)
     counts = {"hosts": len(hosts), "with_cpu_model": sum(host.cpu_model is not None for host in hosts)}

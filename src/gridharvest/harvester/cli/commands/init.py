@@ -1,6 +1,6 @@
 import click
 
-from gridharvest.harvester.cli.store_option import config_option, configuration_path
+from gridharvest.harvester.cli.options.store import config_option, configuration_path
 
 
 @click.command("init")

@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gridharvest.harvester.cli.options import FILE, analysis_options, json_option
-from gridharvest.harvester.cli.output import print_json, print_table, progress, remark
+from gridharvest.harvester.cli.options.common import FILE, analysis_options, json_option
+from gridharvest.harvester.cli.output.terminal import print_json, print_table, progress, remark
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,7 +107,7 @@ def _read_scores(path: Path, by: str) -> "pd.DataFrame":
     from gridharvest.adapters.cpu_names import canonical_cpu_name
     from gridharvest.adapters.errors import InputError
     from gridharvest.adapters.tables.reading import Kind
-    from gridharvest.harvester.user_tables import read_user_table
+    from gridharvest.harvester.user_files.tables import read_user_table
 
     kinds = {by: Kind.TEXT, "CPU": Kind.TEXT} | dict.fromkeys(("db12", "hs23", "Score/Ncores"), Kind.NUMBER)
     scores = read_user_table(path, kinds, []).reindex(columns=list(kinds))

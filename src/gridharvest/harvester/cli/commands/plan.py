@@ -2,8 +2,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gridharvest.harvester.cli.options import Positive, analysis_options, json_option
-from gridharvest.harvester.cli.output import print_json, print_table, printable, progress, remark
+from gridharvest.harvester.cli.options.common import Positive, analysis_options, json_option
+from gridharvest.harvester.cli.output.terminal import print_json, print_table, printable, progress, remark
 
 if TYPE_CHECKING:
     from gridharvest.analysis.planning.plan import Plan
@@ -49,7 +49,7 @@ def command(connection: Any, selection: Any, as_json: bool, **options: Any) -> N
 
 
 def _print_plan(result: "Plan") -> None:
-    from gridharvest.analysis.readable import (
+    from gridharvest.analysis.presenting.readable import (
         Columns,
         counted,
         data_size,

@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.options import analysis_options, json_option
-from gridharvest.harvester.cli.output import print_json, print_table, progress, remark
+from gridharvest.harvester.cli.options.common import analysis_options, json_option
+from gridharvest.harvester.cli.output.terminal import print_json, print_table, progress, remark
 
 _SHOWN = 25
 
@@ -24,9 +24,9 @@ def command(
     connection: Any, selection: Any, workload: str | None, top: int | None, kill_rate: float, as_json: bool
 ) -> None:
     """Show what each workload uses, and the time and memory it should ask for."""
+    from gridharvest.analysis.presenting.readable import spelled
     from gridharvest.analysis.profiles.profile import profile
     from gridharvest.analysis.profiles.tables import TABLES
-    from gridharvest.analysis.readable import spelled
 
     with progress("Profiling"):
         top = top or (None if as_json else _SHOWN)

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import click
 
-from gridharvest.harvester.cli.harvest_output import report_outcomes
-from gridharvest.harvester.cli.options import Instant, json_option, sources_option
-from gridharvest.harvester.cli.store_option import config_option, configuration_path, other_store_option
+from gridharvest.harvester.cli.options.common import Instant, json_option, sources_option
+from gridharvest.harvester.cli.options.store import config_option, configuration_path, other_store_option
+from gridharvest.harvester.cli.output.harvests import report_outcomes
 
 
 @click.command("reharvest")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from gridharvest.harvester.cli.store_option import store_option
+from gridharvest.harvester.cli.options.store import store_option
 
 
 @click.command("remove-source")

@@ -3,8 +3,8 @@ from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.options import FILE, analysis_options, json_option
-from gridharvest.harvester.cli.output import print_json, printable, progress, remark
+from gridharvest.harvester.cli.options.common import FILE, analysis_options, json_option
+from gridharvest.harvester.cli.output.terminal import print_json, printable, progress, remark
 
 
 @click.command("report")

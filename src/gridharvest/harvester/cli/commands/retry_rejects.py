@@ -2,9 +2,9 @@ from pathlib import Path
 
 import click
 
-from gridharvest.harvester.cli.options import json_option
-from gridharvest.harvester.cli.output import print_json, remark
-from gridharvest.harvester.cli.store_option import configuration_in_use, store_option
+from gridharvest.harvester.cli.options.common import json_option
+from gridharvest.harvester.cli.options.store import configuration_in_use, store_option
+from gridharvest.harvester.cli.output.terminal import print_json, remark
 
 
 @click.command("retry-rejects")

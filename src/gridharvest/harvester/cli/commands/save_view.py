@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from gridharvest.harvester.cli.store_option import store_option
+from gridharvest.harvester.cli.options.store import store_option
 
 
 @click.command("save-view")
@@ -13,6 +13,6 @@ from gridharvest.harvester.cli.store_option import store_option
 @store_option
 def command(name: str, query: str, table: bool, store: Path) -> None:
     """Keep a query in the store under NAME, for every client and across harvests. QUERY may be -."""
-    from gridharvest.harvester.query import save_view
+    from gridharvest.harvester.store.queries import save_view
 
     save_view(name, sys.stdin.read() if query == "-" else query, store, table=table)

@@ -3,10 +3,10 @@ from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.figures import print_figures
-from gridharvest.harvester.cli.options import FILE, json_option
-from gridharvest.harvester.cli.output import print_json, print_table, progress, remark
-from gridharvest.harvester.cli.simulation_options import demand_response_option, job_options
+from gridharvest.harvester.cli.options.common import FILE, json_option
+from gridharvest.harvester.cli.options.simulation import demand_response_option, job_options
+from gridharvest.harvester.cli.output.figures import print_figures
+from gridharvest.harvester.cli.output.terminal import print_json, print_table, progress, remark
 
 
 @click.command("simulate")
@@ -36,8 +36,10 @@ def command(
 ) -> None:
     """Run the store's jobs on a site, or on several behind a broker."""
     from gridharvest.analysis.simulation.simulate import simulate
-    from gridharvest.harvester.simulation_files import read_demand_response, read_downtime, write_table
-    from gridharvest.simulator.fallback.scenario import DemandResponse
+    from gridharvest.harvester.user_files.demand_response import read_demand_response
+    from gridharvest.harvester.user_files.downtime import read_downtime
+    from gridharvest.harvester.user_files.results import write_table
+    from gridharvest.simulator.model.scenario import DemandResponse
     from gridharvest.simulator.site_files import read_site_file
 
     if users_out and not demand_response:
@@ -82,7 +84,7 @@ def command(
 
 def _print_response(figures: dict[str, Any], heading: str) -> None:
     from gridharvest.analysis.demand_response.indexes import flattened
-    from gridharvest.analysis.readable import number
+    from gridharvest.analysis.presenting.readable import number
 
     groups = {name: figures[name] for name in ("declared", "undeclared")}
     others = flattened({name: value for name, value in figures.items() if name not in groups})

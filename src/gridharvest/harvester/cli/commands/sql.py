@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from gridharvest.harvester.cli.store_option import store_option
+from gridharvest.harvester.cli.options.store import store_option
 
 
 # A query may open with a -- comment.
@@ -14,8 +14,8 @@ from gridharvest.harvester.cli.store_option import store_option
 @store_option
 def command(query: str, format: str, as_json: bool, store: Path) -> None:
     """Query the store, read-only. QUERY may be - to read it from standard input."""
-    from gridharvest.harvester.cli.query_output import PRINTERS
-    from gridharvest.harvester.query import running
+    from gridharvest.harvester.cli.output.queries import PRINTERS
+    from gridharvest.harvester.store.queries import running
 
     with running(sys.stdin.read() if query == "-" else query, store) as result:
         PRINTERS["json" if as_json else format](result)

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import click
 
-from gridharvest.harvester.cli.options import json_option
-from gridharvest.harvester.cli.output import print_json, print_table, printable
-from gridharvest.harvester.cli.store_option import config_option, configuration_in_use, other_store_option
+from gridharvest.harvester.cli.options.common import json_option
+from gridharvest.harvester.cli.options.store import config_option, configuration_in_use, other_store_option
+from gridharvest.harvester.cli.output.terminal import print_json, print_table, printable
 
 
 def _duration(context: click.Context, option: click.Parameter, text: str | None) -> timedelta | None:

@@ -3,9 +3,9 @@ from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.options import FILE, json_option
-from gridharvest.harvester.cli.output import print_json, print_table, progress, remark
-from gridharvest.harvester.cli.simulation_options import demand_response_option, job_options
+from gridharvest.harvester.cli.options.common import FILE, json_option
+from gridharvest.harvester.cli.options.simulation import demand_response_option, job_options
+from gridharvest.harvester.cli.output.terminal import print_json, print_table, progress, remark
 
 
 def _settings(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[Any]]:
@@ -48,10 +48,11 @@ def _settings(context: click.Context, option: click.Parameter, texts: tuple[str,
 @job_options
 def command(site_file: Path, demand_response: Path | None, out: Path, as_json: bool, **options: Any) -> None:
     """Simulate every combination of some settings, and plot the trade-offs."""
-    from gridharvest.analysis.readable import number
+    from gridharvest.analysis.presenting.readable import number
     from gridharvest.analysis.sweeps.page import headline, write_sweep_page
     from gridharvest.analysis.sweeps.sweep import sweep
-    from gridharvest.harvester.simulation_files import read_demand_response, write_table
+    from gridharvest.harvester.user_files.demand_response import read_demand_response
+    from gridharvest.harvester.user_files.results import write_table
     from gridharvest.simulator.site_files import read_site_file
 
     site = read_site_file(site_file)

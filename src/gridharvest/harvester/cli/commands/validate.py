@@ -2,9 +2,9 @@ from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.figures import print_figures
-from gridharvest.harvester.cli.options import analysis_options, json_option
-from gridharvest.harvester.cli.output import print_json, progress, remark
+from gridharvest.harvester.cli.options.common import analysis_options, json_option
+from gridharvest.harvester.cli.output.figures import print_figures
+from gridharvest.harvester.cli.output.terminal import print_json, progress, remark
 
 
 @click.command("validate")

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from gridharvest.adapters.contract import Host
 from gridharvest.adapters.cpu_names import canonical_cpu_name
-from gridharvest.adapters.quoting import literal
+from gridharvest.adapters.sql.quoting import literal
 from gridharvest.harvester.store.publication import Draft
 from gridharvest.harvester.store.small_tables import load_rows, replace_rows
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from gridharvest.adapters.quoting import literal
+from gridharvest.adapters.sql.quoting import literal
 from gridharvest.harvester.store.publication import Draft
 from gridharvest.harvester.store.small_tables import load_rows, replace_rows
 

@@ -1,0 +1,1 @@
+"""Cut bytes into records that DuckDB can take: Arrow arrays, JSON and XML documents."""

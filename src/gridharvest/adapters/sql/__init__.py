@@ -1,0 +1,1 @@
+"""SQL that several back ends share."""

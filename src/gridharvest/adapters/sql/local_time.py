@@ -1,0 +1,75 @@
+"""SQL that turns a record's three times into instants, also across a daylight-saving change."""
+
+from gridharvest.adapters.sql.quoting import literal
+
+_HAS_OFFSET = r"'\d:\d\d(\.\d+)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)$'"
+
+
+def stated_instant(column: str, given_type: str) -> str:
+    """The instant, where the value itself fixes it: a TIMESTAMPTZ, Unix seconds or text with an offset."""
+    if given_type == "TIMESTAMP WITH TIME ZONE":
+        return column
+    if given_type.startswith(("TIMESTAMP", "DATE")):
+        return "NULL::TIMESTAMPTZ"
+    from_epoch = f"try(to_timestamp(try_cast({column} AS DOUBLE)))"
+    if given_type != "VARCHAR":
+        return from_epoch
+    return f"""CASE
+        WHEN NOT contains({column}, '-') THEN {from_epoch}
+        WHEN strlen({column}) > 19 AND regexp_matches({column}, {_HAS_OFFSET})
+        THEN try_cast({column} AS TIMESTAMPTZ)
+    END"""
+
+
+def clock_reading(column: str, given_type: str) -> str:
+    """The value as a local clock showed it, for values that state no instant."""
+    if given_type.startswith(("TIMESTAMP", "DATE", "VARCHAR")):
+        return f"try_cast({column} AS TIMESTAMP)"
+    return "NULL::TIMESTAMP"
+
+
+def instants(rows: str, zone: str) -> str:
+    """Add `submitted_at`, `started_at` and `ended_at` to `rows`.
+
+    `rows` has `wall_s` and, for each time, `<time>_stated` and `<time>_clock`. A clock reading in the
+    repeated hour has an early and a late meaning; the pair that best fits the elapsed time wins.
+    """
+    times = ("submitted_at", "started_at", "ended_at")
+    if zone == "UTC":
+        columns = (f"coalesce({t}_stated, make_timestamptz(epoch_us({t}_clock))) AS {t}" for t in times)
+        return f"SELECT *, {', '.join(columns)} FROM ({rows})"
+
+    name = literal(zone)
+    # DuckDB gives the late meaning.
+    late = (f"coalesce({t}_stated, timezone({name}, {t}_clock)) AS {t}_late" for t in times)
+    hour_before = "make_timestamptz(epoch_us({}_late) - 3600000000)".format
+    early = (
+        f"CASE WHEN {t}_stated IS NULL AND timezone({name}, {hour_before(t)}) = {t}_clock "
+        f"THEN {hour_before(t)} ELSE {t}_late END AS {t}_early"
+        for t in times
+    )
+
+    def misfit(start: str, end: str) -> str:
+        span = f"(epoch(ended_at_{end}) - epoch({start}))"
+        # Suspension makes a span longer than the elapsed time, but nothing makes it shorter.
+        return f"CASE WHEN {span} + 60 < coalesce(wall_s, 0) THEN 1e9 - {span} ELSE {span} END"
+
+    def best_fit(start: str) -> str:
+        return f"least({misfit(start, 'early')}, {misfit(start, 'late')})"
+
+    return f"""
+        SELECT *,
+            CASE WHEN submitted_at_late <= started_at THEN submitted_at_late
+                ELSE submitted_at_early END AS submitted_at,
+            CASE WHEN {misfit("started_at", "late")} < {misfit("started_at", "early")} THEN ended_at_late
+                ELSE ended_at_early END AS ended_at
+        FROM (
+            SELECT *, CASE
+                WHEN started_at_early = started_at_late THEN started_at_late
+                WHEN started_at_early < submitted_at_early THEN started_at_late
+                WHEN wall_s IS NOT NULL AND {best_fit("started_at_late")} < {best_fit("started_at_early")}
+                THEN started_at_late
+                ELSE started_at_early
+            END AS started_at
+            FROM (SELECT *, {", ".join(early)} FROM (SELECT *, {", ".join(late)} FROM ({rows})))
+        )"""

@@ -1,0 +1,104 @@
+"""How many cores a site has."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import duckdb
+import numpy as np
+from numpy.typing import NDArray
+
+from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.times import RAN, dated_jobs
+
+MOST_JOBS_BY_SECOND = 100_000
+"""A site with more jobs is searched for its peak every quarter of an hour, not every second."""
+PEAK_BASIS = "assumed: the most cores seen in use at once"
+
+
+@dataclass(frozen=True)
+class Capacity:
+    changes: list[tuple[float, float]]
+    """In order: an instant in Unix seconds, and the cores from then on. The first size also holds before it."""
+    basis: str
+
+    @property
+    def latest(self) -> float:
+        return next(cores for _, cores in reversed(self.changes) if cores > 0)
+
+    def at(self, instants: NDArray[np.float64]) -> NDArray[np.float64]:
+        since, cores = np.transpose(self.changes)
+        return np.asarray(cores[np.maximum(np.searchsorted(since, instants, "right") - 1, 0)])
+
+
+def site_capacities(
+    connection: duckdb.DuckDBPyConnection, sites: Collection[str], peaks: Mapping[str, float] | None = None
+) -> dict[str, Capacity]:
+    """Each site's stated size, else its inventory's, else its peak use, if the store has any of them.
+
+    The empty string stands for the jobs with no site. `peaks` are those that the caller already knows.
+    """
+    found: dict[str, Capacity] = {}
+    for method in (_stated, _inventory):
+        if missing := [site for site in sites if site not in found]:
+            found |= method(connection, missing)
+    peaks = dict(peaks or {})
+    if missing := [site for site in sites if site not in found and site not in peaks]:
+        peaks |= _peaks(connection, missing)
+    return {site: Capacity([(-np.inf, peak)], PEAK_BASIS) for site, peak in peaks.items()} | found
+
+
+def _stated(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str, Capacity]:
+    changes = connection.execute(
+        """SELECT site, list((since, cores) ORDER BY since) FROM (
+            SELECT coalesce(site, '') AS site, coalesce(epoch(valid_from), '-inf') AS since, max(cores)::DOUBLE AS cores
+            FROM sites WHERE cores > 0 GROUP BY ALL
+        ) WHERE site IN ? GROUP BY site""",
+        [sites],
+    ).fetchall()
+    return {site: Capacity(steps, "stated") for site, steps in changes}
+
+
+def _inventory(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str, Capacity]:
+    if not connection.execute("SELECT 1 FROM hosts WHERE cores > 0 LIMIT 1").fetchall():
+        return {}
+    hosts = connection.execute(
+        f"""WITH used AS MATERIALIZED (
+            SELECT coalesce(site, '') AS place, host
+            FROM (SELECT DISTINCT site, host FROM {Selection().jobs} WHERE host IS NOT NULL)
+        ), listed AS (
+            SELECT coalesce(site, used.place, '') AS place, host,
+                arg_max(cores, coalesce(valid_from, '-infinity')) AS cores,
+                min(coalesce(epoch(valid_from), '-inf')) AS since, max(coalesce(epoch(valid_to), 'inf')) AS until
+            FROM hosts LEFT JOIN used USING (host) WHERE cores > 0 GROUP BY ALL
+        ) SELECT place, cores::DOUBLE AS cores, since, until FROM listed FULL JOIN used USING (place, host)
+        WHERE place IN ?""",
+        [sites],
+    ).df()
+    found = {}
+    for site, own in hosts.groupby("place"):
+        # An inventory that misses many of the hosts in use would make the site look overfull.
+        if own["cores"].isna().mean() <= 0.05:
+            added, removed = (own.groupby(bound)["cores"].sum() for bound in ("since", "until"))
+            sizes = added.sub(removed, fill_value=0).sort_index().cumsum()
+            if sizes.max() > 0:
+                found[str(site)] = Capacity(list(zip(sizes.index, sizes, strict=True)), "the inventory")
+    return found
+
+
+def _peaks(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str, float]:
+    ran = f"(FROM {dated_jobs(Selection())} WHERE {RAN} AND cores > 0)"
+    peaks = connection.execute(
+        f"""WITH sizes AS MATERIALIZED (
+            SELECT site, max(cores) AS widest, row_number() OVER (ORDER BY site)::INTEGER AS number,
+                if(count(*) <= {MOST_JOBS_BY_SECOND}, 1, 900) AS step_s
+            FROM {ran} GROUP BY site HAVING coalesce(site, '') IN ?
+        ), placed AS NOT MATERIALIZED (FROM {ran} AS job JOIN sizes ON job.site IS NOT DISTINCT FROM sizes.site)
+        SELECT coalesce(site, ''), greatest(max(busy), max(widest))::DOUBLE FROM (
+            SELECT number, sum(sum(change)::BIGINT) OVER (PARTITION BY number ORDER BY tick) AS busy FROM (
+                SELECT number, floor(start_s / step_s)::BIGINT AS tick, cores AS change FROM placed
+                UNION ALL SELECT number, floor(end_s / step_s)::BIGINT, -cores FROM placed
+            ) GROUP BY number, tick
+        ) JOIN sizes USING (number) GROUP BY site""",
+        [sites],
+    ).fetchall()
+    return dict(peaks)

@@ -1,0 +1,12 @@
+"""Made-up jobs are labelled wherever they show."""
+
+import duckdb
+
+from gridharvest.analysis.jobs.selection import Selection
+
+IS_SYNTHETIC = "(starts_with(site, 'synthetic') OR source = 'synthetic')"
+SYNTHETIC_NOTE = "These figures include synthetic jobs."
+
+
+def has_synthetic_jobs(connection: duckdb.DuckDBPyConnection, selection: Selection) -> bool:
+    return bool(connection.execute(f"SELECT 1 FROM {selection.jobs} WHERE {IS_SYNTHETIC} LIMIT 1").fetchall())

@@ -1,0 +1,1 @@
+"""Figures and text as people and spreadsheets read them."""

@@ -1,0 +1,1 @@
+"""Bring files into the store by hand."""

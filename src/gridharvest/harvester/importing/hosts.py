@@ -1,0 +1,38 @@
+"""Import host inventories into the store."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from gridharvest.adapters.contract import Host
+from gridharvest.harvester.store.derived.hardware import add_hosts
+from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
+from gridharvest.harvester.store.publication import publishing
+from gridharvest.harvester.user_files.inventories import read_inventory
+
+
+def import_hosts(
+    paths: Iterable[str | os.PathLike[str]],
+    store: StorePath = DEFAULT_STORE,
+    *,
+    site: str | None = None,
+    hosts: str | None = None,
+    valid_from: datetime | None = None,
+) -> list[Host]:
+    """Add inventory files to the store, and give their CPU models to the jobs that ran on those hosts.
+
+    `hosts` names the machines that plain `lscpu` output describes; the default is the file's name.
+    Without `valid_from` an entry corrects the earlier one; with it, the hardware changed on that date.
+    """
+    if valid_from and not valid_from.tzinfo:
+        valid_from = valid_from.replace(tzinfo=UTC)
+    found = [
+        replace(host, site=host.site or site, valid_from=host.valid_from or valid_from)
+        for path in paths
+        for host in read_inventory(Path(path), hosts)
+    ]
+    with publishing(Path(store)) as draft:
+        add_hosts(draft, "import", found)
+    return found

@@ -1,0 +1,92 @@
+"""Read host inventories from files: a CSV table, `lscpu` output, or what a back end's own tool prints."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+
+from gridharvest.adapters.contract import Host
+from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.registry import discover
+from gridharvest.adapters.tables.header import find_header
+from gridharvest.adapters.tables.reading import Kind
+
+MAX_HOSTS = 250_000
+_COLUMNS = {
+    **dict.fromkeys(("host", "hosts", "hostname", "node", "cpu_model", "site"), Kind.TEXT),
+    **dict.fromkeys(("cores", "memory_bytes", "memory_gb", "hs23"), Kind.NUMBER),
+    **dict.fromkeys(("valid_from", "valid_to"), Kind.TIME),
+}
+_MOST = {"cores": 1e7, "memory_gb": 1e9, "memory_bytes": 1e9 * 2**30, "hs23": 1e6}
+_HOST_COLUMNS = ("host", "hosts", "hostname", "node")
+# pdsh and clush put the host, or a range of like hosts, before each line.
+_LSCPU_LINE = re.compile(r"^(?:(\S+): )?[ \t]*(Model name|CPU\(s\)):[ \t]*(.*?)\s*$", re.MULTILINE)
+
+
+def expand_hosts(ranges: str) -> list[str]:
+    """Raises ValueError for text that is no host list."""
+    bounds = re.findall(r"(\d+)-(\d+)", "".join(re.findall(r"\[.*?\]", ranges)))
+    try:
+        if any(int(last) - int(first) > MAX_HOSTS for first, last in bounds) or (
+            len(hosts := NodeSet(re.sub(r"[\s;]+", ",", ranges.strip()).replace(",,", ","), resolver=RESOLVER_NOGROUP))
+            > MAX_HOSTS
+        ):
+            raise ValueError(f"{ranges[:60]!r} names more than {MAX_HOSTS:,} hosts")
+    except NodeSetException as error:
+        raise ValueError(f"not a host list such as wn[001-120]: {error}") from None
+    return list(hosts)
+
+
+def read_inventory(path: Path, hosts: str | None = None) -> list[Host]:
+    source = Input(str(path), path)
+    tool = next((format for format in discover("inventories") if format.recognises(source)), None)
+    try:
+        if tool:
+            found = list(tool.read(source))
+        elif _LSCPU_LINE.search(source.head):
+            found = list(_from_lscpu(source, hosts or re.sub(r"(\.(lscpu|txt|out|gz))+$", "", path.name)))
+        elif find_header(source.head, _HOST_COLUMNS):
+            found = list(_from_table(path))
+        else:
+            found = []
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error
+    if not found:
+        tools = "".join(f"{format.name}, " for format in discover("inventories"))
+        raise InputError(f"{path}: no hosts; expected the output of {tools}lscpu, or a table with host and cpu_model")
+    return found
+
+
+def _from_lscpu(source: Input, default_hosts: str) -> Iterator[Host]:
+    machines: dict[str, dict[str, str]] = {}
+    for ranges, key, value in _LSCPU_LINE.findall("".join(source.text_blocks())):
+        machines.setdefault(ranges or default_hosts, {}).setdefault(key, value)
+    for ranges, values in machines.items():
+        cores = int(values["CPU(s)"]) if "CPU(s)" in values else None
+        yield from (Host(name, values.get("Model name"), cores) for name in expand_hosts(ranges))
+
+
+def _from_table(path: Path) -> Iterator[Host]:
+    from gridharvest.harvester.user_files.tables import read_user_table
+
+    frame = read_user_table(path, _COLUMNS, required=()).reindex(columns=["line", *_COLUMNS])
+    frame["memory_bytes"] = frame["memory_bytes"].fillna(frame["memory_gb"] * 2**30)
+    for row in frame.astype(object).where(frame.notna(), None).to_dict("records"):
+        try:
+            names = expand_hosts(next(filter(None, map(row.get, _HOST_COLUMNS)), ""))
+        except ValueError as error:
+            raise InputError(f"{path}, line {row['line']}: {error}") from error
+        if not names or not any(row[name] for name in ("cpu_model", "cores", "memory_bytes", "hs23")):
+            raise InputError(f"{path}, line {row['line']}: needs a host, and its cpu_model, cores, memory_gb or hs23")
+        for name in _MOST:
+            if row[name] and not 0 < row[name] < _MOST[name]:
+                raise InputError(f"{path}, line {row['line']}: {name} cannot be {row[name]:g}")
+        if row["cores"] and row["cores"] % 1:
+            raise InputError(f"{path}, line {row['line']}: cores is {row['cores']:g}; write a whole number")
+        cores, memory = (round(row[name]) if row[name] else None for name in ("cores", "memory_bytes"))
+        since, until = (row[name] and row[name].to_pydatetime() for name in ("valid_from", "valid_to"))
+        yield from (
+            Host(name, row["cpu_model"], cores, memory, row["hs23"], row["site"], since, until) for name in names
+        )

@@ -1,0 +1,55 @@
+"""Read a small CSV file that a person supplies: an inventory, a calendar, a tariff."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from gridharvest.adapters.conform import prepare_connection
+from gridharvest.adapters.contract import ReadOptions
+from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.sql import local_time
+from gridharvest.adapters.sql.quoting import identifier, literal
+from gridharvest.adapters.tables.reading import Kind, joined, read_tables
+from gridharvest.harvester.store.database import open_database
+
+
+def read_user_table(
+    path: Path, kinds: Mapping[str, Kind], required: Collection[str], timezone: str = "UTC"
+) -> pd.DataFrame:
+    """The columns of `kinds` that the file has, and `line`. `timezone` is for times written without one.
+
+    Raises `InputError` at the first row that cannot be read or lacks a `required` value: with these
+    files, half an answer is a wrong one.
+    """
+    tables = list(read_tables([Input(str(path), path)], kinds, ReadOptions()))
+    if not tables:
+        return pd.DataFrame(columns=["line", *kinds])
+    table = joined(tables)
+    if missing := [name for name in required if name not in table.present]:
+        raise InputError(f"{path}: no column {missing[0]}; the file needs {', '.join(required)}")
+
+    values, faults = [], []
+    for name, kind in kinds.items():
+        if name not in table.present:
+            continue
+        value = column = identifier(name)
+        if kind is Kind.TIME:
+            local = f"timezone({literal(timezone)}, {local_time.clock_reading(column, 'VARCHAR')})"
+            value = f"coalesce({local_time.stated_instant(column, 'VARCHAR')}, {local})"
+            faults.append(f"CASE WHEN {value} IS NULL THEN unreadable({literal(name)}, {column}) END")
+        elif kind is Kind.NUMBER:
+            faults.append(f"CASE WHEN isinf({column}) THEN unreadable({literal(name)}, {column}::VARCHAR) END")
+        if name in required:
+            faults.append(f"CASE WHEN {column} IS NULL THEN {literal(f'{name} has no value')} END")
+        values.append(f"{value} AS {column}")
+    with open_database() as connection:
+        prepare_connection(connection)
+        connection.register("cells", table.cells)
+        frame: pd.DataFrame = connection.sql(f"""
+            SELECT position AS line, {", ".join(values)}, coalesce({", ".join(["problem", *faults])}) AS fault
+            FROM ({table.query}) ORDER BY line""").df()
+    for line, fault in frame.loc[frame["fault"].notna(), ["line", "fault"]].itertuples(index=False):
+        raise InputError(f"{path}, line {line}: {fault}")
+    return frame.drop(columns="fault")

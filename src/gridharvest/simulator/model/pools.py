@@ -1,0 +1,28 @@
+"""Like nodes, in the order in which jobs try them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridharvest.simulator.model.site import NodeType, Site
+
+
+class Pool(NamedTuple):
+    """Nodes that are alike and change state together."""
+
+    site: int
+    nodes: NodeType
+
+
+def pools_of(sites: Sequence[Site]) -> list[Pool]:
+    """In the order in which jobs try them: fastest first, then as written."""
+    pools = [Pool(index, nodes) for index, site in enumerate(sites) for nodes in site.nodes if nodes.count]
+    return sorted(pools, key=lambda pool: -pool.nodes.speed)
+
+
+def kinds_of(pools: Sequence[Pool]) -> NDArray[np.intp]:
+    """For each pool, the first pool of its node type."""
+    first: dict[tuple[int, str], int] = {}
+    return np.array([first.setdefault((site, nodes.name), index) for index, (site, nodes) in enumerate(pools)])

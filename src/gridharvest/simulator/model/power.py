@@ -1,0 +1,62 @@
+"""What a node draws in each of its states."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from gridharvest.simulator.model.parts import Part
+
+Watts = Annotated[float, Field(ge=0)]
+
+# Round figures for a two-socket server, for sites that give none.
+_ASSUMED_W_PER_CORE = {"off_w": 0.25, "idle_w": 4.0, "busy_w": 10.0}
+_ASSUMED_SAVING = {"speed": 0.7, "idle": 0.9, "load": 0.5}
+
+
+class Transition(Part):
+    time_s: float = Field(gt=0, le=86_400)
+    energy_j: float | None = Field(default=None, ge=0)
+    """What one node without jobs draws in all of that time. Without it, `idle_w` throughout."""
+
+
+class _Draw(Part):
+    @model_validator(mode="after")
+    def _rises_with_load(self) -> Self:
+        if vars(self)["busy_w"] < vars(self)["idle_w"]:
+            raise ValueError("busy_w is the whole node's draw with all cores busy, so it cannot be below idle_w")
+        return self
+
+
+class SavingState(_Draw):
+    speed: float = Field(gt=0, le=1)
+    """Speed as a share of normal."""
+    idle_w: Watts
+    busy_w: Watts
+    switch: Transition | None = None
+    """Into the state before a window, and out of it afterwards. Jobs run at normal speed meanwhile."""
+
+
+class Power(_Draw):
+    """Watts per node, linear between idle and all cores busy."""
+
+    off_w: Watts = 0
+    idle_w: Watts
+    busy_w: Watts
+    saving: SavingState | None = None
+    shutdown: Transition | None = None
+    """Ends as a window begins."""
+    boot: Transition | None = None
+    """Begins as a window ends."""
+    assumed: bool = False
+    """Whether these are stand-in figures. Results say so until you remove this."""
+
+
+def assumed_power(cores: int) -> Power:
+    watts = {name: cores * each for name, each in _ASSUMED_W_PER_CORE.items()}
+    return Power.model_validate({**watts, "assumed": True})
+
+
+def assumed_saving(power: Power) -> SavingState:
+    idle_w = power.idle_w * _ASSUMED_SAVING["idle"]
+    busy_w = idle_w + (power.busy_w - power.idle_w) * _ASSUMED_SAVING["load"]
+    return SavingState(speed=_ASSUMED_SAVING["speed"], idle_w=idle_w, busy_w=busy_w)

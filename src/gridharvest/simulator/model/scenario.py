@@ -1,0 +1,123 @@
+"""What a demand-response file holds."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Discriminator, Field, Tag, ValidationInfo, model_validator
+
+from gridharvest.simulator.model.parts import Instant, Part, Seconds, check_span
+from gridharvest.simulator.model.scheduler import Hour, WrittenDay
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "."), path)
+
+
+def _series_form(value: Any) -> str:
+    forms = {"hourly": list, "steps": dict, "file": str | Path}
+    return next((form for form, kind in forms.items() if isinstance(value, kind)), "constant")
+
+
+File = Annotated[Path, AfterValidator(_beside_the_file)]
+Series = Annotated[
+    Annotated[float, Tag("constant")]
+    | Annotated[list[float], Field(min_length=24, max_length=24), Tag("hourly")]
+    | Annotated[dict[Instant, float], Field(min_length=1), Tag("steps")]
+    | Annotated[File, Tag("file")],
+    Discriminator(_series_form),
+]
+"""One value; one for each local hour; values by the time from which they hold; or a CSV file of those."""
+
+
+class Accept(Part):
+    """The jobs that accept the effects: those that match any of these."""
+
+    share: Share = 0
+    """This share of all jobs, drawn with `seed`. A greater share takes the same jobs and some more."""
+    seed: int = Field(default=1, ge=0)
+    users: list[str] = Field(default_factory=list)
+    groups: list[str] = Field(default_factory=list)
+    queues: list[str] = Field(default_factory=list)
+    workloads: list[str] = Field(default_factory=list)
+    jobs: list[str] = Field(default_factory=list)
+    file: File | None = None
+    """A CSV file with the column job_id, and optionally accept (yes or no)."""
+    extra: dict[str, str | bool] = Field(default_factory=dict)
+    """Harvested fields of `jobs.extra`, such as a QOS or comment, each with a pattern in which * is any text."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _just_a_file(cls, value: Any) -> Any:
+        return {"file": value} if isinstance(value, str) else value
+
+
+class Window(Part):
+    """From `start` to `end`; or, with `hours`, `days` or `months`, again and again between them."""
+
+    start: Instant | None = None
+    end: Instant | None = None
+    hours: tuple[Hour, Hour] | None = None
+    """From the first local hour to the second, which may be on the next day."""
+    days: list[WrittenDay] | None = Field(default=None, min_length=1)
+    months: list[Annotated[int, Field(ge=1, le=12)]] | None = Field(default=None, min_length=1)
+    method: Literal["stop", "saving", "both"]
+    nodes: list[str] | None = Field(default=None, min_length=1)
+    """Only these node types fall back: all of their nodes, unless a share or cap is given."""
+    share: Share | None = None
+    """The share of nodes that fall back, rounded up to whole nodes."""
+    cap_w: float | None = Field(default=None, ge=0)
+    """As many nodes fall back as keep the site under this power with every core busy."""
+    stop_share: Share = 0.5
+    """With the method both, the share of those nodes that stop. The others save."""
+
+    @property
+    def recurs(self) -> bool:
+        return bool(self.hours or self.days or self.months)
+
+    @model_validator(mode="after")
+    def _says_when_and_how_much(self) -> Self:
+        if self.start and self.end:
+            check_span(self.start, self.end)
+        elif not self.recurs:
+            raise ValueError("a window needs start and end, or hours such as [13, 17]")
+        if self.hours and self.hours[0] == self.hours[1]:
+            raise ValueError("hours must be two different hours, such as [13, 17]")
+        if self.share is not None and self.cap_w is not None:
+            raise ValueError("give share or cap_w, not both")
+        if self.share is None and self.cap_w is None and self.nodes is None:
+            raise ValueError("say how much falls back: share, nodes or cap_w")
+        return self
+
+
+class Shielding(Part):
+    enabled: bool = True
+    """If false, the scheduler ignores declarations, and any job may be slowed."""
+    yield_s: Seconds = 86_400
+    """From a window's start, declared jobs queue as if they had been submitted this much later."""
+    recovery_s: Seconds = 28_800
+    """They do so until this long after its end, while the backlog clears."""
+    patience_s: Seconds = 86_400
+    """A job that needs nodes which stop may keep them on, from this long after the first window that it met."""
+
+
+class DemandResponse(Part):
+    """A gridharvest demand-response file."""
+
+    format: Literal[1] = 1
+    accept: Accept = Field(default_factory=Accept)
+    windows: list[Window] = Field(default_factory=list, max_length=10_000)
+    notice_s: Seconds | None = None
+    """How long beforehand a window is known, so that nodes can drain. Without it, from the outset."""
+    stretch_limits: bool = True
+    """If false, a job that is slowed past its time limit is killed."""
+    shielding: Shielding = Field(default_factory=Shielding)
+    tariff: Series | None = None
+    """Money per kWh."""
+    carbon: Series | None = None
+    """Grams of CO2 per kWh."""
+    reward_per_kwh: float = Field(default=0, ge=0)
+    """What the supplier pays for each kWh saved inside the windows."""
+    price_per_core_hour: float | None = Field(default=None, gt=0)
+    """What users pay. Without it, the energy bill without fallback, spread over the core-hours."""

@@ -1,0 +1,1 @@
+"""Read YAML as people type it."""
