@@ -12,6 +12,8 @@ from gridharvest.simulator.errors import SimulationError
 
 Floats = NDArray[np.float64]
 
+# Shorter jobs count as this long, or they would swamp the mean slowdown.
+SLOWDOWN_FLOOR_S = 10
 _AT_A_TIME = 250_000
 
 

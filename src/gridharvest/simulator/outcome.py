@@ -7,13 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridharvest.simulator.fallback.metering import Meter
-from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.jobs import SLOWDOWN_FLOOR_S, Floats, Jobs
 from gridharvest.simulator.model.pools import Pool, kinds_of
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.model.spans import service_span
-
-# Shorter jobs count as this long, or they would swamp the mean slowdown.
-_SLOWDOWN_FLOOR_S = 10
 
 
 @dataclass(frozen=True)
@@ -86,7 +83,7 @@ class Outcome:
             median_wait_s=float(median),
             p95_wait_s=float(p95),
             max_wait_s=float(wait_s.max()),
-            mean_slowdown=float(np.maximum((wait_s + wall_s) / np.maximum(wall_s, _SLOWDOWN_FLOOR_S), 1).mean()),
+            mean_slowdown=float(np.maximum((wait_s + wall_s) / np.maximum(wall_s, SLOWDOWN_FLOOR_S), 1).mean()),
             makespan_s=last - first,
             completions_per_day=len(wait_s) * 86_400 / max(last - first, 1e-6),
             utilization=float(self.core_seconds.sum() / (sizes @ self._seconds_in_service(first, last))),

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gridharvest.simulator.assembly.whole import build_state, time_limits
+from gridharvest.simulator.cluster import Policy, run_policy
 from gridharvest.simulator.engine.conservative import no_bookings, run_conservative
 from gridharvest.simulator.engine.easy import run_easy
 from gridharvest.simulator.errors import SimulationError
@@ -17,7 +18,7 @@ from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.scheduler import Scheduler
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.outcome import Outcome
-from gridharvest.simulator.policies import BUILT_IN, Policy, load_policy, run_policy
+from gridharvest.simulator.policies import BUILT_IN, load_policy
 
 # Compiled code cannot be interrupted, so it hands back control after so many instants.
 _INSTANTS_AT_A_TIME = 50_000

@@ -53,7 +53,7 @@ def test_a_reject_keeps_nothing_of_the_template(store):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (accounting(history())[:-30], "not well-formed XML.*line 7"),
+        (accounting(history())[:-30], "not readable as XML.*line 7"),
         ('<!DOCTYPE VM [<!ENTITY a "b">]><VM>&a;</VM>', "entity definitions"),
         ("<VM>" * 1000, "nested too deeply"),
     ],

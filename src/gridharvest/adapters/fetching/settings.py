@@ -2,16 +2,14 @@
 
 import os
 import re
-from datetime import UTC, date, datetime, time, timedelta
-from difflib import get_close_matches
-from functools import cache
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Self
-from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.time_zones import known_zone, utc_by_default
 
 _UNIT_S = {
     **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
@@ -31,21 +29,6 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     return (folder / path.expanduser()).absolute()
 
 
-@cache
-def _zones() -> dict[str, str]:
-    """Listing them opens every file of the zone database."""
-    return {zone.lower(): zone for zone in available_timezones()}
-
-
-def known_zone(name: str) -> str:
-    zones = _zones()
-    if name.lower() not in zones:
-        close = get_close_matches(name.lower(), zones, n=1)
-        fix = f"did you mean {zones[close[0]]}?" if close else "use an IANA name such as Europe/Berlin"
-        raise ValueError(f"unknown time zone {name!r}; {fix}")
-    return zones[name.lower()]
-
-
 def _duration(value: object) -> object:
     if not isinstance(value, str):
         return value
@@ -55,16 +38,10 @@ def _duration(value: object) -> object:
     return float(found[1].replace(",", ".")) * _UNIT_S[found[2]]
 
 
-def _midnight(value: object) -> object:
-    return datetime.combine(value, time()) if type(value) is date else value
-
-
 FilePath = Annotated[Path, AfterValidator(_beside_the_file)]
 Zone = Annotated[str, AfterValidator(known_zone)]
+Instant = Annotated[datetime, AfterValidator(utc_by_default)]
 Duration = Annotated[timedelta, BeforeValidator(_duration), Field(gt=timedelta(0))]
-Instant = Annotated[
-    datetime, BeforeValidator(_midnight), AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))
-]
 
 
 class Secret(Settings):

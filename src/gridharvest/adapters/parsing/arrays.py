@@ -3,6 +3,8 @@
 `pyarrow.array` and `to_numpy` would do, but they import pandas, which takes longer than a small import.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -50,3 +52,7 @@ def count_in_each(texts: pa.Array, mark: str) -> np.ndarray:
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
     """Which texts contain the RE2 `pattern`. RE2 takes linear time on any input."""
     return to_numpy(pc.match_substring_regex(texts, pattern))
+
+
+def from_lines(lines: Iterable[str]) -> pa.Array:
+    return split_lines("".join(f"{line}\n" for line in lines))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from types import SimpleNamespace
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException
@@ -10,6 +11,8 @@ from defusedxml.ElementTree import iterparse
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 
+MAX_DEPTH = 100
+
 
 @lru_cache(maxsize=1024)
 def local_name(name: str) -> str:
@@ -17,20 +20,26 @@ def local_name(name: str) -> str:
     return name.rpartition("}")[2]
 
 
-def elements(source: Input, name: str) -> Iterator[Element]:
-    """Each element is emptied when the next is asked for."""
+def elements(source: Input, *tags: str, as_text: bool = False) -> Iterator[Element]:
+    """The outermost elements with one of these tags. Each is emptied after its turn, and no tag has a namespace.
+
+    `as_text` ignores the encoding that the document declares, and forgives a stray byte.
+    """
+    blocks = source.text_blocks() if as_text else source.blocks()
+    depth = inside = 0
     try:
-        for _, element in iterparse(_Blocks(source.blocks())):
-            if local_name(element.tag) == name:
+        for event, element in iterparse(SimpleNamespace(read=lambda size: next(blocks, b"")), ("start", "end")):
+            if event == "start":
+                element.tag = local_name(element.tag)
+                depth, inside = depth + 1, inside + (element.tag in tags)
+                if depth > MAX_DEPTH:
+                    raise InputError(f"{source.name}: XML nested too deeply")
+                continue
+            depth, inside = depth - 1, inside - (element.tag in tags)
+            if element.tag in tags and not inside:
                 yield element
                 element.clear()
-    except (ParseError, DefusedXmlException, LookupError, ValueError) as error:
+    except DefusedXmlException:
+        raise InputError(f"{source.name}: not readable as XML: entity definitions are refused") from None
+    except (ParseError, LookupError, ValueError) as error:
         raise InputError(f"{source.name}: not readable as XML: {error}") from None
-
-
-class _Blocks:
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks = blocks
-
-    def read(self, size: int = -1) -> bytes:
-        return next(self._blocks, b"")

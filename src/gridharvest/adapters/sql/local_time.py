@@ -28,6 +28,16 @@ def clock_reading(column: str, given_type: str) -> str:
     return "NULL::TIMESTAMP"
 
 
+def utc_instant(text: str) -> str:
+    """For a back end whose times are UTC, whether they say so or not."""
+    return f"try_cast({text} AS TIMESTAMPTZ)"
+
+
+def utc_text(text: str) -> str:
+    """The same as text. What cannot be read stays, so that its record is rejected with it."""
+    return f"coalesce({utc_instant(text)}::VARCHAR, {text})"
+
+
 def instants(rows: str, zone: str) -> str:
     """Add `submitted_at`, `started_at` and `ended_at` to `rows`.
 

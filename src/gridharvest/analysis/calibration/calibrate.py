@@ -10,6 +10,7 @@ from gridharvest.analysis.calibration.power import add_power
 from gridharvest.analysis.calibration.search import fit_rules
 from gridharvest.analysis.calibration.work import fit_work
 from gridharvest.analysis.jobs.memory import little_memory
+from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.synthetic import has_synthetic_jobs
 from gridharvest.analysis.simulation.replay import Replay, read_replay
@@ -31,7 +32,7 @@ def calibrate(
     site = measured_site(connection, selection)
     with little_memory(connection):
         add_power(site.nodes, connection, selection)
-    if not connection.execute(f"SELECT 1 FROM {selection.jobs} WHERE wall_s > 0 AND cores > 0 LIMIT 1").fetchall():
+    if not selection.any(connection, REPLAYABLE):
         return site
     real = history_of(read_replay(connection, selection), site)
     if search and (real.wait_s > 0).any():

@@ -7,11 +7,14 @@ import duckdb
 import pandas as pd
 
 from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.times import dated_jobs, peak_use
 from gridharvest.analysis.simulation.speeds import comparable_speeds
 from gridharvest.simulator.model.site import NodeType
 
 _PEAK = "fitted: the most seen in use at once"
-_START_S = "coalesce(epoch(started_at), epoch(ended_at) - wall_s, epoch(submitted_at) + coalesce(wait_s, 0))"
+_SPANS = """
+    SELECT {place} AS place, cores, start_s AS start, start_s + wall_s AS finish FROM {jobs}
+    WHERE wall_s > 0 AND cores > 0 AND start_s IS NOT NULL"""
 
 
 def node_types(connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None) -> list[NodeType]:
@@ -22,26 +25,15 @@ def node_types(connection: duckdb.DuckDBPyConnection, selection: Selection, site
     return nodes
 
 
-def _peaks(spans: str) -> str:
-    """The most `cores` in use at once in each `place`. At one instant, ends count before starts."""
-    return f"""
-        SELECT place, max(busy) AS peak FROM (
-            SELECT place, sum(sum(change)) OVER (PARTITION BY place ORDER BY instant) AS busy
-            FROM (
-                SELECT place, unnest([start_s, start_s + wall_s]) AS instant, unnest([cores, -cores]) AS change
-                FROM ({spans}) WHERE wall_s > 0 AND cores > 0 AND start_s IS NOT NULL
-            ) GROUP BY place, instant
-        ) GROUP BY place"""
-
-
 def _from_hosts(connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None) -> list[NodeType]:
+    # Numbers group and sort much faster than names.
+    peaks = peak_use(_SPANS.format(place="hash(place)", jobs="placed"))
     hosts = connection.execute(
         f"""
-        WITH placed AS (
+        WITH placed AS NOT MATERIALIZED (
             SELECT unnest(list_distinct(names)) AS place, greatest(cores // list_unique(names), 1) AS cores,
-                {_START_S} AS start_s, wall_s,
-                CASE WHEN list_unique(names) = 1 THEN cpu_model END AS own_model, cpu_model
-            FROM (SELECT *, coalesce(hosts, [host]) AS names FROM {selection.jobs} WHERE host IS NOT NULL)
+                start_s, wall_s, CASE WHEN list_unique(names) = 1 THEN cpu_model END AS own_model, cpu_model
+            FROM (SELECT *, coalesce(hosts, [host]) AS names FROM {dated_jobs(selection)} WHERE host IS NOT NULL)
         ), seen AS (
             SELECT place, coalesce(max(own_model), max(cpu_model)) AS cpu_model, max(cores) AS widest
             FROM placed GROUP BY place
@@ -54,7 +46,7 @@ def _from_hosts(connection: duckdb.DuckDBPyConnection, selection: Selection, sit
         SELECT coalesce(listed.cpu_model, seen.cpu_model) AS cpu_model, listed.cores AS listed_cores,
             round(memory_bytes / 2 ** 30, 1) AS memory_gib, peak, coalesce(greatest(peak, widest), 1) AS seen_cores,
             seen.place IS NOT NULL AS seen
-        FROM seen FULL JOIN listed USING (place) LEFT JOIN ({_peaks("FROM placed")}) USING (place)""",
+        FROM seen FULL JOIN listed USING (place) LEFT JOIN ({peaks}) peaks ON peaks.place = hash(seen.place)""",
         {"site": site},
     ).df()
     ((located, total),) = connection.execute(
@@ -94,7 +86,7 @@ def _from_capacity(connection: duckdb.DuckDBPyConnection, selection: Selection, 
         ORDER BY coalesce(valid_from >= ?::TIMESTAMPTZ, false), valid_from DESC NULLS LAST LIMIT 1""",
         [site, selection.until],
     ).fetchone()
-    peak = connection.execute(_peaks(f"SELECT 1 AS place, {_START_S} AS start_s, * FROM {selection.jobs}")).fetchone()
+    peak = connection.execute(peak_use(_SPANS.format(place=1, jobs=dated_jobs(selection)))).fetchone()
     models = connection.execute(f"""
         SELECT cpu_model, sum(coalesce(cores * wall_s, 0)) + 1, coalesce(max(cores), 1) FROM {selection.jobs}
         GROUP BY ALL ORDER BY ALL""").fetchall()

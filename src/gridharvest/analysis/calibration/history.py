@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gridharvest.analysis.jobs.times import downtime_among
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.model.parts import instant_at
 from gridharvest.simulator.model.site import Downtime
 
 Mask = NDArray[np.bool_]
 
-SHORTEST_DOWNTIME_S = 7200
 LONG_WAIT_S = 300
 FEWEST_WAITERS = 30
 """Fewer jobs are no evidence of a rule."""
@@ -48,9 +48,7 @@ class History:
     def downtime(self) -> list[Downtime]:
         """The site's calendar: spans of two hours or more in which nothing ran."""
         # Nothing runs when as many jobs have ended as have started.
-        idle_from, idle_to = np.sort(self.end_s)[:-1], np.sort(self.start_s)[1:]
-        long = idle_to - idle_from >= SHORTEST_DOWNTIME_S
-        spans = zip(idle_from[long], idle_to[long], strict=True)
+        spans = zip(*downtime_among(np.sort(self.end_s)[:-1], np.sort(self.start_s)[1:]), strict=True)
         return [Downtime(start=instant_at(start), end=instant_at(end)) for start, end in spans]
 
     def in_use(self, amount: NDArray[Any], times: Floats, owner: Any = 0, asker: Any = 0) -> Floats:

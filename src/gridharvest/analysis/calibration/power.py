@@ -29,7 +29,7 @@ def add_power(types: list[NodeType], connection: duckdb.DuckDBPyConnection, sele
 
 def _readings(connection: duckdb.DuckDBPyConnection, selection: Selection) -> pd.DataFrame:
     usable = f"energy_j > 0 AND wall_s >= {_SHORTEST_S} AND cores > 0"
-    if not connection.execute(f"SELECT 1 FROM {selection.jobs} WHERE {usable} LIMIT 1").fetchall():
+    if not selection.any(connection, usable):
         return pd.DataFrame(columns=["cpu_model"])
     return connection.execute(f"""
         SELECT cpu_model, cores::DOUBLE AS cores, nodes::DOUBLE AS nodes, wall_s, energy_j / wall_s AS watts,

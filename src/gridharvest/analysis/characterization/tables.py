@@ -2,6 +2,7 @@
 
 from gridharvest.analysis.characterization.breakdowns import DAY_HOURS
 from gridharvest.analysis.characterization.characterize import Characterization
+from gridharvest.analysis.jobs.outcomes import FAILED_STATES
 from gridharvest.analysis.presenting.readable import Columns, duration, number, percent, text
 
 _USE: Columns = {
@@ -51,7 +52,7 @@ def sentences(found: Characterization) -> dict[str, str]:
             said["size"] += f" and {percent(found.sequential_core_time_share)} of core time"
         if found.staff_share_of_sequential_jobs:
             said["size"] += f"; staff ran {percent(found.staff_share_of_sequential_jobs)} of them"
-    lost = found.by_state[found.by_state["state"].isin(["failed", "timeout", "out_of_memory", "node_fail"])]
+    lost = found.by_state[found.by_state["state"].isin(FAILED_STATES)]
     if lost["core_time_share"].sum() > 0:
         said["failures"] = (
             f"Jobs that failed or ran out of time or memory are {percent(lost['job_share'].sum())} of jobs and "

@@ -10,10 +10,10 @@ import pandas as pd
 from gridharvest.analysis.characterization.timeline import read_timelines
 from gridharvest.analysis.jobs.outcomes import FAILED, OUTCOME_KNOWN
 from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.simulator.jobs import SLOWDOWN_FLOOR_S
 
 NO_SITE = ""
 """Stands for a NULL site in the `site` columns here."""
-SLOWDOWN_FLOOR_S = 10
 CORE_SECONDS = "CASE WHEN cores > 0 THEN cores * wall_s END"
 _SLOWDOWN = f"CASE WHEN wall_s >= 0 THEN (wait_s + wall_s) / greatest(wall_s, {SLOWDOWN_FLOOR_S}) END"
 

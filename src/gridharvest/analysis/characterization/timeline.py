@@ -1,6 +1,5 @@
 """Arrivals and busy cores over time, on each site's own clock."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 import duckdb
@@ -9,9 +8,8 @@ import pandas as pd
 
 from gridharvest.analysis.jobs.capacity import MOST_JOBS_BY_SECOND, site_capacities
 from gridharvest.analysis.jobs.selection import Selection
-from gridharvest.analysis.jobs.times import ARRIVED, RAN, dated_jobs
+from gridharvest.analysis.jobs.times import ARRIVED, RAN, dated_jobs, downtime_among
 
-SHORTEST_DOWNTIME_S = 7200
 # Every time zone's offset is a multiple of this.
 _STEP_S = 900
 _DAY_S = 86400
@@ -101,18 +99,14 @@ def _period(
     """From the first submission to the last end, within the chosen period; and whether the log was cut by end time."""
     start, end = arrivals["first"].min(), np.fmax(arrivals["last"].max(), starts["last"].max())
     if selection.since is not None:
-        start = min(start, np.fmax(_seconds(selection.since), starts["first"].min()))
+        start = min(start, np.fmax(selection.since.timestamp(), starts["first"].min()))
     if selection.until is not None:
-        end = min(end, _seconds(selection.until))
+        end = min(end, selection.until.timestamp())
     # A dump of the jobs that ended in some window lacks the earlier jobs that ran beside its longest ones.
     first_end = ends["first"].min()
     few_before = arrivals.loc[arrivals["last"] < first_end, "jobs"].sum() < 0.25 * arrivals["jobs"].sum()
     by_end = bool(len(ends) >= 96 and few_before and start + 0.25 * (end - start) < first_end < end)
     return float(first_end if by_end else start), float(end), by_end
-
-
-def _seconds(instant: datetime) -> float:
-    return (instant if instant.tzinfo else instant.replace(tzinfo=UTC)).timestamp()
 
 
 def _steps(arrivals: pd.DataFrame, starts: pd.DataFrame, ends: pd.DataFrame, start: float, end: float) -> pd.DataFrame:
@@ -157,5 +151,4 @@ def _downtime(starts: pd.DataFrame, start: float, end: float) -> tuple[Any, Any]
     """The jobs that start within one step leave no long gap among themselves, so each step counts as one job."""
     idle_from = np.maximum(np.maximum.accumulate(starts["last"].to_numpy())[:-1], start)
     idle_to = np.minimum(starts["first"].to_numpy()[1:], end)
-    long = idle_to - idle_from >= SHORTEST_DOWNTIME_S
-    return idle_from[long], idle_to[long]
+    return downtime_among(idle_from, idle_to)

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.presenting.readable import listed
 from gridharvest.simulator.jobs import Jobs
 from gridharvest.simulator.model.scenario import Accept
 
@@ -37,6 +38,5 @@ def declare(jobs: Jobs, job_id: pa.ChunkedArray, accept: Accept) -> tuple[Jobs, 
             labels = pd.Series(job_id.to_pandas() if key == "jobs" else getattr(jobs, key.removesuffix("s")))
             declared |= (matches := labels.isin(wanted).to_numpy())
             if absent := sorted(set(wanted) - set(labels[matches].unique())):
-                named = ", ".join(absent[:_NAMED]) + (", ..." if len(absent) > _NAMED else ".")
-                notes.append(f"{len(absent):,} of the accepting {key} match no job: {named}")
+                notes.append(f"{len(absent):,} of the accepting {key} match no job: {listed(absent, _NAMED)}.")
     return replace(jobs, declared=declared), notes

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from gridharvest.analysis.presenting.files import replacing
 from gridharvest.simulator.model.power import Power, SavingState
 from gridharvest.simulator.model.site import NodeType, Site
 
@@ -24,7 +25,7 @@ def present_nodes(site: Site) -> list[NodeType]:
 def write_platform(site: Site, path: Path, *, master: bool = False, host_per_core: bool = False) -> None:
     """Power state 0 is normal and 1, where the site has one, is saving."""
     synthetic = " The site is synthetic." if site.synthetic else ""
-    with path.open("w", encoding="utf-8") as file:
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
         file.write(
             '<?xml version="1.0"?>\n<!DOCTYPE platform SYSTEM "https://simgrid.org/simgrid.dtd">\n'
             f"<!-- Speed 1 is {FLOPS_AT_SPEED_1:g} flop/s (assumed). The network is not modelled.{synthetic} -->\n"

@@ -7,7 +7,9 @@ import duckdb
 
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.memory import little_memory
+from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.presenting.files import replacing
 
 _SUBMITTED_S = "epoch(coalesce(submitted_at, started_at, ended_at))"
 _NUMBERED = ("user_name", "group_name", "workload", "queue")
@@ -22,7 +24,7 @@ def write_swf(
     `for_replay` keeps the jobs that the replay rules keep, and fills in the limit and memory that simulators need.
     """
     site = selection.single_site(connection)
-    jobs = f"(FROM {selection.jobs} WHERE {'wall_s > 0 AND cores > 0' if for_replay else 'true'})"
+    jobs = f"(FROM {selection.jobs} WHERE {REPLAYABLE if for_replay else 'true'})"
     ((count, start_s),) = connection.execute(
         f"SELECT count(*), floor(coalesce(min({_SUBMITTED_S}), 0))::BIGINT FROM {jobs}"
     ).fetchall()
@@ -47,7 +49,7 @@ def write_swf(
     )
     line = ", ".join(f"coalesce(({field})::BIGINT, -1)" for field in fields)
     lines = f"SELECT concat_ws(' ', {line}) FROM {jobs} {numbers} ORDER BY {submit_s}, length(job_id), job_id, attempt"
-    with little_memory(connection), path.open("w", encoding="utf-8", newline="\n") as file:
+    with little_memory(connection), replacing(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
         for key, value in _header(connection, selection, site, count, start_s):
             if value is not None:
                 file.write(f"; {key}: {' '.join(str(value).split())}\n")

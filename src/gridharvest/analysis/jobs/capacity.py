@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridharvest.analysis.jobs.selection import Selection
-from gridharvest.analysis.jobs.times import RAN, dated_jobs
+from gridharvest.analysis.jobs.times import RAN, dated_jobs, peak_use
 
 MOST_JOBS_BY_SECOND = 100_000
 """A site with more jobs is searched for its peak every quarter of an hour, not every second."""
@@ -87,18 +87,16 @@ def _inventory(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[
 
 def _peaks(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str, float]:
     ran = f"(FROM {dated_jobs(Selection())} WHERE {RAN} AND cores > 0)"
+    spans = f"""
+        SELECT place, cores, floor(start_s / step_s)::BIGINT AS start, floor(end_s / step_s)::BIGINT AS finish
+        FROM {ran} AS job JOIN sizes ON job.site IS NOT DISTINCT FROM sizes.site"""
     peaks = connection.execute(
         f"""WITH sizes AS MATERIALIZED (
-            SELECT site, max(cores) AS widest, row_number() OVER (ORDER BY site)::INTEGER AS number,
+            SELECT site, max(cores) AS widest, row_number() OVER (ORDER BY site)::INTEGER AS place,
                 if(count(*) <= {MOST_JOBS_BY_SECOND}, 1, 900) AS step_s
             FROM {ran} GROUP BY site HAVING coalesce(site, '') IN ?
-        ), placed AS NOT MATERIALIZED (FROM {ran} AS job JOIN sizes ON job.site IS NOT DISTINCT FROM sizes.site)
-        SELECT coalesce(site, ''), greatest(max(busy), max(widest))::DOUBLE FROM (
-            SELECT number, sum(sum(change)::BIGINT) OVER (PARTITION BY number ORDER BY tick) AS busy FROM (
-                SELECT number, floor(start_s / step_s)::BIGINT AS tick, cores AS change FROM placed
-                UNION ALL SELECT number, floor(end_s / step_s)::BIGINT, -cores FROM placed
-            ) GROUP BY number, tick
-        ) JOIN sizes USING (number) GROUP BY site""",
+        )
+        SELECT coalesce(site, ''), greatest(peak, widest)::DOUBLE FROM ({peak_use(spans)}) JOIN sizes USING (place)""",
         [sites],
     ).fetchall()
     return dict(peaks)

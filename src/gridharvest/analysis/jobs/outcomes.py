@@ -1,6 +1,10 @@
 """SQL conditions on how a job ended, and on what it really needed."""
 
-FAILED = "(state IN ('failed', 'timeout', 'out_of_memory', 'node_fail') OR (state = 'unknown' AND exit_code <> 0))"
+FAILED_STATES = ("failed", "timeout", "out_of_memory", "node_fail")
+FAILED = f"(state IN {FAILED_STATES} OR (state = 'unknown' AND exit_code <> 0))"
+# A failure that no limit caused.
+CRASHED = f"({FAILED} AND state NOT IN ('timeout', 'out_of_memory'))"
+REPLAYABLE = "wall_s > 0 AND cores > 0"
 OUTCOME_KNOWN = "(state <> 'unknown' OR exit_code IS NOT NULL)"
 SUCCEEDED = "((state = 'completed' OR state = 'unknown' AND coalesce(exit_code, 0) = 0) AND suspect IS NULL)"
 TIMED_OUT = "(state = 'timeout' OR state IN ('failed', 'cancelled') AND wall_s >= 0.99 * nullif(time_limit_s, 0))"

@@ -19,6 +19,11 @@ class Selection:
     since: datetime | None = None
     until: datetime | None = None
 
+    def __post_init__(self) -> None:
+        for name in ("since", "until"):
+            if (bound := getattr(self, name)) and not bound.tzinfo:
+                object.__setattr__(self, name, bound.replace(tzinfo=UTC))
+
     @property
     def jobs(self) -> str:
         """A subquery to put after FROM."""
@@ -35,12 +40,15 @@ class Selection:
             conditions.append(f"site = {duckdb.ConstantExpression(self.site)}")
         for bound, comparison in ((self.since, ">="), (self.until, "<")):
             if bound is not None:
-                instant = bound if bound.tzinfo else bound.replace(tzinfo=UTC)
-                conditions.append(f"coalesce(submitted_at, started_at, ended_at) {comparison} '{instant}'::TIMESTAMPTZ")
+                conditions.append(f"coalesce(submitted_at, started_at, ended_at) {comparison} '{bound}'::TIMESTAMPTZ")
         return f"(SELECT * FROM jobs WHERE {' AND '.join(conditions)})"
 
+    def any(self, connection: duckdb.DuckDBPyConnection, condition: str = "true", *parameters: object) -> bool:
+        """Whether a selected job meets the SQL condition."""
+        return bool(connection.execute(f"SELECT 1 FROM {self.jobs} WHERE {condition} LIMIT 1", parameters).fetchall())
+
     def require_jobs(self, connection: duckdb.DuckDBPyConnection) -> None:
-        if connection.execute(f"SELECT 1 FROM {self.jobs} LIMIT 1").fetchall():
+        if self.any(connection):
             return
         sites = [row[0] for row in connection.execute("SELECT DISTINCT site FROM jobs ORDER BY 1").fetchall()]
         if sites and self.site is not None and self.site not in sites:

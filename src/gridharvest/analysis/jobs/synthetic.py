@@ -9,4 +9,4 @@ SYNTHETIC_NOTE = "These figures include synthetic jobs."
 
 
 def has_synthetic_jobs(connection: duckdb.DuckDBPyConnection, selection: Selection) -> bool:
-    return bool(connection.execute(f"SELECT 1 FROM {selection.jobs} WHERE {IS_SYNTHETIC} LIMIT 1").fetchall())
+    return selection.any(connection, IS_SYNTHETIC)

@@ -50,7 +50,7 @@ def perf(
     fit = fit or fit_jobs(connection, selection, with_times=False)
     sample, cells = fit.sample, fit.cells
     if workload is not None:
-        if not connection.execute(f"SELECT 1 FROM {selection.jobs} WHERE workload = ? LIMIT 1", [workload]).fetchall():
+        if not selection.any(connection, "workload = ?", workload):
             raise AnalysisError(f"no selected job has the workload {workload!r}")
         cells = cells.only_columns((sample.works["workload"] == workload).to_numpy())
     comparison = compare(sample, cells, by, [reference] if reference else [])

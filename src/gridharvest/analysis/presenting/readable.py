@@ -1,6 +1,6 @@
 """Figures as people read them. Unknown values come out as a dash."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
@@ -78,3 +78,16 @@ def spelled(frame: pd.DataFrame, columns: Columns) -> tuple[list[str], list[list
     shown = {name: column for name, column in columns.items() if frame[name].notna().any()}
     cells = [[spell(value) for value in frame[name]] for name, (_, spell) in shown.items()]
     return [heading for heading, _ in shown.values()], [list(row) for row in zip(*cells, strict=True)]
+
+
+def short(name: object, longest: int = 48) -> str:
+    """A name that fits in a sentence."""
+    words = str(name)
+    return words if len(words) <= longest else words[: longest - 1] + "…"
+
+
+def listed(names: Sequence[str], most: int = 3, last: str = "and", *, count: int = 0) -> str:
+    """`count` is how many there are, if `names` has only the first."""
+    more = max(count, len(names)) - most
+    shown = [*names[:most], *([f"{more:,} more"] if more > 0 else [])]
+    return f" {last} ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))

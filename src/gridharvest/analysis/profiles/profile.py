@@ -88,8 +88,7 @@ def profile(
 
 def measured_speeds(connection: duckdb.DuckDBPyConnection, selection: Selection) -> Speeds:
     """Speeds by CPU model or, where the records name none, by site."""
-    modelled = connection.execute(f"SELECT 1 FROM {selection.jobs} WHERE cpu_model IS NOT NULL LIMIT 1").fetchall()
-    return perf(connection, selection, "cpu_model" if modelled else "site")
+    return perf(connection, selection, "cpu_model" if selection.any(connection, "cpu_model IS NOT NULL") else "site")
 
 
 def _totals(connection: duckdb.DuckDBPyConnection, jobs: str, top: int | None) -> pd.DataFrame:

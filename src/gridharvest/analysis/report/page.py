@@ -10,14 +10,14 @@ from pathlib import Path
 import duckdb
 
 from gridharvest.analysis.characterization.tallies import read_tallies
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.synthetic import IS_SYNTHETIC
-from gridharvest.analysis.presenting.readable import counted, day, minute, number, percent
+from gridharvest.analysis.presenting.files import refuse_a_store
+from gridharvest.analysis.presenting.readable import counted, day, listed, minute, number, percent
 from gridharvest.analysis.report.html.shell import write_page
 from gridharvest.analysis.report.pseudonyms import Pseudonyms
 from gridharvest.analysis.report.sections import coverage, jobs, nodes, simulator, sites, speeds, usage, workloads
-from gridharvest.analysis.report.subject import Subject, listed
+from gridharvest.analysis.report.subject import Subject
 
 _SECTIONS = (speeds, jobs, nodes, sites, workloads, usage, simulator, coverage)
 
@@ -45,7 +45,7 @@ def report(
     """
     out = Path(out)
     selection.require_jobs(connection)
-    _refuse_the_store(connection, out)
+    refuse_a_store(out)
     disguised = Pseudonyms(connection).applied if pseudonymize else lambda frame: frame
     # Fitting speeds keeps one core busy, so the database adds up the usage meanwhile.
     with connection.cursor() as second, ThreadPoolExecutor(1) as background:
@@ -70,12 +70,6 @@ def report(
         figures=_figures(subject),
     )
     return Report(out, found.jobs, [finding.text for section in sections for finding in section.findings])
-
-
-def _refuse_the_store(connection: duckdb.DuckDBPyConnection, out: Path) -> None:
-    for (path,) in connection.execute("SELECT path FROM duckdb_databases() WHERE path IS NOT NULL").fetchall():
-        if Path(path).resolve() == out.resolve():
-            raise AnalysisError(f"{out} is the store; give --out another file, such as report.html")
 
 
 def _banners(subject: Subject) -> list[str]:

@@ -1,6 +1,6 @@
 """What the sections share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,6 @@ from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
 from gridharvest.analysis.performance.speeds import Speeds, perf
 
 UNNAMED_SITE = "Unnamed site"
-_LONGEST_NAME = 48
 
 
 @dataclass
@@ -57,16 +56,4 @@ class Subject:
         return perf(self.connection, self.selection, "site", fit=self.fit)
 
     def knows(self, column: str) -> bool:
-        query = f"SELECT 1 FROM {self.selection.jobs} WHERE {column} IS NOT NULL LIMIT 1"
-        return bool(self.connection.execute(query).fetchall())
-
-
-def short(name: object) -> str:
-    """A name that fits in a sentence."""
-    words = str(name)
-    return words if len(words) <= _LONGEST_NAME else words[: _LONGEST_NAME - 1] + "…"
-
-
-def listed(names: Sequence[str], most: int = 3, last: str = "and") -> str:
-    shown = [*names[:most], *([f"{len(names) - most:,} more"] if len(names) > most else [])]
-    return f" {last} ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+        return self.selection.any(self.connection, f"{column} IS NOT NULL")

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.memory import little_memory
+from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.simulator.jobs import Floats, Jobs
 
 _LABELS = {"user": "user_name", "group": "group_name", "queue": "queue", "workload": "workload"}
-_RUNS = "wall_s > 0 AND cores > 0"
 _SUBMIT_S = """coalesce(
     epoch(submitted_at), epoch(started_at) - coalesce(wait_s, 0), epoch(ended_at) - wall_s - coalesce(wait_s, 0)
 )"""
@@ -77,7 +77,7 @@ def read_replay(
     selection.require_jobs(connection)
     names = ", ".join(str(duckdb.ConstantExpression(name)) for name in sites)
     chosen = f"(FROM {selection.jobs} WHERE site IN ({names}))" if sites else selection.jobs
-    ((selected, count),) = connection.execute(f"SELECT count(*), count_if({_RUNS}) FROM {chosen}").fetchall()
+    ((selected, count),) = connection.execute(f"SELECT count(*), count_if({REPLAYABLE}) FROM {chosen}").fetchall()
     if not count:
         raise AnalysisError("none of the jobs has both a run time and a core count, so there is nothing to replay")
     query = f"""
@@ -87,7 +87,7 @@ def read_replay(
             CASE WHEN cpu_s >= 0 THEN least(cpu_s / wall_s / cores, 1) END AS cpu_efficiency,
             coalesce({marked}, false) AS declared,
             CASE WHEN wait_s >= 0 THEN wait_s END AS wait_s, {", ".join(_LABELS.values())}
-        FROM {chosen} WHERE {_RUNS}
+        FROM {chosen} WHERE {REPLAYABLE}
         ORDER BY submit_s NULLS FIRST, length(job_id), job_id, attempt, site, wall_s"""
     with little_memory(connection):
         job_id, columns = _fetch(connection.sql(query).to_arrow_reader(_ROWS_AT_A_TIME), count)
@@ -108,7 +108,7 @@ def read_replay(
 
 def submission_times(connection: duckdb.DuckDBPyConnection, selection: Selection) -> Floats:
     """Those of the dated jobs that `read_replay` gives, in order."""
-    query = f"SELECT {_SUBMIT_S} AS submit_s FROM {selection.jobs} WHERE {_RUNS} AND submit_s IS NOT NULL"
+    query = f"SELECT {_SUBMIT_S} AS submit_s FROM {selection.jobs} WHERE {REPLAYABLE} AND submit_s IS NOT NULL"
     return np.sort(np.asarray(connection.execute(query).fetchnumpy()["submit_s"], np.float64))
 
 

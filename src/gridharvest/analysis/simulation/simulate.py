@@ -13,14 +13,16 @@ from gridharvest.analysis.demand_response.comparison import Comparison, compare
 from gridharvest.analysis.demand_response.declarations import declare
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.presenting.documents import as_records
+from gridharvest.analysis.presenting.readable import listed
 from gridharvest.analysis.simulation.inputs import Generate, generated, recorded
 from gridharvest.analysis.simulation.replay import Replay
 from gridharvest.analysis.simulation.speeds import on_one_scale
+from gridharvest.simulator.cluster import Policy
 from gridharvest.simulator.jobs import Jobs, parts_of
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Downtime, Site
 from gridharvest.simulator.outcome import Outcome, Summary
-from gridharvest.simulator.policies import Policy
 from gridharvest.simulator.running import run_jobs
 
 _UNFIT_NAMED = 5
@@ -90,8 +92,7 @@ class Simulation:
     def _response_document(self) -> dict[str, Any]:
         if not self.response:
             return {}
-        users = self.response.users
-        return {**self.response.figures, "users": users.astype(object).where(users.notna(), None).to_dict("records")}
+        return {**self.response.figures, "users": as_records(self.response.users)}
 
 
 def simulate(
@@ -113,7 +114,7 @@ def simulate(
     `demand_response` makes nodes fall back, and compares with the same run without that.
     With `generate` the jobs are synthetic, and `connection` may be None.
     """
-    sites, earlier = _listed(site), _listed(against or [])
+    sites, earlier = _as_list(site), _as_list(against or [])
     if earlier and demand_response:
         raise AnalysisError("demand response is compared with the same site without fallback, not against another")
     if generate:
@@ -159,7 +160,7 @@ def _assumed_power(outcome: Outcome) -> list[str]:
     return sorted({nodes.name for _, nodes in outcome.pools if nodes.power and nodes.power.assumed})
 
 
-def _listed(site: Site | Sequence[Site]) -> list[Site]:
+def _as_list(site: Site | Sequence[Site]) -> list[Site]:
     return [site] if isinstance(site, Site) else list(site)
 
 
@@ -171,8 +172,8 @@ def notes_on(replay: Replay, outcome: Outcome) -> list[str]:
         notes.append(f"Energy rests on assumed power figures for {', '.join(assumed)}; put yours in the site file.")
     if len(unfit := np.flatnonzero(outcome.pool < 0)):
         named = [f"{replay.job_id[index]} ({replay.jobs.cores[index]:,} cores)" for index in unfit[:_UNFIT_NAMED]]
-        more = ", ..." if len(unfit) > _UNFIT_NAMED else "."
-        notes.append(f"{len(unfit):,} job(s) can never fit and did not run: {', '.join(named)}{more}")
+        some = listed(named, _UNFIT_NAMED, count=len(unfit))
+        notes.append(f"{len(unfit):,} job(s) can never fit and did not run: {some}.")
     if replay.skipped:
         notes.append(f"{replay.skipped:,} record(s) with no run time or no cores were not replayed.")
     if undated := np.count_nonzero(~replay.dated):

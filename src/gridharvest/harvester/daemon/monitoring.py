@@ -1,14 +1,9 @@
-"""Prometheus metrics and a health check. Both answer from memory, so they work while the disk does not."""
+"""Each source's counts and state. They are kept in memory, so they can be told while the disk does not work."""
 
-import json
-import socket
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -62,45 +57,3 @@ class Monitor(Collector):
         yield CounterMetricFamily("gridharvest_refresh_failures", "Failed reports, site files", self.refresh_failures)
         if self._publisher.store.exists():
             yield GaugeMetricFamily("gridharvest_store_bytes", "The store's size", self._publisher.store.stat().st_size)
-
-
-def serve(address: str, monitor: Monitor) -> ThreadingHTTPServer:
-    """Raises OSError if the address is taken."""
-    registry = CollectorRegistry()
-    registry.register(monitor)
-    ProcessCollector(registry=registry)
-    host, _, port = address.rpartition(":")
-
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
-
-        def do_GET(self) -> None:
-            path = self.path.partition("?")[0]
-            if path == "/metrics":
-                self._answer(200, CONTENT_TYPE_LATEST, generate_latest(registry))
-            elif path in ("/health", "/healthz"):
-                states = monitor.states()
-                ok = not {"failing", "late"} & set(states.values())
-                self._answer(200 if ok else 503, "application/json", json.dumps({"ok": ok, "sources": states}).encode())
-            else:
-                self._answer(404, "text/plain", b"There are /metrics and /health.\n")
-
-        def _answer(self, status: int, content_type: str, body: bytes) -> None:
-            self.send_response(status)
-            self.send_header("Content-Type", content_type)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, format: str, *arguments: object) -> None:
-            """A line for each scrape would drown the log."""
-
-    class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-
-        def handle_error(self, request: object, client_address: object) -> None:
-            """A scraper that hangs up is not our fault."""
-
-    server = Server((host.strip("[]"), int(port)), Handler)
-    Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
-    return server

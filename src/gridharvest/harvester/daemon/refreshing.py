@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from gridharvest.adapters.durable_files import replace_durably
 from gridharvest.harvester.configuration.scheduling import Refresh
-from gridharvest.harvester.store.files.access import keep_access, replace_durably
+from gridharvest.harvester.store.files.access import keep_access
 from gridharvest.harvester.store.files.beside import work_folder
 
 _LONGEST_S = 4 * 3600

@@ -14,8 +14,9 @@ from filelock import Timeout
 from gridharvest.adapters.source import Source
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import Configuration, load_configuration
+from gridharvest.harvester.daemon.endpoints import serve
 from gridharvest.harvester.daemon.logs import configure_logs, log
-from gridharvest.harvester.daemon.monitoring import Monitor, serve
+from gridharvest.harvester.daemon.monitoring import Monitor
 from gridharvest.harvester.daemon.refreshing import Refreshing, Task
 from gridharvest.harvester.daemon.timetable import Schedule, Timetable
 from gridharvest.harvester.errors import HarvesterError

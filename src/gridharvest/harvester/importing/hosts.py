@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 from gridharvest.adapters.contract import Host
+from gridharvest.adapters.time_zones import utc_by_default
 from gridharvest.harvester.store.derived.hardware import add_hosts
 from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
 from gridharvest.harvester.store.publication import publishing
@@ -26,8 +27,7 @@ def import_hosts(
     `hosts` names the machines that plain `lscpu` output describes; the default is the file's name.
     Without `valid_from` an entry corrects the earlier one; with it, the hardware changed on that date.
     """
-    if valid_from and not valid_from.tzinfo:
-        valid_from = valid_from.replace(tzinfo=UTC)
+    valid_from = valid_from and utc_by_default(valid_from)
     found = [
         replace(host, site=host.site or site, valid_from=host.valid_from or valid_from)
         for path in paths

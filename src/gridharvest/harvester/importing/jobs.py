@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
-from zoneinfo import available_timezones
 
 from gridharvest.adapters.contract import Format, ReadOptions
 from gridharvest.adapters.errors import InputError, UnrecognisedInput
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import recognise
+from gridharvest.adapters.time_zones import known_zone
 from gridharvest.harvester.store.files.beside import work_folder
 from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
 from gridharvest.harvester.store.merging import merge
@@ -68,8 +68,10 @@ def import_files(
 
         settings = load_configuration(configuration)
         timezone = timezone or settings.zone_of(site)
-    if timezone and timezone not in available_timezones():
-        raise InputError(f"unknown time zone {timezone!r}; use an IANA name such as Europe/Berlin")
+    try:
+        timezone = timezone and known_zone(timezone)
+    except ValueError as error:
+        raise InputError(str(error)) from None
     options = ReadOptions(site=site, timezone=timezone, columns=columns or {}, day_first=day_first)
     listed = dict.fromkeys(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
     recogniser = partial(recognise, name=format, mapped=bool(columns))

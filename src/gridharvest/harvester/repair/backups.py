@@ -5,8 +5,10 @@ from pathlib import Path
 
 import duckdb
 
+from gridharvest.adapters.durable_files import replace_durably
 from gridharvest.harvester.errors import HarvesterError
-from gridharvest.harvester.store.files.access import keep_access, replace_durably
+from gridharvest.harvester.store.database import first_value
+from gridharvest.harvester.store.files.access import keep_access
 from gridharvest.harvester.store.files.beside import work_folder
 from gridharvest.harvester.store.files.copying import copy_store, open_copy
 from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
@@ -26,7 +28,7 @@ def backup(out: str | os.PathLike[str], store: StorePath = DEFAULT_STORE) -> int
         try:
             with open_copy(copy) as connection:
                 # DuckDB verifies each block's checksum as it reads it.
-                jobs: int = connection.sql("SELECT count(*), max(hash(j)) FROM job_records j").fetchall()[0][0]
+                jobs: int = first_value(connection, "SELECT count(*), max(hash(j)) FROM job_records j")
                 connection.execute("CHECKPOINT")
         except duckdb.Error as error:
             raise HarvesterError(f"{path} is damaged, so no backup was written: {error}") from error

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
+from gridharvest.adapters.time_zones import utc_by_default
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import load_configuration
 from gridharvest.harvester.errors import HarvesterError
@@ -29,7 +30,7 @@ def reharvest(
     sources: Collection[str] = (),
 ) -> list[Outcome]:
     """Add the period's missing jobs and correct the others. Times with no zone are UTC; cursors do not move."""
-    since, until = (at if at.tzinfo else at.replace(tzinfo=UTC) for at in (since, until or datetime.now(UTC)))
+    since, until = utc_by_default(since), utc_by_default(until or datetime.now(UTC))
     if since >= until:
         raise HarvesterError("the period is empty: --since must be before --until, and in the past")
     settings = load_configuration(configuration)

@@ -18,6 +18,7 @@ from gridharvest.adapters.registry import formats
 from gridharvest.adapters.source import Source
 from gridharvest.harvester.configuration.model import load_configuration
 from gridharvest.harvester.harvesting.checking import describe_failure
+from gridharvest.harvester.store.database import first_value
 from gridharvest.harvester.store.files.beside import work_folder
 from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
 from gridharvest.harvester.store.merging import merge
@@ -57,10 +58,10 @@ def retry_rejects(store: StorePath = DEFAULT_STORE, configuration: str | os.Path
                 except (InputError, OSError) as error:
                     result.problems.append(f"{name}: {describe_failure(error)}")
         with publishing(Path(store)) as draft:
-            last_row = _count(draft, "SELECT coalesce(max(rowid), -1) FROM job_records")
+            last_row = first_value(draft.connection, "SELECT coalesce(max(rowid), -1) FROM job_records")
             result.added = merge(draft, staged, with_rejects=False).added
             result.resolved = _delete_resolved(draft, last_row, staged) if staged else 0
-            result.remaining = _count(draft, "SELECT count(*) FROM rejects")
+            result.remaining = first_value(draft.connection, "SELECT count(*) FROM rejects")
             draft.changed |= bool(result.resolved)
     return result
 
@@ -114,8 +115,8 @@ def _delete_resolved(draft: Draft, last_row: int, staged: list[Staged]) -> int:
     """A reject whose id could not be read is matched by the id of an added job standing in its text."""
     # An old text still fails after its source was corrected, so only the source's verdict keeps a reject.
     from_origin = [number for number, batch in enumerate(staged) if _OWN_TEXT not in batch.origins]
-    return _count(
-        draft,
+    resolved: int = first_value(
+        draft.connection,
         rf"""
         DELETE FROM rejects WHERE rowid IN (
             SELECT old.rowid FROM rejects old JOIN incoming USING (backend, job_id)
@@ -128,8 +129,4 @@ def _delete_resolved(draft: Draft, last_row: int, staged: list[Staged]) -> int:
             WHERE old.site IS NULL OR old.site = added.site
         ) AND text NOT IN (SELECT raw FROM staged WHERE raw IS NOT NULL AND batch IN {from_origin})""",
     )
-
-
-def _count(draft: Draft, statement: str) -> int:
-    count: int = draft.connection.execute(statement).fetchall()[0][0]
-    return count
+    return resolved

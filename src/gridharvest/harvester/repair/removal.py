@@ -8,6 +8,7 @@ import duckdb
 from gridharvest.adapters.sql.quoting import identifier
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.harvesting.journal import update_journal
+from gridharvest.harvester.store.database import first_value
 from gridharvest.harvester.store.derived.hardware import fill_cpu_models
 from gridharvest.harvester.store.derived.layers import link_layers
 from gridharvest.harvester.store.derived.probes import join_probes
@@ -42,8 +43,7 @@ def remove_source(name: str, store: StorePath = DEFAULT_STORE) -> int:
         if name not in known:
             raise HarvesterError(f"the store has no source {name!r}; it has {', '.join(known) or 'none'}")
         deleted: list[int] = [
-            draft.connection.execute(f"DELETE FROM {table} WHERE source = ?", [name]).fetchall()[0][0]
-            for table in _TABLES_BY_SOURCE
+            first_value(draft.connection, f"DELETE FROM {table} WHERE source = ?", name) for table in _TABLES_BY_SOURCE
         ]
         link_layers(draft)
         join_probes(draft)

@@ -4,11 +4,10 @@ import json
 
 import duckdb
 
+from gridharvest.adapters.source import Cursor
 from gridharvest.adapters.sql.quoting import literal
 from gridharvest.harvester.store.publication import Draft
 from gridharvest.harvester.store.small_tables import load_rows, replace_rows
-
-Cursor = dict[str, object]
 
 
 def read_cursors(connection: duckdb.DuckDBPyConnection) -> dict[str, Cursor]:

@@ -5,6 +5,7 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import duckdb
 
@@ -42,3 +43,12 @@ def _new_spelling(path: Path) -> str:
     """
     detour = "".join("/./" if bit == "1" else "/.//" for bit in f"{next(_OPENED):b}")
     return f"duckdb:{detour}{path.resolve().relative_to('/')}"
+
+
+def first_value(connection: duckdb.DuckDBPyConnection, statement: str, *parameters: object) -> Any:
+    """For a statement that writes, this is the number of rows."""
+    return connection.execute(statement, parameters).fetchall()[0][0]
+
+
+def has_rows(connection: duckdb.DuckDBPyConnection, rows: str) -> bool:
+    return bool(connection.sql(f"SELECT 1 FROM {rows} LIMIT 1").fetchall())

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import duckdb
 
 from gridharvest.adapters.sql.quoting import literal
+from gridharvest.harvester.store.database import first_value, has_rows
 from gridharvest.harvester.store.publication import Draft
 
 _REMOVED = "[removed]"
@@ -81,7 +82,7 @@ def forget(draft: Draft, name: str, site: str | None, pseudonym: str | None) -> 
     connection.execute(
         "INSERT INTO forgotten_users VALUES (?, ?, ?, ?, ?)", [salt, _digest(salt, name), len(name), site, pseudonym]
     )
-    jobs: int = connection.sql(f"SELECT count(*) FROM job_records WHERE {user.owns}").fetchall()[0][0]
+    jobs: int = first_value(connection, f"SELECT count(*) FROM job_records WHERE {user.owns}")
     if pseudonym is None:
         connection.execute(f"DELETE FROM job_records WHERE {user.owns}")
     columns = user.job_columns((*_OWN_TEXT, "rule_workload"))
@@ -102,7 +103,7 @@ def pseudonyms_of(connection: duckdb.DuckDBPyConnection, name: str) -> list[tupl
 
 def without_forgotten(connection: duckdb.DuckDBPyConnection, staged: str) -> str:
     """`staged` is a query for staged rows, and so is the result."""
-    if not connection.sql("FROM forgotten_users LIMIT 1").fetchall():
+    if not has_rows(connection, "forgotten_users"):
         return staged
     texts = f"SELECT DISTINCT unnest([user_name, raw, problem, {', '.join(_OTHERS_TEXT)}]) FROM ({staged})"
     # Removal comes first, since it may follow an earlier pseudonym.
@@ -127,7 +128,7 @@ def without_forgotten(connection: duckdb.DuckDBPyConnection, staged: str) -> str
 def without_names(connection: duckdb.DuckDBPyConnection, text: str) -> str:
     for user in _find(connection, [text]):
         if not user.name.isdigit():
-            text = connection.sql(f"SELECT {user.hidden_in(literal(text))}").fetchall()[0][0]
+            text = first_value(connection, f"SELECT {user.hidden_in(literal(text))}")
     return text
 
 

@@ -13,6 +13,7 @@ from gridharvest.adapters.contract import ORIGIN_STRIDE
 from gridharvest.adapters.cpu_names import canonical_cpu_name
 from gridharvest.adapters.record import COLUMNS, IDENTITY
 from gridharvest.adapters.sql.quoting import literal
+from gridharvest.harvester.store.database import first_value, has_rows
 from gridharvest.harvester.store.derived.attempts import ID_HASH, number_attempts
 from gridharvest.harvester.store.derived.hardware import fill_cpu_models
 from gridharvest.harvester.store.derived.layers import link_layers
@@ -61,7 +62,7 @@ def merge(draft: Draft, staged: Sequence[Staged], *, with_rejects: bool = True) 
         FROM read_parquet([{paths}])"""
     connection.execute(f"CREATE OR REPLACE TEMP VIEW staged AS {without_forgotten(connection, rows)}")
     _define_incoming(connection)
-    last_row = connection.sql("SELECT coalesce(max(rowid), -1) FROM job_records").fetchall()[0][0]
+    last_row = first_value(connection, "SELECT coalesce(max(rowid), -1) FROM job_records")
     merged = _merge_jobs(connection, last_row)
     # An updated row may have moved to the end. The scopes stay apart, since only a plain bound on
     # rowid lets DuckDB skip the older rows unread.
@@ -97,7 +98,7 @@ def _define_incoming(connection: duckdb.DuckDBPyConnection) -> None:
 
 def _merge_jobs(connection: duckdb.DuckDBPyConnection, last_row: int) -> Merged:
     """Only keys go through the joins and sorts; whole rows are streamed once. The store is scanned once."""
-    if not _has_rows(connection, "incoming"):
+    if not has_rows(connection, "incoming"):
         return Merged(0, 0)
     connection.execute(f"""
         CREATE OR REPLACE TEMP TABLE namesakes AS
@@ -111,7 +112,7 @@ def _merge_jobs(connection: duckdb.DuckDBPyConnection, last_row: int) -> Merged:
         SELECT {ID_HASH} AS id_hash FROM (
             SELECT backend, site, job_id FROM incoming UNION ALL SELECT backend, site, job_id FROM namesakes
         ) GROUP BY ALL HAVING count(*) > 1""")
-    if not _has_rows(connection, "repeated_ids"):
+    if not has_rows(connection, "repeated_ids"):
         return Merged(_insert(connection, "incoming"), 0)
 
     connection.execute(f"""
@@ -124,24 +125,15 @@ def _merge_jobs(connection: duckdb.DuckDBPyConnection, last_row: int) -> Merged:
         ANTI JOIN superseded USING (serial)""")
     updated = _update_known(connection)
     unknown = "incoming ANTI JOIN (FROM superseded UNION ALL SELECT serial FROM known) USING (serial)"
-    added = _insert(connection, unknown) if _has_rows(connection, unknown) else 0
+    added = _insert(connection, unknown) if has_rows(connection, unknown) else 0
     if added or updated:
         number_attempts(connection, last_row)
     return Merged(added, updated)
 
 
-def _has_rows(connection: duckdb.DuckDBPyConnection, rows: str) -> bool:
-    return bool(connection.sql(f"SELECT 1 FROM {rows} LIMIT 1").fetchall())
-
-
-def _write(connection: duckdb.DuckDBPyConnection, statement: str) -> int:
-    count: int = connection.execute(statement).fetchall()[0][0]
-    return count
-
-
 def _insert(connection: duckdb.DuckDBPyConnection, rows: str) -> int:
     columns = ", ".join(COLUMNS)
-    return _write(connection, f"INSERT INTO job_records ({columns}) SELECT {columns} FROM {rows}")
+    return int(first_value(connection, f"INSERT INTO job_records ({columns}) SELECT {columns} FROM {rows}"))
 
 
 def _update_known(connection: duckdb.DuckDBPyConnection) -> int:
@@ -163,11 +155,11 @@ def _update_known(connection: duckdb.DuckDBPyConnection) -> int:
         CREATE OR REPLACE TEMP TABLE revised AS
         SELECT serial, stored_row FROM job_records old, (FROM incoming JOIN unlike USING (serial)) new
         WHERE {same_row} AND ({differs})""")
-    if not _has_rows(connection, "revised"):
+    if not has_rows(connection, "revised"):
         return 0
     assignments = ", ".join(f"{name} = {value}" for name, value in _UPDATES.items())
     revised = "(FROM incoming JOIN revised USING (serial)) new"
-    return _write(connection, f"UPDATE job_records old SET {assignments} FROM {revised} WHERE {same_row}")
+    return int(first_value(connection, f"UPDATE job_records old SET {assignments} FROM {revised} WHERE {same_row}"))
 
 
 def _add_rejects(connection: duckdb.DuckDBPyConnection, staged: Sequence[Staged]) -> int:
@@ -195,4 +187,8 @@ def _add_rejects(connection: duckdb.DuckDBPyConnection, staged: Sequence[Staged]
         ORDER BY batch, position""",
         [list(column) for column in zip(*places, strict=True)],
     )
-    return _write(connection, "INSERT INTO rejects FROM new_rejects") if _has_rows(connection, "new_rejects") else 0
+    return (
+        int(first_value(connection, "INSERT INTO rejects FROM new_rejects"))
+        if has_rows(connection, "new_rejects")
+        else 0
+    )

@@ -8,6 +8,7 @@ from pathlib import Path
 import duckdb
 
 from gridharvest.adapters.sql.quoting import identifier, literal
+from gridharvest.harvester.store.database import first_value
 from gridharvest.harvester.store.files.beside import beside
 from gridharvest.harvester.store.schema import OUR_NAMES
 
@@ -35,7 +36,7 @@ class _Object:
 
 def fingerprints(connection: duckdb.DuckDBPyConnection) -> dict[str, str]:
     """For each object, text that changes when the object does."""
-    catalog = connection.sql("SELECT current_database()").fetchall()[0][0]
+    catalog = first_value(connection, "SELECT current_database()")
     return {key: found.fingerprint for key, found in _objects(connection, catalog).items()}
 
 

@@ -11,6 +11,7 @@ import duckdb
 from gridharvest.adapters.sql.quoting import identifier, literal
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.store import own_objects
+from gridharvest.harvester.store.database import first_value
 from gridharvest.harvester.store.files import held
 from gridharvest.harvester.store.files.access import keep_access
 from gridharvest.harvester.store.files.beside import beside, locked, work_folder
@@ -136,7 +137,7 @@ def _let_go(file: Path, store: Path, complete: bool) -> None:
 
 
 def _compacted(connection: duckdb.DuckDBPyConnection, path: Path) -> Path:
-    catalog = identifier(connection.sql("SELECT current_database()").fetchall()[0][0])
+    catalog = identifier(first_value(connection, "SELECT current_database()"))
     connection.execute(f"""
         ATTACH {literal(str(path))} AS compacted (STORAGE_VERSION 'v1.4.0');
         COPY FROM DATABASE {catalog} TO compacted; USE compacted""")

@@ -10,6 +10,7 @@ import duckdb
 from gridharvest.adapters.record import COLUMNS
 from gridharvest.adapters.sql.quoting import literal
 from gridharvest.harvester.errors import HarvesterError
+from gridharvest.harvester.store.database import first_value
 
 # A released migration is never edited; a change of layout is a new file.
 _MIGRATIONS = sorted(files(__package__).joinpath("migrations").iterdir(), key=lambda file: file.name)
@@ -70,7 +71,7 @@ def stored_version(connection: duckdb.DuckDBPyConnection, store: Path) -> int:
         return 0
     if ("store_info",) not in tables:
         raise HarvesterError(f"{store} is a DuckDB file but not a gridharvest store")
-    version: int = connection.sql("SELECT max(format_version) FROM store_info").fetchall()[0][0]
+    version: int = first_value(connection, "SELECT max(format_version) FROM store_info")
     if version > FORMAT_VERSION:
         raise HarvesterError(
             f"{store} has format {version}, this release reads up to {FORMAT_VERSION}: upgrade gridharvest"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.tables.reading import Kind
+from gridharvest.analysis.presenting.files import replacing
 from gridharvest.harvester.user_files.tables import read_user_table
 from gridharvest.simulator.model.site import Downtime
 
@@ -21,4 +22,7 @@ def read_downtime(path: Path, timezone: str = "UTC") -> list[Downtime]:
 
 
 def write_downtime(spans: Sequence[Downtime], path: Path) -> None:
-    path.write_text("start,end\n" + "".join(f"{span.start.isoformat()},{span.end.isoformat()}\n" for span in spans))
+    with replacing(path) as draft:
+        draft.write_text(
+            "start,end\n" + "".join(f"{span.start.isoformat()},{span.end.isoformat()}\n" for span in spans)
+        )

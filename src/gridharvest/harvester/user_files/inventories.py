@@ -12,6 +12,7 @@ from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import discover
 from gridharvest.adapters.tables.header import find_header
 from gridharvest.adapters.tables.reading import Kind
+from gridharvest.analysis.presenting.documents import as_records
 
 MAX_HOSTS = 250_000
 _COLUMNS = {
@@ -73,7 +74,7 @@ def _from_table(path: Path) -> Iterator[Host]:
 
     frame = read_user_table(path, _COLUMNS, required=()).reindex(columns=["line", *_COLUMNS])
     frame["memory_bytes"] = frame["memory_bytes"].fillna(frame["memory_gb"] * 2**30)
-    for row in frame.astype(object).where(frame.notna(), None).to_dict("records"):
+    for row in as_records(frame):
         try:
             names = expand_hosts(next(filter(None, map(row.get, _HOST_COLUMNS)), ""))
         except ValueError as error:

@@ -1,7 +1,7 @@
 """What all parts of a site file have in common."""
 
 import re
-from datetime import UTC, date, datetime, time
+from datetime import UTC, datetime
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
@@ -20,16 +20,11 @@ class Part(BaseModel):
     """For each key, whether its value was measured, fitted or assumed, and how. Written as comments."""
 
 
-def _midnight(value: Any) -> Any:
-    return datetime.combine(value, time()) if type(value) is date else value
-
-
 def _from_hours_minutes_seconds(value: Any) -> Any:
     found = re.fullmatch(r"(\d+):([0-5]\d):([0-5]\d)", value) if isinstance(value, str) else None
     return int(found[1]) * 3600 + int(found[2]) * 60 + int(found[3]) if found else value
 
 
-Instant = Annotated[datetime, BeforeValidator(_midnight)]
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS), BeforeValidator(_from_hours_minutes_seconds)]
 
 

@@ -1,18 +1,19 @@
 """What a demand-response file holds."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, ValidationInfo, model_validator
 
-from gridharvest.simulator.model.parts import Instant, Part, Seconds, check_span
+from gridharvest.simulator.model.parts import Part, Seconds, check_span
 from gridharvest.simulator.model.scheduler import Hour, WrittenDay
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "."), path)
+    return Path((info.context or {}).get("folder", "."), path.expanduser())
 
 
 def _series_form(value: Any) -> str:
@@ -24,7 +25,7 @@ File = Annotated[Path, AfterValidator(_beside_the_file)]
 Series = Annotated[
     Annotated[float, Tag("constant")]
     | Annotated[list[float], Field(min_length=24, max_length=24), Tag("hourly")]
-    | Annotated[dict[Instant, float], Field(min_length=1), Tag("steps")]
+    | Annotated[dict[datetime, float], Field(min_length=1), Tag("steps")]
     | Annotated[File, Tag("file")],
     Discriminator(_series_form),
 ]
@@ -56,8 +57,8 @@ class Accept(Part):
 class Window(Part):
     """From `start` to `end`; or, with `hours`, `days` or `months`, again and again between them."""
 
-    start: Instant | None = None
-    end: Instant | None = None
+    start: datetime | None = None
+    end: datetime | None = None
     hours: tuple[Hour, Hour] | None = None
     """From the first local hour to the second, which may be on the next day."""
     days: list[WrittenDay] | None = Field(default=None, min_length=1)

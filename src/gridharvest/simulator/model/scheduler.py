@@ -1,11 +1,12 @@
 """The `scheduler` section of a site file."""
 
 import re
+from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from gridharvest.simulator.model.parts import MAX_SECONDS, Instant, Part, Seconds
+from gridharvest.simulator.model.parts import MAX_SECONDS, Part, Seconds
 
 _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
@@ -88,7 +89,7 @@ class Hold(Part):
 
 
 class Capacity(Part):
-    since: Instant | None = None
+    since: datetime | None = None
     """From this time on; without it, from the beginning."""
     share: float = Field(gt=0, le=1)
     """Share of the site's cores that jobs can use at once. A wider job runs alone."""

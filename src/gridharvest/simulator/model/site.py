@@ -1,11 +1,13 @@
 """The site model: what a site file holds."""
 
+from datetime import datetime
+from functools import cache
 from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
-from gridharvest.simulator.model.parts import Instant, Part, check_span
+from gridharvest.simulator.model.parts import Part, check_span
 from gridharvest.simulator.model.power import Power
 from gridharvest.simulator.model.scheduler import Scheduler
 from gridharvest.simulator.model.work import Work
@@ -14,6 +16,7 @@ MAX_NODES = 2_000_000
 MAX_CORES = 2_000_000_000
 MAX_NODE_TYPES = 2000
 
+_zones = cache(available_timezones)
 Speed = Annotated[float, Field(ge=1e-6, le=1e6)]
 
 
@@ -33,16 +36,16 @@ class NodeType(Part):
     pooled: a job takes any free cores, and memory is ignored."""
     queues: list[str] | None = None
     """Only jobs of these queues may run here."""
-    since: Instant | None = None
+    since: datetime | None = None
     """When the nodes enter service."""
-    until: Instant | None = None
+    until: datetime | None = None
     """When they take their last job."""
     power: Power | None = None
 
 
 class Downtime(Part):
-    start: Instant
-    end: Instant
+    start: datetime
+    end: datetime
 
     @model_validator(mode="after")
     def _ends_after_start(self) -> Self:
@@ -73,7 +76,7 @@ class Site(Part):
     def _known_zone(cls, name: str) -> str:
         if name.upper() == "UTC":
             return "UTC"
-        for zone in available_timezones():
+        for zone in _zones():
             if zone.lower() == name.lower():
                 return zone
         raise ValueError(f"unknown zone {name!r}; use a name such as Europe/Paris")

@@ -52,7 +52,7 @@ def _fields(record: Element) -> dict[str, str]:
     hosts: list[str] = []
     cpu_times: dict[str, str] = {}
     for element in record.iter():
-        name, text = local_name(element.tag), (element.text or "").strip()
+        name, text = element.tag, (element.text or "").strip()
         about = {local_name(key): value for key, value in element.items()}
         if name == "CpuDuration":
             cpu_times[about.get("usageType", "")] = text

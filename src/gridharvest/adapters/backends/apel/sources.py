@@ -4,7 +4,8 @@ from typing import Any, Literal
 from gridharvest.adapters.backends.apel import car, messages
 from gridharvest.adapters.backends.apel.formats import CAR, FORMATS
 from gridharvest.adapters.contract import Batch, Format
-from gridharvest.adapters.fetching.following.source import FollowedSource, Framing
+from gridharvest.adapters.fetching.following.pieces import Framing
+from gridharvest.adapters.fetching.following.source import FollowedSource
 from gridharvest.adapters.inputs import Input
 
 

@@ -5,12 +5,13 @@ attempt, while the site and the parameters are those of the last.
 """
 
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
 
 from gridharvest.adapters.backends.dirac.replies import Job
+from gridharvest.adapters.time_zones import utc_by_default
 
 FINAL = ("Done", "Failed", "Killed")
 _ENDINGS = (*FINAL, "Completed", "Rescheduled", "Deleted")
@@ -27,10 +28,9 @@ class Event(NamedTuple):
 
 def instant(value: object) -> datetime | None:
     try:
-        moment = datetime.fromisoformat(str(value))
+        return utc_by_default(datetime.fromisoformat(str(value)))
     except ValueError:
         return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def has_stale_times(job: Job) -> bool:

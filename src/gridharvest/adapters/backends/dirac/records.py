@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from gridharvest.adapters.contract import UNFINISHED, Batch
+from gridharvest.adapters.sql.local_time import utc_instant, utc_text
 from gridharvest.adapters.sql.quoting import literal, lookup
 from gridharvest.adapters.tables.reading import Kind, Table, table_of
 
@@ -34,19 +35,13 @@ def job_batches(jobs: Sequence[Mapping[str, object]], origin: str, first: int = 
 
 
 def job_batch(table: Table) -> Batch:
-    def moment(column: str) -> str:
-        return f"try_cast({column} AS TIMESTAMPTZ)"
-
-    def utc(column: str) -> str:
-        return f"coalesce({moment(column)}::VARCHAR, {column})"
-
     query = f"""
         WITH timed AS (
             SELECT *,
                 -- A rescheduled job keeps the times of its earlier attempt. Without its logging records
                 -- the last attempt's start is unknown.
-                {moment("StartExecTime")} <= {moment("RescheduleTime")} AS start_stale,
-                {moment("EndExecTime")} <= {moment("RescheduleTime")} AS end_stale,
+                {utc_instant("StartExecTime")} <= {utc_instant("RescheduleTime")} AS start_stale,
+                {utc_instant("EndExecTime")} <= {utc_instant("RescheduleTime")} AS end_stale,
                 CASE WHEN start_stale THEN RescheduleTime ELSE SubmissionTime END AS submission,
                 CASE WHEN start_stale IS NOT TRUE THEN StartExecTime END AS first_moment,
                 CASE WHEN end_stale THEN LastUpdateTime ELSE EndExecTime END AS last_moment
@@ -56,8 +51,8 @@ def job_batch(table: Table) -> Batch:
                 -- Both of DIRAC's "wall" figures are elapsed time multiplied by processors.
                 coalesce("WallClockTime(s)", ExecTime) AS core_s,
                 coalesce("TotalCPUTime(s)", CPUTime) AS cpu_s,
-                epoch({moment("last_moment")})
-                    - epoch({moment("CASE WHEN start_stale THEN RescheduleTime ELSE StartExecTime END")}) AS span,
+                epoch({utc_instant("last_moment")})
+                    - epoch({utc_instant("if(start_stale, RescheduleTime, StartExecTime)")}) AS span,
                 -- The span also covers moving data, so the quotient falls short of the count. The small
                 -- allowances are for times in whole seconds.
                 coalesce(NumberOfProcessors, ProcessorsOfFamily, CASE WHEN span > 0 AND core_s > 0
@@ -67,8 +62,8 @@ def job_batch(table: Table) -> Batch:
                 CASE WHEN Superseded IS NOT NULL THEN 'requeued' ELSE {lookup("lower(Status)", _STATES)} END AS state,
                 regexp_matches(MinorStatus, '(?i)stall(ed|ing)') AS stalled,
                 -- DIRAC gives a silent job hours before it declares it failed.
-                CASE WHEN stalled AND {moment("HeartBeatTime")} > {moment("first_moment")}
-                    THEN epoch({moment("HeartBeatTime")}) - epoch({moment("first_moment")}) END AS heard_s
+                CASE WHEN stalled AND {utc_instant("HeartBeatTime")} > {utc_instant("first_moment")}
+                    THEN epoch({utc_instant("HeartBeatTime")}) - epoch({utc_instant("first_moment")}) END AS heard_s
             FROM timed
         )
         SELECT position, problem, raw, try_cast(JobID AS BIGINT) AS job_id, Attempt AS attempt, 'payload' AS kind,
@@ -82,7 +77,8 @@ def job_batch(table: Table) -> Batch:
             CASE WHEN state IN ('failed', 'cancelled', 'requeued') THEN MinorStatus END AS failure_reason,
             Owner AS user_name, OwnerGroup AS group_name, CEQueue AS queue, JobName AS job_name,
             CASE WHEN JobGroup NOT IN {_NO_GROUP} THEN JobGroup END AS workload,
-            {utc("submission")} AS submitted_at, {utc("first_moment")} AS started_at, {utc("last_moment")} AS ended_at,
+            {utc_text("submission")} AS submitted_at, {utc_text("first_moment")} AS started_at,
+            {utc_text("last_moment")} AS ended_at,
             coalesce(core_s / nullif(cores, 0), heard_s) AS wall_s, cpu_s, cores, HostName AS host,
             coalesce(ModelName, CPUModel) AS cpu_model_raw, coalesce(CPUModel, ModelName) AS cpu_model,
             nullif(CPUNormalizationFactor, 0) AS db12,

@@ -4,8 +4,6 @@ A refresh revokes the refresh token that it uses, and a revoked one that is used
 owner's. So a refresh token leaves the file before it is sent, and is never sent twice.
 """
 
-import json
-import os
 import tempfile
 import time
 from dataclasses import dataclass
@@ -15,6 +13,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
+from gridharvest.adapters.durable_files import replace_durably
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching.http import Client
 
@@ -90,13 +89,6 @@ def _load(path: Path) -> _Saved:
 
 def _save(path: Path, saved: _Saved) -> None:
     """On disk, and readable by its owner alone, when this returns."""
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
-        json.dump(msgspec.structs.asdict(saved), file)
-        file.flush()
-        os.fsync(file.fileno())
-    Path(file.name).replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
+        file.write(msgspec.json.encode(saved))
+    replace_durably(Path(file.name), path)

@@ -10,7 +10,8 @@ from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES
 from gridharvest.adapters.contract import Batch, Format, Host
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching.commands import CommandSource
-from gridharvest.adapters.fetching.following.source import FollowedSource, Framing
+from gridharvest.adapters.fetching.following.pieces import Framing
+from gridharvest.adapters.fetching.following.source import FollowedSource
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.source import Cursor, Fetched
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from gridharvest.adapters.backends.opennebula.documents import number, outermost, root_of, text
+from gridharvest.adapters.backends.opennebula.documents import number, root_of, text
 from gridharvest.adapters.contract import Host, InventoryFormat
 from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.parsing.xml_documents import elements
 
 
 def lists_hosts(source: Input) -> bool:
@@ -12,7 +13,7 @@ def lists_hosts(source: Input) -> bool:
 
 
 def read_hosts(source: Input) -> Iterator[Host]:
-    for host in outermost(source, ("HOST",)):
+    for host in elements(source, "HOST", as_text=True):
         # Percent of a core, and KiB. MAX_ is what reservations and overcommitment make of TOTAL_.
         cpu, memory = (
             number(host, f"HOST_SHARE/TOTAL_{name}", f"HOST_SHARE/MAX_{name}") or 0 for name in ("CPU", "MEM")

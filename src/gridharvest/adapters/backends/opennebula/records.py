@@ -8,9 +8,10 @@ from xml.etree.ElementTree import Element
 
 import pyarrow as pa
 
-from gridharvest.adapters.backends.opennebula.documents import number, outermost, text
+from gridharvest.adapters.backends.opennebula.documents import number, text
 from gridharvest.adapters.contract import UNFINISHED, Batch
 from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.parsing.xml_documents import elements
 from gridharvest.adapters.sql.quoting import literal, lookup
 
 Record = dict[str, Any]
@@ -35,7 +36,7 @@ _BATCH_RECORDS = 50_000
 
 def history_records(source: Input) -> Iterator[Record]:
     """From an accounting reply, where each record holds its VM, or from VMs, which hold their records."""
-    for element in outermost(source, ("HISTORY", "VM")):
+    for element in elements(source, "HISTORY", "VM", as_text=True):
         if element.tag == "HISTORY":
             yield _record(element, element.find("VM"), counted=True)
             continue

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 
 import msgspec
 
 from gridharvest.adapters.backends.openstack.records import Instance
 from gridharvest.adapters.contract import ORIGIN_STRIDE
+from gridharvest.adapters.time_zones import utc_by_default
 
 _PREFIX = "compute.instance."
 _Text = str | int | None
@@ -124,7 +125,4 @@ class Instances:
 
 
 def _second(text: str | None) -> datetime | None:
-    if not text:
-        return None
-    moment = datetime.fromisoformat(text).replace(microsecond=0)
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return utc_by_default(datetime.fromisoformat(text).replace(microsecond=0)) if text else None

@@ -8,6 +8,7 @@ import msgspec
 import pyarrow as pa
 
 from gridharvest.adapters.contract import UNFINISHED, Batch
+from gridharvest.adapters.sql.local_time import utc_instant, utc_text
 from gridharvest.adapters.sql.quoting import literal
 
 
@@ -67,13 +68,6 @@ _TEXTS = [name for name in Instance.__struct_fields__ if name != "position"]
 def instance_batch(instances: Sequence[Instance], origins: Sequence[str], now: datetime | None = None) -> Batch:
     """Instances that still exist are counted up to `now`; without it their lifetime is unknown."""
 
-    def moment(column: str) -> str:
-        # Nova's times are UTC, whether they say so or not.
-        return f"try_cast({column} AS TIMESTAMPTZ)"
-
-    def utc(column: str) -> str:
-        return f"coalesce({moment(column)}::VARCHAR, {column})"
-
     columns = {name: [getattr(instance, name) for instance in instances] for name in _TEXTS}
     columns["now"] = [now] * len(instances)
     table = pa.table(
@@ -97,18 +91,18 @@ def instance_batch(instances: Sequence[Instance], origins: Sequence[str], now: d
             END AS state,
             status AS native_state, CASE WHEN launched IS NULL THEN fault END AS failure_reason,
             "user" AS user_name, project AS group_name, flavor AS queue, name AS job_name, host,
-            {utc("created")} AS submitted_at,
+            {utc_text("created")} AS submitted_at,
             -- A resize, rebuild, evacuation or unshelving resets launched_at.
-            CASE WHEN launched IS NOT NULL THEN {utc("created")} END AS started_at,
-            CASE WHEN has_ended THEN {utc("coalesce(terminated, updated)")} END AS ended_at,
+            CASE WHEN launched IS NOT NULL THEN {utc_text("created")} END AS started_at,
+            CASE WHEN has_ended THEN {utc_text("coalesce(terminated, updated)")} END AS ended_at,
             NULL::DOUBLE AS wait_s,
             CASE WHEN launched IS NOT NULL AND last_seen IS NOT NULL
-                THEN greatest(0, epoch(last_seen) - epoch({moment("created")})) END AS wall_s,
+                THEN greatest(0, epoch(last_seen) - epoch({utc_instant("created")})) END AS wall_s,
             vcpus AS cores, nullif(try_cast(ram_mb AS DOUBLE), 0) * {2**20} AS requested_memory_bytes,
             without_nulls(json_object('availability_zone', zone)) AS extra
         FROM (
             SELECT *, coalesce(status = 'DELETED' OR status = 'ERROR' AND launched IS NULL, false) AS has_ended,
-                {moment("CASE WHEN has_ended THEN coalesce(terminated, updated) ELSE now END")} AS last_seen
+                {utc_instant("CASE WHEN has_ended THEN coalesce(terminated, updated) ELSE now END")} AS last_seen
             FROM instances
         )"""
     return Batch("openstack", query, {"instances": table}, origins)

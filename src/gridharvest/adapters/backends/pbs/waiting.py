@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridharvest.adapters.contract import ORIGIN_STRIDE
-from gridharvest.adapters.parsing.arrays import matches, split_lines, to_arrow, to_numpy
+from gridharvest.adapters.parsing.arrays import from_lines, matches, to_arrow, to_numpy
 
 STAMP = r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d"
 STAMP_CHARS = 19
@@ -40,14 +40,14 @@ def sort_lines(lines: pa.Table, waiting: Waiting) -> dict[str, pa.Table]:
 
     # Started, ended, rerun or moved to another server.
     gone = ids.take(to_arrow(np.flatnonzero(np.isin(types, [b"S", b"E", b"R", b"M"]))))
-    for job_id in list(compress(waiting, to_numpy(pc.is_in(_texts(list(waiting)).view(pa.binary()), gone)))):
+    for job_id in list(compress(waiting, to_numpy(pc.is_in(from_lines(list(waiting)).view(pa.binary()), gone)))):
         del waiting[job_id]
     undecided = rows[np.isin(types, [b"Q", b"D", b"A"]) & ~to_numpy(pc.is_in(ids, gone))]
     deleted = _deleted(undecided.tolist(), texts.take(to_arrow(undecided)).to_pylist(), waiting)
 
     is_end = np.ones(len(texts), bool)
     is_end[rows[~np.isin(types, [b"E", b"R"])]] = False
-    completed = pa.table({"position": to_arrow(positions[list(deleted)]), "text": _texts(list(deleted.values()))})
+    completed = pa.table({"position": to_arrow(positions[list(deleted)]), "text": from_lines(list(deleted.values()))})
     ends = pa.concat_tables([lines.take(to_arrow(np.flatnonzero(is_end))), completed])
     is_end[list(deleted)] = True
     origins, counts = np.unique(positions[~is_end] // ORIGIN_STRIDE, return_counts=True)
@@ -65,7 +65,3 @@ def _deleted(rows: list[int], lines: list[str], waiting: Waiting) -> dict[int, s
     for job_id in list(waiting)[:-MOST_WAITING]:
         del waiting[job_id]
     return deleted
-
-
-def _texts(texts: list[str]) -> pa.Array:
-    return split_lines("".join(f"{text}\n" for text in texts))

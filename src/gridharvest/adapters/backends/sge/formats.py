@@ -10,7 +10,7 @@ from gridharvest.adapters.backends.sge.records import job_records
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
-from gridharvest.adapters.parsing.arrays import matches, split_lines, to_arrow
+from gridharvest.adapters.parsing.arrays import from_lines, matches, to_arrow
 
 # Bounds the cursor. Beyond it, the oldest tasks are left out of their jobs' usage.
 MOST_OPEN_TASKS = 5000
@@ -30,7 +30,7 @@ def read(inputs: Sequence[Input], options: ReadOptions, open_tasks: list[str] | 
     """`open_tasks` carries, from one call to the next, the lines of tasks whose job has not ended."""
     open_tasks = [] if open_tasks is None else open_tasks
     for lines in read_lines(inputs):
-        earlier = pa.table({"position": to_arrow(np.full(len(open_tasks), -1)), "text": _texts(open_tasks)})
+        earlier = pa.table({"position": to_arrow(np.full(len(open_tasks), -1)), "text": from_lines(open_tasks)})
         table = pa.concat_tables([earlier, lines.table]).combine_chunks() if open_tasks else lines.table
         open_tasks[:] = _open_tasks(table["text"].chunk(0))
         yield Batch("sge", job_records(), {"lines": table}, lines.origins)
@@ -51,10 +51,6 @@ def _open_tasks(texts: pa.Array) -> list[str]:
         else:
             tasks.pop(job, None)
     return [line for lines in tasks.values() for line in lines][-MOST_OPEN_TASKS:]
-
-
-def _texts(texts: list[str]) -> pa.Array:
-    return split_lines("".join(f"{text}\n" for text in texts))
 
 
 FORMATS = [Format("sge", recognises, read)]

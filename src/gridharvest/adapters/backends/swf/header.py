@@ -3,14 +3,12 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache
-from zoneinfo import available_timezones
 
 from gridharvest.adapters.contract import ReadOptions, SiteFacts
+from gridharvest.adapters.time_zones import zones
 
 _ENTRY = re.compile(r"^\s*;\s*(\w+)\s*:[ \t]*(.*?)\s*$", re.MULTILINE)
 _STAFF_NOTE = re.compile(r"\bgroup (\d+) is (?:the )?system\b", re.IGNORECASE)
-_zones = cache(available_timezones)
 
 
 @dataclass(frozen=True)
@@ -50,10 +48,9 @@ def read_header(head: str, options: ReadOptions) -> Header:
 
 def _zone(named: str | None, configured: str | None, offset_s: int | None) -> str | None:
     """The numeric offset comes last: it is deprecated, knows no summer time and is wrong in some logs."""
-    if named in _zones():
-        return named
+    if zone := zones().get(str(named).lower()):
+        return zone
     if configured or offset_s is None or offset_s % 3600:
         return configured
     # The signs of the Etc zones are inverted.
-    fixed = f"Etc/GMT{-offset_s // 3600:+d}"
-    return fixed if fixed in _zones() else None
+    return zones().get(f"etc/gmt{-offset_s // 3600:+d}")

@@ -21,8 +21,6 @@ from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.source import Cursor, Fetched, Source
 from gridharvest.adapters.sql.quoting import literal
 
-__all__ = ["FollowedSource", "Framing"]
-
 _STEP_FILES = 5000
 _log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ import duckdb
 import pandas as pd
 from scipy import special
 
+from gridharvest.analysis.jobs.outcomes import CRASHED
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.findings.discovery import FALSE_DISCOVERY_RATE, q_values
-from gridharvest.analysis.performance.sampling.reading import FAILED
 
 _COLUMNS = [
     "host",
@@ -56,7 +56,7 @@ def _query(selection: Selection, window: str) -> str:
     return f"""
         WITH ran AS NOT MATERIALIZED (
             SELECT host, site, hash(host, site) AS place, hash(workload) AS work, wall_s, state,
-                coalesce({FAILED}, false) AS failed, coalesce(started_at, ended_at, submitted_at) AS moment
+                coalesce({CRASHED}, false) AS failed, coalesce(started_at, ended_at, submitted_at) AS moment
             FROM {selection.jobs}
             WHERE host IS NOT NULL AND wall_s IS NOT NULL AND kind <> 'vm' AND state <> 'cancelled'
         ), usual AS (

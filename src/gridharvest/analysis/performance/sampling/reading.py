@@ -4,11 +4,11 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from gridharvest.analysis.jobs.outcomes import CRASHED
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.grouped import Array, means, pairs
 from gridharvest.analysis.performance.sampling.sample import Sample
 
-FAILED = "(state IN ('failed', 'node_fail') OR (state = 'unknown' AND exit_code <> 0))"
 _AT_LIMIT = "stopped at the time limit"
 # The first condition that holds is the reason.
 _UNFIT = {
@@ -16,7 +16,7 @@ _UNFIT = {
     "virtual machine lifetime": "kind = 'vm'",
     "another record counts this work": "NOT counted",
     "suspect record": "suspect IS NOT NULL",
-    "failed": f"{FAILED} OR state = 'out_of_memory'",
+    "failed": f"{CRASHED} OR state = 'out_of_memory'",
     # A job that counts its work is a fair measure even if it was told when to stop.
     _AT_LIMIT: "state = 'timeout' OR (work_units IS NULL AND time_limit_s > 0 AND wall_s >= 0.99 * time_limit_s)",
     "cancelled, preempted or requeued": "state NOT IN ('completed', 'unknown')",

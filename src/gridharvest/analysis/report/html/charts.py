@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gridharvest.analysis.presenting.readable import short
 from gridharvest.analysis.report.html.blocks import Chart
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and two more.
@@ -17,8 +18,7 @@ Values = Iterable[Any]
 
 
 def label(name: object) -> str:
-    words = str(name)
-    return escape(words if len(words) <= _LONGEST_LABEL else words[: _LONGEST_LABEL - 1] + "…", quote=False)
+    return escape(short(name, _LONGEST_LABEL), quote=False)
 
 
 def axis(title: str = "", *, share: bool = False, log: bool = False, **settings: Any) -> dict[str, Any]:

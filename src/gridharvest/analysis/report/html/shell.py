@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import jinja2
-import msgspec
 from markupsafe import Markup, escape
 
+from gridharvest.analysis.presenting.documents import as_json
+from gridharvest.analysis.presenting.files import replacing
 from gridharvest.analysis.report.html.blocks import Section
 from gridharvest.analysis.report.html.charts import PALETTE
 
@@ -46,30 +46,13 @@ def write_page(
         version=version("gridharvest"),
         plotly=Markup(files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")),
     )
-    out.parent.mkdir(parents=True, exist_ok=True)
-    if out.exists() and not out.is_file():
-        out.write_text(page, encoding="utf-8")
-        return
-    # A web server may be reading the previous page.
-    target = out.resolve()
-    with TemporaryDirectory(dir=target.parent, prefix=".page-") as folder:
-        draft = Path(folder, target.name)
+    with replacing(out) as draft:
         draft.write_text(page, encoding="utf-8")
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
 
 
 def _json(value: Any) -> Markup:
-    """For the inside of a script element, which a `<` could end. NaN becomes null."""
-    document = msgspec.json.encode(value, enc_hook=_plain).decode()
-    return Markup(document.replace("<", "\\u003c"))
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return value.isoformat() if hasattr(value, "year") else None
+    """For the inside of a script element, which a `<` could end."""
+    return Markup(as_json(value).decode().replace("<", "\\u003c"))
 
 
 def _with_code(text: str) -> Markup:

@@ -4,9 +4,19 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from gridharvest.analysis.presenting.readable import Columns, counted, minute, number, percent, prose, text
+from gridharvest.analysis.presenting.readable import (
+    Columns,
+    counted,
+    listed,
+    minute,
+    number,
+    percent,
+    prose,
+    short,
+    text,
+)
 from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Table, Text
-from gridharvest.analysis.report.subject import Subject, listed, short
+from gridharvest.analysis.report.subject import Subject
 
 _PROBE = "Wrap payloads in `gridharvest probe`."
 _RICHER = "Harvest the batch system's own accounting, with every field."

@@ -15,16 +15,18 @@ from gridharvest.analysis.presenting.readable import (
     counted,
     day,
     duration,
+    listed,
     minute,
     number,
     percent,
     ratio,
+    short,
     text,
 )
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Table, Text
 from gridharvest.analysis.report.sections.speeds import SPEED_COLUMNS
-from gridharvest.analysis.report.subject import Subject, listed, short
+from gridharvest.analysis.report.subject import Subject
 
 _MOST_ROWS, _MOST_DRAWN = 2000, 20
 _FEWEST_PEERS = 3

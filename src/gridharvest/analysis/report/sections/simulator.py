@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.presenting.readable import Columns, duration, percent, ratio, text
+from gridharvest.analysis.presenting.readable import Columns, duration, percent, ratio, short, text
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Choice, Finding, Section, Table, Text
-from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject, short
+from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject
 from gridharvest.simulator.errors import SimulationError
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ import pandas as pd
 
 from gridharvest.analysis.performance.benchmark_scores import compare_benchmarks
 from gridharvest.analysis.performance.speeds import Speeds
-from gridharvest.analysis.presenting.readable import Columns, counted, number, percent, ratio, text
+from gridharvest.analysis.presenting.readable import Columns, counted, listed, number, percent, ratio, short, text
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Chart, Finding, Section, Table, Text
-from gridharvest.analysis.report.subject import Subject, listed, short
+from gridharvest.analysis.report.subject import Subject
 
 SPEED_COLUMNS: Columns = {"speed": ("Speed", ratio), "low": ("95% from", ratio), "high": ("to", ratio)}
 _MOST_GROUPS, _MOST_ROWS = 4, 30

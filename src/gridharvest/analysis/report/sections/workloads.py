@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from gridharvest.analysis.presenting.readable import data_size, duration, percent
+from gridharvest.analysis.presenting.readable import data_size, duration, listed, percent, short
 from gridharvest.analysis.profiles.profile import profile
 from gridharvest.analysis.profiles.tables import ADVICE, TABLES
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Table, Text
-from gridharvest.analysis.report.subject import Subject, listed, short
+from gridharvest.analysis.report.subject import Subject
 
 _LISTED, _DRAWN = 100, 10
 _SPREADS = {"wall_s": ("Wall time", "Wall time (h)", 3600), "max_rss_bytes": ("Peak RAM", "GiB", 2**30)}

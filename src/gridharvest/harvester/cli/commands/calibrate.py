@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.options.common import FILE, analysis_options
+from gridharvest.harvester.cli.options.common import FILE
+from gridharvest.harvester.cli.options.selection import analysis_options
 from gridharvest.harvester.cli.output.terminal import print_json, progress, remark
 
 
@@ -31,12 +32,14 @@ def _print_schema(context: click.Context, _: click.Parameter, asked: bool) -> No
 def command(connection: Any, selection: Any, out: Path, downtime_out: Path | None, no_search: bool) -> None:
     """Write a site file fitted to the store's jobs."""
     from gridharvest.analysis.calibration.calibrate import calibrate, downtime_calendar
+    from gridharvest.analysis.presenting.files import replacing
     from gridharvest.harvester.user_files.downtime import write_downtime
     from gridharvest.simulator.site_files import write_site_file
 
     with progress("Calibrating") as show:
         site = calibrate(connection, selection, search=not no_search, progress=show)
-    write_site_file(site, out)
+    with replacing(out) as draft:
+        write_site_file(site, draft)
     if downtime_out:
         write_downtime(downtime_calendar(connection, selection), downtime_out)
     remark(

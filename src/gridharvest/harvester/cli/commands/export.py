@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.options.common import FILE, json_option, selection_options
+from gridharvest.harvester.cli.options.common import FILE, json_option
+from gridharvest.harvester.cli.options.selection import selection_options
 from gridharvest.harvester.cli.options.store import store_option
 from gridharvest.harvester.cli.output.terminal import print_json
 

@@ -1,22 +1,11 @@
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.options.common import FILE, analysis_options, json_option
-from gridharvest.harvester.cli.output.terminal import print_json, print_table, progress, remark
+from gridharvest.harvester.cli.options.common import FILE, json_option
+from gridharvest.harvester.cli.options.selection import analysis_options
+from gridharvest.harvester.cli.output.terminal import print_json, progress, remark
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from gridharvest.analysis.performance.speeds import Speeds
-
-_MOST_NAMES = 5
-_BASES = {
-    "cpu": "Speeds are from CPU time.",
-    "wall": "Speeds are from wall time.",
-    "mixed": "Speeds are from CPU time, and from wall time for jobs that have none.",
-}
 _VIEWS = ("per_workload", "over_time", "benchmarks", "findings")
 # The views with which an option has no meaning.
 _NOT_WITH = {
@@ -51,8 +40,10 @@ def command(connection: Any, selection: Any, by: str, time: str, as_json: bool, 
     view = _chosen_view(options)
     from gridharvest.analysis.performance.model.fit import fit_jobs
     from gridharvest.analysis.performance.speeds import perf
+    from gridharvest.harvester.cli.output.speeds import print_frame, remarks
+    from gridharvest.harvester.user_files.scores import read_scores
 
-    scores = _read_scores(options["scores"], by) if options["scores"] else None
+    scores = read_scores(options["scores"], by) if options["scores"] else None
     with progress("Measuring") as show:
         fit = fit_jobs(connection, selection, time, with_times=view in ("over_time", "findings"), progress=show)
         show("comparing")
@@ -80,12 +71,12 @@ def command(connection: Any, selection: Any, by: str, time: str, as_json: bool, 
     elif view == "findings":
         for name, table in vars(result).items():
             click.echo(f"{name.replace('_', ' ').capitalize()}: {len(table) or 'none found'}")
-            _print_frame(table)
+            print_frame(table)
             click.echo()
     else:
-        _print_frame(result)
+        print_frame(result)
     left_out = fit.sample.left_out if view == "findings" else speeds.left_out
-    for line in _remarks(speeds, left_out, view, nothing=view != "findings" and result.empty):
+    for line in remarks(speeds, left_out, view, nothing=view != "findings" and result.empty):
         remark(line)
 
 
@@ -101,59 +92,3 @@ def _chosen_view(options: dict[str, Any]) -> str | None:
     if clashes:
         raise click.UsageError(f"{flag(clashes[0][0])} does not go with {flag(clashes[0][1])}")
     return views[0] if views else "benchmarks" if options["scores"] else None
-
-
-def _read_scores(path: Path, by: str) -> "pd.DataFrame":
-    from gridharvest.adapters.cpu_names import canonical_cpu_name
-    from gridharvest.adapters.errors import InputError
-    from gridharvest.adapters.tables.reading import Kind
-    from gridharvest.harvester.user_files.tables import read_user_table
-
-    kinds = {by: Kind.TEXT, "CPU": Kind.TEXT} | dict.fromkeys(("db12", "hs23", "Score/Ncores"), Kind.NUMBER)
-    scores = read_user_table(path, kinds, []).reindex(columns=list(kinds))
-    scores = scores.astype({by: "str", "CPU": "str"})
-    # The names in HEPiX's published HEPScore23 table.
-    scores = scores.fillna({"cpu_model": scores["CPU"], "hs23": scores["Score/Ncores"]}).dropna(subset=by)
-    if scores[["db12", "hs23"]].isna().all(axis=None):
-        raise InputError(f"{path}: no scores; the file needs the column {by}, and db12 or hs23")
-    return scores.assign(cpu_model=scores[by].map(canonical_cpu_name)) if by == "cpu_model" else scores
-
-
-def _print_frame(frame: "pd.DataFrame") -> None:
-    def shown(value: Any) -> Any:
-        if isinstance(value, list):
-            return ", ".join(value)
-        if hasattr(value, "strftime"):
-            return value.strftime("%Y-%m-%d %H:%M")
-        return round(value, 3) if isinstance(value, float) else value
-
-    if len(frame):
-        rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False)
-        print_table(list(frame.columns), ([shown(value) for value in row] for row in rows))
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES:,} more" if names[_MOST_NAMES:] else "")
-
-
-def _remarks(speeds: "Speeds", left_out: "pd.DataFrame", view: str | None, *, nothing: bool) -> list[str]:
-    lines = [_BASES[speeds.time_basis]] if speeds.time_basis in _BASES else []
-    for reason, jobs, workloads in left_out.itertuples(index=False):
-        lines.append(f"Left out {jobs:,} jobs: {reason}" + (f" ({_some(workloads)})." if workloads else "."))
-    if view == "findings":
-        return lines
-    if len(speeds.unmeasured):
-        lines.append(f"Too little data for a figure: {_some(list(speeds.unmeasured[speeds.by]))}.")
-    if len(speeds.references) > 1:
-        lines.append(f"The {len(speeds.references):,} groups share no work: compare rows only within a group.")
-    lines += speeds.notes
-    if speeds.table.empty:
-        lines.append(f"No speed by {speeds.by} can be given.")
-    elif nothing:
-        why = {
-            "per_workload": f"No workload ran often enough on more than one {speeds.by}.",
-            "over_time": "No period has enough jobs with a date.",
-            "benchmarks": "No two rows of a group have a DB12 or HS23 score; give some with --scores.",
-        }
-        lines.append(why[str(view)])
-    return lines

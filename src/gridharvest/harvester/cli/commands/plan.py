@@ -2,7 +2,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gridharvest.harvester.cli.options.common import Positive, analysis_options, json_option
+from gridharvest.harvester.cli.options.common import Positive, json_option
+from gridharvest.harvester.cli.options.selection import analysis_options
 from gridharvest.harvester.cli.output.terminal import print_json, print_table, printable, progress, remark
 
 if TYPE_CHECKING:

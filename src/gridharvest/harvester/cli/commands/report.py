@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.options.common import FILE, analysis_options, json_option
+from gridharvest.harvester.cli.options.common import FILE, json_option
+from gridharvest.harvester.cli.options.selection import analysis_options
 from gridharvest.harvester.cli.output.terminal import print_json, printable, progress, remark
 
 

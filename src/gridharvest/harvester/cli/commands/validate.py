@@ -2,7 +2,8 @@ from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.options.common import analysis_options, json_option
+from gridharvest.harvester.cli.options.common import json_option
+from gridharvest.harvester.cli.options.selection import analysis_options
 from gridharvest.harvester.cli.output.figures import print_figures
 from gridharvest.harvester.cli.output.terminal import print_json, progress, remark
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from gridharvest.harvester.cli.options.common import FILE, Positive, selection_options
+from gridharvest.harvester.cli.options.common import FILE, Positive
+from gridharvest.harvester.cli.options.selection import selection_options
 from gridharvest.harvester.cli.options.store import store_option
 
 demand_response_option = click.option(

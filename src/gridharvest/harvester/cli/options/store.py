@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import click
 
+from gridharvest.harvester.cli.options.common import FILE
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION, configured_store
 from gridharvest.harvester.store.location import DEFAULT_STORE
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
@@ -37,7 +37,7 @@ def _or_configured(context: click.Context, option: click.Parameter, path: Path |
 
 config_option = click.option(
     "--config",
-    type=_FILE,
+    type=FILE,
     envvar="GRIDHARVEST_CONFIG",
     is_eager=True,
     expose_value=False,
@@ -46,9 +46,9 @@ config_option = click.option(
 )
 
 # For commands that load the whole configuration anyway: they get None unless a store is named.
-other_store_option = click.option("--store", type=_FILE, help="The DuckDB file.  [default: the configuration's]")
+other_store_option = click.option("--store", type=FILE, help="The DuckDB file.  [default: the configuration's]")
 
 
 def store_option(command: Command) -> Command:
     help_text = f"The DuckDB file.  [default: the configuration's, else {DEFAULT_STORE}]"
-    return config_option(click.option("--store", type=_FILE, callback=_or_configured, help=help_text)(command))
+    return config_option(click.option("--store", type=FILE, callback=_or_configured, help=help_text)(command))

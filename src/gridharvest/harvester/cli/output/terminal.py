@@ -14,18 +14,11 @@ _LOG_EVERY_S = 5
 
 
 def print_json(document: Any) -> None:
-    """Dataclasses, data frames and NumPy values are welcome; NaN becomes null."""
     import msgspec
 
-    click.echo(msgspec.json.format(msgspec.json.encode(document, enc_hook=_plain), indent=2))
+    from gridharvest.analysis.presenting.documents import as_json
 
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "to_dict"):
-        return value.astype(object).where(value.notna(), None).to_dict("records")
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+    click.echo(msgspec.json.format(as_json(document), indent=2))
 
 
 def printable(text: str) -> str:

@@ -7,6 +7,7 @@ from datetime import datetime
 from gridharvest.adapters.contract import Host
 from gridharvest.adapters.cpu_names import canonical_cpu_name
 from gridharvest.adapters.sql.quoting import literal
+from gridharvest.harvester.store.database import has_rows
 from gridharvest.harvester.store.publication import Draft
 from gridharvest.harvester.store.small_tables import load_rows, replace_rows
 
@@ -42,7 +43,7 @@ def observe_hosts(draft: Draft, source: str, hosts: Iterable[Host], now: datetim
     )
     connection = draft.connection
     connection.execute(f"DELETE FROM wanted USING hosts WHERE {_SAME_HOST} AND hosts.valid_to IS NULL AND {unchanged}")
-    if not connection.sql("FROM wanted LIMIT 1").fetchall():
+    if not has_rows(connection, "wanted"):
         return
     connection.execute(f"UPDATE wanted SET valid_from = ? FROM hosts WHERE {_SAME_HOST}", [now])
     connection.execute(
@@ -65,7 +66,7 @@ def _load(draft: Draft, source: str, hosts: Iterable[Host]) -> None:
 
 def fill_cpu_models(draft: Draft, scope: str = "true") -> None:
     """Where entries overlap, what people wrote wins over what was observed, and then the newest."""
-    if scope != "true" and not draft.connection.sql("FROM hosts LIMIT 1").fetchall():
+    if scope != "true" and not has_rows(draft.connection, "hosts"):
         return
     # The best entry is found once for each host and period between two bounds, not for each job.
     draft.connection.execute(f"""

@@ -1,5 +1,6 @@
 """Join the probe's records to the harvested jobs that they measured."""
 
+from gridharvest.harvester.store.database import has_rows
 from gridharvest.harvester.store.derived.hardware import short_name
 from gridharvest.harvester.store.derived.layers import CLOCK_SLACK, batch_id, nearby
 from gridharvest.harvester.store.publication import Draft
@@ -13,7 +14,7 @@ def join_probes(draft: Draft, scope: str = "true") -> None:
         connection.execute(
             "UPDATE job_records SET probe = NULL, absorbed = NULL WHERE probe IS NOT NULL OR absorbed IS NOT NULL"
         )
-    if not connection.sql("SELECT 1 FROM job_records WHERE backend = 'probe' LIMIT 1").fetchall():
+    if not has_rows(connection, "job_records WHERE backend = 'probe'"):
         return
     totals = ", ".join(f"'{name}', sum({name})" for name in PROBE_TOTALS)
     connection.execute(f"""

@@ -1,4 +1,4 @@
-"""Give a replacement the same readers as the file that it replaces, and make it last."""
+"""Give a replacement the same readers as the file that it replaces."""
 
 import os
 import stat
@@ -41,20 +41,6 @@ def keep_access(model: Path, path: Path) -> None:
         mode = mode & ~0o070 | others << 3
     path.chmod(mode)
     _write_acl(path, entries)
-
-
-def replace_durably(path: Path, target: Path) -> None:
-    sync(path)
-    path.replace(target)
-    sync(target.parent)
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _read_acl(path: Path) -> dict[tuple[int, int], int]:

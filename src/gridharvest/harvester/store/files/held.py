@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from gridharvest.harvester.store.files.access import replace_durably
+from gridharvest.adapters.durable_files import replace_durably
 from gridharvest.harvester.store.files.beside import all_beside, beside
 from gridharvest.harvester.store.files.copying import signature
 from gridharvest.harvester.store.files.openers import has_writer

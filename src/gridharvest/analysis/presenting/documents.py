@@ -1,0 +1,25 @@
+"""Results as JSON."""
+
+from typing import Any
+
+import msgspec
+
+
+def as_json(document: Any) -> bytes:
+    """Dataclasses, data frames and NumPy values are welcome; NaN becomes null."""
+    return msgspec.json.encode(document, enc_hook=_plain)
+
+
+def as_records(frame: Any) -> list[dict[str, Any]]:
+    """A data frame's rows, with None for what is unknown."""
+    return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "columns"):
+        return as_records(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if str(value) in ("<NA>", "NaT"):
+        return None
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)
