@@ -1,17 +1,18 @@
 """What a scheduling policy written in Python sees and does."""
 
 from collections import OrderedDict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numba import typeof
 
 from gridharvest.simulator.engine import stepping
-from gridharvest.simulator.engine.state import CLOSED, NOW, State
+from gridharvest.simulator.engine.state import CLOSED, NOW, State, Table
 from gridharvest.simulator.errors import SimulationError
 from gridharvest.simulator.fallback.calendar import Calendar, NodeState
-from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.long_arrays import parts_of
 from gridharvest.simulator.model.pools import Pool
 
 # A policy that keeps asking to be woken and never starts a job would run for ever.
@@ -57,17 +58,11 @@ class Cluster:
     """What a policy sees and does. Times are seconds since 1970-01-01 UTC."""
 
     def __init__(
-        self, state: State, jobs: Jobs, limit_s: Floats, pools: Sequence[Pool], calendar: Calendar | None
+        self, state: State, jobs: Jobs, default_limit_s: float | None, pools: Sequence[Pool], calendar: Calendar | None
     ) -> None:
         self._state, self._pools, self._origin = state, pools, float(jobs.submit_s.min())
         self._calendar = calendar
-        labels = (
-            np.append(label.categories.to_numpy(object), [None])[label.codes]
-            for label in (jobs.user, jobs.group, jobs.queue, jobs.workload)
-        )
-        memory = np.where(np.isnan(jobs.memory_bytes), None, jobs.memory_bytes)  # type: ignore[call-overload]
-        columns = (np.arange(len(jobs)), jobs.submit_s, jobs.cores, limit_s, memory, *labels, jobs.declared)
-        self._jobs = list(map(Job._make, zip(*(column.tolist() for column in columns), strict=True)))
+        self._arrivals = _as_they_arrive(jobs, state.arrivals, default_limit_s)
         self._waiting: OrderedDict[int, Job] = OrderedDict()
         self._started: list[int] = []
         self._running: dict[int, Running] = {}
@@ -161,12 +156,13 @@ class Cluster:
     def _run(self, policy: "Policy") -> None:
         state, arrived, ended, idle_calls = self._state, 0, 0, 0
         now, arrivals_seen, ends_seen = (state.clock[name] for name in ("now", "next_arrival", "ended"))
-        arrivals, lanes = state.arrivals.tolist(), state.jobs["lane"]
+        lanes = state.jobs["lane"]
         while self._step(state, stepping.ADVANCE, 0) == stepping.DONE:
             idle_calls += 1
             while arrived < arrivals_seen.item():
-                if lanes.item(index := arrivals[arrived]) >= 0:
-                    self._waiting[index] = self._jobs[index]
+                job = next(self._arrivals)
+                if lanes.item(job.id) >= 0:
+                    self._waiting[job.id] = job
                 arrived, idle_calls = arrived + 1, 0
             while ended < ends_seen.item():
                 del self._running[state.ended.item(ended)]
@@ -183,12 +179,30 @@ class Cluster:
             raise SimulationError(f"the policy left {left:,} job(s) waiting on an idle site")
 
 
+def _as_they_arrive(jobs: Jobs, order: Table, default_limit_s: float | None) -> Iterator[Job]:
+    names = ("user", "group", "queue", "workload")
+    # The code of a job with no label is -1, which finds the last entry.
+    spellings = {name: np.append(getattr(jobs, name).categories.to_numpy(object), [None]) for name in names}
+    for part in parts_of(len(jobs)):
+        some = jobs.take(order[part])
+        labels = (spellings[name][getattr(some, name).codes] for name in names)
+        memory = np.where(np.isnan(some.memory_bytes), None, some.memory_bytes)  # type: ignore[call-overload]
+        limit_s = some.time_limits(default_limit_s)
+        columns = (order[part], some.submit_s, some.cores, limit_s, memory, *labels, some.declared)
+        yield from map(Job._make, zip(*(column.tolist() for column in columns), strict=True))
+
+
 class Policy(Protocol):
     def schedule(self, cluster: Cluster) -> object:
         """Start any of the waiting jobs. Called whenever jobs wait and something has changed."""
 
 
 def run_policy(
-    policy: Policy, state: State, jobs: Jobs, limit_s: Floats, pools: Sequence[Pool], calendar: Calendar | None
+    policy: Policy,
+    state: State,
+    jobs: Jobs,
+    default_limit_s: float | None,
+    pools: Sequence[Pool],
+    calendar: Calendar | None,
 ) -> None:
-    Cluster(state, jobs, limit_s, pools, calendar)._run(policy)
+    Cluster(state, jobs, default_limit_s, pools, calendar)._run(policy)

@@ -1,6 +1,5 @@
 """The work that a site is given."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -14,12 +13,6 @@ Floats = NDArray[np.float64]
 
 # Shorter jobs count as this long, or they would swamp the mean slowdown.
 SLOWDOWN_FLOOR_S = 10
-_AT_A_TIME = 250_000
-
-
-def parts_of(count: int) -> Iterator[slice]:
-    """Stretches of a long array, for work whose intermediate results would be large for all of it."""
-    return (slice(first, min(first + _AT_A_TIME, count)) for first in range(0, count, _AT_A_TIME))
 
 
 @dataclass(frozen=True)
@@ -66,6 +59,10 @@ class Jobs:
 
     def __len__(self) -> int:
         return len(self.submit_s)
+
+    def time_limits(self, default_s: float | None) -> Floats:
+        """A missing limit is the default, and no limit is below the run time."""
+        return np.maximum(np.where(self.limit_s > 0, np.minimum(self.limit_s, 1e15), default_s or 0), self.run_s)
 
     def take(self, which: slice | NDArray[Any]) -> Self:
         return type(self)(**{field.name: getattr(self, field.name)[which] for field in fields(self)})

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridharvest.simulator.fallback.metering import Meter
 from gridharvest.simulator.jobs import SLOWDOWN_FLOOR_S, Floats, Jobs
+from gridharvest.simulator.long_arrays import set_aside
 from gridharvest.simulator.model.pools import Pool, kinds_of
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.model.spans import service_span
@@ -58,17 +60,18 @@ class Outcome:
     def end_s(self) -> Floats:
         return self.start_s + self.wall_s
 
-    @property
+    @cached_property
     def first_submit_s(self) -> float:
         """Of the jobs that ran."""
         return float(np.min(self.jobs.submit_s, where=self.pool >= 0, initial=self.last_end_s))
 
-    @property
+    @cached_property
     def last_end_s(self) -> float:
         return float(np.nanmax(self.end_s, initial=self.jobs.submit_s.min()))
 
     def summary(self, until_s: float | None = None) -> Summary:
         """Energy is metered from the first submission to `until_s`, by default the last completion."""
+        set_aside()
         ran = ~np.isnan(self.wait_s)
         wait_s, wall_s = self.wait_s[ran], self.wall_s[ran]
         if not ran.any():

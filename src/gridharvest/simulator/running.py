@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gridharvest.simulator.assembly.whole import build_state, time_limits
+from gridharvest.simulator.assembly.whole import build_state
 from gridharvest.simulator.cluster import Policy, run_policy
 from gridharvest.simulator.engine.conservative import no_bookings, run_conservative
 from gridharvest.simulator.engine.easy import run_easy
@@ -13,6 +13,7 @@ from gridharvest.simulator.errors import SimulationError
 from gridharvest.simulator.fallback.calendar import lay_out, with_power
 from gridharvest.simulator.fallback.metering import meter
 from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.long_arrays import in_parts, set_aside
 from gridharvest.simulator.model.pools import pools_of
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.scheduler import Scheduler
@@ -53,6 +54,7 @@ def run_jobs(
         calendar = lay_out(scenario, sites, (origin, float(jobs.submit_s.max())))
     pools = calendar.pools if calendar else pools_of(sites)
     state = build_state(jobs, sites, pools, scheduler, calendar)
+    set_aside()
 
     if isinstance(policy, str):
         bookings = no_bookings(len(jobs), scheduler.backfill_depth) if scheduler.policy == "conservative" else None
@@ -62,7 +64,7 @@ def run_jobs(
             if progress:
                 progress(f"{state.clock['ended'][0]:,} of {len(jobs):,} jobs")
     else:
-        run_policy(policy, state, jobs, time_limits(jobs, scheduler), pools, calendar)
+        run_policy(policy, state, jobs, scheduler.default_time_limit_s, pools, calendar)
 
     table, core_seconds = state.jobs, state.machine.pools["core_seconds"].copy()
     placements = state.placements[: state.clock["logged"][0]]
@@ -70,14 +72,16 @@ def run_jobs(
     del state
     unfit, killed = table["launched"] == 0, table["killed"] > 0
     table["start"][unfit], table["pool"][unfit] = np.nan, -1
-    start_s, end_s, watts, pool = (table[name].copy() for name in ("start", "end", "watts", "pool"))
+    start_s, end_s, watts, pool = (
+        in_parts(len(jobs), table[name].__getitem__, table[name].dtype) for name in ("start", "end", "watts", "pool")
+    )
     del table
-    wall_s = end_s - start_s
+    wall_s = in_parts(len(jobs), lambda part: end_s[part] - start_s[part])
     outcome = Outcome(
         jobs=jobs,
         sites=sites,
         pools=pools,
-        wait_s=start_s - (jobs.submit_s - origin),
+        wait_s=in_parts(len(jobs), lambda part: start_s[part] - (jobs.submit_s[part] - origin)),
         wall_s=wall_s,
         pool=pool,
         job_energy_j=np.multiply(watts, wall_s, out=watts),

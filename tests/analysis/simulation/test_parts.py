@@ -5,7 +5,7 @@ import pandas as pd
 from gridharvest.analysis.simulation import replay
 from gridharvest.analysis.simulation.simulate import simulate
 from gridharvest.harvester.store.reading import connect
-from gridharvest.simulator import jobs
+from gridharvest.simulator import long_arrays
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
 
@@ -31,7 +31,8 @@ def test_small_parts_give_the_same_results(store, monkeypatch):
     with connect(store.path) as connection:
         whole = simulate(connection, SITE, demand_response=SCENARIO)
         expected = whole.jobs, whole.power, whole.response.users
-        monkeypatch.setattr(jobs, "_AT_A_TIME", 7)
+        monkeypatch.setattr(long_arrays, "_AT_A_TIME", 7)
+        monkeypatch.setattr(long_arrays, "_LEAST_BYTES_ON_DISK", 1)
         monkeypatch.setattr(replay, "_ROWS_AT_A_TIME", 11)
         parted = simulate(connection, SITE, demand_response=SCENARIO)
     assert list(parted.replay.jobs.user) == [f"user{n % 200}" for n in range(300)]

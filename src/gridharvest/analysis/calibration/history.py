@@ -35,7 +35,7 @@ class History:
     @property
     def length_s(self) -> Floats:
         """The time limit under the replay rules."""
-        return np.fmax(self.jobs.limit_s, self.jobs.run_s)
+        return self.jobs.time_limits(None)
 
     @property
     def long_wait_s(self) -> float:

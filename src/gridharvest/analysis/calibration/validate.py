@@ -65,18 +65,15 @@ def validate(
     name = selection.single_site(connection)
     split, earlier = _split(connection, selection)
     hardware = measured_site(connection, earlier)
-    real = history_of(read_replay(connection, selection).without_efficiency(), hardware)
+    real = history_of(read_replay(connection, selection), hardware)
     plain = hardware.model_copy(update={"downtime": real.downtime()})
     site = fit_rules(real.take(slice(split)), plain, progress)
 
-    # What is kept is copied, so that the runs have the room of the earlier jobs' waits.
-    jobs, scored = real.jobs, History(real.jobs.take(slice(split, None)), real.wait_s[split:].copy())
-    del real
+    scored = real.take(slice(split, None))
     runs = {"no_queue": (np.zeros(len(scored.jobs)), scored.jobs.run_s)}
     for label, model in (("model", site), ("easy", plain)):
-        outcome = run_jobs(jobs, model, progress=progress)
-        runs[label] = outcome.wait_s[split:].copy(), outcome.wall_s[split:].copy()
-        del outcome
+        outcome = run_jobs(real.jobs, model, progress=progress)
+        runs[label] = outcome.wait_s[split:], outcome.wall_s[split:]
     ((origin_s,),) = connection.execute(
         "SELECT coalesce(epoch(min(valid_from)), 0) FROM sites WHERE site IS NOT DISTINCT FROM ?", [name]
     ).fetchall()

@@ -1,6 +1,6 @@
 """A run with fallback beside the same run without it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gridharvest.analysis.demand_response import indexes
+from gridharvest.analysis.demand_response.power import Spans, Totals, power_spans
 from gridharvest.analysis.demand_response.series import steps_of
 from gridharvest.analysis.presenting.readable import number, percent
 from gridharvest.simulator.cluster import Policy
 from gridharvest.simulator.fallback.calendar import with_power
-from gridharvest.simulator.fallback.metering import Meter
+from gridharvest.simulator.fallback.metering import Meter, Steps
 from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.long_arrays import in_parts
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.outcome import Outcome
@@ -39,77 +42,70 @@ class Comparison:
 
     @cached_property
     def power(self) -> pd.DataFrame:
-        """One row for each span in which nothing changes: `start_s`, `seconds`, `power_w`, `baseline_w`,
-        `in_window`, `cap_w`, and `tariff` and `carbon` where the scenario has them."""
-        meter, calendar, (first, last) = self._meter, self._meter.calendar, self._span
+        """All of `power_in_parts` in one table."""
+        return pd.concat(map(pd.DataFrame, self.power_in_parts()), ignore_index=True)
+
+    def power_in_parts(self) -> Iterator[Spans]:
         assert self.baseline.meter
-        series = {name: (times - self._origin, values) for name, (times, values, _) in self._series.items()}
-        windows = np.array([(each.start, each.end) for each in calendar.occurrences]).reshape(-1, 2)
-        changes = [meter.steps[0], self.baseline.meter.steps[0], windows.ravel(), *(s[0] for s in series.values())]
-        edges = np.unique(np.concatenate([[first, last], *changes]).clip(first, last))
-        starts = edges[:-1]
-        in_window, cap_w = np.zeros(len(starts), bool), np.full(len(starts), np.nan)
-        for each, (begin, end) in zip(calendar.occurrences, np.searchsorted(starts, windows).tolist(), strict=True):
-            in_window[begin:end] = True
-            if each.cap_w is not None:
-                cap_w[begin:end] = np.fmin(cap_w[begin:end], each.cap_w)
-        return pd.DataFrame(
-            {
-                "start_s": starts + self._origin,
-                "seconds": np.diff(edges),
-                "power_w": meter.watts_at(starts),
-                "baseline_w": self.baseline.meter.watts_at(starts),
-                "in_window": in_window,
-                "cap_w": cap_w,
-                **{name: at[np.searchsorted(times, starts, "right") - 1] for name, (times, at) in series.items()},
-            },
-            copy=False,
-        )
+        origin = self._origin
+        watts = {"power_w": self._meter.watts, "baseline_w": self.baseline.meter.watts}
+        series = {name: Steps(steps.times - origin, steps.values) for name, (steps, _) in self._series.items()}
+        for spans in power_spans(self._meter.calendar, watts, series, self._span):
+            yield spans | {"start_s": spans["start_s"] + origin}
 
     @cached_property
-    def jobs(self) -> pd.DataFrame:
-        """What each job lost. A job that did not run in both runs has NaN."""
+    def losses(self) -> dict[str, NDArray[Any]]:
+        """What each job lost, by column. A job that did not run in both runs has NaN."""
         outcome, baseline = self.outcome, self.baseline
-        return pd.DataFrame(
-            {
-                "declared": outcome.jobs.declared,
-                "killed": outcome.killed,
-                "wait_increase_s": (outcome.wait_s - baseline.wait_s).round(6) + 0.0,
-                "run_increase_s": (outcome.wall_s - baseline.wall_s).round(6) + 0.0,
-                "baseline_energy_j": baseline.job_energy_j,
-            }
-        )
+
+        def increase(after: Floats, before: Floats) -> Floats:
+            return in_parts(len(after), lambda part: (after[part] - before[part]).round(6) + 0.0)
+
+        return {
+            "declared": outcome.jobs.declared,
+            "killed": outcome.killed,
+            "wait_increase_s": increase(outcome.wait_s, baseline.wait_s),
+            "run_increase_s": increase(outcome.wall_s, baseline.wall_s),
+            "baseline_energy_j": baseline.job_energy_j,
+        }
+
+    @property
+    def jobs(self) -> pd.DataFrame:
+        """`losses` as a table."""
+        return pd.DataFrame(self.losses)
 
     @cached_property
     def users(self) -> pd.DataFrame:
         """Each user's delays, and with a tariff or reward their credit under both schemes."""
-        return indexes.by_user(self.jobs, self.outcome.jobs, self._core_hours, self.figures["money_saved"])
+        return indexes.by_user(self.losses, self.outcome.jobs, self._core_hours, self.figures["money_saved"])
 
     @cached_property
     def figures(self) -> dict[str, Any]:
         """The keys that `simulate --json` gains, but for `users`."""
         energy_j, baseline_j = (run.energy_j(self.until_s) or 0.0 for run in (self.outcome, self.baseline))
-        power, declared = self.power, self.outcome.jobs.declared
-        inside = indexes.power_saved(power[power["in_window"]])
+        whole, inside, declared = Totals(), Totals(), self.outcome.jobs.declared
+        for spans in self.power_in_parts():
+            whole.add(spans)
+            inside.add({name: values[spans["in_window"]] for name, values in spans.items()})
+        saved_inside_j = inside.baseline_j - inside.energy_j
         awake_s, planned_s = (loads.integral(*self._span) for loads in (self._meter.awake, self._meter.planned))
-        above_w = (power["power_w"] - power["cap_w"]).clip(lower=0)
-        capped = above_w.notna().any()
+        capped = not np.isnan(whole.peak_above_cap_w)
         return {
-            **indexes.power_saved(power),
+            **whole.saving(),
             "energy_j": energy_j,
             "baseline_energy_j": baseline_j,
             "energy_saved_j": baseline_j - energy_j,
-            "rebound_j": inside["energy_saved_j"] - (baseline_j - energy_j),
-            "in_windows": {"seconds": float(power["seconds"][power["in_window"]].sum()), **inside},
+            "rebound_j": saved_inside_j - (baseline_j - energy_j),
+            "in_windows": {"seconds": inside.seconds, **inside.saving()},
             "shortfall": {
                 "node_s": awake_s,
                 "share": awake_s / planned_s if planned_s else 0.0,
-                "above_cap_j": float((above_w * power["seconds"]).sum()) if capped else None,
-                "peak_above_cap_w": float(above_w.max()) if capped else None,
+                "above_cap_j": whole.above_cap_j if capped else None,
+                "peak_above_cap_w": whole.peak_above_cap_w if capped else None,
             },
-            "declared": indexes.delays(self.jobs[declared]),
-            "undeclared": indexes.delays(self.jobs[~declared]),
-            **self._worth(inside["energy_saved_j"]),
+            "declared": indexes.delays(self.losses, declared),
+            "undeclared": indexes.delays(self.losses, ~declared),
+            **self._worth(whole, saved_inside_j),
         }
 
     @property
@@ -117,7 +113,7 @@ class Comparison:
         """What was assumed, and windows that miss the run."""
         notes = self.assumptions + [
             f"The {name} series does not cover the whole run; its nearest value is assumed for the rest."
-            for name, (_, _, covers) in self._series.items()
+            for name, (_, covers) in self._series.items()
             if not covers
         ]
         if self.scenario.windows and not self.figures["in_windows"]["seconds"]:
@@ -134,16 +130,14 @@ class Comparison:
             notes.append(f"Shortfall: the power cap was exceeded by up to {number(watts)} W.")
         return notes
 
-    def _worth(self, saved_in_windows_j: float) -> dict[str, float | None]:
-        def total(name: str, watts: Any) -> float | None:
-            power = self.power
-            return float((watts * power["seconds"] * power[name]).sum() / J_PER_KWH) if name in power else None
-
-        saved_w = self.power["baseline_w"] - self.power["power_w"]
+    def _worth(self, whole: Totals, saved_in_windows_j: float) -> dict[str, float | None]:
         bill, money, grams = (
-            total("tariff", self.power["baseline_w"]),
-            total("tariff", saved_w),
-            total("carbon", saved_w),
+            total / J_PER_KWH if name in self._series else None
+            for name, total in (
+                ("tariff", whole.baseline_cost),
+                ("tariff", whole.money_saved),
+                ("carbon", whole.carbon_saved),
+            )
         )
         if reward := self.scenario.reward_per_kwh:
             money = (money or 0) + reward * max(saved_in_windows_j, 0) / J_PER_KWH
@@ -158,17 +152,18 @@ class Comparison:
             "break_even_discount": per_hour / price if per_hour is not None and price else None,
         }
 
-    @property
+    @cached_property
     def _core_hours(self) -> Floats:
         """What users are charged for: nobody pays for having been slowed."""
-        return np.nan_to_num(self.baseline.wall_s) * self.baseline.jobs.cores / 3600
+        wall_s, cores = self.baseline.wall_s, self.baseline.jobs.cores
+        return in_parts(len(cores), lambda part: np.nan_to_num(wall_s[part]) * cores[part] / 3600)
 
     @property
     def _meter(self) -> Meter:
         assert self.outcome.meter
         return self.outcome.meter
 
-    @property
+    @cached_property
     def _origin(self) -> float:
         return float(self.outcome.jobs.submit_s.min())
 
@@ -177,7 +172,7 @@ class Comparison:
         return self.baseline.first_submit_s - self._origin, self.until_s - self._origin
 
     @cached_property
-    def _series(self) -> dict[str, tuple[Floats, Floats, bool]]:
+    def _series(self) -> dict[str, tuple[Steps, bool]]:
         given = {"tariff": self.scenario.tariff, "carbon": self.scenario.carbon}
         zone, first = self.outcome.sites[0].timezone, self.baseline.first_submit_s
         return {name: steps_of(each, zone, first, self.until_s) for name, each in given.items() if each is not None}

@@ -39,7 +39,7 @@ def summer_afternoon_cap(
     The cap holds from June to August; or throughout, if no selected job was submitted in those months.
     """
     usual = simulate(connection, site, selection, generate=generate, demand_response=DemandResponse())
-    cap_w = float(f"{cap_share * usual.power['power_w'].max():.3g}")
+    cap_w = float(f"{cap_share * usual.document()['peak_w']:.3g}")
     has_summer = pd.to_datetime(usual.outcome.jobs.submit_s, unit="s").month.isin(_SUMMER).any()
     window = Window(
         hours=_AFTERNOON,

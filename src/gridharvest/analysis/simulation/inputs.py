@@ -44,7 +44,7 @@ def recorded(
     own = sorted(stored & {each.name for each in sites}) if len(stored) > 1 else []
     notes = [f"The jobs are those of {', '.join(own) or 'all sites'}; --site chooses."] if len(stored) > 1 else []
     replay = read_replay(connection, selection, own, harvested_condition((scenario or DemandResponse()).accept))
-    return replay.without_waits(), notes
+    return replay, notes
 
 
 def generated(generate: Generate, sites: Sequence[Site], scenario: DemandResponse | None) -> tuple[Replay, list[str]]:

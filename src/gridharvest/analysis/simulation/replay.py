@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -15,6 +15,7 @@ from gridharvest.analysis.jobs.memory import little_memory
 from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.long_arrays import in_parts, long_array, set_aside
 
 _LABELS = {"user": "user_name", "group": "group_name", "queue": "queue", "workload": "workload"}
 _SUBMIT_S = """coalesce(
@@ -42,29 +43,12 @@ class Replay:
         """The undated jobs come first."""
         return slice(len(self.dated) - np.count_nonzero(self.dated), None)
 
-    def take(self, which: slice) -> Self:
-        return replace(
-            self,
-            jobs=self.jobs.take(which),
-            job_id=self.job_id[which],
-            cpu_model=self.cpu_model[which],
-            real_wait_s=self.real_wait_s[which],
-            dated=self.dated[which],
-        )
-
-    def without_waits(self) -> Self:
-        """Smaller, for those who only simulate."""
-        return replace(self, real_wait_s=np.broadcast_to(np.nan, len(self.jobs)))
-
-    def without_efficiency(self) -> Self:
-        """Smaller, for runs with no demand response."""
-        return replace(self, jobs=replace(self.jobs, cpu_efficiency=np.broadcast_to(np.nan, len(self.jobs))))
-
     def at_speeds(self, speeds: Mapping[str, float]) -> Jobs:
         """The jobs, each with the speed of the CPU model that it ran on."""
         by_model = np.array([speeds.get(model, np.nan) for model in self.cpu_model.categories] + [np.nan])
-        speed = np.broadcast_to(np.nan, len(self.jobs)) if np.isnan(by_model).all() else by_model[self.cpu_model.codes]
-        return replace(self.jobs, speed=speed)
+        if np.isnan(by_model).all():
+            return replace(self.jobs, speed=np.broadcast_to(np.nan, len(self.jobs)))
+        return replace(self.jobs, speed=in_parts(len(self.jobs), lambda part: by_model[self.cpu_model.codes[part]]))
 
 
 def read_replay(
@@ -77,7 +61,9 @@ def read_replay(
     selection.require_jobs(connection)
     names = ", ".join(str(duckdb.ConstantExpression(name)) for name in sites)
     chosen = f"(FROM {selection.jobs} WHERE site IN ({names}))" if sites else selection.jobs
-    ((selected, count),) = connection.execute(f"SELECT count(*), count_if({REPLAYABLE}) FROM {chosen}").fetchall()
+    ((selected, count, id_bytes),) = connection.execute(
+        f"SELECT count(*), count_if({REPLAYABLE}), sum(strlen(job_id)) FROM {chosen}"
+    ).fetchall()
     if not count:
         raise AnalysisError("none of the jobs has both a run time and a core count, so there is nothing to replay")
     query = f"""
@@ -90,11 +76,12 @@ def read_replay(
         FROM {chosen} WHERE {REPLAYABLE}
         ORDER BY submit_s NULLS FIRST, length(job_id), job_id, attempt, site, wall_s"""
     with little_memory(connection):
-        job_id, columns = _fetch(connection.sql(query).to_arrow_reader(_ROWS_AT_A_TIME), count)
+        job_id, columns = _fetch(connection.sql(query).to_arrow_reader(_ROWS_AT_A_TIME), count, id_bytes)
     submit_s = columns["submit_s"]
     dated = ~np.isnan(submit_s)
+    first_s = submit_s[dated.argmax()] if dated.any() else 0
     jobs = Jobs.of(
-        np.where(dated, submit_s, submit_s[dated.argmax()] if dated.any() else 0),
+        in_parts(count, lambda part: np.where(dated[part], submit_s[part], first_s)),
         columns["wall_s"],
         columns["cores"],
         limit_s=columns["time_limit_s"],
@@ -103,6 +90,7 @@ def read_replay(
         declared=columns["declared"],
         **{name: columns[column] for name, column in _LABELS.items()},
     )
+    set_aside()
     return Replay(jobs, job_id, columns["cpu_model"], columns["wait_s"], dated, selected - count)
 
 
@@ -112,28 +100,35 @@ def submission_times(connection: duckdb.DuckDBPyConnection, selection: Selection
     return np.sort(np.asarray(connection.execute(query).fetchnumpy()["submit_s"], np.float64))
 
 
-def _fetch(batches: pa.RecordBatchReader, count: int) -> tuple[pa.ChunkedArray, dict[str, Any]]:
-    """The job ids, and the other columns as arrays and categoricals. No more than a batch is ever held twice."""
+def _fetch(batches: pa.RecordBatchReader, count: int, id_bytes: int) -> tuple[pa.ChunkedArray, dict[str, Any]]:
+    """The job ids, and the other columns as long arrays and categoricals."""
     codes: dict[str, dict[str, int]] = {name: {} for name in ("cpu_model", *_LABELS.values())}
     columns: dict[str, Any] = {}
-    job_ids, done = [], 0
+    id_ends, id_text, done = long_array(count + 1, np.int64), long_array(id_bytes, np.uint8), 0
     for batch in batches:
-        # A copy, as any one column keeps the whole batch alive.
-        job_ids.append(pa.concat_arrays([batch["job_id"]]))
+        rows, done = slice(done, done + len(batch)), done + len(batch)
+        _, offsets, text = batch["job_id"].cast(pa.large_string()).buffers()
+        bounds, written = np.frombuffer(offsets, np.int64, len(batch) + 1), id_ends[rows.start]
+        id_ends[1:][rows] = written + bounds[1:] - bounds[0]
+        id_text[written : id_ends[done]] = np.frombuffer(text, np.uint8)[bounds[0] : bounds[-1]]
         for name in batch.drop_columns("job_id").column_names:
-            values = _coded(batch[name], codes[name]) if name in codes else batch[name].to_numpy(zero_copy_only=False)
-            if name not in columns:
-                columns[name] = np.empty(count, values.dtype)
-            elif values.itemsize > columns[name].itemsize:
-                columns[name] = columns[name].astype(values.dtype)
-            columns[name][done : done + len(batch)] = values
-        done += len(batch)
-    for name, values in columns.items():
-        if name in codes:
-            columns[name] = pd.Categorical.from_codes(values, pd.Index(list(codes[name]), dtype=str))
-        elif np.isnan(values).all():
-            columns[name] = np.broadcast_to(np.nan, count)
-    return pa.chunked_array(job_ids), columns
+            if name in codes or batch[name].null_count < len(batch):
+                values = _coded(batch[name], codes[name]) if name in codes else batch[name].to_numpy(False)
+                if name not in columns:
+                    columns[name] = long_array(count, values.dtype)
+                    columns[name][: rows.start] = np.nan if values.dtype.kind == "f" else 0
+                elif values.itemsize > columns[name].itemsize:
+                    columns[name] = columns[name].astype(values.dtype)
+                columns[name][rows] = values
+            elif name in columns:
+                columns[name][rows] = np.nan
+        set_aside()
+    for name, labels in codes.items():
+        columns[name] = pd.Categorical.from_codes(columns[name], pd.Index(list(labels), dtype=str))
+    # A column that no job has takes no room.
+    unknown = dict.fromkeys(batches.schema.names, np.broadcast_to(np.nan, count))
+    job_id = pa.LargeStringArray.from_buffers(count, pa.py_buffer(id_ends), pa.py_buffer(id_text))
+    return pa.chunked_array([job_id]), unknown | columns
 
 
 def _coded(labels: pa.Array, codes: dict[str, int]) -> Any:
@@ -145,8 +140,8 @@ def _coded(labels: pa.Array, codes: dict[str, int]) -> Any:
 
 def _or_the_workload_s(values: Floats, workload: pd.Categorical) -> Floats:
     """Unknown values become the mean of their workload."""
-    known = ~np.isnan(values)
-    if known.all() or not known.any():
-        return values
-    means = pd.Series(values).groupby(pd.Series(workload)).transform("mean").to_numpy()
-    return np.where(known, values, means)
+    unknown = np.isnan(values)
+    if unknown.any() and not unknown.all():
+        means = pd.Series(values, copy=False).groupby(pd.Series(workload)).transform("mean")
+        values[unknown] = means.to_numpy()[unknown]
+    return values

@@ -1,6 +1,6 @@
 """Replay the store's jobs on a site, and compare with another."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -19,7 +19,8 @@ from gridharvest.analysis.simulation.inputs import Generate, generated, recorded
 from gridharvest.analysis.simulation.replay import Replay
 from gridharvest.analysis.simulation.speeds import on_one_scale
 from gridharvest.simulator.cluster import Policy
-from gridharvest.simulator.jobs import Jobs, parts_of
+from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.long_arrays import parts_of
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Downtime, Site
 from gridharvest.simulator.outcome import Outcome, Summary
@@ -43,35 +44,45 @@ class Simulation:
     @cached_property
     def jobs(self) -> pd.DataFrame:
         """One row per job. A job that can never fit has no start."""
-        outcome = self.outcome
-
-        def by_pool(names: list[str]) -> Any:
-            return pd.Categorical(names).take(outcome.pool, allow_fill=True)
-
-        jobs = pd.DataFrame(
-            {
-                "job_id": self.replay.job_id.to_pandas(),
-                "submitted_at": _instants(outcome.jobs.submit_s),
-                "started_at": _instants(outcome.start_s),
-                "ended_at": _instants(outcome.end_s),
-                "wait_s": outcome.wait_s.round(6),
-                "wall_s": outcome.wall_s.round(6),
-                "cores": outcome.jobs.cores.copy(),
-                "site": by_pool([outcome.sites[pool.site].name for pool in outcome.pools]),
-                "node_type": by_pool([pool.nodes.name for pool in outcome.pools]),
-                "energy_j": outcome.job_energy_j.copy(),
-            },
-            copy=False,
-        )
-        return jobs.join(self.response.jobs) if self.response else jobs
+        return self._jobs_in(slice(None))
 
     @cached_property
     def power(self) -> pd.DataFrame:
         """The site's power over time: `Comparison.power`, with `time` for each row's start."""
+        return pd.concat(self.power_in_parts(), ignore_index=True)
+
+    def jobs_in_parts(self) -> Iterator[pd.DataFrame]:
+        """`jobs`, for a run too long to hold as one table."""
+        return map(self._jobs_in, parts_of(len(self.outcome.jobs)))
+
+    def power_in_parts(self) -> Iterator[pd.DataFrame]:
+        """`power`, likewise."""
         if not self.response:
             raise AnalysisError("power over time is metered only with demand_response; DemandResponse() will do")
-        power = self.response.power
-        return power.assign(start_s=_instants(power["start_s"].to_numpy())).rename(columns={"start_s": "time"})
+        for spans in self.response.power_in_parts():
+            yield pd.DataFrame({"time": _instants(spans.pop("start_s")), **spans}, copy=False)
+
+    def _jobs_in(self, part: slice) -> pd.DataFrame:
+        outcome = self.outcome
+        submit_s, wait_s, wall_s = outcome.jobs.submit_s[part], outcome.wait_s[part], outcome.wall_s[part]
+
+        def by_pool(names: list[str]) -> Any:
+            return pd.Categorical(names).take(outcome.pool[part], allow_fill=True)
+
+        columns = {
+            "job_id": self.replay.job_id[part].to_pandas(),
+            "submitted_at": _instants(submit_s),
+            "started_at": _instants(submit_s + wait_s),
+            "ended_at": _instants(submit_s + wait_s + wall_s),
+            "wait_s": wait_s.round(6),
+            "wall_s": wall_s.round(6),
+            "cores": outcome.jobs.cores[part].copy(),
+            "site": by_pool([outcome.sites[pool.site].name for pool in outcome.pools]),
+            "node_type": by_pool([pool.nodes.name for pool in outcome.pools]),
+            "energy_j": outcome.job_energy_j[part].copy(),
+        }
+        losses = self.response.losses if self.response else {}
+        return pd.DataFrame(columns | {name: values[part].copy() for name, values in losses.items()}, copy=False)
 
     def document(self) -> dict[str, Any]:
         """What `simulate --json` prints."""
@@ -121,9 +132,6 @@ def simulate(
         replay, notes = generated(generate, sites, demand_response)
     else:
         replay, notes = recorded(connection, selection, [*sites, *earlier], demand_response)
-
-    if not demand_response:
-        replay = replay.without_efficiency()
 
     def prepared(sites: list[Site]) -> tuple[Jobs, list[Site]]:
         jobs = replay.jobs

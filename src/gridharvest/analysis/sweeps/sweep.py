@@ -24,6 +24,7 @@ from gridharvest.analysis.sweeps.executors import on_dask, on_local_cores
 from gridharvest.analysis.sweeps.journal import add_to_journal, read_journal
 from gridharvest.analysis.sweeps.runs import Inputs, Run
 from gridharvest.analysis.sweeps.settings import Settings, Setup
+from gridharvest.simulator.long_arrays import parts_of
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.policies import BUILT_IN, load_policy
@@ -32,6 +33,8 @@ MAX_RUNS = 100_000
 _DEFAULT_SEEDS = 5
 # In jobs simulated: what a run costs at least, a second's work or so, and what is worth starting processes for.
 _RUN_OVERHEAD, _BATCH, _WORTH_PROCESSES = 10_000, 500_000, 2_000_000
+# Each worker holds all of the jobs. This many take about 2 GB between them.
+_MOST_JOBS_AT_ONCE = 8_000_000
 _MOST_NOTES = 12
 
 
@@ -85,7 +88,7 @@ def sweep(
         cost = _RUN_OVERHEAD + _job_count(inputs)
         size = max(min(_BATCH // cost, len(pending) // 16), 1)
         batches = [pending[first : first + size] for first in range(0, len(pending), size)]
-        workers = workers or (joblib.cpu_count() if cost * len(pending) > _WORTH_PROCESSES else 1)
+        workers = workers or _usual_workers(cost, len(pending))
         for finished in on_dask(inputs, batches, dask) if dask else on_local_cores(inputs, batches, workers):
             if journal:
                 add_to_journal(journal, finished)
@@ -100,6 +103,10 @@ def sweep(
     notes += list(dict.fromkeys(note for run in runs for note in results[run.key].notes))[:_MOST_NOTES]
     summary = _summary(labels[::seeds], figures, seeds)
     return Sweep(site.name, list(vary), table, summary, bool(generate) or site.synthetic, resumed, notes)
+
+
+def _usual_workers(cost: int, runs: int) -> int:
+    return max(min(int(joblib.cpu_count()), _MOST_JOBS_AT_ONCE // cost), 1) if cost * runs > _WORTH_PROCESSES else 1
 
 
 def _combinations(vary: Mapping[str, Sequence[Any]], seeds: int) -> list[Settings]:
@@ -133,7 +140,8 @@ def _digest(inputs: Inputs, policies: set[str]) -> str:
     parts = [version("gridharvest"), site.model_dump_json(), scenario and scenario.model_dump_json(), generate]
     digest = sha256(repr(parts).encode())
     for column in [*vars(replay.jobs).values(), replay.job_id.to_pandas()] if replay else ():
-        digest.update(pd.util.hash_pandas_object(pd.Series(column), index=False).to_numpy().tobytes())
+        for part in parts_of(len(column)):
+            digest.update(pd.util.hash_pandas_object(pd.Series(column[part]), index=False).to_numpy().tobytes())
     for name in sorted(policy for policy in policies if policy.lower() not in BUILT_IN):
         digest.update(Path(inspect.getfile(type(load_policy(name)))).read_bytes())
     return digest.hexdigest()

@@ -1,26 +1,42 @@
 """Write results as CSV."""
 
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 
 from gridharvest.adapters.sql.quoting import identifier
+from gridharvest.analysis.presenting.files import replacing
 from gridharvest.analysis.presenting.spreadsheet import inert_text_sql
 from gridharvest.harvester.store.database import open_database
 
 
-def write_table(frame: pd.DataFrame, path: Path) -> None:
-    """Write results as CSV, with times in UTC."""
+def write_table(parts: Iterable[pd.DataFrame], path: Path) -> None:
+    """One table from its parts, with times in UTC. A name that ends in .gz or .zst is compressed."""
+    with (
+        replacing(path) as draft,
+        draft.open("wb") as file,
+        open_database() as connection,
+        TemporaryDirectory() as folder,
+    ):
+        # DuckDB cannot append to a file.
+        scratch = Path(folder, f"part{path.suffix}")
+        for number, frame in enumerate(parts):
+            connection.from_df(frame).project(_as_written(frame)).write_csv(str(scratch), header=not number)
+            with scratch.open("rb") as part:
+                shutil.copyfileobj(part, file)
+            scratch.unlink()
+
+
+def _as_written(frame: pd.DataFrame) -> str:
     columns = []
     for name, kind in frame.dtypes.items():
         value = column = identifier(str(name))
         if kind.kind == "M":
-            value = f"replace(({column} AT TIME ZONE 'UTC')::VARCHAR, ' ', 'T') || '+00:00'"
+            value = f"replace(make_timestamp(epoch_us({column}))::VARCHAR, ' ', 'T') || '+00:00'"
         elif kind.kind == "O":
             value = inert_text_sql(f"{column}::VARCHAR")
         columns.append(f"{value} AS {column}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # Fails with the system's own message where the file cannot be made.
-    path.touch()
-    with open_database() as connection:
-        connection.from_df(frame).project(", ".join(columns)).write_csv(str(path.absolute()))
+    return ", ".join(columns)

@@ -6,28 +6,29 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.simulator.engine.state import COUNTER, LANE, ROUND, Queue, Table
-from gridharvest.simulator.jobs import Floats, Jobs, parts_of
-from gridharvest.simulator.model.scheduler import Limit, Priority
+from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.long_arrays import in_parts, parts_of, set_aside
+from gridharvest.simulator.model.scheduler import Limit, Scheduler
 
 _UNLIMITED = 2**62
 _MOST_MEMORY_SIZES = 256
 
 
-def build_queue(
-    jobs: Jobs,
-    table: Table,
-    limit_s: Floats,
-    limits: Sequence[Limit],
-    priority: Priority | None,
-    terms: Sequence[Table] = (),
-) -> Queue:
+def build_queue(jobs: Jobs, table: Table, scheduler: Scheduler, terms: Sequence[Table] = ()) -> Queue:
     """Also fills `lane` and `place` in the job table. Jobs that differ in any of `terms` get different lanes."""
+    limits, default_s = scheduler.limits, scheduler.default_time_limit_s
+    priority = scheduler.priority if scheduler.policy == "multifactor" else None
     fair_share = priority.fair_share_s if priority else 0
     traits = [jobs.cores, table["scaled"], table["choices"], _memory_classes(table["memory"]), *terms]
     labels = {name for limit in limits for name in ("user", "group", "queue") if _depends_on(limit, name)}
     traits += [getattr(jobs, name).codes for name in sorted(labels | ({"user"} if fair_share else set()))]
-    traits += [limit_s > longer for longer in {limit.longer_than_s for limit in limits} if longer is not None]
+    if lengths := sorted({limit.longer_than_s for limit in limits if limit.longer_than_s is not None}):
+        traits.append(
+            in_parts(len(jobs), lambda part: np.searchsorted(lengths, jobs.take(part).time_limits(default_s)), np.int16)
+        )
     lane = _classes(traits, len(jobs))
+    del traits
+    set_aside()
 
     sizes = np.bincount(lane)
     lanes = np.zeros(len(sizes), LANE)
@@ -45,7 +46,7 @@ def build_queue(
     lanes["cores"], lanes["scaled"] = table["cores"][samples], table["scaled"][samples]
     lanes["declared"] = typical.declared
     lanes["user"] = typical.user.codes.astype(np.int32) + 1
-    charges, counters = _counters(lanes, typical, limit_s[samples], limits)
+    charges, counters = _counters(lanes, typical, typical.time_limits(default_s), limits)
     this = np.zeros(1, ROUND)
     this["fair_share"], this["half_life"] = fair_share, priority.half_life_s if priority else 1
     return Queue(
@@ -79,9 +80,9 @@ def _depends_on(limit: Limit, label: str) -> bool:
 
 def _memory_classes(memory: Table) -> Table:
     """Were every request different, every job would have a lane of its own; so close ones share."""
-    if not memory.any() or len(pd.unique(memory)) <= _MOST_MEMORY_SIZES:
+    if not memory.any() or len(pd.factorize(memory, size_hint=1)[1]) <= _MOST_MEMORY_SIZES:
         return memory
-    return (8 * np.log2(memory + 1)).astype(np.int64)
+    return in_parts(len(memory), lambda part: 8 * np.log2(memory[part] + 1), np.int16)
 
 
 def _classes(traits: Iterable[Table], count: int) -> Table:

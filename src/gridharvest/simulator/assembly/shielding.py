@@ -1,5 +1,7 @@
 """Which jobs may meet a fallback window, and on what terms."""
 
+from itertools import repeat
+
 import numpy as np
 
 from gridharvest.simulator.assembly.timeline import Event, closings
@@ -16,7 +18,8 @@ from gridharvest.simulator.engine.state import (
     Table,
 )
 from gridharvest.simulator.fallback.calendar import Calendar, NodeState
-from gridharvest.simulator.jobs import Jobs, parts_of
+from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.long_arrays import parts_of
 from gridharvest.simulator.model.spans import merged_spans
 
 
@@ -24,53 +27,61 @@ def apply(
     calendar: Calendar, machine: Machine, table: Table, jobs: Jobs, delay_s: float
 ) -> tuple[Machine, list[Event], list[Table]]:
     """Fills the job table's terms. Returns the machine, the timeline's events, and what must keep lanes apart."""
-    scenario, spans = calendar.scenario, calendar.spans
-    shields, slowable = scenario.shielding.enabled, calendar.slowable(jobs)
-    saves = (calendar.states == NodeState.SAVING).any()
-    table["sensitivity"] = np.nan_to_num(jobs.cpu_efficiency, nan=1).clip(0, 1) * (slowable & saves)
-
-    # A job is judged by the first window that it can meet. Nodes out of service are as good as off.
-    window = np.minimum(np.searchsorted(spans[:, 1], table["submit"], "right"), len(spans) - 1)
-    deepest = np.maximum.reduceat(calendar.states, calendar.period_at(spans[:, 0]))
-    deepest[(spans[:, 1:] <= calendar.service[:, 0]) | (spans[:, :1] >= calendar.service[:, 1])] = NodeState.OFF
-
-    def strictest_bearable(states: Table) -> Table:
-        """The strictest curfew under which each job still fits on the machine during such windows."""
-        fits = [
-            np.concatenate([_fits(machine, table[part], states < state, window[part]) for part in parts_of(len(table))])
-            for state in (NodeState.SAVING, NodeState.BOOTING)
-        ]
-        return np.select(fits, [np.int8(SHIELDED), np.int8(BEFORE_STOP)], np.int8(NO_CURFEW))
-
-    bearable = strictest_bearable(deepest)
-    needs_stopped, shielded = bearable == NO_CURFEW, ~slowable & (bearable == SHIELDED)
-    curfew = np.select([shielded, jobs.declared & shields & saves], [SHIELDED, STEERED], BEFORE_STOP).astype(np.int8)
-
-    # A job that window after window would shut out is let through in the end; at once if waiting cannot help.
-    patience_ends = spans[:, 1] + scenario.shielding.patience_s
-    gaps = np.append(spans[1:, 0] - spans[:-1, 1], np.inf)
-    reach = np.searchsorted(spans[:, 1], patience_ends, "right")
-    longest_gap = np.array([gaps[first:last].max() for first, last in enumerate(reach)])
-    longest_s = table["limit"] / np.where(table["scaled"], machine.totals["slowest"], 1)
-    curfew[needs_stopped & (longest_s > longest_gap[window])] = NO_CURFEW
-    table["curfew"] = curfew
-    deepest_later = np.maximum.accumulate(deepest[::-1])[::-1]
-    eased = bearable if (deepest_later == deepest).all() else strictest_bearable(deepest_later)
-    patient = np.where(shielded, eased < SHIELDED, eased == NO_CURFEW) & (curfew != NO_CURFEW)
-    patient &= patience_ends[window] < spans[-1, 1]
-    events: list[Event] = [
-        (patience_ends[window[job]], eased[job], SET_CURFEW, job) for job in np.flatnonzero(patient).tolist()
-    ]
-
-    # Jobs that a curfew keeps out in time use the affected nodes first, which leaves the others to longer jobs.
-    # A steered job that finds too few saving nodes avoids them, or it would hold normal ones at the saving pace.
-    avoids = needs_stopped | (saves & ~shielded)
-    table["choices"] += avoids * len(machine.choices)
+    windows, events, eased = _Windows(calendar), list[Event](), np.empty(len(table), np.int8)
+    for part in parts_of(len(table)):
+        eased[part], eased_at = windows.set_terms(machine, table[part], jobs.take(part))
+        patient = np.flatnonzero(eased[part] >= 0)
+        events += zip(eased_at[patient], eased[part][patient], repeat(SET_CURFEW), part.start + patient)
     choices = np.concatenate([machine.choices, _unaffected_first(machine)])
     savings = [nodes.power.saving.speed if nodes.power and nodes.power.saving else 1 for _, nodes in calendar.pools]
     paces = np.column_stack([np.where(calendar.states == NodeState.SAVING, savings, 1.0), calendar.edges[1:]])
     events += _window_events(calendar, delay_s)
-    return machine._replace(choices=choices, paces=paces), events, [curfew, jobs.declared, np.where(patient, eased, -1)]
+    return machine._replace(choices=choices, paces=paces), events, [table["curfew"], jobs.declared, eased]
+
+
+class _Windows:
+    """A job is judged by the first window that it can meet."""
+
+    def __init__(self, calendar: Calendar) -> None:
+        self._calendar, spans = calendar, calendar.spans
+        self._saves = (calendar.states == NodeState.SAVING).any()
+        # Nodes out of service are as good as off.
+        self._deepest = np.maximum.reduceat(calendar.states, calendar.period_at(spans[:, 0]))
+        out_of_service = (spans[:, 1:] <= calendar.service[:, 0]) | (spans[:, :1] >= calendar.service[:, 1])
+        self._deepest[out_of_service] = NodeState.OFF
+        self._deepest_later = np.maximum.accumulate(self._deepest[::-1])[::-1]
+        self._patience_ends = spans[:, 1] + calendar.scenario.shielding.patience_s
+        gaps = np.append(spans[1:, 0] - spans[:-1, 1], np.inf)
+        reach = np.searchsorted(spans[:, 1], self._patience_ends, "right")
+        self._longest_gap = np.array([gaps[first:last].max() for first, last in enumerate(reach)])
+
+    def set_terms(self, machine: Machine, table: Table, jobs: Jobs) -> tuple[Table, Table]:
+        """Returns the curfew to which each job's is eased if it has to wait for long (or -1), and when."""
+        spans, saves, slowable = self._calendar.spans, self._saves, self._calendar.slowable(jobs)
+        table["sensitivity"] = np.nan_to_num(jobs.cpu_efficiency, nan=1).clip(0, 1) * (slowable & saves)
+        window = np.minimum(np.searchsorted(spans[:, 1], table["submit"], "right"), len(spans) - 1)
+
+        def strictest_bearable(states: Table) -> Table:
+            """The strictest curfew under which each job still fits on the machine during such windows."""
+            fits = [_fits(machine, table, states < state, window) for state in (NodeState.SAVING, NodeState.BOOTING)]
+            return np.select(fits, [SHIELDED, BEFORE_STOP], NO_CURFEW)
+
+        bearable = strictest_bearable(self._deepest)
+        needs_stopped, shielded = bearable == NO_CURFEW, ~slowable & (bearable == SHIELDED)
+        steered = jobs.declared & self._calendar.scenario.shielding.enabled & saves
+        curfew = np.select([shielded, steered], [SHIELDED, STEERED], BEFORE_STOP)
+        # A job that window after window would shut out is let through in the end; at once if waiting cannot help.
+        longest_s = table["limit"] / np.where(table["scaled"], machine.totals["slowest"], 1)
+        curfew[needs_stopped & (longest_s > self._longest_gap[window])] = NO_CURFEW
+        table["curfew"] = curfew
+        alike = (self._deepest_later == self._deepest).all()
+        eased = bearable if alike else strictest_bearable(self._deepest_later)
+        patient = np.where(shielded, eased < SHIELDED, eased == NO_CURFEW) & (curfew != NO_CURFEW)
+        patient &= self._patience_ends[window] < spans[-1, 1]
+        # Jobs that a curfew keeps out in time use the affected nodes first, which leaves the others to longer jobs.
+        # A steered job that finds too few saving nodes avoids them, or it would hold normal ones at the saving pace.
+        table["choices"] += (needs_stopped | (saves & ~shielded)) * len(machine.choices)
+        return np.where(patient, eased, -1), self._patience_ends[window]
 
 
 def _fits(machine: Machine, table: Table, usable: Table, window: Table) -> Table:

@@ -10,7 +10,8 @@ from gridharvest.simulator.assembly.queues import build_queue
 from gridharvest.simulator.assembly.timeline import Event, build_timeline
 from gridharvest.simulator.engine.state import CLOCK, HEAP_ENTRY, JOB, PLACEMENT, Heaps, State, Table
 from gridharvest.simulator.fallback.calendar import Calendar
-from gridharvest.simulator.jobs import Floats, Jobs, parts_of
+from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.long_arrays import in_parts, parts_of
 from gridharvest.simulator.model.pools import Pool
 from gridharvest.simulator.model.scheduler import Hold, Scheduler
 from gridharvest.simulator.model.site import Site
@@ -34,16 +35,12 @@ def build_state(
     clock = np.zeros(1, CLOCK)
     clock["wake"], clock["shadow"], clock["dispatch_delay"] = np.inf, -np.inf, scheduler.dispatch_delay_s
     clock["backfills"] = scheduler.policy in _BACKFILLING
-    priority = scheduler.priority if scheduler.policy == "multifactor" else None
     machine, events, terms = build_machine(pools, choices, count), list[Event](), list[Table]()
     if calendar and len(calendar.spans):
         clock["stretches_limits"] = calendar.scenario.stretch_limits
         machine, events, terms = shielding.apply(calendar, machine, table, jobs, scheduler.dispatch_delay_s)
     held_until = _held_until(table["submit"], scheduler.holds)
     arrivals = np.argsort(held_until if scheduler.holds else table["submit"], kind="stable").astype(np.int32)
-    lengths = {limit.longer_than_s for limit in scheduler.limits} - {None}
-    # Only limits on long jobs look at the time limit.
-    limit_s = time_limits(jobs, scheduler) if lengths else jobs.run_s
     return State(
         clock=clock,
         jobs=table,
@@ -53,13 +50,13 @@ def build_state(
         ended=np.zeros(0 if scheduler.policy in ("fcfs", *_BACKFILLING) else count, np.int32),
         placements=np.zeros(np.minimum(jobs.cores, len(pools) + 1).sum() if calendar else 0, PLACEMENT),
         machine=machine,
-        queue=build_queue(jobs, table, limit_s, scheduler.limits, priority, terms),
+        queue=build_queue(jobs, table, scheduler, terms),
         heaps=Heaps(np.zeros((3, min(count, cores) + 2), HEAP_ENTRY), np.zeros((len(machine.pieces), 3), np.int32)),
     )
 
 
 def _fill(table: Table, jobs: Jobs, origin: float, pools: Sequence[Pool], scheduler: Scheduler) -> None:
-    submit_s, limit_s = jobs.submit_s - origin, time_limits(jobs, scheduler)
+    submit_s, limit_s = jobs.submit_s - origin, jobs.time_limits(scheduler.default_time_limit_s)
     table["submit"], table["cores"] = submit_s, np.minimum(jobs.cores, np.iinfo(np.int32).max)
     table["key"] = _keys(jobs, submit_s, limit_s, scheduler, sum(nodes.count * nodes.cores for _, nodes in pools))
     scaled = ~np.isnan(jobs.speed)
@@ -68,12 +65,6 @@ def _fill(table: Table, jobs: Jobs, origin: float, pools: Sequence[Pool], schedu
     if any(nodes.memory_gib for _, nodes in pools):
         widest = max(nodes.cores for _, nodes in pools)
         table["memory"] = np.clip(np.nan_to_num(jobs.memory_bytes) // jobs.cores, 0, _MOST_BYTES / (widest + 1))
-
-
-def time_limits(jobs: Jobs, scheduler: Scheduler) -> Floats:
-    """A missing limit is the default, and no limit is below the run time."""
-    stated = np.where(jobs.limit_s > 0, np.minimum(jobs.limit_s, 1e15), scheduler.default_time_limit_s or 0)
-    return np.maximum(stated, jobs.run_s)
 
 
 def _keys(jobs: Jobs, submit_s: Floats, limit_s: Floats, scheduler: Scheduler, cores: int) -> Floats:
@@ -89,7 +80,7 @@ def _keys(jobs: Jobs, submit_s: Floats, limit_s: Floats, scheduler: Scheduler, c
 
 
 def _held_until(submit_s: Floats, holds: Sequence[Hold]) -> Floats:
-    times = submit_s.copy() if holds else np.zeros(0)
+    times = in_parts(len(submit_s) if holds else 0, submit_s.__getitem__)
     for hold in holds:
         # Seeded by the mean, so that a greater share holds the same jobs and some more.
         random = np.random.default_rng(round(hold.mean_s))

@@ -1,7 +1,6 @@
 """Power over time, from where each job ran and the state of its nodes. Times are seconds from the first submission."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,8 @@ import pandas as pd
 
 from gridharvest.simulator.engine.state import Table
 from gridharvest.simulator.fallback.calendar import Calendar, NodeState
-from gridharvest.simulator.jobs import Floats, Jobs, parts_of
+from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.long_arrays import in_parts, parts_of
 from gridharvest.simulator.model.power import Power, Transition
 
 
@@ -24,35 +24,43 @@ class Loads(NamedTuple):
         return float((self.amount * (self.end.clip(first, last) - self.start.clip(first, last))).sum())
 
 
+class Steps(NamedTuple):
+    """A value that holds from each time to the next. The first time is minus infinity."""
+
+    times: Floats
+    values: Floats
+
+    def at(self, times: Floats) -> Floats:
+        return self.values[np.searchsorted(self.times, times, "right") - 1]
+
+    def between(self, first: float, last: float) -> "Steps":
+        """The steps that are in force from `first` to `last`."""
+        begin, end = np.searchsorted(self.times, [first, last], "right")
+        return Steps(self.times[begin - 1 : end], self.values[begin - 1 : end])
+
+
 @dataclass(frozen=True)
 class Meter:
     calendar: Calendar
     idle: Loads
     """Watts of the nodes with no jobs on them, in whatever state."""
-    work: Loads
-    """Watts that jobs add to that."""
+    watts: Steps
+    """The same with what jobs add."""
     job_energy_j: Floats
     awake: Loads
     """Nodes that jobs kept from falling back."""
     planned: Loads
     """Nodes that were to fall back."""
 
-    @cached_property
-    def steps(self) -> tuple[Floats, Floats]:
-        """The times at which the power changes, and the watts from each on."""
-        idle, work = self.idle, self.work
-        sides = [(idle.start, idle, 1), (work.start, work, 1), (idle.end, idle, -1), (work.end, work, -1)]
-        times = np.unique(np.concatenate([np.unique(instants) for instants, _, _ in sides]))
-        changes = np.zeros(len(times))
-        for instants, loads, sign in sides:
-            for part in parts_of(len(instants)):
-                np.add.at(changes, np.searchsorted(times, instants[part]), sign * loads.amount[part])
-        # Rounding takes away what the running sum leaves of loads that have ended.
-        return times, np.cumsum(changes).round(6)
 
-    def watts_at(self, times: Floats) -> Floats:
-        edges, watts = self.steps
-        return np.append(0.0, watts)[np.searchsorted(edges, times, "right")]
+class _Cuts(NamedTuple):
+    """Placements, cut at the calendar's edges that they cross."""
+
+    pieces: Table
+    start: Floats
+    end: Floats
+    state: Table
+    """The state that the nodes were to be in."""
 
 
 def meter(calendar: Calendar, jobs: Jobs, times: tuple[Floats, Floats], placements: Table, service: Floats) -> Meter:
@@ -62,60 +70,83 @@ def meter(calendar: Calendar, jobs: Jobs, times: tuple[Floats, Floats], placemen
     counts, cores = np.array([(nodes.count, nodes.cores) for nodes in types]).T
     idle_w = np.array([_idle_by_state(power) for power in powers])
     load_w = np.array([[draw.busy_w - draw.idle_w for draw in (power, power.saving or power)] for power in powers])
-
-    job, start, end, watts, holding, source, state = _cut(
-        calendar, placements, times, calendar.slowable(jobs), load_w / cores[:, None]
-    )
-    per_node = np.array([nodes.cores if nodes.placement == "pooled" else 1 for nodes in types])
-    held, awake = _kept_awake(placements[source], start[holding], end[holding], per_node)
-    pool, state = placements["pool"][source[held]], state[held]
-    extra_w = awake.amount * (idle_w[pool, NodeState.NORMAL] - idle_w[pool, state])
-    start = np.append(start, awake.start)
-    end = np.append(end, awake.end)
-    watts = np.append(watts, extra_w)
-    job_energy_j = np.bincount(np.append(job, job[holding][held]), watts * (end - start), len(jobs))
+    core_w, slowable = load_w / cores[:, None], calendar.slowable(jobs)
 
     since, until = service.T
     begins, ends = (edges[:, None].clip(since, until).ravel() for edges in (calendar.edges[:-1], calendar.edges[1:]))
+    idle = Loads(begins, ends, (counts * idle_w[np.arange(len(types)), calendar.states]).ravel())
+    # NaN for a job that never started.
+    job_energy_j = in_parts(len(jobs), lambda part: 0 * times[0][part])
+    changes, holding = [_changes(idle)], []
+
+    def add(job: Table, work: Loads) -> None:
+        np.add.at(job_energy_j, job, work.amount * (work.end - work.start))
+        changes.append(_changes(work))
+
+    for part in parts_of(max(len(placements), 1)):
+        cuts = _cut(calendar, placements[part], times)
+        job, pool = cuts.pieces["job"], cuts.pieces["pool"]
+        slowed = (cuts.state == NodeState.SAVING) & slowable[job]
+        add(job, Loads(cuts.start, cuts.end, cuts.pieces["cores"] * core_w[pool, slowed.astype(int)]))
+        holds = (cuts.state >= NodeState.SAVING) & ~slowed
+        holding.append([column[holds] for column in cuts])
+
+    pieces, start, end, state = map(np.concatenate, zip(*holding, strict=True))
+    per_node = np.array([nodes.cores if nodes.placement == "pooled" else 1 for nodes in types])
+    held, awake = _kept_awake(pieces, start, end, per_node)
+    pool, state = pieces["pool"][held], state[held]
+    extra_w = awake.amount * (idle_w[pool, NodeState.NORMAL] - idle_w[pool, state])
+    add(pieces["job"][held], awake._replace(amount=extra_w))
     fallen_back = (NodeState.SAVING, NodeState.OFF)
     in_window = np.isin(state, fallen_back)
     return Meter(
         calendar,
-        idle=Loads(begins, ends, (counts * idle_w[np.arange(len(types)), calendar.states]).ravel()),
-        work=Loads(start, end, watts),
-        job_energy_j=np.where(np.isnan(times[0]), np.nan, job_energy_j),
+        idle=idle,
+        watts=_running_total(changes),
+        job_energy_j=job_energy_j,
         awake=Loads(*(column[in_window] for column in awake)),
         planned=Loads(begins, ends, (counts * np.isin(calendar.states, fallen_back)).ravel()),
     )
 
 
-def _cut(
-    calendar: Calendar, placements: Table, times: tuple[Floats, Floats], slowable: Table, core_w: Floats
-) -> list[Table]:
-    """Cut each placement at the calendar's edges that it crosses.
+def _cut(calendar: Calendar, placements: Table, times: tuple[Floats, Floats]) -> _Cuts:
+    start, end = (each[placements["job"]] for each in times)
+    first = calendar.period_at(start)
+    crossed = np.maximum(np.searchsorted(calendar.edges, end) - first, 1)
+    source = np.repeat(np.arange(len(placements)), crossed)
+    period = np.arange(len(source)) + np.repeat(first - (np.cumsum(crossed) - crossed), crossed)
+    pieces = placements.take(source)
+    return _Cuts(
+        pieces,
+        np.maximum(start[source], calendar.edges[period]),
+        np.minimum(end[source], calendar.edges[period + 1]),
+        calendar.states[period, pieces["pool"]],
+    )
 
-    For each cut: its job, start, end and watts, and whether it keeps nodes awake. For those that do: the placement,
-    and the state that the nodes were to be in.
-    """
-    columns: list[list[Table]] = [[] for _ in range(7)]
-    for part in parts_of(max(len(placements), 1)):
-        some = placements[part]
-        start, end = (each[some["job"]] for each in times)
-        first = calendar.period_at(start)
-        crossed = np.maximum(np.searchsorted(calendar.edges, end) - first, 1)
-        source = np.repeat(np.arange(len(some)), crossed)
-        period = np.arange(len(source)) + np.repeat(first - (np.cumsum(crossed) - crossed), crossed)
-        start = np.maximum(start[source], calendar.edges[period])
-        end = np.minimum(end[source], calendar.edges[period + 1])
-        job, pool = some["job"][source], some["pool"][source]
-        state = calendar.states[period, pool]
-        slowed = (state == NodeState.SAVING) & slowable[job]
-        watts = some["cores"][source] * core_w[pool, slowed.astype(int)]
-        holding = (state >= NodeState.SAVING) & ~slowed
-        found = (job, start, end, watts, holding, part.start + source[holding], state[holding])
-        for column, values in zip(columns, found, strict=True):
-            column.append(values)
-    return [np.concatenate(columns.pop(0)) for _ in range(len(columns))]
+
+def _changes(loads: Loads) -> tuple[Floats, Table]:
+    """In order, the times at which the loads' sum changes, and by how much."""
+    times, place = np.unique(np.append(loads.start, loads.end), return_inverse=True)
+    return times, np.bincount(place, np.append(loads.amount, -loads.amount), len(times))
+
+
+def _running_total(changes: list[tuple[Floats, Floats]]) -> Steps:
+    """`changes` is used up."""
+    changes.append((np.array([-np.inf]), np.zeros(1)))
+    times, amounts = map(np.concatenate, zip(*changes, strict=True))
+    changes.clear()
+    # A stable sort is quick on runs that are in order already.
+    order = np.argsort(times, kind="stable")
+    times = times[order]
+    totals = amounts[order]
+    del order, amounts
+    np.cumsum(totals, out=totals)
+    last = np.flatnonzero(np.append(times[1:] > times[:-1], True))
+    # Rounding takes away what the running sum leaves of loads that have ended.
+    return Steps(
+        in_parts(len(last), lambda part: times[last[part]]),
+        in_parts(len(last), lambda part: totals[last[part]].round(6)),
+    )
 
 
 def _idle_by_state(power: Power) -> list[float]:

@@ -61,11 +61,11 @@ def command(
             progress=show,
         )
     if jobs_out:
-        write_table(result.jobs, jobs_out)
+        write_table(result.jobs_in_parts(), jobs_out)
     if power_out:
-        write_table(result.power, power_out)
+        write_table(result.power_in_parts(), power_out)
     if users_out and result.response:
-        write_table(result.response.users, users_out)
+        write_table([result.response.users], users_out)
     for note in result.notes:
         remark(note)
     if as_json:

@@ -42,7 +42,7 @@ def _settings(context: click.Context, option: click.Parameter, texts: tuple[str,
     show_default=True,
     help="The folder for the results. Runs that it holds already are not repeated.",
 )
-@click.option("--workers", type=click.IntRange(min=1), help="Local processes.  [default: one for each core]")
+@click.option("--workers", type=click.IntRange(min=1), help="Local processes.  [default: as cores and jobs allow]")
 @click.option("--dask", metavar="ADDRESS", help="Run on the Dask cluster whose scheduler is at this address.")
 @json_option
 @job_options
@@ -59,8 +59,8 @@ def command(site_file: Path, demand_response: Path | None, out: Path, as_json: b
     scenario = read_demand_response(demand_response, site.timezone) if demand_response else None
     with progress("Sweeping") as show:
         result = sweep(site=site, demand_response=scenario, journal=out / "journal.jsonl", progress=show, **options)
-    write_table(result.runs, out / "runs.csv")
-    write_table(result.summary, out / "summary.csv")
+    write_table([result.runs], out / "runs.csv")
+    write_table([result.summary], out / "summary.csv")
     write_sweep_page(result, out / "sweep.html")
     for note in result.notes:
         remark(note)

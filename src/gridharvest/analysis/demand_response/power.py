@@ -1,0 +1,94 @@
+"""The power of two runs side by side over time, and what their difference adds up to."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridharvest.simulator.fallback.calendar import Calendar
+from gridharvest.simulator.fallback.metering import Steps
+from gridharvest.simulator.jobs import Floats
+from gridharvest.simulator.long_arrays import parts_of, set_aside
+
+Spans = dict[str, NDArray[Any]]
+"""Columns with a row for each span in which nothing changes: `start_s`, `seconds`, `power_w`, `baseline_w`,
+`in_window`, `cap_w`, and `tariff` and `carbon` where the scenario has them."""
+
+
+def power_spans(
+    calendar: Calendar, watts: Mapping[str, Steps], series: Mapping[str, Steps], period: tuple[float, float]
+) -> Iterator[Spans]:
+    """The period, a part at a time. `watts` has `power_w` and `baseline_w`."""
+    windows = np.array([(each.start, each.end) for each in calendar.occurrences]).reshape(-1, 2)
+    caps_w = np.array([each.cap_w for each in calendar.occurrences], float)
+    borders = [steps.times[part.start] for steps in watts.values() for part in parts_of(len(steps.times))]
+    for first, last in pairwise(np.unique(np.clip([*period, *borders], *period))):
+        near = {name: steps.between(first, last) for name, steps in (*watts.items(), *series.items())}
+        changes = [np.array([first, last]), windows.ravel(), *(steps.times for steps in near.values())]
+        edges = np.unique(np.concatenate(changes).clip(first, last))
+        starts = edges[:-1]
+        in_window, cap_w = np.zeros(len(starts), bool), np.full(len(starts), np.nan)
+        rows = np.searchsorted(starts, windows)
+        met = rows[:, 0] < rows[:, 1]
+        for (begin, end), cap in zip(rows[met].tolist(), caps_w[met].tolist(), strict=True):
+            in_window[begin:end], cap_w[begin:end] = True, np.fmin(cap_w[begin:end], cap)
+        yield {
+            "start_s": starts,
+            "seconds": np.diff(edges),
+            **{name: near[name].at(starts) for name in watts},
+            "in_window": in_window,
+            "cap_w": cap_w,
+            **{name: near[name].at(starts) for name in series},
+        }
+        set_aside()
+
+
+@dataclass
+class Totals:
+    """Sums over spans. A peak is NaN until there has been one."""
+
+    seconds: float = 0.0
+    energy_j: float = 0.0
+    baseline_j: float = 0.0
+    peak_w: float = np.nan
+    baseline_peak_w: float = np.nan
+    above_cap_j: float = 0.0
+    peak_above_cap_w: float = np.nan
+    baseline_cost: float = 0.0
+    money_saved: float = 0.0
+    carbon_saved: float = 0.0
+    """These three are joules times the tariff or the carbon intensity."""
+
+    def add(self, spans: Spans) -> None:
+        seconds, power_w, baseline_w = spans["seconds"], spans["power_w"], spans["baseline_w"]
+        above_w, saved_j = np.maximum(power_w - spans["cap_w"], 0), (baseline_w - power_w) * seconds
+        self.seconds += float(seconds.sum())
+        self.energy_j += float((power_w * seconds).sum())
+        self.baseline_j += float((baseline_w * seconds).sum())
+        self.above_cap_j += float(np.nansum(above_w * seconds))
+        self.peak_w = _highest(power_w, self.peak_w)
+        self.baseline_peak_w = _highest(baseline_w, self.baseline_peak_w)
+        self.peak_above_cap_w = _highest(above_w, self.peak_above_cap_w)
+        self.baseline_cost += float((baseline_w * seconds * spans.get("tariff", 0)).sum())
+        self.money_saved += float((saved_j * spans.get("tariff", 0)).sum())
+        self.carbon_saved += float((saved_j * spans.get("carbon", 0)).sum())
+
+    def saving(self) -> dict[str, Any]:
+        peaks = {
+            "peak_w": self.peak_w,
+            "baseline_peak_w": self.baseline_peak_w,
+            "peak_saved_w": self.baseline_peak_w - self.peak_w,
+        }
+        return {
+            "energy_j": self.energy_j,
+            "baseline_energy_j": self.baseline_j,
+            "energy_saved_j": self.baseline_j - self.energy_j,
+            **(peaks if self.seconds else dict.fromkeys(peaks)),
+        }
+
+
+def _highest(values: Floats, so_far: float) -> float:
+    return float(np.fmax.reduce(values, initial=so_far))
