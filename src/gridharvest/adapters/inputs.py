@@ -36,6 +36,13 @@ class Input:
             return io.BytesIO(self.content)
         return xopen(self.content, "rb", threads=0)
 
+    @property
+    def plain_path(self) -> Path | None:
+        """The file, if it is not compressed."""
+        with self.open() as stream:
+            is_plain = isinstance(getattr(stream, "raw", None), io.FileIO)
+        return self.content if is_plain and isinstance(self.content, Path) else None
+
     def blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
         """The decompressed bytes."""
         with self.open() as stream:
@@ -46,14 +53,16 @@ class Input:
                 raise InputError(f"{self.name}: damaged or cut short: {error}") from error
 
     def document_blocks(self) -> Iterator[bytes]:
-        """As `blocks`, for a caller that keeps them all. A large input is measured before it fills the memory."""
+        """As `blocks`, for a caller that keeps them all."""
         size = 0
         for block in self.blocks():
-            if size <= _HARMLESS_BYTES < (size := size + len(block)):
-                self._refuse_oversized()
+            self.check_room(size, size := size + len(block))
             yield block
 
-    def _refuse_oversized(self) -> None:
+    def check_room(self, held: int, to_hold: int) -> None:
+        """Once what a caller holds of it grows large, the input is measured, before it fills the memory."""
+        if not held <= _HARMLESS_BYTES < to_hold:
+            return
         stored = len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
         for size in accumulate(map(len, self.blocks())):
             if size > MAX_DOCUMENT_BYTES:
@@ -61,10 +70,9 @@ class Input:
             if size > _MOST_EXPANSION * stored:
                 raise InputError(f"{self.name}: expands more than {_MOST_EXPANSION} times; if that is right, unpack it")
 
-    def text_blocks(self, size: int = BLOCK_BYTES, *, document: bool = False) -> Iterator[str]:
+    def text_blocks(self, size: int = BLOCK_BYTES) -> Iterator[str]:
         """The text; a byte order mark overrules `encoding`. A stray byte costs only its character."""
-        data = self.document_blocks() if document else self.blocks(size)
-        blocks: Iterator[str] = webencodings.iter_decode(data, self.encoding)[0]
+        blocks: Iterator[str] = webencodings.iter_decode(self.blocks(size), self.encoding)[0]
         return blocks
 
     @cached_property

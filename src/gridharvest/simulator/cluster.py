@@ -15,6 +15,7 @@ from gridharvest.simulator.jobs import Jobs
 from gridharvest.simulator.long_arrays import parts_of
 from gridharvest.simulator.model.pools import Pool
 
+INSTANTS_AT_A_TIME = 50_000
 # A policy that keeps asking to be woken and never starts a job would run for ever.
 _MOST_IDLE_CALLS = 1_000_000
 
@@ -153,11 +154,13 @@ class Cluster:
         rows[job.id] = own_row
         return result
 
-    def _run(self, policy: "Policy") -> None:
+    def _run(self, policy: "Policy") -> Iterator[None]:
         state, arrived, ended, idle_calls = self._state, 0, 0, 0
         now, arrivals_seen, ends_seen = (state.clock[name] for name in ("now", "next_arrival", "ended"))
         lanes = state.jobs["lane"]
-        while self._step(state, stepping.ADVANCE, 0) == stepping.DONE:
+        for call, _ in enumerate(iter(lambda: self._step(state, stepping.ADVANCE, 0), stepping.OVER), 1):
+            if not call % INSTANTS_AT_A_TIME:
+                yield
             idle_calls += 1
             while arrived < arrivals_seen.item():
                 job = next(self._arrivals)
@@ -204,5 +207,6 @@ def run_policy(
     default_limit_s: float | None,
     pools: Sequence[Pool],
     calendar: Calendar | None,
-) -> None:
-    Cluster(state, jobs, default_limit_s, pools, calendar)._run(policy)
+) -> Iterator[None]:
+    """Pauses now and then."""
+    return Cluster(state, jobs, default_limit_s, pools, calendar)._run(policy)

@@ -1,14 +1,15 @@
 """Run jobs on a site, or on several behind a broker."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from gridharvest.simulator.assembly.whole import build_state
-from gridharvest.simulator.cluster import Policy, run_policy
+from gridharvest.simulator.cluster import INSTANTS_AT_A_TIME, Policy, run_policy
 from gridharvest.simulator.engine.conservative import no_bookings, run_conservative
 from gridharvest.simulator.engine.easy import run_easy
+from gridharvest.simulator.engine.state import State, Table
 from gridharvest.simulator.errors import SimulationError
 from gridharvest.simulator.fallback.calendar import lay_out, with_power
 from gridharvest.simulator.fallback.metering import meter
@@ -21,8 +22,7 @@ from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.outcome import Outcome
 from gridharvest.simulator.policies import BUILT_IN, load_policy
 
-# Compiled code cannot be interrupted, so it hands back control after so many instants.
-_INSTANTS_AT_A_TIME = 50_000
+_PLACEMENTS_AT_A_TIME = 1_000_000
 
 
 def run_jobs(
@@ -56,18 +56,18 @@ def run_jobs(
     state = build_state(jobs, sites, pools, scheduler, calendar)
     set_aside()
 
+    placements = []
     if isinstance(policy, str):
-        bookings = no_bookings(len(jobs), scheduler.backfill_depth) if scheduler.policy == "conservative" else None
-        while (
-            run_conservative(state, _INSTANTS_AT_A_TIME, bookings) if bookings else run_easy(state, _INSTANTS_AT_A_TIME)
-        ):
-            if progress:
-                progress(f"{state.clock['ended'][0]:,} of {len(jobs):,} jobs")
+        pauses = _run_built_in(state, scheduler)
     else:
-        run_policy(policy, state, jobs, scheduler.default_time_limit_s, pools, calendar)
-
+        pauses = run_policy(policy, state, jobs, scheduler.default_time_limit_s, pools, calendar)
+    for _ in pauses:
+        if progress:
+            progress(f"{state.clock['ended'][0]:,} of {len(jobs):,} jobs")
+        if state.clock["logged"][0] >= _PLACEMENTS_AT_A_TIME:
+            placements.append(_take_placements(state))
+    placements.append(_take_placements(state))
     table, core_seconds = state.jobs, state.machine.pools["core_seconds"].copy()
-    placements = state.placements[: state.clock["logged"][0]]
     # Each table is let go as soon as it has been read, to make room for what is made of it.
     del state
     unfit, killed = table["launched"] == 0, table["killed"] > 0
@@ -92,3 +92,16 @@ def run_jobs(
         return outcome
     metered = meter(calendar, jobs, (start_s, end_s), placements, outcome.service_spans() - origin)
     return replace(outcome, job_energy_j=metered.job_energy_j, meter=metered)
+
+
+def _run_built_in(state: State, scheduler: Scheduler) -> Iterator[None]:
+    """Pauses now and then, since compiled code cannot be interrupted."""
+    bookings = no_bookings(len(state.jobs), scheduler.backfill_depth) if scheduler.policy == "conservative" else None
+    while run_conservative(state, INSTANTS_AT_A_TIME, bookings) if bookings else run_easy(state, INSTANTS_AT_A_TIME):
+        yield
+
+
+def _take_placements(state: State) -> Table:
+    """The log then starts again, so that little of it is ever in memory."""
+    count, state.clock["logged"] = int(state.clock["logged"][0]), 0
+    return in_parts(count, state.placements.__getitem__, state.placements.dtype)

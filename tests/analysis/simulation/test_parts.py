@@ -1,11 +1,14 @@
 """Long inputs are read, assembled and metered in parts, which must not show in the results."""
 
 import pandas as pd
+import pytest
 
+from gridharvest.analysis.demand_response.indexes import flattened
 from gridharvest.analysis.simulation import replay
 from gridharvest.analysis.simulation.simulate import simulate
 from gridharvest.harvester.store.reading import connect
-from gridharvest.simulator import long_arrays
+from gridharvest.harvester.user_files.results import write_table
+from gridharvest.simulator import long_arrays, running
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
 
@@ -19,7 +22,8 @@ SITE = Site.model_validate(
 SCENARIO = DemandResponse.model_validate(
     {
         "accept": {"share": 0.5},
-        "windows": [{"start": "2025-01-01T00:10Z", "end": "2025-01-01T01:00Z", "method": "saving", "share": 0.5}],
+        "windows": [{"start": "2025-01-01T00:10Z", "end": "2025-01-01T01:00Z", "method": "saving", "cap_w": 130}],
+        "tariff": [0.1 * hour for hour in range(24)],
     }
 )
 
@@ -33,8 +37,14 @@ def test_small_parts_give_the_same_results(store, monkeypatch):
         expected = whole.jobs, whole.power, whole.response.users
         monkeypatch.setattr(long_arrays, "_AT_A_TIME", 7)
         monkeypatch.setattr(long_arrays, "_LEAST_BYTES_ON_DISK", 1)
+        monkeypatch.setattr(running, "INSTANTS_AT_A_TIME", 5)
+        monkeypatch.setattr(running, "_PLACEMENTS_AT_A_TIME", 20)
         monkeypatch.setattr(replay, "_ROWS_AT_A_TIME", 11)
         parted = simulate(connection, SITE, demand_response=SCENARIO)
+        write_table(parted.jobs_in_parts(), store.folder / "parted.csv")
+    write_table([whole.jobs], store.folder / "whole.csv")
+    assert (store.folder / "parted.csv").read_text() == (store.folder / "whole.csv").read_text()
+    assert flattened(parted.response.figures) == pytest.approx(flattened(whole.response.figures))
     assert list(parted.replay.jobs.user) == [f"user{n % 200}" for n in range(300)]
     for found, wanted in zip((parted.jobs, parted.power, parted.response.users), expected, strict=True):
         pd.testing.assert_frame_equal(found, wanted)

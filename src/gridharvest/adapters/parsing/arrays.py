@@ -3,7 +3,8 @@
 `pyarrow.array` and `to_numpy` would do, but they import pandas, which takes longer than a small import.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -56,3 +57,10 @@ def matches(texts: pa.Array, pattern: str) -> np.ndarray:
 
 def from_lines(lines: Iterable[str]) -> pa.Array:
     return split_lines("".join(f"{line}\n" for line in lines))
+
+
+def from_texts(texts: Sequence[Any]) -> pa.Array:
+    """Each of `texts` is a buffer that holds UTF-8."""
+    offsets = np.cumsum([0, *map(len, texts)])
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)

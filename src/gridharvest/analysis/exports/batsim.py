@@ -1,5 +1,6 @@
 """Write a Batsim platform and workload."""
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import duckdb
@@ -10,6 +11,7 @@ from gridharvest.analysis.exports.simgrid import FLOPS_AT_SPEED_1, present_nodes
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.replay import read_replay
 from gridharvest.analysis.simulation.speeds import on_one_scale
+from gridharvest.simulator.long_arrays import parts_of
 from gridharvest.simulator.model.site import Site
 
 _PROFILE_TYPES = {4: "parallel_homogeneous", 5: "ParallelTaskHomogeneousProfile"}
@@ -29,22 +31,31 @@ def write_batsim(
     cores = [kind.count * kind.cores for kind in nodes]
     typical_speed = np.average([kind.speed for kind in nodes], weights=cores)
     work_s = jobs.run_s * np.nan_to_num(jobs.speed, nan=typical_speed)
-    # Batsim kills at the limit, and no job that really finished may be lost on a slower node.
-    limits = np.fmax(jobs.limit_s, work_s / min(kind.speed for kind in nodes) + 1)
-    machines = -(-jobs.cores // machine_cores)
     flops, profile_of = np.unique(np.round(work_s * FLOPS_AT_SPEED_1), return_inverse=True)
-    columns = (jobs.submit_s - jobs.submit_s[0], machines, limits, profile_of)
-    workload = {
-        "nb_res": sum(cores) // machine_cores,
-        "jobs": [
+
+    def some_jobs(part: slice) -> list[dict[str, object]]:
+        # Batsim kills at the limit, and no job that really finished may be lost on a slower node.
+        limits = np.fmax(jobs.limit_s[part], work_s[part] / min(kind.speed for kind in nodes) + 1)
+        columns = (jobs.submit_s[part] - jobs.submit_s[0], -(-jobs.cores[part] // machine_cores), limits)
+        rows = zip(*(column.tolist() for column in (*columns, profile_of[part])), strict=True)
+        return [
             {"id": str(number), "subtime": submit, "res": size, "walltime": limit, "profile": str(profile)}
-            for number, (submit, size, limit, profile) in enumerate(
-                zip(*(column.tolist() for column in columns), strict=True), 1
-            )
-        ],
-        "profiles": {
-            str(number): {"type": _PROFILE_TYPES[version], "cpu": cpu, "com": 0}
-            for number, cpu in enumerate(flops.tolist())
-        },
-    }
-    (folder / "workload.json").write_bytes(msgspec.json.encode(workload))
+            for number, (submit, size, limit, profile) in enumerate(rows, part.start + 1)
+        ]
+
+    def some_profiles(part: slice) -> dict[str, object]:
+        numbered = enumerate(flops[part].tolist(), part.start)
+        return {str(number): {"type": _PROFILE_TYPES[version], "cpu": cpu, "com": 0} for number, cpu in numbered}
+
+    with (folder / "workload.json").open("wb") as file:
+        file.write(b'{"nb_res":%d,"jobs":[' % (sum(cores) // machine_cores))
+        file.writelines(_members(len(jobs), some_jobs))
+        file.write(b'],"profiles":{')
+        file.writelines(_members(len(flops), some_profiles))
+        file.write(b"}}")
+
+
+def _members(count: int, some: Callable[[slice], object]) -> Iterator[bytes]:
+    """The inside of a long JSON list or object."""
+    for part in parts_of(count):
+        yield b"," * bool(part.start) + msgspec.json.encode(some(part))[1:-1]

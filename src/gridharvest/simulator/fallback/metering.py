@@ -63,7 +63,9 @@ class _Cuts(NamedTuple):
     """The state that the nodes were to be in."""
 
 
-def meter(calendar: Calendar, jobs: Jobs, times: tuple[Floats, Floats], placements: Table, service: Floats) -> Meter:
+def meter(
+    calendar: Calendar, jobs: Jobs, times: tuple[Floats, Floats], placements: list[Table], service: Floats
+) -> Meter:
     """`times` has the jobs' starts and ends, `service` each pool's first and last time in service."""
     types = [nodes for _, nodes in calendar.pools]
     powers = [nodes.power for nodes in types if nodes.power]
@@ -83,8 +85,8 @@ def meter(calendar: Calendar, jobs: Jobs, times: tuple[Floats, Floats], placemen
         np.add.at(job_energy_j, job, work.amount * (work.end - work.start))
         changes.append(_changes(work))
 
-    for part in parts_of(max(len(placements), 1)):
-        cuts = _cut(calendar, placements[part], times)
+    for some in (log[part] for log in placements for part in parts_of(max(len(log), 1))):
+        cuts = _cut(calendar, some, times)
         job, pool = cuts.pieces["job"], cuts.pieces["pool"]
         slowed = (cuts.state == NodeState.SAVING) & slowable[job]
         add(job, Loads(cuts.start, cuts.end, cuts.pieces["cores"] * core_w[pool, slowed.astype(int)]))

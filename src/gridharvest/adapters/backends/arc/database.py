@@ -52,18 +52,13 @@ def opened_input(source: Input) -> Iterator[sqlite3.Connection]:
         path = Path(folder, "accounting.db")
         if not source.head.startswith(MAGIC):
             _restore(source, path)
-        elif isinstance(source.content, Path) and _is_plain(source.content):
-            path = source.content
+        elif plain := source.plain_path:
+            path = plain
         else:
             with path.open("wb") as copy:
                 copy.writelines(source.blocks())
         with opened(path, source.name, at_rest=True) as db:
             yield db
-
-
-def _is_plain(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(MAGIC)) == MAGIC.encode()
 
 
 def _restore(dump: Input, path: Path) -> None:

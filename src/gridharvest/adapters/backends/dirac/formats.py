@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from gridharvest.adapters.backends.dirac.attempts import attempts
 from gridharvest.adapters.backends.dirac.records import KINDS, job_batch, job_batches
-from gridharvest.adapters.backends.dirac.replies import flat, value_of
+from gridharvest.adapters.backends.dirac.replies import Job, flat, value_of
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_document
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_in_parts
 from gridharvest.adapters.tables.header import column_key, find_header
 from gridharvest.adapters.tables.reading import read_tables
 
 _TELLING = ("TotalCPUTime(s)", "WallClockTime(s)", "CPUNormalizationFactor", "StartExecTime", "ExecTime")
+_BEFORE_JOBS = re.compile(rb'\s*(?:\{\s*"OK"\s*:\s*true\s*,\s*"Value"\s*:\s*)?(?:\[|\{(?=\s*"\d))')
 _JSON_MARK = re.compile("|".join([*(re.escape(f'"{name}"') for name in _TELLING), r'\A\s*\{\s*"OK"\s*:\s*false']))
 
 
@@ -33,16 +33,21 @@ def _recognises_json(source: Input) -> bool:
 
 def _read_json(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     for source in inputs:
-        document: Any = decode_document(source, object)
-        if isinstance(document, dict) and "OK" in document:
-            document = value_of(document, source.name)
-        if isinstance(document, dict):
-            jobs = [{"JobID": job_id} | flat(job) for job_id, job in document.items()]
-        elif isinstance(document, list):
-            jobs = [flat(job) for job in document]
-        else:
-            raise InputError(f"{source.name}: expected DIRAC jobs as a JSON object keyed by job id, or a list")
-        yield from job_batches([run for job in jobs for run in attempts(job, {}, {})], source.name)
+        first = 1
+        for document in decode_in_parts(source, object, _BEFORE_JOBS):
+            runs = [run for job in _jobs_in(document, source.name) for run in attempts(job, {}, {})]
+            yield from job_batches(runs, source.name, first)
+            first += len(runs)
+
+
+def _jobs_in(document: object, origin: str) -> list[Job]:
+    if isinstance(document, dict) and "OK" in document:
+        document = value_of(document, origin)
+    if isinstance(document, dict):
+        return [{"JobID": job_id} | flat(job) for job_id, job in document.items()]
+    if isinstance(document, list):
+        return [flat(job) for job in document]
+    raise InputError(f"{origin}: expected DIRAC jobs as a JSON object keyed by job id, or a list")
 
 
 FORMATS = [Format("dirac", _recognises_csv, _read_csv), Format("dirac", _recognises_json, _read_json)]

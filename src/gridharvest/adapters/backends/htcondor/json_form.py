@@ -12,7 +12,7 @@ from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES, TEXTS, jo
 from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
-from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_document, record_tables
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, PLAIN_LIST, decode_in_parts, record_table
 from gridharvest.adapters.sql.quoting import literal
 
 _JOB_ATTRIBUTE = re.compile(r'"ClusterId"\s*:\s*\d|"GlobalJobId"\s*:\s*"')
@@ -33,8 +33,10 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
                 yield Batch("htcondor", _query(), {"records": lines.table}, lines.origins)
             continue
         for source in group:
-            for table in record_tables(decode_document(source, list[msgspec.Raw])):
-                yield Batch("htcondor", _query(), {"records": table}, [source.name])
+            first = 1
+            for ads in decode_in_parts(source, list[msgspec.Raw], PLAIN_LIST):
+                yield Batch("htcondor", _query(), {"records": record_table(ads, first)}, [source.name])
+                first += len(ads)
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ from gridharvest.adapters.backends.openstack.records import from_server, instanc
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, Format, ReadOptions
 from gridharvest.adapters.errors import InputError, UnrecognisedInput
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_document
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, PLAIN_LIST, decode_document, decode_in_parts
 
 _EVENT_MARK = re.compile(r'"event_type"\s*:\s*"(compute|volume|image|port|network|identity)[a-z_]*\.')
 _SERVER_MARK = re.compile(r'"OS-SRV-USG:launched_at"|\A\s*\{\s*"servers"\s*:\s*\[')
@@ -42,7 +43,7 @@ def _read_events(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batc
     """All files at once, since an instance's events may be in any of them."""
     instances = Instances()
     for origin, source in enumerate(inputs):
-        for place, text in enumerate(decode_document(source, list[msgspec.Raw]), 1):
+        for place, text in enumerate(chain.from_iterable(decode_in_parts(source, list[msgspec.Raw], PLAIN_LIST)), 1):
             instances.add(origin * ORIGIN_STRIDE + place, text)
     yield instance_batch(list(instances), [source.name for source in inputs])
 

@@ -11,7 +11,7 @@ from gridharvest.adapters.backends.slurm.records import job_records
 from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_document, record_tables
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_in_parts, record_table
 from gridharvest.adapters.sql.quoting import literal
 
 _MARKS = re.compile(r'"[Ss]lurm"\s*:\s*\{|"allocation_nodes"\s*:|"jobs"\s*:\s*\[\s*\{.*?"tres"\s*:', re.DOTALL)
@@ -21,6 +21,8 @@ _NOTHING_FOUND = 9003
 # These plugins, the only ones of Slurm 21.08, give the time of eligibility as the start.
 _ELIGIBLE_AS_START = re.compile(r"openapi/dbv0\.0\.3[67]\b")
 
+# Each part needs `meta` to show those plugins, unless its states are lists, as they are in later releases.
+_BEFORE_JOBS = re.compile(rb'(?s)(?:.*?"meta"\s*:|(?=.*"current"\s*:\s*\[)).*?"jobs"\s*:\s*\[')
 _TRES = [{"type": "VARCHAR", "name": "VARCHAR", "count": "DOUBLE"}]
 _CPU_TIME = {"seconds": "DOUBLE", "microseconds": "DOUBLE"}
 # JSON marks what changed its form between releases.
@@ -57,12 +59,13 @@ def recognises(source: Input) -> bool:
 
 def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     for source in inputs:
-        reply = decode_document(source, _Reply)
-        if not reply.jobs:
-            require_success(source.name, reply.errors)
-        query = job_records(_fields(start_is_wrong=bool(_ELIGIBLE_AS_START.search(str(reply.meta)))))
-        for table in record_tables(reply.jobs):
-            yield Batch("slurm", query, {"records": table}, [source.name])
+        first = 1
+        for reply in decode_in_parts(source, _Reply, _BEFORE_JOBS):
+            if not reply.jobs:
+                require_success(source.name, reply.errors)
+            query = job_records(_fields(start_is_wrong=bool(_ELIGIBLE_AS_START.search(str(reply.meta)))))
+            yield Batch("slurm", query, {"records": record_table(reply.jobs, first)}, [source.name])
+            first += len(reply.jobs)
 
 
 def require_success(origin: str, errors: Sequence[Any]) -> None:

@@ -34,7 +34,7 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
 def _read_one(source: Input, options: ReadOptions) -> Iterator[Batch]:
     from pyarrow.parquet import ParquetFile
 
-    file = ParquetFile(pa.BufferReader(b"".join(source.document_blocks())))
+    file = ParquetFile(source.plain_path or pa.BufferReader(b"".join(source.document_blocks())), pre_buffer=False)
     names = file.schema_arrow.names
     places = column_places(names, KINDS, options, source.name)
     if not places:
