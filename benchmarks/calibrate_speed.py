@@ -4,8 +4,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-from measuring import GRIDHARVEST, measure
 from simulate_speed import KTH, site_of, synthetic_jobs
+from support.measuring import GRIDHARVEST, measure
 
 import gridharvest
 from gridharvest.simulator.model.scheduler import Limit, Scheduler

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from daemon_support import running
+from support.daemons import running
 
 CYCLES = 5
 CYCLES_PER_DAY = 288

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from daemon_support import running
+from support.daemons import running
 
 PARTS = 10
 

@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from demand_response_shielding import LOGS, POWER, afternoons, machine
-from measuring import GRIDHARVEST, measure
 from simulate_speed import synthetic_jobs
+from support.measuring import GRIDHARVEST, measure
 
 import gridharvest
 from gridharvest.simulator.model.site import Site

@@ -12,7 +12,7 @@ from uuid import uuid4
 
 import duckdb
 import yaml
-from measuring import GRIDHARVEST, measure
+from support.measuring import GRIDHARVEST, measure
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.adapters.dirac.server import FOLDER, seed, source

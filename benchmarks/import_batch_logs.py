@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
-from measuring import GRIDHARVEST, measure
+from support.measuring import GRIDHARVEST, measure
 
 # A tenth of the jobs are array tasks, a tenth span several nodes, and one in thirty fails.
 _JOBS = """

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
-from measuring import GRIDHARVEST, measure
+from support.measuring import GRIDHARVEST, measure
 
 # SQL for each attribute that varies. With the rest, an ad is as long as a small pool's: 115 lines, 3.5 kB.
 ATTRIBUTES = {

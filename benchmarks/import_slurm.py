@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
-from measuring import GRIDHARVEST, Measured, measure
+from support.measuring import GRIDHARVEST, Measured, measure
 
 
 def write_dump(path: Path, jobs: int) -> None:

@@ -3,7 +3,7 @@
 import sys
 
 import pandas as pd
-from perf_planted import against_truth, connection_to, planted_jobs
+from support.planted_speeds import against_truth, connection_to, planted_jobs
 
 from gridharvest.analysis.performance.findings.slow_nodes import slow_nodes
 from gridharvest.analysis.performance.model.fit import fit_jobs

@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from measuring import GRIDHARVEST, measure
-from perf_planted import columns_from
+from support.measuring import GRIDHARVEST, measure
+from support.planted_speeds import columns_from
 
 import gridharvest
 from gridharvest.analysis.performance.speeds import perf

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from perf_planted import connection_to
+from support.planted_speeds import connection_to
 
 import gridharvest
 from gridharvest.analysis.performance.speeds import perf

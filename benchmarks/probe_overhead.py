@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from measuring import GRIDHARVEST, measure
+from support.measuring import GRIDHARVEST, measure
 
 MIB = 2**20
 KNOWN = {"max_rss_bytes": 1024 * MIB, "cpu_s": 30, "net_rx_bytes": 500 * MIB, "net_tx_bytes": 500 * MIB}

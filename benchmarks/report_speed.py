@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from measuring import GRIDHARVEST, measure
 from playwright.sync_api import sync_playwright
+from support.measuring import GRIDHARVEST, measure
 
 from gridharvest.harvester.store.database import open_database
 from gridharvest.harvester.store.schema import migrate

@@ -8,6 +8,7 @@ import click
 import pytest
 
 import gridharvest
+from benchmarks.support.commands import COMMANDS as TIMED
 from gridharvest.harvester.cli.main import main
 from gridharvest.harvester.configuration.model import load_configuration
 from tests.support.docs import ROOT, code_blocks
@@ -27,6 +28,10 @@ def test_every_command_and_public_name_is_on_the_api_page():
     assert {*COMMANDS, *gridharvest.__all__} - named == set()
     assert all(getattr(gridharvest, name).__doc__ for name in gridharvest.__all__)
     assert all(command.help for command in COMMANDS.values())
+
+
+def test_every_command_is_in_the_benchmark():
+    assert set(COMMANDS) <= {words.split()[0] for words, _ in TIMED.values()}
 
 
 @each_page

@@ -33,3 +33,25 @@ def test_the_folder_of_a_new_file_is_made(tmp_path):
         assert CliRunner().invoke(main, words).exit_code == 0
     assert (tmp_path / "etc/ours.yaml").exists()
     assert (tmp_path / "out/jobs.csv").read_text().splitlines()[1].startswith("7,")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "calibrate --out",
+        "calibrate --out new.yaml --downtime-out",
+        "report --out",
+        "simulate site.yaml --jobs-out",
+        "simulate site.yaml --power-out",
+        "export --format swf --out",
+        "export site.yaml --format simgrid --out",
+        "backup --out",
+    ],
+)
+def test_no_result_is_written_over_the_store(store, words):
+    (store.folder / "site.yaml").write_text("name: s\nnodes: [{name: a, count: 1, cores: 1}]\n")
+    store.load_text("job_id,submitted_at,wall_s,cores\n7,2026-07-01,60,1\n")
+    before = store.path.read_bytes()
+    result = CliRunner().invoke(main, f"{words} jobs.duckdb")
+    assert (result.exit_code, store.path.read_bytes()) == (1, before)
+    assert "Error: jobs.duckdb" in result.stderr

@@ -26,13 +26,17 @@ def prepare_connection(connection: duckdb.DuckDBPyConnection) -> None:
     connection.execute(files(__package__).joinpath("sql/macros.sql").read_text(encoding="utf-8"))
 
 
+def register(cursor: duckdb.DuckDBPyConnection, batch: Batch) -> None:
+    for name, table in batch.tables.items():
+        cursor.register(name, _Stream(table))
+
+
 def conformed_query(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOptions) -> str:
     """Register the batch's tables and return SQL for its records.
 
     The SQL gives every column of the record, the batch's accounting columns, and `zone_assumed`.
     """
-    for name, table in batch.tables.items():
-        cursor.register(name, _Stream(table))
+    register(cursor, batch)
     given = _column_types(cursor, batch)
     if strangers := given.keys() - COLUMNS.keys() - set(_ACCOUNTING):
         raise ValueError(f"the {batch.backend} adapter returns unknown columns: {sorted(strangers)}")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from benchmarks.perf_planted import START, connection_to
+from benchmarks.support.planted_speeds import START, connection_to
 from gridharvest.analysis.performance.speeds import perf
 
 THREE = {"slow": 1.0, "middle": 1.5, "fast": 2.0}

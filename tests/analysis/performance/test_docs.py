@@ -2,7 +2,7 @@ import shlex
 
 from click.testing import CliRunner
 
-from benchmarks.perf_planted import planted_jobs
+from benchmarks.support.planted_speeds import planted_jobs
 from gridharvest.harvester.cli.commands.perf import command
 from tests.support.docs import code_blocks
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.perf_planted import START, connection_to, planted_jobs
+from benchmarks.support.planted_speeds import START, connection_to, planted_jobs
 from gridharvest.analysis.performance.findings.summary import perf_findings
 from tests.analysis.performance.samples import THREE, jobs_on
 from tests.support.shared import shared

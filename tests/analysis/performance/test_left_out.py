@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.perf_planted import connection_to
+from benchmarks.support.planted_speeds import connection_to
 from gridharvest.analysis.performance.model.fit import fit_jobs
 from gridharvest.analysis.performance.speeds import perf
 from tests.analysis.performance.samples import THREE, jobs_on, measure, reasons, relative

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.perf_planted import SPEEDS, against_truth, connection_to, planted_jobs
+from benchmarks.support.planted_speeds import SPEEDS, against_truth, connection_to, planted_jobs
 from gridharvest.analysis.performance.model import network
 from gridharvest.analysis.performance.speeds import perf
 from tests.analysis.performance.samples import THREE, jobs_on, measure, relative

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.perf_planted import START, connection_to
+from benchmarks.support.planted_speeds import START, connection_to
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.benchmark_scores import compare_benchmarks

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from benchmarks.perf_planted import connection_to
+from benchmarks.support.planted_speeds import connection_to
 from gridharvest.analysis.performance.benchmark_scores import compare_benchmarks
 from gridharvest.analysis.performance.breakdowns import perf_by_workload, perf_over_time
 from tests.analysis.performance.samples import THREE, jobs_on, measure, relative

@@ -18,7 +18,7 @@ _PART_BYTES = 16 * 2**20
 DOCUMENT_START = re.compile(r'^[ \t]*(?:\{\s*["}]|\[\s*[{\]])', re.MULTILINE)
 PLAIN_LIST = re.compile(rb"\s*\[")
 _FIRST_KEY = re.compile(rb'\s*\{\s*"[^"]*"')
-_NUMBERED_RECORD = rb'\s*"\d+"\s*:\s*\{'
+_NUMBERED_RECORD = rb'"\d+"\s*:\s*\{'
 
 Shape = TypeVar("Shape")
 
@@ -67,7 +67,7 @@ def decode_in_parts(source: Input, shape: type[Shape], opening: re.Pattern[bytes
 def _last_likely_border(text: bytearray, opened: re.Match[bytes]) -> int | None:
     """The place of a comma after which something begins as the first record does."""
     first = _FIRST_KEY.match(text, opened.end())
-    border = re.compile(rb"\}\s*,(?=%s)" % (re.escape(first[0]) if first else _NUMBERED_RECORD))
+    border = re.compile(rb"\}\s*,(?=\s*%s)" % (re.escape(first[0].lstrip()) if first else _NUMBERED_RECORD))
     tail = max(len(text) - BLOCK_BYTES, opened.end())
     return max((found.end() - 1 for found in border.finditer(text, tail)), default=None)
 

@@ -77,7 +77,9 @@ def import_files(
     recogniser = partial(recognise, name=format, mapped=bool(columns))
     notes: list[str] = []
     with work_folder(Path(store)) as folder:
-        inputs = [pair for path in listed for pair in _recognised(path, recogniser, folder, notes)]
+        found_in = (pair for path in listed for pair in _recognised(path, recogniser, folder, notes))
+        # A file may be named both itself and through its folder.
+        inputs = list({source.name: (found, source) for found, source in found_in}.values())
         batches = chain.from_iterable(
             found.read([source for _, source in group], options)
             for found, group in groupby(inputs, lambda pair: pair[0])

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from gridharvest.adapters.backends.table.ids import ContentIds
 from gridharvest.adapters.backends.table.records import KINDS, ignored_note, job_records
 from gridharvest.adapters.contract import Batch, ReadOptions, SiteFacts
 from gridharvest.adapters.errors import InputError
@@ -14,7 +15,6 @@ from gridharvest.adapters.parsing.arrays import to_arrow
 from gridharvest.adapters.tables.reading import column_places
 
 _BATCH_ROWS = 250_000
-_MOST_ROWS_WITHOUT_IDS = 30_000_000
 
 
 def recognises(source: Input) -> bool:
@@ -24,14 +24,15 @@ def recognises(source: Input) -> bool:
 def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     for source in inputs:
         try:
-            yield from _read_one(source, options)
+            with ContentIds() as ids:
+                yield from _read_one(source, options, ids)
         except (pa.ArrowException, OSError, UnicodeError, msgspec.DecodeError) as error:
             if getattr(error, "errno", None):
                 raise
             raise InputError(f"{source.name}: not a readable Parquet file: {error}") from error
 
 
-def _read_one(source: Input, options: ReadOptions) -> Iterator[Batch]:
+def _read_one(source: Input, options: ReadOptions, ids: ContentIds) -> Iterator[Batch]:
     from pyarrow.parquet import ParquetFile
 
     file = ParquetFile(source.plain_path or pa.BufferReader(b"".join(source.document_blocks())), pre_buffer=False)
@@ -41,20 +42,19 @@ def _read_one(source: Input, options: ReadOptions) -> Iterator[Batch]:
         raise InputError(f"{source.name}: none of its columns is in the jobs view; map them with --column")
     notes = ignored_note([name for place, name in enumerate(names) if place not in places.values()])
     theirs = [names[place] for place in places.values()]
-    # Without ids, equal rows are numbered, which takes the whole file at once.
-    if "job_id" not in places and file.metadata.num_rows > _MOST_ROWS_WITHOUT_IDS:
-        raise InputError(f"{source.name}: over {_MOST_ROWS_WITHOUT_IDS:,} rows and no job_id; add one, or split it")
-    pieces = file.iter_batches(_BATCH_ROWS, columns=theirs) if "job_id" in places else [file.read(theirs)]
     sites = msgspec.json.decode((file.metadata.metadata or {}).get(b"gridharvest_sites", b"[]"), type=list[SiteFacts])
     first = 1
-    for piece in pieces:
+    for piece in file.iter_batches(_BATCH_ROWS, columns=theirs):
         table = pa.table({name: piece[names[place]] for name, place in places.items()})
         table = table.append_column("position", to_arrow(first + np.arange(len(table))))
         first += len(table)
-        yield Batch("parquet", _query(table.schema), {"records": table}, [source.name], sites, notes)
+        rows = _rows(table.schema)
+        listed = "hosts" in places and pa.types.is_nested(table.schema.field("hosts").type)
+        query = job_records(rows, places, hosts_as_text=not listed)
+        yield ids.added_to(Batch("parquet", query, {"records": table}, [source.name], sites, notes), rows, places)
 
 
-def _query(schema: pa.Schema) -> str:
+def _rows(schema: pa.Schema) -> str:
     columns = []
     for field in schema:
         if pa.types.is_duration(field.type):
@@ -63,6 +63,4 @@ def _query(schema: pa.Schema) -> str:
             columns.append(f"{field.name}::VARCHAR AS {field.name}")
         else:
             columns.append(field.name)
-    rows = f"SELECT {', '.join(columns)}, NULL AS problem, to_json(records) AS raw FROM records"
-    listed = "hosts" in schema.names and pa.types.is_nested(schema.field("hosts").type)
-    return job_records(rows, schema.names, hosts_as_text=not listed)
+    return f"SELECT {', '.join(columns)}, NULL AS problem, to_json(records) AS raw FROM records"

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from gridharvest.adapters.contract import ORIGIN_STRIDE, UNFINISHED
+from gridharvest.adapters.contract import UNFINISHED
 from gridharvest.adapters.record import COLUMNS, STATES, TIME_COLUMNS
 from gridharvest.adapters.sql.quoting import literal, lookup
 from gridharvest.adapters.tables.reading import Kind
@@ -30,11 +30,6 @@ _ACTIVE_STATES = ("running", "pending", "queued", "waiting", "idle", "held", "su
 def job_records(rows: str, present: Collection[str], *, hosts_as_text: bool = True) -> str:
     """`rows` has `position`, `problem`, `raw` and the `present` columns."""
     columns = {name: name for name in COLUMNS if name in present}
-    if "job_id" not in present:
-        # The same row gets the same id in any file; equal rows within a file stay apart.
-        content = f"left(md5(to_json([{', '.join(f'{name}::VARCHAR' for name in columns)}])), 16)"
-        repeat = f"row_number() OVER (PARTITION BY position // {ORIGIN_STRIDE}, {content} ORDER BY position)"
-        columns["job_id"] = f"{content} || '-' || {repeat}"
     if "state" in present:
         word = "regexp_replace(lower(state), '[^a-z]', '', 'g')"
         columns["state"] = lookup(word, _STATES)

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
-from measuring import GRIDHARVEST
 
 from gridharvest.harvester.store.publication import publishing
+from support.measuring import GRIDHARVEST
 
 FIRST_SUBMISSION = 1_600_000_000
 

@@ -1,0 +1,1 @@
+"""What the benchmarks share: inputs, and ways to measure."""
