@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 50
@@ -17,7 +18,7 @@ class Header:
     separator: str
     names: tuple[str, ...]
 
-    @property
+    @cached_property
     def keys(self) -> tuple[str, ...]:
         return tuple(map(column_key, self.names))
 
@@ -29,15 +30,33 @@ def column_key(name: str) -> str:
 
 def find_header(head: str, wanted: Collection[str]) -> Header | None:
     """The first row that has the most of the `wanted` column names."""
-    keys = set(map(column_key, wanted))
-    lines = re.split(r"\r\n|\r|\n", head.replace("\0", ""), maxsplit=_MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
-    mentions = re.compile("|".join(sorted(keys)))
+    keys, (lines, letters) = _keys_of(tuple(wanted)), _first_lines(head)
+    # Every file of a folder is tried as each kind of table, so most lines must cost next to nothing.
+    mentioned = [key for key in keys if key in letters]
     rows = (
-        Header(number, separator, tuple(next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
-        for number, line in enumerate(lines, 1)
-        # Every file of a folder is tried as each kind of table, so most lines must cost next to nothing.
-        if mentions.search(column_key(line))
-        for separator in _SEPARATORS
+        row
+        for number, (line, its_letters) in enumerate(zip(lines, letters.split("\n"), strict=True), 1)
+        if any(key in its_letters for key in mentioned)
+        for row in _as_headers(number, line)
     )
     best = max(rows, key=lambda row: len(keys.intersection(row.keys)), default=None)
     return best if best and keys.intersection(best.keys) else None
+
+
+@lru_cache(maxsize=64)
+def _keys_of(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(column_key, names))
+
+
+@lru_cache(maxsize=1)
+def _first_lines(head: str) -> tuple[list[str], str]:
+    """The lines that may be the header, and the same as one text of their keys."""
+    lines = re.split(r"\r\n|\r|\n", head.replace("\0", ""), maxsplit=_MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
+    return lines, "\n".join(map(column_key, lines))
+
+
+@lru_cache(maxsize=256)
+def _as_headers(number: int, line: str) -> list[Header]:
+    """The line as each separator would split it."""
+    splits = ((mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True))) for mark in _SEPARATORS)
+    return [Header(number, separator, tuple(names)) for separator, names in splits]

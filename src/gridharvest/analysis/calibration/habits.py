@@ -68,8 +68,11 @@ def own_limits(real: History, loss: Loss, explained_s: Floats, dispatch_delay_s:
 
 
 def _waits_alone(jobs: Jobs, kind: NDArray[np.int64], cap: int, dispatch_delay_s: float) -> Floats:
-    """On a machine with room for all, users do not meet, so one run tries the cap on each of them."""
-    endless = NodeType(name="endless", count=len(jobs), cores=1)
-    scheduler = Scheduler(policy="fcfs", dispatch_delay_s=dispatch_delay_s, limits=[Limit(per="user", jobs=cap)])
-    alone = Jobs.of(jobs.submit_s, jobs.run_s, 1, user=kind)
-    return run_jobs(alone, Site(name="endless", nodes=[endless], scheduler=scheduler)).wait_s
+    """A machine with `cap` slots serves one kind after the other, each in a stretch of time of its own."""
+    kind, submit_s = pd.factorize(kind)[0], jobs.submit_s - jobs.submit_s.min()
+    stretch_s = np.ceil(submit_s.max() + np.bincount(kind, jobs.run_s + dispatch_delay_s)) + 1
+    alone = Jobs.of(submit_s + (np.cumsum(stretch_s) - stretch_s)[kind], jobs.run_s, 1)
+    scheduler = Scheduler(policy="fcfs", dispatch_delay_s=dispatch_delay_s)
+    return run_jobs(
+        alone, Site(name="slots", nodes=[NodeType(name="slot", count=cap, cores=1)], scheduler=scheduler)
+    ).wait_s

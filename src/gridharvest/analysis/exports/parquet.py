@@ -8,6 +8,8 @@ from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.memory import little_memory
 from gridharvest.analysis.jobs.selection import Selection
 
+# DuckDB's default does not fit in little memory, and spilling takes four times as long.
+_ROWS_AT_A_TIME = 60_000
 _RFC_3339 = "'%Y-%m-%dT%H:%M:%SZ'"
 
 
@@ -24,8 +26,9 @@ def write_parquet(connection: duckdb.DuckDBPyConnection, selection: Selection, f
             FROM sites WHERE EXISTS (FROM {selection.records} jobs WHERE jobs.site IS NOT DISTINCT FROM sites.site)
         ) facts"""
     ).fetchall()[0]
-    with little_memory(connection):
-        connection.execute(f"""
+    with little_memory(connection), connection.cursor() as writer:
+        writer.execute(f"""
+            SET SESSION partitioned_write_flush_threshold = {_ROWS_AT_A_TIME};
             COPY (
                 SELECT *, coalesce(strftime(coalesce(submitted_at, started_at, ended_at), '%Y-%m'), 'unknown') AS month
                 FROM {selection.records}
