@@ -71,3 +71,10 @@ def test_equal_rows_with_no_id_stay_apart_across_parts(store, parts, name):
     parts()
     again = store.load(folder, folder / name)
     assert (again.jobs, again.added, again.updated) == (300, 0, 0)
+
+
+def test_a_spelling_that_first_shows_in_a_later_part_is_not_guessed(store, parts):
+    parts()
+    rows = "".join(f"{n},2026-03-14 10:00:00,60\n" for n in range(COUNT))
+    summary = store.load_text(f'job_id,started_at,wall_s\n{rows}a,01/02/2026,60\nb,2026-03-14,"1,234"\n')
+    assert (summary.added, summary.rejected) == (COUNT, 2)

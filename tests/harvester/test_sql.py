@@ -39,3 +39,9 @@ def test_writes_and_mistakes_fail_with_a_message(filled, query, message):
 def test_a_missing_store_is_not_created(tmp_path):
     result = run_cli("sql", "SELECT 1", cwd=tmp_path)
     assert (result.returncode, "no store" in result.stderr, list(tmp_path.iterdir())) == (1, True, [])
+
+
+def test_text_is_utf_8_whatever_the_locale(store):
+    store.load_text("job_id,user_name\n1,Zoë\n")
+    result = store.cli("sql", "SELECT user_name FROM jobs", "--format=csv", env={"PYTHONIOENCODING": "ascii"})
+    assert result.stdout == "user_name\nZoë\n"

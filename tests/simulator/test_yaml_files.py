@@ -135,3 +135,8 @@ Daemon: {Listen: no}
 def test_a_configuration_with_two_meanings_is_refused(saved, text, message):
     with pytest.raises(HarvesterError, match=message):
         load_configuration(saved(text))
+
+
+def test_no_break_spaces_from_a_web_page_are_spaces(saved):
+    text = SITE + "    count: 2\n"
+    assert read_site_file(saved(text.replace(" ", "\xa0"))) == read_site_file(saved(text))

@@ -1,12 +1,13 @@
 """What a back end's live source must do. A source is its own settings: one entry of `sources:`."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import Field
+from pydantic import AfterValidator
 
 from gridharvest.adapters.contract import Batch, Host, ReadOptions
 from gridharvest.adapters.fetching.settings import Duration, Instant, Settings, Zone
@@ -28,13 +29,19 @@ class Fetched:
     gap: str | None = None
 
 
+def _plain_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.@+-]*", name):
+        raise ValueError("a source's name is one word, of letters, digits and _ . @ + -")
+    return name
+
+
 class Source(Settings, ABC):
     """A subclass narrows `type` to a Literal. Its methods raise `InputError` with no secret in the text."""
 
     # A few YAML lines for `init`: one list item that shows the usual settings.
     example: ClassVar[str]
 
-    name: str = Field(pattern=r"^\w[\w.@+-]*$")
+    name: Annotated[str, AfterValidator(_plain_name)]
     """Names the source in the store and in logs."""
     type: str
     site: str | None = None

@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 
 from tests.support.samples import Sample
@@ -51,7 +53,15 @@ def as_json(*jobs, errors=()):
     return json.dumps({"jobs": jobs, "meta": {"slurm": {"release": "24.05.1"}}, "errors": errors}, indent=1) + "\n"
 
 
+def resaved(dump, **dialect):
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n", **dialect).writerows(line.split("|") for line in dump.splitlines())
+    return text.getvalue()
+
+
+QUOTED = resaved(PARSABLE, quoting=csv.QUOTE_ALL)
 SAMPLES = [
+    Sample("sacct-resaved", "slurm", QUOTED, 2, QUOTED + '"3","fold_3"\n', 5),
     Sample("sacct-parsable", "slurm", PARSABLE, 2, PARSABLE + "3|fold_3|ana|COMPL\n", 5),
     Sample("sacct-xdmod", "slurm", XDMOD, 1, XDMOD + XDMOD.replace("|01:00:00|", "|soon|"), 2),
     Sample("slurm-jobcomp", "slurm", JOBCOMP, 1, JOBCOMP + JOBCOMP[:70] + "\n", 2),

@@ -127,6 +127,16 @@ def test_the_command_writes_tables_and_a_page(centre, tmp_path):
     assert "<b>x" not in page
 
 
+def test_varied_values_mean_what_they_would_in_the_file(centre, tmp_path):
+    write_site_file(SITE, tmp_path / "site.yaml")
+    (tmp_path / "cut.yaml").write_text(SCENARIO.model_dump_json())
+    options = ["--vary=method=STOP", "--vary=windows.hours=[01:00,13:30],[1,13.5]", "--vary=notice_s=010", "--json"]
+    run = centre.cli("sweep", tmp_path / "site.yaml", "--demand-response", tmp_path / "cut.yaml", "--seeds=1", *options)
+    by_clock, by_number = json.loads(run.stdout)["runs"]
+    assert by_clock["notice_s"] == 10
+    assert by_clock | {"windows.hours": None} == by_number | {"windows.hours": None}
+
+
 @pytest.mark.parametrize(
     ("vary", "message"),
     [

@@ -1,7 +1,7 @@
 """Split CSV text into cells, keeping each row's line number and setting ragged rows aside."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import charset_normalizer
@@ -25,12 +25,15 @@ def with_its_encoding(source: Input) -> Input:
     return source if is_utf_8 else replace(source, encoding="cp1252")
 
 
-def read_cells(source: Input, header: Header) -> Iterator[pa.Table]:
+def read_cells(source: Input, header: Header, may_lead: Callable[[list[str]], bool]) -> Iterator[pa.Table]:
     """Bounded tables of the rows below the header: `position`, `problem`, `raw` and `c0`, `c1`, ..."""
 
     def starts_row(line: str) -> bool:
-        unquoted = line.split('"')[::2]
-        return line.count('"') % 2 == 0 and "".join(unquoted).count(header.separator) == len(header.names) - 1
+        # Each quoted stretch counts as part of one cell.
+        parts = line.split('"')
+        parts[1::2] = [quoted.replace(header.separator, " ") for quoted in parts[1::2]]
+        cells = "".join(parts).split(header.separator)
+        return len(parts) % 2 == 1 and len(cells) == len(header.names) and may_lead(cells)
 
     line = source.first_line + header.line
     for index, text in enumerate(text_chunks(source, starts_row)):

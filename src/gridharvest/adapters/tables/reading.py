@@ -1,6 +1,6 @@
 """Turn CSV inputs into SQL with the columns that a caller asks for, read as text, numbers or times."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import chain
@@ -19,6 +19,9 @@ from gridharvest.adapters.tables.header import Header, column_key, find_header
 from gridharvest.adapters.tables.spelling import Spelling, find_spelling
 
 _NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "\\n")
+
+
+RowTest = Callable[[Mapping[str, str]], bool]
 
 
 class Kind(Enum):
@@ -43,11 +46,16 @@ class Table:
         return Batch(backend, query, {"cells": self.cells}, self.origins, notes=notes)
 
 
-def read_tables(inputs: Sequence[Input], kinds: Mapping[str, Kind], options: ReadOptions) -> Iterator[Table]:
-    """Bounded tables. Small files with the same header and spelling share one."""
+def read_tables(
+    inputs: Sequence[Input], kinds: Mapping[str, Kind], options: ReadOptions, may_lead: RowTest = lambda cells: True
+) -> Iterator[Table]:
+    """Bounded tables. Small files with the same header and spelling share one.
+
+    A long file is cut only before a row that `may_lead`, going by its cells.
+    """
     waiting: list[Table] = []
     size = 0
-    for table in chain.from_iterable(_read_one(source, kinds, options) for source in inputs):
+    for table in chain.from_iterable(_read_one(source, kinds, options, may_lead) for source in inputs):
         if waiting and (table.query != waiting[0].query or size > CHUNK_CHARS // 2):
             yield joined(waiting)
             waiting, size = [], 0
@@ -108,7 +116,7 @@ def column_places(
     return places
 
 
-def _read_one(source: Input, kinds: Mapping[str, Kind], options: ReadOptions) -> Iterator[Table]:
+def _read_one(source: Input, kinds: Mapping[str, Kind], options: ReadOptions, may_lead: RowTest) -> Iterator[Table]:
     source = with_its_encoding(source)
     header = find_header(source.head, [*kinds, *options.columns])
     if header is None:
@@ -121,7 +129,7 @@ def _read_one(source: Input, kinds: Mapping[str, Kind], options: ReadOptions) ->
         [f"c{place}" for name, place in places.items() if kinds[name] is kind] for kind in (Kind.NUMBER, Kind.TIME)
     )
     query = None
-    for cells in read_cells(source, header):
+    for cells in read_cells(source, header, lambda row: may_lead({name: row[at] for name, at in places.items()})):
         query = query or _query(
             header,
             places,

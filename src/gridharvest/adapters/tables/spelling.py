@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,8 +23,11 @@ _OPEN_YEAR = r"^\s*\d\d-\d\d-\d\d\b"
 _SERIAL_DATE = r"^\s*(?:[345]\d{4}(?:[.,]\d*)?)?\s*$"
 # Any one of these could be Unix seconds; a whole column of them is not.
 _COMPACT_DATE = r"^\s*(?:(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:T?\d{4}|T?\d{6})?)?\s*$"
+_YEAR = r"^\s*(?:199\d|20[0-4]\d)?\s*$"
 _COMPACT_FORMATS = ["%Y%m%d", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%dT%H%M", "%Y%m%dT%H%M%S"]
 
+# Full-width marks and digits, and the minus sign.
+_OTHER_DIGITS = "".join(map(chr, [*range(0xFF0B, 0xFF1A), 0x2212]))
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", "T%H:%M:%S")
 _PLAIN_DATES = (
     "%d.%m.%y",
@@ -41,13 +45,15 @@ _ISO_CLOCK = r"^\d{4}-\d\d?-\d\d?[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?( ?(Z|UTC|[-+]\d\
 
 @dataclass(frozen=True)
 class Spelling:
-    decimal_comma: bool = False
-    day_first: bool = True
+    """None is for what the table's first part does not show. A later cell that depends on it is not read."""
+
+    decimal_comma: bool | None = None
+    day_first: bool | None = None
     compact_dates: bool = False
 
     def number(self, cell: str) -> str:
         """SQL for the cell as a DOUBLE; NULL if it is no number."""
-        as_written, cell = cell, f"replace({cell}, '\N{MINUS SIGN}', '-')"
+        as_written, cell = cell, f"translate({cell}, '{_OTHER_DIGITS}', '{normalize('NFKC', _OTHER_DIGITS[:-1])}-')"
         with_comma = (
             f"NOT regexp_matches({cell}, '{_DECIMAL_POINT}')"
             if self.decimal_comma
@@ -60,15 +66,16 @@ class Spelling:
             digits = f"replace(regexp_replace({cell}, '{gap}', '', 'g'), ',', '.')"
             return f"CASE WHEN regexp_full_match({cell}, '{shape}') THEN try_cast({digits} AS DOUBLE) END"
 
-        careful = f"CASE WHEN {with_comma} THEN {plain('.', ',')} ELSE {plain(',', '.')} END"
+        left_open = f"WHEN regexp_matches({cell}, '{_OPEN_COMMA}') THEN NULL" if self.decimal_comma is None else ""
+        careful = f"CASE {left_open} WHEN {with_comma} THEN {plain('.', ',')} ELSE {plain(',', '.')} END"
         return careful if self.decimal_comma else f"coalesce(try_cast({as_written} AS DOUBLE), {careful})"
 
     def time(self, cell: str) -> str:
         """SQL for the cell as ISO 8601 text or Unix seconds; NULL if it is neither."""
         if self.compact_dates:
             return f"try_strptime({cell}, {_COMPACT_FORMATS})::VARCHAR"
-        order = "%d/%m/" if self.day_first else "%m/%d/"
-        dates = [(order + year).replace("/", mark) for mark in "/-" for year in ("%y", "%Y")]
+        orders = {True: ["%d/%m/"], False: ["%m/%d/"], None: []}[self.day_first]
+        dates = [(order + year).replace("/", mark) for order in orders for mark in "/-" for year in ("%y", "%Y")]
         formats = [date + clock for date in (*dates, *_PLAIN_DATES) for clock in _CLOCKS]
         year_first = [f"%Y-%m-%d{clock}" for clock in _CLOCKS]
         dashed = rf"regexp_replace({cell}, '^(\d{{4}})[/.](\d\d?)[/.]', '\1-\2-')"
@@ -96,7 +103,10 @@ def find_spelling(
                 return f"{origin}, line {found['position'][0].as_py()}: {found[column][0].as_py()!r}"
         return None
 
-    decimal_comma = False
+    def all_like(columns: Sequence[str], pattern: str) -> bool:
+        return all(pc.all(pc.match_substring_regex(cells[column], pattern)).as_py() for column in columns)
+
+    decimal_comma = None
     # Spreadsheets separate with semicolons where the comma is the decimal mark, and there 3.600 is 3600.
     if separator == ";" or example(numbers, r",|\.\d{3}\."):
         has_point, has_comma = (bool(example(numbers, shape)) for shape in (_DECIMAL_POINT, _DECIMAL_COMMA))
@@ -104,11 +114,10 @@ def find_spelling(
             raise InputError(f"{cell} may have a decimal comma or a thousands comma; save numbers as 1234.5")
         if not has_point and not has_comma and (cell := example(numbers, _OPEN_POINT)):
             raise InputError(f"{cell} may have a decimal point or a thousands point; save numbers as 1234.5 or 1234,5")
-        decimal_comma = has_comma and not has_point
+        decimal_comma = not has_point if has_point or has_comma else None
 
     for column in times:
-        serial = pc.all(pc.match_substring_regex(cells[column], _SERIAL_DATE)).as_py()
-        if serial and (cell := example([column], r"\d")):
+        if all_like([column], _SERIAL_DATE) and (cell := example([column], r"\d")):
             raise InputError(f"{cell} looks like a spreadsheet's day number; save dates as 2026-07-01 13:00:00")
 
     if day_first is None and (cell := example(times, _OPEN_YEAR)):
@@ -120,5 +129,6 @@ def find_spelling(
                 f"{cell} may have the day or the month first; save dates as 2026-07-01, "
                 "or import with --day-first or --month-first"
             )
-    compact = all(pc.all(pc.match_substring_regex(cells[column], _COMPACT_DATE)).as_py() for column in times)
-    return Spelling(decimal_comma, day_first is not False, compact and bool(example(times, r"\d")))
+    if all_like(times, _YEAR) and (cell := example(times, r"\d")):
+        raise InputError(f"{cell} looks like a year alone; save dates as 2026-07-01")
+    return Spelling(decimal_comma, day_first, all_like(times, _COMPACT_DATE) and bool(example(times, r"\d")))

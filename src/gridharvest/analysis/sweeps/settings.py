@@ -16,6 +16,7 @@ Settings = Mapping[str, Any]
 Model = TypeVar("Model", bound=Part)
 
 _SHORT_FOR = {"policy": "scheduler.policy", "method": "windows.method"}
+_CHOICES = (".method", ".placement", ".per")
 # A window's depth is one or the other.
 _REPLACES = {"share": "cap_w", "cap_w": "share"}
 # These are settled when the files and the store are read, which is done once.
@@ -30,7 +31,9 @@ class Setup(NamedTuple):
     def changed(self, settings: Settings) -> "Setup":
         site, scenario, generate = {}, {}, self.generate
         for typed, value in settings.items():
-            key = _SHORT_FOR.get(typed, typed)
+            key = _SHORT_FOR.get(typed.lower(), typed)
+            if key.endswith(_CHOICES) and isinstance(value, str):
+                value = value.lower()
             head = key.split(".")[0]
             if head in _FIXED or key.startswith(_FIXED[-2:]):
                 raise AnalysisError(f"{key} cannot be varied")

@@ -7,6 +7,7 @@ the other fields show where such a name ends.
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 
 # The list that XDMoD's instructions give; older releases have no qos.
 _XDMOD = (
@@ -75,6 +76,7 @@ class Layout:
         return len(values) == len(self.fields) and values[self.fields.index(self.id_field)].replace("_", "").isdecimal()
 
 
+@lru_cache(maxsize=1)
 def find_layout(head: str) -> Layout | None:
     """Looks past the first lines, where a site's message of the day may stand."""
     lines = head.splitlines()[:200]

@@ -54,7 +54,7 @@ _JOB_READERS = {
 }
 _LABELS = ("JobID", "JobIDRaw", "JobName", "User", "UID", "Account", "Group", "Partition", "QOS", "Cluster")
 _TRES_USAGE = ("TRESUsageInTot", "TRESUsageInMax", "TRESUsageOutTot")
-_USED = (*_LABELS, *_TRES_USAGE, "Comment", "State", "NodeList", *_JOB_READERS, *_USAGE_READERS)
+USED_FIELDS = (*_LABELS, *_TRES_USAGE, "Comment", "State", "NodeList", *_JOB_READERS, *_USAGE_READERS)
 
 
 def recognises(source: Input) -> bool:
@@ -63,7 +63,7 @@ def recognises(source: Input) -> bool:
 
 def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     for layout, group in groupby(inputs, _layout):
-        query = _query(layout)
+        query = lines_query(layout)
         for lines in read_lines(list(group), layout.starts_job):
             yield Batch("slurm", query, _jobs_and_steps(rejoin(lines.table, layout), layout), lines.origins)
 
@@ -86,7 +86,8 @@ def _jobs_and_steps(lines: pa.Table, layout: Layout) -> dict[str, pa.Table]:
     return {"job_lines": lines.take(to_arrow(np.flatnonzero(~is_step))), "step_lines": steps}
 
 
-def _query(layout: Layout) -> str:
+def lines_query(layout: Layout) -> str:
+    """SQL for job records from the tables `job_lines` and `step_lines`."""
     jobs = _read(_split("job_lines", JOB_ID, layout), _JOB_READERS | _USAGE_READERS, layout)
     steps = _read(_split("step_lines", STEP_ID, layout), _USAGE_READERS, layout)
     if layout.fields[0] == layout.id_field:
@@ -118,15 +119,15 @@ def _query(layout: Layout) -> str:
 
 
 def _split(lines: str, id_pattern: str, layout: Layout) -> str:
-    """One column for each field in `_USED`, NULL where the file lacks it."""
-    present = [field for field in dict.fromkeys(layout.fields) if field in map(str.lower, _USED)]
-    count = len(layout.fields)
+    """One column for each field in `USED_FIELDS`, NULL where the file lacks it."""
+    present = [field for field in dict.fromkeys(layout.fields) if field in map(str.lower, USED_FIELDS)]
+    count, not_blank = len(layout.fields), rf"[^ \t{re.escape(layout.delimiter)}]"
     columns = (
         f"CASE WHEN misfit THEN mended.{name.lower()} ELSE parts[{layout.fields.index(name.lower()) + 1}] END"
         f' AS "{name}"'
         if name.lower() in present
         else f'NULL::VARCHAR AS "{name}"'
-        for name in _USED
+        for name in USED_FIELDS
     )
     return f"""
         SELECT *, {", ".join(columns)}, {layout.id_field} AS id,
@@ -140,7 +141,7 @@ def _split(lines: str, id_pattern: str, layout: Layout) -> str:
                     THEN regexp_extract(text, {literal(layout.pattern(present))}, {present}) END AS mended
             FROM {lines}
             WHERE position % {ORIGIN_STRIDE} > {layout.header_line} AND text <> {literal(layout.header)}
-                AND regexp_matches(text, '^[ \\t]*[^ \\t]')
+                AND regexp_matches(text, {literal(not_blank)})
         )"""
 
 

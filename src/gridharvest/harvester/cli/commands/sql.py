@@ -1,4 +1,5 @@
 import sys
+from io import TextIOWrapper
 from pathlib import Path
 
 import click
@@ -17,5 +18,8 @@ def command(query: str, format: str, as_json: bool, store: Path) -> None:
     from gridharvest.harvester.cli.output.queries import PRINTERS
     from gridharvest.harvester.store.queries import running
 
+    if isinstance(sys.stdout, TextIOWrapper):
+        # As the other commands' output is, also where cron sets no locale.
+        sys.stdout.reconfigure(encoding="utf-8")
     with running(sys.stdin.read() if query == "-" else query, store) as result:
         PRINTERS["json" if as_json else format](result)

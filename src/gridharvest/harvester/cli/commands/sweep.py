@@ -1,3 +1,4 @@
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,20 @@ from gridharvest.harvester.cli.options.common import FILE, json_option
 from gridharvest.harvester.cli.options.simulation import demand_response_option, job_options
 from gridharvest.harvester.cli.output.terminal import print_json, print_table, progress, remark
 
+_WORDS = {"true": True, "false": False, "null": None, "~": None}
+
+
+def _typed(value: Any) -> Any:
+    """YAML's own guesses would make 13:00 the number 780, and 010 the number 8."""
+    if isinstance(value, list):
+        return [_typed(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(value)
+    return _WORDS.get(value.lower(), value)
+
 
 def _settings(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[Any]]:
     import yaml
@@ -15,7 +30,7 @@ def _settings(context: click.Context, option: click.Parameter, texts: tuple[str,
     for text in texts:
         key, _, listed = text.partition("=")
         try:
-            values = yaml.safe_load(f"[{listed}]")
+            values = _typed(yaml.load(f"[{listed}]", yaml.BaseLoader))
         except (yaml.YAMLError, ValueError, RecursionError):
             values = []
         if not isinstance(values, list) or not values or "*" in listed:

@@ -1,0 +1,73 @@
+"""A sacct dump that has been through a spreadsheet: its cells may be quoted or padded, and its dates respelled."""
+
+import csv
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from gridharvest.adapters.backends.slurm.layout import STEP_ID, Layout, find_layout
+from gridharvest.adapters.backends.slurm.parsable import USED_FIELDS, lines_query
+from gridharvest.adapters.backends.table import csv_jobs
+from gridharvest.adapters.contract import Batch, ReadOptions
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.record import COLUMNS
+from gridharvest.adapters.sql.quoting import identifier, literal
+from gridharvest.adapters.tables.header import column_key, find_header
+from gridharvest.adapters.tables.reading import Kind, Table, read_tables
+
+_TIMES = ("Submit", "Eligible", "Start", "End")
+_KINDS = {name: Kind.TIME if name in _TIMES else Kind.TEXT for name in USED_FIELDS}
+_ONLY_SLURM_S = {"submit", "elapsed", "elapsedraw", "totalcpu", "maxrss"}
+_RESPELLED_TIME = re.compile(r"\s*(\d{1,4}[./]\d|\d\d?[- ]\w+[- ]\d|[A-Z][a-z]+ \d\d?, |\d{5}([.,]\d*)?$)")
+_DELIMITER = "^|^"
+
+
+def recognises(source: Input) -> bool:
+    if not (layout := find_layout(source.head)):
+        header = find_header(source.head, _KINDS)
+        keys = set(header.keys if header else ())
+        own, the_view_s = (len(keys & set(map(column_key, names))) for names in (_KINDS, COLUMNS))
+        return bool(keys & {"jobid", "jobidraw"} and keys & _ONLY_SLURM_S) and own > the_view_s
+    if not layout.header or layout.delimiter not in (",", ";", "\t", "|"):
+        return False
+    lines = source.head.splitlines()[layout.header_line :]
+    # Between bars, which are sacct's own, quotes are part of a job's name.
+    if layout.delimiter != "|" and re.search(f'{layout.delimiter}"[^"\\n]*({layout.delimiter}|"")', source.head):
+        return True
+    times = (
+        cell
+        for row in csv.reader(lines[:10], delimiter=layout.delimiter, quoting=csv.QUOTE_NONE)
+        if len(row) == len(layout.fields)
+        for field, cell in zip(layout.fields, row, strict=True)
+        if field.title() in _TIMES
+    )
+    return any(map(_RESPELLED_TIME.match, times))
+
+
+def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
+    if options.columns:
+        # The user has said what the columns mean.
+        yield from csv_jobs.read(inputs, options)
+        return
+    for table in read_tables(inputs, _KINDS, options, _starts_job):
+        yield table.batch("slurm", _query(table))
+
+
+def _starts_job(cells: Mapping[str, str]) -> bool:
+    return "." not in cells.get("JobID", cells.get("JobIDRaw", ""))
+
+
+def _query(table: Table) -> str:
+    """Each row is written again as the line that sacct printed."""
+    names = [name for name in USED_FIELDS if name in table.present]
+    layout = Layout(tuple(map(str.lower, names)), _DELIMITER)
+    cells = (f"coalesce({identifier(name)}, {literal('Unknown' if name in _TIMES else '')})" for name in names)
+    return f"""
+        WITH rows AS MATERIALIZED (
+            SELECT position, problem, raw, concat_ws('{_DELIMITER}', {", ".join(cells)}) AS text,
+                coalesce(regexp_full_match({layout.id_field}, '{STEP_ID}'), false) AS is_step,
+                max(position) FILTER (NOT is_step) OVER (ORDER BY position) AS above
+            FROM ({table.query})
+        ), job_lines AS (SELECT position, text FROM rows WHERE problem IS NULL AND NOT is_step),
+        step_lines AS (SELECT position, text, above FROM rows WHERE problem IS NULL AND is_step)
+        FROM ({lines_query(layout)})
+        UNION ALL BY NAME SELECT position, problem, raw FROM rows WHERE problem IS NOT NULL"""
