@@ -1,4 +1,5 @@
 # Start and stop a test server's processes by pid file. Source this with W set to the server's folder.
+. "$(dirname "${BASH_SOURCE[0]}")/packages.sh"
 
 # The folder's name in the command line guards against a reused pid.
 alive() { [ -f "$W/run/$1.pid" ] && grep -qaF "$W/" "/proc/$(cat "$W/run/$1.pid")/cmdline" 2>/dev/null; }
@@ -34,12 +35,7 @@ sql() { mariadb --no-defaults --socket="$W/run/db.sock" -u "$(id -un)" "$@"; }
 
 start_database() {  # MariaDB's options for where to listen
     PATH=$PATH:/usr/sbin
-    if ! command -v mariadbd >/dev/null || ! command -v mariadb >/dev/null || ! command -v curl >/dev/null; then
-        # The lock on the package lists, unlike dpkg's, has no timeout of its own.
-        for _ in $(seq 30); do apt-get update -qq && break; sleep 5; done
-        DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=900 install -y -qq --no-install-recommends \
-            mariadb-server-core mariadb-client-core curl
-    fi
+    install_packages mariadb-server-core mariadb-client-core curl
     local options=(--no-defaults --datadir="$W/db" --user="$(id -un)")
     [ -d "$W/db/mysql" ] || mariadb-install-db "${options[@]}" --skip-test-db > "$W/log/db-install.log" 2>&1
     start db mariadbd "${options[@]}" --socket="$W/run/db.sock" --innodb-flush-log-at-trx-commit=2 "$@"

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import gridharvest
 from tests.adapters.probe.samples import record
 from tests.adapters.slurm.samples import PARSABLE
 from tests.support.store import assert_has
@@ -36,3 +37,11 @@ def test_the_same_id_elsewhere_stands_alone(store, elsewhere):
         {"backend": "probe", "net_rx_bytes": 5000},
         {"backend": "slurm", "net_rx_bytes": None},
     ]
+
+
+@pytest.mark.parametrize("scope", ["job", "host"])
+def test_a_whole_host_s_traffic_is_marked_wherever_it_shows(store, scope):
+    store.load_text("".join(record(ids={"slurm": str(n)}, net_scope=scope) for n in range(5)))
+    with store.connect() as connection:
+        results = gridharvest.profile(connection), gridharvest.plan(connection, jobs=10)
+    assert ["upper bounds" in " ".join(result.notes) for result in results] == [scope == "host"] * 2

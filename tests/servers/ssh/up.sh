@@ -2,15 +2,8 @@
 # Start an sshd on 127.0.0.1:12222 that takes one key of its own, for root. Debian 12, root.
 set -euo pipefail
 D=${GRIDHARVEST_SERVERS:-/srv/gridharvest-servers}/ssh
-
-if [ ! -x /usr/sbin/sshd ] || ! command -v ssh >/dev/null; then
-  # Keep the package from starting a daemon on every interface.
-  mkdir -p /etc/ssh; touch /etc/ssh/sshd_not_to_be_run
-  # Unlike an install, an update does not wait for another apt's lock.
-  for _ in $(seq 30); do apt-get update -qq && break; sleep 2; done
-  DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=900 install -y -qq --no-install-recommends \
-    openssh-server openssh-client >/dev/null
-fi
+. "$(dirname "$0")/../packages.sh"
+install_packages openssh-server openssh-client
 
 mkdir -p "$D" /run/sshd; cd "$D"
 for key in host_key client_key; do [ -s $key ] || ssh-keygen -q -t ed25519 -N '' -f $key; done

@@ -10,6 +10,7 @@ import pandas as pd
 
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.capacity import PEAK_BASIS
+from gridharvest.analysis.jobs.outcomes import HOST_WIDE_NOTE
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
 from gridharvest.analysis.planning.room import Shape, site_room
@@ -103,6 +104,7 @@ def plan(
         "Jobs with no core count are taken to use one core (assumed).": no_cores,
         "The sample has no measured memory, so its request stands in (assumed).": memory_column
         == "requested_memory_bytes",
+        HOST_WIDE_NOTE: good["host_wide"].any(),
         "Network use is the size of input and output files (assumed).": network_column == "file_bytes",
         "The production has each whole site to itself (assumed); --share or --cores give it less.": (
             not cores and share == 1 and len(split)

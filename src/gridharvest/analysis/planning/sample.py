@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.jobs.outcomes import FAILED, MEMORY_BYTES, OUTCOME_KNOWN, SUCCEEDED
+from gridharvest.analysis.jobs.outcomes import FAILED, HOST_WIDE_TRAFFIC, MEMORY_BYTES, OUTCOME_KNOWN, SUCCEEDED
 from gridharvest.analysis.jobs.selection import Selection
 
 FEWEST_JOBS = 3
@@ -44,7 +44,7 @@ def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection, wor
             {OUTCOME_KNOWN} AS judged,
             nullif(cores, 0)::DOUBLE AS cores, coalesce(nodes, 1) AS nodes, {MEMORY_BYTES}::DOUBLE AS memory_bytes,
             nullif(requested_memory_bytes, 0)::DOUBLE AS requested_memory_bytes,
-            (net_rx_bytes + net_tx_bytes)::DOUBLE AS network_bytes,
+            (net_rx_bytes + net_tx_bytes)::DOUBLE AS network_bytes, {HOST_WIDE_TRAFFIC} AS host_wide,
             try_cast(extra ->> 'input_bytes' AS DOUBLE) + try_cast(extra ->> 'output_bytes' AS DOUBLE) AS file_bytes
         FROM {selection.jobs}
         WHERE {chosen} AND wall_s > 0 AND kind IN ('job', 'payload')

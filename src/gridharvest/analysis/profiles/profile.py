@@ -6,7 +6,15 @@ import duckdb
 import pandas as pd
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.jobs.outcomes import FAILED, MEMORY_BYTES, OUTCOME_KNOWN, SUCCEEDED, TIMED_OUT
+from gridharvest.analysis.jobs.outcomes import (
+    FAILED,
+    HOST_WIDE_NOTE,
+    HOST_WIDE_TRAFFIC,
+    MEMORY_BYTES,
+    OUTCOME_KNOWN,
+    SUCCEEDED,
+    TIMED_OUT,
+)
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
 from gridharvest.analysis.performance.speeds import Speeds, perf
@@ -72,6 +80,7 @@ def profile(
     table["reference"] = table["reference"].map(speeds.references)
     notes = {
         SYNTHETIC_NOTE: has_synthetic_jobs(connection, selection),
+        HOST_WIDE_NOTE: selection.any(connection, f"{chosen} AND {HOST_WIDE_TRAFFIC}"),
         "No job has a workload label, so all are profiled together. Rules under `workloads` in the configuration "
         "can label them by user, group or queue.": not labelled,
         f"{jobs - labelled:,} of {jobs:,} jobs have no workload label and are left out.": 0 < labelled < jobs

@@ -1,0 +1,79 @@
+"""What a release wrote must open, whole, in every later one."""
+
+import hashlib
+from importlib.resources import files
+
+import duckdb
+import yaml
+
+import gridharvest
+from tests.adapters.swf.samples import JOBS
+
+RELEASED_MIGRATIONS = {"001.sql": "87b69685a6849fa9"}
+# Synthetic, with every key that `calibrate` writes in format 1.
+SITE_FILE_1 = """\
+format: 1
+name: synthetic
+synthetic: true
+timezone: Europe/Paris
+nodes:
+  - name: amd-epyc-9354
+    count: 4
+    cores: 16
+    memory_gib: 128
+    speed: 1.8
+    cpu_model: AMD EPYC 9354
+    placement: whole
+    power: {off_w: 4, idle_w: 64, busy_w: 160, assumed: true}
+recorded_speeds: {AMD EPYC 9354: 1.8}
+scheduler:
+  policy: multifactor
+  default_time_limit_s: 86400
+  dispatch_delay_s: 5
+  drain_s: 7200
+  capacity: [{share: 0.9}, {since: '2026-06-29T12:00:00Z', share: 0.8}]
+  priority: {queues: {main: -300}, size_s: 3600, length: 0.5, fair_share_s: 0}
+  limits:
+    - {user: prod1, min_cores: 1, max_cores: 3, jobs: 64, at_most_s: 9000, at_most_waiting: 40}
+    - {queue: main, per: group, cores: 32}
+    - {longer_than_s: 14400, jobs: 0, days: [mon, tue], hours: [8, 17]}
+  holds: [{share: 0.05, mean_s: 600}]
+work:
+  by_hour: [1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1]
+  by_weekday: [1.2, 1.2, 1.2, 1.2, 1.2, 0.5, 0.5]
+  profiles:
+    - {name: mc, jobs_per_day: 90, cores: {'1': 1.0}, wall_s: [1, 2, 3, 4, 5, 6, 7, 8], core_hours_per_day: 30,
+       speed: 1.8, limit_factor: 3, memory_gib_per_core: 4, burst: 1.1, queue: main, cpu_efficiency: 0.9}
+"""
+
+
+def migration(name):
+    return files("gridharvest.harvester.store").joinpath("migrations", name).read_bytes()
+
+
+def test_no_released_migration_is_edited():
+    assert {
+        name: hashlib.sha256(migration(name)).hexdigest()[:16] for name in RELEASED_MIGRATIONS
+    } == RELEASED_MIGRATIONS
+
+
+def test_a_store_of_format_1_keeps_its_jobs(store):
+    with duckdb.connect(store.path) as old:
+        old.execute(migration("001.sql").decode())
+        old.execute("""
+            INSERT INTO store_info VALUES (1, 'earlier views');
+            INSERT INTO job_records (source, backend, job_id, attempt, kind, counted, state, wall_s, rule_workload)
+            VALUES ('import', 'csv', 'old', 1, 'job', true, 'completed', 60, 'fold')""")
+    store.load_text(JOBS)
+    assert store.rows("SELECT wall_s, workload FROM jobs WHERE job_id = 'old'") == [{"wall_s": 60, "workload": "fold"}]
+
+
+def test_a_site_file_of_format_1_keeps_every_value(tmp_path):
+    (tmp_path / "site.yaml").write_text(SITE_FILE_1)
+    site = gridharvest.read_site_file(tmp_path / "site.yaml")
+    assert site.model_dump(mode="json", exclude_unset=True) == yaml.safe_load(SITE_FILE_1)
+
+
+def test_a_row_with_no_id_gets_the_id_that_it_always_got(store):
+    store.load_text("wall_s,cores\n5,1\n5,1\n")
+    assert [job["job_id"] for job in store.jobs()] == ["7bcd8bc4b65fa526-1", "7bcd8bc4b65fa526-2"]
