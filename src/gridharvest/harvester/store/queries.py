@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import duckdb
@@ -15,16 +16,30 @@ from gridharvest.harvester.store.schema import OUR_NAMES
 if TYPE_CHECKING:
     import pandas as pd
 
+_ROWS_AT_A_TIME = 2048
+
+
+@dataclass(frozen=True)
+class Result:
+    connection: duckdb.DuckDBPyConnection
+    relation: duckdb.DuckDBPyRelation
+
+    def texts(self, expression: str) -> Iterator[list[str]]:
+        """The expression for each row, a block at a time. A relation's own `iter_rows` would hold all rows."""
+        rows = self.connection.execute(self.relation.project(expression).sql_query())
+        while block := rows.fetchmany(_ROWS_AT_A_TIME):
+            yield [text for (text,) in block]
+
 
 @contextmanager
-def running(query: str, store: StorePath) -> Iterator[duckdb.DuckDBPyRelation]:
+def running(query: str, store: StorePath) -> Iterator[Result]:
     """The query's result, to be fetched inside the block."""
     with connect(store) as connection:
         try:
             result = connection.sql(query)
             if result is None:
                 raise HarvesterError("the statement returns no rows")
-            yield result
+            yield Result(connection, result)
         except duckdb.Error as error:
             raise HarvesterError(str(error)) from error
 
@@ -32,7 +47,7 @@ def running(query: str, store: StorePath) -> Iterator[duckdb.DuckDBPyRelation]:
 def sql(query: str, store: StorePath = DEFAULT_STORE) -> "pd.DataFrame":
     """Run a query on the store, read-only."""
     with running(query, store) as result:
-        frame: pd.DataFrame = result.df()
+        frame: pd.DataFrame = result.relation.df()
     return frame
 
 
