@@ -68,7 +68,10 @@ class Spelling:
 
         left_open = f"WHEN regexp_matches({cell}, '{_OPEN_COMMA}') THEN NULL" if self.decimal_comma is None else ""
         careful = f"CASE {left_open} WHEN {with_comma} THEN {plain('.', ',')} ELSE {plain(',', '.')} END"
-        return careful if self.decimal_comma else f"coalesce(try_cast({as_written} AS DOUBLE), {careful})"
+        # Within a CASE, or DuckDB would work out the careful reading's shared parts for every cell.
+        plain_enough = f"NOT contains({as_written}, '.')" if self.decimal_comma else "true"
+        quick = f"CASE WHEN {plain_enough} THEN try_cast({as_written} AS DOUBLE) END"
+        return f"coalesce({quick}, CASE WHEN {as_written} <> '' THEN {careful} END)"
 
     def time(self, cell: str) -> str:
         """SQL for the cell as ISO 8601 text or Unix seconds; NULL if it is neither."""
@@ -83,6 +86,7 @@ class Spelling:
         # The commonest forms come first, since LIKE is much cheaper than a regular expression.
         common = " ".join(f"WHEN {cell} LIKE '____-__-_____:__:__{zone}' THEN {cell}" for zone in ("", "Z", "+__:__"))
         return rf"""CASE {common}
+            WHEN regexp_matches({cell}, '{_ISO_CLOCK}') THEN {cell}
             WHEN try_cast({cell} AS DOUBLE) > 1e11 THEN ({cell}::DOUBLE / 1000)::VARCHAR
             WHEN isfinite(try_cast({cell} AS DOUBLE)) THEN {cell}
             WHEN regexp_matches({with_utc}, '{_ISO_CLOCK}') THEN {with_utc}
