@@ -7,9 +7,10 @@ from gridharvest.simulator.engine.events import advance, launch
 from gridharvest.simulator.engine.heaps import least, push, remove
 from gridharvest.simulator.engine.lanes import begin_pass, pick, rule_out, set_waiting
 from gridharvest.simulator.engine.machine import occupy, plan, shift, time_lost, vacate
-from gridharvest.simulator.engine.state import AFTER, BEFORE, EMPTY, NOW, THEN, Heaps, Machine, Row, State, Table
+from gridharvest.simulator.engine.state import AFTER, BEFORE, EMPTY, NOW, THEN, Heaps, Machine, Queue, Row, State, Table
 
 ANY_WIDTH = 2**62
+_MISFITS_TO_A_SIFTING = 4
 
 
 @entry_point
@@ -24,7 +25,7 @@ def run_easy(state: State, instants: int) -> bool:
             continue
         start = clock.now + clock.dispatch_delay
         begin_pass(queue.round[0], machine.pools, start)
-        head, reserved = -1, False
+        head, reserved, misfits = -1, False, 0
         free, spare, window = ANY_WIDTH, ANY_WIDTH, np.inf
         while queue.round[0].live and machine.empty[NOW, -1] < totals.usable:
             if head >= 0:
@@ -43,6 +44,10 @@ def run_easy(state: State, instants: int) -> bool:
                     if not clock.backfills:
                         break
                 rule_out(queue, machine.pools, job, start, -1.0)
+                misfits += 1
+                if head >= 0 and misfits >= _MISFITS_TO_A_SIFTING:
+                    misfits = 0
+                    _sift(machine, queue, jobs, start)
                 continue
             if head >= 0 and not reserved:
                 _reserve(machine, state.heaps, jobs, clock, jobs[head], start)
@@ -61,6 +66,15 @@ def run_easy(state: State, instants: int) -> bool:
             set_waiting(queue, jobs, job, False)
             launch(state, index, speed)
     return True
+
+
+@compiled
+def _sift(machine: Machine, queue: Queue, jobs: Table, start: float) -> None:
+    """Rule out every lane that has no room. Finding them in order of priority would take a look at all for each."""
+    for position in range(queue.round[0].live):
+        lane = queue.lanes[queue.active[position]]
+        if lane.stamp != queue.round[0].stamp and not plan(machine, NOW, jobs[lane.head], start):
+            rule_out(queue, machine.pools, jobs[lane.head], start, -1.0)
 
 
 @compiled
