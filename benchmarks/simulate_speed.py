@@ -42,6 +42,19 @@ def synthetic_jobs(count: int, cores: int, load: float, widest: int) -> Jobs:
     )
 
 
+def unlike_jobs(count: int) -> Jobs:
+    """2,000 users whose requests all differ, at more than a site of 4,096 cores can run."""
+    random = np.random.default_rng(2)
+    jobs = synthetic_jobs(count, 4096, 1.2, 32)
+    return Jobs.of(
+        jobs.submit_s,
+        jobs.run_s,
+        jobs.cores,
+        memory_bytes=jobs.cores * random.integers(500, 4000, count) * 2.0**20,
+        user=random.integers(0, 2000, count),
+    )
+
+
 def site_of(count: int, cores: int = 1, memory_gib: float | None = None) -> Site:
     return Site(name="benchmark", nodes=[NodeType(name="all", count=count, cores=cores, memory_gib=memory_gib)])
 
@@ -86,6 +99,8 @@ def main() -> None:
     report("synthetic, EASY, 102,400 cores", synthetic_jobs(10**6, 102_400, 1.0, 64), site_of(3200, 32, 128))
     for count in (250_000, 1_000_000):
         report("synthetic, EASY, ever longer queue", synthetic_jobs(count, 4096, 2, 256), site_of(4096))
+    for policy in ("easy", "multifactor", "conservative"):
+        report(f"synthetic, {policy}, long queue of unlike jobs", unlike_jobs(50_000), site_of(128, 32, 96), policy)
     with TemporaryDirectory() as folder:
         gridharvest.import_files([KTH], store := Path(folder, "jobs.duckdb"))
         with gridharvest.connect(store) as connection:
