@@ -189,10 +189,17 @@ def _as_they_arrive(jobs: Jobs, order: Table, default_limit_s: float | None) -> 
     for part in parts_of(len(jobs)):
         some = jobs.take(order[part])
         labels = (spellings[name][getattr(some, name).codes] for name in names)
-        memory = np.where(np.isnan(some.memory_bytes), None, some.memory_bytes)  # type: ignore[call-overload]
-        limit_s = some.time_limits(default_limit_s)
-        columns = (order[part], some.submit_s, some.cores, limit_s, memory, *labels, some.declared)
+        numbers = map(_as_objects, (some.submit_s, some.cores, some.time_limits(default_limit_s), some.memory_bytes))
+        columns = (order[part], *numbers, *labels, some.declared)
         yield from map(Job._make, zip(*(column.tolist() for column in columns), strict=True))
+
+
+def _as_objects(numbers: Table) -> Table:
+    """NaN becomes None. Equal numbers become one object, since millions of jobs may wait at once."""
+    distinct, which = np.unique(numbers, return_inverse=True)
+    objects = distinct.astype(object)
+    objects[np.isnan(distinct)] = None
+    return objects[which]
 
 
 class Policy(Protocol):
