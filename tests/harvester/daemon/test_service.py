@@ -106,3 +106,16 @@ def test_reload_monitoring_and_refreshed_files(store):
     assert_has(found["pbs"], state="not configured", jobs=4, rejects=1)
     assert "no such file" in found["gone"]["last_error"]
     assert gridharvest.sql(COUNT, store.path).iloc[0, 0] == 6
+
+
+def test_a_program_that_calls_daemon_exits_cleanly_when_stopped_in_a_harvest(tmp_path):
+    (tmp_path / "jobs.csv").write_text("job_id,started_at,wall_s\n1,2026-01-01T10:00:00Z,5\n")
+    (tmp_path / "gridharvest.yaml").write_text(
+        "sources: [{name: table, type: file, path: jobs.csv}]\ndaemon: {listen: off}\n"
+    )
+    program = [sys.executable, "-c", "import gridharvest; gridharvest.daemon()"]
+    with subprocess.Popen(program, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "harvested" in line)
+        process.terminate()
+        assert json.loads(process.stderr.read().splitlines()[-1])["event"] == "stopped"
+    assert process.returncode == 0

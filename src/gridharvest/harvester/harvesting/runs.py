@@ -1,5 +1,6 @@
 """One harvest of one source, in a thread of its own."""
 
+import atexit
 import json
 import shutil
 import threading
@@ -18,6 +19,7 @@ from gridharvest.harvester.harvesting.steps import staged_steps
 # Each request has its timeout, and may be retried. Silence beyond all that is a hang.
 _TIMEOUTS_TO_A_HANG = 10
 HANG_GRACE_S = 120
+_EXIT_GRACE_S = 5
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,16 @@ class Run(threading.Thread):
         if self.abandoned:
             raise _Abandoned
         self._last_sign = time.monotonic()
+
+
+@atexit.register
+def _let_runs_end() -> None:
+    """The process aborts if a thread comes back from DuckDB while Python shuts down."""
+    deadline = time.monotonic() + _EXIT_GRACE_S
+    for thread in threading.enumerate():
+        if isinstance(thread, Run):
+            thread.abandon()
+            thread.join(deadline - time.monotonic())
 
 
 def _copied(cursor: Cursor) -> Cursor:
