@@ -31,16 +31,16 @@ class User:
         return reply
 
     def server(self, name):
-        """Deleted or not."""
+        """Deleted or not; None while Nova does not list it yet."""
         query = f"all_tenants=1&changes-since=2020-01-01T00:00:00Z&name=^{name}$"
-        (server,) = self.call("GET", f"/servers/detail?{query}").json()["servers"]
+        (server,) = self.call("GET", f"/servers/detail?{query}").json()["servers"] or [None]
         return server
 
     def wait_for(self, name, status):
         deadline = time.monotonic() + 240
-        while (server := self.server(name))["status"] != status or server["OS-EXT-STS:task_state"]:
+        while not (server := self.server(name)) or server["status"] != status or server["OS-EXT-STS:task_state"]:
             assert time.monotonic() < deadline, server
-            assert server["status"] != "ERROR" or status in ("ERROR", "DELETED"), server
+            assert not server or server["status"] != "ERROR" or status in ("ERROR", "DELETED"), server
             time.sleep(0.3)
         return server
 
