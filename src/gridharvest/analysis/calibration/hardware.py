@@ -6,15 +6,16 @@ import re
 import duckdb
 import pandas as pd
 
+from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.times import dated_jobs, peak_use
 from gridharvest.analysis.simulation.speeds import comparable_speeds
 from gridharvest.simulator.model.site import NodeType
 
 _PEAK = "fitted: the most seen in use at once"
-_SPANS = """
-    SELECT {place} AS place, cores, start_s AS start, start_s + wall_s AS finish FROM {jobs}
-    WHERE wall_s > 0 AND cores > 0 AND start_s IS NOT NULL"""
+_SPANS = f"""
+    SELECT {{place}} AS place, cores, start_s AS start, start_s + wall_s AS finish FROM {{jobs}}
+    WHERE {REPLAYABLE} AND start_s IS NOT NULL"""
 
 
 def node_types(connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None) -> list[NodeType]:

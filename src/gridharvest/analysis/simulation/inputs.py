@@ -43,8 +43,7 @@ def recorded(
     stored = {name for (name,) in connection.execute(f"SELECT DISTINCT site FROM {selection.jobs}").fetchall()}
     own = sorted(stored & {each.name for each in sites}) if len(stored) > 1 else []
     notes = [f"The jobs are those of {', '.join(own) or 'all sites'}; --site chooses."] if len(stored) > 1 else []
-    replay = read_replay(connection, selection, own, harvested_condition((scenario or DemandResponse()).accept))
-    return replay, notes
+    return read_replay(connection, selection, own, harvested_condition((scenario or DemandResponse()).accept)), notes
 
 
 def generated(generate: Generate, sites: Sequence[Site], scenario: DemandResponse | None) -> tuple[Replay, list[str]]:

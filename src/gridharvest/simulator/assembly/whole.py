@@ -29,7 +29,7 @@ def build_state(
     choices, by_queue = pool_choices(pools, jobs)
     table = np.zeros(count, JOB)
     for part in parts_of(count):
-        _fill(table[part], jobs.take(part), first, pools, scheduler)
+        _fill(table[part], jobs.take(part), first, pools, scheduler, cores)
         table["choices"][part] = by_queue[jobs.queue.codes[part]]
 
     clock = np.zeros(1, CLOCK)
@@ -55,10 +55,10 @@ def build_state(
     )
 
 
-def _fill(table: Table, jobs: Jobs, origin: float, pools: Sequence[Pool], scheduler: Scheduler) -> None:
+def _fill(table: Table, jobs: Jobs, origin: float, pools: Sequence[Pool], scheduler: Scheduler, cores: int) -> None:
     submit_s, limit_s = jobs.submit_s - origin, jobs.time_limits(scheduler.default_time_limit_s)
     table["submit"], table["cores"] = submit_s, np.minimum(jobs.cores, np.iinfo(np.int32).max)
-    table["key"] = _keys(jobs, submit_s, limit_s, scheduler, sum(nodes.count * nodes.cores for _, nodes in pools))
+    table["key"] = _keys(jobs, submit_s, limit_s, scheduler, cores)
     scaled = ~np.isnan(jobs.speed)
     speed = np.where(scaled, jobs.speed, 1.0)
     table["scaled"], table["run"], table["limit"] = scaled, jobs.run_s * speed, limit_s * speed
