@@ -140,3 +140,8 @@ def test_a_configuration_with_two_meanings_is_refused(saved, text, message):
 def test_no_break_spaces_from_a_web_page_are_spaces(saved):
     text = SITE + "    count: 2\n"
     assert read_site_file(saved(text.replace(" ", "\xa0"))) == read_site_file(saved(text))
+
+
+def test_every_command_finds_the_same_store_after_a_no_break_space(saved):
+    path = saved("store:\xa0north.duckdb\n")
+    assert load_configuration(path).store == configured_store(path) == path.parent / "north.duckdb"

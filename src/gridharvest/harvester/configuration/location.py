@@ -9,11 +9,12 @@ DEFAULT_CONFIGURATION = Path("gridharvest.yaml")
 
 
 def configured_store(configuration: Path) -> Path:
-    import webencodings
     import yaml
 
+    from gridharvest.simulator.yaml_files.text import yaml_text
+
     try:
-        settings = yaml.load(webencodings.decode(configuration.read_bytes(), "utf-8")[0], yaml.BaseLoader)
+        settings = yaml.load(yaml_text(configuration), yaml.BaseLoader)
     except (yaml.YAMLError, ValueError, RecursionError):
         raise HarvesterError(f"{configuration} is not valid YAML; `gridharvest check` says where") from None
     entries = settings.items() if isinstance(settings, dict) else ()

@@ -10,19 +10,17 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-import webencodings
 import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from gridharvest.simulator.yaml_files.text import yaml_text
 from gridharvest.simulator.yaml_files.values import Schema, TypedValues, folded
 
 MAX_BYTES = 16 * 2**20
 # Aliases can make a small file stand for billions of values.
 MAX_VALUES = 2_000_000
 
-# Text pasted from a web page may have no-break spaces in its indentation and after its keys.
-_PASTED_SPACES = re.compile(r"(?m)(?:^|(?<=[-:]))[ \xa0]+")
 # In place of pydantic's messages, which speak of Python's types.
 _PLAIN_WORDS = {
     **dict.fromkeys(("list_type", "tuple_type"), "write a list, such as [a, b]"),
@@ -39,8 +37,7 @@ def load_model(path: Path, model: type[Model], error_class: type[Exception]) -> 
     if path.stat().st_size > MAX_BYTES:
         raise error_class(f"{path}: larger than {MAX_BYTES >> 20} MiB")
     try:
-        text = webencodings.decode(path.read_bytes(), "utf-8")[0]
-        root = yaml.compose(_PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text), yaml.SafeLoader)
+        root = yaml.compose(yaml_text(path), yaml.SafeLoader)
         if root is None:
             raise error_class(f"{path}: the file is empty")
         _check_size(root)
