@@ -3,7 +3,7 @@
 Whatever holds for every back end is done here, once, so that an adapter only renames and rescales.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from importlib.resources import files
 from threading import Lock
 
@@ -11,13 +11,31 @@ import duckdb
 from cachetools import LRUCache, cached
 
 from gridharvest.adapters.contract import Batch, ReadOptions
-from gridharvest.adapters.record import COLUMNS, KINDS, STATES, TIME_COLUMNS
+from gridharvest.adapters.record import COLUMNS, ESSENTIAL, KINDS, STATES, TIME_COLUMNS
 from gridharvest.adapters.sql import local_time
 from gridharvest.adapters.sql.quoting import literal
 
 MAX_REJECT_CHARS = 2**16
-_ACCOUNTING = ("position", "problem", "skipped", "raw", "records")
+_ACCOUNTING = {
+    "position": "BIGINT",
+    "problem": "VARCHAR",
+    "skipped": "VARCHAR",
+    "raw": "VARCHAR",
+    "records": "BIGINT",
+    "flaw": "VARCHAR",
+    "withdrawn": "VARCHAR[]",
+}
 _NUMBER_TYPES = ("INTEGER", "BIGINT", "DOUBLE")
+_WORDS = {"state": STATES, "kind": KINDS}
+_YEAR_S = 365 * 86400
+# Each bound is several times what the largest machine has, or what any job has lasted.
+_IMPOSSIBLE = f"""CASE
+    WHEN cores > 1e8 OR cores > 1e5 * nullif(nodes, 0) THEN 'more cores than any machine has'
+    WHEN nodes > 1e6 THEN 'more nodes than any machine has'
+    WHEN gpus > 1e7 THEN 'more GPUs than any machine has'
+    WHEN max_rss_bytes > 1e17 THEN 'more memory than any machine has'
+    WHEN isfinite(elapsed) AND elapsed > if(kind = 'vm', 30, 10) * {_YEAR_S}::BIGINT THEN 'longer than any job runs'
+END"""
 
 
 def prepare_connection(connection: duckdb.DuckDBPyConnection) -> None:
@@ -42,17 +60,20 @@ def conformed_query(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: Re
         raise ValueError(f"the {batch.backend} adapter returns unknown columns: {sorted(strangers)}")
 
     rows = local_time.instants(_typed(batch.query, given), options.timezone or "UTC")
+    essential = ", ".join(["CASE WHEN job_id IS NULL THEN 'no job id' END", *_faults(given, ESSENTIAL)])
+    optional = ", ".join(["nullif(flaw, '')", *_faults(given, given.keys() - ESSENTIAL)])
     derived = _derived(batch.backend, options, given)
     columns = ", ".join(f"({derived.get(name, name)})::{c.type} AS {name}" for name, c in COLUMNS.items())
     zone_assumed = " OR ".join(f"({t}_stated IS NULL AND {t}_clock IS NOT NULL)" for t in TIME_COLUMNS)
     return f"""
-        SELECT {columns}, position::BIGINT AS position, skipped,
-            coalesce(records::BIGINT, 1) AS records, {zone_assumed} AS zone_assumed,
-            fault AS problem,
+        SELECT {columns}, position, skipped,
+            coalesce(records, 1) AS records, {zone_assumed} AS zone_assumed,
+            fault AS problem, flaws AS flaw, withdrawn,
             CASE WHEN fault IS NOT NULL THEN left(coalesce(raw, job_id), {MAX_REJECT_CHARS}) END AS raw
         FROM (
-            SELECT *, coalesce(problem, CASE WHEN skipped IS NULL THEN {_faults(given)} END) AS fault,
-                coalesce(wall_s, epoch(ended_at) - epoch(started_at)) AS elapsed
+            SELECT *, coalesce(problem, CASE WHEN skipped IS NULL THEN coalesce({essential}) END) AS fault,
+                nullif(concat_ws('; ', {optional}), '') AS flaws,
+                coalesce(wall_s, epoch(ended_at) - epoch(started_at)) AS elapsed, {_IMPOSSIBLE} AS impossible
             FROM ({rows})
         )"""
 
@@ -77,8 +98,7 @@ class _Stream:
 
 def _typed(query: str, given: Mapping[str, str]) -> str:
     """Every column in its own type, beside `<name>_given` for the values that may not convert."""
-    columns = ["position"]
-    columns += [f"{name if name in given else 'NULL'}::VARCHAR AS {name}" for name in _ACCOUNTING[1:]]
+    columns = [f"{name if name in given else 'NULL'}::{type} AS {name}" for name, type in _ACCOUNTING.items()]
     for name, column in COLUMNS.items():
         value = name if name in given else f"NULL::{column.type}"
         given_type = given.get(name, "")
@@ -94,23 +114,26 @@ def _typed(query: str, given: Mapping[str, str]) -> str:
     return f"SELECT {', '.join(columns)} FROM ({query})"
 
 
-def _faults(given: Mapping[str, str]) -> str:
-    cases = ["WHEN job_id IS NULL THEN 'no job id'"]
-    for name in (name for name in COLUMNS if name in given):
+def _faults(given: Mapping[str, str], names: Collection[str]) -> Iterator[str]:
+    """For each of `names` that may not convert, SQL that says so, or gives NULL."""
+    for name in (name for name in COLUMNS if name in given and name in names):
         column_type = COLUMNS[name].type
-        if name in TIME_COLUMNS:
-            readable = f"{name} BETWEEN '1900-01-01'::TIMESTAMPTZ AND '2200-01-01'::TIMESTAMPTZ"
-        elif name in ("state", "kind"):
-            readable = f"{name} IN {STATES if name == 'state' else KINDS}"
+        if name in TIME_COLUMNS or name in _WORDS:
+            readable = _in_range(name)
         elif column_type != "VARCHAR" and given[name] != column_type:
             readable = f"{name} IS NOT NULL"
         else:
             continue
-        cases.append(
-            f"WHEN {name}_given IS NOT NULL AND ({readable}) IS NOT TRUE "
-            f"THEN unreadable('{name}', {name}_given::VARCHAR)"
+        yield (
+            f"CASE WHEN {name}_given IS NOT NULL AND ({readable}) IS NOT TRUE "
+            f"THEN unreadable('{name}', {name}_given::VARCHAR) END"
         )
-    return f"CASE {' '.join(cases)} END"
+
+
+def _in_range(name: str) -> str:
+    if name in _WORDS:
+        return f"{name} IN {_WORDS[name]}"
+    return f"{name} BETWEEN '1900-01-01'::TIMESTAMPTZ AND '2200-01-01'::TIMESTAMPTZ"
 
 
 def _derived(backend: str, options: ReadOptions, given: Mapping[str, str]) -> dict[str, str]:
@@ -119,19 +142,26 @@ def _derived(backend: str, options: ReadOptions, given: Mapping[str, str]) -> di
         return f"CASE WHEN {value} >= 0 AND isfinite({value}) THEN {value} END"
 
     numbers = {name: measured(name) for name, column in COLUMNS.items() if column.type in _NUMBER_TYPES}
+    eligible_at = f"CASE WHEN {_in_range('eligible_at')} THEN eligible_at END"
     return numbers | {
         "source": f"coalesce(source, {literal(options.source)})",
         "backend": f"coalesce(backend, {literal(backend)})",
         "site": f"coalesce(site, {literal(options.site)})",
         "attempt": "coalesce(attempt, 1)",
-        "kind": "coalesce(kind, 'job')",
-        "counted": "coalesce(counted, true)",
-        "state": "coalesce(state, 'unknown')",
+        "kind": f"CASE WHEN {_in_range('kind')} THEN kind ELSE 'job' END",
+        "counted": "coalesce(counted, true) AND impossible IS NULL",
+        "state": f"CASE WHEN {_in_range('state')} THEN state ELSE 'unknown' END",
         "exit_code": "exit_code",
         "workload": "coalesce(workload, name_stem(job_name))",
         # An adapter that returns `wait_s` decides it; NULL there means that the log knows no waits.
         "wait_s": measured("wait_s" if "wait_s" in given else "(epoch(started_at) - epoch(submitted_at))"),
+        "eligible_at": eligible_at,
+        "queued_s": measured(f"coalesce(queued_s, epoch(started_at) - epoch({eligible_at}))"),
         "wall_s": measured("elapsed"),
+        "gpu_utilization": "CASE WHEN gpu_utilization BETWEEN 0 AND 1 THEN gpu_utilization END",
+        "depends_on": "CASE WHEN len(depends_on) > 0 THEN depends_on END",
+        "extra": "CASE WHEN flaws IS NULL THEN extra "
+        "ELSE json_merge_patch(coalesce(extra, '{}'), json_object('unreadable', flaws)) END",
         "cores": "CASE WHEN cores > 0 THEN cores END",
         "nodes": "CASE WHEN nodes > 0 THEN nodes WHEN host IS NULL THEN nullif(len(hosts), 0) END",
         "host": "coalesce(host, hosts[1])",
@@ -139,7 +169,7 @@ def _derived(backend: str, options: ReadOptions, given: Mapping[str, str]) -> di
         "cpu_model": "coalesce(cpu_model, cpu_model_raw)",
         "cpu_model_raw": "coalesce(cpu_model_raw, cpu_model)",
         # Twice the allocation is possible: a core may be counted without its second hardware thread.
-        "suspect": """coalesce(suspect, CASE
+        "suspect": """coalesce(impossible, suspect, CASE
             WHEN ended_at < started_at OR elapsed < 0 THEN 'ends before it starts'
             WHEN epoch(started_at) + 60 < epoch(submitted_at) THEN 'starts before its submission'
             WHEN cores > 0 AND cpu_s > 2.2 * cores * (elapsed + 30) THEN 'more CPU time than its cores allow'

@@ -40,6 +40,9 @@ class Host:
     site: str | None = None
     valid_from: datetime | None = None
     valid_to: datetime | None = None
+    gpus: int | None = None
+    gpu_model: str | None = None
+    features: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,12 @@ class Batch:
     - `problem`: why the record cannot be read. It goes to `rejects` with `raw`, its text.
     - `skipped`: a plural noun phrase for records left out on purpose ("unfinished jobs").
       One such row may stand for several records; `records` then says how many.
+
+    Two more qualify a job that is kept:
+
+    - `flaw`: which cells could not be read and were left NULL, as `unreadable` words it, joined by "; ".
+    - `withdrawn`: a list of the columns that are NULL (or, for `state`, unknown) on purpose. They are
+      taken back from an earlier record of a virtual machine, or from a job stored in format 1.
     """
 
     backend: str
@@ -83,6 +92,8 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     # Whether 01/02/2024 is in February; None refuses a file that leaves it open.
     day_first: bool | None = None
+    # The field list of a dump that has no header, as it was given to the back end's tool.
+    fields: str | None = None
 
 
 @dataclass(frozen=True)

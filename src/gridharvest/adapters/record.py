@@ -23,7 +23,9 @@ KINDS = ("job", "payload", "pilot", "vm")
 
 # Ids get reused, and one job may arrive by several routes. NULLs compare equal.
 IDENTITY = ("backend", "site", "job_id", "submitted_at", "started_at")
-TIME_COLUMNS = ("submitted_at", "started_at", "ended_at")
+TIME_COLUMNS = ("submitted_at", "started_at", "ended_at", "eligible_at")
+# A record with one of these unreadable is rejected. Any other unreadable cell costs only itself.
+ESSENTIAL = ("job_id", "submitted_at", "started_at", "ended_at", "wall_s", "cores")
 
 COLUMNS = {
     "source": Column("VARCHAR", "Configured source, or 'import' for a file imported by hand"),
@@ -59,7 +61,7 @@ COLUMNS = {
     "cpu_model_raw": Column("VARCHAR", "CPU model name as reported"),
     "db12": Column("DOUBLE", "DIRAC Benchmark 2012 score per core"),
     "hs23": Column("DOUBLE", "HEPScore23 (or HS06, which has the same scale) per core"),
-    "max_rss_bytes": Column("BIGINT", "Peak resident memory in bytes"),
+    "max_rss_bytes": Column("BIGINT", "Peak resident memory of the whole job, in bytes"),
     "requested_memory_bytes": Column("BIGINT", "Memory requested for the whole job, in bytes"),
     "net_rx_bytes": Column("BIGINT", "Bytes received over the network"),
     "net_tx_bytes": Column("BIGINT", "Bytes sent over the network"),
@@ -69,4 +71,17 @@ COLUMNS = {
     "work_units": Column("DOUBLE", "Count of events or other units of work done"),
     "suspect": Column("VARCHAR", "Why the measured times cannot be trusted; NULL if they can"),
     "extra": Column("JSON", "The back end's other useful fields"),
+    "cluster": Column("VARCHAR", "Cluster or scheduler that gave the job its id"),
+    "qos": Column("VARCHAR", "Quality of service"),
+    "reservation": Column("VARCHAR", "Reservation in which the job ran"),
+    "constraints": Column("VARCHAR", "Node features that the job asked for, as the back end writes them"),
+    "eligible_at": Column("TIMESTAMPTZ", "Instant from which no dependency, hold or begin time kept the job"),
+    "queued_s": Column("DOUBLE", "Seconds from eligibility to start"),
+    "depends_on": Column("VARCHAR[]", "Ids of the jobs that it waited for"),
+    "array_id": Column("VARCHAR", "Id of the array of which it is a task"),
+    "array_limit": Column("INTEGER", "How many of the array's tasks may run at once"),
+    "billing": Column("DOUBLE", "The back end's charge rate for the allocation"),
+    "gpu_model": Column("VARCHAR", "Type of the allocated GPUs"),
+    "gpu_utilization": Column("DOUBLE", "Mean share of the time that its GPUs were busy, from 0 to 1"),
+    "gpu_memory_bytes": Column("BIGINT", "Peak GPU memory of the whole job, in bytes"),
 }

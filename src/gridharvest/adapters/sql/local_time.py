@@ -1,5 +1,6 @@
-"""SQL that turns a record's three times into instants, also across a daylight-saving change."""
+"""SQL that turns a record's times into instants, also across a daylight-saving change."""
 
+from gridharvest.adapters.record import TIME_COLUMNS
 from gridharvest.adapters.sql.quoting import literal
 
 _HAS_OFFSET = r"'\d:\d\d(\.\d+)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)$'"
@@ -39,24 +40,23 @@ def utc_text(text: str) -> str:
 
 
 def instants(rows: str, zone: str) -> str:
-    """Add `submitted_at`, `started_at` and `ended_at` to `rows`.
+    """Add each of `TIME_COLUMNS` to `rows`.
 
     `rows` has `wall_s` and, for each time, `<time>_stated` and `<time>_clock`. A clock reading in the
     repeated hour has an early and a late meaning; the pair that best fits the elapsed time wins.
     """
-    times = ("submitted_at", "started_at", "ended_at")
     if zone == "UTC":
-        columns = (f"coalesce({t}_stated, make_timestamptz(epoch_us({t}_clock))) AS {t}" for t in times)
+        columns = (f"coalesce({t}_stated, make_timestamptz(epoch_us({t}_clock))) AS {t}" for t in TIME_COLUMNS)
         return f"SELECT *, {', '.join(columns)} FROM ({rows})"
 
     name = literal(zone)
     # DuckDB gives the late meaning.
-    late = (f"coalesce({t}_stated, timezone({name}, {t}_clock)) AS {t}_late" for t in times)
+    late = (f"coalesce({t}_stated, timezone({name}, {t}_clock)) AS {t}_late" for t in TIME_COLUMNS)
     hour_before = "make_timestamptz(epoch_us({}_late) - 3600000000)".format
     early = (
         f"CASE WHEN {t}_stated IS NULL AND timezone({name}, {hour_before(t)}) = {t}_clock "
         f"THEN {hour_before(t)} ELSE {t}_late END AS {t}_early"
-        for t in times
+        for t in TIME_COLUMNS
     )
 
     def misfit(start: str, end: str) -> str:
@@ -71,6 +71,7 @@ def instants(rows: str, zone: str) -> str:
         SELECT *,
             CASE WHEN submitted_at_late <= started_at THEN submitted_at_late
                 ELSE submitted_at_early END AS submitted_at,
+            CASE WHEN eligible_at_late <= started_at THEN eligible_at_late ELSE eligible_at_early END AS eligible_at,
             CASE WHEN {misfit("started_at", "late")} < {misfit("started_at", "early")} THEN ended_at_late
                 ELSE ended_at_early END AS ended_at
         FROM (

@@ -51,6 +51,7 @@ def import_files(
     timezone: str | None = None,
     columns: Mapping[str, str] | None = None,
     day_first: bool | None = None,
+    fields: str | None = None,
     configuration: FilePath | None = None,
     progress: Callable[[int], None] = lambda jobs_read: None,
 ) -> ImportSummary:
@@ -72,9 +73,9 @@ def import_files(
         timezone = timezone and known_zone(timezone)
     except ValueError as error:
         raise InputError(str(error)) from None
-    options = ReadOptions(site=site, timezone=timezone, columns=columns or {}, day_first=day_first)
+    options = ReadOptions(site=site, timezone=timezone, columns=columns or {}, day_first=day_first, fields=fields)
     listed = dict.fromkeys(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
-    recogniser = partial(recognise, name=format, mapped=bool(columns))
+    recogniser = partial(recognise, name=format or ("slurm" if fields else None), mapped=bool(columns))
     notes: list[str] = []
     with work_folder(Path(store)) as folder:
         found_in = (pair for path in listed for pair in _recognised(path, recogniser, folder, notes))

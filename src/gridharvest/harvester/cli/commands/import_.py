@@ -41,6 +41,7 @@ def _column_mapping(context: click.Context, option: click.Parameter, pairs: tupl
     help="Read a table's column as a column of the jobs view. Repeatable.",
 )
 @click.option("--day-first/--month-first", default=None, help="How a table's dates such as 01/02/2026 are meant.")
+@click.option("--fields", metavar="LIST", help="The --format list of a sacct dump that has no header.")
 @store_option
 @json_option
 def command(files: tuple[str, ...], store: Path, as_json: bool, **options: Any) -> None:
