@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 
+from gridharvest.simulator.engine import portable
 from gridharvest.simulator.errors import SimulationError
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.model.work import PERCENTILES, Work, WorkloadProfile
@@ -28,7 +29,9 @@ def generate_jobs(
     days_per_hour = load / 24 * weekly[hours.day_of_week, hours.hour] / weekly.mean()
 
     random = np.random.default_rng(seed)
-    drawn = pd.concat(_draw(profile, days_per_hour, random) for profile in work.profiles).sort_values("submit_s")
+    drawn = pd.concat(_draw(profile, days_per_hour, random) for profile in work.profiles)
+    # The jobs of a burst tie, and the default sort orders ties by the CPU.
+    drawn = drawn.sort_values("submit_s", kind="stable")
     if drawn.empty:
         raise SimulationError("no job falls in so short a time; generate more days")
     drawn["submit_s"] += start.timestamp()
@@ -43,7 +46,9 @@ def _draw(profile: WorkloadProfile, days_per_hour: Floats, random: np.random.Gen
     cores = np.repeat(random.choice(sizes, len(burst_s), p=shares / shares.sum()), lengths)
 
     def run_time(percentile: Floats) -> Floats:
-        return np.exp(np.interp(percentile, PERCENTILES, np.log(sorted(profile.wall_s))))
+        logs = portable.interpolated(percentile, PERCENTILES, portable.log2(np.sort(profile.wall_s)))
+        seconds: Floats = portable.exp2(logs)
+        return seconds
 
     run_s = run_time(100 * random.random(len(cores)))
     if profile.core_hours_per_day:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from gridharvest.simulator.engine import portable
 from gridharvest.simulator.fallback.metering import Meter
 from gridharvest.simulator.jobs import SLOWDOWN_FLOOR_S, Floats, Jobs
 from gridharvest.simulator.long_arrays import set_aside
@@ -89,7 +90,7 @@ class Outcome:
             mean_slowdown=float(np.maximum((wait_s + wall_s) / np.maximum(wall_s, SLOWDOWN_FLOOR_S), 1).mean()),
             makespan_s=last - first,
             completions_per_day=len(wait_s) * 86_400 / max(last - first, 1e-6),
-            utilization=float(self.core_seconds.sum() / (sizes @ self._seconds_in_service(first, last))),
+            utilization=float(self.core_seconds.sum() / portable.dot(sizes, self._seconds_in_service(first, last))),
             energy_j=self.energy_j(until_s),
         )
 
@@ -116,4 +117,4 @@ class Outcome:
         idle_w = [nodes.count * nodes.power.idle_w for _, nodes in self.pools if nodes.power]
         if len(idle_w) < len(self.pools):
             return None
-        return float(np.array(idle_w) @ self._seconds_in_service(first, last) + np.nansum(self.job_energy_j))
+        return portable.dot(idle_w, self._seconds_in_service(first, last)) + float(np.nansum(self.job_energy_j))

@@ -8,6 +8,7 @@ from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.loss import Loss
 from gridharvest.analysis.calibration.scoring import DAY_S
 from gridharvest.analysis.calibration.settings import Knob, rounded
+from gridharvest.simulator.engine import portable
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.model.scheduler import Limit, Scheduler
 from gridharvest.simulator.model.site import NodeType, Site
@@ -30,7 +31,7 @@ def own_limits(real: History, loss: Loss, explained_s: Floats, dispatch_delay_s:
     A habit holds no job longer, and no greater backlog, than the log shows for it: the user may change.
     """
     users = real.jobs.user
-    kind = users.codes.astype(np.int64) * _SIZES + np.log2(real.jobs.cores).astype(np.int64) // 2
+    kind = users.codes.astype(np.int64) * _SIZES + portable.log2(real.jobs.cores).astype(np.int64) // 2
     long_waits = pd.Series(real.wait_s).where(real.wait_s > real.long_wait_s).groupby(kind)
     chosen = (long_waits.transform("count") >= _FEWEST_WAITERS).to_numpy() & (users.codes >= 0)
     if not chosen.any():

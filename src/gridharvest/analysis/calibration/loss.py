@@ -6,6 +6,7 @@ import numpy as np
 
 from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.scoring import DAY_S, accuracy, share_within
+from gridharvest.simulator.engine import portable
 from gridharvest.simulator.jobs import Floats
 
 PERIOD_WEIGHTS = np.array([1, 2, 4, 8]) / 15
@@ -28,13 +29,13 @@ class Loss:
         known = np.flatnonzero(~np.isnan(real.wait_s))
         self._periods = np.array_split(known[int(_WARM_UP_SHARE * len(known)) :], len(PERIOD_WEIGHTS))
         self._real, self._unit_s, self._real_end_s = real, real.long_wait_s, real.end_s
-        self._thresholds = self._unit_s * 2 ** np.arange(0, 12, 0.5)
+        self._thresholds = self._unit_s * portable.exp2(np.arange(0, 12, 0.5))
         self._real_shares = [share_within(real.wait_s[period], self._thresholds) for period in self._periods]
         # A log of hours or minutes needs shorter days.
         self._day_s = min(DAY_S, np.ptp(real.end_s) / 20 + 1)
-        self._real_logs = np.log1p(real.wait_s / self._unit_s)
+        self._real_logs = portable.log(1 + real.wait_s / self._unit_s)
         middles = [period.mean() for period in self._periods]
-        self._recency = np.interp(np.arange(len(real.jobs)), middles, PERIOD_WEIGHTS)
+        self._recency = portable.interpolated(np.arange(len(real.jobs)), middles, PERIOD_WEIGHTS)
 
     def __call__(self, wait_s: Floats, wall_s: Floats) -> Misfit:
         end_s = self._real.jobs.submit_s + wait_s + wall_s
@@ -46,7 +47,7 @@ class Loss:
             of_jobs.append(0.5 * missed + 0.2 * errors[period].mean())
             gaps = np.abs(share_within(wait_s[period], self._thresholds) - real_shares)
             ratio = (wait_s[period].mean() + self._unit_s) / (self._real.wait_s[period].mean() + self._unit_s)
-            of_distribution.append(gaps.max() / 2 + gaps.mean() + 0.1 * abs(np.log(ratio)))
+            of_distribution.append(gaps.max() / 2 + gaps.mean() + 0.1 * abs(portable.log(ratio)))
         return Misfit(np.array(of_jobs), np.array(of_distribution))
 
     def by_job(self, wait_s: Floats) -> Floats:
@@ -55,5 +56,5 @@ class Loss:
         return weighted
 
     def _errors(self, wait_s: Floats) -> Floats:
-        errors: Floats = np.abs(np.log1p(wait_s / self._unit_s) - self._real_logs)
+        errors: Floats = np.abs(portable.log(1 + wait_s / self._unit_s) - self._real_logs)
         return errors

@@ -10,6 +10,7 @@ from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.loss import PERIOD_WEIGHTS, Loss, Misfit
 from gridharvest.analysis.calibration.settings import Knob, Option, site_with
 from gridharvest.analysis.calibration.suspects import cause_knobs, hold_knobs
+from gridharvest.simulator.engine import portable
 from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.running import run_jobs
@@ -34,7 +35,7 @@ class _Trial:
 
     @property
     def job_loss(self) -> float:
-        return float(self.misfit.of_jobs @ PERIOD_WEIGHTS)
+        return portable.dot(self.misfit.of_jobs, PERIOD_WEIGHTS)
 
 
 def fit_rules(real: History, site: Site, progress: Callable[[str], None] | None = None) -> Site:
@@ -109,7 +110,8 @@ class _Search:
         misplaced_s = np.maximum(self.best.wait_s + np.roll(change_s, len(change_s) // 7), 0)
         before, after, by_chance = map(self._loss.by_job, (self.best.wait_s, trial.wait_s, misplaced_s))
         lead = by_chance - after
-        least = max(_BETTER_THAN_CHANCE * np.abs(after - before).sum(), _STANDARD_ERRORS * np.linalg.norm(lead))
+        standard_error = np.sqrt(portable.dot(lead, lead))
+        least = max(_BETTER_THAN_CHANCE * np.abs(after - before).sum(), _STANDARD_ERRORS * standard_error)
         return bool(lead.sum() > least and trial.job_loss <= _TOLERATED_HARM * self.best.job_loss)
 
     def _losses(self, trial: _Trial) -> Floats:

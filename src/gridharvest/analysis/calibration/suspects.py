@@ -9,6 +9,7 @@ from gridharvest.analysis.calibration.history import FEWEST_WAITERS, History
 from gridharvest.analysis.calibration.limits import limit_knobs
 from gridharvest.analysis.calibration.opening_hours import opening_hours
 from gridharvest.analysis.calibration.settings import Knob, rounded
+from gridharvest.simulator.engine import portable
 from gridharvest.simulator.model.parts import instant_at
 from gridharvest.simulator.model.scheduler import Capacity, Hold
 from gridharvest.simulator.model.site import Site
@@ -59,7 +60,7 @@ def _dispatch_delay(real: History) -> Knob:
 
 def _capacity(real: History, cores: int) -> Knob:
     """The most cores seen in use in each period, and shares of that: a machine is seldom all in service."""
-    order = np.argsort(real.start_s)
+    order = np.argsort(real.start_s, kind="stable")
     starts = real.start_s[order]
     busy = real.in_use(real.jobs.cores, starts)
     steps: list[tuple[float, float]] = []
@@ -84,9 +85,8 @@ def _capacity(real: History, cores: int) -> Knob:
 
 def _priorities(real: History) -> Iterator[Knob]:
     wait = min(float(np.nanmean(real.wait_s)), 1e7)
-    by_queue = (
-        pd.Series(np.log1p(real.wait_s / real.long_wait_s)).groupby(pd.Series(real.jobs.queue)).agg(["mean", "count"])
-    )
+    logs = pd.Series(portable.log(1 + real.wait_s / real.long_wait_s))
+    by_queue = logs.groupby(pd.Series(real.jobs.queue)).agg(["mean", "count"])
     slowness = by_queue[by_queue["count"] >= FEWEST_WAITERS].nlargest(_MOST_RANKED_QUEUES, "count")["mean"]
     if len(slowness) > 1:
         leads = (slowness.median() - slowness).to_dict()

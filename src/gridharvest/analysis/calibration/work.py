@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gridharvest.simulator.engine import portable
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.model.work import PERCENTILES, Work, WorkloadProfile
 
@@ -21,8 +22,10 @@ def fit_work(jobs: Jobs, timezone: str) -> Work | None:
     if len(jobs) < _FEWEST_JOBS or (days := np.ptp(jobs.submit_s) / 86400) < 1:
         return None
     core_s = pd.Series(jobs.run_s * jobs.cores).groupby(pd.Series(jobs.workload)).sum()
-    named = jobs.workload.set_categories(list(core_s.index[core_s / (jobs.run_s @ jobs.cores) >= _NAMED_SHARE]))
-    jobs, size_class = replace(jobs, workload=named), (np.log2(jobs.cores) // 3).astype(np.int8)
+    named = jobs.workload.set_categories(
+        list(core_s.index[core_s / portable.dot(jobs.run_s, jobs.cores) >= _NAMED_SHARE])
+    )
+    jobs, size_class = replace(jobs, workload=named), (portable.log2(jobs.cores) // 3).astype(np.int8)
     groups = (
         np.flatnonzero((named.codes == code) & (size_class == size))
         for code in (*range(len(named.categories)), -1)
@@ -60,7 +63,7 @@ def _profile(jobs: Jobs, rows: NDArray[np.intp], days: float) -> WorkloadProfile
         jobs_per_day=short(len(rows) / days),
         cores={int(size): short(share) for size, share in zip(sizes.index, sizes / sizes.sum(), strict=True)},
         wall_s=[short(seconds) for seconds in np.percentile(run_s, PERCENTILES)],
-        core_hours_per_day=short(float(run_s @ cores) / 3600 / days),
+        core_hours_per_day=short(portable.dot(run_s, cores) / 3600 / days),
         speed=speed,
         limit_factor=max(1, typical(jobs.limit_s[rows] / jobs.run_s[rows]) or 1),
         memory_gib_per_core=typical(jobs.memory_bytes[rows] / cores / 2**30) or None,

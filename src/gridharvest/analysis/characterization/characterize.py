@@ -120,7 +120,7 @@ def summarize(tallies: Tallies) -> Characterization:
         **{name: _plain(value) for name, value in figures.items()},
         by_size=breakdowns.by_size(mix),
         by_class=breakdowns.by_class(mix),
-        by_state=breakdowns.shares(mix, "state").sort_values("jobs", ascending=False, ignore_index=True),
+        by_state=breakdowns.shares(mix, "state").sort_values("jobs", ascending=False, kind="stable", ignore_index=True),
         by_kind=breakdowns.shares(mix, "kind"),
         by_period=breakdowns.by_period(week),
         by_hour=breakdowns.rates(week, ["hour"]),

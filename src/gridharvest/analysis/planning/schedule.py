@@ -53,6 +53,6 @@ def fastest_split(jobs: int, sites: Sites, times: RunTimes) -> Floats:
         early, late = (early, middle) if done_by(middle).sum() >= jobs else (middle, late)
     split = done_by(late)
     # The last sites to join may bring more room than is needed.
-    for place in np.argsort(-first_end):
+    for place in np.argsort(-first_end, kind="stable"):
         split[place] -= min(split.sum() - jobs, split[place])
     return split

@@ -74,7 +74,7 @@ def read_replay(
             coalesce({marked}, false) AS declared,
             CASE WHEN wait_s >= 0 THEN wait_s END AS wait_s, {", ".join(_LABELS.values())}
         FROM {chosen} WHERE {REPLAYABLE}
-        ORDER BY submit_s NULLS FIRST, length(job_id), job_id, attempt, site, wall_s"""
+        ORDER BY submit_s NULLS FIRST, length(job_id), job_id, attempt, site, cluster, wall_s, cores"""
     with little_memory(connection):
         job_id, columns = _fetch(connection.sql(query).to_arrow_reader(_ROWS_AT_A_TIME), count, id_bytes)
     submit_s = columns["submit_s"]

@@ -20,6 +20,8 @@ def comparable_speeds(connection: duckdb.DuckDBPyConnection, selection: Selectio
             table = perf(connection, selection, by="cpu_model").table.dropna(subset=["cpu_model", "speed"])
     except AnalysisError:
         return pd.DataFrame(columns=["cpu_model", "speed"])
+    # The fit's last digits depend on the CPU, and a schedule would magnify them.
+    table["speed"] = [float(f"{speed:.4g}") for speed in table["speed"]]
     return table if table.empty else table[table["group"] == table.groupby("group")["jobs"].sum().idxmax()]
 
 

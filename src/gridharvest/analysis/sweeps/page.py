@@ -105,7 +105,7 @@ def _effects(result: Sweep, mean: pd.DataFrame, figures: list[str]) -> Choice:
 
 def _effect(key: str, others: list[str], title: str, lines: dict[str, pd.DataFrame], margin: pd.DataFrame) -> Chart:
     numeric = next(iter(lines.values()))[key].dtype.kind != "O"
-    lines = {name: rows.sort_values(key) if numeric else rows for name, rows in lines.items()}
+    lines = {name: rows.sort_values(key, kind="stable") if numeric else rows for name, rows in lines.items()}
     series = {
         name: (rows[key] if numeric else rows[key].map(charts.label), rows[title]) for name, rows in lines.items()
     }

@@ -155,7 +155,8 @@ def _column(values: list[Any]) -> list[Any]:
 def _summary(labels: pd.DataFrame, figures: pd.DataFrame, seeds: int) -> pd.DataFrame:
     by_combination = figures.astype(float).groupby(np.arange(len(figures)) // seeds * seeds)
     mean, count = by_combination.mean(), by_combination.count()
-    margin = by_combination.sem() * stdtrit(count - 1, 0.975)
+    # The last digits of t depend on the C library.
+    margin = by_combination.sem() * stdtrit(count - 1, 0.975).round(9)
     parts = {"seeds": count, "mean": mean, "low": mean - margin, "high": mean + margin}
     long = pd.DataFrame({name: part.stack() for name, part in parts.items()}).rename_axis([None, "figure"])
     return labels.join(long.reset_index("figure"), how="right").reset_index(drop=True)

@@ -1,6 +1,6 @@
 """Draw a facility's jobs and run them first come, first served.
 
-This shares nothing with the simulator, so that calibrating on these logs is a real test of it.
+This shares no scheduling with the simulator, so that calibrating on these logs is a real test of it.
 """
 
 from datetime import UTC, datetime
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.harvester.demo.facilities import DB12, SLOW_HOST, SLOW_HOST_SPEED, TRUE_SPEEDS, WORKLOADS, Facility
+from gridharvest.simulator.engine import portable
 
 FIRST_DAY = datetime(2026, 6, 22, tzinfo=UTC)
 DAYS = 14
@@ -26,15 +27,15 @@ def synthetic_jobs(facility: Facility, random: np.random.Generator) -> pd.DataFr
     )
 
     workloads = pd.DataFrame(WORKLOADS)
-    work_per_job = (workloads["cores"] * workloads["wall_s"]) @ np.array(facility.mix)
-    count = int(facility.load * (machines["cores"] @ speeds) * DAYS * _DAY_S / work_per_job)
+    work_per_job = portable.dot(workloads["cores"] * workloads["wall_s"], facility.mix)
+    count = int(facility.load * portable.dot(machines["cores"], speeds) * DAYS * _DAY_S / work_per_job)
     jobs = workloads.iloc[random.choice(len(workloads), count, p=facility.mix)].reset_index(drop=True)
     jobs["id"] = np.arange(1, count + 1)
     jobs["submitted"] = _arrivals(count, random)
     jobs["failed"] = random.random(count) < _FAILING_SHARE
     jobs["limit_s"] = (3 * jobs["wall_s"]).astype(int)
-    jobs["rss_bytes"] = (jobs["memory_bytes"] * random.lognormal(0, 0.12, count)).astype(int)
-    work = jobs["wall_s"] * random.lognormal(0, 0.1, count) * np.where(jobs["failed"], random.random(count), 1)
+    jobs["rss_bytes"] = (jobs["memory_bytes"] * _scatter(0.12, count, random)).astype(int)
+    work = jobs["wall_s"] * _scatter(0.1, count, random) * np.where(jobs["failed"], random.random(count), 1)
 
     free_at = [np.zeros(cores) for cores in machines["cores"]]
     placed, started = [], 0.0
@@ -48,10 +49,15 @@ def synthetic_jobs(facility: Facility, random: np.random.Generator) -> pd.DataFr
     nodes, jobs["started"], jobs["wall_s"] = np.transpose(placed)
 
     jobs[["host", "cpu_model"]] = machines.loc[nodes, ["host", "cpu_model"]].to_numpy()
-    jobs["db12"] = (jobs["cpu_model"].map(DB12) * random.lognormal(0, 0.06, count)).round(1)
+    jobs["db12"] = (jobs["cpu_model"].map(DB12) * _scatter(0.06, count, random)).round(1)
     jobs["ended"] = jobs["started"] + jobs["wall_s"]
     jobs["cpu_s"] = (jobs["wall_s"] * jobs["cores"] * jobs["cpu_efficiency"]).astype(int)
     return jobs
+
+
+def _scatter(spread: float, count: int, random: np.random.Generator) -> np.ndarray:
+    """Log-normal factors with a median of 1."""
+    return np.asarray(portable.exp(spread * random.standard_normal(count)))
 
 
 def _arrivals(count: int, random: np.random.Generator) -> np.ndarray:

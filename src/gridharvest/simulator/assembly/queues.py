@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
+from gridharvest.simulator.engine import portable
 from gridharvest.simulator.engine.state import COUNTER, LANE, ROUND, Queue, Table
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.long_arrays import in_parts, parts_of, set_aside
@@ -33,7 +34,7 @@ def build_queue(jobs: Jobs, table: Table, scheduler: Scheduler, terms: Sequence[
     sizes = np.bincount(lane)
     lanes = np.zeros(len(sizes), LANE)
     lanes["first"] = np.cumsum(sizes) - sizes
-    lanes["width"] = 2 ** np.ceil(np.log2(sizes))
+    lanes["width"] = portable.exp2(np.ceil(portable.log2(sizes)))
     lanes["tree"] = 2 * (np.cumsum(lanes["width"]) - lanes["width"])
     lanes["shortest"] = np.inf
     members = np.lexsort((table["key"], lane)).astype(np.int32)
@@ -82,7 +83,7 @@ def _memory_classes(memory: Table) -> Table:
     """Were every request different, every job would have a lane of its own; so close ones share."""
     if not memory.any() or len(pd.factorize(memory, size_hint=1)[1]) <= _MOST_MEMORY_SIZES:
         return memory
-    return in_parts(len(memory), lambda part: 8 * np.log2(memory[part] + 1), np.int16)
+    return in_parts(len(memory), lambda part: 8 * portable.log2(memory[part] + 1), np.int16)
 
 
 def _classes(traits: Iterable[Table], count: int) -> Table:

@@ -8,6 +8,7 @@ from gridharvest.simulator.assembly import shielding
 from gridharvest.simulator.assembly.machines import build_machine, pool_choices
 from gridharvest.simulator.assembly.queues import build_queue
 from gridharvest.simulator.assembly.timeline import Event, build_timeline
+from gridharvest.simulator.engine import portable
 from gridharvest.simulator.engine.state import CLOCK, HEAP_ENTRY, JOB, PLACEMENT, Heaps, State, Table
 from gridharvest.simulator.fallback.calendar import Calendar
 from gridharvest.simulator.jobs import Floats, Jobs
@@ -87,5 +88,5 @@ def _held_until(submit_s: Floats, holds: Sequence[Hold]) -> Floats:
         for part in parts_of(len(times)):
             chance, length = random.random((part.stop - part.start, 2)).T
             held = np.flatnonzero(chance < hold.share)
-            times[part][held] -= np.round(hold.mean_s * np.log1p(-length[held]))
+            times[part][held] -= np.round(hold.mean_s * portable.log(1 - length[held]))
     return times

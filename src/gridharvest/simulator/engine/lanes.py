@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from gridharvest.simulator.engine import portable
 from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.machine import deadline
 from gridharvest.simulator.engine.state import FOREVER, Queue, Row, Table
+
+_exp2 = compiled(portable.exp2)
 
 
 @compiled
@@ -74,11 +77,11 @@ def charge(queue: Queue, job: Row, starts: bool) -> None:
         # New use is weighted up, which spares decaying every user's old use at every event.
         halvings = (job.end - this.usage_epoch) / this.half_life
         if halvings > 200:
-            decay = 0.5 ** min(halvings, 400.0)
+            decay = _exp2(-min(halvings, 400.0))
             for user in range(len(queue.usage)):
                 queue.usage[user] *= decay
             this.usage_total, this.usage_epoch, halvings = this.usage_total * decay, job.end, 0.0
-        used = job.cores * (job.end - job.start) * 2.0**halvings
+        used = job.cores * (job.end - job.start) * _exp2(halvings)
         queue.usage[lane.user] += used
         this.usage_total += used
 

@@ -34,7 +34,8 @@ def affected_nodes(window: Window, types: Sequence[NodeType], in_service: Sequen
 
     def meets_cap(step: int) -> bool:
         affected, stopped = split(step)
-        return bool((counts - affected) @ busy_w + (affected - stopped) @ saving_w + stopped @ off_w <= cap_w + 1e-6)
+        by_type_w = (counts - affected) * busy_w + (affected - stopped) * saving_w + stopped * off_w
+        return bool(by_type_w.sum() <= cap_w + 1e-6)
 
     return split(bisect_left(range(math.ceil(total / max(stop_share, 1e-6))), True, key=meets_cap))
 

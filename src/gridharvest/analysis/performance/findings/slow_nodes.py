@@ -65,7 +65,7 @@ def slow_nodes(fit: JobFit) -> pd.DataFrame:
         q_value=q_values(special.stdtr(df, -offset / np.sqrt(variance))),
     )
     slow = table[(table["q_value"] <= FALSE_DISCOVERY_RATE) & (table["speed"] <= _SLOW)]
-    return slow.sort_values("speed", ignore_index=True)[_COLUMNS]
+    return slow.sort_values("speed", kind="stable", ignore_index=True)[_COLUMNS]
 
 
 def _like(fit: JobFit) -> Array:

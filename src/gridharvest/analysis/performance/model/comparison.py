@@ -97,7 +97,9 @@ def _linked_core_counts(sample: Sample, cells: Cells, row_of_unit: Array) -> Arr
     candidates = works[works["per_unit"] & ~works["unlabelled"] & (works["jobs"] > 0)]
     if candidates["family"].duplicated().any():
         part = Network(cells.regroup(row_of_unit).weights).groups[1]
-        candidates = candidates.assign(group=part[candidates["number"]]).sort_values("jobs", ascending=False)
+        candidates = candidates.assign(group=part[candidates["number"]]).sort_values(
+            "jobs", ascending=False, kind="stable"
+        )
         links = candidates.drop_duplicates(["family", "group"])
         works.loc[links.index, "number"] = links.groupby("family")["number"].transform("first")
     return pd.factorize(works["number"])[0]

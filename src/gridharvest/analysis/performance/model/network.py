@@ -83,7 +83,7 @@ class Network:
         for start in range(0, columns, step):
             block = scaled[:, start : start + step].toarray()
             normal -= block @ block.T
-        heaviest_first = np.argsort(-self.row_weights)
+        heaviest_first = np.argsort(-self.row_weights, kind="stable")
         free = np.ones(rows, dtype=bool)
         free[heaviest_first[np.unique(self.groups[0][heaviest_first], return_index=True)[1]]] = False
         covariance = np.zeros((rows, rows))

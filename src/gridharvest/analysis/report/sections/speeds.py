@@ -56,7 +56,7 @@ def rankings(speeds: Speeds, groups: list[pd.DataFrame]) -> list[Chart]:
     """A chart per group, since groups share no work and must not be ranked together."""
     drawn = []
     for place, rows in enumerate(groups[:_MOST_GROUPS], 1):
-        shown = rows.nlargest(_MOST_ROWS, "jobs").sort_values("speed", ascending=False)
+        shown = rows.nlargest(_MOST_ROWS, "jobs").sort_values("speed", ascending=False, kind="stable")
         caption = f"{short(rows['reference'].iloc[0])} is 1.0. Whiskers are 95% intervals."
         if len(shown) < len(rows):
             caption += f" These are the {len(shown)} of {len(rows):,} with most jobs."
