@@ -55,6 +55,22 @@ def test_json_in_parts_gives_the_same_jobs(store, tmp_path_factory, parts, name,
     assert other.jobs() == store.jobs()
 
 
+@pytest.mark.parametrize("indent", [None, 0, 1])
+def test_appended_documents_are_read_in_turn_and_a_fault_names_its_line(parts, indent):
+    parts()
+    text = "".join(json.dumps(HTCONDOR[first::3], indent=indent) + "\r\n" for first in range(3))
+
+    def read(text):
+        source = inputs.Input("dump", text.encode())
+        return [ad for part in json_documents.decode_in_parts(source, list, json_documents.PLAIN_LIST) for ad in part]
+
+    assert read(text) == HTCONDOR[::3] + HTCONDOR[1::3] + HTCONDOR[2::3]
+    with pytest.raises(InputError, match=f"line {text.count(chr(10)) + 1}: JSON is malformed"):
+        read(text + "[soon]")
+    with pytest.raises(InputError, match="several JSON documents"):
+        json_documents.decode_document(inputs.Input("dump", text.encode()), list)
+
+
 def test_a_fault_in_a_later_part_names_its_line_or_record(store, parts):
     parts()
     text = json.dumps([*HTCONDOR, {"ClusterId": "soon"}], indent=1)

@@ -1,8 +1,9 @@
-"""Decode JSON documents: whole, or a long one in parts that each hold some of its records."""
+"""Decode JSON documents: one, several appended to each other, or a long one in parts that share its records."""
 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice, pairwise
 from typing import TypeVar
 
 import msgspec
@@ -10,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from gridharvest.adapters.errors import InputError
-from gridharvest.adapters.inputs import BLOCK_BYTES, Input
+from gridharvest.adapters.inputs import BLOCK_BYTES, HEAD_BYTES, Input
 from gridharvest.adapters.parsing.arrays import from_texts, to_arrow
 
 _PART_BYTES = 16 * 2**20
 # A site's message of the day may come first.
 DOCUMENT_START = re.compile(r'^[ \t]*(?:\{\s*["}]|\[\s*[{\]])', re.MULTILINE)
 PLAIN_LIST = re.compile(rb"\s*\[")
+_OPENING_LINE = re.compile(r"\n[\[{]")
 _FIRST_KEY = re.compile(rb'\s*\{\s*"[^"]*"')
 _NUMBERED_RECORD = rb'"\d+"\s*:\s*\{'
 
@@ -24,37 +26,60 @@ Shape = TypeVar("Shape")
 
 
 def decode_document(source: Input, shape: type[Shape]) -> Shape:
-    (document,) = decode_in_parts(source, shape, None)
+    document, *appended = islice(decode_in_parts(source, shape, None), 2)
+    if appended:
+        raise InputError(f"{source.name}: holds several JSON documents, where one is expected")
     return document
 
 
 def decode_in_parts(source: Input, shape: type[Shape], opening: re.Pattern[bytes] | None) -> Iterator[Shape]:
     """Documents of the same `shape`, which share the records out among them. `msgspec.Raw` leaves one for DuckDB.
 
-    `opening` matches the start of the document, up to the bracket of the list of records, or of the object that has
-    them by number. A document that it does not match is decoded whole.
+    `opening` matches the start of a document, up to the bracket of the list of records, or of the object that has
+    them by number. A document that it does not match is decoded whole. Each appended document begins a line.
     """
     found = DOCUMENT_START.search(source.head)
     preamble = source.head[: found.start() if found else 0]
-    head = source.head.removeprefix(preamble).encode()
-    opened = opening.match(head) if opening else None
     text, lines_before, cut_at_size = bytearray(), preamble.count("\n"), _PART_BYTES
-    for number, block in enumerate(source.text_blocks()):
-        data = (block if number else block.removeprefix(preamble)).encode()
+    for piece, appended in _pieces(source, preamble):
+        if appended:
+            yield _decode(source, text, shape, lines_before)
+            text, lines_before, cut_at_size = bytearray(), lines_before + text.count(b"\n"), _PART_BYTES
+        data = piece.encode()
         source.check_room(len(text), len(text) + len(data))
         text += data
-        if opened and len(text) >= cut_at_size:
+        if opening and len(text) >= cut_at_size:
             # If no cut is found, the next try waits until the text has doubled, so that tries cost little in all.
             cut_at_size = 2 * len(text)
-            if comma := _last_likely_border(text, opened):
+            opened = opening.match(bytes(text[:HEAD_BYTES]))
+            if opened and (comma := _last_likely_border(text, opened)):
                 # Only a cut between two records gives a valid document.
                 with suppress(msgspec.DecodeError, RecursionError):
                     yield msgspec.json.decode(text[:comma] + _closing(opened[0]), type=shape)
                     lines_before += text.count(b"\n", opened.end(), comma)
                     del text[opened.end() : comma + 1]
                     cut_at_size = _PART_BYTES
+    yield _decode(source, text, shape, lines_before)
+
+
+def _pieces(source: Input, preamble: str) -> Iterator[tuple[str, bool]]:
+    """The text in pieces, each with whether it begins an appended document.
+
+    No string holds a line break, and within a document no opening bracket follows a closing one.
+    """
+    last_mark, at_line_start = "", False
+    for number, block in enumerate(source.text_blocks()):
+        text = block if number else block.removeprefix(preamble)
+        starts = [line.start() + 1 for line in _OPENING_LINE.finditer(text)]
+        for start, end in pairwise([0, *starts, len(text)]):
+            piece = text[start:end]
+            yield piece, at_line_start and last_mark in ("}", "]") and piece.startswith(("{", "["))
+            last_mark, at_line_start = piece.rstrip()[-1:] or last_mark, piece.endswith("\n")
+
+
+def _decode(source: Input, text: bytearray, shape: type[Shape], lines_before: int) -> Shape:
     try:
-        yield msgspec.json.decode(text, type=shape)
+        return msgspec.json.decode(text, type=shape)
     except RecursionError as error:
         raise InputError(f"{source.name}: JSON nested too deeply") from error
     except msgspec.DecodeError as error:
