@@ -19,14 +19,19 @@ def load_policy(name: str) -> Policy:
     if ":" not in name and name not in installed.names:
         known = ", ".join([*BUILT_IN, *sorted(installed.names)])
         raise SimulationError(f"unknown policy {name!r}; use one of {known}, or module:Class")
-    sys.path.append(folder := str(Path.cwd()))
     try:
-        found: Any = resolve_name(name) if ":" in name else installed[name].load()
+        found = _from_any_module(name) if ":" in name else installed[name].load()
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
         raise SimulationError(f"cannot load the policy {name}: {error}") from error
-    finally:
-        sys.path.remove(folder)
     if not isinstance(found, type) or not hasattr(found, "schedule"):
         raise SimulationError(f"the policy {name} must be a class with a method schedule(self, cluster)")
     policy: Policy = found()
     return policy
+
+
+def _from_any_module(name: str) -> Any:
+    sys.path.append(folder := str(Path.cwd()))
+    try:
+        return resolve_name(name)
+    finally:
+        sys.path.remove(folder)

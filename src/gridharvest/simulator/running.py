@@ -44,7 +44,7 @@ def run_jobs(
     if not len(jobs) or not sites:
         raise SimulationError("a simulation needs at least one job and one site")
     scheduler = sites[0].scheduler if len(sites) == 1 else Scheduler()
-    policy = scheduler.policy if policy is None else policy
+    policy = scheduler.trusted_policy() if policy is None else policy
     if isinstance(policy, str) and policy.lower() not in BUILT_IN:
         policy = load_policy(policy)
     scheduler = scheduler.model_copy(update={"policy": policy.lower() if isinstance(policy, str) else ""})

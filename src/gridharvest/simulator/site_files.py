@@ -20,13 +20,20 @@ _HEADING = """\
 
 def read_site_file(path: Path | str) -> Site:
     """Raises `SimulationError` naming the line and key of each mistake."""
-    return load_model(Path(path), Site, SimulationError)
+    site = load_model(Path(path), Site, SimulationError)
+    site.scheduler.distrust_policy()
+    return site
 
 
 def write_site_file(site: Site, path: Path | str) -> None:
-    """Write the values that were set, each with its basis as a comment."""
+    """Write the values that were set, each with its basis as a comment.
+
+    Limits and workloads can name users, so only its owner may read a new file.
+    """
     lines = _lines(site, always=("format", "scheduler", "policy"))
     Path(path).parent.mkdir(parents=True, exist_ok=True)
+    if not Path(path).exists():
+        Path(path).touch(0o600)
     Path(path).write_text(_HEADING + "".join(f"{line}\n" for line in lines), encoding="utf-8")
 
 

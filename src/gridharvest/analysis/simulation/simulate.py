@@ -128,6 +128,7 @@ def simulate(
     sites, earlier = _as_list(site), _as_list(against or [])
     if earlier and demand_response:
         raise AnalysisError("demand response is compared with the same site without fallback, not against another")
+    earlier_policy = earlier[0].scheduler.trusted_policy(policy) if len(earlier) == 1 else None
     if generate:
         replay, notes = generated(generate, sites, demand_response)
     else:
@@ -149,7 +150,7 @@ def simulate(
     outcome = response.outcome if response else run_jobs(jobs, sites, policy, progress)
     until_s, before = response.until_s if response else outcome.last_end_s, None
     if earlier:
-        as_it_was = run_jobs(*prepared(earlier), None, progress)
+        as_it_was = run_jobs(*prepared(earlier), earlier_policy, progress)
         until_s = max(until_s, as_it_was.last_end_s)
         before = as_it_was.summary(until_s)
     synthetic = bool(generate) or any(each.synthetic for each in sites)

@@ -49,6 +49,9 @@ class Setup(NamedTuple):
                 raise AnalysisError(f"varying {typed} needs {'--generate' if key == 'load' else '--demand-response'}")
             else:
                 raise AnalysisError(f"unknown setting {key}; name one such as accept.share, windows.share or policy")
+        if not site.keys() & {"scheduler", "scheduler.policy"}:
+            # The changed site no longer knows that its policy came from a file.
+            self.site.scheduler.trusted_policy()
         return Setup(_changed(self.site, site), self.scenario and _changed(self.scenario, scenario), generate)
 
     def reseeded(self, step: int) -> "Setup":

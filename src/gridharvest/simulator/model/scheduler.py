@@ -4,8 +4,9 @@ import re
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
+from gridharvest.simulator.errors import SimulationError
 from gridharvest.simulator.model.parts import MAX_SECONDS, Part, Seconds
 
 _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -97,7 +98,7 @@ class Capacity(Part):
 
 class Scheduler(Part):
     policy: str = "easy"
-    """fcfs, easy, conservative, sjf, multifactor, an installed policy's name, or module:Class."""
+    """fcfs, easy, conservative, sjf, multifactor, or an installed policy's name. Give module:Class with --policy."""
     default_time_limit_s: Seconds | None = None
     """The limit of jobs that have none; without it, their run time."""
     dispatch_delay_s: Seconds = 0
@@ -110,3 +111,17 @@ class Scheduler(Part):
     priority: Priority = Field(default_factory=Priority)
     limits: list[Limit] = Field(default_factory=list, max_length=1000)
     holds: list[Hold] = Field(default_factory=list, max_length=100)
+    _class_in_file: str | None = PrivateAttr(None)
+
+    def distrust_policy(self) -> None:
+        """These settings come from a file, which anyone may have written: its word is not enough to import a module."""
+        self._class_in_file = self.policy if ":" in self.policy else None
+
+    def trusted_policy(self, named: object = None) -> str:
+        """Raises `SimulationError` for a class that only a file names, and the caller has not `named` too."""
+        if self.policy == self._class_in_file != named:
+            raise SimulationError(
+                f"the site file names the policy {self.policy!r}, but a site file alone runs no code. If you trust "
+                "that module, name it yourself: with simulate --policy, sweep --vary policy=, or policy= in Python"
+            )
+        return self.policy
