@@ -11,8 +11,8 @@ import duckdb
 import pytest
 
 import gridharvest
+from gridharvest.common.access import keep_access
 from gridharvest.harvester.store import publication
-from gridharvest.harvester.store.files.access import keep_access
 from gridharvest.harvester.store.files.beside import work_folder
 from gridharvest.harvester.store.publication import needs_replacing, publishing
 from gridharvest.harvester.store.reading import connect_without_lock

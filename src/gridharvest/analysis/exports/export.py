@@ -14,10 +14,8 @@ from gridharvest.analysis.exports.parquet import write_parquet
 from gridharvest.analysis.exports.simgrid import write_platform
 from gridharvest.analysis.exports.swf import write_swf
 from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.presenting.files import filling, replacing, store_of
 from gridharvest.simulator.model.site import Site
-
-# Job records are personal data.
-_FOLDER_MODE = 0o750
 
 
 def export(
@@ -32,29 +30,30 @@ def export(
 
     `simgrid` and `cgsim` need only the `site`; `swf` and `parquet` only the `connection`; the others need both.
     """
-    path = Path(out)
-
-    def folder() -> Path:
-        path.mkdir(_FOLDER_MODE, exist_ok=True)
-        return path
-
+    path, store = Path(out), store_of(connection)
     if connection and site and selection.site is None:
         named = connection.execute("SELECT site FROM jobs WHERE site = ? LIMIT 1", [site.name]).fetchall()
         selection = replace(selection, site=site.name) if named else selection
-    path.parent.mkdir(parents=True, exist_ok=True)
     match format:
         case "simgrid" if site:
             write_platform(site, path)
         case "cgsim" if site:
-            write_cgsim(site, folder())
+            with filling(path, None) as folder:
+                write_cgsim(site, folder)
         case "swf" if connection:
-            write_swf(connection, selection, path)
+            with replacing(path, store) as draft:
+                write_swf(connection, selection, draft)
         case "parquet" if connection:
-            write_parquet(connection, selection, folder())
+            if path.is_dir() and any(path.iterdir()):
+                raise AnalysisError(f"{path} is not empty; old files beside new ones would double jobs")
+            with filling(path, store) as folder:
+                write_parquet(connection, selection, folder)
         case "accasim" if connection and site:
-            write_accasim(connection, selection, site, folder())
+            with filling(path, store) as folder:
+                write_accasim(connection, selection, site, folder)
         case "batsim" | "batsim5" if connection and site:
-            write_batsim(connection, selection, site, folder(), 5 if format == "batsim5" else 4)
+            with filling(path, store) as folder:
+                write_batsim(connection, selection, site, folder, 5 if format == "batsim5" else 4)
         case "simgrid" | "cgsim" | "accasim" | "batsim" | "batsim5" if not site:
             raise AnalysisError(f"{format} describes a site: name a site file, which `calibrate` writes")
         case _:

@@ -12,7 +12,7 @@ import duckdb
 from gridharvest.analysis.characterization.tallies import read_tallies
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.synthetic import IS_SYNTHETIC
-from gridharvest.analysis.presenting.files import refuse_a_store
+from gridharvest.analysis.presenting.files import refuse_a_store, store_of
 from gridharvest.analysis.presenting.readable import counted, day, listed, minute, number, percent
 from gridharvest.analysis.report.html.shell import write_page
 from gridharvest.analysis.report.pseudonyms import Pseudonyms
@@ -68,6 +68,8 @@ def report(
         subtitle=f"{period}Report made {minute(datetime.now(UTC))} UTC.",
         banners=_banners(subject),
         figures=_figures(subject),
+        # A page without names stays as open as someone has made it.
+        store=None if pseudonymize and out.exists() else store_of(connection),
     )
     return Report(out, found.jobs, [finding.text for section in sections for finding in section.findings])
 

@@ -6,12 +6,17 @@ from pathlib import Path
 
 import msgspec
 
+from gridharvest.analysis.presenting.files import replacing
 from gridharvest.analysis.sweeps.runs import Result
 
 
-def read_journal(path: Path) -> dict[str, Result]:
+def open_journal(path: Path, store: Path | None) -> dict[str, Result]:
+    """The runs so far. The file is made, or made again, no more open than the `store`, since notes can name users."""
+    content = path.read_bytes() if path.exists() else b""
+    with replacing(path, store) as draft:
+        draft.write_bytes(content)
     results = {}
-    for line in path.read_bytes().splitlines() if path.exists() else ():
+    for line in content.splitlines():
         # A line that an interruption cut short is a run to do again.
         with suppress(msgspec.DecodeError):
             result = msgspec.json.decode(line, type=Result)
@@ -20,6 +25,5 @@ def read_journal(path: Path) -> dict[str, Result]:
 
 
 def add_to_journal(path: Path, results: Sequence[Result]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as journal:
         journal.write(b"".join(b"\n" + msgspec.json.encode(result) for result in results))

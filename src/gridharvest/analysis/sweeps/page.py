@@ -59,6 +59,7 @@ def write_sweep_page(result: Sweep, out: Path) -> None:
         subtitle=f"{counted(len(mean), 'combination')}, each with {counted(len(result.runs) // len(mean), 'seed')}.",
         banners=["Synthetic data: the jobs or the site are made up."] * result.synthetic
         + [note for note in result.notes if "assumed" in note],
+        store=result.store,
     )
 
 

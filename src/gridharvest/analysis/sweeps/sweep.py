@@ -18,10 +18,11 @@ from scipy.special import stdtrit
 
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.presenting.files import store_of
 from gridharvest.analysis.simulation.inputs import Generate, recorded
 from gridharvest.analysis.simulation.speeds import on_one_scale
 from gridharvest.analysis.sweeps.executors import on_dask, on_local_cores
-from gridharvest.analysis.sweeps.journal import add_to_journal, read_journal
+from gridharvest.analysis.sweeps.journal import add_to_journal, open_journal
 from gridharvest.analysis.sweeps.runs import Inputs, Run
 from gridharvest.analysis.sweeps.settings import Settings, Setup
 from gridharvest.simulator.long_arrays import parts_of
@@ -50,6 +51,8 @@ class Sweep:
     resumed: int
     """Runs that were taken from the journal."""
     notes: list[str]
+    store: Path | None = None
+    """Where the jobs came from. Files of the results are no more open than it."""
 
 
 def sweep(
@@ -81,7 +84,8 @@ def sweep(
         for settings in combinations
         for step in range(seeds)
     ]
-    results = read_journal(journal) if journal else {}
+    store = store_of(connection)
+    results = open_journal(journal, store) if journal else {}
     pending = [run for run in runs if run.key not in results]
     done = resumed = len(runs) - len(pending)
     if pending:
@@ -102,7 +106,7 @@ def sweep(
     table = labels.assign(replicate=[run.seed_step + 1 for run in runs]).join(figures)
     notes += list(dict.fromkeys(note for run in runs for note in results[run.key].notes))[:_MOST_NOTES]
     summary = _summary(labels[::seeds], figures, seeds)
-    return Sweep(site.name, list(vary), table, summary, bool(generate) or site.synthetic, resumed, notes)
+    return Sweep(site.name, list(vary), table, summary, bool(generate) or site.synthetic, resumed, notes, store)
 
 
 def _usual_workers(cost: int, runs: int) -> int:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gridharvest.adapters.durable_files import replace_durably
+from gridharvest.analysis.presenting.files import make_folder
+from gridharvest.common.access import give_result_access
 from gridharvest.harvester.configuration.scheduling import Refresh
-from gridharvest.harvester.store.files.access import keep_access
 from gridharvest.harvester.store.files.beside import work_folder
 
 _LONGEST_S = 4 * 3600
@@ -32,8 +33,10 @@ class Refreshing:
 
     def __init__(self, task: Task, store: Path) -> None:
         self.task = task
+        self._store = store
         self._began = time.monotonic()
         with ExitStack() as stack:
+            make_folder(task.settings.out.resolve().parent, store)
             folder = stack.enter_context(work_folder(task.settings.out))
             self._draft, self._messages = folder / task.settings.out.name, folder / "messages.log"
             command = [sys.executable, "-m", "gridharvest", task.command, f"--store={store}", f"--out={self._draft}"]
@@ -51,7 +54,7 @@ class Refreshing:
             if self._process.poll() != 0:
                 last_words = self._messages.read_text(errors="replace").strip().splitlines()[-1:]
                 raise ChildProcessError(last_words[0] if last_words else "it was killed or took too long")
-            keep_access(self.task.settings.out, self._draft)
+            give_result_access(self._draft, self.task.settings.out, self._store)
             replace_durably(self._draft, self.task.settings.out.resolve())
         finally:
             self.cancel()

@@ -13,6 +13,7 @@ from gridharvest.analysis.calibration.calibrate import calibrate
 from gridharvest.analysis.demand_response.example import summer_afternoon_cap
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.speeds import perf
+from gridharvest.analysis.presenting.files import replacing
 from gridharvest.analysis.report.page import report
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.demo.facilities import FACILITIES, TRUE_SPEEDS
@@ -61,7 +62,8 @@ def demo(
         for facility in FACILITIES:
             progress(f"calibrating {facility.site}")
             files.append(folder / "sites" / f"{facility.site}.yaml")
-            write_site_file(site := calibrate(connection, Selection(facility.site)), files[-1])
+            with replacing(files[-1], store) as draft:
+                write_site_file(site := calibrate(connection, Selection(facility.site)), draft)
         progress("simulating a power cap")
         power_cap = summer_afternoon_cap(connection, site, Selection(site.name))
         files.append(folder / "afternoon-cap.yaml")

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from gridharvest.adapters.source import Cursor
-from gridharvest.harvester.store.files.access import keep_access
+from gridharvest.common.access import keep_access
 from gridharvest.harvester.store.files.beside import beside
 
 

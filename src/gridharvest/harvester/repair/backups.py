@@ -6,9 +6,9 @@ from pathlib import Path
 import duckdb
 
 from gridharvest.adapters.durable_files import replace_durably
+from gridharvest.common.access import keep_access
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.store.database import first_value
-from gridharvest.harvester.store.files.access import keep_access
 from gridharvest.harvester.store.files.beside import work_folder
 from gridharvest.harvester.store.files.copying import copy_store, open_copy
 from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath

@@ -9,11 +9,11 @@ from pathlib import Path
 import duckdb
 
 from gridharvest.adapters.sql.quoting import identifier, literal
+from gridharvest.common.access import keep_access
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.store import own_objects
 from gridharvest.harvester.store.database import first_value
 from gridharvest.harvester.store.files import held
-from gridharvest.harvester.store.files.access import keep_access
 from gridharvest.harvester.store.files.beside import beside, locked, work_folder
 from gridharvest.harvester.store.files.copying import Copied, copy_store, open_copy, restore_tail
 from gridharvest.harvester.store.files.openers import is_unused, is_write_locked

@@ -13,10 +13,13 @@ from gridharvest.analysis.presenting.spreadsheet import inert_text_sql
 from gridharvest.harvester.store.database import open_database
 
 
-def write_table(parts: Iterable[pd.DataFrame], path: Path) -> None:
-    """One table from its parts, with times in UTC. A name that ends in .gz or .zst is compressed."""
+def write_table(parts: Iterable[pd.DataFrame], path: Path, store: Path | None = None) -> None:
+    """One table from its parts, with times in UTC. A name that ends in .gz or .zst is compressed.
+
+    The file is no more open than the `store` that the table comes from.
+    """
     with (
-        replacing(path) as draft,
+        replacing(path, store) as draft,
         draft.open("wb") as file,
         open_database() as connection,
         TemporaryDirectory() as folder,

@@ -24,8 +24,12 @@ def write_page(
     subtitle: str = "",
     banners: Sequence[str] = (),
     figures: dict[str, str] | None = None,
+    store: Path | None = None,
 ) -> None:
-    """`banners` are warnings and `figures` are tiles, both above the findings. Replaces `out` in one step."""
+    """`banners` are warnings and `figures` are tiles, both above the findings. Replaces `out` in one step.
+
+    A page that can name users is made no more open than their `store`.
+    """
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "assets"),
         autoescape=True,
@@ -46,7 +50,7 @@ def write_page(
         version=version("gridharvest"),
         plotly=Markup(files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")),
     )
-    with replacing(out) as draft:
+    with replacing(out, store) as draft:
         draft.write_text(page, encoding="utf-8")
 
 

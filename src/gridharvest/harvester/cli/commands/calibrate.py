@@ -32,16 +32,17 @@ def _print_schema(context: click.Context, _: click.Parameter, asked: bool) -> No
 def command(connection: Any, selection: Any, out: Path, downtime_out: Path | None, no_search: bool) -> None:
     """Write a site file fitted to the store's jobs."""
     from gridharvest.analysis.calibration.calibrate import calibrate, downtime_calendar
-    from gridharvest.analysis.presenting.files import replacing
+    from gridharvest.analysis.presenting.files import replacing, store_of
     from gridharvest.harvester.user_files.downtime import write_downtime
     from gridharvest.simulator.site_files import write_site_file
 
     with progress("Calibrating") as show:
         site = calibrate(connection, selection, search=not no_search, progress=show)
-    with replacing(out) as draft:
+    with replacing(out, store_of(connection)) as draft:
         write_site_file(site, draft)
     if downtime_out:
-        write_downtime(downtime_calendar(connection, selection), downtime_out)
+        with replacing(downtime_out, store_of(connection)) as draft:
+            write_downtime(downtime_calendar(connection, selection), draft)
     remark(
         f"Wrote {out}: {site.name}, {site.cores:,} cores in {len(site.nodes)} node type(s), "
         f"policy {site.scheduler.policy} with {len(site.scheduler.limits)} limit(s)."

@@ -35,6 +35,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Run the store's jobs on a site, or on several behind a broker."""
+    from gridharvest.analysis.presenting.files import store_of
     from gridharvest.analysis.simulation.simulate import simulate
     from gridharvest.harvester.user_files.demand_response import read_demand_response
     from gridharvest.harvester.user_files.downtime import read_downtime
@@ -60,12 +61,13 @@ def command(
             generate=generate,
             progress=show,
         )
+    store = store_of(connection)
     if jobs_out:
-        write_table(result.jobs_in_parts(), jobs_out)
+        write_table(result.jobs_in_parts(), jobs_out, store)
     if power_out:
-        write_table(result.power_in_parts(), power_out)
+        write_table(result.power_in_parts(), power_out, store)
     if users_out and result.response:
-        write_table([result.response.users], users_out)
+        write_table([result.response.users], users_out, store)
     for note in result.notes:
         remark(note)
     if as_json:

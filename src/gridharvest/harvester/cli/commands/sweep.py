@@ -74,8 +74,8 @@ def command(site_file: Path, demand_response: Path | None, out: Path, as_json: b
     scenario = read_demand_response(demand_response, site.timezone) if demand_response else None
     with progress("Sweeping") as show:
         result = sweep(site=site, demand_response=scenario, journal=out / "journal.jsonl", progress=show, **options)
-    write_table([result.runs], out / "runs.csv")
-    write_table([result.summary], out / "summary.csv")
+    write_table([result.runs], out / "runs.csv", result.store)
+    write_table([result.summary], out / "summary.csv", result.store)
     write_sweep_page(result, out / "sweep.html")
     for note in result.notes:
         remark(note)
@@ -83,7 +83,7 @@ def command(site_file: Path, demand_response: Path | None, out: Path, as_json: b
         f"Wrote runs.csv, summary.csv and sweep.html in {out}: {len(result.runs):,} runs, {result.resumed:,} resumed."
     )
     if as_json:
-        print_json(vars(result))
+        print_json({name: value for name, value in vars(result).items() if name != "store"})
         return
     table, settings = headline(result), len(result.varied)
     rows = table.itertuples(index=False)

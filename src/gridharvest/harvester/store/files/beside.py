@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
-from gridharvest.harvester.store.files.access import keep_access
+from gridharvest.common.access import keep_access
 
 _OWNER_LOCK = "owner.lock"
 # A folder this young may not have been locked by its maker yet.
