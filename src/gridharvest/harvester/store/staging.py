@@ -1,9 +1,10 @@
 """Run batches into Parquet files, outside the store's lock, and count what became of each record."""
 
 import os
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import uuid4
@@ -18,6 +19,8 @@ from gridharvest.harvester.store.database import open_database
 
 # Each batch in flight holds about 150 MB.
 _WORKERS = min(4, os.cpu_count() or 1)
+# An origin with more rejects than this, and more than readable records, is junk or in another format.
+MAX_REJECTS = 250_000
 _QUICK_PARQUET = "FORMAT parquet, COMPRESSION lz4, WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 1024"
 
 
@@ -57,7 +60,24 @@ class Staged:
 
 
 def stage(batches: Iterable[Batch], options: ReadOptions, folder: Path) -> Iterator[Staged]:
-    """Stage batches side by side, and yield them in their own order."""
+    """Stage batches side by side, and yield them in their own order.
+
+    Raises `InputError` as soon as an origin proves to hold mostly rejects, and too many to keep.
+    """
+    totals: dict[str, Tally] = defaultdict(Tally)
+    with closing(_stage_all(batches, options, folder)) as staged:
+        for batch in staged:
+            for origin, tally in zip(batch.origins, batch.tallies, strict=True):
+                total = totals[origin]
+                total.add(tally)
+                if total.rejected > max(MAX_REJECTS, total.jobs + total.skipped.total()):
+                    raise InputError(
+                        f"{origin}: gave up after more than {MAX_REJECTS:,} unreadable records; {total.first_problem}"
+                    )
+            yield batch
+
+
+def _stage_all(batches: Iterable[Batch], options: ReadOptions, folder: Path) -> Generator[Staged]:
     batches = iter(batches)
     if (first := next(batches, None)) is None:
         return
