@@ -85,8 +85,8 @@ def test_damaged_input_is_read_rejected_or_refused(store, sample):
 @pytest.mark.parametrize(
     ("start", "filler", "message"),
     [
-        (b"; Version: 2.2\n; MaxProcs: 4\n", b"1", "a line longer than"),
-        (b"job_id,wall_s\n1,", b"1", "a line longer than"),
+        (b"; Version: 2.2\n; MaxProcs: 4\n", b"1", "expands more than"),
+        (b"job_id,wall_s\n1,", b"1", "expands more than"),
         (b'{"meta": {"slurm": {}}, "jobs": [{"job_id": 1, "name": "', b"a", "expands more than"),
         (b"PAR1", b"\0", "expands more than"),
     ],

@@ -1,25 +1,23 @@
 """Bytes to be read, wherever they come from: a plain or compressed file, or a reply in memory."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import webencodings
 from xopen import xopen
 
 from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.expansion import WatchedStream, check_expansion
 
 HEAD_BYTES = 2**16
 BLOCK_BYTES = 2**20
 # For formats that are held in memory whole.
 MAX_DOCUMENT_BYTES = 4 * 2**30
 _HARMLESS_BYTES = 256 * 2**20
-# Indented JSON, the most repetitive of them, stays well below this.
-_MOST_EXPANSION = 400
 
 
 @dataclass
@@ -32,25 +30,26 @@ class Input:
     encoding: str = "utf-8"
 
     def open(self) -> BinaryIO:
-        if isinstance(self.content, bytes):
-            return io.BytesIO(self.content)
-        return xopen(self.content, "rb", threads=0)
+        """The decompressed stream. Reading it raises `InputError` if the file expands as no log does."""
+        stream = self._unwatched()
+        if isinstance(self.content, bytes) or _is_plain_file(stream):
+            return stream
+        return cast(BinaryIO, WatchedStream(stream, lambda: self._unpacked_size))
+
+    @property
+    def stored_size(self) -> int:
+        return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
 
     @property
     def plain_path(self) -> Path | None:
         """The file, if it is not compressed."""
         with self.open() as stream:
-            is_plain = isinstance(getattr(stream, "raw", None), io.FileIO)
+            is_plain = _is_plain_file(stream)
         return self.content if is_plain and isinstance(self.content, Path) else None
 
     def blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
         """The decompressed bytes."""
-        with self.open() as stream:
-            try:
-                yield from iter(lambda: stream.read(size), b"")
-            # Each decompressor has an error class of its own, with no common base.
-            except Exception as error:
-                raise InputError(f"{self.name}: damaged or cut short: {error}") from error
+        return self._blocks_of(self.open, size)
 
     def document_blocks(self) -> Iterator[bytes]:
         """As `blocks`, for a caller that keeps them all."""
@@ -61,14 +60,8 @@ class Input:
 
     def check_room(self, held: int, to_hold: int) -> None:
         """Once what a caller holds of it grows large, the input is measured, before it fills the memory."""
-        if not held <= _HARMLESS_BYTES < to_hold:
-            return
-        stored = len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
-        for size in accumulate(map(len, self.blocks())):
-            if size > MAX_DOCUMENT_BYTES:
-                raise InputError(f"{self.name}: a document over {MAX_DOCUMENT_BYTES >> 30} GiB; split it")
-            if size > _MOST_EXPANSION * stored:
-                raise InputError(f"{self.name}: expands more than {_MOST_EXPANSION} times; if that is right, unpack it")
+        if held <= _HARMLESS_BYTES < to_hold and self._unpacked_size > MAX_DOCUMENT_BYTES:
+            raise InputError(f"{self.name}: a document over {MAX_DOCUMENT_BYTES >> 30} GiB; split it")
 
     def text_blocks(self, size: int = BLOCK_BYTES) -> Iterator[str]:
         """The text; a byte order mark overrules `encoding`. A stray byte costs only its character."""
@@ -79,3 +72,30 @@ class Input:
     def head(self) -> str:
         """The start of the text, for recognising the format."""
         return next(self.text_blocks(HEAD_BYTES), "")
+
+    def _unwatched(self) -> BinaryIO:
+        return io.BytesIO(self.content) if isinstance(self.content, bytes) else xopen(self.content, "rb", threads=0)
+
+    def _blocks_of(self, opener: Callable[[], BinaryIO], size: int) -> Iterator[bytes]:
+        with opener() as stream:
+            try:
+                yield from iter(lambda: stream.read(size), b"")
+            except InputError:
+                raise
+            # Each decompressor has an error class of its own, with no common base.
+            except Exception as error:
+                raise InputError(f"{self.name}: damaged or cut short: {error}") from error
+
+    @cached_property
+    def _unpacked_size(self) -> int:
+        """Raises `InputError` as soon as the file proves to expand as no log does."""
+        stored, size, lines = self.stored_size, 0, 0
+        for block in self._blocks_of(self._unwatched, BLOCK_BYTES):
+            size += len(block)
+            lines += block.count(b"\n") or block.count(b"\r")
+            check_expansion(self.name, stored, size, lines)
+        return size
+
+
+def _is_plain_file(stream: BinaryIO) -> bool:
+    return isinstance(getattr(stream, "raw", None), io.FileIO)

@@ -16,6 +16,11 @@ from gridharvest.adapters.parsing.arrays import split_lines, to_arrow
 CHUNK_CHARS = 28 * 2**20
 MAX_LINE_CHARS = 8 * 2**20
 MAX_RECORD_CHARS = 128 * 2**20
+MAX_RECORD_LINES = 250_000
+# A line costs memory however short it is. Where lines are shorter than any log's, each counts as an ordinary one.
+_SHORT_LINE_CHARS = 20
+_ORDINARY_LINE_CHARS = 100
+_SAMPLE_CHARS = 2**13
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ def read_lines(inputs: Sequence[Input], starts_record: Callable[[str], bool] = l
             pieces.append(pa.table({"position": to_arrow(first + np.arange(len(lines))), "text": lines}))
             origins.append(source.name)
             line_number += len(lines)
-            size += sum(map(len, texts))
+            size += sum(map(_weight, texts))
             if size >= CHUNK_CHARS // 2:
                 yield Lines(pa.concat_tables(pieces).combine_chunks(), origins)
                 pieces, origins, size = [], [], 0
@@ -55,19 +60,30 @@ def text_chunks(source: Input, starts_record: Callable[[str], bool]) -> Iterator
 def _record_groups(source: Input, starts_record: Callable[[str], bool]) -> Iterator[list[str]]:
     """A chunk stays in small texts for as long as it can: they fit the cache, and their memory is reused."""
     texts: list[str] = []
-    size = 0
+    size = uncut_lines = 0
     for index, text in _whole_lines(source):
-        size += len(text)
+        size += _weight(text)
         if size >= CHUNK_CHARS and (cut := _last_record_start(text, starts_record)) is not None:
             if done := [part for part in (*texts, text[:cut]) if part]:
                 yield done
-            texts, size = [text[cut:]], len(text) - cut
-        elif size > MAX_RECORD_CHARS + CHUNK_CHARS:
+            texts, size, uncut_lines = [text[cut:]], _weight(text[cut:]), 0
+            continue
+        texts.append(text)
+        if size >= CHUNK_CHARS:
+            uncut_lines += text.count("\n")
+        if uncut_lines > MAX_RECORD_LINES:
+            raise InputError(f"{_place(source, index)}: no new record in {MAX_RECORD_LINES:,} lines")
+        if size > MAX_RECORD_CHARS + CHUNK_CHARS:
             raise InputError(f"{_place(source, index)}: still in one record after {MAX_RECORD_CHARS >> 20} MiB")
-        else:
-            texts.append(text)
     if texts:
         yield texts
+
+
+def _weight(text: str) -> int:
+    """Its share of a chunk, in characters. A sample shows whether its lines are worth counting."""
+    if text.count("\n", -_SAMPLE_CHARS) * _SHORT_LINE_CHARS <= _SAMPLE_CHARS:
+        return len(text)
+    return max(len(text), text.count("\n") * _ORDINARY_LINE_CHARS)
 
 
 def _whole_lines(source: Input) -> Iterator[tuple[int, str]]:

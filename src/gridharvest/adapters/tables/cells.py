@@ -9,10 +9,14 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import BLOCK_BYTES, Input
 from gridharvest.adapters.lines import text_chunks
 from gridharvest.adapters.parsing.arrays import count_in_each, to_arrow
 from gridharvest.adapters.tables.header import Header
+
+# Each costs a call into Python.
+_MOST_RAGGED_ROWS = 250_000
 
 
 def with_its_encoding(source: Input) -> Input:
@@ -39,30 +43,38 @@ def read_cells(source: Input, header: Header, may_lead: Callable[[list[str]], bo
     for index, text in enumerate(text_chunks(source, starts_row)):
         rows = text if index else text.split("\n", header.line)[-1]
         if rows:
-            yield _split(rows, header, line)
+            yield _split(rows, header, line, source.name)
             line += rows.count("\n")
 
 
-def _split(text: str, header: Header, first_line: int) -> pa.Table:
+def _split(text: str, header: Header, first_line: int, origin: str) -> pa.Table:
     names = [f"c{place}" for place in range(len(header.names))]
     ragged: list[csv.InvalidRow] = []
 
     def set_aside(row: csv.InvalidRow) -> str:
         ragged.append(row)
-        return "skip"
+        return "skip" if len(ragged) <= _MOST_RAGGED_ROWS else "error"
 
     data = text.encode()
-    cells = csv.read_csv(
-        io.BytesIO(data),
-        csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-        csv.ParseOptions(
-            delimiter=header.separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-    ).combine_chunks()
+    try:
+        cells = csv.read_csv(
+            io.BytesIO(data),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(
+                delimiter=header.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        ).combine_chunks()
+    except pa.ArrowInvalid:
+        if len(ragged) <= _MOST_RAGGED_ROWS:
+            raise
+        raise InputError(
+            f"{origin}, line {first_line + ragged[0].number - 1}: gave up after {_MOST_RAGGED_ROWS:,} rows "
+            f"that do not have the header's {len(names)} fields"
+        ) from None
 
     fits = np.ones(len(cells) + len(ragged), bool)
     fits[[row.number - 1 for row in ragged]] = False
