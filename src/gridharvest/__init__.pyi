@@ -31,6 +31,7 @@ from .harvester.importing.hosts import import_hosts as import_hosts
 from .harvester.importing.jobs import import_files as import_files
 from .harvester.probe.launching import probe as probe
 from .harvester.repair.backups import backup as backup
+from .harvester.repair.mending import mend as mend
 from .harvester.repair.reharvesting import reharvest as reharvest
 from .harvester.repair.rejects import retry_rejects as retry_rejects
 from .harvester.repair.removal import remove_source as remove_source

@@ -11,7 +11,7 @@ import duckdb
 from cachetools import LRUCache, cached
 
 from gridharvest.adapters.contract import Batch, ReadOptions
-from gridharvest.adapters.record import COLUMNS, ESSENTIAL, KINDS, STATES, TIME_COLUMNS
+from gridharvest.adapters.record import COLUMNS, ESSENTIAL, KINDS, STATES, TIME_COLUMNS, Basis
 from gridharvest.adapters.sql import local_time
 from gridharvest.adapters.sql.quoting import literal
 
@@ -28,14 +28,17 @@ _ACCOUNTING = {
 _NUMBER_TYPES = ("INTEGER", "BIGINT", "DOUBLE")
 _WORDS = {"state": STATES, "kind": KINDS}
 _YEAR_S = 365 * 86400
-# Each bound is several times what the largest machine has, or what any job has lasted.
-_IMPOSSIBLE = f"""CASE
-    WHEN cores > 1e8 OR cores > 1e5 * nullif(nodes, 0) THEN 'more cores than any machine has'
-    WHEN nodes > 1e6 THEN 'more nodes than any machine has'
-    WHEN gpus > 1e7 THEN 'more GPUs than any machine has'
-    WHEN max_rss_bytes > 1e17 THEN 'more memory than any machine has'
-    WHEN isfinite(elapsed) AND elapsed > if(kind = 'vm', 30, 10) * {_YEAR_S}::BIGINT THEN 'longer than any job runs'
-END"""
+
+
+def impossible(elapsed: str) -> str:
+    """SQL for why a job's size or its `elapsed` seconds cannot be true. No machine or job comes near these bounds."""
+    return f"""CASE
+        WHEN cores > 1e8 OR cores > 1e5 * nullif(nodes, 0) THEN 'more cores than any machine has'
+        WHEN nodes > 1e6 THEN 'more nodes than any machine has'
+        WHEN gpus > 1e7 THEN 'more GPUs than any machine has'
+        WHEN max_rss_bytes > 1e17 THEN 'more memory than any machine has'
+        WHEN isfinite({elapsed}) AND {elapsed} / {_YEAR_S} > if(kind = 'vm', 30, 10) THEN 'longer than any job runs'
+    END"""
 
 
 def prepare_connection(connection: duckdb.DuckDBPyConnection) -> None:
@@ -46,13 +49,18 @@ def prepare_connection(connection: duckdb.DuckDBPyConnection) -> None:
 
 def register(cursor: duckdb.DuckDBPyConnection, batch: Batch) -> None:
     for name, table in batch.tables.items():
-        cursor.register(name, _Stream(table))
+        register_table(cursor, name, table)
+
+
+def register_table(cursor: duckdb.DuckDBPyConnection, name: str, table: object) -> None:
+    cursor.register(name, _Stream(table))
 
 
 def conformed_query(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOptions) -> str:
     """Register the batch's tables and return SQL for its records.
 
-    The SQL gives every column of the record, the batch's accounting columns, and `zone_assumed`.
+    The SQL gives every column of the record, the batch's accounting columns, `site_basis`, `time_basis`, and
+    the `zone` in which times that state none were read.
     """
     register(cursor, batch)
     given = _column_types(cursor, batch)
@@ -64,16 +72,22 @@ def conformed_query(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: Re
     optional = ", ".join(["nullif(flaw, '')", *_faults(given, given.keys() - ESSENTIAL)])
     derived = _derived(batch.backend, options, given)
     columns = ", ".join(f"({derived.get(name, name)})::{c.type} AS {name}" for name, c in COLUMNS.items())
-    zone_assumed = " OR ".join(f"({t}_stated IS NULL AND {t}_clock IS NOT NULL)" for t in TIME_COLUMNS)
+    on_a_clock = " OR ".join(f"({t}_stated IS NULL AND {t}_clock IS NOT NULL)" for t in TIME_COLUMNS)
+    given_zone = Basis.NAMED if options.timezone else Basis.ASSUMED
+    given_site = Basis.NAMED if options.site and options.site_named else Basis.ASSUMED
+    states_site = f"site IS NOT NULL AND site IS DISTINCT FROM {literal(options.site)}"
     return f"""
         SELECT {columns}, position, skipped,
-            coalesce(records, 1) AS records, {zone_assumed} AS zone_assumed,
+            coalesce(records, 1) AS records,
+            if({states_site}, {Basis.STATED:d}, {given_site:d})::TINYINT AS site_basis,
+            if({on_a_clock}, {given_zone:d}, {Basis.STATED:d})::TINYINT AS time_basis,
+            CASE WHEN {on_a_clock} THEN {literal(options.timezone or "UTC")} END AS zone,
             fault AS problem, flaws AS flaw, withdrawn,
             CASE WHEN fault IS NOT NULL THEN left(coalesce(raw, job_id), {MAX_REJECT_CHARS}) END AS raw
         FROM (
             SELECT *, coalesce(problem, CASE WHEN skipped IS NULL THEN coalesce({essential}) END) AS fault,
                 nullif(concat_ws('; ', {optional}), '') AS flaws,
-                coalesce(wall_s, epoch(ended_at) - epoch(started_at)) AS elapsed, {_IMPOSSIBLE} AS impossible
+                coalesce(wall_s, epoch(ended_at) - epoch(started_at)) AS elapsed, {impossible("elapsed")} AS impossible
             FROM ({rows})
         )"""
 

@@ -1,9 +1,14 @@
 """What a back end's format hands over: batches of rows, each described by one SQL query."""
 
+import hashlib
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xxhash
 
 from gridharvest.adapters.inputs import Input
 
@@ -54,6 +59,22 @@ class InventoryFormat:
     read: Callable[[Input], Iterable[Host]]
 
 
+class FileDigests(NamedTuple):
+    """By these the store knows a file again. It keeps no path, since a path may name a person."""
+
+    path: str
+    content: str
+
+    @classmethod
+    def of(cls, file: Input) -> "FileDigests":
+        if isinstance(file.content, bytes):
+            content = xxhash.xxh3_128(file.content)
+        else:
+            with file.content.open("rb") as stream:
+                content = hashlib.file_digest(stream, xxhash.xxh3_128)  # type: ignore[arg-type,assignment]
+        return cls(xxhash.xxh3_128_hexdigest(os.fsencode(Path(file.name).absolute())), content.hexdigest())
+
+
 @dataclass(frozen=True)
 class Batch:
     """Records as a DuckDB query over Arrow `tables`; the macros of `macros.sql` are available.
@@ -79,6 +100,8 @@ class Batch:
     origins: Sequence[str]
     sites: Sequence[SiteFacts] = ()
     notes: Sequence[str] = ()
+    # For the `origins` that are whole files. Whoever asked for the batch fills this in, not the format.
+    files: Mapping[str, FileDigests] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -94,6 +117,8 @@ class ReadOptions:
     day_first: bool | None = None
     # The field list of a dump that has no header, as it was given to the back end's tool.
     fields: str | None = None
+    # False where `site` is only a default, such as a source's own name.
+    site_named: bool = True
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,20 @@
 """The common job record: every column that a back end can fill, with its type and meaning."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 
 class Column(NamedTuple):
     type: str
     meaning: str
+
+
+class Basis(IntEnum):
+    """On what a record's site or time zone rests. The better founded one wins."""
+
+    ASSUMED = 0
+    NAMED = 1  # By the user.
+    STATED = 2  # By the record.
 
 
 STATES = (
@@ -21,8 +30,9 @@ STATES = (
 )
 KINDS = ("job", "payload", "pilot", "vm")
 
-# Ids get reused, and one job may arrive by several routes. NULLs compare equal.
-IDENTITY = ("backend", "site", "job_id", "submitted_at", "started_at")
+# Tables say nothing of where their rows came from, so a row may be the job of any back end.
+TABLE_BACKENDS = ("csv", "parquet", "xlsx")
+
 TIME_COLUMNS = ("submitted_at", "started_at", "ended_at", "eligible_at")
 # A record with one of these unreadable is rejected. Any other unreadable cell costs only itself.
 ESSENTIAL = ("job_id", "submitted_at", "started_at", "ended_at", "wall_s", "cores")

@@ -21,12 +21,13 @@ class Fetched:
     """A bounded step of a harvest. `cursor` is stored with the batches' records, or not at all.
 
     `batches` may be lazy; it is used up before the next step is asked for. `gap` describes records that
-    are gone for good.
+    are gone for good. A step that `continues` is stored together with the next.
     """
 
     batches: Iterable[Batch]
     cursor: Cursor
     gap: str | None = None
+    continues: bool = False
 
 
 def _plain_name(name: str) -> str:
@@ -59,7 +60,9 @@ class Source(Settings, ABC):
 
     @property
     def read_options(self) -> ReadOptions:
-        return ReadOptions(source=self.name, site=self.site or self.name, timezone=self.timezone)
+        return ReadOptions(
+            source=self.name, site=self.site or self.name, timezone=self.timezone, site_named=bool(self.site)
+        )
 
     @abstractmethod
     def check(self) -> str:

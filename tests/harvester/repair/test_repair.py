@@ -94,10 +94,10 @@ def test_rejects_are_retried_after_an_upgrade_from_their_source_file_or_text(sto
     log.add(2)
     log.write(pbs_line(7).replace("end=", "end=x"))
     with monkeypatch.context() as old_release:
-        old_release.setattr(conform, "_faults", lambda given: "'a fault of the old release'")
+        old_release.setattr(conform, "_faults", lambda given, names: ["'a fault of the old release'"])
         log.harvest()
         good = "job_id,started_at,wall_s\n50,2026-01-01 12:00,5\n"
-        old_release.setattr(conform, "_faults", lambda given: "CASE WHEN job_id LIKE '5%' THEN 'a fault' END")
+        old_release.setattr(conform, "_faults", lambda given, names: ["if(job_id LIKE '5%', 'a fault', NULL)"])
         store.load_text(good + "60,,5\n", name="kept.csv", timezone="Asia/Tokyo")
         store.load_text(pbs_line(51) + pbs_line(61), name="deleted.log")
     (store.folder / "deleted.log").unlink()

@@ -111,7 +111,7 @@ class Publisher:
                 save_gap(draft, name, gap)
             if load.hosts:
                 observe_hosts(draft, name, load.hosts, datetime.now(UTC))
-            rejected = sum(tally.rejected for batch in load.batches for tally in batch.tallies)
+            rejected = merged.doubtful + sum(tally.rejected for batch in load.batches for tally in batch.tallies)
             outcomes.append(Outcome(name, load.jobs, merged.added, merged.updated, rejected, list(load.gaps)))
         if draft.changed or loads.keys() - stored.keys() - overtaken:
             for name in loads.keys() - overtaken:

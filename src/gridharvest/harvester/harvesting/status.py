@@ -20,7 +20,7 @@ _PUBLICATION_DELAY = timedelta(minutes=65)
 
 _COUNTS = """
     SELECT source, sum(jobs), max(newest), sum(rejects), sum(gaps) FROM (
-        SELECT source, count(*) AS jobs, max(ended_at) AS newest, 0 AS rejects, 0 AS gaps FROM job_records GROUP BY 1
+        SELECT source, count(*) AS jobs, max(ended_at) AS newest, 0 AS rejects, 0 AS gaps FROM job_sources GROUP BY 1
         UNION ALL SELECT source, 0, NULL, count(*), 0 FROM rejects GROUP BY 1
         UNION ALL SELECT source, 0, NULL, 0, count(*) FROM gaps GROUP BY 1
     ) GROUP BY 1 ORDER BY 1"""

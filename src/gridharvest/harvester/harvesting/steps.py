@@ -32,13 +32,15 @@ def staged_steps(
     # One stream for all steps, so that the next is fetched while this one is parsed.
     def batches() -> Iterator[Batch]:
         try:
+            count = 0
             for step in source.fetch(cursor, now):
-                count = 0
                 for batch in step.batches:
                     alive()
                     count += 1
                     yield batch
-                fetched.append((count, step))
+                if not step.continues:
+                    fetched.append((count, step))
+                    count = 0
         except Exception as error:
             failures.append(error)
 

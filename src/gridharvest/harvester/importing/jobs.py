@@ -4,22 +4,26 @@ import os
 import shutil
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
+from operator import itemgetter
 from pathlib import Path
 
-from gridharvest.adapters.contract import Format, ReadOptions
+from gridharvest.adapters.contract import FileDigests, Format, ReadOptions
 from gridharvest.adapters.errors import InputError, UnrecognisedInput
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import recognise
 from gridharvest.adapters.time_zones import known_zone
 from gridharvest.harvester.store.files.beside import work_folder
+from gridharvest.harvester.store.identity.origins import EarlierOptions, earlier_options
 from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
-from gridharvest.harvester.store.merging import merge
+from gridharvest.harvester.store.merging import Merged, merge
 from gridharvest.harvester.store.publication import publishing
-from gridharvest.harvester.store.staging import Tally, stage
+from gridharvest.harvester.store.reading import connect_without_lock
+from gridharvest.harvester.store.schema import stored_version
+from gridharvest.harvester.store.staging import Staged, Tally, stage
 
 FilePath = str | os.PathLike[str]
 _STANDARD_INPUT = "standard input"
@@ -57,7 +61,8 @@ def import_files(
 ) -> ImportSummary:
     """Import files, folders or "-" (standard input), plain or compressed.
 
-    `site` and `timezone` apply to records that state none. `columns` maps a table's own column names
+    `site` and `timezone` apply to records that state none; a file that was imported before keeps those that it was
+    given then. `fields` names the columns of a sacct dump with no header. `columns` maps a table's own column names
     to the `jobs` view's. A `configuration` file adds its sites, hosts and workload rules.
 
     Raises `InputError`, and leaves the store untouched, if a file has no known
@@ -68,7 +73,6 @@ def import_files(
         from gridharvest.harvester.configuration.model import load_configuration
 
         settings = load_configuration(configuration)
-        timezone = timezone or settings.zone_of(site)
     try:
         timezone = timezone and known_zone(timezone)
     except ValueError as error:
@@ -81,13 +85,18 @@ def import_files(
         found_in = (pair for path in listed for pair in _recognised(path, recogniser, folder, notes))
         # A file may be named both itself and through its folder.
         inputs = list({source.name: (found, source) for found, source in found_in}.values())
-        batches = chain.from_iterable(
-            found.read([source for _, source in group], options)
-            for found, group in groupby(inputs, lambda pair: pair[0])
-        )
+        files = {source.name: FileDigests.of(source) for _, source in inputs}
+        earlier = _earlier_options(Path(store), files)
+
+        def options_for(source: Input) -> ReadOptions:
+            before = earlier.get(source.name, EarlierOptions())
+            its_site = site or before.site
+            its_zone = timezone or (settings and settings.zone_of(its_site)) or before.timezone
+            return replace(options, site=its_site, timezone=its_zone)
+
         tallies: dict[str, Tally] = defaultdict(Tally, {source.name: Tally() for _, source in inputs})
         total, staged = Tally(), []
-        for batch in stage(batches, options, folder):
+        for batch in _staged(inputs, options_for, files, folder):
             staged.append(batch)
             notes += batch.notes
             for origin, tally in zip(batch.origins, batch.tallies, strict=True):
@@ -104,20 +113,63 @@ def import_files(
                 settings.apply_to(draft)
             merged = merge(draft, staged)
 
-    if total.zone_assumed:
-        notes.append(f"Times with no zone were read as {timezone or 'UTC (assumed; --timezone sets it)'}.")
+    problems = [f"{name}, {tally.first_problem}" for name, tally in tallies.items() if tally.rejected]
     return ImportSummary(
         files=len(inputs),
         formats=sorted({found.name for found, _ in inputs}),
-        jobs=total.jobs,
+        jobs=total.jobs - merged.doubtful,
         added=merged.added,
         updated=merged.updated,
-        unchanged=total.jobs - merged.added - merged.updated,
-        rejected=total.rejected,
+        unchanged=total.jobs - merged.doubtful - merged.added - merged.updated,
+        rejected=total.rejected + merged.doubtful,
         skipped=dict(total.skipped),
-        problems=[f"{name}, {tally.first_problem}" for name, tally in tallies.items() if tally.rejected],
-        notes=list(dict.fromkeys(notes)),
+        problems=[*problems, merged.first_doubt] if merged.first_doubt else problems,
+        notes=list(dict.fromkeys([*_remarks(tallies, merged), *notes, *_zone_notes(staged)])),
     )
+
+
+def _earlier_options(store: Path, files: Mapping[str, FileDigests]) -> dict[str, EarlierOptions]:
+    if not store.exists():
+        return {}
+    with connect_without_lock(store) as connection:
+        return earlier_options(connection, files) if stored_version(connection, store) > 1 else {}
+
+
+def _staged(
+    inputs: Sequence[tuple[Format, Input]],
+    options_for: Callable[[Input], ReadOptions],
+    files: Mapping[str, FileDigests],
+    folder: Path,
+) -> Iterator[Staged]:
+    for options, alike in groupby(inputs, lambda pair: options_for(pair[1])):
+        batches = chain.from_iterable(
+            found.read([source for _, source in group], options) for found, group in groupby(alike, itemgetter(0))
+        )
+        yield from stage((replace(batch, files=files) for batch in batches), options, folder)
+
+
+def _remarks(tallies: Mapping[str, Tally], merged: Merged) -> Iterator[str]:
+    if merged.doubtful:
+        yield f"{merged.doubtful:,} of the rejected records may be jobs that are stored already; they changed nothing."
+    if merged.dropped:
+        yield f"{merged.dropped:,} jobs of an earlier reading of these files, with other options, are gone."
+    for site in sorted(merged.twin_sites):
+        yield (
+            f"Some jobs equal jobs of the site {site}, and were kept apart from them. "
+            f"If they are the same, import them again with --site {site}."
+        )
+    for name, tally in tallies.items():
+        if tally.flawed:
+            yield (
+                f"{tally.flawed:,} jobs were kept without an unreadable cell; the view `unread_cells` has them. "
+                f"The first: {name}, {tally.first_flaw}"
+            )
+
+
+def _zone_notes(staged: Sequence[Staged]) -> Iterator[str]:
+    for batch in staged:
+        if any(tally.zone_assumed for tally in batch.tallies):
+            yield f"Times with no zone were read as {batch.options.timezone or 'UTC (assumed; --timezone sets it)'}."
 
 
 def _recognised(

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
-from itertools import islice
 from pathlib import Path
 
 from gridharvest.adapters.time_zones import utc_by_default
@@ -46,8 +45,21 @@ def reharvest(
     return outcomes
 
 
+def _parts(staged: Iterator[Staged]) -> Iterator[list[Staged]]:
+    """A table's batches stay together, since its rows are told apart as a whole."""
+    part: list[Staged] = []
+    for batch in staged:
+        if len(part) >= _BATCHES_AT_ONCE and not (batch.files and batch.files == part[-1].files):
+            yield part
+            part = []
+        part.append(batch)
+    if part:
+        yield part
+
+
 def _merge_in_parts(staged: Iterator[Staged], store: Path, outcome: Outcome) -> None:
-    while (load := Load({}, list(islice(staged, _BATCHES_AT_ONCE)))).batches:
+    for part in _parts(staged):
+        load = Load({}, part)
         with publishing(store) as draft:
             merged = merge(draft, load.batches)
         outcome.add(Outcome(outcome.source, load.jobs, merged.added, merged.updated, merged.rejected))

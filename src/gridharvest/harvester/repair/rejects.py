@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -11,9 +11,10 @@ import duckdb
 import msgspec
 
 from gridharvest.adapters.conform import MAX_REJECT_CHARS
-from gridharvest.adapters.contract import Batch, Format, ReadOptions
+from gridharvest.adapters.contract import Batch, FileDigests, Format, ReadOptions
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.record import TABLE_BACKENDS
 from gridharvest.adapters.registry import formats
 from gridharvest.adapters.source import Source
 from gridharvest.harvester.configuration.model import load_configuration
@@ -21,13 +22,13 @@ from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.harvester.store.database import first_value
 from gridharvest.harvester.store.files.beside import work_folder
 from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
-from gridharvest.harvester.store.merging import merge
+from gridharvest.harvester.store.merging import last_stored_row, merge
 from gridharvest.harvester.store.publication import Draft, publishing
 from gridharvest.harvester.store.reading import connect
 from gridharvest.harvester.store.staging import Staged, stage
 
 # A line of these would be read without its file's header, and wrongly.
-_NEED_THEIR_HEADER = ("swf", "slurm", "csv", "parquet")
+_NEED_THEIR_HEADER = ("swf", "slurm", *TABLE_BACKENDS)
 _OWN_TEXT = "the table rejects"
 _A_DAY = timedelta(days=1)
 
@@ -58,7 +59,7 @@ def retry_rejects(store: StorePath = DEFAULT_STORE, configuration: str | os.Path
                 except (InputError, OSError) as error:
                     result.problems.append(f"{name}: {describe_failure(error)}")
         with publishing(Path(store)) as draft:
-            last_row = first_value(draft.connection, "SELECT coalesce(max(rowid), -1) FROM job_records")
+            last_row = last_stored_row(draft.connection)
             result.added = merge(draft, staged, with_rejects=False).added
             result.resolved = _delete_resolved(draft, last_row, staged) if staged else 0
             result.remaining = first_value(draft.connection, "SELECT count(*) FROM rejects")
@@ -86,13 +87,20 @@ def _readings(
         if name in sources:
             periods.setdefault(name, []).extend((first.astimezone(UTC), last.astimezone(UTC)))
         else:
-            yield name, _read([Input(f, Path(f)) for f in files if Path(f).is_file()], backend, options), options
+            yield name, _read_files(files, backend, options), options
     for name, times in periods.items():
         source = sources[name]
         # A first harvest rejects records that are years old, and a reject has no time of its own.
         (oldest,), *_ = connection.execute("SELECT min(ended_at) FROM jobs WHERE source = ?", [name]).fetchall()
         since = source.since or min(oldest or min(times) - 30 * _A_DAY, *times) - _A_DAY
         yield name, source.fetch_again(since, max(times)), source.read_options
+
+
+def _read_files(names: list[str], backend: str, options: ReadOptions) -> Iterator[Batch]:
+    inputs = [Input(name, Path(name)) for name in names if Path(name).is_file()]
+    files = {file.name: FileDigests.of(file) for file in inputs}
+    for batch in _read(inputs, backend, options):
+        yield replace(batch, files=files)
 
 
 def _read(inputs: list[Input], backend: str, options: ReadOptions) -> Iterator[Batch]:
@@ -120,7 +128,7 @@ def _delete_resolved(draft: Draft, last_row: int, staged: list[Staged]) -> int:
         rf"""
         DELETE FROM rejects WHERE rowid IN (
             SELECT old.rowid FROM rejects old JOIN incoming USING (backend, job_id)
-            WHERE old.site IS NULL OR old.site = incoming.site
+            WHERE (old.site IS NULL OR old.site = incoming.site) AND serial NOT IN (SELECT serial FROM doubtful)
             UNION
             SELECT place FROM (
                 SELECT rowid AS place, backend, site, unnest(regexp_extract_all(text, '[\w.\[\]-]+')) AS job_id

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 
 import duckdb
 
-from gridharvest.adapters.sql.quoting import identifier
+from gridharvest.adapters.sql.quoting import identifier, literal
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.harvesting.journal import update_journal
-from gridharvest.harvester.store.database import first_value
 from gridharvest.harvester.store.derived.hardware import fill_cpu_models
-from gridharvest.harvester.store.derived.layers import link_layers
-from gridharvest.harvester.store.derived.probes import join_probes
 from gridharvest.harvester.store.files.beside import all_beside, work_folder
 from gridharvest.harvester.store.files.held import held_files
 from gridharvest.harvester.store.forgetting import forget, pseudonyms_of, word_pattern
+from gridharvest.harvester.store.identity.origins import delete_unused_origins
+from gridharvest.harvester.store.identity.rewriting import withdraw
 from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
+from gridharvest.harvester.store.merging import derive, last_stored_row
 from gridharvest.harvester.store.publication import publishing
 from gridharvest.harvester.store.reading import existing_store
 
-_TABLES_BY_SOURCE = ("job_records", "rejects", "hosts", "gaps", "cursors")
+_TABLES_BY_SOURCE = ("rejects", "hosts", "gaps", "cursors")
 
 
 @dataclass(frozen=True)
@@ -32,26 +32,28 @@ class RemovedUser:
 
 
 def remove_source(name: str, store: StorePath = DEFAULT_STORE) -> int:
-    """Delete a source's jobs, rejects, hosts, gaps and cursor, and return the number of jobs.
+    """Delete what a source alone brought, and its rejects, hosts, gaps and cursor. Returns the number of jobs deleted.
 
-    A source that is still configured is then harvested from its start.
+    A job that another source brought too stays, as that one gave it. A source that is still configured is then
+    harvested from its start.
     """
     path = existing_store(store)
     with publishing(path) as draft:
-        listing = " UNION ".join(f"SELECT source FROM {table}" for table in _TABLES_BY_SOURCE)
+        listing = " UNION ".join(f"SELECT source FROM {table}" for table in ("job_sources", *_TABLES_BY_SOURCE))
         known = sorted(source for (source,) in draft.connection.sql(listing).fetchall())
         if name not in known:
             raise HarvesterError(f"the store has no source {name!r}; it has {', '.join(known) or 'none'}")
-        deleted: list[int] = [
-            first_value(draft.connection, f"DELETE FROM {table} WHERE source = ?", name) for table in _TABLES_BY_SOURCE
-        ]
-        link_layers(draft)
-        join_probes(draft)
+        last_row = last_stored_row(draft.connection)
+        deleted = withdraw(draft.connection, f"source = {literal(name)}")
+        for table in _TABLES_BY_SOURCE:
+            draft.connection.execute(f"DELETE FROM {table} WHERE source = ?", [name])
+        delete_unused_origins(draft.connection)
+        derive(draft, last_row, relink=True)
         fill_cpu_models(draft)
         draft.changed = draft.compact = True
     with work_folder(path) as folder:
         update_journal(path, {name: None}, folder)
-    return deleted[0]
+    return deleted
 
 
 def remove_user(
@@ -68,10 +70,13 @@ def remove_user(
         earlier = [(at, alias) for at, alias in pseudonyms_of(draft.connection, name) if site in (None, at) or not at]
         if pseudonymize:
             pseudonym = earlier[0][1] if earlier else f"user-{secrets.token_hex(6)}"
-            jobs = forget(draft, name, site, pseudonym)
+            jobs = forget(draft.connection, name, site, pseudonym)
         else:
             pseudonym = None
-            jobs = sum(forget(draft, alias, site, None) for alias in {name, *(alias for _, alias in earlier)})
+            jobs = sum(
+                forget(draft.connection, alias, site, None) for alias in {name, *(alias for _, alias in earlier)}
+            )
+        draft.changed = draft.compact = True
         places = [] if name.isdigit() else _columns_naming(draft.connection, name)
     copies = [*held_files(path), *all_beside(path, "unmerged-*")]
     return RemovedUser(jobs, pseudonym, places + [str(copy) for copy in copies])

@@ -1,23 +1,30 @@
 """Keep a removed or pseudonymized user out of the store, however often the records arrive again.
 
 The store holds only a salted digest of the name, and its length, by which the name is found inside other text.
+A file beside the store repeats these entries, so that they outlast the restoring of an older backup.
 """
 
 import hashlib
 import re
 import secrets
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
+import msgspec
 
+from gridharvest.adapters.durable_files import replace_durably
 from gridharvest.adapters.sql.quoting import literal
+from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.store.database import first_value, has_rows
-from gridharvest.harvester.store.publication import Draft
+from gridharvest.harvester.store.files.access import keep_access
+from gridharvest.harvester.store.files.beside import beside
 
 _REMOVED = "[removed]"
 _WORD_START = re.compile(r"(?<![A-Za-z0-9])(?=.)")
-_OWN_TEXT = ("group_name", "queue", "job_name", "workload", "failure_reason", "native_state")
+_OWN_TEXT = ("group_name", "queue", "job_name", "workload", "failure_reason", "native_state", "qos", "reservation")
 # "cancelled by ana" may stand in anyone's record.
 _OTHERS_TEXT = ("failure_reason", "native_state")
 # The rest of `extra` may hold a uid, a certificate's subject or a mail address.
@@ -30,15 +37,29 @@ def word_pattern(name: str) -> str:
     return literal(f"(^|[^A-Za-z0-9]){re.escape(name)}($|[^A-Za-z0-9])")
 
 
+class _Entry(NamedTuple):
+    """A row of `forgotten_users`."""
+
+    salt: str
+    digest: str
+    length: int
+    site: str | None
+    pseudonym: str | None
+
+
 @dataclass(frozen=True)
 class _User:
     name: str
     site: str | None
     pseudonym: str | None
+    # A record that arrives with no site may be the site's. Stored ones were seen by whoever asked for the removal.
+    also_without_site: bool = False
 
     @property
     def at_site(self) -> str:
-        return "true" if self.site is None else f"site IS NOT DISTINCT FROM {literal(self.site)}"
+        if self.site is None:
+            return "true"
+        return f"((site = {literal(self.site)}) IS {'NOT FALSE' if self.also_without_site else 'TRUE'})"
 
     @property
     def owns(self) -> str:
@@ -74,31 +95,97 @@ class _User:
         }
 
 
-def forget(draft: Draft, name: str, site: str | None, pseudonym: str | None) -> int:
+def forget(connection: duckdb.DuckDBPyConnection, name: str, site: str | None, pseudonym: str | None) -> int:
     """Remove the user's jobs, or give them the `pseudonym`, and return how many there were."""
-    connection, user = draft.connection, _User(name, site, pseudonym)
-    (salt,), *_ = connection.sql("SELECT any_value(salt) FROM forgotten_users").fetchall()
-    salt = salt or secrets.token_hex(16)
-    connection.execute(
-        "INSERT INTO forgotten_users VALUES (?, ?, ?, ?, ?)", [salt, _digest(salt, name), len(name), site, pseudonym]
-    )
+    salt = first_value(connection, "SELECT any_value(salt) FROM forgotten_users") or secrets.token_hex(16)
+    _add(connection, _Entry(salt, _digest(salt, name), len(name), site, pseudonym))
+    return _scrub(connection, _User(name, site, pseudonym))
+
+
+def forget_again(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
+    """Apply the removals that are noted beside the store and that it lacks, and say whether there were any."""
+    missing = missing_removals(connection, store)
+    texts = f"""
+        SELECT DISTINCT unnest([user_name, {", ".join(_OTHERS_TEXT)}]) FROM job_records
+        UNION SELECT user_name FROM job_readings UNION SELECT unnest([text, reason, file]) FROM rejects"""
+    # One at a time, since a removal may be that of an earlier entry's pseudonym.
+    for entry in missing:
+        _add(connection, entry)
+        for user in _find([entry], (text for (text,) in connection.sql(texts).fetchall() if text)):
+            _scrub(connection, user)
+    return bool(missing)
+
+
+def missing_removals(connection: duckdb.DuckDBPyConnection, store: Path) -> list[_Entry]:
+    """The entries beside the store that it lacks, as it does when it is a restored backup."""
+    noted = _noted(store)
+    stored = _entries(connection) if noted else []
+    return [entry for entry in noted if entry not in stored]
+
+
+def note_removals(connection: duckdb.DuckDBPyConnection, store: Path, folder: Path) -> None:
+    """Bring the file beside the store up to date. `folder` is a work folder."""
+    entries = _entries(connection)
+    if set(entries) - set(_noted(store)):
+        (draft := folder / "forgotten").write_bytes(msgspec.json.encode(entries))
+        keep_access(store, draft)
+        replace_durably(draft, beside(store, "forgotten"))
+
+
+def _noted(store: Path) -> list[_Entry]:
+    path = beside(store, "forgotten")
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=list[_Entry])
+    # Whoever is let into the store later may not be let into this file, and only reads.
+    except (FileNotFoundError, PermissionError):
+        return []
+    except msgspec.DecodeError as error:
+        raise HarvesterError(f"{path} is damaged ({error}); delete it, and repeat any later remove-user") from error
+
+
+def _entries(connection: duckdb.DuckDBPyConnection) -> list[_Entry]:
+    return [_Entry(*row) for row in connection.sql("FROM forgotten_users").fetchall()]
+
+
+def _add(connection: duckdb.DuckDBPyConnection, entry: _Entry) -> None:
+    connection.execute("INSERT INTO forgotten_users VALUES (?, ?, ?, ?, ?)", list(entry))
+
+
+def _scrub(connection: duckdb.DuckDBPyConnection, user: _User) -> int:
+    # A job is the user's in all its readings, also in those that give a uid or no user.
+    for table in ("job_records", "job_readings"):
+        connection.execute(f"""
+            UPDATE {table} SET user_name = {literal(user.name)}, site = owned.site FROM (
+                SELECT job_key, job.site FROM job_records job WHERE {user.at_site} AND job_key IN (
+                    SELECT job_key FROM job_readings WHERE user_name = {literal(user.name)}
+                )
+            ) owned WHERE {table}.job_key = owned.job_key""")
     jobs: int = first_value(connection, f"SELECT count(*) FROM job_records WHERE {user.owns}")
-    if pseudonym is None:
-        connection.execute(f"DELETE FROM job_records WHERE {user.owns}")
-    columns = user.job_columns((*_OWN_TEXT, "rule_workload"))
+    own_readings = f"job_key IN (SELECT job_key FROM job_records WHERE {user.at_site})"
+    for table, rows, own_text in (
+        ("job_readings", own_readings, _OWN_TEXT),
+        ("job_records", "true", (*_OWN_TEXT, "rule_workload")),
+    ):
+        if user.pseudonym is None:
+            connection.execute(f"DELETE FROM {table} WHERE {rows} AND {user.owns}")
+        assignments = ", ".join(f"{column} = {value}" for column, value in user.job_columns(own_text).items())
+        connection.execute(
+            f"UPDATE {table} SET {assignments} WHERE {rows} AND ({user.owns} OR {user.named_in(*_OTHERS_TEXT)})"
+        )
     connection.execute(f"""
-        UPDATE job_records SET {", ".join(f"{column} = {value}" for column, value in columns.items())}
-        WHERE {user.owns} OR {user.named_in(*_OTHERS_TEXT)};
         UPDATE rejects SET text = NULL, job_id = NULL, reason = {user.hidden_in("reason")},
             file = {user.hidden_in("file")}
         WHERE {user.named_in("text", "reason", "file")}""")
-    draft.changed = draft.compact = True
     return jobs
 
 
 def pseudonyms_of(connection: duckdb.DuckDBPyConnection, name: str) -> list[tuple[str | None, str]]:
     """The site and pseudonym of each time that this name was pseudonymized."""
-    return [(user.site, user.pseudonym) for user in _find(connection, [name]) if user.name == name and user.pseudonym]
+    return [
+        (user.site, user.pseudonym)
+        for user in _find(_entries(connection), [name])
+        if user.name == name and user.pseudonym
+    ]
 
 
 def without_forgotten(connection: duckdb.DuckDBPyConnection, staged: str) -> str:
@@ -107,7 +194,8 @@ def without_forgotten(connection: duckdb.DuckDBPyConnection, staged: str) -> str
         return staged
     texts = f"SELECT DISTINCT unnest([user_name, raw, problem, {', '.join(_OTHERS_TEXT)}]) FROM ({staged})"
     # Removal comes first, since it may follow an earlier pseudonym.
-    found = _find(connection, (text for (text,) in connection.sql(texts).fetchall() if text))
+    found = _find(_entries(connection), (text for (text,) in connection.sql(texts).fetchall() if text))
+    found = [replace(user, also_without_site=True) for user in found]
     for user in sorted(found, key=lambda user: user.pseudonym is not None):
         withheld = f"problem IS NOT NULL AND ({user.owns} OR {user.named_in('raw', 'problem')})"
         columns = user.job_columns() | {
@@ -126,26 +214,25 @@ def without_forgotten(connection: duckdb.DuckDBPyConnection, staged: str) -> str
 
 
 def without_names(connection: duckdb.DuckDBPyConnection, text: str) -> str:
-    for user in _find(connection, [text]):
+    for user in _find(_entries(connection), [text]):
         if not user.name.isdigit():
             text = first_value(connection, f"SELECT {user.hidden_in(literal(text))}")
     return text
 
 
-def _find(connection: duckdb.DuckDBPyConnection, texts: Iterable[str]) -> list[_User]:
+def _find(entries: list[_Entry], texts: Iterable[str]) -> list[_User]:
     """The forgotten users whose names stand in any of the texts."""
-    entries = connection.sql("SELECT salt, digest, length, site, pseudonym FROM forgotten_users").fetchall()
     if not entries:
         return []
-    lengths = {entry[2] for entry in entries}
+    shapes = {(entry.salt, entry.length) for entry in entries}
+    digests = {entry.digest for entry in entries}
     names: dict[str, str] = {}
-    digests = {entry[1] for entry in entries}
     for text in texts:
         for start in (match.start() for match in _WORD_START.finditer(text)):
-            for length in lengths:
-                if (digest := _digest(entries[0][0], word := text[start : start + length])) in digests:
+            for salt, length in shapes:
+                if (digest := _digest(salt, word := text[start : start + length])) in digests:
                     names[digest] = word
-    return [_User(names[digest], site, pseudonym) for _, digest, _, site, pseudonym in entries if digest in names]
+    return [_User(names[entry.digest], entry.site, entry.pseudonym) for entry in entries if entry.digest in names]
 
 
 def _digest(salt: str, name: str) -> str:

@@ -17,6 +17,7 @@ from gridharvest.harvester.store.files import held
 from gridharvest.harvester.store.files.beside import beside, locked, work_folder
 from gridharvest.harvester.store.files.copying import Copied, copy_store, open_copy, restore_tail
 from gridharvest.harvester.store.files.openers import is_unused, is_write_locked
+from gridharvest.harvester.store.forgetting import forget_again, note_removals
 from gridharvest.harvester.store.reading import connect_without_lock
 from gridharvest.harvester.store.schema import create_views, migrate
 
@@ -58,8 +59,10 @@ def publishing(store: Path, *, keep_spare: bool = False) -> Iterator[Draft]:
                 carried = {file: _carry_over(connection, file) for file in finished}
                 connection.execute("BEGIN")
                 changed = migrate(connection, store) or bool(finished) or _is_obstructed(store)
-                draft = Draft(connection, changed, bytes_copied=copied.bytes_written)
+                restored = forget_again(connection, store)
+                draft = Draft(connection, changed or restored, compact=restored, bytes_copied=copied.bytes_written)
                 yield draft
+                note_removals(connection, store, folder)
                 if not draft.changed:
                     return
                 connection.execute("COMMIT; CHECKPOINT")

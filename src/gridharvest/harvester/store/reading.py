@@ -8,27 +8,40 @@ import duckdb
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.store.database import open_database
 from gridharvest.harvester.store.files.copying import copy_store, open_copy
+from gridharvest.harvester.store.forgetting import forget_again, missing_removals
 from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
-from gridharvest.harvester.store.schema import stored_version
+from gridharvest.harvester.store.schema import FORMAT_VERSION, migrate, stored_version
 
 # What DuckDB says when another client has the file open read-write, or has left its log behind.
 _BLOCKED = ("set lock", "WAL", "file handle conflict")
 
 
 def connect(store: StorePath = DEFAULT_STORE) -> duckdb.DuckDBPyConnection:
-    """A read-only connection to the store as it is now. Connect again to see later harvests."""
+    """A read-only connection to the store as it is now. Connect again to see later harvests.
+
+    A store of an earlier format, or a restored backup with a removed user in it, is brought up to date in a private
+    copy. The next command that writes does the same to the store itself.
+    """
     path = existing_store(store)
-    try:
-        connection = _open(path)
-    except duckdb.Error as error:
-        raise HarvesterError(f"cannot open {store}: {error}") from error
-    stored_version(connection, path)
+    connection = _connect_as_it_is(path)
+    version = stored_version(connection, path)
+    if version and (version < FORMAT_VERSION or missing_removals(connection, path)):
+        connection.close()
+        return _open_private_copy(path, up_to_date=True)
     return connection
+
+
+def _connect_as_it_is(path: Path) -> duckdb.DuckDBPyConnection:
+    try:
+        return _open(path)
+    except duckdb.Error as error:
+        raise HarvesterError(f"cannot open {path}: {error}") from error
 
 
 def connect_without_lock(store: Path) -> duckdb.DuckDBPyConnection:
     """For our own short looks, which must not turn away a client that opens the store read-write."""
-    connection = connect(store)
+    connection = _connect_as_it_is(existing_store(store))
+    stored_version(connection, store)
     # Closing any descriptor of a file gives up all of this process's locks on it.
     store.open("rb").close()
     return connection
@@ -57,8 +70,12 @@ def _open(path: Path) -> duckdb.DuckDBPyConnection:
             connection.close()
 
 
-def _open_private_copy(path: Path) -> duckdb.DuckDBPyConnection:
+def _open_private_copy(path: Path, *, up_to_date: bool = False) -> duckdb.DuckDBPyConnection:
     # The connection keeps the copy alive after its name is gone.
     with TemporaryDirectory() as folder:
         copy_store(path, copy := Path(folder, path.name))
+        if up_to_date:
+            with open_copy(copy) as connection:
+                migrate(connection, path)
+                forget_again(connection, path)
         return open_copy(copy, read_only=True)

@@ -9,6 +9,7 @@ import duckdb
 
 from gridharvest.adapters.sql.quoting import literal
 from gridharvest.harvester.store.files.copying import signature
+from gridharvest.harvester.store.forgetting import forget_again
 from gridharvest.harvester.store.publication import MEMORY_LIMIT, Draft, needs_replacing, publishing
 from gridharvest.harvester.store.reading import connect_without_lock
 from gridharvest.harvester.store.schema import migrate
@@ -22,7 +23,7 @@ def publish_if_needed(store: Path, change: Callable[[Draft], Result]) -> tuple[R
         before = signature(store)
         with connect_without_lock(store) as connection, suppress(duckdb.Error):
             connection.execute(f"SET memory_limit = {literal(MEMORY_LIMIT)}; SET temp_directory = ''")
-            draft = Draft(connection, changed=migrate(connection, store))
+            draft = Draft(connection, changed=migrate(connection, store) or forget_again(connection, store))
             result = change(draft)
             if not draft.changed and signature(store) == before:
                 return result, draft

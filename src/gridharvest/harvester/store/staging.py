@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict, deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from uuid import uuid4
 import duckdb
 
 from gridharvest.adapters.conform import conformed_query, prepare_connection
-from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, ReadOptions, SiteFacts
+from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, FileDigests, ReadOptions, SiteFacts
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.sql.quoting import literal
 from gridharvest.harvester.store.database import open_database
@@ -33,6 +33,9 @@ class Tally:
     skipped: Counter[str] = field(default_factory=Counter)
     zone_assumed: bool = False
     first_problem: str | None = None
+    # Jobs that were kept without one of their cells.
+    flawed: int = 0
+    first_flaw: str | None = None
 
     def add(self, other: "Tally") -> None:
         self.jobs += other.jobs
@@ -40,6 +43,8 @@ class Tally:
         self.skipped += other.skipped
         self.zone_assumed |= other.zone_assumed
         self.first_problem = self.first_problem or other.first_problem
+        self.flawed += other.flawed
+        self.first_flaw = self.first_flaw or other.first_flaw
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ class Staged:
     sites: list[SiteFacts]
     notes: list[str]
     options: ReadOptions
+    files: Mapping[str, FileDigests]
 
     @property
     def is_empty(self) -> bool:
@@ -107,16 +113,19 @@ def _stage_one(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOpt
         except duckdb.IOException as error:
             raise OSError(f"cannot stage {batch.origins[0]}: {str(error).splitlines()[0]}") from error
         tallies = _tally(cursor, path, len(batch.origins))
-    return Staged(path, batch.backend, list(batch.origins), tallies, list(batch.sites), list(batch.notes), options)
+    return Staged(
+        path, batch.backend, list(batch.origins), tallies, list(batch.sites), list(batch.notes), options, batch.files
+    )
 
 
 def _tally(cursor: duckdb.DuckDBPyConnection, path: Path, origin_count: int) -> list[Tally]:
     tallies = [Tally() for _ in range(origin_count)]
     outcomes = cursor.execute(f"""
         SELECT position // {ORIGIN_STRIDE}, CASE WHEN problem IS NULL THEN skipped END, problem IS NOT NULL,
-            sum(records), bool_or(zone_assumed), min(position) % {ORIGIN_STRIDE}, arg_min(problem, position)
+            sum(records), count(zone) > 0, min(position) % {ORIGIN_STRIDE}, arg_min(problem, position), count(flaw),
+            arg_min('line ' || position % {ORIGIN_STRIDE} || ': ' || flaw, position)
         FROM read_parquet({literal(str(path))}) GROUP BY ALL""").fetchall()
-    for origin, skipped, rejected, count, zone_assumed, line, problem in outcomes:
+    for origin, skipped, rejected, count, zone_assumed, line, problem, flawed, flaw in outcomes:
         tally = tallies[origin]
         if rejected:
             tally.rejected, tally.first_problem = count, f"line {line}: {problem}"
@@ -124,4 +133,5 @@ def _tally(cursor: duckdb.DuckDBPyConnection, path: Path, origin_count: int) -> 
             tally.skipped[skipped] = count
         else:
             tally.jobs, tally.zone_assumed = count, zone_assumed
+            tally.flawed, tally.first_flaw = flawed, flaw
     return tallies

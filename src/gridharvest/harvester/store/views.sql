@@ -46,3 +46,14 @@ SELECT (coalesce(started_at, submitted_at) AT TIME ZONE 'UTC')::DATE AS day, sit
     max(wait_s) AS max_wait_s
 FROM jobs WHERE counted AND wait_s IS NOT NULL GROUP BY ALL;
 COMMENT ON VIEW waits_daily IS 'Waits by day of start, site and queue';
+
+CREATE OR REPLACE VIEW job_sources AS
+SELECT coalesce(brought.source, job.source) AS source, backend, site, cluster, job_id, attempt, submitted_at, started_at,
+    ended_at
+FROM job_records job LEFT JOIN (SELECT DISTINCT job_key, source FROM job_readings) brought USING (job_key);
+COMMENT ON VIEW job_sources IS 'One row for each job and each source that brought it';
+
+CREATE OR REPLACE VIEW unread_cells AS
+SELECT source, backend, site, job_id, ended_at, extra ->> 'unreadable' AS reason
+FROM job_records WHERE contains(extra, '"unreadable"');
+COMMENT ON VIEW unread_cells IS 'Jobs that were kept without a cell that could not be read';

@@ -6,18 +6,19 @@ A subclass names its `formats` and, unless each line is a record, overrides `fra
 import copy
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby
 from typing import Any, ClassVar
 
-from gridharvest.adapters.contract import Batch, Format
+from gridharvest.adapters.contract import Batch, FileDigests, Format
 from gridharvest.adapters.errors import InputError, UnrecognisedInput
 from gridharvest.adapters.fetching.following import pieces as following_pieces
 from gridharvest.adapters.fetching.following.files import Ledger, LogFile, list_files
 from gridharvest.adapters.fetching.following.pieces import Framing, Mark, pieces
 from gridharvest.adapters.fetching.settings import FilePath
 from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.record import TABLE_BACKENDS
 from gridharvest.adapters.source import Cursor, Fetched, Source
 from gridharvest.adapters.sql.quoting import literal
 
@@ -162,7 +163,7 @@ class FollowedSource(Source):
         try:
             for batch in self._batches(step, notes):
                 if held:
-                    yield Fetched(held, ledger.cursor())
+                    yield Fetched(held, ledger.cursor(), continues=True)
                 held = [batch]
         except (InputError, FileNotFoundError) as error:
             if len(step) > 1:
@@ -181,7 +182,10 @@ class FollowedSource(Source):
         readable = [(piece.format, piece.content) for piece in step if isinstance(piece.content, Input)]
         for format, group in groupby(readable, lambda pair: pair[0]):
             assert format
-            yield from self.read(format, [content for _, content in group], notes)
+            inputs = [content for _, content in group]
+            # The store compares a table's rows with those of its earlier versions.
+            files = {log.name: FileDigests.of(log) for log in inputs} if format.name in TABLE_BACKENDS else {}
+            yield from (replace(batch, files=files) for batch in self.read(format, inputs, notes))
         for piece in step:
             if piece.is_reject:
                 yield self._rejection(piece)

@@ -2,8 +2,7 @@
 
 import duckdb
 
-# Only narrows down the rows to compare, so a collision costs nothing but time.
-ID_HASH = "hash(backend, site, job_id)"
+from gridharvest.adapters.record import TABLE_BACKENDS
 
 # A requeued job is submitted again as its last run ends. Ids come round again much later.
 _REQUEUE_DELAY_S = 86400
@@ -11,7 +10,7 @@ _CLOCK_SLACK_S = 5
 
 
 def number_attempts(connection: duckdb.DuckDBPyConnection, last_row: int) -> None:
-    """Renumber the stored jobs whose `ID_HASH` is in the table `repeated_ids`.
+    """Renumber the stored jobs the hash of whose id is in the table `repeated_ids`.
 
     A higher number that the back end gave stands. They are in the table `namesakes`, or were written after `last_row`.
     """
@@ -19,25 +18,28 @@ def number_attempts(connection: duckdb.DuckDBPyConnection, last_row: int) -> Non
         UPDATE job_records SET attempt = numbered.number
         FROM (
             WITH runs AS (
-                SELECT stored_row, backend, site, job_id, row_number() OVER earlier AS place,
+                SELECT stored_row, backend, site, cluster, job_id, row_number() OVER earlier AS place,
                     user_name IS NOT DISTINCT FROM lag(user_name) OVER earlier AND (
                         submitted_at = lag(submitted_at) OVER earlier
                         OR epoch(coalesce(submitted_at, started_at)) - epoch(lag(ended_at) OVER earlier)
                             <= CASE WHEN lag(state) OVER earlier IN ('requeued', 'preempted', 'node_fail')
                                 THEN {_REQUEUE_DELAY_S} ELSE {_CLOCK_SLACK_S} END
                         OR submitted_at IS NULL AND lag(state) OVER earlier = 'requeued'
+                    -- In a table, the tasks of an array may share an id and a submission.
+                    ) AND (backend NOT IN {TABLE_BACKENDS} OR lag(state) OVER earlier <> 'completed'
+                        AND (epoch(started_at) + {_CLOCK_SLACK_S} < epoch(lag(ended_at) OVER earlier)) IS NOT TRUE
                     ) AS continues
                 FROM (
                     SELECT rowid AS stored_row, * FROM job_records WHERE rowid IN (SELECT stored_row FROM namesakes)
                         AND rowid <= {last_row}
                     UNION ALL SELECT rowid, * FROM job_records WHERE rowid > {last_row}
-                ) WHERE {ID_HASH} IN (FROM repeated_ids)
+                ) WHERE hash(job_id) IN (FROM repeated_ids)
                 WINDOW earlier AS (
-                    PARTITION BY backend, site, job_id ORDER BY coalesce(started_at, ended_at), submitted_at
+                    PARTITION BY backend, site, cluster, job_id ORDER BY coalesce(started_at, ended_at), submitted_at
                 )
             )
             SELECT stored_row, 1 + place - max(CASE WHEN continues THEN 1 ELSE place END) OVER (
-                PARTITION BY backend, site, job_id ORDER BY place
+                PARTITION BY backend, site, cluster, job_id ORDER BY place
             ) AS number
             FROM runs
         ) numbered
