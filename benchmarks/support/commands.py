@@ -61,6 +61,7 @@ COMMANDS = {
     "export swf": ("export --format swf --out out.swf", "g.export(c(), 'swf', 'out.swf')"),
     "export batsim": ("export site.yaml --format batsim --out b", f"g.export(c(), 'batsim', 'b', site={SITE})"),
     "backup": ("backup --out copy.duckdb", "g.backup('copy.duckdb')"),
+    "mend": ("mend", "g.mend()"),
     "retry-rejects": ("retry-rejects", "g.retry_rejects()"),
     "remove-user": ("remove-user user1 --pseudonymize --yes", "g.remove_user('user1', pseudonymize=True)"),
 }

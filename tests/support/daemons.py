@@ -34,7 +34,7 @@ class PbsLog:
     def __init__(self, folder, name="pbs"):
         self.path = folder / f"{name}.log"
         self.path.touch()
-        self.source = {"name": name, "type": "pbs", "path": str(self.path)}
+        self.source = {"name": name, "type": "pbs", "site": name, "path": str(self.path)}
         self.jobs = 0
 
     def write(self, text):

@@ -34,7 +34,7 @@ def test_a_file_that_is_not_ours_to_change_is_left_alone(store, statement, messa
 def test_a_later_release_migrates_the_store_once_and_keeps_its_jobs(store, monkeypatch):
     store.load_text(JOBS)
     jobs = store.jobs()
-    (migration := store.folder / "002.sql").write_text("ALTER TABLE gaps ADD COLUMN cause VARCHAR")
+    (migration := store.folder / "next.sql").write_text("ALTER TABLE gaps ADD COLUMN cause VARCHAR")
     monkeypatch.setattr(schema, "_MIGRATIONS", [*schema._MIGRATIONS, migration])
     monkeypatch.setattr(schema, "FORMAT_VERSION", schema.FORMAT_VERSION + 1)
     store.load_text(JOBS)

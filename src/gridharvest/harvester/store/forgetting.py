@@ -17,9 +17,9 @@ import msgspec
 
 from gridharvest.adapters.durable_files import replace_durably
 from gridharvest.adapters.sql.quoting import literal
+from gridharvest.common.access import keep_access
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.store.database import first_value, has_rows
-from gridharvest.harvester.store.files.access import keep_access
 from gridharvest.harvester.store.files.beside import beside
 
 _REMOVED = "[removed]"

@@ -175,8 +175,8 @@ def _shared(ours: Times, theirs: Times) -> tuple[list[int], list[int]]:
 
 
 def _users_differ(new: Record, old: Record) -> bool:
-    """A number may be the uid of a name."""
-    if new.user is None or old.user is None or new.user == old.user:
+    """A number may be the uid of a name. A virtual machine can change hands, and clouds name an owner in two ways."""
+    if new.user is None or old.user is None or new.user == old.user or new.kind == "vm":
         return False
     return new.user.isdigit() == old.user.isdigit()
 
@@ -301,7 +301,7 @@ def _without_times(new: Record, old: Record, agreements: int, conflicts: int) ->
     is_stub = old.time_basis is None and old.times == (None, None, None) and new.backend == old.backend
     if again or new.origin is old.origin or new.kind in ("payload", "vm") or is_stub:
         return Likeness(Evidence.ID_ALONE, -conflicts, agreements)
-    if conflicts <= max(1, agreements):
+    if conflicts <= max(int(new.backend == old.backend), agreements):
         doubt = "has the id of a stored job and other values, and no time shows whether it is that job"
         return Likeness(Evidence.DOUBTFUL, -conflicts, agreements, doubt)
     return None

@@ -1,7 +1,7 @@
 """Give each new record the job that it belongs to, among the jobs that it could be."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 
@@ -96,7 +96,7 @@ class _Pool:
         if is_table and len(arrivals) > 1:
             arrivals, repeats = _without_repeats(arrivals)
         # Each row of a table is a job of its own, so none may join a job that another has made or taken.
-        placed: list[Job] = []
+        placed: list[tuple[Job, Job]] = []
         unsure = []
         for arrival in arrivals:
             best = self._best(arrival.records[0])
@@ -106,12 +106,16 @@ class _Pool:
                 unsure.append((best[0], arrival))
         for _, arrival in sorted(unsure, key=lambda pair: pair[0], reverse=True):
             self._place(arrival, self._best(arrival.records[0]), placed if is_table else None)
-        self._give_back(placed)
+        for arrival, job in placed:
+            self._offer(job, is_new=job is arrival)
         for repeat, first in repeats:
-            outcome = self._matches.doubts if first.key in self._matches.doubts else self._matches.jobs
-            outcome[repeat.key] = outcome[first.key]  # type: ignore[assignment]
+            if first.key in self._matches.doubts:
+                self._matches.doubts[repeat.key] = self._matches.doubts[first.key]
+            else:
+                self._matches.jobs[repeat.key] = self._matches.jobs[first.key]
 
-    def _place(self, arrival: Job, best: tuple[Likeness, Job] | None, set_aside: list[Job] | None) -> None:
+    def _place(self, arrival: Job, best: tuple[Likeness, Job] | None, set_aside: list[tuple[Job, Job]] | None) -> None:
+        """With a list to `set_aside` in, the arrival and its job go there, and no other record can join that job."""
         if best and best[0].evidence == Evidence.DOUBTFUL:
             self._matches.doubts[arrival.key] = best[0].doubt
             return
@@ -124,17 +128,17 @@ class _Pool:
             job.records += arrival.records
             job.listed_by |= arrival.listed_by
         if set_aside is None:
-            self._give_back([job])
+            self._offer(job, is_new=job is arrival)
         else:
             job.listed_by.add(arrival.records[0].origin)
-            set_aside.append(job)
+            set_aside.append((arrival, job))
 
-    def _give_back(self, jobs: Iterable[Job]) -> None:
-        for job in jobs:
-            if self._matches.jobs.get(job.key) == job.key and len(job.records) == 1:
-                self._jobs.append(job)
-            elif self._indexed:
-                self._add_to_index(job)
+    def _offer(self, job: Job, *, is_new: bool) -> None:
+        """Let later records find the job, by all the records that it now has."""
+        if is_new:
+            self._jobs.append(job)
+        elif self._indexed:
+            self._add_to_index(job)
 
     def _best(self, record: Record) -> tuple[Likeness, Job] | None:
         found: list[tuple[Likeness, Job]] = []

@@ -74,7 +74,9 @@ def _find_namesakes(connection: duckdb.DuckDBPyConnection) -> bool:
         SELECT id_hash FROM (SELECT hash(job_id) AS id_hash FROM incoming UNION ALL SELECT id_hash FROM namesakes)
         GROUP BY id_hash HAVING count(*) > 1;
 
-        CREATE OR REPLACE TEMP TABLE unchanged (serial BIGINT, stored_row BIGINT, origin INTEGER, stored_origin INTEGER)""")
+        CREATE OR REPLACE TEMP TABLE unchanged (
+            serial BIGINT, stored_row BIGINT, origin INTEGER, stored_origin INTEGER
+        )""")
     return has_rows(connection, "repeated_ids")
 
 
@@ -93,8 +95,8 @@ def _contested_ids(connection: duckdb.DuckDBPyConnection) -> str:
         SELECT rowid AS stored_row, job_key, {outline} FROM job_records WHERE {stored_rows(connection, "namesakes")};
 
         INSERT INTO unchanged
-        SELECT serial, stored_row, new.origin, old.origin FROM new_outlines new JOIN old_outlines old USING (id_hash, digest)
-        WHERE job_key IS NULL;
+        SELECT serial, stored_row, new.origin, old.origin
+        FROM new_outlines new JOIN old_outlines old USING (id_hash, digest) WHERE job_key IS NULL;
 
         CREATE OR REPLACE TEMP TABLE contested AS
         SELECT id_hash FROM (FROM new_outlines UNION ALL BY NAME FROM old_outlines)

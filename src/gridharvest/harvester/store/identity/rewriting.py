@@ -60,7 +60,7 @@ def withdraw(connection: duckdb.DuckDBPyConnection, readings: str) -> int:
         FROM (SELECT DISTINCT job_key FROM job_readings WHERE {readings});
         DELETE FROM job_readings WHERE {readings};
         DELETE FROM job_records WHERE job_key IN (SELECT job_key FROM bereft)""")
-    gone += first_value(connection, "SELECT count(*) FROM bereft ANTI JOIN job_readings USING (job_key)")
+    gone += int(first_value(connection, "SELECT count(*) FROM bereft ANTI JOIN job_readings USING (job_key)"))
     for (part,) in connection.sql("SELECT DISTINCT part FROM bereft ORDER BY part").fetchall():
         keys = f"job_key IN (SELECT job_key FROM bereft WHERE part = {part})"
         connection.execute(f"""
