@@ -49,7 +49,7 @@ def test_many_small_files_keep_their_own_line_numbers(store):
         (bytes(range(256)) * 9, "not a known format"),
         (b"JobID|State\nfirst|FAILED\n", 'no readable slurm record; line 2: JobID: cannot read "first"'),
         (gzip.compress(PARSABLE.encode())[:-20], "cut short"),
-        (gzip.compress(b"JobID|State\n1|FAILED\n" + b"x" * 2**25), "line 3: a line longer than 8 MiB"),
+        (b"JobID|State\n1|FAILED\n" + b"x" * 2**25, "line 3: a line longer than 8 MiB"),
     ],
     ids=["empty", "prose", "binary", "no record", "truncated", "long line"],
 )
