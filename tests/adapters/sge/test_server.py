@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.adapters.sge.test_qacct import assert_same_jobs
 from tests.support.batch_servers import output, require_running, until
 from tests.support.running_server import SERVERS
 from tests.support.sources import check, harvest
-from tests.support.store import assert_has
+from tests.support.store import Store, assert_has
 
 pytestmark = pytest.mark.server
 CELL = SERVERS / "gridengine"
@@ -80,6 +81,20 @@ def test_harvested_jobs_agree_with_qacct(store):
     assert (again.added, again.updated, again.error) == (0, 0, None)
 
 
+def test_qacct_gives_the_jobs_of_the_accounting_file_parallel_tasks_included(store, tmp_path_factory):
+    require_running("gridengine", "spool/qmaster/qmaster.pid")
+    task = '/usr/lib/gridengine/qrsh -inherit -nostdin node1 "timeout 1 sha256sum /dev/zero; true"'
+    tight = submit("alice", "tight", f"{task} & {task}; wait; {task}", "-pe", "tight", "2")
+    until(lambda: tight not in listed() and accounted({tight}) == 4)
+    store.load(ACCOUNTING)
+    cpu_s = sum(float(told["cpu"].rstrip("s")) for told in qacct(tight))
+    assert_has(store.job(tight), cores=2, cpu_s=pytest.approx(cpu_s, abs=0.004), max_rss_bytes=None)
+
+    printed = Store(tmp_path_factory.mktemp("qacct"))
+    printed.load_text(in_cell("env", "TZ=Asia/Kolkata", "qacct", "-j"), timezone="Asia/Kolkata")
+    assert_same_jobs(printed, store)
+
+
 def compare(job, told):
     assert_has(
         job,
@@ -98,6 +113,7 @@ def compare(job, told):
     if job["started_at"]:
         assert_has(job, exit_code=int(told["exit_status"].split()[0]), wall_s=float(told["ru_wallclock"].rstrip("s")))
         assert job["cpu_s"] == pytest.approx(float(told["cpu"].rstrip("s")), abs=0.001)
+    if job["started_at"] and job["cores"] == 1:
         # qacct takes the file's KiB for bytes.
         amount, unit = re.fullmatch(r"([\d.]+)(K?)B", told["ru_maxrss"]).groups()
         assert (job["max_rss_bytes"] or 0) / 1024 == pytest.approx(float(amount) * (1024 if unit else 1), abs=1)

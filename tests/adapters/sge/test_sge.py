@@ -1,11 +1,12 @@
 import gzip
+import json
 
 import pytest
 
 from gridharvest.adapters.backends.sge.inventories import INVENTORIES
 from gridharvest.adapters.contract import Host
 from gridharvest.adapters.inputs import Input
-from tests.adapters.sge.samples import HEADER, T0, line
+from tests.adapters.sge.samples import HEADER, T0, json_lines, json_record, line
 from tests.support.shared import shared
 from tests.support.sources import harvest
 from tests.support.store import Store, assert_has, utc
@@ -37,13 +38,90 @@ def test_lines_on_two_hosts_are_one_job_and_another_task_is_another(store):
 
 def test_parallel_tasks_count_with_their_job_and_a_repeated_line_once(store):
     store.load_text(TASK + TASK + line(job=8) + line(**PARALLEL))
-    assert_has(store.job("7"), hosts=["a", "b"], cores=4, wall_s=100, cpu_s=62.48, max_rss_bytes=9000 * 1024)
+    assert_has(store.job("7"), hosts=["a", "b"], cores=4, wall_s=100, cpu_s=62.48, max_rss_bytes=None)
 
 
 def test_a_rerun_on_another_host_stays_an_attempt_of_its_own(store):
     again = {"host": "c", "start": T0 + 200, "end": T0 + 300}
     store.load_text(TASK + line(failed=25, **PARALLEL) + line(**again, **PARALLEL))
     assert [(job["attempt"], job["hosts"]) for job in store.jobs()] == [(1, ["a", "b"]), (2, ["c"])]
+
+
+def univa(maxrss=0, **changes):
+    return line(45, **changes).strip() + f":NONE:NONE:{maxrss}:0:login:/home:qsub -v KEY=hush fold.sh:100.0\n"
+
+
+def test_one_process_is_the_peak_only_of_a_job_of_one_slot(store):
+    task = {"host": "b", "pe_task": "1.b", **PARALLEL}
+    log = [line(job=1), line(job=2, **PARALLEL), univa(9 * 2**20, job=3, **PARALLEL)]
+    log += [univa(2**23, job=4, **task), univa(2**22, job=4, **PARALLEL)]
+    store.load_text("".join(log))
+    assert [job["max_rss_bytes"] for job in store.jobs()] == [2**21, None, 9 * 2**20, 2**23 + 2**22]
+    assert json.loads(store.job("2")["extra"])["largest_process_rss_bytes"] == 2**21
+
+
+def test_an_array_and_a_reservation(store):
+    store.load_text(line(job=1) + line(job=2, task=3, arid=12))
+    assert [(job["array_id"], job["reservation"]) for job in store.jobs()] == [(None, None), ("2", "12")]
+
+
+def test_an_unreadable_optional_cell_costs_only_itself(store):
+    cases = [{"cpu": "n/a"}, {"maxrss": "?"}, {"exit": "x"}, {"failed": ""}, {"category": "-l h_rt=long,gpu=some"}]
+    assert store.load_text("".join(line(job=n, **case) for n, case in enumerate(cases, 1))).added == 5
+    jobs = store.jobs()
+    assert all(job["wall_s"] == 100 and "cannot read" in json.loads(job["extra"])["unreadable"] for job in jobs)
+    assert [job["state"] for job in jobs] == ["completed", "completed", "unknown", "unknown", "completed"]
+    assert (jobs[0]["cpu_s"], jobs[1]["max_rss_bytes"], jobs[4]["time_limit_s"]) == (None, None, None)
+
+
+def test_jobs_that_share_a_number_are_not_folded(store):
+    other = {"host": "c", "start": T0 + 1, "owner": "bo"}
+    (store.folder / "north").write_text(TASK + line(**PARALLEL) + line(job=8) + line(**other, **PARALLEL))
+    south = {"host": "d", "submit": T0 + 1, "start": T0 + 2, "end": T0 + 90}
+    (store.folder / "south").write_text(line(job=8, **south) + line(**south, **PARALLEL))
+    assert store.load(store.folder / "south", store.folder / "north").added == 5
+    assert store.rows("SELECT hosts, cpu_s FROM jobs WHERE nodes > 1") == [{"hosts": ["a", "b"], "cpu_s": 62.48}]
+
+
+def test_json_lines_give_what_the_colons_give(store, tmp_path_factory):
+    category = "-scope global -hard -l h_rt=100,h_vmem=1G,gpu=2 -scope global -soft -l h_rss=9G"
+    killed = {"failed": 100, "exit_status": 137, "category": category, "deleted_by": "execd@a"}
+    records = [json_record(maxrss=0), json_record("usage", 0, job_number=8, task_number=2, arid=5, **killed)]
+    store.load_text(json_lines(*records))
+    colons = Store(tmp_path_factory.mktemp("colons"))
+    colons.load_text(line() + line(job=8, task=2, arid=5, failed=100, exit=137, category=category))
+    assert store.jobs() == colons.jobs()
+    assert_has(store.job("8.2"), state="timeout", cpu_s=12.48, gpus=2, requested_memory_bytes=2**30)
+
+
+def test_a_deletion_and_microseconds_in_json(store):
+    start = T0 * 10**6 + 250_001
+    store.load_text(json_lines(json_record(failed=100, exit_status=143, deleted_by="ada@login", start_time=start)))
+    assert_has(store.job(), state="cancelled", started_at=utc("2023-11-14 22:13:20.250001"), max_rss_bytes=3 * 2**20)
+
+
+@pytest.mark.parametrize("form", ["json", "univa"])
+def test_tasks_wait_between_harvests_and_no_command_line_is_stored(store, form):
+    parallel = {"granted_pe": "mpi", "slots": 4}
+    task = json_record(hostname="b", pe_taskid="1.b", **parallel)
+    first, second = {
+        "json": (json_lines(task, json_record(slots="x")) + json_lines(task)[:-9], json_lines(json_record(**parallel))),
+        "univa": (
+            univa(3 * 2**20, host="b", pe_task="1.b", **PARALLEL) + univa(slots="x") + univa(name="a:b").strip(),
+            univa(3 * 2**20, **PARALLEL),
+        ),
+    }[form]
+    log = store.folder / "accounting.jsonl"
+    source = {"name": "sge", "type": "sge", "path": str(log)}
+    log.write_text(first + "\n")
+    assert harvest(store, source).rejected == 2
+    tables = [row["name"] for row in store.rows("SHOW TABLES")]
+    stored = str([store.rows(f"FROM {table}") for table in tables])
+    assert "1.b" in stored
+    assert "hush" not in stored
+    log.write_text(first + "\n" + second)
+    assert harvest(store, source).added == 1
+    assert_has(store.job(), hosts=["a", "b"], cpu_s=24.96, max_rss_bytes=6 * 2**20)
 
 
 def test_requests_in_the_category(store):

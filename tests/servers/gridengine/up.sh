@@ -56,6 +56,12 @@ if ! in-cell qconf -sq all.q &>/dev/null; then {
     s/^load_thresholds.*/load_thresholds NONE/; s|^shell  .*|shell /bin/sh|; s/^rerun.*/rerun TRUE/' >queue.conf
   in-cell qconf -Aq "$D/queue.conf"
 } >>init.log 2>&1; fi
+# Tight integration: each task started with `qrsh -inherit` has its own accounting line.
+if ! in-cell qconf -sp tight &>/dev/null; then {
+  sed 's/smp/tight/; s/^control_slaves.*/control_slaves TRUE/; s/^job_is_first_task.*/job_is_first_task FALSE/' pe.conf >tight.conf
+  in-cell qconf -Ap "$D/tight.conf"
+  in-cell qconf -aattr queue pe_list tight all.q
+} >>init.log 2>&1; fi
 alive sge_execd spool/execd/node1/execd.pid || in-cell sge_execd </dev/null
 wait_for 'in-cell qstat -f | awk "/^all.q/ && NF == 5 && \$4 != \"-NA-\" {ok=1} END {exit !ok}"'
 echo "Grid Engine is ready: . $D/env.sh"

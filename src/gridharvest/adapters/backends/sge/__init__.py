@@ -1,1 +1,1 @@
-"""Grid Engine's accounting file."""
+"""Grid Engine's accounting file, and what `qacct -j` prints of it."""

@@ -1,56 +1,69 @@
-"""Read the accounting file: one line of 43 or more fields, separated by colons, for each job or parallel task."""
+"""Read the accounting file, which has a line of colons or of JSON for each job or parallel task, and `qacct -j`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
+from gridharvest.adapters.backends.sge import qacct, runs
 from gridharvest.adapters.backends.sge.records import job_records
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
 from gridharvest.adapters.parsing.arrays import from_lines, matches, to_arrow
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START
+from gridharvest.adapters.parsing.json_records import is_json_lines, json_values, record_tables
 
-# Bounds the cursor. Beyond it, the oldest tasks are left out of their jobs' usage.
-MOST_OPEN_TASKS = 5000
-
-_RECORD = re.compile(
+_COLON_RECORD = re.compile(
     r"^(?:[^:\n]*:){5}\d+:[^:\n]*:-?\d+:(?:\d+:){4}(?:[^:\n]*:){30}|^# DO NOT MODIFY THIS FILE MANUALLY!", re.MULTILINE
 )
-# pe_taskid, which is `<number>.<host>` or NONE, stands between iow and maxvmem.
-_TASK = r"^(?:[^:]*:){40,}[\d.]+:\d+\.[\d.]*[A-Za-z][^: ]*:[\d.]+(:|$)"
+_JSON_RECORD = re.compile(r'"job_number"\s*:\s*\d')
 
 
-def recognises(source: Input) -> bool:
-    return bool(_RECORD.search(source.head.replace("\r", "\n")))
+def _is_accounting_file(source: Input) -> bool:
+    return bool(_COLON_RECORD.search(source.head.replace("\r", "\n"))) or (_is_json(source) and is_json_lines(source))
 
 
-def read(inputs: Sequence[Input], options: ReadOptions, open_tasks: list[str] | None = None) -> Iterator[Batch]:
+def _is_json(source: Input) -> bool:
+    return bool(DOCUMENT_START.search(source.head) and _JSON_RECORD.search(source.head))
+
+
+def read_accounting(
+    inputs: Sequence[Input], options: ReadOptions, open_tasks: list[str] | None = None
+) -> Iterator[Batch]:
     """`open_tasks` carries, from one call to the next, the lines of tasks whose job has not ended."""
-    open_tasks = [] if open_tasks is None else open_tasks
-    for lines in read_lines(inputs):
+    tables = ((lines.table, lines.origins) for lines in read_lines(inputs))
+    return _batches(tables, [] if open_tasks is None else open_tasks, local_clock=False)
+
+
+def _read_documents(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
+    """The JSON lines as `jq` indents or lists them."""
+    tables = record_tables(inputs, lambda source: enumerate(map(_as_object, json_values(source)), 1))
+    return _batches(tables, [], local_clock=False)
+
+
+def _as_object(value: object) -> bytes:
+    return msgspec.json.encode(value if isinstance(value, dict) else {})
+
+
+def _read_qacct(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
+    return _batches(record_tables(inputs, qacct.records), [], local_clock=True)
+
+
+def _batches(
+    tables: Iterable[tuple[pa.Table, list[str]]], open_tasks: list[str], *, local_clock: bool
+) -> Iterator[Batch]:
+    for new, origins in tables:
         earlier = pa.table({"position": to_arrow(np.full(len(open_tasks), -1)), "text": from_lines(open_tasks)})
-        table = pa.concat_tables([earlier, lines.table]).combine_chunks() if open_tasks else lines.table
-        open_tasks[:] = _open_tasks(table["text"].chunk(0))
-        yield Batch("sge", job_records(), {"lines": table}, lines.origins)
+        table = pa.concat_tables([earlier, new]).combine_chunks() if open_tasks else new
+        texts = table["text"].chunk(0)
+        is_json = matches(texts, r"^[ \t]*\{")
+        query = job_records(colons=not is_json.all(), in_json=bool(is_json.any()), local_clock=local_clock)
+        open_tasks[:] = runs.open_tasks(texts, in_json=bool(is_json.any()))
+        yield Batch("sge", query, {"lines": table}, origins)
 
 
-def _open_tasks(texts: pa.Array) -> list[str]:
-    is_task = matches(texts, _TASK)
-    if not is_task.any():
-        return []
-    # A parallel job's own line names its environment, where other jobs have NONE.
-    rows = np.flatnonzero(is_task | ~matches(texts, "^(?:[^:]*:){33}NONE:"))
-    tasks: dict[tuple[str, ...], list[str]] = {}
-    for line, task in zip(texts.take(to_arrow(rows)).to_pylist(), is_task[rows], strict=True):
-        fields = line.split(":", 36)
-        job = (*fields[5:6], *fields[35:36])
-        if task:
-            tasks.setdefault(job, []).append(line)
-        else:
-            tasks.pop(job, None)
-    return [line for lines in tasks.values() for line in lines][-MOST_OPEN_TASKS:]
-
-
-FORMATS = [Format("sge", recognises, read)]
+ACCOUNTING = Format("sge", _is_accounting_file, read_accounting)
+FORMATS = [ACCOUNTING, Format("sge", _is_json, _read_documents), Format("sge", qacct.recognises, _read_qacct)]

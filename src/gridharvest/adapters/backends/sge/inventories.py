@@ -1,4 +1,4 @@
-"""Read `qhost -xml`. It names no CPU model, unless the site keeps one in a complex and adds `-F`."""
+"""Read `qhost -xml`. It names no CPU or GPU model, unless the site keeps them in complexes and adds `-F`."""
 
 import re
 from collections.abc import Iterator
@@ -23,6 +23,7 @@ def read(source: Input) -> Iterator[Host]:
                 cpu_model=values.get("cpu_model") or None,
                 cores=int(processors) if processors.isdigit() else None,
                 memory_bytes=round(float(memory[1]) * 1024 ** " KMGT".index(memory[2])) if memory else None,
+                gpu_model=values.get("gpu_model") or None,
             )
 
 
