@@ -65,3 +65,23 @@ def test_text_and_json_of_the_same_real_jobs_agree(store, tmp_path_factory):
 def test_21_08_gives_the_time_of_eligibility_as_the_start(store):
     store.load(shared("data/slurm/sacct-21.8.8.json"))
     assert_has(store.job(), wall_s=86301, wait_s=1673369386 - 86301 - 1673275023)
+
+
+def test_the_part_before_a_resize_is_kept(store):
+    later = {"submission": 1740826860, "start": 1740826860, "end": 1740827460, "elapsed": 600}
+    store.load_text(as_json(json_job(7, state={"current": ["PENDING", "RESIZING"]}), json_job(7, time=later)))
+    assert [(job["native_state"], job["wall_s"]) for job in store.jobs()] == [("RESIZING", 3600), ("COMPLETED", 600)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        as_json(json_job(7, cluster="east", state={"current": ["PENDING", "REVOKED"]}), json_job(7, cluster="west")),
+        "JobID|Cluster|State\n7|east|REVOKED\n7|west|COMPLETED\n",
+    ],
+    ids=["json", "text"],
+)
+def test_a_federation_s_revoked_sibling_is_no_job(store, content):
+    summary = store.load_text(content)
+    assert store.job()["state"] == "completed"
+    assert [(reason.split()[0], count) for reason, count in summary.skipped.items()] == [("revoked", 1)]

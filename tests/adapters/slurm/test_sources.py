@@ -91,7 +91,8 @@ def test_rest_picks_the_newest_version_and_encodes_its_query(store, monkeypatch)
         source = {"name": "rest", "type": "slurmrestd", "url": url, "token": {"env": "SLURM_JWT"}, "window": "60d"}
         assert harvest(store, source).error is None
     assert {address.path for address in asked} == {"/slurmdb/v0.0.42/jobs"}
-    assert all(parse_qs(address.query)["show_duplicates"] == ["true"] for address in asked)
+    for flag in ("show_duplicates", "disable_truncate_usage_time"):
+        assert all(parse_qs(address.query)[flag] == ["true"] for address in asked)
     assert not any(mark in address.query for address in asked for mark in ":,")
     assert store.value("SELECT cpu_model FROM hosts") == "AMD EPYC 7742"
 

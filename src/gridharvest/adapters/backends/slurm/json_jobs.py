@@ -129,9 +129,9 @@ def _fields(*, start_is_wrong: bool) -> str:
             job.name AS job_name, job.user AS user_name, job.partition AS queue, job.qos AS qos,
             coalesce(nullif(job.account, ''), job.group) AS group_name, job.cluster AS cluster,
             job.comment.job AS comment, job.nodes AS node_list,
-            -- A list has the base state first, then flags; sacct's text shows the requeue flag instead.
-            CASE WHEN contains(job.state.current, '"REQUEUED"') THEN 'REQUEUED'
-                ELSE coalesce(job.state.current ->> 0, job.state.current ->> '$') END AS native_state,
+            -- A list has the base state first, then flags. A record that a flag closed has PENDING as its base.
+            coalesce(nullif(regexp_extract(job.state.current, '"(RESIZING|REQUEUED|REVOKED)"', 1), ''),
+                job.state.current ->> 0, job.state.current ->> '$') AS native_state,
             try_cast({_number("job.exit_code.return_code")} AS INTEGER) AS exit_status,
             try_cast({_number("coalesce(job.exit_code.signal.id, job.exit_code.signal.signal_id)")} AS INTEGER)
                 AS exit_signal,

@@ -7,7 +7,6 @@ _STATES = {
     "COMPLETED": "completed",
     "FAILED": "failed",
     "CANCELLED": "cancelled",
-    "REVOKED": "cancelled",
     "TIMEOUT": "timeout",
     "DEADLINE": "timeout",
     "OUT_OF_MEMORY": "out_of_memory",
@@ -17,6 +16,7 @@ _STATES = {
     "REQUEUED": "requeued",
 }
 _ACTIVE_STATES = ("PENDING", "RUNNING", "SUSPENDED", "CONFIGURING", "COMPLETING")
+_REVOKED = "revoked copies of jobs that went to another cluster of the federation"
 # The largest MaxArraySize that Slurm accepts.
 MAX_ARRAY_TASKS = 4_000_001
 # Slurm turns "no limit" into one year.
@@ -54,7 +54,7 @@ def job_records(fields: str) -> str:
             FROM classified
         )
         SELECT position, raw, problem,
-            CASE WHEN unfinished THEN {literal(UNFINISHED)} END AS skipped,
+            CASE WHEN state_word = 'REVOKED' THEN '{_REVOKED}' WHEN unfinished THEN {literal(UNFINISHED)} END AS skipped,
             unnest(CASE WHEN task_count IS NULL OR unfinished OR problem IS NOT NULL THEN [id]
                 ELSE [before(id, '[') || task FOR task IN expand_ranges(tasks)] END) AS job_id,
             state, native_state, user_name, group_name, queue, job_name, submitted_at, ended_at,

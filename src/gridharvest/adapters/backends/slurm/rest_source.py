@@ -24,7 +24,7 @@ from gridharvest.adapters.source import Cursor, Fetched
 _STATES = ("CANCELLED", "FAILED", "DEADLINE")
 # Up to v0.0.37 states are codes.
 _STATE_CODES, _STATE_NAMES_FROM = ("4", "5", "10"), 38
-# Earlier versions refuse the parameter.
+# Earlier versions refuse the flags.
 _ASK_FOR_DUPLICATES_FROM = 40
 
 
@@ -136,7 +136,8 @@ class SlurmRest(WindowedSource):
         if state:
             query["state"] = state
         if _number(version) >= _ASK_FOR_DUPLICATES_FROM:
-            query["show_duplicates"] = "true"
+            # Once any flag is set, Slurm clips each job's times to the period unless it is told not to.
+            query |= {"show_duplicates": "true", "disable_truncate_usage_time": "true"}
         return self._get(client, f"slurmdb/{version}/jobs", query)
 
     def _get(self, client: Client, path: str, query: dict[str, str] | None = None) -> Reply:
