@@ -26,6 +26,12 @@ def add(store, job):
     store.load_text(f"job_id,started_at,wall_s\n{job},2026-01-01T10:00:00Z,5\n", name="in.csv")
 
 
+def change_the_store(store, statement):
+    with publishing(store.path) as draft:
+        draft.connection.execute(statement)
+        draft.changed = True
+
+
 def beside(store):
     return sorted(path.name for path in store.folder.glob("jobs.duckdb.*") if path.suffix != ".lock")
 
@@ -97,11 +103,82 @@ def test_a_table_changed_in_two_places_is_kept_twice(filled):
         client.run("CREATE TABLE notes AS SELECT 1 AS n; CREATE TABLE still AS SELECT 1 AS n")
         add(filled, 2)
         client.run("UPDATE notes SET n = 2")
-        with publishing(filled.path) as draft:
-            draft.connection.execute("UPDATE notes SET n = 3; UPDATE still SET n = 4")
-            draft.changed = True
+        change_the_store(filled, "UPDATE notes SET n = 3; UPDATE still SET n = 4")
     add(filled, 3)
     assert plain_query(filled.path, "FROM notes, notes_recovered, still") == [(3, 2, 4)]
+
+
+def test_repeated_conflicts_are_numbered(filled):
+    change_the_store(filled, "CREATE TABLE notes AS SELECT 0 AS n")
+    for job in (2, 3):
+        with Client(filled.path) as client:
+            client.run("UPDATE notes SET n = 1")
+            add(filled, job)
+            client.run(f"UPDATE notes SET n = {job}")
+            change_the_store(filled, "UPDATE notes SET n = 9")
+        add(filled, job)
+    assert plain_query(filled.path, "FROM notes, notes_recovered, notes_recovered_2") == [(9, 2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "rows"),
+    [
+        ("INSERT INTO notes VALUES (1), (2)", "INSERT INTO notes VALUES (2)", [1, 1, 2, 2]),
+        ("INSERT INTO notes VALUES (2)", "DELETE FROM notes", [2]),
+        ("UPDATE notes SET n = 5", "INSERT INTO notes VALUES (2)", [2, 5]),
+    ],
+)
+def test_rows_added_in_one_place_join_the_changes_of_the_other(filled, theirs, ours, rows):
+    with Client(filled.path) as client:
+        client.run("CREATE TABLE notes AS SELECT 1 AS n")
+        add(filled, 2)
+        client.run(theirs)
+        change_the_store(filled, ours)
+    add(filled, 3)
+    tables = "SELECT count(*) FROM duckdb_tables() WHERE table_name LIKE 'notes%'"
+    assert plain_query(filled.path, f"SELECT list(n ORDER BY n), ({tables}) FROM notes") == [(rows, 1)]
+
+
+def test_rows_are_not_carried_twice_after_a_publisher_died(filled, monkeypatch):
+    with Client(filled.path) as client:
+        client.run("CREATE TABLE notes AS SELECT 1 AS n")
+        add(filled, 2)
+        client.run("INSERT INTO notes VALUES (2)")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(publication, "_let_go", lambda *arguments: sys.exit())
+        change_the_store(filled, "CREATE TABLE other (n INTEGER)")
+    add(filled, 3)
+    assert plain_query(filled.path, "SELECT list(n ORDER BY n) FROM notes") == [([1, 2],)]
+
+
+SHORT_SESSIONS = """
+import duckdb, os, sys, time
+store, stop, saved = sys.argv[1], sys.argv[2], 0
+while not (saved and os.path.exists(stop)):
+    try:
+        with duckdb.connect(store) as connection:
+            connection.execute("BEGIN; INSERT INTO notes VALUES (1); UPDATE total SET n = n + 1; COMMIT")
+            saved += 1
+            print(saved, flush=True)
+    except duckdb.Error:
+        time.sleep(0.01)
+"""
+
+
+def test_a_client_that_keeps_connecting_loses_no_commit_and_undoes_no_import(filled):
+    change_the_store(filled, "CREATE TABLE notes (n INTEGER); CREATE TABLE total AS SELECT 0 AS n")
+    command = [sys.executable, "-c", SHORT_SESSIONS, filled.path, stop := filled.folder / "stop"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as client:
+        saved = [client.stdout.readline()]
+        try:
+            for job in range(2, 7):
+                add(filled, job)
+        finally:
+            stop.touch()
+        saved += client.stdout.readlines()
+    add(filled, 7)
+    found = plain_query(filled.path, f"SELECT ({COUNT}), (SELECT count(*) FROM notes), n FROM total")
+    assert (found, beside(filled)) == ([(7, len(saved), len(saved))], [])
 
 
 def test_a_killed_clients_log_is_folded_in(filled):

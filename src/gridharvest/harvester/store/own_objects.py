@@ -1,8 +1,9 @@
 """People's own tables, views and macros in the store's file."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import duckdb
@@ -10,6 +11,7 @@ import duckdb
 from gridharvest.adapters.sql.quoting import identifier, literal
 from gridharvest.harvester.store.database import first_value
 from gridharvest.harvester.store.files.beside import beside
+from gridharvest.harvester.store.files.held import Fingerprint
 from gridharvest.harvester.store.schema import OUR_NAMES
 
 _LISTING = """
@@ -23,6 +25,7 @@ _LISTING = """
         ', ' ORDER BY len(parameters)
     )
     FROM duckdb_functions() WHERE database_name = $catalog AND NOT internal GROUP BY ALL"""
+_REFUSALS = (duckdb.ProgrammingError, duckdb.DataError, duckdb.IntegrityError, duckdb.DependencyException)
 
 
 @dataclass(frozen=True)
@@ -30,20 +33,23 @@ class _Object:
     kind: str
     schema: str
     name: str
-    definition: str
-    fingerprint: str
+    fingerprint: Fingerprint
+
+    @property
+    def place(self) -> str:
+        return f"{identifier(self.schema)}.{identifier(self.name)}"
 
 
-def fingerprints(connection: duckdb.DuckDBPyConnection) -> dict[str, str]:
-    """For each object, text that changes when the object does."""
+def fingerprints(connection: duckdb.DuckDBPyConnection) -> dict[str, Fingerprint]:
     catalog = first_value(connection, "SELECT current_database()")
     return {key: found.fingerprint for key, found in _objects(connection, catalog).items()}
 
 
-def carry_over(connection: duckdb.DuckDBPyConnection, file: Path, baseline: Mapping[str, str]) -> bool:
+def carry_over(connection: duckdb.DuckDBPyConnection, file: Path, baseline: Mapping[str, Fingerprint] | None) -> bool:
     """Copy what was made or changed in `file` since `baseline`, and say whether all of it could be.
 
-    An object that changed in both places is added as `<name>_recovered`. Run this outside a transaction.
+    A table to which either place only added rows gets the changes of both. Any other object that changed in both
+    places, or may have since the baseline is None, is added as `<name>_recovered`. Run this outside a transaction.
     """
     current = fingerprints(connection)
     attach = f"ATTACH {literal(str(file))} AS held (READ_ONLY, TYPE duckdb)"
@@ -55,12 +61,13 @@ def carry_over(connection: duckdb.DuckDBPyConnection, file: Path, baseline: Mapp
         connection.execute(attach)
     waiting = []
     for key, found in _objects(connection, "held").items():
-        if found.fingerprint not in (baseline.get(key), current.get(key)):
-            name = found.name
-            if key in current and current[key] != baseline.get(key):
-                while f"{found.schema}.{name}" in current:
-                    name += "_recovered"
-            waiting.append((found, name))
+        before, ours = (baseline or {}).get(key), current.get(key)
+        if found.fingerprint == before:
+            continue
+        if baseline is not None and ours and _merge_rows(connection, found, before, ours):
+            continue
+        if found.fingerprint != ours:
+            waiting.append((found, found.name if ours in (None, before) else _spare_name(found, current)))
     # One object may need another, so go round until no more succeed.
     while len(left := [pair for pair in waiting if not _create(connection, *pair)]) < len(waiting):
         waiting = left
@@ -68,33 +75,74 @@ def carry_over(connection: duckdb.DuckDBPyConnection, file: Path, baseline: Mapp
     return not waiting
 
 
+def _spare_name(found: _Object, taken: Container[str]) -> str:
+    names = (f"{found.name}_recovered" + (f"_{number}" if number > 1 else "") for number in count(1))
+    return next(name for name in names if f"{found.schema}.{name}" not in taken)
+
+
 def _objects(connection: duckdb.DuckDBPyConnection, catalog: str) -> dict[str, _Object]:
     found = {}
     for kind, schema, name, definition in connection.execute(_LISTING, {"catalog": catalog}).fetchall():
         if schema == "main" and name in OUR_NAMES:
             continue
-        content = None
-        if kind == "TABLE":
-            table = ".".join(map(identifier, (catalog, schema, name)))
-            content = connection.sql(f"SELECT count(*), sum(hash(whole_row)) FROM {table} whole_row").fetchall()
-        found[f"{schema}.{name}"] = _Object(kind, schema, name, definition, f"{definition} {content}")
+        table = ".".join(map(identifier, (catalog, schema, name)))
+        fingerprint = _of_rows(connection, definition, table) if kind == "TABLE" else Fingerprint(definition)
+        found[f"{schema}.{name}"] = _Object(kind, schema, name, fingerprint)
     return found
 
 
+def _of_rows(connection: duckdb.DuckDBPyConnection, definition: str, rows: str) -> Fingerprint:
+    query = f"SELECT count(*), coalesce(sum(hash(whole_row)), 0)::VARCHAR FROM {rows} whole_row"
+    return Fingerprint(definition, *connection.sql(query).fetchall()[0])
+
+
+def _merge_rows(
+    connection: duckdb.DuckDBPyConnection, theirs: _Object, before: Fingerprint | None, ours: Fingerprint
+) -> bool:
+    """Give our table the changes of both places, if they cannot conflict. One made in both was empty before."""
+    before = before or Fingerprint(ours.definition)
+    if theirs.kind != "TABLE" or not theirs.fingerprint.definition == ours.definition == before.definition:
+        return False
+    table, held = theirs.place, f"held.{theirs.place}"
+
+    def only_grew(rows: str) -> bool:
+        return _of_rows(connection, before.definition, f"(FROM {rows} ORDER BY rowid LIMIT {before.rows})") == before
+
+    def added_to(rows: str) -> str:
+        return f"FROM {rows} ORDER BY rowid OFFSET {before.rows}"
+
+    if only_grew(held):
+        merge = f"INSERT INTO {table} {added_to(held)}"
+    elif only_grew(table):
+        merge = f"""
+            CREATE TEMP TABLE own_added_rows AS {added_to(table)};
+            DELETE FROM {table}; INSERT INTO {table} FROM {held}; INSERT INTO {table} FROM own_added_rows;
+            DROP TABLE own_added_rows"""
+    else:
+        return False
+    try:
+        connection.execute(f"BEGIN; {merge}")
+    except _REFUSALS:
+        connection.execute("ROLLBACK")
+        return False
+    connection.execute("COMMIT")
+    return True
+
+
 def _create(connection: duckdb.DuckDBPyConnection, found: _Object, name: str) -> bool:
-    schema = identifier(found.schema)
-    target, original = f"{schema}.{identifier(name)}", f"{schema}.{identifier(found.name)}"
-    as_defined = found.definition.replace("CREATE", "CREATE OR REPLACE", 1)
+    schema, definition = identifier(found.schema), found.fingerprint.definition
+    target, original = f"{schema}.{identifier(name)}", found.place
+    as_defined = definition.replace("CREATE", "CREATE OR REPLACE", 1)
     if found.kind == "MACRO":
-        ways = [f"CREATE OR REPLACE MACRO {target}{found.definition}"]
+        ways = [f"CREATE OR REPLACE MACRO {target}{definition}"]
     elif found.kind == "VIEW":
-        ways = [as_defined if name == found.name else f"CREATE VIEW {target} AS {found.definition.split(' AS ', 1)[1]}"]
+        ways = [as_defined if name == found.name else f"CREATE VIEW {target} AS {definition.split(' AS ', 1)[1]}"]
     else:
         # The second way loses constraints and defaults, but needs none of the client's types or sequences.
         ways = [f"{as_defined}; INSERT INTO {target} FROM held.{original}"] if name == found.name else []
         ways.append(f"CREATE OR REPLACE TABLE {target} AS FROM held.{original}")
     for way in ways:
-        with suppress(duckdb.ProgrammingError, duckdb.DataError, duckdb.IntegrityError, duckdb.DependencyException):
+        with suppress(*_REFUSALS):
             connection.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}; {way}")
             return True
     return False

@@ -1,8 +1,9 @@
 """Change the store by replacing it, so that readers never wait and never see half a change."""
 
 import logging
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from gridharvest.harvester.store.database import first_value
 from gridharvest.harvester.store.files import held
 from gridharvest.harvester.store.files.beside import beside, locked, work_folder
 from gridharvest.harvester.store.files.copying import Copied, copy_store, open_copy, restore_tail
-from gridharvest.harvester.store.files.openers import is_unused, is_write_locked
+from gridharvest.harvester.store.files.openers import is_unused, is_write_locked, without_new_writers
 from gridharvest.harvester.store.forgetting import forget_again, note_removals
 from gridharvest.harvester.store.reading import connect_without_lock
 from gridharvest.harvester.store.schema import create_views, migrate
@@ -25,6 +26,8 @@ from gridharvest.harvester.store.schema import create_views, migrate
 MEMORY_LIMIT = "600MB"
 # Below this a whole copy costs about as much as the blocks that one cycle changes.
 SPARE_FROM_BYTES = 16 * 2**20
+# How long a writing client is given to leave, and how long one may take to connect on a busy machine.
+_SESSION_S, _CONNECTING_S = 0.5, 0.25
 
 
 @dataclass
@@ -48,42 +51,69 @@ def publishing(store: Path, *, keep_spare: bool = False) -> Iterator[Draft]:
     """
     store = store.resolve()
     with work_folder(store) as folder, locked(store):
-        finished = held.tend(store)
-        copy = folder / "draft.duckdb"
-        keep_spare |= beside(store, "spare").exists()
-        copied = _copy(store, copy)
-        try:
-            with open_copy(copy) as connection:
-                connection.execute(f"SET memory_limit = {literal(MEMORY_LIMIT)}")
-                objects = own_objects.fingerprints(connection) if finished else None
-                carried = {file: _carry_over(connection, file) for file in finished}
-                connection.execute("BEGIN")
-                changed = migrate(connection, store) or bool(finished) or _is_obstructed(store)
-                restored = forget_again(connection, store)
-                draft = Draft(connection, changed or restored, compact=restored, bytes_copied=copied.bytes_written)
+        with ExitStack() as guards:
+            with _next_version(store, folder, keep_spare, guards) as draft:
                 yield draft
-                note_removals(connection, store, folder)
-                if not draft.changed:
-                    return
-                connection.execute("COMMIT; CHECKPOINT")
-                result = _compacted(connection, folder / "compact.duckdb") if draft.compact else copy
-        except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
-            raise HarvesterError(f"cannot update {store}: {str(error).replace(str(copy), str(store))}") from error
-
-        if not draft.compact:
-            restore_tail(store, result)
-        keep_access(store, result)
-        old, is_held = held.replace_store(store, result, copied.signature)
-        if old and is_held:
-            if objects is None:
-                with connect_without_lock(store) as connection:
-                    objects = own_objects.fingerprints(connection)
-            held.save_baseline(old, held.Baseline(copied.signature, objects))
-        elif old:
-            _retire(old, store, keep_spare and not draft.compact)
-        for file, complete in carried.items():
-            _let_go(file, store, complete)
+            # What a client saved meanwhile belongs in the store at once. If that fails, it waits for the next time.
+            with suppress(HarvesterError, OSError):
+                if held.tend(store):
+                    with _next_version(store, folder, keep_spare, guards):
+                        pass
         held.tend(store)
+
+
+@contextmanager
+def _next_version(store: Path, folder: Path, keep_spare: bool, guards: ExitStack) -> Iterator[Draft]:
+    finished = held.tend(store)
+    copy = folder / "draft.duckdb"
+    as_spare = keep_spare or beside(store, "spare").exists()
+    copied = _copy(store, copy)
+    try:
+        with open_copy(copy) as connection:
+            connection.execute(f"SET memory_limit = {literal(MEMORY_LIMIT)}")
+            # Harvests, which must be quick, leave people's objects alone: those can be looked at later, if need be.
+            objects = own_objects.fingerprints(connection) if finished or not keep_spare else None
+            carried = {file: _carry_over(connection, file) for file in finished}
+            connection.execute("BEGIN")
+            changed = migrate(connection, store) or bool(finished) or _is_obstructed(store)
+            restored = forget_again(connection, store)
+            draft = Draft(connection, changed or restored, compact=restored, bytes_copied=copied.bytes_written)
+            yield draft
+            note_removals(connection, store, folder)
+            if not draft.changed:
+                return
+            connection.execute("COMMIT; CHECKPOINT")
+            result = _compacted(connection, folder / "compact.duckdb") if draft.compact else copy
+    except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
+        raise HarvesterError(f"cannot update {store}: {str(error).replace(str(copy), str(store))}") from error
+
+    if not draft.compact:
+        restore_tail(store, result)
+    keep_access(store, result)
+    for file in filter(carried.get, carried):
+        held.note_carried(file, result)
+    if store.exists() and (finished or held.is_being_written(store, copied.signature)):
+        _keep_writers_out(store, result, guards)
+    old, is_held = held.replace_store(store, result, copied.signature)
+    if old and is_held:
+        if objects is None:
+            with connect_without_lock(store) as connection:
+                objects = own_objects.fingerprints(connection)
+        held.save_baseline(old, held.Baseline(copied.signature, objects))
+    elif old:
+        _retire(old, store, as_spare and not draft.compact)
+    for file, complete in carried.items():
+        _let_go(file, store, complete)
+
+
+def _keep_writers_out(store: Path, result: Path, guards: ExitStack) -> None:
+    """Replace the store between two of a client's sessions, and refuse a session that straddles the replacement.
+
+    Such a one has read the old file's header, and its first checkpoint would undo the new version.
+    """
+    guards.enter_context(without_new_writers(store, _SESSION_S))
+    guards.enter_context(without_new_writers(result))
+    guards.callback(time.sleep, _CONNECTING_S)
 
 
 def needs_replacing(store: Path, *, wait: bool = True) -> bool:

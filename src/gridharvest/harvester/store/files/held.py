@@ -6,6 +6,7 @@ name is a link that leads nowhere: readers see no log, and starting one fails wi
 save is carried into the store once it has closed. Callers hold the store's lock.
 """
 
+import stat
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 import msgspec
 
 from gridharvest.adapters.durable_files import replace_durably
+from gridharvest.common.access import keep_access
 from gridharvest.harvester.store.files.beside import all_beside, beside
 from gridharvest.harvester.store.files.copying import signature
 from gridharvest.harvester.store.files.openers import has_writer
@@ -20,11 +22,21 @@ from gridharvest.harvester.store.files.openers import has_writer
 _NOWHERE = "a-client-holds-an-old-copy-of-the-store/see-docs-operations"
 
 
+class Fingerprint(msgspec.Struct):
+    """Of someone's own object, and changes when that does. `checksum` is of a table's rows, in any order."""
+
+    definition: str
+    rows: int = 0
+    checksum: str = "0"
+
+
 class Baseline(msgspec.Struct):
     """A held file as it was when the store was copied from it: its signature, and people's objects in it."""
 
     signature: str = ""
-    objects: dict[str, str] = {}
+    objects: dict[str, Fingerprint] | None = None
+    # The inode of the draft that has its changes. Once that is the store, carrying them again would double rows.
+    carried_into: int | None = None
 
 
 def held_files(store: Path) -> list[Path]:
@@ -60,7 +72,9 @@ def tend(store: Path) -> list[Path]:
         if _is_store(file, store) and not beside(file, "wal").exists():
             discard(file)
         elif file not in still_open:
-            if _was_written(file, read_baseline(file).signature):
+            baseline = read_baseline(file)
+            is_carried = store.exists() and baseline.carried_into == store.stat().st_ino
+            if not is_carried and _was_written(file, baseline.signature):
                 finished.append(file)
             else:
                 discard(file)
@@ -68,7 +82,24 @@ def tend(store: Path) -> list[Path]:
 
 
 def save_baseline(file: Path, baseline: Baseline) -> None:
-    beside(file, "json").write_bytes(msgspec.json.encode(baseline))
+    path = beside(file, "json")
+    path.touch(0o600)
+    keep_access(file, path)
+    path.chmod(path.stat().st_mode | stat.S_IWUSR)
+    path.write_bytes(msgspec.json.encode(baseline))
+
+
+def note_carried(file: Path, draft: Path) -> None:
+    save_baseline(file, msgspec.structs.replace(read_baseline(file), carried_into=draft.stat().st_ino))
+
+
+def is_being_written(store: Path, copied_signature: str) -> bool:
+    """Whether a client has written to the store since it was published."""
+    if not store.exists():
+        return False
+    status = store.stat()
+    # Our rename comes after our last write, and moves only the time of change.
+    return status.st_mtime_ns == status.st_ctime_ns or _was_written(store, copied_signature)
 
 
 def read_baseline(file: Path) -> Baseline:

@@ -1,10 +1,18 @@
-"""Ask the system who has a database file open, without getting in their way."""
+"""Ask the system who has a database file open, and keep writers out of it for a moment."""
 
 import fcntl
 import os
 import signal
+import struct
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+# Linux's struct flock, for the whole file.
+_READ_LOCK = struct.pack("hhqqi4x", fcntl.F_RDLCK, os.SEEK_SET, 0, 0, 0)
+_POLL_S = 0.001
 
 
 def is_write_locked(path: Path) -> bool:
@@ -17,6 +25,23 @@ def is_write_locked(path: Path) -> bool:
     except (BlockingIOError, PermissionError):
         return os.access(path, os.R_OK)
     return False
+
+
+@contextmanager
+def without_new_writers(path: Path, patience_s: float = 0) -> Iterator[None]:
+    """Meanwhile no client can open the file read-write. One that stays for longer than `patience_s` is let be."""
+    deadline = time.monotonic() + patience_s
+    with path.open("rb") as file:
+        while sys.platform == "linux":
+            try:
+                # Unlike a process's lock, this one stays when another descriptor of the file is closed.
+                fcntl.fcntl(file, fcntl.F_OFD_SETLK, _READ_LOCK)
+                break
+            except OSError:
+                if time.monotonic() >= deadline:
+                    break
+                time.sleep(_POLL_S)
+        yield
 
 
 def has_writer(path: Path) -> bool:
