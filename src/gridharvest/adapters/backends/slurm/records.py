@@ -54,7 +54,8 @@ def job_records(fields: str) -> str:
             FROM classified
         )
         SELECT position, raw, problem,
-            CASE WHEN state_word = 'REVOKED' THEN '{_REVOKED}' WHEN unfinished THEN {literal(UNFINISHED)} END AS skipped,
+            CASE WHEN state_word = 'REVOKED' THEN '{_REVOKED}'
+                WHEN unfinished THEN {literal(UNFINISHED)} END AS skipped,
             unnest(CASE WHEN task_count IS NULL OR unfinished OR problem IS NOT NULL THEN [id]
                 ELSE [before(id, '[') || task FOR task IN expand_ranges(tasks)] END) AS job_id,
             state, native_state, user_name, group_name, queue, job_name, submitted_at, ended_at,
