@@ -21,6 +21,7 @@ def assert_same_jobs(printed, logged):
         }
         extra, expected_extra = (json.loads(row.pop("extra") or "{}") for row in (job, expected))
         assert job == expected | rounded
+        assert extra.pop("parallel_environment", None) == expected_extra.pop("parallel_environment", None)
         assert extra == pytest.approx(expected_extra, 1e-3)
 
 
