@@ -43,6 +43,19 @@ for number in range(2):
 engine.run()
 print(json.dumps({"hosts": [[h.core_count, h.speed, h.pstate_count] for h in hosts], "clock": engine.clock}))
 """
+# The workload's first job as Batsim runs it: one parallel task, with one entry for each machine.
+AS_BATSIM = """
+import json, sys, simgrid
+engine = simgrid.Engine(["test", "--cfg=host/model:ptask_L07", "--cfg=plugin:host_energy"])
+engine.load_platform(sys.argv[1])
+workload = json.load(open(sys.argv[2]))
+job = workload["jobs"][0]
+hosts = [host for host in engine.all_hosts if host.name != "master_host"][:job["res"]]
+work = [workload["profiles"][job["profile"]]["cpu"]] * len(hosts)
+simgrid.Actor.create("job", hosts[0], lambda: simgrid.this_actor.parallel_execute(hosts, work, []))
+engine.run()
+print(json.dumps({"clock": engine.clock}))
+"""
 # AccaSim was written for a Python that still had collections.Mapping.
 IN_ACCASIM = """
 import collections.abc
@@ -60,12 +73,12 @@ def export(store, format, site=SITE):
         return gridharvest.export(connection, format, store.folder / format, site=site)
 
 
-def run_simgrid(platform):
+def run_simgrid(*files, program=IN_SIMGRID):
     # Debian builds the bindings for its own Python.
     python = shutil.which("python3", path="/usr/bin")
     if not python or subprocess.run([python, "-c", "import simgrid"], capture_output=True, check=False).returncode:
         unavailable("python3-simgrid is not installed")
-    result = subprocess.run([python, "-c", IN_SIMGRID, platform], capture_output=True, text=True, check=True)
+    result = subprocess.run([python, "-c", program, *files], capture_output=True, text=True, check=True)
     return json.loads(result.stdout), float(re.search(r"Total energy consumption: ([\d.]+)", result.stderr)[1])
 
 
@@ -91,6 +104,14 @@ def test_batsim_gets_a_machine_per_core_with_its_share_of_the_power(store):
     first = document["jobs"][0]
     assert document["profiles"][first["profile"]] == {"type": "parallel_homogeneous", "cpu": 1.5e12, "com": 0}
     assert first["walltime"] > 150
+
+
+@pytest.mark.parametrize("placement", ["whole", "shared"])
+def test_a_batsim_job_that_fills_its_nodes_draws_their_busy_power(store, placement):
+    store.load_text(JOBS)
+    site = Site(name="a", nodes=[{"name": "n", "count": 3, "cores": 4, "placement": placement, "power": POWER}])
+    result, energy_j = run_simgrid(*export(store, "batsim", site), program=AS_BATSIM)
+    assert (result["clock"], energy_j) == pytest.approx((100, 100 * (2 * 300 + 100)))
 
 
 def test_batsim_5_and_whole_nodes(store):

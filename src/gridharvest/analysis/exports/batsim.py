@@ -24,7 +24,7 @@ def write_batsim(
     nodes = present_nodes(site)
     whole = all(kind.placement == "whole" and kind.cores == nodes[0].cores for kind in nodes)
     machine_cores = nodes[0].cores if whole else 1
-    write_platform(site, folder / "platform.xml", master=True, host_per_core=not whole)
+    write_platform(site, folder / "platform.xml", batsim_unit="node" if whole else "core")
 
     replay = read_replay(connection, selection)
     jobs = replay.at_speeds(on_one_scale(connection, selection, [site], replay.cpu_model.categories)[1])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 from gridharvest.analysis.presenting.files import replacing
 from gridharvest.simulator.model.power import Power, SavingState
@@ -22,8 +23,12 @@ def present_nodes(site: Site) -> list[NodeType]:
     return [kind for kind in nodes if kind.until is None] or nodes
 
 
-def write_platform(site: Site, path: Path, *, master: bool = False, host_per_core: bool = False) -> None:
-    """Power state 0 is normal and 1, where the site has one, is saving."""
+def write_platform(site: Site, path: Path, *, batsim_unit: Literal["node", "core"] | None = None) -> None:
+    """Power state 0 is normal and 1, where the site has one, is saving.
+
+    Batsim needs a master host, and loads one core of each machine that it hands out. So there each `batsim_unit`
+    becomes a host with one core, which draws the unit's full power when busy.
+    """
     synthetic = " The site is synthetic." if site.synthetic else ""
     with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
         file.write(
@@ -31,14 +36,16 @@ def write_platform(site: Site, path: Path, *, master: bool = False, host_per_cor
             f"<!-- Speed 1 is {FLOPS_AT_SPEED_1:g} flop/s (assumed). The network is not modelled.{synthetic} -->\n"
             f'<platform version="4.1">\n  <zone id="{plain_name(site.name)}" routing="Vivaldi">\n'
         )
-        if master:
+        if batsim_unit:
             file.write(_host("master_host", 1, [1.0], {"wattage_per_state": "0:0:0", "wattage_off": "0"}))
         for number, kind in enumerate(present_nodes(site)):
-            file.writelines(_hosts(f"{number}-{plain_name(kind.name)}", kind, kind.cores if host_per_core else 1))
+            parts = kind.cores if batsim_unit == "core" else 1
+            file.writelines(_hosts(f"{number}-{plain_name(kind.name)}", kind, parts, 1 if batsim_unit else kind.cores))
         file.write("  </zone>\n</platform>\n")
 
 
-def _hosts(prefix: str, kind: NodeType, parts: int) -> Iterator[str]:
+def _hosts(prefix: str, kind: NodeType, parts: int, cores: int) -> Iterator[str]:
+    """Each node as `parts` hosts of `cores` cores."""
     speeds, properties = [kind.speed], {}
     if power := kind.power:
         states: list[Power | SavingState] = [power, power.saving] if power.saving else [power]
@@ -47,7 +54,7 @@ def _hosts(prefix: str, kind: NodeType, parts: int) -> Iterator[str]:
         groups = (":".join(f"{w / parts:g}" for w in (state.idle_w, state.idle_w, state.busy_w)) for state in states)
         properties = {"wattage_per_state": ", ".join(groups), "wattage_off": f"{power.off_w / parts:g}"}
     for index in range(kind.count * parts):
-        yield _host(f"{prefix}-{index}", kind.cores // parts, speeds, properties)
+        yield _host(f"{prefix}-{index}", cores, speeds, properties)
 
 
 def _host(name: str, cores: int, speeds: list[float], properties: dict[str, str]) -> str:
