@@ -64,6 +64,69 @@ def test_hosts_and_memory_of_a_car(store):
     assert_has(store.job(), hosts=["a", "b"], max_rss_bytes=3 * 2**20)
 
 
+@pytest.mark.parametrize(
+    ("description", "processors", "peak"),
+    [
+        ("APEL-CREAM-SGE", 1, None),
+        ("APEL-CREAM-SLURM", 2, None),
+        ("APEL-CREAM-SLURM", 1, 2**21),
+        ("JURA-ARC-SLURM", 2, None),
+        ("JURA-ARC-SGE", 1, 2**21),
+        ("APEL-CREAM-PBS", 2, 2**21),
+    ],
+)
+def test_memory_counts_only_where_it_is_the_whole_jobs_peak(store, description, processors, peak):
+    (job,) = load_cases(store, [{"InfrastructureDescription": description, "Processors": processors}])
+    assert job["max_rss_bytes"] == peak
+    assert json.loads(job["extra"]).get("reported_memory_bytes") == (None if peak else 2**21)
+
+
+def test_slurms_allocated_time_is_no_cpu_time(store):
+    slurm = {"InfrastructureDescription": "APEL-CREAM-SLURM"}
+    jobs = load_cases(store, [slurm | {"CpuDuration": 2000}, slurm, {"CpuDuration": 2000}])
+    assert [job["cpu_s"] for job in jobs] == [None, 1800, 2000]
+
+
+def test_completed_needs_an_exit_status_to_be_believed(store):
+    exits = ["", "<u:ExitStatus>0</u:ExitStatus>", "<u:ExitStatus>3</u:ExitStatus>"]
+    records = [usage(number, more=more) for number, more in enumerate(exits)]
+    store.load_text(car(*records, usage(3).replace("completed", "failed")))
+    assert [job["state"] for job in store.jobs()] == ["unknown", "completed", "failed", "failed"]
+
+
+def test_the_unloader_does_not_say_what_its_memory_figure_is(store):
+    more = """<u:RecordIdentity u:recordId="batch 1 2025-06-16 12:00:00"/>
+        <u:Memory u:type="Physical" u:storageUnit="KB">75497472000</u:Memory>"""
+    store.load_text(car(usage(1, more=more)))
+    assert_has(store.job(), max_rss_bytes=None, state="unknown", native_state="completed")
+
+
+def test_the_cluster_is_the_batch_server_or_else_the_ce(store):
+    cases = [{}, {"MachineName": "Batch.example.org"}, {"MachineName": "None", "SubmitHost": "https://ce2:443/arex"}]
+    assert [job["cluster"] for job in load_cases(store, cases)] == ["ce.example.org", "batch.example.org", "ce2"]
+
+
+def test_eligibility_of_a_car(store):
+    store.load_text(car(usage(1, more='<u:TimeInstant u:type="Etime">2025-06-15T09:59:00Z</u:TimeInstant>')))
+    assert_has(store.job(), eligible_at=utc("2025-06-15 09:59"), queued_s=60)
+
+
+@pytest.mark.parametrize(
+    ("field", "column"),
+    [("CpuDuration", "cpu_s"), ("MemoryReal", "max_rss_bytes"), ("ServiceLevel", "hs23"), ("NodeCount", "nodes")],
+)
+def test_an_unreadable_optional_field_costs_only_itself(store, field, column):
+    (job,) = load_cases(store, [{field: "n/a"}])
+    assert_has(job, wall_s=1000, cores=2, **{column: None})
+    assert 'cannot read "n/a"' in json.loads(job["extra"])["unreadable"]
+
+
+def test_a_time_of_zero_is_never(store):
+    summary = store.load_text(HEADER + record(StartTime=0) + record(LocalJobId=42, EndTime=0))
+    assert (summary.added, summary.rejected) == (1, 1)
+    assert_has(store.job("41"), started_at=None, wall_s=None)
+
+
 def test_arc_gives_the_submission_as_the_start(store):
     assert store.load(shared("servers/arc/captures/apel-car.xml")).added == 4
     jobs = {job["job_name"]: job for job in store.jobs()}

@@ -16,6 +16,8 @@ from gridharvest.adapters.parsing.xml_documents import elements, local_name
 _BATCH_RECORDS = 50_000
 _RECORD = re.compile(r"<(?:\w+:)?(Usage|Summary)Records?[\s>]")
 _RENAMED = {"Group": "VO"}
+# APEL's unloader names a record by its machine, job and end.
+_UNLOADED_ID = re.compile(r" \d{4}-\d\d-\d\d \d\d:\d\d:\d\d$")
 
 
 def recognises(source: Input) -> bool:
@@ -61,6 +63,11 @@ def _fields(record: Element) -> dict[str, str]:
         elif name == "Memory":
             if about.get("type", "").lower() == "physical" and about.get("metric", "max") == "max":
                 fields |= {"MemoryReal": text, "MemoryUnit": about.get("storageUnit", "B")}
+        elif name == "RecordIdentity":
+            fields["Unloaded"] = "yes" if _UNLOADED_ID.search(about.get("recordId", "")) else ""
+        elif name == "TimeInstant":
+            if about.get("type", "").lower() == "etime":
+                fields["EligibleTime"] = text
         elif name == "Infrastructure":
             fields["InfrastructureDescription"] = about.get("description", "")
         elif name == "ServiceLevel":

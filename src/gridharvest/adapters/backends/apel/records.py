@@ -1,6 +1,10 @@
 """What the fields of an APEL job record mean, whether they came as a message or as CAR XML."""
 
+from collections.abc import Mapping
+
 from gridharvest.adapters.contract import UNFINISHED
+from gridharvest.adapters.sql.addresses import host_of
+from gridharvest.adapters.sql.local_time import utc_instant
 from gridharvest.adapters.sql.normalised_time import hs23, overlong, scale_factor
 from gridharvest.adapters.sql.quoting import literal, lookup
 
@@ -10,8 +14,9 @@ FIELDS = (
     *("WallDuration", "CpuDuration", "Processors", "NodeCount", "StartTime", "EndTime", "MemoryReal"),
     *("InfrastructureDescription", "ServiceLevelType", "ServiceLevel"),
     *("GlobalJobId", "JobName", "Status", "ExitStatus", "Host", "MemoryUnit", "SystemDuration"),
+    *("EligibleTime", "Unloaded"),
 )
-_STATES = {"completed": "completed", "failed": "failed", "aborted": "cancelled"}
+_STATES = {"failed": "failed", "aborted": "cancelled"}
 _ACTIVE = ("started", "queued", "held", "suspended", "in-progress")
 
 
@@ -27,58 +32,91 @@ def _seconds(text: str) -> str:
 
 def _instant(text: str) -> str:
     """Unix seconds or an ISO time. APEL's times are in UTC."""
-    return f"""coalesce(try_cast({text} AS DOUBLE), CASE WHEN regexp_matches({text}, ':.*(Z|[-+][0-9:]+)$')
-        THEN epoch(try_cast({text} AS TIMESTAMPTZ)) ELSE epoch(try_cast({text} AS TIMESTAMP)) END)"""
+    return f"coalesce(try_cast({text} AS DOUBLE), epoch({utc_instant(text)}))"
+
+
+def _unreadable(values: Mapping[str, str]) -> str:
+    """SQL that lists a message, or NULL, for each field whose value could not be worked out."""
+    return ", ".join(
+        f"CASE WHEN {value} IS NULL AND {name} IS NOT NULL THEN unreadable('{name}', {name}) END"
+        for name, value in values.items()
+    )
 
 
 def job_records(fields: str, *, scaled: bool) -> str:
     """SQL for job records, from SQL with `position`, `raw` and each of `FIELDS` as text."""
     # APEL's database has no NULL, and writes None.
     known = ", ".join(f"CASE WHEN {name} NOT IN ('', 'None') THEN {name} END AS {name}" for name in FIELDS)
-    values = {"WallDuration": "wall", "CpuDuration": "cpu", "StartTime": "start", "EndTime": "finish"}
-    faults = " ".join(
-        f"WHEN {value} IS NULL AND {name} IS NOT NULL THEN unreadable('{name}', {name})"
-        for name, value in values.items()
+    faults = _unreadable({"WallDuration": "wall", "StartTime": "start", "EndTime": "finish"})
+    score = "try_cast(coalesce(nullif(level.score, ''), ServiceLevel) AS DOUBLE)"
+    flaws = _unreadable(
+        {
+            **{"CpuDuration": "own_cpu", "SystemDuration": "system_cpu", "MemoryReal": "memory"},
+            **{"EligibleTime": "eligible", "ServiceLevel": score},
+        }
     )
     return rf"""
         WITH measured AS (
             SELECT *, {_seconds("WallDuration")} AS wall,
-                {_seconds("CpuDuration")} + coalesce({_seconds("SystemDuration")}, 0) AS cpu,
+                {_seconds("CpuDuration")} AS own_cpu, {_seconds("SystemDuration")} AS system_cpu,
+                own_cpu + if(SystemDuration IS NULL, 0, system_cpu) AS cpu,
+                binary_bytes(MemoryReal || rtrim(coalesce(MemoryUnit, 'KB'), 'iBb'), 1) AS memory,
+                {_instant("EligibleTime")} AS eligible, try_cast(Processors AS DOUBLE) AS processor_count,
+                regexp_extract(InfrastructureDescription, '^APEL-.*-(\w+)$', 1) AS parser,
                 {_instant("StartTime")} AS start, {_instant("EndTime")} AS finish,
                 -- ARC gives the submission as StartTime, and zeros for a run that it did not see.
                 coalesce(starts_with(InfrastructureDescription, 'JURA-ARC'), false) AS from_arc,
                 CASE WHEN from_arc THEN wall IS DISTINCT FROM 0 OR Status = 'completed' ELSE start > 0 END AS ran,
                 CASE WHEN start > 0 THEN finish - start END AS span,
                 -- APEL's parsers for these two take the span as the wall time, and then apply any factor.
-                NOT from_arc AND ({scaled} OR regexp_matches(InfrastructureDescription, '^APEL-.*-(LSF|SGE)$'))
-                    AS known_scaled,
+                NOT from_arc AND ({scaled} OR parser IN ('LSF', 'SGE')) AS known_scaled,
                 {scale_factor("wall", "span", "known_scaled")} AS factor,
                 -- Version 0.4 has one field: {{hepspec: 11.4, HEPscore23: 15.3}}.
                 regexp_extract(ServiceLevel, '(?i)^\{{(?:.*(hepscore23)|\s*(\w+))\W+([\d.]+)', ['new', 'old', 'score'])
-                    AS level
+                    AS level,
+                -- From Grid Engine, APEL takes memory multiplied by CPU time; its unloader does not say from where.
+                -- Slurm's figure is one task's peak, and ARC's may be one process's.
+                CASE WHEN parser = 'SGE' OR Unloaded IS NOT NULL THEN false
+                    WHEN parser = 'SLURM' OR from_arc THEN coalesce(processor_count, 0) = 1
+                    ELSE true END AS memory_is_peak,
+                -- APEL's script for Slurm reports CPUTimeRAW, the time allocated, unless the site has changed it.
+                parser = 'SLURM' AND cpu = wall * processor_count AND cpu > 0 AS cpu_is_allocation
             FROM (SELECT position, raw, {known} FROM ({fields}))
         )
         SELECT position, raw,
-            CASE {faults} WHEN finish IS NULL AND lower(coalesce(Status, '')) NOT IN {_ACTIVE} THEN 'no EndTime' END
-                AS problem,
+            coalesce({faults}, CASE WHEN coalesce(finish, 0) = 0 AND lower(coalesce(Status, '')) NOT IN {_ACTIVE}
+                THEN 'no EndTime' END) AS problem,
+            concat_ws('; ', {flaws}) AS flaw, ['state', 'cpu_s', 'max_rss_bytes'] AS withdrawn,
             CASE WHEN lower(Status) IN {_ACTIVE} THEN {literal(UNFINISHED)} END AS skipped,
             Site AS site, coalesce(regexp_extract(GlobalJobId, '([^/]+)/?$', 1), LocalJobId) AS job_id,
-            {lookup("lower(Status)", _STATES)} AS state, Status AS native_state,
+            -- Several CEs may feed the one batch server, and it gives the id.
+            coalesce({host_of("MachineName")}, {host_of("SubmitHost")},
+                CASE WHEN contains(GlobalJobId, '://') THEN {host_of("GlobalJobId")} END) AS cluster,
+            CASE WHEN lower(Status) <> 'completed' THEN {lookup("lower(Status)", _STATES)}
+                -- APEL's unloader calls every job completed, and gives no exit status.
+                WHEN Status IS NULL OR ExitStatus IS NULL AND NOT from_arc THEN NULL
+                -- An ARC job may name another exit status than 0 as its success.
+                WHEN try_cast(ExitStatus AS BIGINT) <> 0 AND NOT from_arc THEN 'failed'
+                ELSE 'completed'
+            END AS state, Status AS native_state,
             CASE WHEN ran THEN ExitStatus END AS exit_code,
             CASE WHEN state = 'failed' THEN 'exit code ' || nullif(exit_code, '0') END AS failure_reason,
             coalesce(nullif(GlobalUserName, 'withheld'), LocalUserId) AS user_name,
             coalesce(VO, string_split(FQAN, '/')[2]) AS group_name, Queue AS queue, JobName AS job_name,
-            nullif(start, 0) AS submitted_at, nullif(finish, 0) AS ended_at, NULL::DOUBLE AS wait_s,
+            nullif(start, 0) AS submitted_at, finish AS ended_at, NULL::DOUBLE AS wait_s,
+            nullif(eligible, 0) AS eligible_at,
             CASE WHEN ran AND from_arc THEN greatest(start, finish - wall) WHEN ran THEN start END AS started_at,
             CASE WHEN ran THEN CASE WHEN factor IS NULL THEN wall ELSE span END END AS wall_s,
-            CASE WHEN ran THEN cpu / coalesce(factor, 1) END AS cpu_s, {overlong("wall", "span")} AS suspect,
+            CASE WHEN ran AND cpu_is_allocation IS NOT TRUE THEN cpu / coalesce(factor, 1) END AS cpu_s,
+            {overlong("wall", "span")} AS suspect,
             Processors AS cores, NodeCount AS nodes, string_split(Host, ' ') AS hosts,
-            nullif(binary_bytes(MemoryReal || rtrim(coalesce(MemoryUnit, 'KB'), 'iBb'), 1), 0) AS max_rss_bytes,
+            CASE WHEN memory_is_peak THEN nullif(memory, 0) END AS max_rss_bytes,
             -- With scaled durations, the published score is that of the reference machine.
             coalesce({hs23("ServiceLevelType", "ServiceLevel")}, {hs23("level.new || level.old", "level.score")})
                 * coalesce(factor, 1) AS hs23,
             without_nulls(json_object(
                 'local_job_id', LocalJobId, 'local_user', LocalUserId, 'endpoint', SubmitHost,
-                'machine', MachineName, 'fqan', FQAN, 'time_scale', factor
+                'machine', MachineName, 'fqan', FQAN, 'time_scale', factor,
+                'reported_memory_bytes', CASE WHEN NOT memory_is_peak THEN try_cast(nullif(memory, 0) AS BIGINT) END
             )) AS extra
         FROM measured"""
