@@ -28,9 +28,33 @@ def test_each_field(store):
     store.load_text(SCHEMA + job(1, information=information))
     found = store.job("job1")
     assert_has(found, kind="job", state="completed", user_name="/O=Test/CN=ada", group_name="wind", queue="grid")
-    assert_has(found, job_name="ada's run", hosts=["b", "a"], hs23=12.5, cores=2, max_rss_bytes=2**21)
+    assert_has(found, job_name="ada's run", hosts=["b", "a"], hs23=12.5, cores=2, max_rss_bytes=None)
     assert_has(found, wait_s=60, wall_s=120, cpu_s=205, ended_at=utc("2025-06-15 15:09:40"))
-    assert json.loads(found["extra"]) == {"local_job_id": "900", "local_user": "p1"}
+    assert json.loads(found["extra"]) == {"local_job_id": "900", "local_user": "p1", "reported_memory_bytes": 2**21}
+
+
+def test_memory_is_the_peak_of_a_job_with_one_core(store):
+    store.load_text(SCHEMA + job(1, CPUCount=1))
+    assert store.job()["max_rss_bytes"] == 2**21
+
+
+def test_the_ce_is_the_cluster_and_staging_in_comes_before_eligibility(store):
+    events = {"ACCEPTED": T0, "SUBMIT": T0 + 45, "LRMSSTART": T0 + 60, "LRMSEND": T0 + 180, "FINISHED": T0 + 200}
+    endpoint = "INSERT INTO Endpoints VALUES (1, 'https://CE.example.org:443/arex');\n"
+    store.load_text(SCHEMA + endpoint + job(1, "Asia/Kolkata", events))
+    assert_has(store.job(), cluster="ce.example.org", wait_s=60, queued_s=15)
+
+
+def test_an_unreadable_optional_value_costs_only_itself(store):
+    assert store.load_text(SCHEMA + job(1, UsedCPUUserTime="much", UsedMemory="?", CPUCount=1)).rejected == 0
+    assert_has(store.job(), wall_s=120, cpu_s=None, max_rss_bytes=None)
+    assert "UsedCPUUserTime" in json.loads(store.job()["extra"])["unreadable"]
+
+
+def test_times_of_1970_are_unknown(store):
+    events = {"LRMSSTART": -1, "LRMSEND": 0, "FINISHED": T0 + 200}
+    store.load_text(SCHEMA + job(1, "Asia/Kolkata", events, SubmitTime=0))
+    assert_has(store.job(), submitted_at=None, wait_s=None, wall_s=120, ended_at=utc("2025-06-15 15:10:00"))
 
 
 def test_events_in_local_time_need_no_configured_zone_even_across_a_clock_change(store):

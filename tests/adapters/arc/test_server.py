@@ -5,6 +5,7 @@ import os
 import re
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
@@ -78,6 +79,28 @@ def test_harvested_jobs_agree_with_arcctl(store):
     assert (again.added, again.updated, again.error) == (0, 0, None)
 
 
+def test_a_job_that_outlasts_many_harvests_and_their_overlap_is_stored_once(store):
+    require_running("arc", "run/arex.pid")
+    source = SOURCE | {"since": datetime.now(UTC).isoformat(), "overlap": "1s"}
+    # Two processes hold 100 MB each at the same time.
+    holder = "dd if=/dev/zero bs=100M count=1 | sleep 6"
+    url = submit(store.folder, "long", f"{holder} & {holder}; wait", '(count="2")')
+    until(Path(SOURCE["path"]).exists)
+    harvests = 0
+    while not has_event(url, "FINISHED"):
+        assert harvest(store, source).error is None
+        harvests += 1
+        assert harvests < 200
+        time.sleep(1)
+    assert harvests > 1
+    for _ in range(2):
+        assert harvest(store, source).error is None
+    job = store.job(short(url))
+    compare(job, client(store.folder, "arcctl", "-c", CE / "arc.conf", "accounting", "job", "info", short(url)))
+    assert job["wall_s"] >= 6
+    assert job["max_rss_bytes"] is None
+
+
 def compare(job, told):
     def said(pattern):
         return re.search(pattern, told)[1]
@@ -85,6 +108,7 @@ def compare(job, told):
     assert_has(
         job,
         job_name=unquote(said(r"Jobname: (.*)")),
+        cluster="localhost",
         user_name=said(r'owned by "(.*?)"'),
         queue=said(r'to the "(.*?)" queue'),
         submitted_at=instant(said(r"submitted at (\S+ \S+)")),
@@ -101,6 +125,8 @@ def compare(job, told):
             wall_s=int(said(r"WallTime: (\d+)")),
             cpu_s=int(said(r"CPUTime: (\d+)")),
         )
+        memory = job["max_rss_bytes"] if job["cores"] == 1 else json.loads(job["extra"])["reported_memory_bytes"]
         # arcctl takes the database's kB for bytes.
-        assert job["max_rss_bytes"] / 2**20 == pytest.approx(float(said(r"physical memory: ([\d.]+)K")), abs=0.06)
+        assert memory / 2**20 == pytest.approx(float(said(r"physical memory: ([\d.]+)K")), abs=0.06)
+        assert job["submitted_at"] <= job["eligible_at"] <= job["started_at"]
         assert (job["ended_at"] - job["started_at"]).total_seconds() == pytest.approx(job["wall_s"], abs=2)

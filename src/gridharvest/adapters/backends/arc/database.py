@@ -27,7 +27,7 @@ _NUMBERS = (
 # Ids are handed out on first use, so their meaning differs from one database to the next.
 _LOOKUPS = {"status": ("Status", "StatusID"), "queue": ("Queues", "QueueID"), "dn": ("Users", "UserID")}
 _LOOKUPS |= {"vo": ("WLCGVOs", "VOID")}
-_EVENTS = ("ACCEPTED", "LRMSSTART", "LRMSEND", "CANCELING", "FINISHING", "FINISHED")
+_EVENTS = ("ACCEPTED", "SUBMIT", "LRMSSTART", "LRMSEND", "CANCELING", "FINISHING", "FINISHED")
 _INFORMATION = ("jobname", "localuser", "nodenames", "benchmark", "lrms", "projectname")
 _DUMPED = re.compile(r"CREATE (TABLE|(UNIQUE )?INDEX) |INSERT INTO ", re.IGNORECASE)
 

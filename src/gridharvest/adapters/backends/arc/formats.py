@@ -9,14 +9,18 @@ import pyarrow as pa
 from gridharvest.adapters.backends.arc.database import MAGIC, opened_input, pages
 from gridharvest.adapters.contract import UNFINISHED, Batch, Format, ReadOptions
 from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.sql.addresses import host_of
 from gridharvest.adapters.sql.host_lists import distinct_hosts
 from gridharvest.adapters.sql.normalised_time import hs23
 from gridharvest.adapters.sql.quoting import literal
 
 _TABLE = re.compile(r'CREATE TABLE (IF NOT EXISTS )?"?AAR"?\s*\(')
-_CHECKED = ("SubmitTime", "EndTime", "UsedWalltime", "UsedCPUUserTime", "UsedCPUKernelTime", "UsedMemory")
+_ESSENTIAL = ("SubmitTime", "EndTime", "UsedWalltime")
+_OPTIONAL = ("UsedCPUUserTime", "UsedCPUKernelTime", "UsedMemory")
+_NUMBERS = (*_ESSENTIAL, *_OPTIONAL)
 # Every zone's offset is a multiple of this.
 _ZONE_STEP_S = 900
+_DAY_S = 86400
 
 
 def recognises(source: Input) -> bool:
@@ -44,19 +48,27 @@ def _text(column: str) -> str:
 @cache
 def _query() -> str:
     def clock(event: str) -> str:
-        return f"epoch(try_cast({event} AS TIMESTAMP))"
+        # A time that A-REX never learnt is 0 or -1, which it writes as a local time around 1970.
+        return f"nullif(greatest(epoch(try_cast({event} AS TIMESTAMP)), {_DAY_S}), {_DAY_S})"
 
     def offset(event: str, instant: str) -> str:
-        return f"round(({clock(event)} - {instant}_value) / {_ZONE_STEP_S}) * {_ZONE_STEP_S}"
+        return f"round(({clock(event)} - {instant}) / {_ZONE_STEP_S}) * {_ZONE_STEP_S}"
 
-    values = ", ".join(f"try_cast({name} AS DOUBLE) AS {name}_value" for name in _CHECKED)
-    faults = " ".join(f"WHEN {name}_value IS NULL THEN unreadable('{name}', coalesce({name}, ''))" for name in _CHECKED)
+    def unreadable(name: str, value: str) -> str:
+        return f"CASE WHEN {value} IS NULL THEN unreadable('{name}', {name}) END"
+
+    values = ", ".join(f"try_cast({name} AS DOUBLE) AS {name}_value" for name in _NUMBERS)
+    faults = " ".join(
+        f"WHEN {name}_value IS NULL THEN unreadable('{name}', coalesce({name}, ''))" for name in _ESSENTIAL
+    )
+    flaws = [unreadable(name, f"{name}_value") for name in _OPTIONAL]
+    flaws += [unreadable(event, f"try_cast({event} AS TIMESTAMP)") for event in ("SUBMIT", "LRMSSTART", "LRMSEND")]
     return f"""
         WITH offsets AS (
             -- Events are in the CE's local time. The first and the last are also known as instants.
-            SELECT *, {values},
-                coalesce({offset("FINISHED", "EndTime")}, {offset("ACCEPTED", "SubmitTime")}, 0) AS late_offset,
-                coalesce({offset("ACCEPTED", "SubmitTime")}, late_offset) AS early_offset,
+            SELECT *, {values}, CASE WHEN SubmitTime_value > 0 THEN SubmitTime_value END AS submission,
+                coalesce({offset("FINISHED", "EndTime_value")}, {offset("ACCEPTED", "submission")}, 0) AS late_offset,
+                coalesce({offset("ACCEPTED", "submission")}, late_offset) AS early_offset,
                 -- Some back ends pass local times on as UTC, and so the offset is in their two events twice.
                 {clock("LRMSEND")} - {clock("coalesce(FINISHING, FINISHED)")} AS lead,
                 CASE WHEN abs(lead - late_offset) < abs(lead) THEN 2 ELSE 1 END AS times
@@ -69,14 +81,22 @@ def _query() -> str:
                 -- The two differ if the clocks were changed between submission and end.
                 CASE WHEN abs(early_start - expected_start) < abs(late_start - expected_start) THEN early_start
                     WHEN UsedWalltime_value > 0 THEN coalesce(late_start, expected_start) ELSE late_start END AS start,
+                -- Until it is handed to the batch system, a job waits for its own input files. The hand-over is on
+                -- the clock of whichever is nearer: the submission or the end.
+                {clock("SUBMIT")} AS handed_over,
+                handed_over - if(2 * handed_over < submission + early_offset + EndTime_value + late_offset,
+                    early_offset, late_offset) AS eligibility,
+                -- Without cgroups, ARC measures the largest process alone, and the record does not say which it did.
+                1024 * nullif(UsedMemory_value, 0) AS memory, CPUCount = '1' AS memory_is_peak,
                 start IS NOT NULL AS measured, nullif(before({_text("localuser")}, ':'), '') AS local_user
             FROM offsets
         )
-        SELECT position, to_json(struct_pack(JobID, {", ".join(_CHECKED)}))::VARCHAR AS raw,
+        SELECT position, to_json(struct_pack(JobID, {", ".join(_NUMBERS)}))::VARCHAR AS raw,
             CASE {faults} END AS problem,
+            concat_ws('; ', {", ".join(flaws)}) AS flaw, ['max_rss_bytes'] AS withdrawn,
             CASE WHEN EndTime_value <= 0 OR status = 'in-progress' OR FINISHED IS NULL AND recent = '1'
                 THEN {literal(UNFINISHED)} END AS skipped,
-            JobID AS job_id, status AS native_state,
+            JobID AS job_id, {host_of("endpoint")} AS cluster, status AS native_state,
             CASE WHEN status = 'completed' THEN status WHEN CANCELING IS NOT NULL THEN 'cancelled'
                 WHEN status IN ('failed', 'aborted') THEN 'failed' END AS state,
             -- A job starts with exit code 1, and keeps it if the batch system reports none.
@@ -86,18 +106,21 @@ def _query() -> str:
             coalesce({_text("dn")}, local_user) AS user_name,
             coalesce({_text("vo")}, {_text("projectname")}) AS group_name,
             {_text("queue")} AS queue, {_text("jobname")} AS job_name,
-            SubmitTime_value AS submitted_at, start AS started_at, coalesce(run_end, EndTime_value) AS ended_at,
-            CASE WHEN LRMSSTART IS NOT NULL THEN start - SubmitTime_value END AS wait_s,
+            submission AS submitted_at, start AS started_at, coalesce(run_end, EndTime_value) AS ended_at,
+            CASE WHEN late_start IS NOT NULL THEN start - submission END AS wait_s,
+            CASE WHEN late_start IS NOT NULL AND eligibility BETWEEN submission AND start THEN eligibility END
+                AS eligible_at,
             CASE WHEN measured THEN nullif(UsedWalltime_value, 0) END AS wall_s,
             CASE WHEN measured THEN UsedCPUUserTime_value + UsedCPUKernelTime_value END AS cpu_s,
             CPUCount AS cores, NodeCount AS nodes,
             {distinct_hosts("string_split(nullif(nodenames, ''), ':')")} AS hosts,
-            1024 * nullif(UsedMemory_value, 0) AS max_rss_bytes,
+            CASE WHEN memory_is_peak THEN memory END AS max_rss_bytes,
             {hs23("before(benchmark, ':')", "string_split(benchmark, ':')[2]")} AS hs23,
             without_nulls(json_object(
                 'local_job_id', nullif(LocalJobID, ''), 'local_user', local_user, 'batch_system', lrms,
                 'endpoint', endpoint, 'staged_in_bytes', nullif(try_cast(StageInVolume AS BIGINT), 0),
-                'staged_out_bytes', nullif(try_cast(StageOutVolume AS BIGINT), 0)
+                'staged_out_bytes', nullif(try_cast(StageOutVolume AS BIGINT), 0),
+                'reported_memory_bytes', CASE WHEN memory_is_peak IS NOT TRUE THEN try_cast(memory AS BIGINT) END
             )) AS extra
         FROM timed"""
 
