@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from gridharvest.adapters.backends.opennebula.documents import root_of
 from gridharvest.adapters.backends.opennebula.inventories import lists_hosts
-from gridharvest.adapters.backends.opennebula.records import history_batches, history_records, with_traffic
+from gridharvest.adapters.backends.opennebula.life_cycle import interpreted
+from gridharvest.adapters.backends.opennebula.records import history_batches, history_records
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
 from gridharvest.adapters.errors import UnrecognisedInput
 from gridharvest.adapters.inputs import Input
@@ -18,7 +19,7 @@ def _recognises(source: Input) -> bool:
 
 def _read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     for source in inputs:
-        yield from history_batches(with_traffic(history_records(source)), source.name)
+        yield from history_batches(interpreted(history_records(source)), source.name)
 
 
 FORMATS = [Format("opennebula", _recognises, _read)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gridharvest.adapters.backends.opennebula.documents import number, root_of, text
+from gridharvest.adapters.backends.opennebula.documents import gpus_among, number, root_of, text
 from gridharvest.adapters.contract import Host, InventoryFormat
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.xml_documents import elements
@@ -18,8 +18,19 @@ def read_hosts(source: Input) -> Iterator[Host]:
         cpu, memory = (
             number(host, f"HOST_SHARE/TOTAL_{name}", f"HOST_SHARE/MAX_{name}") or 0 for name in ("CPU", "MEM")
         )
+        # A host lists only the devices that its PCI filter lets through, so no GPU is no proof of none.
+        gpus, gpu_model = gpus_among(host.findall("HOST_SHARE/PCI_DEVICES/PCI"))
+        features = text(host, "TEMPLATE/KVM_CPU_FEATURES")
         if name := text(host, "NAME"):
-            yield Host(name, text(host, "TEMPLATE/MODELNAME"), cpu // 100 or None, memory * 1024 or None)
+            yield Host(
+                name,
+                text(host, "TEMPLATE/MODELNAME"),
+                cpu // 100 or None,
+                memory * 1024 or None,
+                gpus=gpus or None,
+                gpu_model=gpu_model,
+                features=tuple(features.split(",")) if features else None,
+            )
 
 
 INVENTORIES = [InventoryFormat("onehost --xml", lists_hosts, read_hosts)]

@@ -11,7 +11,8 @@ from pydantic import AfterValidator
 
 from gridharvest.adapters.backends.opennebula.documents import text
 from gridharvest.adapters.backends.opennebula.inventories import read_hosts
-from gridharvest.adapters.backends.opennebula.records import Record, history_batches, history_records, with_traffic
+from gridharvest.adapters.backends.opennebula.life_cycle import Phase, Record, interpreted, may_be_idle
+from gridharvest.adapters.backends.opennebula.records import history_batches, history_records
 from gridharvest.adapters.contract import Batch, Host
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching.clouds import CloudSource
@@ -50,7 +51,7 @@ class OpenNebulaSource(CloudSource):
     """The longest period asked for at once. The server has no paging."""
 
     def check(self) -> str:
-        running = sum(1 for _ in self._history(_ALL_VISIBLE, int(datetime.now(UTC).timestamp()), _OPEN_ENDED))
+        running = sum(1 for _ in self._running(datetime.now(UTC)))
         return f"OpenNebula shows this user {running} running VMs and {len(self.inventory())} hosts"
 
     def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
@@ -59,23 +60,29 @@ class OpenNebulaSource(CloudSource):
         records = list(self._history(_ALL_VISIBLE, first, last))
         present = set(map(_key, records))
         earlier = [other for record in records for other in self._missing_predecessor(record, present, last)]
-        measured = with_traffic(sorted(earlier + records, key=lambda record: record["SEQ"] or 0))
-        yield from history_batches((record for record in measured if _key(record) in present), self.url)
+        measured = interpreted(sorted(earlier + records, key=lambda record: record["SEQ"] or 0))
+        yield from history_batches((record for record in measured if _key(record) in present), self.url, current=True)
 
     def fetch_running(self, now: datetime) -> Iterator[Batch]:
-        return history_batches(self._history(_ALL_VISIBLE, int(now.timestamp()), _OPEN_ENDED), self.url, now)
+        return history_batches(self._running(now), self.url, now, current=True)
 
     def inventory(self) -> list[Host]:
         return list(read_hosts(self._call("one.hostpool.info")))
 
+    def _running(self, now: datetime) -> Iterator[Record]:
+        """A powered-off VM's record stays open too."""
+        records = interpreted(self._history(_ALL_VISIBLE, int(now.timestamp()), _OPEN_ENDED))
+        return (record for record in records if record.get("PHASE") == Phase.RUNNING and record["RSTIME"] != "0")
+
     def _missing_predecessor(self, record: Record, present: set[_Key], window_end: int) -> list[Record]:
-        """The traffic of a record that closes in this window needs the counters of the one before it."""
+        """The record before tells whether the VM was off, and has the counters for one that closes in this window."""
         try:
             key, owner = (record["OID"], record["SEQ"] - 1), int(record["UID"])
             began, ended = int(record["STIME"]), int(record["ETIME"])
         except (TypeError, ValueError):
             return []
-        if not record["SEQ"] or key in present or record["RX"] is None or not 0 < began <= ended <= window_end:
+        has_traffic = record["RX"] is not None and 0 < began <= ended <= window_end
+        if not record["SEQ"] or key in present or not (has_traffic or may_be_idle(record)):
             return []
         return [other for other in self._history(owner, began - _LOOK_BACK_S, began + 1) if _key(other) == key]
 
