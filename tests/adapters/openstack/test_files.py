@@ -4,7 +4,7 @@ import pytest
 
 import gridharvest
 from gridharvest.adapters.errors import InputError
-from tests.adapters.openstack.samples import EVENTS, event, listing, server
+from tests.adapters.openstack.samples import EVENTS, SERVERS, event, listing, server
 from tests.support.shared import shared
 from tests.support.store import assert_has, utc
 
@@ -30,6 +30,44 @@ def test_a_server_is_one_record_from_its_building_to_its_deletion(store):
 def test_without_a_microversion_the_size_is_unknown(store):
     store.load_text(json.dumps({"server": server("a", flavor={"id": "7"})}))
     assert_has(store.job(), cores=None, requested_memory_bytes=None, queue="7")
+
+
+@pytest.mark.parametrize(
+    ("specs", "gpus", "model"),
+    [
+        (None, None, None),
+        ({"hw:cpu_policy": "dedicated"}, 0, None),
+        ({"resources:VGPU": "1"}, 1, None),
+        ({"pci_passthrough:alias": "a100:2"}, 2, "a100"),
+        ({"pci_passthrough:alias": "T4:1, gpu-big:2"}, 3, None),
+        ({"pci_passthrough:alias": "card:2"}, None, None),
+    ],
+)
+def test_gpus_come_from_the_flavors_extra_specs(store, specs, gpus, model):
+    store.load_text(listing(server("a", flavor={"vcpus": 4, "extra_specs": specs})))
+    assert_has(store.job(), gpus=gpus, gpu_model=model, constraints=None)
+
+
+def test_an_unreadable_memory_costs_only_itself(store):
+    store.load_text(listing(server("a", flavor={"vcpus": 4, "ram": "8 GB"})))
+    assert_has(store.job(), cores=4, requested_memory_bytes=None, wall_s=10 * DAY)
+    assert json.loads(store.job()["extra"]) == {"unreadable": 'ram: cannot read "8 GB"'}
+
+
+@pytest.mark.parametrize(
+    ("documents", "jobs"),
+    [
+        ([{"servers": SERVERS[:1]}, {"servers": SERVERS[1:]}], 2),
+        (SERVERS, 2),
+        ([EVENTS[:2], EVENTS[2:]], 1),
+        (EVENTS, 1),
+    ],
+    ids=["pages", "servers", "lists of events", "events"],
+)
+@pytest.mark.parametrize("indent", [None, 2])
+def test_appended_and_trimmed_json(store, documents, jobs, indent):
+    summary = store.load_text("".join(f"{json.dumps(document, indent=indent)}\n" for document in documents))
+    assert (summary.added, summary.rejected) == (jobs, 0)
 
 
 def test_a_reject_keeps_no_user_data(store):
@@ -77,6 +115,7 @@ def test_every_real_event_is_accounted_for(store):
     [
         ({"cpu_info": {"model": "EPYC-Rome"}}, "EPYC-Rome"),
         ({"cpu_info": '{"model": "EPYC-Rome"}'}, "EPYC-Rome"),
+        ({"cpu_info": ""}, None),
         ({}, None),
     ],
 )
@@ -85,3 +124,10 @@ def test_hypervisors_are_hosts_and_no_jobs(store, fields, model):
         store.load_text(json.dumps({"hypervisors": [{"hypervisor_hostname": "hv1", **fields}]}), name="hv.json")
     (host,) = gridharvest.import_hosts([store.folder / "hv.json"], store.path)
     assert (host.host, host.cpu_model, host.cores) == ("hv1", model, None)
+
+
+def test_a_hypervisors_features(store):
+    hypervisor = {"hypervisor_hostname": "hv1", "cpu_info": {"features": ["avx2", "svm"]}}
+    (store.folder / "hv.json").write_text(json.dumps({"hypervisors": [hypervisor]}))
+    (host,) = gridharvest.import_hosts([store.folder / "hv.json"], store.path)
+    assert host.features == ("avx2", "svm")

@@ -23,6 +23,7 @@ HISTORIES = {
     "unshelved": ("bob", "small", "ACTIVE"),
     "never-started": ("bob", "too-big", "ERROR"),
 }
+GPU_SPECS = {"resources:VGPU": "2", "trait:HW_CPU_X86_AVX2": "required"}
 PROJECTS = {"alice": "physics", "bob": "biology", "reader": "physics", "admin": "admin"}
 
 
@@ -48,8 +49,9 @@ def check_every_field(cloud, jobs):
         assert_has(job, host=said["OS-EXT-SRV-ATTR:hypervisor_hostname"], cpu_s=None, max_rss_bytes=None)
         if history == "never-started":
             assert_has(job, state="failed", started_at=None, wall_s=None)
+            assert_has(job, gpus=2, constraints="trait:HW_CPU_X86_AVX2=required")
             continue
-        assert_has(job, started_at=utc(said["created"]), cpu_model="Nehalem")
+        assert_has(job, started_at=utc(said["created"]), cpu_model="Nehalem", gpus=0)
         if history in ("resized", "unshelved"):
             assert utc(said["OS-SRV-USG:launched_at"]) > utc(cloud.booted[history]["OS-SRV-USG:launched_at"])
         if said["status"] == "DELETED":
@@ -67,6 +69,7 @@ def cloud():
     for name, vcpus in {"small": 1, "large": 4, "doomed": 2, "too-big": 9000}.items():
         flavor = {"id": tag + name, "name": tag + name, "vcpus": vcpus, "ram": 512 * min(vcpus, 4), "disk": 1}
         admin.call("POST", "/flavors", flavor=flavor)
+    admin.call("POST", f"/flavors/{tag}too-big/os-extra_specs", extra_specs=GPU_SPECS)
     ids = {name: users[owner].boot(tag + name, tag + flavor) for name, (owner, flavor, _) in HISTORIES.items()}
     booted = {name: admin.wait_for(tag + name, status) for name, (*_, status) in HISTORIES.items()}
     time.sleep(1.1)  # so that a second launch has another time
@@ -118,6 +121,26 @@ def test_instances_through_their_lives(store, cloud, tmp_path_factory):
     check_every_field(cloud, tagged(store, cloud.tag))
     assert tagged(store, cloud.tag)["running"]["wall_s"] > before["running"]["wall_s"]
     cloud.delete("running")
+
+
+def test_an_instance_that_outlasts_windows_and_harvests_is_stored_once(store):
+    name, admin = f"{uuid4().hex[:8]}-long", User("admin", "admin")
+    admin.call("POST", "/flavors", flavor={"id": name, "name": name, "vcpus": 2, "ram": 512, "disk": 1})
+    short = source(since=datetime.now(UTC).isoformat(), window="2s", overlap="1s", recount="1s")
+    id = admin.boot(name, name)
+    admin.wait_for(name, "ACTIVE")
+    for _ in range(2):
+        time.sleep(2)
+        assert harvest(store, short).error is None
+        assert store.job(id)["ended_at"] is None
+    admin.call("DELETE", f"/servers/{id}")
+    said = admin.wait_for(name, "DELETED")
+    admin.call("DELETE", f"/flavors/{name}")
+    start, end = utc(said["created"]), utc(said["OS-SRV-USG:terminated_at"])
+    for _ in range(2):
+        assert harvest(store, short).error is None
+        assert_has(store.job(id), state="completed", started_at=start, ended_at=end, cores=2)
+        assert store.job(id)["wall_s"] == (end - start).total_seconds()
 
 
 def test_check_tells_what_the_credential_may_see(store):

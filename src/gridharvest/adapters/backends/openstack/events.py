@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 import msgspec
 
@@ -12,7 +13,8 @@ from gridharvest.adapters.contract import ORIGIN_STRIDE
 from gridharvest.adapters.time_zones import utc_by_default
 
 _PREFIX = "compute.instance."
-_Text = str | int | None
+# An odd value in one of these must not cost the instance.
+_Text = Any
 
 
 class _Traits(msgspec.Struct, gc=False):

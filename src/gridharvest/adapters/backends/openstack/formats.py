@@ -13,7 +13,7 @@ from gridharvest.adapters.backends.openstack.records import from_server, instanc
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, Format, ReadOptions
 from gridharvest.adapters.errors import InputError, UnrecognisedInput
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, PLAIN_LIST, decode_document, decode_in_parts
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, PLAIN_LIST, decode_in_parts
 
 _EVENT_MARK = re.compile(r'"event_type"\s*:\s*"(compute|volume|image|port|network|identity)[a-z_]*\.')
 _SERVER_MARK = re.compile(r'"OS-SRV-USG:launched_at"|\A\s*\{\s*"servers"\s*:\s*\[')
@@ -31,21 +31,33 @@ def _recognises_servers(source: Input) -> bool:
 
 def _read_servers(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     for source in inputs:
-        document: Any = decode_document(source, object)
-        if isinstance(document, dict):
-            document = document.get("servers", [document.get("server", document)])
-        if not isinstance(document, list):
-            raise InputError(f"{source.name}: expected the reply of Nova's /servers/detail")
-        yield instance_batch([from_server(place, server) for place, server in enumerate(document, 1)], [source.name])
+        documents = decode_in_parts(source, object, None)
+        servers = chain.from_iterable(_servers_in(document, source.name) for document in documents)
+        yield instance_batch([from_server(place, server) for place, server in enumerate(servers, 1)], [source.name])
+
+
+def _servers_in(document: object, origin: str) -> list[Any]:
+    if isinstance(document, dict):
+        document = document.get("servers", [document.get("server", document)])
+    if not isinstance(document, list):
+        raise InputError(f"{origin}: expected the reply of Nova's /servers/detail")
+    return document
 
 
 def _read_events(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     """All files at once, since an instance's events may be in any of them."""
     instances = Instances()
     for origin, source in enumerate(inputs):
-        for place, text in enumerate(chain.from_iterable(decode_in_parts(source, list[msgspec.Raw], PLAIN_LIST)), 1):
+        for place, text in enumerate(_events_in(source), 1):
             instances.add(origin * ORIGIN_STRIDE + place, text)
     yield instance_batch(list(instances), [source.name for source in inputs])
+
+
+def _events_in(source: Input) -> Iterator[msgspec.Raw]:
+    """From lists, or from one event after another."""
+    if source.head.lstrip().startswith("["):
+        return chain.from_iterable(decode_in_parts(source, list[msgspec.Raw], PLAIN_LIST))
+    return decode_in_parts(source, msgspec.Raw, None)
 
 
 FORMATS = [

@@ -12,6 +12,7 @@ from gridharvest.adapters.parsing.json_documents import decode_document
 
 class _Cpu(msgspec.Struct):
     model: str | None = None
+    features: tuple[str, ...] | None = None
 
 
 class Hypervisor(msgspec.Struct):
@@ -32,9 +33,17 @@ def as_hosts(hypervisors: Iterable[Hypervisor]) -> Iterator[Host]:
     for hypervisor in hypervisors:
         cpu = hypervisor.cpu_info
         if isinstance(cpu, str):
-            cpu = _Cpu(found[1]) if (found := re.search(r'"model":\s*"([^"]+)"', cpu)) else None
+            cpu = _described_in(cpu)
         memory = hypervisor.memory_mb * 2**20 if hypervisor.memory_mb else None
-        yield Host(hypervisor.hypervisor_hostname, cpu.model if cpu else None, hypervisor.vcpus or None, memory)
+        model, features = (cpu.model, cpu.features or None) if cpu else (None, None)
+        yield Host(hypervisor.hypervisor_hostname, model, hypervisor.vcpus or None, memory, features=features)
+
+
+def _described_in(text: str) -> _Cpu | None:
+    try:
+        return msgspec.json.decode(text, type=_Cpu)
+    except msgspec.DecodeError:
+        return None
 
 
 def lists_hypervisors(source: Input) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from gridharvest.adapters.backends.openstack.flavors import gpus_of, traits_of
 from gridharvest.adapters.contract import UNFINISHED, Batch
 from gridharvest.adapters.sql.local_time import utc_instant, utc_text
 from gridharvest.adapters.sql.quoting import literal
@@ -25,6 +26,9 @@ class Instance(msgspec.Struct, omit_defaults=True):
     flavor: Any = None
     vcpus: Any = None
     ram_mb: Any = None
+    gpus: int | None = None
+    gpu_model: str | None = None
+    traits: str | None = None
     zone: Any = None
     fault: Any = None
     created: Any = None
@@ -40,6 +44,9 @@ def from_server(position: int, server: object) -> Instance:
     if not isinstance(server, dict):
         return Instance(position, problem="not a server")
     flavor, fault = (part if isinstance(part := server.get(key), dict) else {} for key in ("flavor", "fault"))
+    # A policy may hide the extra specs.
+    specs = flavor.get("extra_specs")
+    gpus, gpu_model = gpus_of(specs) if isinstance(specs, dict) else (None, None)
     return Instance(
         position,
         id=server.get("id"),
@@ -52,6 +59,9 @@ def from_server(position: int, server: object) -> Instance:
         flavor=flavor.get("original_name") or flavor.get("id"),
         vcpus=flavor.get("vcpus"),
         ram_mb=flavor.get("ram"),
+        gpus=gpus,
+        gpu_model=gpu_model,
+        traits=traits_of(specs) if isinstance(specs, dict) else None,
         zone=server.get("OS-EXT-AZ:availability_zone"),
         fault=fault.get("message"),
         created=server.get("created"),
@@ -99,6 +109,8 @@ def instance_batch(instances: Sequence[Instance], origins: Sequence[str], now: d
             CASE WHEN launched IS NOT NULL AND last_seen IS NOT NULL
                 THEN greatest(0, epoch(last_seen) - epoch({utc_instant("created")})) END AS wall_s,
             vcpus AS cores, nullif(try_cast(ram_mb AS DOUBLE), 0) * {2**20} AS requested_memory_bytes,
+            gpus, gpu_model, traits AS constraints,
+            CASE WHEN try_cast(ram_mb AS DOUBLE) IS NULL THEN unreadable('ram', ram_mb) END AS flaw,
             without_nulls(json_object('availability_zone', zone)) AS extra
         FROM (
             SELECT *, coalesce(status = 'DELETED' OR status = 'ERROR' AND launched IS NULL, false) AS has_ended,

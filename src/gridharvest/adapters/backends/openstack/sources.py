@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import chain, islice
 from typing import Annotated, Literal, Self
@@ -15,11 +15,14 @@ from gridharvest.adapters.backends.openstack.api import Cloud
 from gridharvest.adapters.backends.openstack.inventories import Hypervisor, as_hosts
 from gridharvest.adapters.backends.openstack.login import Login, from_clouds_file
 from gridharvest.adapters.backends.openstack.records import from_server, instance_batch
+from gridharvest.adapters.backends.openstack.watch import Watch
 from gridharvest.adapters.contract import Batch, Host
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching.clouds import CloudSource
 from gridharvest.adapters.fetching.http import Client, server_address
 from gridharvest.adapters.fetching.settings import Duration, FilePath, Secret
+from gridharvest.adapters.fetching.windows import FIRST_HARVEST
+from gridharvest.adapters.source import Cursor, Fetched
 
 _SERVERS, _HYPERVISORS = "/servers/detail", "/os-hypervisors/detail"
 _BATCH_SERVERS = 10_000
@@ -81,9 +84,29 @@ class OpenStackSource(CloudSource):
         projects = "all projects" if scope else f"only the project {cloud.project}"
         return f"Nova {cloud.microversion} lists {projects}, {hosts} hypervisors"
 
+    def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
+        """Any listing may have lacked a cell. So each recount asks again for the changes since `complete`, the last
+        time at which no instance was missing. While one is missing, every harvest does."""
+        watch, counted = Watch(cursor, now), cursor.get("counted")
+        for step in super().fetch(cursor, now):
+            cursor = step.cursor
+            yield replace(step, batches=watch.noting(step.batches))
+        if not cursor:
+            return
+        recounted = cursor["counted"] != counted
+        complete = cursor.get("complete") or counted or (self.since or now - FIRST_HARVEST).isoformat()
+        if watch.missing or (recounted and counted):
+            start = min(datetime.fromisoformat(complete), now) - self.overlap
+            yield Fetched(watch.noting(self.fetch_window(max(start, self.since or start), now)), cursor)
+        gap = watch.close(all_were_listed=recounted)
+        if recounted and not watch.missing:
+            # Not `now`: a cell may have gone between the listings of this very harvest.
+            complete = counted or now.isoformat()
+        yield Fetched((), cursor | watch.cursor | {"complete": complete}, gap)
+
     def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
         # Only this filter shows deleted servers.
-        return self._servers({"changes-since": f"{start:%Y-%m-%dT%H:%M:%SZ}"})
+        return self._servers({"changes-since": f"{start.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"})
 
     def fetch_running(self, now: datetime) -> Iterator[Batch]:
         return self._servers({}, now)
