@@ -15,7 +15,7 @@ from tests.support.http_server import serving
 from tests.support.sources import check, harvest
 from tests.support.store import assert_has
 
-OPERATORS = {"gt": operator.gt, "lt": operator.lt, "in": lambda value, values: value in values}
+OPERATORS = {"gt": operator.gt, "lt": operator.lt, "neq": operator.ne, "in": lambda value, values: value in values}
 LOG_KEYS = ("Status", "MinorStatus", "ApplicationStatus", "StatusTime", "Source")
 
 
@@ -90,6 +90,23 @@ def test_jobs_are_paged_by_id_so_that_none_is_lost_as_others_go(store, diracx, m
     ]
     again = harvest(store, source)
     assert (again.jobs, again.added, again.updated, diracx.refreshes) == (4, 0, 0, ["refresh-0"])
+
+
+def test_check_tells_when_only_one_owners_jobs_are_shown(store, diracx):
+    diracx.jobs = [job(1), job(2)]
+    assert "JobAdministrator" in check(store, diracx.source).message
+    diracx.jobs.append(job(3, Owner="bob"))
+    assert check(store, diracx.source).message == "DiracX shows the jobs of several owners"
+
+
+def test_attempts_that_span_windows_are_stored_once_and_whole(store, diracx):
+    diracx.jobs = [job(1), rescheduled(2)]
+    source = diracx.source | {"since": at(0).isoformat(), "window": "1100s", "overlap": "2d"}
+    assert harvest(store, source).added == 3
+    runs = [(job["started_at"], job["ended_at"], job["wall_s"]) for job in store.jobs()]
+    assert runs == [(at(100), at(1100), 1000), (at(100), at(1100), 1000), (at(3000), at(3500), 500)]
+    again = harvest(store, source | {"window": "3000s"})
+    assert (again.jobs, again.added, again.updated) == (3, 0, 0)
 
 
 def test_the_rotated_token_is_on_disk_before_the_first_search(store, diracx):

@@ -1,6 +1,7 @@
 """Against a mock of DIRAC 9's JobMonitoring, written from the source of 9.0.28."""
 
 import json
+import logging
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs
@@ -97,6 +98,28 @@ def test_the_attic_names_the_site_through_its_ce(store, dirac):
     dirac.getAtticJobParameters = lambda id: {"0": {"GridCE": "ce.a.example", "TotalCPUTime(s)": "700"}}
     harvest(store, dirac.source)
     assert_has(store.jobs()[0], site="LCG.A.example", state="requeued", cpu_s=700)
+
+
+@pytest.mark.parametrize(("cpu_s", "stored"), [(700, [700, None]), (55, [700, 55])])
+def test_the_attic_tells_whether_a_killed_attempt_sent_figures_of_its_own(store, dirac, cpu_s, stored):
+    killed = ("Killed", "Marked for termination", "Unknown", at(3500), "JobManager")
+    dirac.jobs, dirac.log = [rescheduled(1, Status="Killed")], [*LOG[:-1], killed]
+    dirac.parameters = {"TotalCPUTime(s)": cpu_s}
+    dirac.getAtticJobParameters = lambda id: {"0": {"TotalCPUTime(s)": "700"}}
+    harvest(store, dirac.source)
+    assert [job["cpu_s"] for job in store.jobs()] == stored
+
+
+@pytest.mark.parametrize(("started", "warns"), [(at(100), True), (None, False)])
+def test_a_vo_whose_parameters_are_withheld_is_named(store, dirac, caplog, monkeypatch, started, warns):
+    # A daemon that ran earlier in this process has turned this off.
+    monkeypatch.setattr(logging.getLogger("gridharvest"), "propagate", True)
+    now = datetime.now(UTC)
+    dirac.jobs = [job(1, LastUpdateTime=now), job(2), job(3, VO="other", StartExecTime=started, LastUpdateTime=now)]
+    dirac.getJobParameters = lambda ids, names: {id: {"HostName": "wn1"} if id == 1 else {} for id in ids}
+    assert harvest(store, dirac.source).added == 3
+    for said in (caplog.text, check(store, dirac.source).message):
+        assert [words in said for words in ("VO 'other',", "`group: hosts`", "`where: {VO: ...}`")] == [warns] * 3
 
 
 def test_a_job_rescheduled_before_it_ran_costs_no_request(store, dirac):

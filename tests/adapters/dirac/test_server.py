@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 import pytest
@@ -71,6 +72,22 @@ def test_every_field_is_what_the_server_says_and_nothing_comes_twice(store, seed
     assert (again.error, again.jobs, again.added, again.updated) == (None, 18, 0, 0)
     assert store.jobs() == before
     assert harvest(store, source(protocol, group)).jobs == 0
+
+
+def test_jobs_that_span_windows_are_stored_once_and_whole(store, seeded):
+    group, jobs = seeded
+    window = timedelta(hours=5)
+    since = min(utc(run["start"]) for job in jobs for run in job["attempts"]) + timedelta(minutes=20)
+    assert datetime.now(UTC) - since > 2 * window
+    outcome = harvest(store, source("https", group, since=since.isoformat(), window=f"{window.seconds}s"))
+    assert outcome.error is None
+    spanning = 0
+    for job in jobs:
+        if job["kind"] not in ("waiting", "running", "killed"):
+            for row, truth in zip(runs_of(store, job["id"]), job["attempts"], strict=True):
+                assert_ran_as(row, truth)
+                spanning += (row["started_at"] - since) // window != (row["ended_at"] - since) // window
+    assert spanning > 1
 
 
 def test_a_harvested_job_that_is_then_rescheduled_is_not_doubled(store):

@@ -1,29 +1,20 @@
 """Rebuild a rescheduled job's attempts from its logging records.
 
 DIRAC writes StartExecTime and EndExecTime only while they are empty, so they stay those of an earlier
-attempt, while the site and the parameters are those of the last.
+attempt, while the site is that of the last.
 """
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Any, NamedTuple
 
-import msgspec
-
+from gridharvest.adapters.backends.dirac.cycles import Cycle, cycles_in, first_with, site_of
+from gridharvest.adapters.backends.dirac.parameters import PARAMETERS, own_parameters
 from gridharvest.adapters.backends.dirac.replies import Job
 from gridharvest.adapters.time_zones import utc_by_default
 
 FINAL = ("Done", "Failed", "Killed")
 _ENDINGS = (*FINAL, "Completed", "Rescheduled", "Deleted")
 _SHARED = ("JobID", "Owner", "OwnerGroup", "JobName", "JobGroup", "JobType", "VO")
-
-
-class Event(NamedTuple):
-    status: str
-    minor_status: str
-    application_status: str | None
-    time: str
-    source: str
 
 
 def instant(value: object) -> datetime | None:
@@ -46,14 +37,14 @@ def attempts(job: Job, attic: Mapping[str, Job], sites_of_ces: Mapping[str, str]
     `attic` has the parameters of earlier attempts by cycle. An attempt gets the same site and times
     whenever it is harvested, because they identify its record.
     """
-    cycles = _cycles(job.get("LoggingInfo")) if has_stale_times(job) else []
-    if len(cycles) < 2:
-        yield job
+    cycles = cycles_in(job.get("LoggingInfo"))
+    if len(cycles) < 2 or not has_stale_times(job):
+        yield job | {"EligibleTime": _eligibility(cycles[-1])} if cycles else job
         return
     runs = 0
-    for number, events in enumerate(cycles):
+    for number, (events, parameters) in enumerate(zip(cycles, own_parameters(job, attic, cycles), strict=True)):
         last = number == len(cycles) - 1
-        start = next((event for event in events if event.status == "Running"), None)
+        start = first_with("Running", events)
         if not start and not last:
             continue
         after_start = events[events.index(start) :] if start else events
@@ -63,6 +54,7 @@ def attempts(job: Job, attic: Mapping[str, Job], sites_of_ces: Mapping[str, str]
         )
         times = {
             "SubmissionTime": events[0].time if runs else job.get("SubmissionTime"),
+            "EligibleTime": _eligibility(events),
             "StartExecTime": start and (start.time if runs else job.get("StartExecTime") or start.time),
             "EndExecTime": end.time if end else job.get("LastUpdateTime"),
             "RescheduleTime": None,
@@ -70,28 +62,16 @@ def attempts(job: Job, attic: Mapping[str, Job], sites_of_ces: Mapping[str, str]
         }
         runs += 1
         if last:
-            yield job | times
+            inherited = [name for name in PARAMETERS if job.get(name) is not None and name not in parameters]
+            yield job | dict.fromkeys(inherited) | times | {"Inherited": "yes" if inherited else None}
         elif end:
-            parameters = attic.get(str(number), {})
-            named = (event.source.partition("@")[2] for event in events if event.source.startswith("JobAgent@"))
-            site = next(named, sites_of_ces.get(parameters.get("GridCE", "")))
+            known_sites = [str(job.get("Site")), *sites_of_ces.values()]
+            site = site_of(events, known_sites) or sites_of_ces.get(parameters.get("GridCE", ""))
             outcome = {"Status": "Rescheduled", "MinorStatus": end.minor_status, "Site": site, "Superseded": "yes"}
             yield parameters | {name: job.get(name) for name in _SHARED} | times | outcome
 
 
-def _cycles(records: Any) -> list[list[Event]]:
-    """Each submission begins with the status Received. DiracX gives objects where DIRAC gives rows."""
-    names = ("Status", "MinorStatus", "ApplicationStatus", "StatusTime", "Source")
-    if not isinstance(records, list):
-        return []
-    rows = [[record.get(name) for name in names] if isinstance(record, dict) else record for record in records]
-    try:
-        events = msgspec.convert(rows, list[Event])
-    except msgspec.ValidationError:
-        return []
-    cycles: list[list[Event]] = []
-    for event in events:
-        if not cycles or (event.status == "Received" and cycles[-1][-1].status not in ("Submitting", "Received")):
-            cycles.append([])
-        cycles[-1].append(event)
-    return cycles
+def _eligibility(cycle: Cycle) -> str | None:
+    """Before a job is Waiting, it is checked and its input is staged."""
+    waiting = first_with("Waiting", cycle)
+    return waiting.time if waiting else None

@@ -33,7 +33,7 @@ class Search:
         last_id, more = 0, True
         # Page numbers shift as jobs change, so each page is the first one after an id.
         while more:
-            reply = self.page([*conditions, _compared("JobID", "gt", last_id)], JOBS_PER_PAGE)
+            reply = self._page([*conditions, _compared("JobID", "gt", last_id)], JOBS_PER_PAGE)
             jobs = _jobs_in(reply)
             if not jobs:
                 return
@@ -44,7 +44,12 @@ class Search:
             logs = self._logs([job["JobID"] for job in jobs if has_stale_times(job)])
             yield [run for job in jobs for run in attempts(job | {"LoggingInfo": logs.get(job["JobID"])}, {}, {})]
 
-    def page(self, conditions: list[Job], size: int, parameters: list[str] | None = None) -> Reply:
+    def shows_several_owners(self) -> bool:
+        """DiracX may narrow each search to the caller's own jobs, and does not say so."""
+        first = _jobs_in(self._page([], 1, ["JobID", "Owner"]))
+        return bool(first and _jobs_in(self._page([_compared("Owner", "neq", first[0].get("Owner"))], 1, ["JobID"])))
+
+    def _page(self, conditions: list[Job], size: int, parameters: list[str] | None = None) -> Reply:
         body = {"parameters": parameters, "search": conditions, "sort": [{"parameter": "JobID", "direction": "asc"}]}
 
         def send(token: str, accept: tuple[int, ...]) -> Reply:
@@ -64,7 +69,7 @@ class Search:
     def _logs(self, ids: list[int]) -> dict[int, object]:
         if not ids:
             return {}
-        reply = self.page([_among("JobID", ids)], len(ids), ["Status", "LoggingInfo"])
+        reply = self._page([_among("JobID", ids)], len(ids), ["Status", "LoggingInfo"])
         return {job["JobID"]: job.get("LoggingInfo") for job in _jobs_in(reply)}
 
 

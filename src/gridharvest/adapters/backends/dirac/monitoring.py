@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from gridharvest.adapters.backends.dirac.attempts import FINAL, attempts, has_stale_times, instant
-from gridharvest.adapters.backends.dirac.records import PARAMETERS
+from gridharvest.adapters.backends.dirac.parameters import PARAMETERS
 from gridharvest.adapters.backends.dirac.replies import Job, Refused, flat, value_of
 from gridharvest.adapters.errors import InputError
 
@@ -25,6 +25,7 @@ class Monitoring:
     def __init__(self, origin: str, call: Callable[[str, list[Any]], object]) -> None:
         self._origin, self._call = origin, call
         self._has_attic = True
+        self._vo_has_parameters: dict[str, bool] = {}
         self._sites_of_ces: dict[str, str] = {}
         self._processors: dict[tuple[object, ...], str | None] = {}
 
@@ -37,16 +38,36 @@ class Monitoring:
         """The attempts of the finished jobs that changed since then. Ids, unlike page offsets, do not shift."""
         ids = self.ids(where, since)
         for first in range(0, len(ids), JOBS_PER_REQUEST):
-            summaries = self._by_number("getJobsSummary", [ids[first : first + JOBS_PER_REQUEST]])
-            wanted = {number: job for number, job in summaries.items() if is_news(job, since)}
-            if not wanted:
-                continue
-            parameters = self._by_number("getJobParameters", [list(wanted), list(PARAMETERS)])
-            jobs = [parameters.get(number, {}) | job for number, job in wanted.items()]
+            jobs = self._with_parameters(ids[first : first + JOBS_PER_REQUEST], since)
             self._learn_sites(jobs)
             runs = [run for job in jobs for run in self._attempts(job)]
             self._count_processors(runs)
             yield runs
+
+    def sample(self, ids: list[int], since: datetime) -> None:
+        """Read the newest of these jobs, for the sake of `warning`."""
+        if ids:
+            self._with_parameters(ids[-JOBS_PER_REQUEST:], since)
+
+    @property
+    def warning(self) -> str | None:
+        """Version 9 lists every VO's jobs, but gives the parameters of the caller's VO alone, with no error."""
+        hidden = sorted(vo for vo, has_parameters in self._vo_has_parameters.items() if not has_parameters)
+        if not hidden:
+            return None
+        return (
+            f"DIRAC gave no parameters for the VO {', '.join(map(repr, hidden))}, so those jobs have no cores, CPU "
+            "time or host. Use a host certificate with `group: hosts`, or keep to your own with `where: {VO: ...}`"
+        )
+
+    def _with_parameters(self, ids: list[int], since: datetime) -> list[Job]:
+        summaries = self._by_number("getJobsSummary", [ids])
+        wanted = {number: job for number, job in summaries.items() if is_news(job, since)}
+        parameters = self._by_number("getJobParameters", [list(wanted), list(PARAMETERS)]) if wanted else {}
+        for number, job in wanted.items():
+            if (vo := job.get("VO")) and instant(job.get("StartExecTime")):
+                self._vo_has_parameters[vo] = self._vo_has_parameters.get(vo) or bool(parameters.get(number))
+        return [parameters.get(number, {}) | job for number, job in wanted.items()]
 
     def _ask(self, method: str, arguments: list[Any], shape: Any) -> Any:
         value = value_of(self._call(method, arguments), self._origin)

@@ -2,27 +2,33 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from gridharvest.adapters.backends.dirac.parameters import (
+    MINOR_STATUSES_AFTER_PAYLOAD,
+    OF_USAGE,
+    PARAMETERS,
+    STATUSES_AFTER_PAYLOAD,
+)
 from gridharvest.adapters.contract import UNFINISHED, Batch
 from gridharvest.adapters.sql.local_time import utc_instant, utc_text
-from gridharvest.adapters.sql.quoting import literal, lookup
+from gridharvest.adapters.sql.quoting import identifier, literal, lookup
 from gridharvest.adapters.tables.reading import Kind, Table, table_of
 
-PARAMETERS = {
-    **dict.fromkeys(("HostName", "ModelName", "GridCE", "CEQueue", "LocalJobID", "Pilot_Reference"), Kind.TEXT),
-    # The memory figure may be a sentence.
-    **dict.fromkeys(("MemoryUsed(kb)", "MemoryUsed(MB)"), Kind.TEXT),
-    **dict.fromkeys(("CPUNormalizationFactor", "TotalCPUTime(s)", "WallClockTime(s)"), Kind.NUMBER),
-}
 KINDS = {
     **dict.fromkeys(("JobID", "NumberOfProcessors", "CPUTime", "ExecTime"), Kind.NUMBER),
     **dict.fromkeys(("Site", "Status", "MinorStatus", "Owner", "OwnerGroup", "VO"), Kind.TEXT),
     **dict.fromkeys(("JobName", "JobGroup", "JobType", "CPUModel"), Kind.TEXT),
     **dict.fromkeys(("SubmissionTime", "StartExecTime", "EndExecTime"), Kind.TIME),
     **dict.fromkeys(("RescheduleTime", "HeartBeatTime", "LastUpdateTime"), Kind.TIME),
-    **PARAMETERS,
+    # Of the other parameters, the memory figure may be a sentence.
+    **dict.fromkeys(PARAMETERS, Kind.TEXT),
+    **dict.fromkeys(("CPUNormalizationFactor", "TotalCPUTime(s)", "WallClockTime(s)"), Kind.NUMBER),
     # Not DIRAC's: these come from `attempts` and `monitoring`.
     **{"Attempt": Kind.NUMBER, "Superseded": Kind.TEXT, "ProcessorsOfFamily": Kind.NUMBER},
+    **{"EligibleTime": Kind.TIME, "Inherited": Kind.TEXT},
 }
+_FROM_PARAMETERS = [
+    *("wall_s", "cpu_s", "cores", "nodes", "host", "hosts", "cpu_model", "cpu_model_raw", "db12", "queue", "extra"),
+]
 _STATES = {"done": "completed", "failed": "failed", "killed": "cancelled", "deleted": "unknown"}
 # DIRAC's job group when the user sets none.
 _NO_GROUP = ("00000000", "NoGroup")
@@ -35,6 +41,11 @@ def job_batches(jobs: Sequence[Mapping[str, object]], origin: str, first: int = 
 
 
 def job_batch(table: Table) -> Batch:
+    own_parameters = ", ".join(
+        f"CASE WHEN {'usage_is_own' if name in OF_USAGE else 'node_is_own'} THEN {identifier(name)} END "
+        f"AS {identifier(name)}"
+        for name in PARAMETERS
+    )
     query = f"""
         WITH timed AS (
             SELECT *,
@@ -44,7 +55,11 @@ def job_batch(table: Table) -> Batch:
                 {utc_instant("EndExecTime")} <= {utc_instant("RescheduleTime")} AS end_stale,
                 CASE WHEN start_stale THEN RescheduleTime ELSE SubmissionTime END AS submission,
                 CASE WHEN start_stale IS NOT TRUE THEN StartExecTime END AS first_moment,
-                CASE WHEN end_stale THEN LastUpdateTime ELSE EndExecTime END AS last_moment
+                CASE WHEN end_stale THEN LastUpdateTime ELSE EndExecTime END AS last_moment,
+                -- It keeps that attempt's parameters too, until the last one gets far enough to send its own.
+                start_stale IS NOT TRUE OR Status IS NULL OR Status IN {STATUSES_AFTER_PAYLOAD}
+                    OR MinorStatus IN {MINOR_STATUSES_AFTER_PAYLOAD} AS usage_is_own,
+                usage_is_own OR {utc_instant("HeartBeatTime")} > {utc_instant("RescheduleTime")} AS node_is_own
             FROM ({table.query})
         ), measured AS (
             SELECT *,
@@ -64,7 +79,7 @@ def job_batch(table: Table) -> Batch:
                 -- DIRAC gives a silent job hours before it declares it failed.
                 CASE WHEN stalled AND {utc_instant("HeartBeatTime")} > {utc_instant("first_moment")}
                     THEN epoch({utc_instant("HeartBeatTime")}) - epoch({utc_instant("first_moment")}) END AS heard_s
-            FROM timed
+            FROM (SELECT * REPLACE ({own_parameters}) FROM timed)
         )
         SELECT position, problem, raw, try_cast(JobID AS BIGINT) AS job_id, Attempt AS attempt, 'payload' AS kind,
             CASE
@@ -72,13 +87,14 @@ def job_batch(table: Table) -> Batch:
                 -- Under another site it could be stored twice.
                 WHEN state = 'requeued' AND Site IS NULL THEN 'earlier attempts whose site is unknown'
             END AS skipped,
+            CASE WHEN Inherited IS NOT NULL OR usage_is_own IS NOT TRUE THEN {_FROM_PARAMETERS} END AS withdrawn,
             CASE WHEN Site NOT IN ('ANY', 'Multiple') THEN Site END AS site,
             state, Status AS native_state,
             CASE WHEN state IN ('failed', 'cancelled', 'requeued') THEN MinorStatus END AS failure_reason,
             Owner AS user_name, OwnerGroup AS group_name, CEQueue AS queue, JobName AS job_name,
             CASE WHEN JobGroup NOT IN {_NO_GROUP} THEN JobGroup END AS workload,
             {utc_text("submission")} AS submitted_at, {utc_text("first_moment")} AS started_at,
-            {utc_text("last_moment")} AS ended_at,
+            {utc_text("last_moment")} AS ended_at, {utc_text("EligibleTime")} AS eligible_at,
             coalesce(core_s / nullif(cores, 0), heard_s) AS wall_s, cpu_s, cores, HostName AS host,
             coalesce(ModelName, CPUModel) AS cpu_model_raw, coalesce(CPUModel, ModelName) AS cpu_model,
             nullif(CPUNormalizationFactor, 0) AS db12,

@@ -1,6 +1,7 @@
 """DIRAC's JobMonitoring service and DiracX as sources."""
 
 import json
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -82,13 +83,18 @@ class DiracSource(_GridSource):
         return self
 
     def check(self) -> str:
+        since = datetime.now(UTC) - timedelta(hours=1)
         with self._monitoring() as monitoring:
-            ids = monitoring.ids(self._conditions, datetime.now(UTC) - timedelta(hours=1))
-        return f"JobMonitoring lists {len(ids)} jobs that finished in the last hour"
+            ids = monitoring.ids(self._conditions, since)
+            monitoring.sample(ids, since)
+        listed = f"JobMonitoring lists {len(ids)} jobs that finished in the last hour"
+        return f"{listed}. {monitoring.warning}" if monitoring.warning else listed
 
     def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
         with self._monitoring() as monitoring:
             yield from self._batches(monitoring.jobs(self._conditions, start))
+        if monitoring.warning:
+            logging.getLogger(__name__).warning("%s: %s", self.name, monitoring.warning)
 
     @contextmanager
     def _monitoring(self) -> Iterator[Monitoring]:
@@ -137,8 +143,12 @@ class DiracxSource(_GridSource):
 
     def check(self) -> str:
         with Client(self.timeout, self.ca) as client:
-            self._search(client).page([], 1, ["JobID"]).json(list)
-        return "DiracX accepts a job search"
+            if self._search(client).shows_several_owners():
+                return "DiracX shows the jobs of several owners"
+        return (
+            "DiracX shows the jobs of at most one owner. Where GlobalJobsInfo is off, "
+            "only a group with the JobAdministrator property sees other users' jobs"
+        )
 
     def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
         with Client(self.timeout, self.ca) as client:
