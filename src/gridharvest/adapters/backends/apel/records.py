@@ -1,12 +1,11 @@
 """What the fields of an APEL job record mean, whether they came as a message or as CAR XML."""
 
-from collections.abc import Mapping
-
 from gridharvest.adapters.contract import UNFINISHED
 from gridharvest.adapters.sql.addresses import host_of
 from gridharvest.adapters.sql.local_time import utc_instant
 from gridharvest.adapters.sql.normalised_time import hs23, overlong, scale_factor
 from gridharvest.adapters.sql.quoting import literal, lookup
+from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
 
 # As the message format names them. The rest are CAR's own.
 FIELDS = (
@@ -35,26 +34,18 @@ def _instant(text: str) -> str:
     return f"coalesce(try_cast({text} AS DOUBLE), epoch({utc_instant(text)}))"
 
 
-def _unreadable(values: Mapping[str, str]) -> str:
-    """SQL that lists a message, or NULL, for each field whose value could not be worked out."""
-    return ", ".join(
-        f"CASE WHEN {value} IS NULL AND {name} IS NOT NULL THEN unreadable('{name}', {name}) END"
-        for name, value in values.items()
-    )
-
-
 def job_records(fields: str, *, scaled: bool) -> str:
     """SQL for job records, from SQL with `position`, `raw` and each of `FIELDS` as text."""
     # APEL's database has no NULL, and writes None.
     known = ", ".join(f"CASE WHEN {name} NOT IN ('', 'None') THEN {name} END AS {name}" for name in FIELDS)
-    faults = _unreadable({"WallDuration": "wall", "StartTime": "start", "EndTime": "finish"})
     score = "try_cast(coalesce(nullif(level.score, ''), ServiceLevel) AS DOUBLE)"
-    flaws = _unreadable(
-        {
-            **{"CpuDuration": "own_cpu", "SystemDuration": "system_cpu", "MemoryReal": "memory"},
-            **{"EligibleTime": "eligible", "ServiceLevel": score},
-        }
-    )
+    essential = {"WallDuration": "wall", "StartTime": "start", "EndTime": "finish"}
+    optional = {
+        **{"CpuDuration": "own_cpu", "SystemDuration": "system_cpu", "MemoryReal": "memory"},
+        **{"EligibleTime": "eligible", "ServiceLevel": score},
+    }
+    faults = first_unreadable(Cell(name, name, value) for name, value in essential.items())
+    flaws = all_unreadable(Cell(name, name, value) for name, value in optional.items())
     return rf"""
         WITH measured AS (
             SELECT *, {_seconds("WallDuration")} AS wall,
@@ -86,7 +77,7 @@ def job_records(fields: str, *, scaled: bool) -> str:
         SELECT position, raw,
             coalesce({faults}, CASE WHEN coalesce(finish, 0) = 0 AND lower(coalesce(Status, '')) NOT IN {_ACTIVE}
                 THEN 'no EndTime' END) AS problem,
-            concat_ws('; ', {flaws}) AS flaw, ['state', 'cpu_s', 'max_rss_bytes'] AS withdrawn,
+            {flaws} AS flaw, ['state', 'cpu_s', 'max_rss_bytes'] AS withdrawn,
             CASE WHEN lower(Status) IN {_ACTIVE} THEN {literal(UNFINISHED)} END AS skipped,
             Site AS site, coalesce(regexp_extract(GlobalJobId, '([^/]+)/?$', 1), LocalJobId) AS job_id,
             -- Several CEs may feed the one batch server, and it gives the id.

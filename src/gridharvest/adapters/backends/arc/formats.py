@@ -13,6 +13,7 @@ from gridharvest.adapters.sql.addresses import host_of
 from gridharvest.adapters.sql.host_lists import distinct_hosts
 from gridharvest.adapters.sql.normalised_time import hs23
 from gridharvest.adapters.sql.quoting import literal
+from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
 
 _TABLE = re.compile(r'CREATE TABLE (IF NOT EXISTS )?"?AAR"?\s*\(')
 _ESSENTIAL = ("SubmitTime", "EndTime", "UsedWalltime")
@@ -54,15 +55,10 @@ def _query() -> str:
     def offset(event: str, instant: str) -> str:
         return f"round(({clock(event)} - {instant}) / {_ZONE_STEP_S}) * {_ZONE_STEP_S}"
 
-    def unreadable(name: str, value: str) -> str:
-        return f"CASE WHEN {value} IS NULL THEN unreadable('{name}', {name}) END"
-
     values = ", ".join(f"try_cast({name} AS DOUBLE) AS {name}_value" for name in _NUMBERS)
-    faults = " ".join(
-        f"WHEN {name}_value IS NULL THEN unreadable('{name}', coalesce({name}, ''))" for name in _ESSENTIAL
-    )
-    flaws = [unreadable(name, f"{name}_value") for name in _OPTIONAL]
-    flaws += [unreadable(event, f"try_cast({event} AS TIMESTAMP)") for event in ("SUBMIT", "LRMSSTART", "LRMSEND")]
+    faults = first_unreadable(Cell(name, f"coalesce({name}, '')", f"{name}_value") for name in _ESSENTIAL)
+    optional = [Cell(name, name, f"{name}_value") for name in _OPTIONAL]
+    optional += [Cell(event, event, f"try_cast({event} AS TIMESTAMP)") for event in ("SUBMIT", "LRMSSTART", "LRMSEND")]
     return f"""
         WITH offsets AS (
             -- Events are in the CE's local time. The first and the last are also known as instants.
@@ -92,8 +88,8 @@ def _query() -> str:
             FROM offsets
         )
         SELECT position, to_json(struct_pack(JobID, {", ".join(_NUMBERS)}))::VARCHAR AS raw,
-            CASE {faults} END AS problem,
-            concat_ws('; ', {", ".join(flaws)}) AS flaw, ['max_rss_bytes'] AS withdrawn,
+            {faults} AS problem,
+            {all_unreadable(optional)} AS flaw, ['max_rss_bytes'] AS withdrawn,
             CASE WHEN EndTime_value <= 0 OR status = 'in-progress' OR FINISHED IS NULL AND recent = '1'
                 THEN {literal(UNFINISHED)} END AS skipped,
             JobID AS job_id, {host_of("endpoint")} AS cluster, status AS native_state,

@@ -13,6 +13,7 @@ from gridharvest.adapters.contract import UNFINISHED, Batch
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.xml_documents import elements
 from gridharvest.adapters.sql.quoting import literal, lookup
+from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
 
 _TIMES = ("STIME", "ETIME", "RSTIME", "RETIME")
 _OWN = ("OID", "SEQ", "HOSTNAME", "ACTION", "REASON", *_TIMES)
@@ -85,18 +86,14 @@ def _seconds(column: str) -> str:
 
 
 def _query(current: bool) -> str:
-    faults = " ".join(
-        f"WHEN try_cast({name} AS UINTEGER) IS NULL THEN unreadable('{name}', coalesce({name}, ''))" for name in _TIMES
-    )
-    flaws = ", ".join(
-        f"CASE WHEN try_cast({column} AS DOUBLE) IS NULL THEN unreadable('{name}', {column}) END"
-        for column, name in {"CPU": "CPU", "MEMORY": "MEMORY", "RX": "NETRX", "TX": "NETTX"}.items()
-    )
+    faults = first_unreadable(Cell(name, f"coalesce({name}, '')", f"try_cast({name} AS UINTEGER)") for name in _TIMES)
+    optional = {"CPU": "CPU", "MEMORY": "MEMORY", "NETRX": "RX", "NETTX": "TX"}
+    flaws = all_unreadable(Cell(name, column, f"try_cast({column} AS DOUBLE)") for name, column in optional.items())
     return f"""
         SELECT position, OID AS job_id, SEQ + 1 AS attempt, 'vm' AS kind,
             json_object({", ".join(f"'{name}', {name}" for name in _OWN)}) AS raw,
-            CASE WHEN LEFT_OUT IS NOT NULL THEN NULL WHEN SEQ IS NULL THEN 'no SEQ' {faults} END AS problem,
-            concat_ws('; ', {flaws}) AS flaw,
+            CASE WHEN LEFT_OUT IS NOT NULL THEN NULL WHEN SEQ IS NULL THEN 'no SEQ' ELSE {faults} END AS problem,
+            {flaws} AS flaw,
             -- A record with no start must never gain one, or it would be stored twice.
             coalesce(LEFT_OUT, CASE WHEN began IS NULL AND ended IS NULL THEN {literal(UNFINISHED)} END) AS skipped,
             CASE
