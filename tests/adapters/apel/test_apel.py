@@ -106,6 +106,11 @@ def test_the_cluster_is_the_batch_server_or_else_the_ce(store):
     assert [job["cluster"] for job in load_cases(store, cases)] == ["ce.example.org", "batch.example.org", "ce2"]
 
 
+def test_two_batch_servers_jobs_with_one_id_and_the_same_times_stay_apart(store):
+    store.load_text(HEADER + record(MachineName="batch1") + record(MachineName="batch2"))
+    assert sorted(job["cluster"] for job in store.jobs()) == ["batch1", "batch2"]
+
+
 def test_eligibility_of_a_car(store):
     store.load_text(car(usage(1, more='<u:TimeInstant u:type="Etime">2025-06-15T09:59:00Z</u:TimeInstant>')))
     assert_has(store.job(), eligible_at=utc("2025-06-15 09:59"), queued_s=60)

@@ -21,6 +21,17 @@ def test_times_are_utc_whatever_the_zone(store):
     assert_has(store.job("2"), state="completed", submitted_at=utc("2026-01-01 10:00"))
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    "shaped",
+    [lambda id, job: {"JobID": id} | job, lambda id, job: [{"JobID": id} | job], lambda id, job: {id: job}],
+    ids=["jobs", "lists", "by id"],
+)
+def test_appended_and_trimmed_json(store, shaped, indent):
+    summary = store.load_text("".join(f"{json.dumps(shaped(*item), indent=indent)}\n" for item in JOBS.items()))
+    assert (summary.rejected, [job["cpu_s"] for job in store.jobs()]) == (0, [5.5, 7])
+
+
 def test_fault_34_elapsed_figures_are_core_seconds(store):
     store.load_text(
         "JobID,ExecTime,NumberOfProcessors,StartExecTime,EndExecTime\n"

@@ -95,6 +95,12 @@ def test_work_on_a_powered_off_vm_is_no_running_time(store):
     ]
 
 
+def test_two_clouds_vms_with_one_id_at_one_site_stay_apart(store):
+    store.load_text(accounting(history()), name="one.xml")
+    store.load_text(accounting(history(start=START + 40)), name="other.xml")
+    assert sorted(job["wall_s"] for job in store.jobs()) == [860, 900]
+
+
 def test_gpus_and_requirements(store):
     gpu = "<PCI><CLASS>0302</CLASS><VENDOR>10de</VENDOR><DEVICE>1eb8</DEVICE></PCI>"
     other = "<PCI><CLASS>0200</CLASS><VENDOR>8086</VENDOR></PCI>"

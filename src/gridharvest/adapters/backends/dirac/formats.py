@@ -43,6 +43,8 @@ def _read_json(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]
 def _jobs_in(document: object, origin: str) -> list[Job]:
     if isinstance(document, dict) and "OK" in document:
         document = value_of(document, origin)
+    if isinstance(document, dict) and "JobID" in document:
+        return [flat(document)]
     if isinstance(document, dict):
         return [{"JobID": job_id} | flat(job) for job_id, job in document.items()]
     if isinstance(document, list):
