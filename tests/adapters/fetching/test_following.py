@@ -166,6 +166,37 @@ def test_truncation_with_no_copy_is_a_gap(log, follower):
     assert (follower.harvest(), follower.gaps) == ([], [])
 
 
+@pytest.mark.parametrize("path", ["", "*", "**/log"])
+@pytest.mark.parametrize("how", ["emptied", "overwritten", "replaced"])
+def test_truncation_inside_a_folder_or_pattern_is_a_gap(tmp_path, path, how):
+    write(log := tmp_path / "log", 1, 2)
+    write(tmp_path / "other", 3)
+    follower = Follower(tmp_path / path)
+    follower.harvest()
+    write(log, 4)
+    if how == "replaced":
+        log.unlink()
+    log.write_text("" if how == "emptied" else "job 7\njob 8\njob 9\n")
+    follower.harvest()
+    assert [gap.partition(" was truncated")[0] for gap in follower.gaps] == [str(log)]
+    assert (follower.harvest(), follower.gaps) == ([], [])
+
+
+@pytest.mark.parametrize(("names", "turns"), [(["log", "log.1", "log.2"], 2), (["current", "previous"], 1)])
+def test_old_logs_that_leave_a_folder_are_no_gap(tmp_path, names, turns):
+    paths = [tmp_path / name for name in names]
+    for number, path in enumerate([*paths, tmp_path / "purged"]):
+        write(path, number)
+    follower = Follower(tmp_path)
+    follower.harvest()
+    (tmp_path / "purged").unlink()
+    for turn in range(turns):
+        for place in reversed(range(1, len(paths))):
+            paths[place - 1].replace(paths[place])
+        write(paths[0], 10 + turn)
+    assert (sorted(follower.harvest()), follower.gaps) == (jobs(*range(10, 10 + turns)), [])
+
+
 def test_logs_that_begin_alike_are_told_apart(tmp_path):
     banner = "# job log\n" * 500
     follower = Follower(tmp_path)

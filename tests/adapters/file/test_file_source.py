@@ -1,6 +1,7 @@
 import pytest
 
 from tests.adapters.swf.samples import HEADER, JOBS
+from tests.support.daemons import pbs_line
 from tests.support.samples import all_samples
 from tests.support.sources import check, harvest
 from tests.support.store import Store
@@ -39,6 +40,14 @@ def test_a_table_with_its_own_columns_is_read_again_when_corrected(store):
     (store.folder / "log").write_text("nr,secs\n1,110\n2,20\n")
     outcome = harvest(store, source)
     assert (outcome.added, outcome.updated, outcome.gaps) == (0, 1, [])
+
+
+def test_a_truncated_accounting_log_is_a_gap(store):
+    (log := store.folder / "log").write_text(pbs_line(1))
+    assert harvest(store, SOURCE).gaps == []
+    log.write_text(pbs_line(3))
+    (gap,) = harvest(store, SOURCE).gaps
+    assert "truncated" in gap
 
 
 def test_a_file_of_no_known_format_is_reported(store):

@@ -16,6 +16,7 @@ from gridharvest.adapters.registry import discover, format_names, recognise
 
 # Read whole, since a row needs others (a job its steps, a date its column), but written line by line.
 _TABLES = ("csv", "slurm", "panda")
+_ACCOUNTING_LOGS = ("pbs", "sge", "lsf")
 _SWF_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*(?:;.*)?\r?\n)*")
 
 
@@ -81,8 +82,9 @@ class FileSource(FollowedSource):
         data = b"".join(log.document_blocks())
         return Input(log.name, data[: data.rfind(b"\n") + 1]), False
 
-    def describe_gap(self) -> None:
+    def grows(self, format: Format) -> bool:
         """An export is often written afresh, and then nothing is lost."""
+        return format.name in _ACCOUNTING_LOGS
 
     def _owner(self, format: Format) -> FollowedSource | None:
         """The back end's own source, which knows where its records end."""

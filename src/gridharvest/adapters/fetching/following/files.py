@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import xxhash
+
 from gridharvest.adapters.fetching.following.pieces import Mark
 from gridharvest.adapters.source import Cursor
 
@@ -71,6 +73,19 @@ def _names(path: Path, inodes: Collection[int]) -> Iterator[str]:
             yield from (entry.path for entry in entries if rotated.fullmatch(entry.name) or entry.inode() in inodes)
 
 
+def _is_rotated_copy(path: Path, others: Collection[Path]) -> bool:
+    return any(
+        other != path and re.fullmatch(_ROTATED, str(path).removeprefix(str(other)))
+        for other in others
+        if path.name.startswith(other.name)
+    )
+
+
+def _digest(path: Path) -> str:
+    """A path may name a person, and the cursor is kept in the store."""
+    return xxhash.xxh3_64_hexdigest(os.fsencode(path))
+
+
 class Ledger:
     """The cursor of a followed path, over one harvest. `unread` are the files with something new."""
 
@@ -82,9 +97,11 @@ class Ledger:
         self._done = set(self._marks) - set(cursor.get("open", ()))
         # The file that `path` itself named, which a rotation may have given any name since.
         self._live: str | None = cursor.get("live")
-        self._live_found: bool = cursor.get("live_found", False)
+        # The name, as a digest, under which each version of a growing log was read, until its sequel is found.
+        self._logs: dict[str, str] = dict(cursor.get("logs", {}))
         self.files = list_files(path, [int(self._live.partition(":")[0])] if self._live else [])
         self.files = [file for file in self.files if self._belongs(file)]
+        self._gone = self._logs.keys() - {file.version for file in self.files}
         self.earlier_marks = {mark for mark in self._marks.values() if mark.offset}
 
         self._settled_ns: int = cursor.get("settled_ns", 0)
@@ -103,23 +120,33 @@ class Ledger:
         inode, size, _ = map(int, self._live.split(":"))
         return file.inode != inode or file.size >= size
 
-    def resumed(self, mark: Mark) -> None:
-        self._live_found |= mark == self._marks.get(self._live or "")
+    def resumed(self, file: LogFile, mark: Mark) -> None:
+        """`file` goes on from `mark`, so neither that log nor the one that had its name before was cut short."""
+        if mark.offset:
+            name = _digest(file.path)
+            for version in self._gone & self._logs.keys():
+                if self._marks[version] == mark or self._logs[version] == name:
+                    del self._logs[version]
 
-    def reach(self, file: LogFile, mark: Mark, *, done: bool) -> None:
+    def reach(self, file: LogFile, mark: Mark, *, done: bool, grows: bool) -> None:
+        """A file that `grows` is only ever added to, so that writing it afresh loses records."""
         self._marks[file.version] = mark
+        if grows and mark.offset:
+            self._logs[file.version] = _digest(file.path)
         if done:
             self._done.add(file.version)
 
-    def close(self) -> bool:
-        """Forget the files that are gone. Says whether the log last followed is among them, with no copy."""
+    def close(self) -> list[Path]:
+        """Forget the files that are gone. Returns the logs that were truncated or replaced, with no copy.
+
+        A file that was only deleted from a folder is not among them, nor is a rotated copy that made way for the next.
+        """
+        lost = {self._logs[version] for version in self._gone & self._logs.keys()}
+        paths = {self._path, *(file.path for file in self.files)} if lost else set()
         versions = {file.version for file in self.files}
-        followed = self._marks.get(self._live or "", Mark()).offset > 0
-        lost = followed and not self._live_found and self._live not in versions
         self._marks = {version: mark for version, mark in self._marks.items() if version in versions}
         self._live = next((file.version for file in self.files if file.path == self._path), None)
-        self._live_found = False
-        return lost
+        return [path for path in sorted(paths) if _digest(path) in lost and not _is_rotated_copy(path, paths)]
 
     def cursor(self) -> Cursor:
         for file in self._by_change[: max(1, len(self._by_change) - REMEMBERED_FILES + 1)]:
@@ -136,7 +163,7 @@ class Ledger:
             "marks": marks,
             "open": sorted(marks.keys() - self._done),
             "live": self._live,
-            "live_found": self._live_found,
+            "logs": {version: name for version, name in self._logs.items() if version in marks},
             "notes": copy.deepcopy(self.notes),
         }
 

@@ -8,7 +8,9 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from itertools import groupby
+from pathlib import Path
 from typing import Any, ClassVar
 
 from gridharvest.adapters.contract import Batch, FileDigests, Format
@@ -72,6 +74,10 @@ class FollowedSource(Source):
         """What to read of a file that has no framing, and whether that is all of it."""
         return log, True
 
+    def grows(self, format: Format) -> bool:
+        """Whether such a file is only ever added to, so that one that starts afresh has lost records."""
+        return True
+
     def check(self) -> str:
         refusals = []
         try:
@@ -103,19 +109,13 @@ class FollowedSource(Source):
             yield from self._fetch_step(step, ledger)
         if failures:
             raise _unreadable(failures[0])
-        gap = self.describe_gap() if ledger.close() else None
+        gap = _describe_gap(lost) if (lost := ledger.close()) else None
         if gap or ledger.cursor() != cursor:
             yield Fetched([], ledger.cursor(), gap)
 
     def fetch_again(self, since: datetime, until: datetime) -> Iterator[Batch]:
         for step in self.model_copy(update={"since": since}).fetch({}, until):
             yield from step.batches
-
-    def describe_gap(self) -> str | None:
-        return (
-            f"{self.path} was truncated or replaced, and no rotated copy lies beside it: "
-            "any records written between the last harvest and then are missing"
-        )
 
     def _require_folder(self) -> None:
         if not self.path.is_dir():
@@ -146,7 +146,7 @@ class FollowedSource(Source):
         if format is None:
             yield _Piece(file, Mark(), True)
         elif framing := self.framing(format, log):
-            for content, mark, whole in pieces(log, framing, ledger.earlier_marks, ledger.resumed):
+            for content, mark, whole in pieces(log, framing, ledger.earlier_marks, partial(ledger.resumed, file)):
                 wanted = whole or (bool(content.content) and file.quiet)
                 done = not whole and (wanted or not content.content)
                 if content.content and not wanted:
@@ -175,7 +175,8 @@ class FollowedSource(Source):
         ledger.notes = notes
         for piece in step:
             retry = isinstance(piece.content, InputError) and not piece.is_reject
-            ledger.reach(piece.file, piece.mark, done=piece.done and not retry)
+            grows = piece.format is not None and self.grows(piece.format)
+            ledger.reach(piece.file, piece.mark, done=piece.done and not retry, grows=grows)
         yield Fetched(held, ledger.cursor())
 
     def _batches(self, step: Sequence[_Piece], notes: dict[str, Any]) -> Iterator[Batch]:
@@ -211,6 +212,14 @@ def _steps(all_pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
             step, size = [], 0
     if step:
         yield step
+
+
+def _describe_gap(lost: Sequence[Path]) -> str:
+    others = f" (as were {len(lost) - 1:,} more)" if len(lost) > 1 else ""
+    return (
+        f"{lost[0]} was truncated or replaced{others}, and no rotated copy lies beside it: "
+        "any records written between the last harvest and then are missing"
+    )
 
 
 def _unreadable(error: OSError) -> InputError:
