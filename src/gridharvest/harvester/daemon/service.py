@@ -22,6 +22,7 @@ from gridharvest.harvester.daemon.timetable import Schedule, Timetable
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.harvester.harvesting.harvester import Harvester
+from gridharvest.harvester.harvesting.journal import note_failure
 from gridharvest.harvester.harvesting.lanes import Event
 from gridharvest.harvester.harvesting.pace import Pace
 from gridharvest.harvester.harvesting.status import lag_limit
@@ -53,11 +54,14 @@ def daemon(
         path = Path(store or settings.store).resolve()
         try:
             stack.enter_context(locked(path, "daemon.lock", wait=False))
+            service = _Service(path, stack.enter_context(work_folder(path)), settings)
+            stack.callback(service.close)
+            service.configure(settings)
         except Timeout:
             raise HarvesterError(f"another daemon is already running on {path}") from None
-        service = _Service(path, stack.enter_context(work_folder(path)), settings)
-        stack.callback(service.close)
-        service.configure(settings)
+        except Exception as error:
+            note_failure(path, (source.name for source in settings.sources), describe_failure(error))
+            raise
         log.info("started", store=str(path), sources=[source.name for source in settings.sources], pid=os.getpid())
         while not signals - {signal.SIGHUP}:
             if signal.SIGHUP in signals:

@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import UTC, datetime
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from gridharvest.adapters.source import Source
 from gridharvest.harvester.harvesting.checking import describe_failure
-from gridharvest.harvester.harvesting.journal import update_journal
+from gridharvest.harvester.harvesting.journal import marked_out_of_date, update_journal
 from gridharvest.harvester.harvesting.lanes import Event, Outcome
 from gridharvest.harvester.harvesting.pace import Pace
 from gridharvest.harvester.harvesting.publisher import Publisher
@@ -31,6 +30,7 @@ class Harvester:
         self._reports: SimpleQueue[Report | None] = SimpleQueue()
         self._to_note: set[str] = set()
         self._journal_works = True
+        self._journal_mark = ExitStack()
 
     def start(self, source: Source) -> None:
         """Does nothing while the source's last run goes on."""
@@ -93,7 +93,8 @@ class Harvester:
         events = self.advance(0)
         for name in list(self.running):
             self.abandon(name)
-        return events + self.advance(0, at_once=True)
+        with self._journal_mark:
+            return events + self.advance(0, at_once=True)
 
     def _reported(self, wait_s: float) -> Iterator[Report]:
         with suppress(Empty):
@@ -105,8 +106,7 @@ class Harvester:
         for event in events:
             entry = self.publisher.lane(event.outcome.source).entry
             if event.outcome.error:
-                entry.last_error, entry.last_error_at = event.outcome.error, datetime.now(UTC)
-                entry.failures += 1
+                entry.fail(event.outcome.error)
             elif event.complete:
                 entry.failures = 0
             self._to_note.add(event.outcome.source)
@@ -118,7 +118,9 @@ class Harvester:
         except OSError as error:
             if self._journal_works:
                 logging.getLogger(__name__).warning("cannot note the sources' status: %s", error)
+                self._journal_mark.enter_context(marked_out_of_date(self.publisher.store))
             self._journal_works = False
         else:
+            self._journal_mark.close()
             self._to_note.clear()
             self._journal_works = True

@@ -3,8 +3,11 @@
 Losing it loses no record: the store's own cursors are never ahead of its records.
 """
 
-from collections.abc import Mapping
-from datetime import datetime
+import fcntl
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
@@ -12,6 +15,9 @@ import msgspec
 from gridharvest.adapters.source import Cursor
 from gridharvest.common.access import keep_access
 from gridharvest.harvester.store.files.beside import beside
+
+# Blanks at the file's end, in which a source's error finds room when the disk is full.
+_ROOM_BYTES = 1024
 
 
 class Entry(msgspec.Struct):
@@ -27,10 +33,14 @@ class Entry(msgspec.Struct):
     stored_cursor: Cursor | None = None
     cursor: Cursor = {}
 
+    def fail(self, error: str) -> None:
+        self.last_error, self.last_error_at = error, datetime.now(UTC)
+        self.failures += 1
+
 
 def read_journal(store: Path) -> dict[str, Entry]:
     try:
-        return msgspec.json.decode(beside(store.resolve(), "status").read_bytes(), type=dict[str, Entry])
+        return msgspec.json.decode(_path(store).read_bytes(), type=dict[str, Entry])
     except (FileNotFoundError, msgspec.DecodeError):
         return {}
 
@@ -38,6 +48,51 @@ def read_journal(store: Path) -> dict[str, Entry]:
 def update_journal(store: Path, entries: Mapping[str, Entry | None], folder: Path) -> None:
     """None removes an entry. `folder` is a work folder."""
     journal = {name: entry for name, entry in (read_journal(store) | dict(entries)).items() if entry}
-    (draft := folder / "status").write_bytes(msgspec.json.encode(journal))
-    keep_access(store, draft)
-    draft.replace(beside(store.resolve(), "status"))
+    content = msgspec.json.encode(journal)
+    try:
+        (draft := folder / "status").write_bytes(content + b" " * _ROOM_BYTES * len(journal))
+        keep_access(store, draft)
+        draft.chmod(draft.stat().st_mode | stat.S_IWUSR)
+        draft.replace(_path(store))
+    except OSError:
+        if not _path(store).exists():
+            raise
+        _overwrite(store, content)
+
+
+def note_failure(store: Path, sources: Iterable[str], error: str) -> None:
+    """For a harvest that could not even start. Nothing is noted if the journal cannot be written either."""
+    with suppress(OSError):
+        journal = read_journal(store)
+        for source in sources:
+            journal.setdefault(source, Entry()).fail(error)
+        _overwrite(store, msgspec.json.encode(journal))
+
+
+@contextmanager
+def marked_out_of_date(store: Path) -> Iterator[None]:
+    """The mark is a lock, since taking one needs no write."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            fcntl.flock(stack.enter_context(_path(store).open("rb")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+
+
+def is_out_of_date(store: Path) -> bool:
+    """Whether a harvester that is still running could not write the journal."""
+    try:
+        with _path(store).open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _overwrite(store: Path, content: bytes) -> None:
+    """This works on a full disk, and in a folder that may not be changed."""
+    with _path(store).open("r+b") as file:
+        file.write(content.ljust(_path(store).stat().st_size))
+
+
+def _path(store: Path) -> Path:
+    return beside(store.resolve(), "status")

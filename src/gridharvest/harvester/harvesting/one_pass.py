@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Callable, Collection
+from contextlib import ExitStack
 from pathlib import Path
 
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import load_configuration
+from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.harvester.harvesting.harvester import Harvester
+from gridharvest.harvester.harvesting.journal import note_failure
 from gridharvest.harvester.harvesting.lanes import Outcome
 from gridharvest.harvester.harvesting.pace import Pace
 from gridharvest.harvester.store.files.beside import work_folder
@@ -30,8 +33,13 @@ def harvest(
     waiting = settings.chosen_sources(sources)
     outcomes = {source.name: Outcome(source.name) for source in waiting}
     path = Path(store or settings.store).resolve()
-    publish_if_needed(path, settings.apply_to)
-    with work_folder(path) as folder:
+    with ExitStack() as stack:
+        try:
+            publish_if_needed(path, settings.apply_to)
+            folder = stack.enter_context(work_folder(path))
+        except Exception as error:
+            note_failure(path, outcomes, describe_failure(error))
+            raise
         harvester = Harvester(path, folder, Pace(settings.daemon.bytes_per_day, _SHORTEST_BETWEEN_S))
         try:
             while waiting or harvester.running:

@@ -9,7 +9,7 @@ from gridharvest.adapters.source import Source
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import Configuration, load_configuration
 from gridharvest.harvester.configuration.scheduling import longest_pause
-from gridharvest.harvester.harvesting.journal import Entry, read_journal
+from gridharvest.harvester.harvesting.journal import Entry, is_out_of_date, read_journal
 from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
 from gridharvest.harvester.store.reading import connect
 
@@ -64,6 +64,9 @@ def status(
         with connect(path) as connection:
             counts = {name: rest for name, *rest in connection.sql(_COUNTS).fetchall()}
     journal = read_journal(path)
+    if is_out_of_date(path):
+        for entry in journal.values():
+            entry.fail(f"the harvester cannot write in {path.resolve().parent}; its log says why")
     if settings:
         limits = {s.name: lag_limit(s, settings, journal.get(s.name, Entry()).by_daemon) for s in settings.sources}
     else:
