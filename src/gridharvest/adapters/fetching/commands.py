@@ -18,6 +18,7 @@ from pydantic import Field, model_validator
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching.settings import FilePath, Settings
 from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.masking import conceal_named, mask_file, masked
 from gridharvest.adapters.source import Source
 
 MAX_OUTPUT_BYTES = 4 * 2**30
@@ -69,6 +70,7 @@ class CommandSource(Source):
         self, tool: str, *arguments: str, environment: Mapping[str, str] | None = None, failure: str | None = None
     ) -> Iterator[Input]:
         """The tool's output, for as long as the block lasts. See `output_of` for `failure`."""
+        conceal_named(self.environment)
         variables = (f"{name}={value}" for name, value in {**self.environment, **(environment or {})}.items())
         command = ["env", *variables, str(self.tools / tool) if self.tools else tool, *arguments]
         name = f"{tool} on {self.ssh.host}" if self.ssh else tool
@@ -83,14 +85,17 @@ def output_of(name: str, command: Sequence[str], timeout: timedelta, failure: st
     Raises `InputError` in the tool's own words if it exits non-zero or, as some tools hide their failures,
     if its standard error matches the pattern `failure`.
     """
+    conceal_named(os.environ)
     with TemporaryDirectory(prefix="gridharvest-") as folder:
         output, errors = Path(folder, "output"), Path(folder, "errors")
         status = _finish(name, command, timeout, output, errors)
+        mask_file(output)
+        mask_file(errors)
         complaint = _last_words(errors)
         if status or (failure and re.search(failure, complaint)):
             ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             message = complaint or _last_words(output) or "no message"
-            raise InputError(f"{name} {ending if status else 'failed'}: {message[-_SHOWN_CHARS:]}")
+            raise InputError(f"{name} {ending if status else 'failed'}: {masked(message)[-_SHOWN_CHARS:]}")
         yield Input(name, output)
 
 

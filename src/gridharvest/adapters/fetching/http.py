@@ -14,6 +14,7 @@ import urllib3
 from requests.adapters import HTTPAdapter
 
 from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.masking import conceal_named, masked_reply
 
 MAX_REPLY_BYTES = 512 * 2**20
 _BLOCK_BYTES = 2**20
@@ -83,13 +84,17 @@ class Client:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self._session.close()
 
-    def request(self, method: str, url: str, *, accept: Collection[int] = (), **options: Any) -> Reply:
+    def request(
+        self, method: str, url: str, *, accept: Collection[int] = (), grants_secret: bool = False, **options: Any
+    ) -> Reply:
         """Raises `InputError` unless the status is 2xx or in `accept`.
 
         Redirects are not followed: they would carry token headers and bodies to another host.
+        Secrets that the server sends back are masked, unless it is asked for one: `grants_secret`.
         """
         address = urlsplit(url)
         origin = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
+        conceal_named(options)
         try:
             with self._session.request(
                 method, url, stream=True, timeout=self._timeout_s, allow_redirects=False, **self._tls, **options
@@ -99,6 +104,8 @@ class Client:
             # The outer errors quote the whole address.
             cause = getattr(error.args[0], "reason", None) if error.args else None
             raise InputError(f"{origin}: {cause or error}") from None
+        if not grants_secret:
+            reply.content = masked_reply(reply.content)
         if reply.status // 100 != 2 and reply.status not in accept:
             hint = {401: " (the credential is missing, wrong or expired)", 403: " (the credential lacks the right)"}
             raise InputError(f"{origin}: HTTP {reply.status} {response.reason}{hint.get(reply.status, '')}")

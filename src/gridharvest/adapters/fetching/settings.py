@@ -9,6 +9,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.masking import conceal
 from gridharvest.adapters.time_zones import known_zone, utc_by_default
 
 _UNIT_S = {
@@ -75,4 +76,5 @@ class Secret(Settings):
         if not secret or not secret.isprintable():
             place = self.file or f"the environment variable {self.env}"
             raise InputError(f"{place} must hold a secret on one line, and does not")
+        conceal(secret)
         return secret

@@ -6,10 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.masking import masked
 from gridharvest.adapters.source import Source
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import load_configuration
 from gridharvest.harvester.errors import HarvesterError
+
+_LONGEST_MESSAGE = 4000
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,13 @@ def check(
 
 def _check(source: Source) -> Checked:
     try:
-        return Checked(source.name, True, source.check())
+        return Checked(source.name, True, masked(source.check()))
     except Exception as error:
         return Checked(source.name, False, describe_failure(error))
 
 
 def describe_failure(error: Exception) -> str:
+    """Words that are safe to show and to keep."""
     expected = isinstance(error, InputError | HarvesterError | OSError)
-    return str(error) if expected else f"unexpected {type(error).__name__}: {str(error)[:300]}"
+    message = masked(str(error)[:_LONGEST_MESSAGE])
+    return message if expected else f"unexpected {type(error).__name__}: {message[:300]}"

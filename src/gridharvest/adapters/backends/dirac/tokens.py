@@ -69,7 +69,8 @@ class TokenFile:
         form = {"grant_type": "refresh_token", "client_id": self.client_id, "refresh_token": refresh_token}
         try:
             with Client(self.timeout, self.ca, retry=False) as client:
-                granted: _Granted = client.request("POST", f"{self.url}/api/auth/token", data=form).json(_Granted)
+                reply = client.request("POST", f"{self.url}/api/auth/token", data=form, grants_secret=True)
+                granted: _Granted = reply.json(_Granted)
         except InputError as error:
             raise InputError(f"{error}. The refresh token in {path} may be spent and was removed; {_LOG_IN}") from None
         # A token from DIRAC's legacy exchange is not rotated.

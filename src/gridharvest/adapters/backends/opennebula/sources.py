@@ -19,6 +19,7 @@ from gridharvest.adapters.fetching.clouds import CloudSource
 from gridharvest.adapters.fetching.http import Client, server_address
 from gridharvest.adapters.fetching.settings import Duration, FilePath, Secret
 from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.masking import conceal, masked
 
 _ALL_VISIBLE, _OPEN_ENDED = -2, -1
 # How long before a record its predecessor is looked for.
@@ -91,6 +92,7 @@ class OpenNebulaSource(CloudSource):
 
     def _call(self, method: str, *arguments: int) -> Input:
         secret = self.auth.read()
+        conceal(secret.partition(":")[2])
         body = xmlrpc.client.dumps((secret, *arguments), method).encode()
         with Client(self.timeout, self.ca) as client:
             reply = client.request("POST", self.url, data=body, headers={"Content-Type": "text/xml"})
@@ -104,7 +106,7 @@ class OpenNebulaSource(CloudSource):
         # A refusal arrives with HTTP status 200.
         if len(values) < 2 or values[0] != "1":
             cause = values[1] if len(values) > 1 else text(response, "fault//string") or "not an XML-RPC reply"
-            raise InputError(f"{reply.origin}: {cause.replace(secret.rpartition(':')[2] or secret, '***')[:300]}")
+            raise InputError(f"{reply.origin}: {masked(cause)[:300]}")
         return Input(self.url, values[1].encode())
 
 

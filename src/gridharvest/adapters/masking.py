@@ -1,0 +1,96 @@
+"""Keep the secrets that this process has used out of whatever a server or a command sends back."""
+
+import html
+import json
+import mmap
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from threading import Lock
+from urllib.parse import quote, quote_plus
+
+from cachetools import LRUCache
+
+_SECRET_NAME = re.compile(
+    r"(token|jwt|secret|passw(or)?d|authorization|_pass|_pwd|(api|access|secret)[-_]?key)$", re.IGNORECASE
+)
+# Variables such as USE_TOKEN=true hold a switch.
+_SWITCH = re.compile(r"\d|true|false|yes|no|on|off", re.IGNORECASE)
+_SCHEME = re.compile(r"^(bearer|basic) +", re.IGNORECASE)
+# A server may quote a secret in part. This much of one is masked in a message.
+_PART_CHARS = 12
+
+# Each spelling of each secret. A daemon keeps getting new tokens, and a secret is noted again at each use.
+_spellings: LRUCache[str, None] = LRUCache(512)
+_lock = Lock()
+
+
+def conceal(secret: str) -> None:
+    """Mask it from now on, also as JSON, XML and addresses spell it."""
+    spellings = {
+        secret,
+        json.dumps(secret)[1:-1],
+        json.dumps(secret)[1:-1].replace("/", r"\/"),
+        html.escape(secret),
+        html.escape(secret, quote=False),
+        quote(secret, safe="", errors="replace"),
+        quote_plus(secret, errors="replace"),
+    }
+    with _lock:
+        _spellings.update(dict.fromkeys(filter(None, spellings)))
+
+
+def conceal_named(values: object) -> None:
+    """Conceal the values whose names say that they are secrets, among headers, variables or nested fields."""
+    for name, value in values.items() if isinstance(values, Mapping) else ():
+        if not isinstance(value, str):
+            conceal_named(value)
+        elif _SECRET_NAME.search(name) and not _SWITCH.fullmatch(value):
+            conceal(_SCHEME.sub("", value))
+
+
+def masked(message: str) -> str:
+    """The message with `***` for each secret, and for each long part of one."""
+    hidden: set[int] = set()
+    for secret in _known():
+        if len(secret) < _PART_CHARS and not _is_unmistakable(secret):
+            spans = [found.span() for found in re.finditer(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", message)]
+        else:
+            size = min(len(secret), _PART_CHARS)
+            spans = [(at, at + size) for at in range(len(message) - size + 1) if message[at : at + size] in secret]
+        for span in spans:
+            hidden.update(range(*span))
+    starred = "".join("*" if at in hidden else letter for at, letter in enumerate(message))
+    return re.sub(r"\*{4,}", "***", starred)
+
+
+def masked_reply(content: bytes) -> bytes:
+    """For what is yet to be parsed, and so may end up in a record or be quoted in part."""
+    for secret in _in_records():
+        content = content.replace(secret, b"***")
+    return content
+
+
+def mask_file(path: Path) -> None:
+    """As `masked_reply`, but each letter becomes `*`, so that aligned columns stay in place."""
+    if not path.stat().st_size:
+        return
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
+        for secret in _in_records():
+            at = 0
+            while (at := content.find(secret, at)) >= 0:
+                content[at : at + len(secret)] = b"*" * len(secret)
+
+
+def _known() -> list[str]:
+    with _lock:
+        return sorted(_spellings, key=len, reverse=True)
+
+
+def _in_records() -> list[bytes]:
+    return [secret.encode(errors="replace") for secret in _known() if _is_unmistakable(secret)]
+
+
+def _is_unmistakable(secret: str) -> bool:
+    """A password that is a plain word or number may also be a user's name or a time, which records must keep."""
+    return len(secret) >= (16 if secret.isalpha() or secret.isdigit() else 8)
