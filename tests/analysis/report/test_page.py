@@ -52,6 +52,35 @@ def test_pseudonyms_leave_no_name_anywhere(store):
     assert re.search(r"user\.anon-\d\.ttbar", shared)
 
 
+@pytest.mark.parametrize(
+    ("user", "label", "part"),
+    [
+        ("maria.garcia", "garcia_md", "garcia"),
+        ("mgarcia", "GarciaFit", "garcia"),
+        ("mariagarcia", "md-garcia", "garcia"),
+        ("QuentinOakhurst7", "runoakhurst", "oakhurst"),
+        ("josé_muñoz@example.org", "munoz_md", "munoz"),
+        ("LAB\\xu.wei", "md_xu_2", "_xu_"),
+        ("1234", "/home/oakhurst/fit", "oakhurst"),
+    ],
+)
+def test_pseudonyms_leave_no_part_of_a_name(store, user, label, part):
+    jobs = {"user_name": user, "job_name": label, "group_name": label, "host": label, "cores": 1, "wall_s": [60, 70]}
+    load_jobs(store, jobs | {"job_id": [f"{label}-1", f"{label}-2"], "workload": [label, "plain"]})
+    page = page_of(store, pseudonymize=True).lower()
+    assert (part in page_of(store).lower(), part in page, "plain" in page) == (True, False, True)
+
+
+def test_pseudonyms_cover_sites_named_after_a_user(store):
+    sites = np.array(["garcia-ws", "north"] * 200)
+    wall = np.where(sites == "north", 1000, 2000) + np.arange(400)
+    jobs = {"site": sites, "host": [f"n{job % 8}" for job in range(400)], "workload": "mc", "wall_s": wall, "cores": 1}
+    load_jobs(store, jobs | {"user_name": "maria.garcia", "started_at": 1767225600 + 600 * np.arange(400)})
+    for selection in (Selection(), Selection("garcia-ws")):
+        page = page_of(store, selection, pseudonymize=True)
+        assert ("garcia" in page.lower(), "anon-1-ws" in page) == (False, True)
+
+
 def test_synthetic_sites_are_labelled(store):
     load_jobs(store, {"site": ["synthetic-a", "real"], "wall_s": 60})
     assert "Partly synthetic data: the figures include 1 made-up job at synthetic-a" in page_of(store)

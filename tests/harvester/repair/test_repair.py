@@ -62,6 +62,16 @@ def test_a_removed_user_is_gone_from_every_byte_and_stays_gone(store, log, pseud
     assert store.value("SELECT tags['storage_version'] FROM duckdb_databases() WHERE path IS NOT NULL") == "v1.4.0+"
 
 
+def test_a_pseudonym_replaces_each_part_of_the_name_in_the_users_own_jobs(store):
+    table = "job_id,user_name,job_name,group_name,host,wall_s\n"
+    store.load_text(table + "1,li.de.garcia,LI_GarciaMD,garcia-lab,garcia-vm,5\n2,ana,lisa_md,linear,n1,5\n")
+    alias = remove_user("li.de.garcia", store.path, pseudonymize=True).pseudonym
+    store.load_text(table + "3,li.de.garcia,/home/garcia/fit,linear,n1,5\n", "more.csv")
+    assert_has(store.job("1"), job_name=f"{alias}_{alias}MD", group_name=f"{alias}-lab", hosts=[f"{alias}-vm"])
+    assert_has(store.job("3"), workload=f"/home/{alias}/fit", group_name="linear", host="n1")
+    assert b"garcia" not in all_bytes(store)
+
+
 def test_removal_may_follow_a_pseudonym_and_spare_a_namesake_elsewhere(store):
     table = f"job_id,site,user_name,wall_s\n1,north,{NAME},5\n2,south,{NAME},5\n"
     store.load_text(table)

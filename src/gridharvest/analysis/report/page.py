@@ -46,7 +46,8 @@ def report(
     out = Path(out)
     selection.require_jobs(connection)
     refuse_a_store(out)
-    disguised = Pseudonyms(connection).applied if pseudonymize else lambda frame: frame
+    pseudonyms = Pseudonyms(connection) if pseudonymize else None
+    disguised = pseudonyms.applied if pseudonyms else lambda frame: frame
     # Fitting speeds keeps one core busy, so the database adds up the usage meanwhile.
     with connection.cursor() as second, ThreadPoolExecutor(1) as background:
         tallying = background.submit(read_tallies, second, selection)
@@ -61,12 +62,16 @@ def report(
     found = subject.usage
     period = f"{day(found.start)} to {day(found.end)} (UTC). " if found.start else ""
     title = f"Jobs at {len(found.sites):,} sites" if len(found.sites) > 1 else found.sites[0] or "Job report"
+    banners = _banners(subject)
+    if pseudonyms:
+        hide = pseudonyms.with_places_disguised
+        title, banners, sections = hide(title), hide(banners), hide(sections)
     write_page(
         out,
         title,
         sections,
         subtitle=f"{period}Report made {minute(datetime.now(UTC))} UTC.",
-        banners=_banners(subject),
+        banners=banners,
         figures=_figures(subject),
         # A page without names stays as open as someone has made it.
         store=None if pseudonymize and out.exists() else store_of(connection),
@@ -85,7 +90,7 @@ def _banners(subject: Subject) -> list[str]:
         names, count = listed([name for name, _ in made_up]), sum(count for _, count in made_up)
         banners.append(f"Partly synthetic data: the figures include {counted(count, 'made-up job')} at {names}.")
     if subject.pseudonymize:
-        banners.append("Users are shown by pseudonyms, also within workload and host names.")
+        banners.append("Users are shown by pseudonyms, also within the names of workloads, hosts and sites.")
     return banners
 
 

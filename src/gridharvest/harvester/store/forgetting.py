@@ -18,11 +18,15 @@ import msgspec
 from gridharvest.adapters.durable_files import replace_durably
 from gridharvest.adapters.sql.quoting import literal
 from gridharvest.common.access import keep_access
+from gridharvest.common.names import name_parts
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.store.database import first_value, has_rows
 from gridharvest.harvester.store.files.beside import beside
 
 _REMOVED = "[removed]"
+# Holds the stand-in's place until all parts of a name are found, since one of them may occur in the stand-in.
+_HIDDEN = "\ue000"
+_SHORTEST_INSIDE = 4
 _WORD_START = re.compile(r"(?<![A-Za-z0-9])(?=.)")
 _OWN_TEXT = ("group_name", "queue", "job_name", "workload", "failure_reason", "native_state", "qos", "reservation")
 # "cancelled by ana" may stand in anyone's record.
@@ -72,19 +76,26 @@ class _User:
     def named_in(self, *texts: str) -> str:
         return f"({self.at_site} AND regexp_matches(concat_ws(' ', {', '.join(texts)}), {self._word}))"
 
-    def hidden_in(self, text: str, *, own: bool = False) -> str:
-        """In a user's own record a name of some length is also found inside a word, in any letter case."""
-        stand_in = self.pseudonym or _REMOVED
-        if own and len(self.name) > 3:
-            return f"regexp_replace({text}, {literal(re.escape(self.name))}, {literal(stand_in)}, 'gi')"
-        replacement = literal(rf"\1{stand_in}\2")
-        # Two mentions may share the mark between them, which one pass would use up.
-        once = f"regexp_replace({text}, {self._word}, {replacement}, 'g')"
-        return f"regexp_replace({once}, {self._word}, {replacement}, 'g')"
+    def hidden_in(self, text: str) -> str:
+        return _replace_word(text, self._word, self.pseudonym or _REMOVED)
+
+    def wholly_hidden_in(self, text: str) -> str:
+        """For a user's own record: also the name's parts, in any letter case, and the longer ones inside words."""
+        parts = sorted({self.name, *name_parts(self.name)}, key=lambda part: (-len(part), part))
+        if inside := "|".join(re.escape(part) for part in parts if len(part) >= _SHORTEST_INSIDE):
+            text = f"regexp_replace({text}, {literal(inside)}, {literal(_HIDDEN)}, 'gi')"
+        if alone := "|".join(re.escape(part) for part in parts if len(part) < _SHORTEST_INSIDE):
+            edge = r"[^\pL\pN]" if self.name.isdigit() else r"\PL"
+            text = _replace_word(text, literal(f"(?i)(^|{edge})(?:{alone})($|{edge})"), _HIDDEN)
+        return f"replace({text}, {literal(_HIDDEN)}, {literal(self.pseudonym or _REMOVED)})"
 
     def job_columns(self, own_text: Iterable[str] = _OWN_TEXT) -> dict[str, str]:
-        own = {name: self.hidden_in(name, own=True) for name in own_text}
+        own = {name: self.wholly_hidden_in(name) for name in own_text}
         own |= {"user_name": literal(self.pseudonym), "extra": _LINKS_ONLY}
+        # A virtual machine is often named after its owner. A number in a host's name is the host's own.
+        if not self.name.isdigit():
+            own["host"] = self.wholly_hidden_in("host")
+            own["hosts"] = f"[{self.wholly_hidden_in('each_host')} FOR each_host IN hosts]"
         # A number stands for too much else to be looked for in other people's records.
         others = () if self.name.isdigit() else _OTHERS_TEXT
         return {
@@ -93,6 +104,14 @@ class _User:
             + f"ELSE {name} END"
             for name, value in own.items()
         }
+
+
+def _replace_word(text: str, pattern: str, stand_in: str) -> str:
+    """`pattern` has a group for the mark before the word, and one for the mark after it."""
+    replacement = literal(rf"\1{stand_in}\2")
+    # Two mentions may share the mark between them, which one pass would use up.
+    once = f"regexp_replace({text}, {pattern}, {replacement}, 'g')"
+    return f"regexp_replace({once}, {pattern}, {replacement}, 'g')"
 
 
 def forget(connection: duckdb.DuckDBPyConnection, name: str, site: str | None, pseudonym: str | None) -> int:
