@@ -3,12 +3,14 @@
 from collections.abc import Callable
 
 import duckdb
+from pydantic import ValidationError
 
 from gridharvest.analysis.calibration.hardware import node_types
 from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.power import add_power
 from gridharvest.analysis.calibration.search import fit_rules
 from gridharvest.analysis.calibration.work import fit_work
+from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.memory import little_memory
 from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.selection import Selection
@@ -57,13 +59,13 @@ def history_of(replay: Replay, site: Site) -> History:
 def measured_site(connection: duckdb.DuckDBPyConnection, selection: Selection) -> Site:
     """The hardware, under plain EASY."""
     name = selection.single_site(connection)
-    with little_memory(connection):
-        nodes = node_types(connection, selection, name)
-    site = Site(
-        name=name or "unnamed",
-        nodes=nodes,
-        scheduler=Scheduler(policy="easy", basis={"policy": "assumed: not fitted to any waits"}),
-    )
+    scheduler = Scheduler(policy="easy", basis={"policy": "assumed: not fitted to any waits"})
+    try:
+        with little_memory(connection):
+            nodes = node_types(connection, selection, name)
+        site = Site(name=name or "unnamed", nodes=nodes, scheduler=scheduler)
+    except ValidationError as error:
+        raise AnalysisError(_beyond_the_simulator(connection, selection, error)) from error
     if speeds := {kind.cpu_model: kind.speed for kind in nodes if kind.cpu_model}:
         site.recorded_speeds = speeds
         site.basis["recorded_speeds"] = "fitted: what the store's jobs ran at; keep it when you change the nodes"
@@ -73,3 +75,13 @@ def measured_site(connection: duckdb.DuckDBPyConnection, selection: Selection) -
     if has_synthetic_jobs(connection, selection):
         site.synthetic, site.basis["synthetic"] = True, "these values describe synthetic jobs, not a real site"
     return site
+
+
+def _beyond_the_simulator(connection: duckdb.DuckDBPyConnection, selection: Selection, error: ValidationError) -> str:
+    """One job with a wrong size is the usual cause, so the widest is named."""
+    fault = error.errors()[0]
+    words = f"the simulator cannot model a site of this size ({' '.join(map(str, fault['loc']))}: {fault['msg']})"
+    widest = connection.execute(
+        f"SELECT job_id, cores FROM {selection.jobs} WHERE cores > 0 ORDER BY cores DESC, job_id LIMIT 1"
+    ).fetchone()
+    return f"{words}; the widest job, {widest[0]}, has {widest[1]:,} cores" if widest else words

@@ -47,7 +47,7 @@ def write_swf(
         f" FROM {selection.jobs} WHERE {name} IS NOT NULL GROUP BY {name}) USING ({name})"
         for name in _NUMBERED
     )
-    line = ", ".join(f"coalesce(({field})::BIGINT, -1)" for field in fields)
+    line = ", ".join(f"coalesce(try_cast({field} AS BIGINT), -1)" for field in fields)
     lines = f"SELECT concat_ws(' ', {line}) FROM {jobs} {numbers} ORDER BY {submit_s}, length(job_id), job_id, attempt"
     with little_memory(connection), replacing(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
         for key, value in _header(connection, selection, site, count, start_s):

@@ -14,8 +14,8 @@ _AT_LIMIT = "stopped at the time limit"
 _UNFIT = {
     "pilot: its time is its slot's, not its work's": "kind = 'pilot'",
     "virtual machine lifetime": "kind = 'vm'",
-    "another record counts this work": "NOT counted",
     "suspect record": "suspect IS NOT NULL",
+    "another record counts this work": "NOT counted",
     "failed": f"{CRASHED} OR state = 'out_of_memory'",
     # A job that counts its work is a fair measure even if it was told when to stop.
     _AT_LIMIT: "state = 'timeout' OR (work_units IS NULL AND time_limit_s > 0 AND wall_s >= 0.99 * time_limit_s)",

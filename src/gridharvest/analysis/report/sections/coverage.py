@@ -98,6 +98,13 @@ def _losses(subject: Subject, jobs: int) -> tuple[list[Block], list[Finding]]:
         blocks.append(Text(f'{sentence}. `gridharvest sql "FROM rejects"` gives each one and its reason.'))
         if rejected > 0.01 * jobs:
             findings.append(Finding(f"{sentence}: {percent(rejected / (rejected + jobs))} of all.", urgent=True))
+    ((impossible,),) = connection.execute(
+        f"SELECT count(*) FROM {subject.selection.records} WHERE suspect IS NOT NULL AND NOT counted"
+    ).fetchall()
+    if impossible:
+        query = "FROM jobs WHERE suspect IS NOT NULL AND NOT counted"
+        sentence = f"Every figure leaves out {counted(impossible, 'record')} whose size or times cannot be true."
+        blocks.append(Text(f'{sentence} `gridharvest sql "{query}"` gives each one and its reason.'))
     if len(gaps):
         columns: Columns = {"source": ("Source", text), "noticed_at": ("Noticed (UTC)", minute)}
         caption = 'Records were gone before they could be harvested. `gridharvest sql "FROM gaps"` says which.'

@@ -58,7 +58,9 @@ def section(subject: Subject) -> Section:
         try:
             result = validate(subject.connection, replace(subject.selection, site=site or None))
         except (AnalysisError, SimulationError) as error:
-            options[name] = [Text(f"This site cannot be checked: {error}.", quiet=True)]
+            # The reason may quote a job's id or a queue, which can name a user.
+            why = "`gridharvest validate` says why" if subject.pseudonymize else error
+            options[name] = [Text(f"This site cannot be checked: {why}.", quiet=True)]
             continue
         options[name] = _blocks(result)
         if result.model.mean_wait_s is not None and result.real_mean_wait_s:
