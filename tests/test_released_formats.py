@@ -9,7 +9,7 @@ import yaml
 import gridharvest
 from tests.adapters.swf.samples import JOBS
 
-RELEASED_MIGRATIONS = {"001.sql": "87b69685a6849fa9"}
+RELEASED_MIGRATIONS = {"001.sql": "87b69685a6849fa9", "002.sql": "204fc3915ff2962c"}
 # Synthetic, with every key that `calibrate` writes in format 1.
 SITE_FILE_1 = """\
 format: 1
@@ -52,9 +52,8 @@ def migration(name):
 
 
 def test_no_released_migration_is_edited():
-    assert {
-        name: hashlib.sha256(migration(name)).hexdigest()[:16] for name in RELEASED_MIGRATIONS
-    } == RELEASED_MIGRATIONS
+    names = [file.name for file in files("gridharvest.harvester.store").joinpath("migrations").iterdir()]
+    assert {name: hashlib.sha256(migration(name)).hexdigest()[:16] for name in names} == RELEASED_MIGRATIONS
 
 
 def test_a_store_of_format_1_keeps_its_jobs(store):

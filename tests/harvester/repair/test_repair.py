@@ -139,3 +139,19 @@ def test_own_views_follow_harvests_and_cannot_displace_ours(store, log):
             save_view(name, query, store.path)
     drop_view("total", store.path)
     assert "does not exist" in plain_query(store.path, "FROM total")
+
+
+@pytest.mark.parametrize("pseudonymize", [False, True])
+def test_a_removed_user_stays_removed_after_a_restore(store, log, pseudonymize):
+    log.add(2, user=NAME)
+    log.add(1)
+    log.harvest()
+    store.load(log.path)
+    backup(store.folder / "saved.duckdb", store.path)
+    removed = remove_user(NAME, store.path, pseudonymize=pseudonymize)
+    (store.folder / "saved.duckdb").replace(store.path)
+    users = {"ana": 1} | ({removed.pseudonym: 2} if pseudonymize else {})
+    assert store.value("SELECT histogram(user_name) FROM jobs") == users
+    log.harvest()
+    assert dict(plain_query(store.path, "SELECT user_name, count(*) FROM jobs GROUP BY ALL")) == users
+    assert NAME.encode() not in all_bytes(store)

@@ -91,13 +91,14 @@ class Context:
     """What the records around a pair show.
 
     `is_edit` says whether one table is a later version of another. `has_siblings` says whether a row shares its id and
-    start with another of its table, as array tasks do. `is_pair` is set where only two records have the id.
+    start with another of its table, as array tasks do. `recurs` says whether more than two jobs have one of its times at the
+    same point of a quarter hour, as one that runs every hour under one id does.
     `same_id` is set where the records were brought together by their id, and not by a time.
     """
 
     is_edit: Callable[[Origin, Origin], bool]
     has_siblings: Callable[[Record], bool]
-    is_pair: bool
+    recurs: Callable[[Record], bool]
     same_id: bool
 
 
@@ -132,9 +133,12 @@ def compare(new: Record, old: Record, context: Context) -> Likeness | None:
     equal, unequal = _shared(new.times, old.times)
     if unequal and new.zone and old.zone and new.zone != old.zone:
         on_clocks = _shared(new.clocks, old.clocks)
-        if len(on_clocks[0]) > len(equal):
+        by_clocks = new._replace(times=new.clocks), old._replace(times=old.clocks)
+        if len(on_clocks[0]) > len(equal) or (not equal and _start_together(*by_clocks)):
             equal, unequal = on_clocks
-            new, old = new._replace(times=new.clocks), old._replace(times=old.clocks)
+            new, old = by_clocks
+    if not equal and _start_together(new, old):
+        equal = [START]
 
     if _users_differ(new, old):
         return _with_another_user(new, old, len(equal) > 1 and not unequal and not conflicts, agreements)
@@ -219,6 +223,12 @@ def _is_one_run(new: Record, old: Record, equal: list[int]) -> bool:
     return SUBMIT in equal and new.times[START] is None and old.times[START] is None and not (ours or theirs)
 
 
+def _start_together(new: Record, old: Record) -> bool:
+    """Also where a record gives only its end and run time."""
+    ours, theirs = _span(new), _span(old)
+    return ours is not None and theirs is not None and ours[0] == theirs[0]
+
+
 def _span(record: Record) -> tuple[int, int] | None:
     _, start, end = record.times
     if start is None and end is not None and record.wall_s:
@@ -266,10 +276,9 @@ def _with_shifted_times(
         return Likeness(Evidence.SHIFTED_TIMES, 0, agreements) if is_twin else None
     if is_twin and not in_one_zone and agreements > 1:
         return Likeness(Evidence.SHIFTED_TIMES, 0, agreements)
-    # A job that runs every hour under one id looks the same, but then more than two records have the id.
-    began_alike = unequal[:2] == [SUBMIT, START] and shifts[0] == shifts[1] == whole[0]
-    looks_shifted = is_twin and agreements > 2 if in_one_zone else began_alike and _is_not_requeued(new, old)
-    if looks_shifted and context.is_pair and new.origin is not old.origin:
+    began_alike = {shift for which, shift in zip(unequal, shifts, strict=True) if which != END} in ({whole[0]}, set())
+    looks_shifted = is_twin and agreements > 2 if in_one_zone else began_alike and conflicts < min(2, agreements)
+    if looks_shifted and new.origin is not old.origin and _is_not_requeued(new, old) and not context.recurs(new):
         doubt = f"is {abs(whole[0]) / 3600:g} h from a stored job with its id; name the time zone of both"
         return Likeness(Evidence.DOUBTFUL, -conflicts, agreements, doubt)
     return None

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import groupby, islice
 
 from gridharvest.harvester.store.identity.comparing import (
@@ -57,7 +58,7 @@ def match(
 ) -> None:
     """Add to `matches` the job of each of `arrivals`, oldest first: one of `jobs`, an earlier arrival, or its own."""
     everything = [record for job in (*jobs, *arrivals) for record in job.records]
-    context = Context(is_edit, _sibling_test(everything), is_pair=len(jobs) + len(arrivals) == 2, same_id=same_id)
+    context = Context(is_edit, _sibling_test(everything), _recurrence_test([*jobs, *arrivals]), same_id)
     pool = _Pool(jobs, context, matches)
     for _, of_one_origin in groupby(arrivals, lambda arrival: arrival.records[0].origin):
         pool.take(list(of_one_origin))
@@ -76,6 +77,17 @@ def _sibling_test(records: Sequence[Record]) -> Callable[[Record], bool]:
         return len(digests[beginning(record)]) > 1
 
     return has_siblings
+
+
+def _recurrence_test(jobs: Sequence[Job]) -> Callable[[Record], bool]:
+    def beats(record: Record) -> set[Hashable]:
+        return {(which, time % ZONE_STEP_S) for which, time in enumerate(record.times) if time is not None}
+
+    @cache
+    def counts() -> Counter[Hashable]:
+        return Counter(beat for job in jobs for beat in beats(job.records[0]))
+
+    return lambda record: any(counts()[beat] > 2 for beat in beats(record))
 
 
 class _Pool:

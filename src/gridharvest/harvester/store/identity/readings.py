@@ -77,12 +77,15 @@ def _aligned(readings: str, by: str) -> str:
     best = ", ".join(f"'{name}': {name}" for name in (*TIME_COLUMNS, "zone"))
     order = ("started_at", "ended_at", "submitted_at")
     shift = f"coalesce({', '.join(f'floor(epoch(best.{time})) - floor(epoch({time}))' for time in order)})"
+    # Where only the end is known for sure, the clocks may have changed during the run.
+    gained = "epoch(ended_at) - epoch(started_at) - wall_s"
+    clock_change = f"if(best.started_at IS NULL AND best.ended_at IS NOT NULL AND abs({gained}) = 3600, {gained}, 0)"
     same_clock = "timezone(best.zone, best.{0}) = timezone(zone, {0})".format
     in_best_zone = ", ".join(
         f"""CASE WHEN NOT is_shifted OR {time} IS NULL THEN {time}
             WHEN {same_clock(time)} THEN best.{time}
             WHEN {" OR ".join(map(same_clock, order))} THEN timezone(best.zone, timezone(zone, {time}))
-            ELSE coalesce(best.{time}, {time} + to_seconds(shift))
+            ELSE coalesce(best.{time}, {time} + to_seconds(shift + {clock_change}))
         END AS moved_{time}"""
         for time in TIME_COLUMNS
     )
