@@ -161,7 +161,8 @@ class AnyOrder(RuleBasedStateMachine):
             if any(dump.knows_zone for dump in bringers):
                 assert row["ended_at"] == job.end
                 assert row["started_at"] in (job.start, None)
-                assert row["submitted_at"] in (job.submit, None)
+                # With no start, nothing shows whether the clocks changed after the submission.
+                assert row["submitted_at"] in (job.submit, None) or row["started_at"] is None
 
 
 TestAnyOrder = AnyOrder.TestCase
