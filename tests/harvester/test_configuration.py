@@ -60,10 +60,10 @@ def test_commands_find_the_store_zone_and_rules_in_the_configuration(tmp_path):
 
 
 def test_workload_rules_hold_for_old_and_new_jobs_until_they_are_removed(store):
-    store.load_text("job_id,job_name,user_name\n1,mc_ttbar_run3_17,ana\n2,fold_1,ana\n")
+    store.load_text("job_id,job_name,user_name,cores\n1,mc_ttbar_run3_17,ana,1\n2,fold_1,ana,1\n")
     rules = [{"name": r"mc-\1", "job_name": "mc_([a-z]+)_.*"}, {"name": "bo's", "user_name": "bo"}]
     gridharvest.harvest(configure(store, workloads=rules))
-    store.load_text("job_id,job_name,user_name\n3,mc_higgs_1,bo\n4,,bo\n")
+    store.load_text("job_id,job_name,user_name,cores\n3,mc_higgs_1,bo,1\n4,,bo,1\n")
     assert [job["workload"] for job in store.jobs()] == ["mc-ttbar", "fold", "mc-higgs", "bo's"]
     gridharvest.harvest(configure(store))
     assert [job["workload"] for job in store.jobs()] == ["mc_ttbar_run3", "fold", "mc_higgs", None]

@@ -96,7 +96,7 @@ def test_simultaneous_imports_lose_nothing(store):
 
 def test_the_workload_is_the_names_stem(store):
     stems = {"fold_0017.sh": "fold", "prod2-33": "prod2", "run7": "run", "mc_9f86d081aa": "mc", "1234": "1234"}
-    store.load_text("job_id,job_name\n" + "".join(f"{name},{name}\n" for name in stems))
+    store.load_text("job_id,job_name,cores\n" + "".join(f"{name},{name},1\n" for name in stems))
     assert {job["job_name"]: job["workload"] for job in store.jobs()} == stems
 
 

@@ -42,6 +42,6 @@ def test_a_missing_store_is_not_created(tmp_path):
 
 
 def test_text_is_utf_8_whatever_the_locale(store):
-    store.load_text("job_id,user_name\n1,Zoë\n")
+    store.load_text("job_id,user_name,cores\n1,Zoë,1\n")
     result = store.cli("sql", "SELECT user_name FROM jobs", "--format=csv", env={"PYTHONIOENCODING": "ascii"})
     assert result.stdout == "user_name\nZoë\n"

@@ -134,3 +134,5 @@ class Format:
     read: Callable[[Sequence[Input], ReadOptions], Iterator[Batch]]
     # Tried after the others, for formats that many back ends' files would also satisfy.
     generic: bool = False
+    # For a file that no format recognises: how `--column` would make this one read it, or None.
+    advice: Callable[[Input], str | None] = lambda source: None

@@ -49,6 +49,11 @@ def recognise(source: Input, name: str | None = None, *, mapped: bool = False) -
             return format
     if name:
         return candidates[0]
+    for format in candidates:
+        if advice := format.advice(source):
+            if mapped:
+                return format
+            raise UnrecognisedInput(f"{source.name}: not a known format; {advice}")
     if mapped:
         return next(format for format in candidates if format.generic)
     first_line = source.head.strip().splitlines()[0][:60]

@@ -29,6 +29,11 @@ def clock_reading(column: str, given_type: str) -> str:
     return "NULL::TIMESTAMP"
 
 
+def instant(text: str, zone: str) -> str:
+    """The instant of one time on its own, read in `zone` if it states none."""
+    return f"coalesce({stated_instant(text, 'VARCHAR')}, timezone({literal(zone)}, {clock_reading(text, 'VARCHAR')}))"
+
+
 def utc_instant(text: str) -> str:
     """For a back end whose times are UTC, whether they say so or not."""
     return f"try_cast({text} AS TIMESTAMPTZ)"

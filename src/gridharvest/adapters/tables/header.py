@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 50
@@ -41,6 +42,20 @@ def find_header(head: str, wanted: Collection[str]) -> Header | None:
     )
     best = max(rows, key=lambda row: len(keys.intersection(row.keys)), default=None)
     return best if best and keys.intersection(best.keys) else None
+
+
+def likely_header(head: str) -> dict[str, str]:
+    """For a table with no name that we know: the widest row of words above a row with digits, each with its cell."""
+    lines = [(number, line) for number, line in enumerate(_first_lines(head)[0], 1) if column_key(line)]
+    pairs = (
+        dict(zip(row.names, below.names, strict=True))
+        for line, next_line in pairwise(lines)
+        for row, below in zip(_as_headers(*line), _as_headers(*next_line), strict=True)
+        if len(row.names) == len(below.names) > 1
+        and all(re.fullmatch(r"([^\W\d][\w ()\[\]./#%-]{0,60})?", name) for name in row.names)
+        and any(cell[:1].isdigit() for cell in below.names)
+    )
+    return max(pairs, key=len, default={})
 
 
 @lru_cache(maxsize=64)

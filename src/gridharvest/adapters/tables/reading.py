@@ -1,9 +1,10 @@
 """Turn CSV inputs into SQL with the columns that a caller asks for, read as text, numbers or times."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import chain
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ from gridharvest.adapters.tables.header import Header, column_key, find_header
 from gridharvest.adapters.tables.spelling import Spelling, find_spelling
 
 _NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "\\n")
-
+_TOTALS = r"(?i)^\W*(grand )?(totals?|sum)[: ]*([,;|\t][-.,;:|\t\d ]*)?$"
 
 RowTest = Callable[[Mapping[str, str]], bool]
 
@@ -28,35 +29,72 @@ class Kind(Enum):
     TEXT = auto()
     NUMBER = auto()
     TIME = auto()
+    # A number or a clock reading such as 1-02:00:05; read as seconds.
+    DURATION = auto()
+    # A number, which a signal may follow: 1:0.
+    EXIT_CODE = auto()
+
+
+_ALSO_NO_VALUE = {
+    Kind.TIME: ("never", "0000-00-00", "0000-00-00 00:00:00"),
+    Kind.DURATION: ("unlimited", "infinite", "partition_limit"),
+}
+
+
+class Field(NamedTuple):
+    """One of a table's columns and how to read it. A plain number in it is multiplied by `scale`."""
+
+    place: int
+    kind: Kind
+    scale: float = 1
+
+    @property
+    def cell(self) -> str:
+        return f"c{self.place}"
 
 
 @dataclass(frozen=True)
 class Table:
-    """`query` reads the Arrow table `cells`. It gives `position`, `problem`, `raw` and each column asked
-    for, NULL unless it is `present`. Numbers are DOUBLE; times are text that `conform` reads."""
+    """`query` reads the Arrow table `cells`. It gives `position`, `problem`, `flaw`, `raw` and each column
+    asked for, NULL unless it is `present`. Numbers are DOUBLE; times are text that `conform` reads."""
 
     query: str
     cells: pa.Table
     origins: list[str]
     present: frozenset[str]
-    ignored: tuple[str, ...] = ()
 
     def batch(self, backend: str, query: str, notes: Sequence[str] = ()) -> Batch:
         """A batch whose `query` builds on this table's."""
         return Batch(backend, query, {"cells": self.cells}, self.origins, notes=notes)
 
+    def reads_like(self, other: "Table") -> bool:
+        return self.query == other.query
+
+
+AnyTable = TypeVar("AnyTable", bound=Table)
+
 
 def read_tables(
-    inputs: Sequence[Input], kinds: Mapping[str, Kind], options: ReadOptions, may_lead: RowTest = lambda cells: True
+    inputs: Sequence[Input],
+    kinds: Mapping[str, Kind],
+    options: ReadOptions,
+    may_lead: RowTest = lambda cells: True,
+    optional: Collection[str] = (),
 ) -> Iterator[Table]:
     """Bounded tables. Small files with the same header and spelling share one.
 
-    A long file is cut only before a row that `may_lead`, going by its cells.
+    A long file is cut only before a row that `may_lead`, going by its cells. An unreadable cell is its row's
+    `problem`, or only a `flaw` if its column is `optional`.
     """
-    waiting: list[Table] = []
+    return gathered(chain.from_iterable(_read_one(source, kinds, options, may_lead, optional) for source in inputs))
+
+
+def gathered(tables: Iterable[AnyTable]) -> Iterator[AnyTable]:
+    """The same rows, with small neighbours that are read alike joined."""
+    waiting: list[AnyTable] = []
     size = 0
-    for table in chain.from_iterable(_read_one(source, kinds, options, may_lead) for source in inputs):
-        if waiting and (table.query != waiting[0].query or size > CHUNK_CHARS // 2):
+    for table in tables:
+        if waiting and (not table.reads_like(waiting[0]) or size > CHUNK_CHARS // 2):
             yield joined(waiting)
             waiting, size = [], 0
         waiting.append(table)
@@ -65,7 +103,7 @@ def read_tables(
         yield joined(waiting)
 
 
-def joined(tables: Sequence[Table]) -> Table:
+def joined(tables: Sequence[AnyTable]) -> AnyTable:
     """One table from several that have the same query."""
     origins = list(dict.fromkeys(origin for table in tables for origin in table.origins))
     numbers = {origin: number for number, origin in enumerate(origins)}
@@ -77,7 +115,13 @@ def joined(tables: Sequence[Table]) -> Table:
     return replace(tables[0], cells=pa.concat_tables(pieces).combine_chunks(), origins=origins)
 
 
-def table_of(records: Sequence[Mapping[str, object]], kinds: Mapping[str, Kind], origin: str, first: int = 1) -> Table:
+def table_of(
+    records: Sequence[Mapping[str, object]],
+    kinds: Mapping[str, Kind],
+    origin: str,
+    first: int = 1,
+    optional: Collection[str] = (),
+) -> Table:
     """The same as `read_tables` gives, for records that came as dictionaries."""
     names = [name for name in kinds if any(name in record for record in records)]
     no_text = pa.nulls(len(records), pa.string())
@@ -89,8 +133,8 @@ def table_of(records: Sequence[Mapping[str, object]], kinds: Mapping[str, Kind],
     for place, name in enumerate(names):
         values = (record.get(name) for record in records)
         columns[f"c{place}"] = pa.array(["" if value is None else str(value) for value in values], pa.string())
-    places = {name: place for place, name in enumerate(names)}
-    query = _query(Header(0, ",", tuple(names)), places, kinds, Spelling())
+    fields = {name: Field(place, kinds[name]) for place, name in enumerate(names)}
+    query = _query(Header(0, ",", tuple(names)), fields, kinds, Spelling(), optional)
     return Table(query, pa.table(columns), [origin], frozenset(names))
 
 
@@ -116,61 +160,104 @@ def column_places(
     return places
 
 
-def _read_one(source: Input, kinds: Mapping[str, Kind], options: ReadOptions, may_lead: RowTest) -> Iterator[Table]:
+def spelling_of(
+    cells: pa.Table, fields: Collection[Field], origin: str, header: Header, options: ReadOptions
+) -> Spelling:
+    """How those of `fields` that are text in `cells` spell their numbers and times."""
+    written = [field for field in fields if cells[field.cell].type == pa.string()]
+    numbers = [field.cell for field in written if field.kind not in (Kind.TEXT, Kind.TIME)]
+    times = [field.cell for field in written if field.kind is Kind.TIME]
+    return find_spelling(cells, numbers, times, origin, options.day_first, header.separator)
+
+
+def text_rows(header: Header) -> str:
+    """SQL for the rows of `cells` that are records, each with its text as `raw`."""
+    every_cell = [f"c{place}" for place in range(len(header.names))] or ["''"]
+    return f"""
+        SELECT * REPLACE (
+            coalesce(raw, row_text) AS raw,
+            coalesce(problem, CASE WHEN regexp_matches(row_text, {literal(_TOTALS)}) THEN 'a totals row' END) AS problem
+        )
+        FROM (SELECT *, concat_ws({literal(header.separator)}, {", ".join(every_cell)}) AS row_text FROM cells) joined
+        -- Empty rows, and the header again where files were joined, are no records.
+        WHERE joined.problem IS NOT NULL OR regexp_matches(row_text, '[^\\s,;|]')
+            AND row_text <> {literal(header.separator.join(header.names))}"""
+
+
+def values_query(
+    rows: str, fields: Mapping[str, Field], spelling: Spelling, optional: Collection[str], ready: Mapping[str, str]
+) -> str:
+    """SQL that reads each of `fields` from the text cells of `rows`. `ready` has SQL for further columns.
+
+    An unreadable cell is its row's `problem`, or only a `flaw` if its column is `optional`.
+    """
+    cleaned = {f"tidy_cell({field.cell}::VARCHAR) AS t{field.place}" for field in fields.values()}
+    values = {**ready, **{name: _value(f"t{field.place}", field, spelling) for name, field in fields.items()}}
+    faults = {name: _fault(name, field) for name, field in fields.items() if field.kind is not Kind.TEXT}
+    problems = [fault for name, fault in faults.items() if name not in optional]
+    flaws = [fault for name, fault in faults.items() if name in optional] or ["NULL"]
+    return f"""
+        SELECT {", ".join(["position", "raw", *map(identifier, values)])},
+            coalesce({", ".join(["problem", *problems])}) AS problem,
+            nullif(concat_ws('; ', {", ".join(flaws)}), '') AS flaw
+        FROM (
+            SELECT {", ".join(["*", *(f"{value} AS {identifier(name)}" for name, value in values.items())])}
+            FROM (SELECT {", ".join(["*", *sorted(cleaned)])} FROM ({rows}))
+        )"""
+
+
+def _read_one(
+    source: Input, kinds: Mapping[str, Kind], options: ReadOptions, may_lead: RowTest, optional: Collection[str]
+) -> Iterator[Table]:
     source = with_its_encoding(source)
     header = find_header(source.head, [*kinds, *options.columns])
     if header is None:
         raise InputError(f"{source.name}: no header row with any of the columns {', '.join(kinds)}")
     places = column_places(header.names, kinds, options, f"{source.name}, line {header.line}")
-    ignored = tuple(
-        name.strip() for place, name in enumerate(header.names) if place not in places.values() and name.strip()
-    )
-    numbers, times = (
-        [f"c{place}" for name, place in places.items() if kinds[name] is kind] for kind in (Kind.NUMBER, Kind.TIME)
-    )
+    fields = {name: Field(place, kinds[name]) for name, place in places.items()}
     query = None
     for cells in read_cells(source, header, lambda row: may_lead({name: row[at] for name, at in places.items()})):
-        query = query or _query(
-            header,
-            places,
-            kinds,
-            find_spelling(cells, numbers, times, source.name, options.day_first, header.separator),
-        )
-        yield Table(query, cells, [source.name], frozenset(places), ignored)
+        if query is None:
+            spelling = spelling_of(cells, fields.values(), source.name, header, options)
+            query = _query(header, fields, kinds, spelling, optional)
+        yield Table(query, cells, [source.name], frozenset(places))
 
 
-def _query(header: Header, places: Mapping[str, int], kinds: Mapping[str, Kind], spelling: Spelling) -> str:
-    cleaned, values, faults = [], [], []
-    for name, kind in kinds.items():
-        if name not in places:
-            values.append(f"NULL::{'DOUBLE' if kind is Kind.NUMBER else 'VARCHAR'} AS {identifier(name)}")
-            continue
-        cell = f"t{places[name]}"
-        cleaned.append(f"tidy_cell(c{places[name]}) AS {cell}")
-        known = f"NOT list_contains({list(_NO_VALUE)}, lower({cell}))"
-        if kind is Kind.TEXT:
-            values.append(f"nfc_normalize(nullif({cell}, '')) AS {identifier(name)}")
-        elif kind is Kind.TIME:
-            values.append(f"{spelling.time(cell)} AS {identifier(name)}")
-            message = f"unreadable({literal(name)}, {cell}) || '; write times as 2026-07-01 13:00:00+02:00'"
-            faults.append(f"WHEN {identifier(name)} IS NULL AND {known} THEN {message}")
-        else:
-            values.append(f"{spelling.number(cell)} AS {identifier(name)}")
-            faults.append(f"WHEN {identifier(name)} IS NULL AND {known} THEN unreadable({literal(name)}, {cell})")
-    every_cell = [f"c{place}" for place in range(len(header.names))] or ["''"]
-    separator = literal(header.separator)
-    return f"""
-        SELECT position, coalesce(raw, row_text) AS raw, {", ".join(map(identifier, kinds))},
-            coalesce(problem, CASE
-                WHEN regexp_matches(row_text, '(?i)^\\W*(grand )?(totals?|sum)[: ]*([,;|\\t][-.,;|\\t\\d ]*)?$')
-                THEN 'a totals row'
-                {" ".join(faults)}
-            END) AS problem
-        FROM (
-            SELECT *, {", ".join(values)}
-            FROM (SELECT *, {"".join(f"{column}, " for column in cleaned)}
-                concat_ws({separator}, {", ".join(every_cell)}) AS row_text FROM cells)
-        )
-        -- Empty rows, and the header again where files were joined, are no records.
-        WHERE problem IS NOT NULL OR regexp_matches(row_text, '[^\\s,;|]')
-            AND row_text <> {literal(header.separator.join(header.names))}"""
+def _query(
+    header: Header,
+    fields: Mapping[str, Field],
+    kinds: Mapping[str, Kind],
+    spelling: Spelling,
+    optional: Collection[str],
+) -> str:
+    blanks = {
+        name: "NULL::VARCHAR" if kind in (Kind.TEXT, Kind.TIME) else "NULL::DOUBLE" for name, kind in kinds.items()
+    }
+    in_order = {name: fields[name] for name in kinds if name in fields}
+    return values_query(text_rows(header), in_order, spelling, optional, blanks)
+
+
+def _value(cell: str, field: Field, spelling: Spelling) -> str:
+    match field.kind:
+        case Kind.TEXT:
+            return f"nfc_normalize(nullif({cell}, ''))"
+        case Kind.TIME:
+            return spelling.time(cell)
+        case Kind.DURATION:
+            return spelling.duration(cell, field.scale)
+        case Kind.EXIT_CODE:
+            return f"""CASE WHEN regexp_full_match({cell}, '[0-9]+:[0-9]+') THEN try_cast(before({cell}, ':') AS DOUBLE)
+                ELSE {spelling.number(cell)} END"""
+        case Kind.NUMBER:
+            return spelling.number(cell) if field.scale == 1 else f"{spelling.number(cell)} * {field.scale}"
+
+
+def _fault(name: str, field: Field) -> str:
+    cell = f"t{field.place}"
+    no_value = [*_NO_VALUE, *_ALSO_NO_VALUE.get(field.kind, ())]
+    message = f"unreadable({literal(name)}, {cell})"
+    if field.kind is Kind.TIME:
+        message += " || '; write times as 2026-07-01 13:00:00+02:00'"
+    elif field.kind is Kind.DURATION:
+        message += f" || if(contains({cell}, ':'), '; write durations as 26:00:05', '')"
+    return f"CASE WHEN {identifier(name)} IS NULL AND NOT list_contains({no_value}, lower({cell})) THEN {message} END"

@@ -41,6 +41,8 @@ _PLAIN_DATES = (
 )
 # A clock and what may follow it. DuckDB's cast drops anything else unread, be it PM or CEST.
 _ISO_CLOCK = r"^\d{4}-\d\d?-\d\d?[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?( ?(Z|UTC|[-+]\d\d(:?\d\d)?))?$"
+# 26:00:05, 1-02:00:05, 1-02:00, and '1 day, 2:00:05' as Python and pandas write it.
+_LONG_CLOCK = r"(\d+(-| days?,? ))?\d+:[0-5]\d:[0-5]\d([.,]\d+)?|\d+-\d\d?:[0-5]\d"
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,23 @@ class Spelling:
         quick = f"CASE WHEN {plain_enough} THEN try_cast({as_written} AS DOUBLE) END"
         return f"coalesce({quick}, CASE WHEN {as_written} <> '' THEN {careful} END)"
 
+    def duration(self, cell: str, scale: float) -> str:
+        """SQL for the cell in seconds; NULL if it is no duration. A plain number counts `scale` seconds.
+
+        `10:30` is read only where `scale` says that it begins with hours or with minutes.
+        """
+        days = rf"coalesce(try_cast(regexp_extract({cell}, '^(\d+)[- ]', 1) AS DOUBLE), 0)"
+        clock = rf"replace(regexp_extract({cell}, '\d+:[\d:.,]+$'), ',', '.')"
+        first, second, third = (f"try_cast(split_part({clock}, ':', {place}) AS DOUBLE)" for place in (1, 2, 3))
+        two_parts = f"({first} + {second} / 60) * {scale}" if scale in (60, 3600) else "NULL"
+        return rf"""CASE
+            WHEN NOT contains({cell}, ':') THEN {self.number(cell)} * {scale}
+            WHEN regexp_full_match({cell}, '{_LONG_CLOCK}')
+            THEN 86400 * {days} + 3600 * {first} + 60 * {second} + coalesce({third}, 0)
+            WHEN regexp_full_match({cell}, '\d+:[0-5]\d[.,]\d+') THEN 60 * {first} + {second}
+            WHEN regexp_full_match({cell}, '\d+:[0-5]\d') THEN {two_parts}
+        END"""
+
     def time(self, cell: str) -> str:
         """SQL for the cell as ISO 8601 text or Unix seconds; NULL if it is neither."""
         if self.compact_dates:
@@ -87,6 +106,8 @@ class Spelling:
         common = " ".join(f"WHEN {cell} LIKE '____-__-_____:__:__{zone}' THEN {cell}" for zone in ("", "Z", "+__:__"))
         return rf"""CASE {common}
             WHEN regexp_matches({cell}, '{_ISO_CLOCK}') THEN {cell}
+            WHEN try_cast({cell} AS DOUBLE) > 1e17 THEN ({cell}::DOUBLE / 1e9)::VARCHAR
+            WHEN try_cast({cell} AS DOUBLE) > 1e14 THEN ({cell}::DOUBLE / 1e6)::VARCHAR
             WHEN try_cast({cell} AS DOUBLE) > 1e11 THEN ({cell}::DOUBLE / 1000)::VARCHAR
             WHEN isfinite(try_cast({cell} AS DOUBLE)) THEN {cell}
             WHEN regexp_matches({with_utc}, '{_ISO_CLOCK}') THEN {with_utc}

@@ -36,8 +36,7 @@ def read_user_table(
             continue
         value = column = identifier(name)
         if kind is Kind.TIME:
-            local = f"timezone({literal(timezone)}, {local_time.clock_reading(column, 'VARCHAR')})"
-            value = f"coalesce({local_time.stated_instant(column, 'VARCHAR')}, {local})"
+            value = local_time.instant(column, timezone)
             faults.append(f"CASE WHEN {value} IS NULL THEN unreadable({literal(name)}, {column}) END")
         elif kind is Kind.NUMBER:
             faults.append(f"CASE WHEN isinf({column}) THEN unreadable({literal(name)}, {column}::VARCHAR) END")

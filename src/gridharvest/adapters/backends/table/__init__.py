@@ -1,1 +1,1 @@
-"""Job tables, CSV or Parquet, under the column names of the jobs view."""
+"""Job tables as CSV, Parquet or xlsx, under the jobs view's column names, common ones, or the user's mapping."""

@@ -1,55 +1,106 @@
-"""Read a table that has the jobs view's own column names, as people fill them in."""
+"""Turn a table's values into job records, allowing for how people and databases fill them in."""
 
 from collections.abc import Collection
 
 from gridharvest.adapters.contract import UNFINISHED
 from gridharvest.adapters.record import COLUMNS, STATES, TIME_COLUMNS
+from gridharvest.adapters.sql import local_time
 from gridharvest.adapters.sql.quoting import literal, lookup
-from gridharvest.adapters.tables.reading import Kind
-
-KINDS = {
-    name: Kind.TIME
-    if name in TIME_COLUMNS
-    else Kind.NUMBER
-    if column.type in ("INTEGER", "BIGINT", "DOUBLE")
-    else Kind.TEXT
-    for name, column in COLUMNS.items()
-}
 
 # Keyed by their letters alone, in lower case.
 _STATES = (
     {state.replace("_", ""): state for state in STATES}
-    | dict.fromkeys(("complete", "done", "finished", "success", "succeeded", "ok"), "completed")
+    | dict.fromkeys(("complete", "done", "finished", "success", "succeeded", "ok", "pass"), "completed")
     | dict.fromkeys(("fail", "failure", "error"), "failed")
     | dict.fromkeys(("canceled", "cancelledby", "killed", "removed"), "cancelled")
     | {"timedout": "timeout", "oom": "out_of_memory", "nodefailure": "node_fail"}
 )
 _ACTIVE_STATES = ("running", "pending", "queued", "waiting", "idle", "held", "suspended")
+# 0 or -1, also as a date in any zone, and Slurm's two largest numbers.
+_NEVER = r"(0|-1|429496729[45])(\.0*)?|(1970-01-01|1969-12-31|0001-01-01).*"
+_LISTS = {
+    "hosts": "expand_hosts(regexp_replace({0}, '[,; +]+', ',', 'g'))",
+    # Also as a scheduler takes them: afterok:101:102,afterany:103+5(unfulfilled)
+    "depends_on": r"""regexp_extract_all(
+        regexp_replace({0}, '\b(after\w*:|singleton\b)|\(\w*\)|\+\d+\b|_\*|^(0|-1|(?i:none|null|n/a|-))$', ' ', 'g'),
+        '[^,;:?\s]+'
+    )""",
+}
 
 
-def job_records(rows: str, present: Collection[str], *, hosts_as_text: bool = True) -> str:
-    """`rows` has `position`, `problem`, `raw` and the `present` columns."""
+def job_records(rows: str, present: Collection[str], lists: Collection[str], zone: str, *, zero_is_never: bool) -> str:
+    """`rows` has `position`, `problem`, `flaw`, `raw` and the `present` columns, of which `lists` are lists already.
+
+    `zero_is_never` is for a table with real dates, in which a time of 0 stands for an event that did not happen.
+    """
     columns = {name: name for name in COLUMNS if name in present}
+    unfinished = []
     if "state" in present:
         word = "regexp_replace(lower(state), '[^a-z]', '', 'g')"
         columns["state"] = lookup(word, _STATES)
-        columns["skipped"] = f"CASE WHEN {word} IN {_ACTIVE_STATES} THEN {literal(UNFINISHED)} END"
+        unfinished.append(f"{word} IN {_ACTIVE_STATES}")
         as_written = f"CASE WHEN state NOT IN {STATES} THEN state END"
         columns["native_state"] = f"coalesce({columns.get('native_state', 'NULL')}, {as_written})"
     if "kind" in present:
         columns["kind"] = "lower(kind)"
-    if "hosts" in present and hosts_as_text:
-        columns["hosts"] = """CASE WHEN starts_with(hosts, '[') THEN try_cast(hosts AS VARCHAR[])
-            ELSE expand_hosts(regexp_replace(hosts, '[,; +]+', ',', 'g')) END"""
-    selected = ", ".join(f"{value} AS {name}" for name, value in columns.items())
-    fractions = "".join(
-        f", CASE WHEN try_cast({name} AS DOUBLE) % 1 > 0 AND isfinite(try_cast({name} AS DOUBLE)) "
-        f"THEN '{name}: ' || {name} || ' is not a whole number' END"
-        for name in ("cores", "nodes", "gpus")
+    for name, from_text in _LISTS.items():
+        if name in present and name not in lists:
+            columns[name] = f"""CASE WHEN starts_with({name}, '[') THEN try_cast({name} AS VARCHAR[])
+                ELSE {from_text.format(name)} END"""
+
+    if zero_is_never:
+        columns |= {
+            name: f"CASE WHEN NOT {_is_never(name)} THEN {name} END" for name in TIME_COLUMNS if name in present
+        }
+        if "ended_at" in present:
+            ran = "wall_s > 0" if "wall_s" in present else "false"
+            unfinished.append(
+                f"{_is_never('ended_at')} AND ({ran}) IS NOT TRUE AND ({columns.get('state', 'NULL')}) IS NULL"
+            )
+    if unfinished:
+        columns["skipped"] = f"CASE WHEN {' OR '.join(unfinished)} THEN {literal(UNFINISHED)} END"
+    if "started_at" not in present and {"submitted_at", "wait_s"} <= set(present):
+        submitted = local_time.instant(f"({columns['submitted_at']})::VARCHAR", zone)
+        columns["started_at"] = f"CASE WHEN wait_s >= 0 THEN epoch({submitted}) + wait_s END"
+        if "wall_s" in present:
+            columns.setdefault("ended_at", f"CASE WHEN wall_s >= 0 THEN {columns['started_at']} + wall_s END")
+    if energy := _energy(columns, present, zone):
+        columns["energy_j"] = energy
+
+    problems = ["problem", *([_fraction("cores")] if "cores" in present else [])]
+    flaws = {name: _fraction(name) for name in ("nodes", "gpus") if name in present}
+    if "gpu_utilization" in present:
+        flaws["gpu_utilization"] = """CASE WHEN gpu_utilization > 1
+            THEN 'gpu_utilization: ' || gpu_utilization || ' is over 1; map percent as gpu_utilization:%' END"""
+    columns |= {name: f"CASE WHEN {flaw} IS NULL THEN {name} END" for name, flaw in flaws.items()}
+    return f"""
+        SELECT position, raw, coalesce({", ".join(problems)}) AS problem,
+            concat_ws('; ', {", ".join(["flaw", *flaws.values()])}) AS flaw,
+            {", ".join(f"{value} AS {name}" for name, value in columns.items())}
+        FROM ({rows})"""
+
+
+def _is_never(time: str) -> str:
+    return f"regexp_full_match({time}::VARCHAR, '{_NEVER}')"
+
+
+def _fraction(name: str) -> str:
+    return f"CASE WHEN {name} % 1 > 0 AND isfinite({name}) THEN '{name}: ' || {name} || ' is not a whole number' END"
+
+
+def _energy(columns: dict[str, str], present: Collection[str], zone: str) -> str | None:
+    """SQL for the energy of a table that gives mean power. No running job draws 0 W, so that means no reading."""
+    counts = [*(["nodes"] if "nodes" in columns else []), *([f"len({columns['hosts']})"] if "hosts" in columns else [])]
+    nodes = f"nullif(coalesce({', '.join([*counts, 'NULL'])}), 0)"
+    watts = [
+        f"CASE WHEN {name} > 0 THEN {name} * {factor} END"
+        for name, factor in (("power_w", "1"), ("power_per_node_w", nodes))
         if name in present
+    ]
+    if not watts:
+        return None
+    start, end = (
+        local_time.instant(f"({columns.get(name, 'NULL')})::VARCHAR", zone) for name in ("started_at", "ended_at")
     )
-    return f"SELECT position, coalesce(problem{fractions}) AS problem, raw, {selected} FROM ({rows})"
-
-
-def ignored_note(names: Collection[str]) -> list[str]:
-    return [f"Columns not read (--column maps them): {', '.join(names)}"] if names else []
+    seconds = f"coalesce({columns.get('wall_s', 'NULL')}, epoch({end}) - epoch({start}))"
+    return f"coalesce({columns.get('energy_j', 'NULL')}, coalesce({', '.join(watts)})::DOUBLE * {seconds})"

@@ -24,7 +24,10 @@ def _format_name(context: click.Context, option: click.Parameter, name: str | No
 def _column_mapping(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     if not all("=" in pair for pair in pairs):
         raise click.BadParameter("write it as --column 'Their name=wall_s'")
-    return dict(pair.rsplit("=", 1) for pair in pairs)
+    mapping: dict[str, str] = {}
+    for theirs, ours in (pair.rsplit("=", 1) for pair in dict.fromkeys(pairs)):
+        mapping[theirs] = f"{mapping[theirs]},{ours}" if theirs in mapping else ours
+    return mapping
 
 
 @click.command("import")
@@ -36,7 +39,7 @@ def _column_mapping(context: click.Context, option: click.Parameter, pairs: tupl
     "--column",
     "columns",
     multiple=True,
-    metavar="THEIRS=OURS",
+    metavar="THEIRS=OURS[:UNIT]",
     callback=_column_mapping,
     help="Read a table's column as a column of the jobs view. Repeatable.",
 )

@@ -1,0 +1,189 @@
+"""What the names of a job table's columns may mean: by the user's mapping, the jobs view, or common use."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from gridharvest.adapters.backends.table.units import scale_of, units_of
+from gridharvest.adapters.errors import InputError
+from gridharvest.adapters.record import COLUMNS, TIME_COLUMNS
+from gridharvest.adapters.tables.header import column_key
+from gridharvest.adapters.tables.reading import Field, Kind
+
+# Mean watts of the whole job and of each of its nodes. They are stored as `energy_j`.
+POWER_COLUMNS = ("power_w", "power_per_node_w")
+KINDS = (
+    {
+        name: Kind.NUMBER if column.type in ("INTEGER", "BIGINT", "DOUBLE") else Kind.TEXT
+        for name, column in COLUMNS.items()
+    }
+    | {name: Kind.DURATION for name in COLUMNS if name.endswith("_s")}
+    | dict.fromkeys(TIME_COLUMNS, Kind.TIME)
+    | dict.fromkeys(POWER_COLUMNS, Kind.NUMBER)
+    | {"exit_code": Kind.EXIT_CODE}
+)
+
+
+class Ground(Enum):
+    """Why a column is taken for one of ours. Of several candidates, the earliest ground wins."""
+
+    MAPPED = auto()
+    OWN = auto()
+    ALLOCATED = auto()
+    COMMON = auto()
+    REQUESTED = auto()
+    # The name means different things in different tables, so the values must show which.
+    AMBIGUOUS = auto()
+
+
+def _instants(*events: str) -> str:
+    forms = (
+        "{}",
+        "{}_time",
+        "time_{}",
+        "{}_at",
+        "{}_date",
+        "{}_datetime",
+        "{}_timestamp",
+        "{}_ts",
+        "job_{}",
+        "job_{}_time",
+    )
+    return " ".join(form.format(event) for event in events for form in forms)
+
+
+def _counts(things: str, *forms: str) -> str:
+    return " ".join(form.format(thing) for thing in things.split() for form in forms)
+
+
+_SIZES = {"cores": "cores cpus processors procs core cpu", "nodes": "nodes node", "gpus": "gpus gpu"}
+_COUNTED = ("num_{}", "n{}", "{}_num", "{}_count", "number_of_{}", "total_{}")
+_WALL_TIME = "wall_time wallclock wallclock_time"
+_NAMES = {
+    Ground.ALLOCATED: {
+        size: _counts(things, "alloc_{}", "allocated_{}", "{}_alloc", "{}_allocated", "num_{}_alloc")
+        for size, things in _SIZES.items()
+    },
+    Ground.COMMON: {
+        "job_id": "id_job job_number job_nr job_no",
+        "state": "job_state status job_status",
+        "exit_code": "exit_status return_code",
+        "user_name": "user owner login user_id id_user uid",
+        "group_name": "account project project_name project_id group group_id",
+        "queue": "partition queue_name partition_name",
+        "job_name": "name",
+        "submitted_at": _instants("submit", "submitted", "submission", "arrival"),
+        "eligible_at": _instants("eligible"),
+        "started_at": _instants("start", "started"),
+        "ended_at": _instants("end", "ended", "finish", "finished", "completion"),
+        "wall_s": "run_time elapsed elapsed_time elapsed_raw duration job_duration execution_time exec_time wall",
+        "wait_s": "wait wait_time waiting_time queue_wait",
+        "time_limit_s": "time_limit timelimit_raw timelimit_r "
+        + _counts(f"time {_WALL_TIME}", "req_{}", "requested_{}", "{}_req", "{}_requested", "{}_limit"),
+        # sacct's MaxRSS is one task's, and its CPUTime is the allocation, so neither name is here.
+        "cpu_s": "total_cpu cpu_time_used",
+        "cores": "cpus processors procs "
+        + _counts("cores cpus processors procs core", *_COUNTED)
+        + " cpu_num num_cpu ncpu cpu_count",
+        "nodes": _counts(_SIZES["nodes"], *_COUNTED),
+        "gpus": _counts(_SIZES["gpus"], *_COUNTED),
+        "hosts": "node_list host_list",
+        "host": "hostname",
+        "requested_memory_bytes": _counts("mem memory", "req_{}", "requested_{}", "{}_req", "{}_requested"),
+        "energy_j": "energy consumed_energy",
+        "power_w": "avg_power mean_power",
+        "power_per_node_w": "power_per_node avg_power_per_node mean_power_per_node",
+        "cluster": "cluster_name",
+        "constraints": "constraint",
+        "depends_on": "dependency dependencies",
+        "array_id": "array_job_id id_array_job",
+        "gpu_model": "gpu_type",
+    },
+    Ground.REQUESTED: {
+        size: _counts(things, "req_{}", "requested_{}", "{}_req", "{}_requested", "num_{}_req")
+        for size, things in _SIZES.items()
+    },
+    Ground.AMBIGUOUS: {"job_id": "job id", "wall_s": _WALL_TIME, "time_limit_s": _WALL_TIME},
+}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """The table's column `name`, which may be our column `target`. `unit` is None where nothing states it."""
+
+    name: str
+    place: int
+    target: str
+    ground: Ground
+    unit: str | None = None
+
+    @property
+    def field(self) -> Field:
+        if self.unit is None:
+            return Field(self.place, KINDS[self.target])
+        # A time with a unit is a number that counts from 1970.
+        kind = Kind.NUMBER if self.target in TIME_COLUMNS else KINDS[self.target]
+        return Field(self.place, kind, scale_of(self.unit, self.target))
+
+
+def _meanings() -> dict[str, list[tuple[str, Ground, str | None]]]:
+    """For each key, the target, ground and unit of each of its meanings. A name may end in a unit: runtime_min."""
+    meanings: dict[str, list[tuple[str, Ground, str | None]]] = defaultdict(list)
+    for ground, targets in _NAMES.items():
+        for target, names in targets.items():
+            for name in dict.fromkeys(map(column_key, names.split())):
+                meanings[name].append((target, ground, None))
+                for unit in () if target in TIME_COLUMNS else units_of(target):
+                    meanings[name + column_key(unit)].append((target, ground, unit))
+    return {**meanings, **{column_key(name): [(name, Ground.OWN, None)] for name in KINDS}}
+
+
+_MEANINGS = _meanings()
+_PREFERENCE = {key: rank for rank, key in enumerate(_MEANINGS)}
+KNOWN_NAMES = tuple(_MEANINGS)
+
+
+def candidates(names: Sequence[str], mapping: Mapping[str, str], origin: str) -> dict[str, list[Candidate]]:
+    """For each of our columns, the table's columns that may be it, the likeliest first.
+
+    Raises `InputError` for a mapping that does not fit the table, or a name of ours that appears twice.
+    """
+    keys = [column_key(name) for name in names]
+    found: dict[str, list[Candidate]] = defaultdict(list)
+    for candidate in _mapped(names, mapping, origin):
+        if earlier := found[candidate.target]:
+            raise InputError(f"both {earlier[0].name!r} and {candidate.name!r} are mapped to {candidate.target}")
+        found[candidate.target].append(candidate)
+    mapped_targets, mapped_keys = set(found), set(map(column_key, mapping))
+    for place, key in enumerate(keys):
+        for target, ground, unit in () if key in mapped_keys else _MEANINGS.get(key, ()):
+            if target in mapped_targets:
+                continue
+            if ground is Ground.OWN and keys.count(key) > 1:
+                raise InputError(f"{origin}: the column {names[place]!r} appears twice")
+            found[target].append(Candidate(names[place].strip(), place, target, ground, unit))
+    for rivals in found.values():
+        rivals.sort(key=lambda rival: (rival.ground.value, _PREFERENCE.get(keys[rival.place], 0)))
+    return {target: found[target] for target in KINDS if target in found}
+
+
+def grounds(keys: Sequence[str]) -> dict[str, Ground]:
+    """Those of our columns that a header with these keys names, each with its best ground."""
+    meanings = (meaning for key in keys for meaning in _MEANINGS.get(key, ()))
+    return {target: ground for target, ground, _ in sorted(meanings, key=lambda meaning: -meaning[1].value)}
+
+
+def _mapped(names: Sequence[str], mapping: Mapping[str, str], origin: str) -> Iterator[Candidate]:
+    """Each of the mapping's values is a list such as 'nodes,cores:64'. An empty one leaves the column unread."""
+    keys = [column_key(name) for name in names]
+    ours = {column_key(name): name for name in KINDS}
+    for theirs, targets in mapping.items():
+        if column_key(theirs) not in keys:
+            raise InputError(f"{origin}: no column {theirs!r}; it has {', '.join(names)}")
+        place = names.index(theirs) if theirs in names else keys.index(column_key(theirs))
+        for target, unit in re.findall(r"([^,:]+)(?::([^,]*))?", targets.strip()):
+            if column_key(target) not in ours:
+                raise InputError(f"cannot map to {target!r}; the columns are {', '.join(KINDS)}")
+            yield Candidate(theirs, place, ours[column_key(target)], Ground.MAPPED, unit.strip() or None)
