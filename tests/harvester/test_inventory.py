@@ -7,6 +7,7 @@ from gridharvest.adapters.contract import Host
 from gridharvest.adapters.errors import InputError
 from gridharvest.harvester.store.derived.hardware import observe_hosts
 from gridharvest.harvester.store.publication import publishing
+from tests.adapters.table.samples import workbook
 from tests.support.sources import configure
 
 JOBS = """\
@@ -70,9 +71,30 @@ def test_the_configurations_rules_win_and_can_be_taken_back(store):
         ("host,cpu_model\nwn[1-99999999],X\n", "line 2: .*more than 250,000"),
         ("host,cpu_model,cores\nwn1,X,many\n", 'line 2: cores: cannot read "many"'),
         ("host,colour\nwn1,red\n", "line 2: needs a host, and"),
+        ("host,gpus\nwn1,0.5\n", "line 2: gpus is 0.5"),
         ("Dear all\n", "no hosts"),
     ],
 )
 def test_mistakes_name_the_line(store, text, message):
     with pytest.raises(InputError, match=message):
         import_hosts(store, text)
+
+
+def test_gpus_and_features_from_a_workbook_and_the_configuration(store):
+    rows = [
+        ["Host", "GPUs", "GPU model", "Features"],
+        ["g1", 4, "a100", "ib, nvme"],
+        ["c1", 0],
+        ["c2", None, None, "ib"],
+    ]
+    (store.folder / "hosts.xlsx").write_bytes(workbook(Notes=[["Read me"]], Hosts=rows))
+    gridharvest.import_hosts([store.folder / "hosts.xlsx"], store.path)
+    gridharvest.harvest(configure(store, hosts=[{"hosts": "g2", "gpus": 8, "gpu_model": "h100", "features": ["ib"]}]))
+    assert [
+        tuple(row.values()) for row in store.rows("SELECT host, gpus, gpu_model, features FROM hosts ORDER BY 1")
+    ] == [
+        ("c1", 0, None, None),
+        ("c2", None, None, ["ib"]),
+        ("g1", 4, "a100", ["ib", "nvme"]),
+        ("g2", 8, "h100", ["ib"]),
+    ]

@@ -28,3 +28,9 @@ def test_each_real_file_is_one_task(store):
         ("14287024", 249, 2),
         ("14773217", 464, 10),
     ]
+
+
+def test_share_platform_and_task_and_an_unreadable_optional_cell(store):
+    store.load_text("PandaID,jediTaskID,gshare,cmtConfig,wall_time,maxRSS\n1,900,Express,x86_64-el9,60,#VALUE!\n")
+    assert_has(store.job(), array_id="900", qos="Express", constraints="x86_64-el9", wall_s=60, max_rss_bytes=None)
+    assert "maxrss: cannot read" in store.job()["extra"]

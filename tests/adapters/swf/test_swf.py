@@ -74,3 +74,28 @@ def test_every_line_of_a_real_log_becomes_a_job(store, log):
     assert (summary.added, summary.rejected) == (len(records), 0)
     core_seconds = sum(max(0, float(fields[3])) * max(0, int(fields[4])) for fields in records)
     assert store.value("SELECT sum(wall_s * cores) FROM jobs") == pytest.approx(core_seconds)
+
+
+def test_preceding_jobs_and_partitions(store):
+    header = "; MaxNodes: 8\n; MaxProcs: 8\n; Partition: 2 east\n"
+    store.load_text(
+        header + "1 0 0 60 4 -1 -1 4 -1 -1 1 1 1 -1 -1 2 -1 -1\n2 70 0 9 2 -1 -1 2 -1 -1 1 1 1 -1 3 2 1 10\n"
+    )
+    assert_has(store.job("1"), queue="east", cluster=None, depends_on=None, nodes=4)
+    assert_has(store.job("2"), queue="3", cluster="east", depends_on=["1"])
+
+
+def test_an_unreadable_optional_field_costs_only_itself(store):
+    assert store.load_text(HEADER + JOBS.replace("2048", "2GB")).rejected == 0
+    assert_has(store.job("1"), wall_s=300, max_rss_bytes=None, nodes=None)
+    assert "field 7: cannot read" in store.job("1")["extra"]
+
+
+def test_the_further_fields_of_aleas_logs(store):
+    filled = "1 5 0 60 3 1 1024 3 600 4096 1 9 1 1 -1 1 1 1 {12,12,11} short 1:ppn=2:fast+1:ppn=1\n"
+    store.load_text(filled + "2 5 0 60 1 50 8 1 600 4096 0 9 3 1 -1 -1 -1 -1 {11} long 1:ppn=1\n")
+    assert_has(
+        store.job("1"), queue="short", hosts=["12", "11"], nodes=2, constraints="fast", requested_memory_bytes=4096
+    )
+    assert_has(store.job("1"), cpu_s=None, max_rss_bytes=None, depends_on=None, cluster=None, state="unknown")
+    assert_has(store.job("2"), cpu_s=50, group_name="3", state="failed", constraints=None)

@@ -240,3 +240,8 @@ def test_parquet_columns_of_unexpected_types(store):
     assert store.load_text(content).rejected == 0
     assert_has(store.job(), nodes=2, hosts=["7", "8"], gpus=None, depends_on=["5"], wall_s=120, cpu_s=180)
     assert_has(store.job(), started_at=utc("2026-01-01"), max_rss_bytes=None)
+
+
+def test_cpus_are_a_count_and_a_flag_is_no_time(store):
+    store.load_text(table("job_id,submitted,finished,CPUs,CPU (s)", (1, T, 1, 4, 200)))
+    assert_has(store.job(), cores=4, cpu_s=200, submitted_at=utc("2026-01-01"), ended_at=None)

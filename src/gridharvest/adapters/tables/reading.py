@@ -36,7 +36,7 @@ class Kind(Enum):
 
 
 _ALSO_NO_VALUE = {
-    Kind.TIME: ("never", "0000-00-00", "0000-00-00 00:00:00"),
+    Kind.TIME: ("never", "0000-00-00"),
     Kind.DURATION: ("unlimited", "infinite", "partition_limit"),
 }
 

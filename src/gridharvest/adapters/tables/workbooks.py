@@ -51,7 +51,7 @@ def worksheets(source: Input, most_rows: int = _MOST_ROWS) -> Iterator[tuple[str
                 path = Path(folder, "sheet.csv")
                 with _library_errors(source):
                     # Some writers state a smaller size than the sheet has.
-                    sheet.reset_dimensions()  # type: ignore[attr-defined]
+                    sheet.reset_dimensions()
                     _write_csv(islice(sheet.iter_rows(values_only=True), most_rows), path, source)
                 yield sheet.title, Input(source.name, path)
 

@@ -12,7 +12,7 @@ from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.presenting.files import replacing
 
 _SUBMITTED_S = "epoch(coalesce(submitted_at, started_at, ended_at))"
-_NUMBERED = ("user_name", "group_name", "workload", "queue")
+_NUMBERED = ("user_name", "group_name", "workload", "queue", "cluster")
 _LINES_AT_A_TIME = 100_000
 
 
@@ -36,11 +36,16 @@ def write_swf(
         run, limit, memory = "ceil(wall_s)", f"greatest({limit}, ceil(wall_s))", f"coalesce({memory}, 1)"
     status = "CASE state WHEN 'completed' THEN 1 WHEN 'cancelled' THEN 5 WHEN 'unknown' THEN -1 ELSE 0 END"
     submit_s = f"floor(coalesce({_SUBMITTED_S}, {start_s}))"
+    order, precedence = f"{submit_s}, length(job_id), job_id, attempt", ["NULL", "NULL"]
+    if not for_replay and selection.any(connection, "depends_on IS NOT NULL"):
+        jobs, order = _with_preceding_jobs(jobs, order), "job_number"
+        # A job that was submitted before the other ended has no think time.
+        precedence = ["preceding_job", f"CASE WHEN {submit_s} >= preceding_end THEN {submit_s} - preceding_end END"]
     fields = [
         *(f"{submit_s} - {start_s}", "round(wait_s)", run, "cores", "cpu_s / cores"),
         *("ceil(max_rss_bytes / 1024 / cores)", "cores", limit, memory, status),
         *(f"{name}_number" for name in _NUMBERED),
-        *["NULL"] * 3,
+        *precedence,
     ]
     numbers = "".join(
         f" LEFT JOIN (SELECT {name}, row_number() OVER (ORDER BY length({name}), {name}) AS {name}_number"
@@ -48,7 +53,7 @@ def write_swf(
         for name in _NUMBERED
     )
     line = ", ".join(f"coalesce(try_cast({field} AS BIGINT), -1)" for field in fields)
-    lines = f"SELECT concat_ws(' ', {line}) FROM {jobs} {numbers} ORDER BY {submit_s}, length(job_id), job_id, attempt"
+    lines = f"SELECT concat_ws(' ', {line}) FROM {jobs} {numbers} ORDER BY {order}"
     with little_memory(connection), replacing(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
         for key, value in _header(connection, selection, site, count, start_s):
             if value is not None:
@@ -62,15 +67,38 @@ def write_swf(
     return int(start_s)
 
 
+def _with_preceding_jobs(jobs: str, order: str) -> str:
+    """Adds `job_number`, `preceding_job` and `preceding_end`. Of several jobs, SWF can name only the last to end."""
+    return f"""(
+        WITH numbered AS MATERIALIZED (SELECT *, row_number() OVER (ORDER BY {order}) AS job_number FROM {jobs}),
+        awaited AS (SELECT job_number, cluster, unnest(depends_on) AS id FROM numbered),
+        known AS (
+            SELECT job_number, cluster, floor(epoch(ended_at)) AS end_s, unnest(list_distinct([job_id, array_id])) AS id
+            FROM numbered
+        ), last_to_end AS (
+            SELECT awaited.job_number, max((known.end_s, known.job_number)) AS last
+            -- Ids come round again, so the nearest earlier job of that id is meant.
+            FROM awaited ASOF JOIN known ON awaited.id = known.id
+                AND awaited.cluster IS NOT DISTINCT FROM known.cluster AND awaited.job_number > known.job_number
+            GROUP BY awaited.job_number
+        )
+        SELECT *, last[1] AS preceding_end, last[2] AS preceding_job
+        FROM numbered LEFT JOIN last_to_end USING (job_number)
+    )"""
+
+
 def _header(
     connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None, count: int, start_s: int
 ) -> list[tuple[str, object]]:
     zone, nodes, cores = connection.execute(
         "SELECT max(timezone), max(nodes), max(cores) FROM sites WHERE site IS NOT DISTINCT FROM ?", [site]
     ).fetchall()[0]
-    queues = connection.execute(
-        f"SELECT queue FROM {selection.jobs} WHERE queue IS NOT NULL GROUP BY 1 ORDER BY length(queue), queue"
-    ).fetchall()
+    queues, clusters = (
+        connection.execute(
+            f"SELECT {name} FROM {selection.jobs} WHERE {name} IS NOT NULL GROUP BY 1 ORDER BY length({name}), {name}"
+        ).fetchall()
+        for name in ("queue", "cluster")
+    )
     return [
         ("Version", "2.2"),
         ("Installation", site),
@@ -86,4 +114,6 @@ def _header(
         ("Note", "requested time is wall time"),
         ("MaxQueues", len(queues) or None),
         *(("Queue", f"{number} {name}") for number, (name,) in enumerate(queues, 1)),
+        ("MaxPartitions", len(clusters) or None),
+        *(("Partition", f"{number} {name}") for number, (name,) in enumerate(clusters, 1)),
     ]

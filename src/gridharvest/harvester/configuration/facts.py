@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Annotated, Self
 
 import duckdb
-from pydantic import AfterValidator, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from gridharvest.adapters.contract import Host, SiteFacts
 from gridharvest.adapters.fetching.settings import FilePath, Instant, Settings, Zone
@@ -64,6 +64,9 @@ class HostRule(Settings):
     memory_gb: PositiveFloat | None = None
     hs23: PositiveFloat | None = None
     """Per core."""
+    gpus: NonNegativeInt | None = None
+    gpu_model: str | None = None
+    features: tuple[str, ...] | None = None
     valid_from: Instant | None = None
     valid_to: Instant | None = None
 

@@ -1,8 +1,10 @@
 """Read host inventories from files: a CSV table, `lscpu` output, or what a back end's own tool prints."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
@@ -12,15 +14,17 @@ from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import discover
 from gridharvest.adapters.tables.header import find_header
 from gridharvest.adapters.tables.reading import Kind
+from gridharvest.adapters.tables.workbooks import is_workbook
 from gridharvest.analysis.presenting.documents import as_records
 
 MAX_HOSTS = 250_000
 _COLUMNS = {
-    **dict.fromkeys(("host", "hosts", "hostname", "node", "cpu_model", "site"), Kind.TEXT),
-    **dict.fromkeys(("cores", "memory_bytes", "memory_gb", "hs23"), Kind.NUMBER),
+    **dict.fromkeys(("host", "hosts", "hostname", "node", "cpu_model", "site", "gpu_model", "features"), Kind.TEXT),
+    **dict.fromkeys(("cores", "memory_bytes", "memory_gb", "hs23", "gpus"), Kind.NUMBER),
     **dict.fromkeys(("valid_from", "valid_to"), Kind.TIME),
 }
-_MOST = {"cores": 1e7, "memory_gb": 1e9, "memory_bytes": 1e9 * 2**30, "hs23": 1e6}
+_MOST = {"cores": 1e7, "memory_gb": 1e9, "memory_bytes": 1e9 * 2**30, "hs23": 1e6, "gpus": 1e4}
+_FACTS = ("cpu_model", "cores", "memory_bytes", "hs23", "gpus", "gpu_model", "features")
 _HOST_COLUMNS = ("host", "hosts", "hostname", "node")
 # pdsh and clush put the host, or a range of like hosts, before each line.
 _LSCPU_LINE = re.compile(r"^(?:(\S+): )?[ \t]*(Model name|CPU\(s\)):[ \t]*(.*?)\s*$", re.MULTILINE)
@@ -48,7 +52,7 @@ def read_inventory(path: Path, hosts: str | None = None) -> list[Host]:
             found = list(tool.read(source))
         elif _LSCPU_LINE.search(source.head):
             found = list(_from_lscpu(source, hosts or re.sub(r"(\.(lscpu|txt|out|gz))+$", "", path.name)))
-        elif find_header(source.head, _HOST_COLUMNS):
+        elif is_workbook(source) or find_header(source.head, _HOST_COLUMNS):
             found = list(_from_table(path))
         else:
             found = []
@@ -77,17 +81,25 @@ def _from_table(path: Path) -> Iterator[Host]:
     for row in as_records(frame):
         try:
             names = expand_hosts(next(filter(None, map(row.get, _HOST_COLUMNS)), ""))
+            _check(row, names)
         except ValueError as error:
             raise InputError(f"{path}, line {row['line']}: {error}") from error
-        if not names or not any(row[name] for name in ("cpu_model", "cores", "memory_bytes", "hs23")):
-            raise InputError(f"{path}, line {row['line']}: needs a host, and its cpu_model, cores, memory_gb or hs23")
-        for name in _MOST:
-            if row[name] and not 0 < row[name] < _MOST[name]:
-                raise InputError(f"{path}, line {row['line']}: {name} cannot be {row[name]:g}")
-        if row["cores"] and row["cores"] % 1:
-            raise InputError(f"{path}, line {row['line']}: cores is {row['cores']:g}; write a whole number")
         cores, memory = (round(row[name]) if row[name] else None for name in ("cores", "memory_bytes"))
         since, until = (row[name] and row[name].to_pydatetime() for name in ("valid_from", "valid_to"))
+        gpus = None if row["gpus"] is None else round(row["gpus"])
+        features = tuple(re.findall(r"[^,;\s]+", row["features"] or "")) or None
+        host = Host("", row["cpu_model"], cores, memory, row["hs23"], row["site"], since, until)
         yield from (
-            Host(name, row["cpu_model"], cores, memory, row["hs23"], row["site"], since, until) for name in names
+            replace(host, host=name, gpus=gpus, gpu_model=row["gpu_model"], features=features) for name in names
         )
+
+
+def _check(row: Mapping[str, Any], names: Sequence[str]) -> None:
+    if not names or not (any(row[name] for name in _FACTS) or row["gpus"] == 0):
+        raise ValueError("needs a host, and its cpu_model, cores, memory_gb, hs23, gpus, gpu_model or features")
+    for name, most in _MOST.items():
+        if row[name] and not 0 < row[name] < most:
+            raise ValueError(f"{name} cannot be {row[name]:g}")
+    for name in ("cores", "gpus"):
+        if row[name] and row[name] % 1:
+            raise ValueError(f"{name} is {row[name]:g}; write a whole number")

@@ -1,4 +1,4 @@
-"""Read a small CSV file that a person supplies: an inventory, a calendar, a tariff."""
+"""Read a small table, CSV or xlsx, that a person supplies: an inventory, a calendar, a tariff."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -11,7 +11,9 @@ from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.sql import local_time
 from gridharvest.adapters.sql.quoting import identifier, literal
-from gridharvest.adapters.tables.reading import Kind, joined, read_tables
+from gridharvest.adapters.tables.header import find_header
+from gridharvest.adapters.tables.reading import Kind, Table, joined, read_tables
+from gridharvest.adapters.tables.workbooks import is_workbook, worksheets
 from gridharvest.harvester.store.database import open_database
 
 
@@ -23,7 +25,7 @@ def read_user_table(
     Raises `InputError` at the first row that cannot be read or lacks a `required` value: with these
     files, half an answer is a wrong one.
     """
-    tables = list(read_tables([Input(str(path), path)], kinds, ReadOptions()))
+    tables = _tables(Input(str(path), path), kinds)
     if not tables:
         return pd.DataFrame(columns=["line", *kinds])
     table = joined(tables)
@@ -52,3 +54,17 @@ def read_user_table(
     for line, fault in frame.loc[frame["fault"].notna(), ["line", "fault"]].itertuples(index=False):
         raise InputError(f"{path}, line {line}: {fault}")
     return frame.drop(columns="fault")
+
+
+def _tables(source: Input, kinds: Mapping[str, Kind]) -> list[Table]:
+    if not is_workbook(source):
+        return list(read_tables([source], kinds, ReadOptions()))
+    fitting = {
+        title: list(read_tables([sheet], kinds, ReadOptions()))
+        for title, sheet in worksheets(source)
+        if find_header(sheet.head, kinds)
+    }
+    if len(fitting) != 1:
+        found = ", ".join(fitting) or "none"
+        raise InputError(f"{source.name}: expected one worksheet with columns among {', '.join(kinds)}; found {found}")
+    return fitting.popitem()[1]

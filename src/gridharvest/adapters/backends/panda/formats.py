@@ -12,13 +12,14 @@ from gridharvest.adapters.tables.reading import Kind, Table, read_tables
 
 _KINDS = {
     **dict.fromkeys(("computingsite", "jobstatus", "jobname", "produsername", "workinggroup"), Kind.TEXT),
-    **dict.fromkeys(("modificationhost", "cpuconsumptionunit"), Kind.TEXT),
+    **dict.fromkeys(("modificationhost", "cpuconsumptionunit", "gshare", "cmtconfig"), Kind.TEXT),
     **dict.fromkeys(("creationtime", "starttime", "endtime"), Kind.TIME),
     **dict.fromkeys(("pandaid", "jeditaskid", "actualcorecount", "nevents", "failedattempt"), Kind.NUMBER),
     **dict.fromkeys(("wall_time", "queue_time", "cpuconsumptiontime", "hs06sec", "timeExe"), Kind.NUMBER),
     **dict.fromkeys(("maxrss", "maxpss", "minramcount", "IObytesRead", "IObytesWritten"), Kind.NUMBER),
     **dict.fromkeys(("inputfilebytes", "outputfilebytes"), Kind.NUMBER),
 }
+_OPTIONAL = _KINDS.keys() - {"pandaid", "creationtime", "starttime", "endtime", "wall_time", "actualcorecount"}
 _STATES = {"finished": "completed", "failed": "failed", "cancelled": "cancelled", "closed": "cancelled"}
 
 
@@ -28,7 +29,7 @@ def recognises(source: Input) -> bool:
 
 
 def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
-    for table in read_tables(inputs, _KINDS, options):
+    for table in read_tables(inputs, _KINDS, options, optional=_OPTIONAL):
         named = [] if "jeditaskid" in table.present else ["PanDA files with no jeditaskid: each is one task (assumed)."]
         yield table.batch("panda", _query(table), named)
 
@@ -44,13 +45,14 @@ def _query(table: Table) -> str:
     tasks = ", ".join(literal(_task_name(origin)) for origin in table.origins)
     times = "creationtime AS submitted_at, starttime AS started_at, endtime AS ended_at"
     return rf"""
-        SELECT position, problem, raw, {times}, {"queue_time AS wait_s," if "queue_time" in table.present else ""}
+        SELECT position, problem, flaw, raw, {times}, {"queue_time AS wait_s," if "queue_time" in table.present else ""}
             CASE WHEN lower(jobstatus) NOT IN {tuple(_STATES)} THEN {literal(UNFINISHED)} END AS skipped,
             try_cast(pandaid AS BIGINT) AS job_id, 'payload' AS kind, computingsite AS site,
             {lookup("lower(jobstatus)", _STATES)} AS state, jobstatus AS native_state,
             produsername AS user_name, workinggroup AS group_name, jobname AS job_name,
             coalesce(try_cast(jeditaskid AS BIGINT)::VARCHAR, [{tasks}][1 + position // {ORIGIN_STRIDE}])
                 AS workload,
+            try_cast(jeditaskid AS BIGINT) AS array_id, gshare AS qos, cmtconfig AS constraints,
             wall_time AS wall_s, cpuconsumptiontime AS cpu_s, actualcorecount AS cores,
             regexp_replace(modificationhost, '^.*@', '') AS host,
             -- 's+<model> <cache size> KB+<instruction sets>'

@@ -1,4 +1,7 @@
-"""Normalize SWF 2.2 lines: 18 numbers, with -1 for unknown."""
+"""Normalize SWF 2.2 lines: 18 numbers, with -1 for unknown.
+
+The logs of the Alea simulator add three fields: the node of each core in braces, the queue, and the node request.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,7 +11,9 @@ from gridharvest.adapters.backends.swf.header import Header, read_header
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
+from gridharvest.adapters.sql.host_lists import distinct_hosts
 from gridharvest.adapters.sql.quoting import literal, lookup
+from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
 
 _FIELDS = (
     "job",
@@ -39,7 +44,13 @@ _STATES = {
     "4": "failed",
     "5": "cancelled",
 }
-_RECORD = re.compile(r"^[ \t]*(?:-?[\d.]+[ \t]+){17}-?[\d.]+\s*$|^;\s*(?:MaxProcs|UnixStartTime):", re.MULTILINE)
+_RECORD = re.compile(
+    r"^[ \t]*(?:-?[\d.]+[ \t]+){17}-?[\d.]+(?:\s*$|[ \t]+\{)|^;\s*(?:MaxProcs|UnixStartTime):", re.MULTILINE
+)
+# A line with one of the first five fields unreadable is rejected.
+_ESSENTIAL_FIELDS = 5
+# Some of Alea's logs have the same values in these fields of every line, in place of -1.
+_FILLERS = {6: 1, 7: 1024, 11: 1, 13: 1, 14: 1, 16: 1, 17: 1, 18: 1}
 
 
 def recognises(source: Input) -> bool:
@@ -55,11 +66,36 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
             yield Batch("swf", _query(header), {"lines": lines.table}, lines.origins, [header.site], notes)
 
 
-def _query(header: Header) -> str:
-    numbers = ", ".join(
-        f"CASE WHEN numbers[{place}] >= 0 THEN numbers[{place}] END AS {name}" for place, name in enumerate(_FIELDS, 1)
+def _numbered_fields() -> str:
+    """SQL for each line's `words`, each of `_FIELDS`, and its `problem` and `flaw`."""
+    filled = " AND ".join(f"numbers[{place}] = {filler}" for place, filler in _FILLERS.items())
+    fields = (
+        f"CASE WHEN {'NOT filled AND ' * (place in _FILLERS)}numbers[{place}] >= 0 AND numbers[{place}] < 1e15 "
+        f"THEN numbers[{place}] END AS {name}"
+        for place, name in enumerate(_FIELDS, 1)
     )
+    cells = [
+        Cell(f"field {place}", f"words[{place}]", f"nullif(abs(numbers[{place}]) < 1e15, false)")
+        for place in range(1, len(_FIELDS) + 1)
+    ]
+    return f"""
+        SELECT position, text, words, from_alea, {", ".join(fields)},
+            CASE WHEN len(words) <> 18 AND NOT from_alea THEN 'expected 18 fields, found ' || len(words)
+                ELSE {first_unreadable(cells[:_ESSENTIAL_FIELDS])} END AS problem,
+            {all_unreadable(cells[_ESSENTIAL_FIELDS:])} AS flaw
+        FROM (
+            SELECT *, try_cast(words AS DOUBLE[]) AS numbers,
+                len(words) BETWEEN 19 AND 21 AND words[19] LIKE '{{%}}' AS from_alea,
+                coalesce(from_alea AND {filled}, false) AS filled
+            FROM (
+                SELECT *, [word FOR word IN string_split(replace(text, chr(9), ' '), ' ') IF word <> ''] AS words
+                FROM lines
+            )
+            WHERE words[1][1] <> ';'
+        )"""
 
+
+def _query(header: Header) -> str:
     def label(number: str) -> str:
         return f"try_cast({number} AS BIGINT)::VARCHAR"
 
@@ -68,39 +104,28 @@ def _query(header: Header) -> str:
         for number, names in (("queue_number", header.queues), ("partition_number", header.partitions))
     )
     return rf"""
-        WITH split AS (
-            SELECT position, text, [
-                word FOR word IN string_split(replace(text, chr(9), ' '), ' ') IF word <> ''
-            ] AS words
-            FROM lines
-        ), fields AS (
-            SELECT *, {numbers}, list_position([abs(number) < 1e15 FOR number IN numbers], false) AS huge
-            FROM (SELECT *, try_cast(words AS DOUBLE[]) AS numbers FROM split WHERE words[1][1] <> ';')
-        ), jobs AS (
+        WITH jobs AS (
             SELECT *,
                 {header.start_time or 0} + submit AS submitted,
                 status IS NOT DISTINCT FROM 5 AND (run IS NULL OR run = 0 AND coalesce(processors, 0) = 0)
                     AS never_ran,
                 -- Some logs record only the request. A cancelled job may never have been granted it.
                 coalesce(nullif(processors, 0), CASE WHEN run > 0 AND status IS DISTINCT FROM 5
-                    THEN requested_processors END) AS size
-            FROM fields
+                    THEN requested_processors END) AS size,
+                coalesce(words[20], {queue}) AS queue_name,
+                CASE WHEN from_alea THEN regexp_extract_all(words[19], '[^{{}},]+') END AS node_of_each_core
+            FROM ({_numbered_fields()})
         )
-        SELECT position, text AS raw,
-            CASE
-                WHEN len(words) <> 18 THEN 'expected 18 fields, found ' || len(words)
-                WHEN coalesce(list_position(numbers, NULL), huge) IS NOT NULL THEN unreadable(
-                    'field ' || coalesce(list_position(numbers, NULL), huge),
-                    words[coalesce(list_position(numbers, NULL), huge)]
-                )
-            END AS problem,
+        SELECT position, text AS raw, problem, flaw,
             {literal(header.site.site)} AS site,
             {label("job")} AS job_id,
             {lookup(label("status"), _STATES)} AS state,
             {label("status")} AS native_state,
             {label("user_number")} AS user_name,
             {label("group_number")} AS group_name,
-            coalesce({queue}, {partition}) AS queue,
+            coalesce(queue_name, {partition}) AS queue,
+            -- Beside queues, partitions are the machines that the log covers.
+            CASE WHEN queue_name IS NOT NULL THEN {partition} END AS cluster,
             {label("executable")} AS workload,
             submitted AS submitted_at,
             CASE WHEN NOT never_ran THEN submitted + coalesce(wait, 0) END AS started_at,
@@ -110,15 +135,24 @@ def _query(header: Header) -> str:
             cpu_each * size AS cpu_s,
             nullif(requested_time, 0) AS time_limit_s,
             size AS cores,
+            {"size" if header.processors_are_nodes else "NULL::DOUBLE"} AS nodes,
+            {distinct_hosts("node_of_each_core")} AS hosts,
+            -- In '2:ppn=8:infiniband', the words that are neither a count nor a resource.
+            CASE WHEN from_alea THEN array_to_string([
+                word FOR word IN regexp_split_to_array(words[21], '[:+]') IF NOT regexp_matches(word, '^\d*$|=')
+            ], ':') END AS constraints,
+            CASE WHEN preceding_job > 0 THEN [{label("preceding_job")}] END AS depends_on,
             nullif(memory_each_kb, 0) * size * 1024 AS max_rss_bytes,
-            nullif(requested_memory_each_kb, 0) * coalesce(nullif(requested_processors, 0), size) * 1024
-                AS requested_memory_bytes,
+            -- Alea's logs give the whole job's bytes.
+            nullif(requested_memory_each_kb, 0)
+                * if(from_alea, 1, coalesce(nullif(requested_processors, 0), size) * 1024) AS requested_memory_bytes,
             without_nulls(json_object(
                 'partition', {partition},
                 'requested_cores', CASE WHEN requested_processors IS DISTINCT FROM processors
                     THEN try_cast(requested_processors AS BIGINT) END,
                 'preceding_job', {label("preceding_job")},
-                'think_time_s', think_time
+                'think_time_s', think_time,
+                'node_request', words[21]
             )) AS extra
         FROM jobs"""
 

@@ -17,6 +17,7 @@ class Header:
     queues: dict[str, str]
     partitions: dict[str, str]
     site: SiteFacts
+    processors_are_nodes: bool
 
 
 def read_header(head: str, options: ReadOptions) -> Header:
@@ -43,7 +44,8 @@ def read_header(head: str, options: ReadOptions) -> Header:
         staff_groups=tuple(_STAFF_NOTE.findall(head)),
         interactive_queues=tuple(sorted(interactive)),
     )
-    return Header(start_time, queues, names("partition"), site)
+    processors_are_nodes = site.nodes is not None and site.nodes == number("maxprocs")
+    return Header(start_time, queues, names("partition"), site, processors_are_nodes)
 
 
 def _zone(named: str | None, configured: str | None, offset_s: int | None) -> str | None:

@@ -19,6 +19,7 @@ _LIKELY_UNITS = ("s", "ms", "min", "h", "us", "ns")
 _DURATIONS = ("wall_s", "wait_s", "time_limit_s", "cpu_s")
 # By what share a typical run time may differ from end minus start; less if the name may also mean the limit.
 _TOLERANCE, _AMBIGUOUS_TOLERANCE = 0.2, 0.02
+_FLAG_OR_OFFSET = r"(?i)^\s*([1-9]\d{0,7}(\.\d*)?|true|yes)\s*$"
 _MILLISECOND_TIME = r"^\s*\d{12,}"
 
 
@@ -34,6 +35,7 @@ def choose(found: Mapping[str, Sequence[Candidate]], sample: Sample) -> dict[str
 
     Raises `InputError` for a run time whose unit is in doubt, since leaving it out would not be safe either.
     """
+    found = _without_false_times(found, sample)
     chosen: dict[str, Choice] = {}
     for target in sorted(found, key=lambda target: _DURATIONS.index(target) if target in _DURATIONS else -1):
         taken = {choice.place for choice in chosen.values()}
@@ -53,6 +55,17 @@ def choose(found: Mapping[str, Sequence[Candidate]], sample: Sample) -> dict[str
         if others := found["queue"][1:]:
             chosen["queue"] = _choice(others[0])
     return chosen
+
+
+def _without_false_times(found: Mapping[str, Sequence[Candidate]], sample: Sample) -> dict[str, Sequence[Candidate]]:
+    """Beside real dates, small numbers under a name such as `finished` are flags or offsets."""
+    times = [rival for target in TIME_COLUMNS for rival in found.get(target, ())]
+    undated = [time for time in times if not sample.is_dated(time.field)]
+    false = [time for time in undated if time.ground is Ground.COMMON and sample.matching(time.field, _FLAG_OR_OFFSET)]
+    if len(undated) == len(times):
+        return dict(found)
+    kept = {target: [rival for rival in rivals if rival not in false] for target, rivals in found.items()}
+    return {target: rivals for target, rivals in kept.items() if rivals}
 
 
 def _choice(candidate: Candidate, unit: str | None = None, remark: str = "") -> Choice:

@@ -24,7 +24,7 @@ _OF_JOBS = ("job_id", "submitted_at", "user_name", "cores", "gpus")
 
 def recognises(source: Input) -> bool:
     header = find_header(source.head, KNOWN_NAMES)
-    named = grounds(header.keys if header else ())
+    named = grounds(header.names if header else ())
     if any(named.get(name) is Ground.OWN for name in _TELLING):
         return True
     sure = {name for name, ground in named.items() if ground is not Ground.AMBIGUOUS}

@@ -59,7 +59,7 @@ def _counts(things: str, *forms: str) -> str:
 
 
 _SIZES = {"cores": "cores cpus processors procs core cpu", "nodes": "nodes node", "gpus": "gpus gpu"}
-_COUNTED = ("num_{}", "n{}", "{}_num", "{}_count", "number_of_{}", "total_{}")
+_COUNTED = ("num_{}", "n{}", "{}_num", "{}_count", "number_of_{}")
 _WALL_TIME = "wall_time wallclock wallclock_time"
 _NAMES = {
     Ground.ALLOCATED: {
@@ -84,9 +84,7 @@ _NAMES = {
         + _counts(f"time {_WALL_TIME}", "req_{}", "requested_{}", "{}_req", "{}_requested", "{}_limit"),
         # sacct's MaxRSS is one task's, and its CPUTime is the allocation, so neither name is here.
         "cpu_s": "total_cpu cpu_time_used",
-        "cores": "cpus processors procs "
-        + _counts("cores cpus processors procs core", *_COUNTED)
-        + " cpu_num num_cpu ncpu cpu_count",
+        "cores": "cpus processors procs " + _counts(_SIZES["cores"], *_COUNTED),
         "nodes": _counts(_SIZES["nodes"], *_COUNTED),
         "gpus": _counts(_SIZES["gpus"], *_COUNTED),
         "hosts": "node_list host_list",
@@ -128,16 +126,21 @@ class Candidate:
         return Field(self.place, kind, scale_of(self.unit, self.target))
 
 
+def _key(name: str) -> str:
+    """As `column_key`, but `cpu_s` and `CPU (s)` are seconds, while `CPUs` and `CPU(s)` are a count."""
+    return column_key(re.sub(r"(?i)(cpu)[-_ ]+[(\[]?s[)\]]?\s*$", r"\1 seconds", name))
+
+
 def _meanings() -> dict[str, list[tuple[str, Ground, str | None]]]:
     """For each key, the target, ground and unit of each of its meanings. A name may end in a unit: runtime_min."""
     meanings: dict[str, list[tuple[str, Ground, str | None]]] = defaultdict(list)
     for ground, targets in _NAMES.items():
         for target, names in targets.items():
-            for name in dict.fromkeys(map(column_key, names.split())):
+            for name in dict.fromkeys(map(_key, names.split())):
                 meanings[name].append((target, ground, None))
                 for unit in () if target in TIME_COLUMNS else units_of(target):
-                    meanings[name + column_key(unit)].append((target, ground, unit))
-    return {**meanings, **{column_key(name): [(name, Ground.OWN, None)] for name in KINDS}}
+                    meanings[_key(f"{name} {unit}")].append((target, ground, unit))
+    return {**meanings, **{_key(name): [(name, Ground.OWN, None)] for name in KINDS}}
 
 
 _MEANINGS = _meanings()
@@ -150,13 +153,13 @@ def candidates(names: Sequence[str], mapping: Mapping[str, str], origin: str) ->
 
     Raises `InputError` for a mapping that does not fit the table, or a name of ours that appears twice.
     """
-    keys = [column_key(name) for name in names]
+    keys = [_key(name) for name in names]
     found: dict[str, list[Candidate]] = defaultdict(list)
     for candidate in _mapped(names, mapping, origin):
         if earlier := found[candidate.target]:
             raise InputError(f"both {earlier[0].name!r} and {candidate.name!r} are mapped to {candidate.target}")
         found[candidate.target].append(candidate)
-    mapped_targets, mapped_keys = set(found), set(map(column_key, mapping))
+    mapped_targets, mapped_keys = set(found), set(map(_key, mapping))
     for place, key in enumerate(keys):
         for target, ground, unit in () if key in mapped_keys else _MEANINGS.get(key, ()):
             if target in mapped_targets:
@@ -169,21 +172,21 @@ def candidates(names: Sequence[str], mapping: Mapping[str, str], origin: str) ->
     return {target: found[target] for target in KINDS if target in found}
 
 
-def grounds(keys: Sequence[str]) -> dict[str, Ground]:
-    """Those of our columns that a header with these keys names, each with its best ground."""
-    meanings = (meaning for key in keys for meaning in _MEANINGS.get(key, ()))
+def grounds(names: Sequence[str]) -> dict[str, Ground]:
+    """Those of our columns that a header may hold, each with its best ground."""
+    meanings = (meaning for name in names for meaning in _MEANINGS.get(_key(name), ()))
     return {target: ground for target, ground, _ in sorted(meanings, key=lambda meaning: -meaning[1].value)}
 
 
 def _mapped(names: Sequence[str], mapping: Mapping[str, str], origin: str) -> Iterator[Candidate]:
     """Each of the mapping's values is a list such as 'nodes,cores:64'. An empty one leaves the column unread."""
-    keys = [column_key(name) for name in names]
-    ours = {column_key(name): name for name in KINDS}
+    keys = [_key(name) for name in names]
+    ours = {_key(name): name for name in KINDS}
     for theirs, targets in mapping.items():
-        if column_key(theirs) not in keys:
+        if _key(theirs) not in keys:
             raise InputError(f"{origin}: no column {theirs!r}; it has {', '.join(names)}")
-        place = names.index(theirs) if theirs in names else keys.index(column_key(theirs))
+        place = names.index(theirs) if theirs in names else keys.index(_key(theirs))
         for target, unit in re.findall(r"([^,:]+)(?::([^,]*))?", targets.strip()):
-            if column_key(target) not in ours:
+            if _key(target) not in ours:
                 raise InputError(f"cannot map to {target!r}; the columns are {', '.join(KINDS)}")
-            yield Candidate(theirs, place, ours[column_key(target)], Ground.MAPPED, unit.strip() or None)
+            yield Candidate(theirs, place, ours[_key(target)], Ground.MAPPED, unit.strip() or None)

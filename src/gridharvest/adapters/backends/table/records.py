@@ -17,7 +17,7 @@ _STATES = (
 )
 _ACTIVE_STATES = ("running", "pending", "queued", "waiting", "idle", "held", "suspended")
 # 0 or -1, also as a date in any zone, and Slurm's two largest numbers.
-_NEVER = r"(0|-1|429496729[45])(\.0*)?|(1970-01-01|1969-12-31|0001-01-01).*"
+_NEVER = r"(0|-1|429496729[45])(\.0*)?|(1970-01-01|1969-12-31|0001-01-01|0000-00-00).*"
 _LISTS = {
     "hosts": "expand_hosts(regexp_replace({0}, '[,; +]+', ',', 'g'))",
     # Also as a scheduler takes them: afterok:101:102,afterany:103+5(unfulfilled)
