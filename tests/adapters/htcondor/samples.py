@@ -57,10 +57,22 @@ def as_json_lines(*ads):
     return "".join(json.dumps(_for_json(ad)) + "\n" for ad in ads)
 
 
+def as_table(*ads, separator=" "):
+    """As `-af:h` prints them: each value is padded to the width of its heading."""
+    names = list(dict.fromkeys(name for ad in ads for name in ad))
+
+    def written(value):
+        return json.dumps(value) if isinstance(value, bool) else str(value)
+
+    rows = [[written(ad.get(name, "undefined")).ljust(len(name)) for name in names] for ad in ads]
+    return "".join(separator.join(row) + "\n" for row in [names, *rows])
+
+
 GOOD, BROKEN = (job(1), job(2)), (job(1), job(3, QDate="soon"), job(2))
 SAMPLES = [
     Sample("htcondor-history", "htcondor", history(*GOOD), 2, history(*BROKEN), len(job(1)) + 2),
     Sample("htcondor-long", "htcondor", long_form(*GOOD), 2, long_form(*BROKEN), len(job(1)) + 2),
     Sample("htcondor-json", "htcondor", as_json(*GOOD), 2, as_json(*BROKEN), 2),
     Sample("htcondor-json-lines", "htcondor", as_json_lines(*GOOD), 2, as_json_lines(*BROKEN), 2),
+    Sample("htcondor-table", "htcondor", as_table(*GOOD), 2, as_table(*BROKEN), 3),
 ]

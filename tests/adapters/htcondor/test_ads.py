@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -83,8 +84,8 @@ def test_expressions_are_unknown_and_text_is_kept(store, load):
 
 def test_universes(store, load):
     slots = "slot1@b,slot1@a,slot2@a"
-    load(job(1, JobUniverse=11, MaxHosts=3, RequestCpus=4, AllRemoteHosts=slots), job(2, JobUniverse=7))
-    assert_has(store.job("1.0"), cores=12, nodes=2, hosts=["a", "b"], counted=True)
+    load(job(1, JobUniverse=11, MaxHosts=3, RequestCpus=4, AllRemoteHosts=slots, MemoryUsage=9), job(2, JobUniverse=7))
+    assert_has(store.job("1.0"), cores=12, nodes=2, hosts=["a", "b"], counted=True, max_rss_bytes=None)
     assert_has(store.job("2.0"), counted=False)
 
 
@@ -99,6 +100,75 @@ def test_a_ce_names_the_batch_job_beneath(store, load):
     assert extra(own) == {"local_job_id": "124.0"}
     assert extra(copy) == {"local_job_id": "5555", "routed_from_job_id": "123.0"}
     assert (own["counted"], copy["counted"]) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("grid_id", "expected"),
+    [
+        ("slurm/20250301/55@north", {"local_job_id": "55", "local_cluster": "north"}),
+        ("pbs/20250301/55.server", {"local_job_id": "55.server"}),
+        ("condor/55//", {"local_job_id": "55"}),
+        ("condor/55/schedd@submit/pool:9618", {"local_job_id": "55"}),
+    ],
+)
+def test_each_batch_systems_id_in_a_grid_job_id(store, grid_id, expected):
+    store.load_text(history(job(1, GridJobId=f"batch {grid_id.partition('/')[0]} ce_9619_ce#1.0#17 {grid_id}")))
+    assert extra(store.job()) == expected
+
+
+def test_a_route_to_a_named_slurm_cluster_is_counted_once_and_linked_to_no_other(store):
+    copy = {"JobUniverse": 9, "RoutedFromJobId": "1.0", "RouteName": "To Slurm"}
+    grid_id = "batch slurm ce_9619_ce#2.0#17 slurm/20250301/55@north"
+    store.load_text(history(job(1, RoutedToJobId="2.0"), job(2, **copy, GridJobId=grid_id)), site="campus")
+    for cluster, counted in (("south", True), ("north", False)):
+        sacct = f"JobID|Cluster|State|Start|End|AllocCPUS\n55|{cluster}|COMPLETED|{STARTED}|{ENDED}|1\n"
+        store.load_text(sacct, name=cluster, site="campus")
+        assert_has(store.job("1.0"), counted=counted, queue="To Slurm")
+
+
+def test_a_ce_removes_a_job_at_its_time_limit(store, load):
+    reason = "CE job removed by SYSTEM_PERIODIC_REMOVE due to {}.".format
+    causes = ["job exceeded allowed walltime: 60 minutes", "being in the hold state for 24 hours"]
+    load(*(job(n, **REMOVED, LastJobStatus=2, RemoveReason=reason(cause)) for n, cause in enumerate(causes, 1)))
+    assert [row["state"] for row in store.jobs()] == ["timeout", "cancelled"]
+
+
+def test_a_shadow_that_only_transfers_files_is_no_job(store, load):
+    summary = load(job(1), job(1, ProcId=-1000, JobStatus=2, EpochWriteDate=ENDED))
+    assert (summary.jobs, summary.skipped) == (1, {"records of file transfers and starts": 1})
+
+
+def test_two_schedds_jobs_of_one_id_stay_apart(store, load):
+    load(*(job(1, GlobalJobId=f"{schedd}#1.0#{QUEUED}") for schedd in ("ap1", "ap2")))
+    assert sorted(row["cluster"] for row in store.jobs()) == ["ap1", "ap2"]
+
+
+def test_arrays_billing_and_gpus(store, load):
+    gpu = {"GPUsAverageUsage": 0.5, "GPUsMemoryUsage": 300.0, "MachineAttrGPUs_DeviceName0": "NVIDIA L40"}
+    load(
+        job(1, **gpu, RequestGPUs=1, TotalSubmitProcs=1, MachineAttrSlotWeight0=4),
+        job(2, **gpu, RequestGPUs=2, TotalSubmitProcs=9, JobMaterializeLimit=3),
+    )
+    one, two = store.jobs()
+    assert_has(one, gpu_model="NVIDIA L40", gpu_utilization=0.5, gpu_memory_bytes=300 * 2**20, billing=4, array_id=None)
+    assert_has(two, gpu_utilization=0.25, gpu_memory_bytes=None, billing=None, array_id="2", array_limit=3)
+
+
+def test_an_unreadable_optional_attribute_costs_only_itself(store, load):
+    names = ["RemoteUserCpu", "RemoteSysCpu", "ExitCode", "ResidentSetSize", "JobStatus"]
+    assert load(*(job(number, **{name: "n/a"}) for number, name in enumerate(names, 1))).added == 5
+    jobs = store.jobs()
+    assert [extra(row)["unreadable"].partition(":")[0] for row in jobs] == names
+    assert [row["cpu_s"] for row in jobs] == [None, None, 3100, 3100, 3100]
+    assert [row["state"] for row in jobs] == ["completed", "completed", "unknown", "completed", "completed"]
+
+
+def test_json_that_was_appended_or_went_through_jq(store):
+    trimmed = {name: job(3).get(name) for name in ("ClusterId", "ProcId", "JobStatus", "RemoteWallClockTime", "Err")}
+    indented = "".join(json.dumps(ad, indent=2) + "\n" for ad in (trimmed, job(4)))
+    assert store.load_text(indented + as_json(job(1)) + as_json(job(1), job(2))).added == 4
+    assert {row["wall_s"] for row in store.jobs()} == {3600}
+    assert store.job("3.0")["state"] == "unknown"
 
 
 def test_what_is_no_finished_job_is_counted_by_kind(store):
@@ -193,7 +263,9 @@ def test_real_epochs_add_the_earlier_run_and_nothing_twice(store, order):
 
 def test_real_slots_are_one_machine_and_no_jobs(store):
     slots = shared(f"{CAPTURES}/condor_status-long.txt")
-    assert list(inventories.read(Input("slots", slots))) == [Host("localhost", None, 8, 16000 * 2**20)]
+    (host,) = inventories.read(Input("slots", slots))
+    assert replace(host, features=None) == Host("localhost", None, 8, 16000 * 2**20, gpus=0)
+    assert "has_avx2" in host.features
     with pytest.raises(InputError):
         store.load(slots)
 
@@ -204,3 +276,10 @@ def test_a_published_cpu_model(form):
     source = Input("slots", form(slot, slot).encode())
     assert inventories.recognises(source)
     assert list(inventories.read(source)) == [Host("n1", "EPYC 7742", 64, None)]
+
+
+@pytest.mark.parametrize("form", [long_form, as_json])
+def test_gpus_and_features_of_a_machine(form):
+    slot = {"Machine": "n1", "TotalCpus": 8, "TotalGPUs": 2, "has_avx2": True, "has_avx512f": False}
+    (host,) = inventories.read(Input("slots", form(slot | {"GPUs_DeviceName": "NVIDIA L40"}, slot).encode()))
+    assert (host.gpus, host.gpu_model, host.features) == (2, "NVIDIA L40", ("has_avx2",))

@@ -8,11 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 
+import gridharvest
 from gridharvest.adapters.backends.htcondor.sources import History
 from tests.support.batch_servers import output, require_running, ssh_settings, until
 from tests.support.running_server import SERVERS
 from tests.support.sources import check, harvest
-from tests.support.store import assert_has
+from tests.support.store import Store, assert_has
 
 pytestmark = pytest.mark.server
 
@@ -107,6 +108,45 @@ def test_each_field_is_what_condor_history_says_and_a_second_harvest_adds_nothin
     before = own_jobs(store, mix)
     assert harvest(store, source).error is None
     assert own_jobs(store, mix) == before
+
+
+@pytest.mark.parametrize("form", ["-af:h", "-af:ht", "-af:h,", "-af:jhV", "-json", "-jsonl"])
+def test_each_output_gives_the_jobs_of_the_history_file(store, mix, form):
+    store.load(POOL / "spool/history")
+    before = own_jobs(store, mix)
+    assert {job["cluster"] for job in before} == {mix.ads[mix.ids.failed].GlobalJobId.partition("#")[0]}
+    names = ["ClusterId", "ProcId", "Owner", "JobBatchName", "JobStatus", "RemoveReason", "GlobalJobId"]
+    names += ["QDate", "JobCurrentStartDate", "CompletionDate", "EnteredCurrentStatus", "LastRemoteWallClockTime"]
+    names += ["RequestCpus", "ExitBySignal", "ExitCode", "Arguments"]
+    printed = condor("history", *mix.ads, form, *(names if form.startswith("-af") else []))
+    alone = Store(store.folder / "alone")
+    alone.folder.mkdir()
+    assert (alone.load_text(printed).added, store.load_text(printed).added) == (len(mix.ads), 0)
+    columns = ["job_id", "cluster", "state", "user_name", "submitted_at", "started_at", "ended_at", "wall_s", "cores"]
+    for job, expected in zip(alone.jobs(), before, strict=True):
+        assert_has(job, **{name: expected[name] for name in columns})
+    assert alone.job(mix.ids.completed)["job_name"] == NAME
+
+
+def test_a_job_that_spans_harvests_and_periods_is_stored_once_and_whole(store, mix):
+    marker = f"/pool/jobs/spanning-{time.time_ns()}"
+    job_id = submit(f"until [ -e {marker} ]; do sleep 1; done", "max_materialize = 2")
+    until(lambda: condor("q", job_id.partition(".")[0], "-af", "JobCurrentStartExecutingDate").isdecimal())
+    time.sleep(2)
+    middle = datetime.now(UTC)
+    source = COMMAND | {"since": middle.isoformat(), "epochs": True}
+    assert harvest(store, source).error is None
+    (POOL.parent / marker[1:]).touch()
+    ad = final_ad(job_id.partition(".")[0])
+    for _ in range(2):
+        assert harvest(store, source).error is None
+    periods = [(middle - timedelta(hours=1), middle), (middle, middle + timedelta(hours=1))]
+    for since, until_then in periods:
+        (outcome,) = gridharvest.reharvest(since, until_then, store.folder / "gridharvest.yaml")
+        assert outcome.error is None
+    job = store.job(f"{ad.ClusterId}.0")
+    assert job["started_at"] == at(ad.JobCurrentStartDate) < middle
+    assert_has(job, ended_at=at(ad.CompletionDate), wall_s=ad.RemoteWallClockTime, attempt=1, array_limit=2)
 
 
 def test_epochs_give_each_run(store, mix):

@@ -45,3 +45,10 @@ def test_a_failing_tool_is_an_error_and_a_ce_has_its_own(store):
     assert "Error opening history file" in harvest(store, source).error
     fake_tool(store.folder, "condor_ce_history", newest + f"echo '{long_form(job(1))}'")
     assert (added(store, source), added(store, source)) == (1, 0)
+
+
+def test_the_newest_epoch_may_be_a_transfer_shadows(store):
+    source = {"name": "pool", "type": "htcondor", "ce": True, "tools": str(store.folder)}
+    script = f"""case "$*" in *-af*) echo 1 -1000 5 6;; *) echo '{long_form(job(1))}';; esac"""
+    fake_tool(store.folder, "condor_ce_history", script)
+    assert added(store, source) == 1

@@ -20,7 +20,7 @@ DOCUMENT_START = re.compile(r'^[ \t]*(?:\{\s*["}]|\[\s*[{\]])', re.MULTILINE)
 PLAIN_LIST = re.compile(rb"\s*\[")
 _OPENING_LINE = re.compile(r"\n[\[{]")
 _FIRST_KEY = re.compile(rb'\s*\{\s*"[^"]*"')
-_NUMBERED_RECORD = rb'"\d+"\s*:\s*\{'
+_NUMBERED_RECORD = rb'"\d[^"]{0,300}"\s*:\s*\{'
 
 Shape = TypeVar("Shape")
 

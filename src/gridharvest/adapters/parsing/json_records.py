@@ -1,8 +1,11 @@
 """Records as JSON texts, for DuckDB to read: found in what `jq` leaves of a tool's output, and gathered into tables."""
 
+import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -10,21 +13,30 @@ from gridharvest.adapters.contract import ORIGIN_STRIDE
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.arrays import from_texts, to_arrow
 from gridharvest.adapters.parsing.json_documents import PLAIN_LIST, decode_in_parts
+from gridharvest.adapters.sql.quoting import literal
 
 _TABLE_BYTES = 16 * 2**20
 _TABLE_RECORDS = 100_000
+_OBJECT_ON_ONE_LINE = re.compile(r'\{\s*"')
 
 
 def is_json_lines(source: Input) -> bool:
     """Whether each line is an object. Read line by line, a broken one then costs only itself."""
     first_lines = [line.strip() for line in source.head.lstrip().split("\n", 2)[:2]]
-    return first_lines[0].startswith('{"') and all(line[:1] in ("{", "") for line in first_lines)
+    return bool(_OBJECT_ON_ONE_LINE.match(first_lines[0])) and all(line[:1] in ("{", "") for line in first_lines)
 
 
-def json_values(source: Input) -> Iterator[Any]:
-    """Each document of the input, or each item of one that is a list."""
-    for document in decode_in_parts(source, object, PLAIN_LIST):
+def json_values(source: Input, opening: re.Pattern[bytes] = PLAIN_LIST) -> Iterator[Any]:
+    """Each document of the input, or each item of one that is a list. `opening` is as for `decode_in_parts`."""
+    for document in decode_in_parts(source, object, opening):
         yield from document if isinstance(document, list) else [document]
+
+
+def json_texts(source: Input) -> Iterator[msgspec.Raw]:
+    """As `json_values`, but left undecoded."""
+    for document in decode_in_parts(source, msgspec.Raw, PLAIN_LIST):
+        is_list = memoryview(document)[:1] == b"["
+        yield from msgspec.json.decode(document, type=list[msgspec.Raw]) if is_list else [document]
 
 
 def record_tables(
@@ -49,6 +61,11 @@ def record_tables(
                 positions, texts, origins, size = [], [], [source.name], 0
     if texts:
         yield _table(positions, texts), origins
+
+
+def text_columns(names: Iterable[str]) -> str:
+    """SQL for a struct with these members of the JSON in `text`, each as text. It is NULL if that is no object."""
+    return f"try(from_json(text, {literal(json.dumps(dict.fromkeys(names, 'VARCHAR')))}))"
 
 
 def _table(positions: list[int], texts: list[Any]) -> pa.Table:

@@ -1,7 +1,7 @@
 """Hosts from `condor_status -long` or `-json`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,8 +11,13 @@ from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_document
 
 # Every slot repeats its machine's totals; its own Cpus and Memory are only a share, or what is still free.
-# HTCondor itself publishes no model name. Sites and pilots add one.
-ATTRIBUTES = ("Machine", "TotalCpus", "TotalMemory", "CPUModel", "CPUModelName")
+# HTCondor itself publishes no CPU model name. Sites and pilots add one.
+_CPU_MODELS = ("CPUModel", "CPUModelName")
+_GPU_MODELS = ("GPUs_DeviceName", "CUDADeviceName")
+# The processor flags that HTCondor publishes, each as `has_<flag>`.
+_FLAGS = ("avx", "avx2", "avx512_vnni", "avx512dq", "avx512f", "sse4_1", "sse4_2", "ssse3")
+_FEATURES = tuple(f"has_{flag}" for flag in _FLAGS)
+ATTRIBUTES = ("Machine", "TotalCpus", "TotalMemory", "TotalGPUs", *_CPU_MODELS, *_GPU_MODELS, *_FEATURES)
 _TOTAL = re.compile(r'^\s*"?TotalCpus"?\s*[=:]', re.MULTILINE)
 
 
@@ -21,13 +26,28 @@ def recognises(source: Input) -> bool:
 
 
 def read(source: Input) -> Iterator[Host]:
-    hosts = {}
+    machines: dict[str, dict[str, Any]] = {}
     for slot in _slots(source):
-        machine, cpus, memory_mib, *models = (slot.get(name.lower()) for name in ATTRIBUTES)
-        if isinstance(machine, str):
-            model = next((model for model in models if isinstance(model, str) and model), None)
-            hosts[machine] = Host(machine, model, _count(cpus, 1), _count(memory_mib, 2**20))
-    yield from hosts.values()
+        # Only the slots that hold a GPU name its model.
+        if isinstance(name := slot.get("machine"), str):
+            known = {key: slot[key] for key in map(str.lower, ATTRIBUTES) if slot.get(key) not in (None, "")}
+            machines.setdefault(name, {}).update(known)
+    for name, machine in machines.items():
+        gpus = machine.get("totalgpus")
+        yield Host(
+            name,
+            cpu_model=_first_text(machine, _CPU_MODELS),
+            cores=_count(machine.get("totalcpus"), 1),
+            memory_bytes=_count(machine.get("totalmemory"), 2**20),
+            gpus=0 if gpus == 0 else _count(gpus, 1),
+            gpu_model=_first_text(machine, _GPU_MODELS),
+            features=tuple(feature for feature in _FEATURES if machine.get(feature) is True) or None,
+        )
+
+
+def _first_text(machine: dict[str, Any], names: Sequence[str]) -> str | None:
+    values = (machine.get(name.lower()) for name in names)
+    return next((value for value in values if isinstance(value, str)), None)
 
 
 def _count(value: Any, unit: int) -> int | None:
@@ -45,6 +65,8 @@ def _slots(source: Input) -> Iterator[dict[str, Any]]:
 
 
 def _literal(text: str) -> str | float | None:
+    if text.lower() == "true":
+        return True
     if text.startswith('"'):
         return text[1:-1]
     with suppress(ValueError):

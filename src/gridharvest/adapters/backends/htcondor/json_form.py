@@ -1,24 +1,25 @@
-"""Normalize job ads as `condor_history -json` and `-jsonl` print them."""
+"""Normalize job ads as `condor_history -json` and `-jsonl` print them, or as `jq` leaves them."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import groupby
 
-import msgspec
-
 from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES, TEXTS, job_records
 from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
-from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, PLAIN_LIST, decode_in_parts, record_table
-from gridharvest.adapters.sql.quoting import literal
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START
+from gridharvest.adapters.parsing.json_records import is_json_lines, json_texts, record_tables, text_columns
 
 _JOB_ATTRIBUTE = re.compile(r'"ClusterId"\s*:\s*\d|"GlobalJobId"\s*:\s*"')
 _MACHINE = re.compile(r'"MyType"\s*:\s*"(?:Machine|Slot)"')
 # A name keeps the letter case in which it was first written.
-_RESPELLINGS = {"RequestGpus": "RequestGPUs", "MachineAttrCpuModel0": "MachineAttrCPUModel0"}
+_RESPELLINGS = {
+    "RequestGpus": "RequestGPUs",
+    "GpusProvisioned": "GPUsProvisioned",
+    "MachineAttrCpuModel0": "MachineAttrCPUModel0",
+}
 
 
 def recognises(source: Input) -> bool:
@@ -27,16 +28,13 @@ def recognises(source: Input) -> bool:
 
 
 def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
-    for by_line, group in groupby(inputs, lambda source: source.head.lstrip().startswith("{")):
+    for by_line, group in groupby(inputs, is_json_lines):
         if by_line:
             for lines in read_lines(list(group)):
                 yield Batch("htcondor", _query(), {"records": lines.table}, lines.origins)
-            continue
-        for source in group:
-            first = 1
-            for ads in decode_in_parts(source, list[msgspec.Raw], PLAIN_LIST):
-                yield Batch("htcondor", _query(), {"records": record_table(ads, first)}, [source.name])
-                first += len(ads)
+        else:
+            for table, origins in record_tables(list(group), lambda source: enumerate(json_texts(source), 1)):
+                yield Batch("htcondor", _query(), {"records": table}, origins)
 
 
 @cache
@@ -50,8 +48,10 @@ def _query() -> str:
         else f"ad.{name} AS {name}"
         for name in ATTRIBUTES
     )
-    shape = literal(json.dumps(dict.fromkeys(ATTRIBUTES, "VARCHAR")))
     return job_records(f"""
         SELECT position, {columns}, NULL::VARCHAR AS ad_type, left(text, 20) AS opening,
-            CASE WHEN ad IS NULL THEN 'not a JSON object' END AS problem
-        FROM (SELECT *, try(from_json({text}, {shape})) AS ad FROM records WHERE regexp_matches(text, '\\S'))""")
+            CASE WHEN ad IS NULL THEN 'not a JSON object' END AS problem, NULL::VARCHAR AS flaw
+        FROM (
+            SELECT *, {text_columns(ATTRIBUTES)} AS ad
+            FROM (SELECT position, {text} AS text FROM records WHERE regexp_matches(text, '\\S'))
+        )""")

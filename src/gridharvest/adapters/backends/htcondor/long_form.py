@@ -11,14 +11,17 @@ from gridharvest.adapters.inputs import Input
 
 _JOB_ATTRIBUTE = re.compile(r'(?im)(?:^|\r)(?:(?:ClusterId|JobStatus|QDate) *= *\d|GlobalJobId *= *")')
 # A job's event log quotes such attributes too.
-_EVENT = re.compile(r"^\d{3} \(\d+\.\d+\.\d+\) ", re.MULTILINE)
+EVENT = r"\d{3} \(\d+\.\d+\.\d+\) "
+# As `-af:l` prints an ad.
+LABELLED_LINE = r"\w+ = [^\s\"]+,?[ \t]+\w+ = "
+_NO_ADS = re.compile(rf"^{EVENT}|\A{LABELLED_LINE}", re.MULTILINE)
 _PREAMBLE_LINES = 50
 _MACHINE = re.compile(r'^MyType = "(?:Machine|Slot)"', re.MULTILINE)
 
 
 def recognises(source: Input) -> bool:
     head = source.head
-    return bool(_JOB_ATTRIBUTE.search(head)) and not _EVENT.search(head) and not _MACHINE.search(head)
+    return bool(_JOB_ATTRIBUTE.search(head)) and not _NO_ADS.search(head) and not _MACHINE.search(head)
 
 
 def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
@@ -44,7 +47,7 @@ def _query() -> str:
             CASE
                 WHEN cut_short = 1 THEN 'cut short: no *** line closes this ad'
                 WHEN id_lines > 1 THEN id_lines || ' jobs run together, with no blank or *** line between them'
-            END AS problem
+            END AS problem, NULL::VARCHAR AS flaw
         FROM ads
         -- A site's message may come before the first ad.
         WHERE position % {ORIGIN_STRIDE} > {_PREAMBLE_LINES} OR regexp_matches(first_line, '^\s*\w+\s*=')

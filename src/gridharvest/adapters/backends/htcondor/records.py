@@ -1,34 +1,55 @@
-"""What the attributes of a job's ClassAd mean, whether they came as text or as JSON."""
+"""What the attributes of a job's ClassAd mean, in whichever form they came."""
 
 from gridharvest.adapters.contract import UNFINISHED
 from gridharvest.adapters.sql.quoting import literal
+from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
 
-# An ad in which one of these is no number is rejected. The others may be expressions, and are then unknown.
-_EXACT = (
-    *("ClusterId", "ProcId", "JobStatus", "QDate", "JobStartDate", "JobCurrentStartDate", "CompletionDate"),
+# An ad in which one of these is no number is rejected.
+_ESSENTIAL = (
+    *("ClusterId", "ProcId", "QDate", "JobStartDate", "JobCurrentStartDate", "CompletionDate"),
     *("EnteredCurrentStatus", "EpochWriteDate", "RemoteWallClockTime", "LastRemoteWallClockTime"),
-    *("RemoteUserCpu", "RemoteSysCpu"),
 )
+# HTCondor writes these as numbers too, but the job is kept without them.
+_MEASURED = (
+    *("JobStatus", "RemoteUserCpu", "RemoteSysCpu", "ExitCode", "ResidentSetSize_RAW", "ResidentSetSize"),
+    *("GPUsProvisioned", "GPUsMemoryUsage", "BlockReadKbytes", "BlockWriteKbytes"),
+)
+# The others may be expressions, and are then unknown.
 NUMBERS = (
-    *_EXACT,
+    *_ESSENTIAL,
+    *_MEASURED,
     *("JobUniverse", "LastJobStatus", "JobRunCount", "NumJobStarts", "NumJobCompletions", "LastVacateTime"),
-    *("ExitCode", "ExitSignal", "LastHoldReasonCode", "MaxHosts"),
-    *("CpusProvisioned", "xcount", "RequestCpus", "MachineAttrCpus0", "GPUsProvisioned", "RequestGPUs"),
-    *("RequestMemory", "maxMemory", "MemoryProvisioned", "ResidentSetSize_RAW", "ResidentSetSize", "MemoryUsage"),
+    *("ExitSignal", "LastHoldReasonCode", "MaxHosts", "TotalSubmitProcs", "JobMaterializeLimit"),
+    *("CpusProvisioned", "xcount", "RequestCpus", "MachineAttrCpus0", "MachineAttrSlotWeight0"),
+    *("RequestGPUs", "GPUsAverageUsage", "GPUsUsage", "RequestMemory", "maxMemory", "MemoryProvisioned", "MemoryUsage"),
     *("AllowedExecuteDuration", "AllowedJobDuration", "MaxRuntime", "BatchRuntime", "maxWallTime"),
-    *("BlockReadKbytes", "BlockWriteKbytes", "BytesRecvd", "BytesSent"),
+    *("BytesRecvd", "BytesSent"),
+)
+# These may hold spaces or commas.
+FREE_TEXTS = (
+    *("JobBatchName", "Cmd", "AllRemoteHosts", "RemoveReason", "LastHoldReason", "RouteName", "GridJobId"),
+    *("MachineAttrCPUModel0", "MachineAttrGPUs_DeviceName0", "MachineAttrCUDADeviceName0"),
+    *("MachineAttrGLIDEIN_Site0", "MATCH_GLIDEIN_Site"),
 )
 TEXTS = (
     *("GlobalJobId", "EpochAdType", "Owner", "AcctGroup", "AccountingGroup", "ProjectName", "x509UserProxyVOName"),
-    *("JobBatchName", "Cmd", "RemoteHost", "LastRemoteHost", "AllRemoteHosts", "RemoveReason", "LastHoldReason"),
-    *("RoutedToJobId", "RoutedFromJobId", "RouteName", "GridJobId", "MachineAttrCPUModel0"),
-    *("MachineAttrGLIDEIN_Site0", "MATCH_GLIDEIN_Site"),
+    *("RemoteHost", "LastRemoteHost", "RoutedToJobId", "RoutedFromJobId"),
+    *FREE_TEXTS,
 )
 ATTRIBUTES = (*NUMBERS, *TEXTS, "ExitBySignal")
 
 _REMOVED, _COMPLETED, _HELD = 3, 4, 5
 _SCHEDULER, _GRID, _PARALLEL, _LOCAL = 7, 9, 11, 12
 _OUT_OF_RESOURCES, _OUT_OF_TIME = 34, (46, 47)
+# A CE removes a job that is past its limit without holding it. Sites' own rules often use the second wording.
+_REMOVED_FOR_TIME = "(?i)exceeded allowed wall ?time|wall ?time exceeded"
+# From 25.10 on, a shadow that only transfers a cluster's common files has this ProcId or a lower one.
+_FIRST_TRANSFER_PROC = -1000
+
+
+def _cells(*names: str) -> list[Cell]:
+    text = "CASE WHEN {0} NOT ILIKE '%undefined%' THEN trim({0}) END".format
+    return [Cell(name, text(name), f"try_cast({name} AS DOUBLE)") for name in names]
 
 
 def _machine(slot: str) -> str:
@@ -38,15 +59,10 @@ def _machine(slot: str) -> str:
 def job_records(ads: str) -> str:
     """SQL for job records.
 
-    `ads` has `position`, `opening` (its first words), `problem`, `ad_type` (from the banner) and a
+    `ads` has `position`, `opening` (its first words), `problem`, `flaw`, `ad_type` (from the banner) and a
     text column for each of `ATTRIBUTES`, which for `TEXTS` is unquoted.
     """
     numbers = ", ".join(f"try_cast({name} AS DOUBLE) AS {name}" for name in NUMBERS)
-    faults = " ".join(
-        f"WHEN try_cast({name} AS DOUBLE) IS NULL AND {name} NOT ILIKE '%undefined%' "
-        f"THEN unreadable('{name}', trim({name}))"
-        for name in _EXACT
-    )
     # A reject keeps only the attributes in use: a job's environment and arguments may hold secrets.
     used = ", ".join(f"'{name} = ' || trim({name})" for name in ATTRIBUTES)
     return rf"""
@@ -55,10 +71,18 @@ def job_records(ads: str) -> str:
                     try_cast(ClusterId AS BIGINT) || '.' || try_cast(ProcId AS BIGINT),
                     nullif(split_part(GlobalJobId, '#', 2), '')
                 ) AS id,
-                coalesce(EpochAdType, ad_type, 'EPOCH') <> 'EPOCH' AS side_record,
-                coalesce(problem, CASE {faults}
+                coalesce(EpochAdType, ad_type, 'EPOCH') <> 'EPOCH'
+                    OR (try_cast(ProcId AS BIGINT) <= {_FIRST_TRANSFER_PROC}) IS TRUE AS side_record,
+                concat_ws('; ', flaw, {all_unreadable(_cells(*_MEASURED))}) AS flaws,
+                -- Without its system time, the user time would pass for all.
+                {first_unreadable(_cells("RemoteSysCpu"))} IS NULL AS has_whole_cpu,
+                CASE WHEN contains(GlobalJobId, '#') THEN before(GlobalJobId, '#') END AS schedd,
+                coalesce(problem, {first_unreadable(_cells(*_ESSENTIAL))}, CASE
                     WHEN id IS NULL THEN 'no ClusterId and ProcId: not a job''s ad'
-                    WHEN coalesce(JobStatus, CompletionDate, EpochWriteDate) IS NULL THEN 'no JobStatus'
+                    WHEN coalesce(JobStatus, CompletionDate, EpochWriteDate) IS NULL
+                    THEN 'no JobStatus or CompletionDate, so the job may not have ended'
+                    WHEN (try_cast(CompletionDate AS DOUBLE) > 0) IS NOT TRUE
+                    THEN {first_unreadable(_cells("JobStatus"))}
                 END) AS fault
             FROM ({ads})
         ), typed AS (
@@ -98,22 +122,36 @@ def job_records(ads: str) -> str:
                 END AS exited,
                 CASE WHEN JobUniverse = {_PARALLEL} AND MaxHosts > 0 THEN MaxHosts ELSE 1 END AS slots,
                 coalesce(nullif(CpusProvisioned, 0), xcount, RequestCpus, MachineAttrCpus0) * slots AS allocated,
-                coalesce(RemoteUserCpu + RemoteSysCpu, RemoteUserCpu) AS cpu,
+                coalesce(GPUsProvisioned, RequestGPUs) * slots AS devices,
+                CASE WHEN has_whole_cpu THEN RemoteUserCpu + coalesce(RemoteSysCpu, 0) END AS cpu,
+                -- The plain attribute is rounded up once the schedd has it. In an epoch it is the fresh one.
+                nullif(coalesce(
+                    1024 * CASE WHEN epoch IS NOT TRUE THEN ResidentSetSize_RAW END, 1024 * ResidentSetSize,
+                    {2**20} * MemoryUsage
+                ), 0) AS rss,
+                -- 'slurm/date/id@cluster', with or without the cluster, 'pbs/date/id.server' or 'condor/id/queue/pool'.
+                CASE WHEN starts_with(GridJobId, 'batch ') THEN nullif(coalesce(
+                    nullif(regexp_extract(GridJobId, ' condor/(\d+)/[^ ]*$', 1), ''),
+                    regexp_extract(GridJobId, '/([^/ ]+)$', 1)
+                ), '') END AS batch_job,
                 CASE WHEN LastJobStatus = {_HELD} THEN LastHoldReasonCode END AS hold_code
             FROM typed
         )
         SELECT position, id AS job_id, CASE WHEN NOT side_record THEN fault END AS problem, raw,
+            flaws AS flaw, schedd AS cluster,
             CASE
                 WHEN side_record THEN 'records of file transfers and starts'
                 WHEN NOT final AND epoch IS NOT TRUE THEN {literal(UNFINISHED)}
             END AS skipped,
             CASE
                 WHEN exited AND (signalled OR ExitCode <> 0) THEN 'failed'
-                WHEN exited THEN 'completed'
+                -- JobStatus 4 only means ended, so an ad trimmed of its exit attributes has no outcome.
+                WHEN exited THEN CASE WHEN ExitCode = 0 OR ExitBySignal IS NOT NULL AND NOT contains(flaws, 'ExitCode')
+                    THEN 'completed' ELSE 'unknown' END
                 -- An epoch does not say whether its job was evicted or removed. A later run does.
                 WHEN epoch AND started < last_start THEN 'requeued'
                 WHEN JobStatus IS DISTINCT FROM {_REMOVED} THEN 'unknown'
-                WHEN hold_code IN {_OUT_OF_TIME} THEN 'timeout'
+                WHEN hold_code IN {_OUT_OF_TIME} OR regexp_matches(RemoveReason, '{_REMOVED_FOR_TIME}') THEN 'timeout'
                 WHEN hold_code = {_OUT_OF_RESOURCES} AND LastHoldReason ILIKE '%memory%' THEN 'out_of_memory'
                 ELSE 'cancelled'
             END AS state,
@@ -129,25 +167,34 @@ def job_records(ads: str) -> str:
             Owner AS user_name,
             coalesce(AcctGroup, regexp_replace(AccountingGroup, '\.[^.]*$', ''), ProjectName, x509UserProxyVOName)
                 AS group_name,
-            RouteName AS queue, coalesce(JobBatchName, regexp_extract(Cmd, '[^/\\]*$')) AS job_name,
+            coalesce(RouteName, copy_route) AS queue,
+            coalesce(JobBatchName, regexp_extract(Cmd, '[^/\\]*$')) AS job_name,
             coalesce(MachineAttrGLIDEIN_Site0, MATCH_GLIDEIN_Site) AS site,
             nullif(QDate, 0) AS submitted_at, started AS started_at, ended AS ended_at, wall AS wall_s,
             CASE WHEN ran AND NOT (cpu >= 2e9 AND cpu > 1000 * coalesce(wall * coalesce(allocated, 1), 0)) THEN cpu END
                 AS cpu_s,
             nullif(coalesce(AllowedExecuteDuration, AllowedJobDuration, MaxRuntime, BatchRuntime, 60 * maxWallTime), 0)
                 AS time_limit_s,
-            allocated AS cores, coalesce(GPUsProvisioned, RequestGPUs) * slots AS gpus,
+            allocated AS cores, devices AS gpus, CASE WHEN ran THEN MachineAttrSlotWeight0 * slots END AS billing,
+            CASE WHEN TotalSubmitProcs > 1 AND slots = 1 OR ProcId > 0 OR JobMaterializeLimit > 0
+                THEN before(id, '.') END AS array_id,
+            -- A factory with no limit of the user's has the largest integer.
+            CASE WHEN JobMaterializeLimit BETWEEN 1 AND {2**31 - 2} THEN JobMaterializeLimit END AS array_limit,
+            CASE WHEN devices > 0 THEN coalesce(MachineAttrGPUs_DeviceName0, MachineAttrCUDADeviceName0) END
+                AS gpu_model,
+            -- The usage counts busy GPUs. The memory is that of the fullest one.
+            CASE WHEN devices > 0 AND slots = 1 THEN coalesce(GPUsAverageUsage, GPUsUsage) / devices END
+                AS gpu_utilization,
+            CASE WHEN devices = 1 THEN {2**20} * nullif(GPUsMemoryUsage, 0) END AS gpu_memory_bytes,
             CASE
                 WHEN slots > 1 AND AllRemoteHosts IS NOT NULL
                 THEN list_sort(list_distinct([{_machine("slot")} FOR slot IN string_split(AllRemoteHosts, ',')]))
                 WHEN ran THEN nullif([{_machine("coalesce(RemoteHost, LastRemoteHost, '')")}], [''])
             END AS hosts,
             MachineAttrCPUModel0 AS cpu_model_raw,
-            -- The plain attribute is rounded up once the schedd has it. In an epoch it is the fresh one.
-            nullif(coalesce(
-                1024 * CASE WHEN epoch IS NOT TRUE THEN ResidentSetSize_RAW END, 1024 * ResidentSetSize,
-                {2**20} * MemoryUsage
-            ), 0) AS max_rss_bytes,
+            -- In the parallel universe it is the peak of one slot.
+            CASE WHEN slots = 1 THEN rss END AS max_rss_bytes,
+            CASE WHEN slots > 1 AND rss > 0 THEN ['max_rss_bytes'] END AS withdrawn,
             nullif(coalesce(maxMemory, RequestMemory), 0) * slots * {2**20} AS requested_memory_bytes,
             -- Zero is what a pool without cgroups shows.
             1024 * nullif(BlockReadKbytes, 0) AS disk_read_bytes,
@@ -156,12 +203,10 @@ def job_records(ads: str) -> str:
             (JobUniverse IN ({_SCHEDULER}, {_LOCAL}) OR JobUniverse = {_GRID} AND RoutedFromJobId IS NOT NULL)
                 IS NOT TRUE AS counted,
             without_nulls(json_object(
-                'schedd', before(GlobalJobId, '#'),
-                'local_job_id', coalesce(
-                    CASE WHEN starts_with(GridJobId, 'batch ')
-                        THEN nullif(regexp_extract(GridJobId, '/([^/ ]+)$', 1), '') END,
-                    RoutedToJobId
-                ),
+                'schedd', schedd,
+                'local_job_id', coalesce(before(batch_job, '@'), RoutedToJobId),
+                'local_cluster', CASE WHEN contains(GridJobId, ' slurm/') THEN string_split(batch_job, '@')[2] END,
+                'largest_slot_rss_bytes', CASE WHEN slots > 1 THEN try_cast(rss AS BIGINT) END,
                 'routed_from_job_id', RoutedFromJobId,
                 'runs', CASE WHEN restarted THEN try_cast(run_count AS BIGINT) END,
                 'earlier_runs_wall_s', CASE WHEN restarted AND final THEN nullif(RemoteWallClockTime - wall, 0) END,
@@ -171,6 +216,11 @@ def job_records(ads: str) -> str:
                 'staged_out_bytes', try_cast(CASE WHEN final THEN nullif(BytesSent, 0) END AS BIGINT)
             )) AS extra
         FROM runs LEFT JOIN (
-            SELECT id AS rerun_id, QDate AS rerun_queued, max(started) AS last_start
+            SELECT id AS rerun_id, QDate AS rerun_queued, schedd AS rerun_schedd, max(started) AS last_start
             FROM runs WHERE restarted GROUP BY ALL
-        ) ON id = rerun_id AND QDate = rerun_queued"""
+        ) ON id = rerun_id AND QDate = rerun_queued AND schedd IS NOT DISTINCT FROM rerun_schedd
+        LEFT JOIN (
+            -- Only the routed copy of a CE's job names the route.
+            SELECT id AS copy_id, RoutedFromJobId AS copy_of, min(RouteName) AS copy_route
+            FROM runs WHERE RoutedFromJobId IS NOT NULL GROUP BY ALL
+        ) ON id = copy_of AND RoutedToJobId = copy_id"""

@@ -18,7 +18,7 @@ from gridharvest.adapters.source import Cursor, Fetched
 _PER_JOB_FILE = re.compile(r"(^|/)history\.(\d+\.\d+|[^/]*#\d+\.\d+#\d+)$")
 # What tells one record from all others, even after ids were reset or a job ran again.
 _KEY = ("ClusterId", "ProcId", "QDate", "EnteredCurrentStatus")
-_KEY_LINE = re.compile(r"^\d+ \d+ \d+ \d+$", re.MULTILINE)
+_KEY_LINE = re.compile(r"^\d+ -?\d+ \d+ \d+$", re.MULTILINE)
 _READ_FAILURE = r"(?i)(error|cannot|could not|can't|unable to) (open|read)|permission denied"
 
 
@@ -28,7 +28,7 @@ class HistoryFiles(FollowedSource):
   type: htcondor-files
   path: /var/lib/condor/spool/history   # or an epoch history, or the PER_JOB_HISTORY_DIR
 """
-    formats = formats.FORMATS
+    formats = (formats.LONG, formats.JSON)
 
     type: Literal["htcondor-files"]
 

@@ -66,4 +66,5 @@ def _batches(
 
 
 ACCOUNTING = Format("sge", _is_accounting_file, read_accounting)
-FORMATS = [ACCOUNTING, Format("sge", _is_json, _read_documents), Format("sge", qacct.recognises, _read_qacct)]
+DOCUMENTS = Format("sge", _is_json, _read_documents)
+FORMATS = [ACCOUNTING, DOCUMENTS, Format("sge", qacct.recognises, _read_qacct)]

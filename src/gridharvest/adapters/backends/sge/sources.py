@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-from gridharvest.adapters.backends.sge.formats import ACCOUNTING, FORMATS, read_accounting
+from gridharvest.adapters.backends.sge.formats import ACCOUNTING, DOCUMENTS, read_accounting
 from gridharvest.adapters.contract import Batch, Format
 from gridharvest.adapters.fetching.following.pieces import Framing
 from gridharvest.adapters.fetching.following.source import FollowedSource
@@ -14,7 +14,7 @@ class GridEngineSource(FollowedSource):
   type: sge                 # Grid Engine of any make, or Open Cluster Scheduler
   path: /opt/sge/default/common/accounting   # or accounting.jsonl
 """
-    formats = FORMATS
+    formats = (ACCOUNTING, DOCUMENTS)
 
     type: Literal["sge"]
 

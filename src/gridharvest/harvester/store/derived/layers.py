@@ -74,6 +74,7 @@ def _links(around: str) -> str:
     in_pilot = f"""length(parent.grid_id) >= {_UNIQUE_ID_CHARS} AND {overlap} IS NOT FALSE
         OR {overlap} AND (child.site = parent.site OR (child.node <> parent.node) IS NOT TRUE)"""
     in_batch_job = f"""parent.local_id IS NULL AND parent.kind <> 'vm'
+        AND (child.local_cluster <> lower(parent.cluster)) IS NOT TRUE
         AND ({same_place} AND {overlap} IS NOT FALSE OR {same_start})"""
     # An accounting record repeats what the CE knows.
     republished = f"""child.backend = 'apel' AND parent.backend <> 'apel' AND {overlap}
@@ -86,11 +87,13 @@ def _links(around: str) -> str:
                 {short_name("host")} AS node, CASE WHEN kind = 'vm' THEN {short_name("job_name")} END AS vm_name,
                 {_last_segment("job_id")} AS grid_id, {_last_segment("extra ->> 'pilot_reference'")} AS pilot_id,
                 {batch_id("job_id")} AS batch_id,
-                {batch_id("coalesce(copy_local_id, extra ->> 'local_job_id')")} AS local_id
+                {batch_id("coalesce(copy_local_id, extra ->> 'local_job_id')")} AS local_id,
+                cluster, lower(coalesce(copy_local_cluster, extra ->> 'local_cluster')) AS local_cluster
             FROM job_records LEFT JOIN (
                 -- An HTCondor-CE knows another batch system's id only on its routed copy of the job.
                 SELECT site AS copy_site, job_id AS copy_id, extra ->> 'routed_from_job_id' AS copy_of,
-                    any_value(extra ->> 'local_job_id') AS copy_local_id
+                    any_value(extra ->> 'local_job_id') AS copy_local_id,
+                    any_value(extra ->> 'local_cluster') AS copy_local_cluster
                 FROM job_records WHERE {around} AND contains(extra, '"routed_from_job_id"') GROUP BY ALL
             ) ON job_id = copy_of AND (extra ->> 'local_job_id') = copy_id AND site IS NOT DISTINCT FROM copy_site
             WHERE {around} AND backend <> 'probe'
