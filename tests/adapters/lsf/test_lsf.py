@@ -1,6 +1,6 @@
 import json
 
-from tests.adapters.lsf.samples import LOG, line
+from tests.adapters.lsf.samples import LOG, T0, line
 from tests.support.shared import shared
 from tests.support.sources import harvest
 from tests.support.store import assert_has, utc
@@ -66,8 +66,45 @@ def test_states(store):
     assert_has(jobs[-1], started_at=None, wall_s=None, cpu_s=None, hosts=None, cores=1)
 
 
+def test_the_reasons_of_newer_releases(store):
+    expected = {
+        26: ("node_fail", "TERM_REMOVE_HUNG_JOB"),
+        27: ("cancelled", "TERM_ORPHAN_SYSTEM"),
+        28: ("failed", "TERM_PRE_EXEC_FAIL"),
+        31: ("requeued", "TERM_RC_RECLAIM"),
+        34: ("preempted", "TERM_RC"),
+    }
+    jobs = load_cases(store, [{"status": 32, "reason": code, "start": 0 if code == 28 else T0} for code in expected])
+    assert [(job["state"], job["failure_reason"]) for job in jobs] == list(expected.values())
+
+
+def test_dependencies_arrays_and_what_a_job_asked_for(store):
+    dependency = 'done(5) && (exit(6[2], > 1) || numdone(4, == 3)) && ended(""9 lives"") && done(3[*]) && done(2nd)'
+    asked = {"asked_for": "select[avx2] span[hosts=1]", "reservation": "ada#1", "sla": "gold"}
+    gpus = "select[mem=1] rusage[ngpus_excl_p=2:swap_mem=9:mem=4]"
+    cases = [{"dependency": dependency, "begin": T0 + 5}, {"begin": T0 + 5, "index": 2, "name": "f[1-9]%3"} | asked]
+    waiting, task, with_gpus = load_cases(store, [*cases, {"request": gpus}])
+    assert_has(waiting, depends_on=["5", "6[2]", "4", "3"], eligible_at=None, array_id=None, qos=None)
+    assert_has(task, queued_s=15, array_id="101", array_limit=3, constraints="avx2", reservation="ada#1", qos="gold")
+    assert_has(with_gpus, gpus=2, requested_memory_bytes=2**22)
+
+
+def test_one_process_is_the_peak_only_of_a_job_of_one_slot(store):
+    jobs = load_cases(store, [{"memory": 0}, {"memory": 0, "hosts": '1 "4*a"'}])
+    assert [job["max_rss_bytes"] for job in jobs] == [1000 * 1024, None]
+
+
+def test_an_unreadable_optional_cell_costs_only_itself_and_a_reject_has_no_command(store):
+    cases = [{"cpu": "x 1"}, {"cpu": "1 x"}, {"memory": "x"}, {"wait_status": "x"}]
+    jobs = load_cases(store, cases)
+    assert all(job["wall_s"] == 100 and '"x"' in json.loads(job["extra"])["unreadable"] for job in jobs)
+    assert [job["cpu_s"] for job in jobs] == [None, None, 82, 82]
+    store.load_text(LOG + line(hosts='2 "a"', command="KEY=hush ./fold"), name="other")
+    assert "hush" not in str(store.value("SELECT list(text || reason) FROM rejects"))
+
+
 def test_other_events_are_counted_and_broken_lines_rejected(store):
-    broken = ["words\n", line()[:40] + "\n", line(hosts='4000000000 "a"'), line(cpu="x 1"), line()[:190] + "\n"]
+    broken = ["words\n", line()[:40] + "\n", line(hosts='4000000000 "a"'), line(index="x"), line()[:190] + "\n"]
     summary = store.load_text(LOG + '"JOB_RESIZE" "10.1" 1700000100 7\n' + "".join(broken))
     assert (summary.jobs, summary.rejected, sum(summary.skipped.values())) == (2, 5, 1)
 

@@ -66,9 +66,43 @@ def test_torque_requests_and_unquoted_names(store):
 
 
 def test_id_forms_and_array_summaries(store):
-    summary = store.load_text("".join(map(ended, ["41[2].srv", "41-2.srv-1.org", "41", "41[].srv"])))
+    summary = store.load_text("".join(map(ended, ["41[2].srv-1.org", "41-2.srv-1.org", "41", "41[].srv"])))
     assert [job["job_id"] for job in store.jobs()] == ["41", "41[2]"]
     assert (summary.jobs, sum(summary.skipped.values())) == (3, 1)
+
+
+def test_two_servers_jobs_of_one_id_stay_apart(store):
+    store.load_text(ended("41.north") + ended("41.south"))
+    assert sorted(job["cluster"] for job in store.jobs()) == ["north", "south"]
+
+
+def test_eligibility_arrays_reservations_gpus_and_energy(store):
+    select = "2:ncpus=1:ngpus=2:gpu_type=a100+ngpus=1"
+    pro = ended("41[3].srv", etime=T0 + 50, resvID="R7.srv", asked_select=select, used_energy=0.5)
+    store.load_text(pro + ended("42.srv", etime=0, asked_qos="high", asked_feature="ib", used_energy_used=900))
+    assert_has(store.job("41[3]"), queued_s=10, array_id="41", reservation="R7.srv", gpus=5, gpu_model="a100")
+    assert_has(store.job("42"), eligible_at=None, array_id=None, qos="high", constraints="ib", gpus=None)
+    assert [job["energy_j"] for job in store.jobs()] == [1_800_000, 900]
+
+
+def test_dependencies_are_kept_from_the_queueing_until_the_end(store):
+    depend = "afterok:7.srv@srv:8[].srv@srv,beforeany:50.srv,afterany:9[2].srv\\:15001"
+    log = store.folder / "log"
+    source = {"name": "pbs", "type": "pbs", "path": "log"}
+    queued = "".join(line("Q", job, QUEUED | {"depend": depend}) for job in ("41.srv", "42[].srv"))
+    log.write_text(queued + line("S", "41.srv", STARTED))
+    harvest(store, source)
+    log.write_text(log.read_text() + ended() + ended("42[1].srv") + ended("43.srv"))
+    harvest(store, source)
+    assert [job["depends_on"] for job in store.jobs()] == [["7", "8", "9[2]"], ["7", "8", "9[2]"], None]
+
+
+def test_an_unreadable_optional_cell_costs_only_itself(store):
+    names = ["used_cput", "used_mem", "asked_walltime", "asked_mem", "asked_ngpus", "etime", "Exit_status"]
+    jobs = load_cases(store, [{name: "n/a"} for name in names])
+    assert all(job["wall_s"] == 120 and '"n/a"' in json.loads(job["extra"])["unreadable"] for job in jobs)
+    assert [job["cpu_s"] for job in jobs] == [None] + [180] * 6
+    assert jobs[-1]["state"] == "unknown"
 
 
 def test_a_rerun_is_two_attempts(store):

@@ -1,1 +1,1 @@
-"""LSF's lsb.acct."""
+"""LSF's lsb.acct, and the JSON of `bjobs`."""

@@ -1,6 +1,6 @@
 from typing import Literal
 
-from gridharvest.adapters.backends.lsf.formats import FORMATS
+from gridharvest.adapters.backends.lsf.formats import ACCOUNTING
 from gridharvest.adapters.fetching.following.source import FollowedSource
 
 
@@ -10,7 +10,7 @@ class LsfSource(FollowedSource):
   type: lsf
   path: /opt/lsf/work/cluster1/logdir/lsb.acct
 """
-    formats = FORMATS
+    formats = (ACCOUNTING,)
 
     type: Literal["lsf"]
 

@@ -1,1 +1,1 @@
-"""PBS Pro, OpenPBS and Torque accounting logs."""
+"""PBS Pro, OpenPBS and Torque: their accounting logs, and the JSON of `qstat`."""

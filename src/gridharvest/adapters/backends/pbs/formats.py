@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from gridharvest.adapters.backends.pbs.records import job_records
+from gridharvest.adapters.backends.pbs import qstat
+from gridharvest.adapters.backends.pbs.dependencies import Dependencies, dependency_table
+from gridharvest.adapters.backends.pbs.log_lines import log_records
 from gridharvest.adapters.backends.pbs.waiting import STAMP, Waiting, sort_lines
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, Format, ReadOptions
 from gridharvest.adapters.inputs import Input
@@ -21,11 +23,17 @@ def recognises(source: Input) -> bool:
 
 
 def read(
-    inputs: Sequence[Input], options: ReadOptions, waiting: Waiting | None = None, *, scaled: bool = False
+    inputs: Sequence[Input],
+    options: ReadOptions,
+    waiting: Waiting | None = None,
+    dependencies: Dependencies | None = None,
+    *,
+    scaled: bool = False,
 ) -> Iterator[Batch]:
-    """`waiting` carries the queued jobs from one call to the next."""
+    """`waiting` and `dependencies` carry what is known of queued jobs from one call to the next."""
     waiting = {} if waiting is None else waiting
-    query = job_records(options.timezone, scaled=scaled)
+    dependencies = {} if dependencies is None else dependencies
+    query = log_records(options.timezone, scaled=scaled)
     parts: list[dict[str, pa.Table]] = []
     origins: list[str] = []
 
@@ -36,7 +44,8 @@ def read(
     # Most lines are no job's end, so a batch worth its planning takes several chunks.
     for lines in read_lines(inputs):
         positions = to_numpy(lines.table["position"].chunk(0)) + len(origins) * ORIGIN_STRIDE
-        parts.append(sort_lines(lines.table.set_column(0, "position", to_arrow(positions)), waiting))
+        tables = sort_lines(lines.table.set_column(0, "position", to_arrow(positions)), waiting)
+        parts.append(tables | {"dependencies": dependency_table(lines.table, dependencies)})
         origins += lines.origins
         if len(parts) == _CHUNKS_IN_BATCH:
             yield batch()
@@ -45,4 +54,5 @@ def read(
         yield batch()
 
 
-FORMATS = [Format("pbs", recognises, read)]
+LOG = Format("pbs", recognises, read)
+FORMATS = [LOG, Format("pbs", qstat.recognises, qstat.read)]

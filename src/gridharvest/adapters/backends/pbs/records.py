@@ -1,103 +1,81 @@
-"""What the attributes of an end record mean."""
+"""What the attributes of a job that has ended mean, whether they came from the log or from `qstat`."""
 
-from gridharvest.adapters.backends.pbs.waiting import STAMP, STAMP_CHARS
 from gridharvest.adapters.sql.host_lists import distinct_hosts
 from gridharvest.adapters.sql.normalised_time import overlong, scale_factor
-from gridharvest.adapters.sql.quoting import literal
+from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
 
 _NUMBER = "try_cast({0} AS DOUBLE)"
+_COUNT = "try_cast({0} AS INTEGER)"
 # Some Torque releases write plain seconds in one field and hh:mm:ss in the next.
 _DURATION = "clock_seconds({0})"
 # '30b', '756960kb', '12.27M', or '4mw' in words of 8 bytes.
-_SIZE = "binary_bytes(rtrim({0}, 'bBw'), 1) * CASE WHEN ends_with({0}, 'w') THEN 8 ELSE 1 END"
+_SIZE = "binary_bytes(rtrim({0}, 'bBwW'), 1) * CASE WHEN ends_with(lower({0}), 'w') THEN 8 ELSE 1 END"
+_JOULES_IN_KWH = 3.6e6
+
+# Each column's attribute, as the log spells it, and its reader.
+TIMES = {"ctime": "ctime", "start": "start", "finish": "end", "etime": "etime"}
 _MEASURES = {
-    "ctime": ("ctime", _NUMBER),
-    "start": ("start", _NUMBER),
-    "finish": ("end", _NUMBER),
-    "status": ("Exit_status", "try_cast({0} AS INTEGER)"),
+    "status": ("Exit_status", _COUNT),
     "wall": ("resources_used.walltime", _DURATION),
     "cpu": ("resources_used.cput", _DURATION),
     "rss": ("resources_used.mem", _SIZE),
+    "kwh": ("resources_used.energy", _NUMBER),
+    "joules": ("resources_used.energy_used", _NUMBER),
     "time_limit": ("Resource_List.walltime", _DURATION),
     "memory": ("Resource_List.mem", _SIZE),
     "memory_each": ("Resource_List.pmem", _SIZE),
+    "ngpus": ("Resource_List.ngpus", _COUNT),
 }
-_LABELS = {"owner": "user", "queue_name": "queue", "account": "account", "name": "jobname", "exec_host": "exec_host"}
-_LABELS |= {"node_requests": "Resource_List.nodes"}
-# These may hold an equals sign.
-_FREE_TEXT = ("jobname", "account", "Resource_List.nodes")
-# Stands for a space inside a value.
-_SPACE = "chr(1)"
+_ESSENTIAL = ("ctime", "start", "finish", "wall")
+_LABELS = {
+    **{"owner": "user", "queue_name": "queue", "account": "account", "project": "project", "unix_group": "group"},
+    **{"name": "jobname", "exec_host": "exec_host", "exec_vnode": "exec_vnode", "reservation": "resvID"},
+    **{"node_requests": "Resource_List.nodes", "chunk_requests": "Resource_List.select"},
+    **{"ncpus": "Resource_List.ncpus", "procs": "Resource_List.procs", "ncpus_used": "resources_used.ncpus"},
+    **{"nodect": "Resource_List.nodect", "gpus_asked": "Resource_List.gpus", "gpu_asked": "Resource_List.gpu"},
+    **{"gpu_type": "Resource_List.gpu_type", "qos": "Resource_List.qos", "feature": "Resource_List.feature"},
+}
+_READ = TIMES | {name: key for name, (key, _) in _MEASURES.items()}
+ATTRIBUTES = {f"{name}_text": key for name, key in _READ.items()} | _LABELS
 
 
-def _value(key: str) -> str:
-    """NULL where the key is absent. Of the `words`, only keys begin with a space."""
-    value = f"words[list_position(words, ' {key}') + 1]"
-    if key not in _FREE_TEXT:
-        return value
-    return f"CASE WHEN {value} IS NOT NULL THEN regexp_extract(body, ' {key}=([^ ]*)', 1) END"
-
-
-def _text(name: str) -> str:
-    return f"""CASE WHEN starts_with({name}, '"') THEN nullif(replace({name}[2:-2], {_SPACE}, ' '), '')
-        WHEN {name} <> '' THEN {name} END"""
-
-
-def _count(key: str) -> str:
-    return f"try_cast({_value(key)} AS INTEGER)"
-
-
-def _clock(text: str) -> str:
-    return f"try_strptime({text}, ['%m/%d/%Y %H:%M:%S', '%m/%d/%Y_%H:%M:%S'])"
-
-
-def _over_node_requests(resource: str, default: int) -> str:
-    """The total of Torque's `nodes=2:ppn=8:gpus=1+bigmem:ppn=4`."""
+def _total(requests: str, resource: str, default: int) -> str:
+    """Over Torque's `nodes=2:ppn=8:gpus=1+bigmem:ppn=4`, or PBS Pro's `select=2:ncpus=8:ngpus=1+ncpus=4`."""
     return f"""list_sum([
         coalesce(try_cast(before(request, ':') AS DOUBLE), 1)
-            * coalesce(try_cast(before(string_split(request, ':{resource}=')[2], ':') AS DOUBLE), {default})
-        FOR request IN string_split(node_requests, '+')
+            * coalesce(try_cast(before(string_split(':' || request, ':{resource}=')[2], ':') AS DOUBLE), {default})
+        FOR request IN string_split({requests}, '+')
     ])"""
 
 
-def job_records(timezone: str | None, *, scaled: bool) -> str:
-    """SQL over the tables of `sort_lines`."""
+def job_records(attributes: str, *, scaled: bool = False, local_clock: bool = False) -> str:
+    """SQL for job records.
 
-    def instant(text: str) -> str:
-        return f"epoch(timezone({literal(timezone or 'UTC')}, {_clock(text)}))"
+    `attributes` has a text column for each of `ATTRIBUTES`, NULL where it is absent, and the seconds of each of
+    `TIMES`. With `local_clock` those count as if the clock showed UTC. It also has:
 
-    logged, queued = f"left(text, {STAMP_CHARS})", _value("queued")
-    # With no zone configured, the Q record shows the clock's offset: it has the same moment in both forms.
-    offset = "0" if timezone else f"coalesce({_NUMBER.format(_value('qtime'))} - {instant(queued)}, 0)"
-    texts = ", ".join(f"{_value(key)} AS {name}_text" for name, (key, _) in _MEASURES.items())
-    labels = ", ".join(f"{_value(key)} AS {name}" for name, key in _LABELS.items())
+    - `position`, `raw`, `problem`, `skipped`, `native_state`, `array_limit`, and `full_id` with the server's name;
+    - `type`, the letter of a log record, and `depend`, the job's dependencies;
+    - `logged` and `queued`, the seconds to use where the job has no end or no ctime.
+    """
+
+    def time(seconds: str) -> str:
+        return f"try(make_timestamp(({seconds} * 1e6)::BIGINT))" if local_clock else seconds
+
     measures = ", ".join(f"{reader.format(f'{name}_text')} AS {name}" for name, (_, reader) in _MEASURES.items())
-    faults = " ".join(
-        f"WHEN {name} IS NULL AND {name}_text <> '' THEN unreadable('{key}', {name}_text)"
-        for name, (key, _) in _MEASURES.items()
+    cells = {name: Cell(key, f"nullif({name}_text, '')", name) for name, key in _READ.items()}
+    essential = [cells.pop(name) for name in _ESSENTIAL]
+    # A wall time that is an hour longer than the clocks say is no scaled one: they were put back.
+    span = (
+        "CASE WHEN abs(wall - (ended - start) - 3600) > 60 THEN ended - start END" if local_clock else "ended - start"
     )
     return rf"""
-        WITH split AS (
-            SELECT position, text, regexp_matches(text, '^{STAMP};[A-Za-z];[^;]*;') AS is_record,
-                string_split(text, ';') AS parts, parts[2] AS type, parts[3] AS full_id,
-                ' ' || CASE WHEN len(parts) = 4 THEN parts[4] ELSE array_to_string(parts[4:], ';') END AS message,
-                CASE WHEN contains(message, '"') AND regexp_matches(message, '="[^" ]* [^"]*"( |$)')
-                    THEN array_to_string([
-                        CASE WHEN place % 2 = 0 THEN replace(part, ' ', {_SPACE}) ELSE part END
-                        FOR part, place IN string_split(message, '"')
-                    ], '"')
-                    ELSE message END AS body,
-                string_split(replace(body, ' ', '= '), '=') AS words
-            FROM ends WHERE regexp_matches(text, '^[ \t]*[^ \t]')
-        ), attributes AS (
-            SELECT position, text, is_record, type, full_id, body, words, {texts}, {labels},
-                before(full_id, '.') AS short_id
-            FROM split
+        WITH typed AS (
+            SELECT *, {measures}, before(full_id, '.') AS short_id FROM ({attributes})
         ), measured AS (
-            SELECT *, {measures}, type IN ('D', 'A') AS deleted, coalesce(start > 0, false) AS ran,
-                coalesce(nullif(finish, 0), CASE WHEN ran THEN start + wall END,
-                    {instant(logged)} + CASE WHEN deleted THEN {offset} ELSE 0 END) AS ended,
-                CASE WHEN ran THEN ended - start END AS span, {scale_factor("wall", "span", str(scaled))} AS factor,
+            SELECT *, type IN ('D', 'A') AS deleted, coalesce(start > 0, wall > 0 AND type = 'E', false) AS ran,
+                coalesce(nullif(finish, 0), CASE WHEN ran THEN start + wall END, logged) AS ended,
+                CASE WHEN ran THEN {span} END AS span, {scale_factor("wall", "span", str(scaled))} AS factor,
                 -- 'a/0+a/1', 'a/0-2,7' or 'a/0*8+b/0*8'
                 CASE WHEN exec_host <> '' THEN string_split(exec_host, '+') END AS chunks,
                 [before(chunk, '/') FOR chunk IN chunks] AS chunk_hosts,
@@ -107,58 +85,54 @@ def job_records(timezone: str | None, *, scaled: bool) -> str:
                         ELSE coalesce(range_count(string_split(chunk, '/')[2]), 1) END
                     FOR chunk IN chunks
                 ]) END AS slots,
-                coalesce(nullif(slots, 0), {_over_node_requests("ppn", 1)}, {_count("Resource_List.ncpus")},
-                    {_count("Resource_List.procs")}, {_count("resources_used.ncpus")}) AS cores
-            FROM attributes
-        ), judged AS (
-            SELECT *, {_state()} AS state FROM measured
+                coalesce(nullif(slots, 0), {_total("node_requests", "ppn", 1)}, {_COUNT.format("ncpus")},
+                    {_COUNT.format("procs")}, {_COUNT.format("ncpus_used")}) AS cores,
+                coalesce(
+                    ngpus, {_COUNT.format("gpus_asked")}, {_COUNT.format("gpu_asked")},
+                    nullif({_total("chunk_requests", "ngpus", 0)}, 0), {_total("node_requests", "gpus", 0)}
+                ) AS gpus,
+                CASE WHEN contains(short_id, '-') THEN regexp_replace(short_id, '^(\d+)-(\d+)$', '\1[\2]')
+                    ELSE short_id END AS job_id,
+                -- A client may add '@' and the server that has the job now.
+                nullif(before(full_id[strlen(short_id) + 2:], '@'), '') AS server
+            FROM typed
         )
-        SELECT position, text AS raw,
-            CASE
-                WHEN NOT is_record THEN 'not an accounting record (date time;type;job id;attributes)'
-                -- The server writes these after the requests, so the line was cut short.
-                WHEN type = 'E' AND coalesce(finish_text, status_text, wall_text) IS NULL
-                THEN 'an E record with no end or Exit_status'
-                {faults}
-            END AS problem,
-            CASE
+        SELECT position, raw, coalesce(problem, {first_unreadable(essential)}) AS problem,
+            {all_unreadable(cells.values())} AS flaw,
+            coalesce(skipped, CASE
                 WHEN ends_with(short_id, '[]') THEN 'summaries of job arrays, whose tasks have their own records'
                 WHEN type = 'R' AND NOT ran THEN 'rerun notices that name no start'
-            END AS skipped,
-            CASE WHEN contains(short_id, '-') THEN regexp_replace(short_id, '^(\d+)-(\d+)$', '\1[\2]')
-                ELSE short_id END AS job_id,
-            state, type AS native_state, status AS exit_code,
+            END) AS skipped,
+            job_id, server AS cluster, {_state()} AS state, native_state, status AS exit_code,
             CASE
                 WHEN deleted THEN CASE type WHEN 'D' THEN 'deleted' ELSE 'aborted' END || ' before its start'
                 WHEN status > 256 THEN 'signal ' || status - 256
                 WHEN status < 0 THEN 'PBS exit status ' || status
                 WHEN status > 0 THEN 'exit code ' || status
             END AS failure_reason,
-            {_text("owner")} AS user_name, queue_name AS queue,
-            coalesce({_text("account")}, nullif({_text(_value("project"))}, '_pbs_project_default'),
-                {_value("group")}) AS group_name,
-            -- Torque does not quote a name with spaces.
-            CASE WHEN regexp_matches(body, ' jobname=[^ ]* [^ =]+ ')
-                THEN regexp_extract(body, ' jobname=([^ ]*(?: [^ =]+)*) ', 1) ELSE {_text("name")} END AS job_name,
-            coalesce(nullif(ctime, 0), CASE WHEN deleted THEN {instant(queued)} END) AS submitted_at,
-            CASE WHEN ran THEN start END AS started_at, ended AS ended_at,
+            owner AS user_name, queue_name AS queue, name AS job_name,
+            coalesce(account, nullif(project, '_pbs_project_default'), unix_group) AS group_name,
+            {time("coalesce(nullif(ctime, 0), queued)")} AS submitted_at,
+            {time("nullif(etime, 0)")} AS eligible_at,
+            {time("CASE WHEN start > 0 THEN start END")} AS started_at, {time("ended")} AS ended_at,
             CASE WHEN ran THEN CASE WHEN factor IS NULL THEN wall ELSE span END END AS wall_s,
             CASE WHEN ran THEN cpu / coalesce(factor, 1) END AS cpu_s,
             nullif(time_limit, 0) / coalesce(factor, 1) AS time_limit_s, {overlong("wall", "span")} AS suspect,
-            cores, hosts,
-            CASE WHEN hosts IS NULL THEN try_cast(before({_value("Resource_List.nodect")}, ':') AS INTEGER) END
-                AS nodes,
-            coalesce(
-                {_count("Resource_List.ngpus")}, {_count("Resource_List.gpus")}, {_count("Resource_List.gpu")},
-                {_over_node_requests("gpus", 0)}
-            ) AS gpus,
+            cores, hosts, gpus, CASE WHEN hosts IS NULL THEN try_cast(before(nodect, ':') AS INTEGER) END AS nodes,
+            CASE WHEN gpus > 0 THEN coalesce(gpu_type, regexp_extract(chunk_requests, ':gpu_type=([^:+]+)', 1)) END
+                AS gpu_model,
             nullif(rss, 0) AS max_rss_bytes,
             nullif(coalesce(memory, memory_each * cores), 0) AS requested_memory_bytes,
-            without_nulls(json_object('server', nullif(full_id[strlen(short_id) + 2:], ''), 'time_scale', factor))
-                AS extra
-        FROM judged
-        UNION ALL BY NAME
-        SELECT position, 'records of other events (queued, started, ...)' AS skipped, n AS records FROM events"""
+            nullif(coalesce({_JOULES_IN_KWH} * kwh, joules), 0) AS energy_j,
+            qos, reservation, feature AS constraints,
+            CASE WHEN contains(job_id, '[') THEN before(job_id, '[') END AS array_id, array_limit,
+            -- 'afterok:1.srv@srv:2[].srv,beforeany:3.srv'. A colon before a port is escaped.
+            CASE WHEN depend IS NOT NULL THEN regexp_extract_all(
+                regexp_replace(',' || depend, ',(?:before|on|runone|sync)[^,]*|\\:\d+', '', 'g'),
+                ':(\d+(?:\[\d+\])?)', 1
+            ) END AS depends_on,
+            without_nulls(json_object('server', server, 'time_scale', factor)) AS extra
+        FROM measured"""
 
 
 def _state() -> str:
@@ -171,7 +145,7 @@ def _state() -> str:
         WHEN status IN (-26, -27) THEN 'out_of_memory'
         WHEN status IN (-28, -29) THEN 'timeout'
         WHEN status IN (-4, -5, -6) THEN 'node_fail'
-        WHEN status IN (-10, -11, -12) AND NOT contains(body, ' exec_vnode=')
+        WHEN status IN (-10, -11, -12) AND exec_vnode IS NULL
         THEN CASE status WHEN -10 THEN 'out_of_memory' ELSE 'timeout' END
         -- SIGKILL and SIGTERM, as the server and as a shell report them.
         WHEN status IN (137, 143, 265, 271) AND coalesce(wall, span) >= nullif(time_limit, 0) THEN 'timeout'

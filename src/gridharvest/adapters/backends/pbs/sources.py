@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-from gridharvest.adapters.backends.pbs.formats import FORMATS, read
+from gridharvest.adapters.backends.pbs.formats import LOG, read
 from gridharvest.adapters.contract import Batch, Format
 from gridharvest.adapters.fetching.following.source import FollowedSource
 from gridharvest.adapters.inputs import Input
@@ -13,14 +13,15 @@ class PbsSource(FollowedSource):
   type: pbs                 # PBS Pro, OpenPBS or Torque
   path: /var/spool/pbs/server_priv/accounting
 """
-    formats = FORMATS
+    formats = (LOG,)
 
     type: Literal["pbs"]
     scaled_durations: bool = False
     """Whether the nodes multiply their times by `$wallmult` and `$cputmult`. Needed for factors below 1."""
 
     def read(self, format: Format, inputs: Sequence[Input], notes: dict[str, Any]) -> Iterator[Batch]:
-        return read(inputs, self.read_options, notes.setdefault("waiting", {}), scaled=self.scaled_durations)
+        waiting, dependencies = notes.setdefault("waiting", {}), notes.setdefault("dependencies", {})
+        return read(inputs, self.read_options, waiting, dependencies, scaled=self.scaled_durations)
 
 
 SOURCES = [PbsSource]

@@ -21,7 +21,7 @@ MOST_WAITING = 10_000
 Waiting = dict[str, str]
 
 _KEPT = re.compile(
-    r"[; ]((?:user|group|account|project|jobname|queue|[cq]time|"
+    r"[; ]((?:user|group|account|project|jobname|queue|[cqe]time|"
     r'Resource_List\.(?:ncpus|ngpus|nodes|nodect|mem|walltime))=(?:"[^"]*"|[^ ]*))'
 )
 
