@@ -144,18 +144,24 @@ def _borders(names: list[str | None], parts: list[str]) -> list[set[int]] | None
 
 def _reachable(names: list[str | None], parts: list[str]) -> list[set[int]]:
     """How many parts the first columns can take up. An attribute that is not in use may hold anything, or nothing."""
+    undefined = [part.strip() == "undefined" for part in parts]
     taken = [{0}]
     for name in names:
-        places = taken[-1]
-        if places and (name is None or name in FREE_TEXTS):
-            taken.append(set(range(min(places) + bool(name), len(parts) + 1)))
-        else:
-            taken.append({place + 1 for place in places if place < len(parts) and _fits(name, parts[place])})
+        starts = taken[-1]
+        ends = set() if name else set(starts)
+        is_free = name is None or name in FREE_TEXTS
+        in_text = False
+        for place, part in enumerate(parts):
+            # 'undefined' is a whole value of any attribute.
+            in_text = is_free and not undefined[place] and (in_text or place in starts)
+            if in_text or (place in starts and (undefined[place] or _fits(name, part))):
+                ends.add(place + 1)
+        taken.append(ends)
     return taken
 
 
 def _fits(name: str | None, word: str) -> bool:
-    return word.strip() == "undefined" or bool(_NUMBER.fullmatch(word)) == (name in _NUMBER_COLUMNS)
+    return bool(_NUMBER.fullmatch(word)) == (name in _NUMBER_COLUMNS)
 
 
 @cache
