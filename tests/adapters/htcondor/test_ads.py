@@ -121,8 +121,8 @@ def test_a_route_to_a_named_slurm_cluster_is_counted_once_and_linked_to_no_other
     grid_id = "batch slurm ce_9619_ce#2.0#17 slurm/20250301/55@north"
     store.load_text(history(job(1, RoutedToJobId="2.0"), job(2, **copy, GridJobId=grid_id)), site="campus")
     for cluster, counted in (("south", True), ("north", False)):
-        sacct = f"JobID|Cluster|State|Start|End|AllocCPUS\n55|{cluster}|COMPLETED|{STARTED}|{ENDED}|1\n"
-        store.load_text(sacct, name=cluster, site="campus")
+        table = f"backend,job_id,cluster,started_at,ended_at\nslurm,55,{cluster},{STARTED},{ENDED}\n"
+        store.load_text(table, name=cluster, site="campus")
         assert_has(store.job("1.0"), counted=counted, queue="To Slurm")
 
 

@@ -130,23 +130,35 @@ def test_each_output_gives_the_jobs_of_the_history_file(store, mix, form):
 
 def test_a_job_that_spans_harvests_and_periods_is_stored_once_and_whole(store, mix):
     marker = f"/pool/jobs/spanning-{time.time_ns()}"
-    job_id = submit(f"until [ -e {marker} ]; do sleep 1; done", "max_materialize = 2")
-    until(lambda: condor("q", job_id.partition(".")[0], "-af", "JobCurrentStartExecutingDate").isdecimal())
+    job_id = submit(f"until [ -e {marker} ]; do sleep 1; done")
+    until(lambda: condor("q", job_id, "-af", "JobCurrentStartExecutingDate").isdecimal())
     time.sleep(2)
     middle = datetime.now(UTC)
     source = COMMAND | {"since": middle.isoformat(), "epochs": True}
     assert harvest(store, source).error is None
     (POOL.parent / marker[1:]).touch()
-    ad = final_ad(job_id.partition(".")[0])
+    ad = final_ad(job_id)
     for _ in range(2):
         assert harvest(store, source).error is None
     periods = [(middle - timedelta(hours=1), middle), (middle, middle + timedelta(hours=1))]
     for since, until_then in periods:
         (outcome,) = gridharvest.reharvest(since, until_then, store.folder / "gridharvest.yaml")
         assert outcome.error is None
-    job = store.job(f"{ad.ClusterId}.0")
+    job = store.job(job_id)
     assert job["started_at"] == at(ad.JobCurrentStartDate) < middle
-    assert_has(job, ended_at=at(ad.CompletionDate), wall_s=ad.RemoteWallClockTime, attempt=1, array_limit=2)
+    assert_has(job, ended_at=at(ad.CompletionDate), wall_s=ad.RemoteWallClockTime, attempt=1)
+
+
+def test_a_cluster_of_several_jobs_is_an_array(store, mix):
+    description = "executable = /bin/true\ntransfer_executable = false\n{} = 2\nqueue 3".format
+    limits = {"max_materialize": 2, "max_idle": None}
+    clusters = {name: condor("submit", "-terse", input=description(name)).partition(".")[0] for name in limits}
+    for cluster in clusters.values():
+        final_ad(f"{cluster}.2")
+    assert harvest(store, COMMAND | {"since": mix.since.isoformat()}).error is None
+    for name, cluster in clusters.items():
+        assert_has(store.job(f"{cluster}.2"), array_id=cluster, array_limit=limits[name], billing=1)
+    assert store.job(mix.ids.completed)["array_id"] is None
 
 
 def test_epochs_give_each_run(store, mix):

@@ -40,6 +40,11 @@ def test_each_makes_times_and_units(store):
         assert_has(store.job(job_id), started_at=utc("2023-11-14 21:13:20.25"), max_rss_bytes=3 * 2**29, cpu_s=12.48)
 
 
+def test_a_time_with_a_zone_name_is_not_read_as_local(store):
+    summary = store.load_text(qacct() + qacct(jobnumber=8, start_time="2023-11-14 22:13:20 JST"))
+    assert (summary.added, summary.rejected) == (1, 1)
+
+
 def test_never_and_a_unit_in_doubt_are_unknown(store):
     never = {"start_time": "-/-", "end_time": "Thu Jan  1 01:00:00 1970", "failed": "26  : opening input/output file"}
     sizes = [{"ru_maxrss": "2.000MB", "maxvmem": "2.500GB"}, {"ru_maxrss": "200.000MB", "maxvmem": "1.500GB"}]

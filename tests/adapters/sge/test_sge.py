@@ -60,6 +60,12 @@ def test_one_process_is_the_peak_only_of_a_job_of_one_slot(store):
     assert json.loads(store.job("2")["extra"])["largest_process_rss_bytes"] == 2**21
 
 
+def test_spellings_of_a_gpu_request(store):
+    requests = {"gpu=2": 2, "gpu_card=1,gpu_mem=4000M": 1, "gpu=2(GPU0)": 2, "gpu=TRUE": None, "gpu_mem=4000M": None}
+    store.load_text("".join(line(job=n, category=f"-l {request}") for n, request in enumerate(requests, 1)))
+    assert [(job["gpus"], job["extra"]) for job in store.jobs()] == [(count, None) for count in requests.values()]
+
+
 def test_an_array_and_a_reservation(store):
     store.load_text(line(job=1) + line(job=2, task=3, arid=12))
     assert [(job["array_id"], job["reservation"]) for job in store.jobs()] == [(None, None), ("2", "12")]

@@ -176,10 +176,9 @@ def job_records(ads: str) -> str:
             nullif(coalesce(AllowedExecuteDuration, AllowedJobDuration, MaxRuntime, BatchRuntime, 60 * maxWallTime), 0)
                 AS time_limit_s,
             allocated AS cores, devices AS gpus, CASE WHEN ran THEN MachineAttrSlotWeight0 * slots END AS billing,
-            CASE WHEN TotalSubmitProcs > 1 AND slots = 1 OR ProcId > 0 OR JobMaterializeLimit > 0
-                THEN before(id, '.') END AS array_id,
-            -- A factory with no limit of the user's has the largest integer.
-            CASE WHEN JobMaterializeLimit BETWEEN 1 AND {2**31 - 2} THEN JobMaterializeLimit END AS array_limit,
+            CASE WHEN TotalSubmitProcs > 1 AND slots = 1 OR ProcId > 0 THEN before(id, '.') END AS array_id,
+            -- A factory with no limit of the user's has the count of its jobs.
+            CASE WHEN JobMaterializeLimit < TotalSubmitProcs THEN JobMaterializeLimit END AS array_limit,
             CASE WHEN devices > 0 THEN coalesce(MachineAttrGPUs_DeviceName0, MachineAttrCUDADeviceName0) END
                 AS gpu_model,
             -- The usage counts busy GPUs. The memory is that of the fullest one.

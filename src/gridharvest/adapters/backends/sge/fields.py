@@ -25,7 +25,7 @@ _OPTIONAL = ("failed", "exit_status", "ru_maxrss", "ru_inblock", "ru_oublock", *
 _LABELS = (*_TEXTS, "category", "pe_taskid", "arid", "deleted_by")
 # As Sun and Son of Grid Engine print a time, and as Univa does. Open Cluster Scheduler prints ISO 8601.
 CTIME = "%a %b %d %H:%M:%S %Y"
-_CLOCK_FORMATS = [CTIME, "%m/%d/%Y %H:%M:%S.%f", "%m/%d/%Y %H:%M:%S"]
+_CLOCK_FORMATS = [CTIME, "%m/%d/%Y %H:%M:%S.%f", "%m/%d/%Y %H:%M:%S", "%Y-%m-%d %H:%M:%S.%f", "%Y-%m-%d %H:%M:%S"]
 
 _COLON_LINES = rf"""
     SELECT position, text, {", ".join(f'parts[{place}] AS "{name}"' for name, place in _PLACES.items())},
@@ -96,7 +96,7 @@ def fields(*, colons: bool, in_json: bool, local_clock: bool) -> str:
 
 
 def _clock_microseconds(text: str) -> str:
-    clock = f"coalesce(try_strptime({text}, {_CLOCK_FORMATS}), try_cast({text} AS TIMESTAMP))"
+    clock = f"try_strptime({text}, {_CLOCK_FORMATS})"
     return f"CASE WHEN {text} = '-/-' OR year({clock}) IN (1969, 1970) THEN 0 ELSE epoch_us({clock}) END"
 
 

@@ -12,6 +12,8 @@ _LIMIT, _AFTER_JOB = 37, 100
 _TIME_LIMITS, _MEMORY_LIMITS = (44, 45), (46, 52)
 # Each is a request for one slot.
 _MEMORY_REQUESTS = ("h_vmem", "m_mem_free", "h_rss", "mem_free", "virtual_free", "s_vmem")
+# Each site names its own complex.
+_GPU_REQUESTS = ("gpu", "gpus", "ngpus", "GPU", "gpu_card", "num_gpu")
 _BLOCK_BYTES = 512
 _REQUESTS = [Cell("time limit", "time_request", "time_limit"), Cell("memory request", "memory_request", "slot_memory")]
 
@@ -87,7 +89,9 @@ def job_records(*, colons: bool, in_json: bool, local_clock: bool) -> str:
             nullif(time_limit, 0) AS time_limit_s, slots AS cores,
             CASE WHEN has_parts THEN [hostname] || [name FOR name IN run_hosts IF name <> hostname]
                 WHEN hostname NOT IN ('UNKNOWN', '') THEN [hostname] END AS hosts,
-            {_request("gpu", "gpus", "ngpus")} AS gpus, rss AS max_rss_bytes, memory AS requested_memory_bytes,
+            -- A count may be followed by the devices' ids or traits. A flag gives no count.
+            regexp_replace({_request(*_GPU_REQUESTS)}, '(?i)[(\\[].*|^(true|false)$', '') AS gpus,
+            rss AS max_rss_bytes, memory AS requested_memory_bytes,
             CASE WHEN rss IS NULL AND largest_process > 0 THEN ['max_rss_bytes'] END AS withdrawn,
             CASE WHEN ran THEN {_BLOCK_BYTES} * coalesce(run_inblock, ru_inblock) END AS disk_read_bytes,
             CASE WHEN ran THEN {_BLOCK_BYTES} * coalesce(run_oublock, ru_oublock) END AS disk_write_bytes,
