@@ -58,7 +58,7 @@ class Pseudonyms:
 
     def with_places_disguised(self, shown: Shown) -> Shown:
         """For sites and sources that are named after a user. Their names stand in sentences, charts and tables."""
-        return self._disguised(shown) if self._of_place_word else shown  # type: ignore[no-any-return]
+        return self._disguised(shown) if self._of_place_word else shown
 
     def _disguised(self, shown: Any) -> Any:
         if isinstance(shown, str):

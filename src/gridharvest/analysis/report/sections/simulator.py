@@ -59,7 +59,7 @@ def section(subject: Subject) -> Section:
             result = validate(subject.connection, replace(subject.selection, site=site or None))
         except (AnalysisError, SimulationError) as error:
             # The reason may quote a job's id or a queue, which can name a user.
-            why = "`gridharvest validate` says why" if subject.pseudonymize else error
+            why = "`gridharvest validate` says why" if subject.pseudonymize else str(error)
             options[name] = [Text(f"This site cannot be checked: {why}.", quiet=True)]
             continue
         options[name] = _blocks(result)
