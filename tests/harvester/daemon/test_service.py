@@ -44,7 +44,7 @@ def test_readers_and_an_import_beside_the_daemon_and_no_second_daemon(store):
         try:
             for cycle in range(8):
                 log.add(10)
-                store.load_text(f"job_id,started_at,wall_s\n{cycle},2026-01-01T10:00:00Z,5\n")
+                store.load_text(f"job_id,started_at,wall_s\nown-{cycle},2026-01-01T10:00:00Z,5\n")
                 daemon.wait_until_added(log.jobs)
         finally:
             versions_seen = [reader.communicate("stop")[0] for reader in readers]
