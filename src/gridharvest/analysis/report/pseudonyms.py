@@ -44,7 +44,7 @@ class Pseudonyms:
         self._lengths = sorted({len(part) for part in self._of_part}, reverse=True)
         places = connection.execute("""
             SELECT DISTINCT unnest([site, source]) FROM jobs UNION SELECT source FROM gaps""").fetchall()
-        place_words = {word for (place,) in places for word in WORD.findall(place or "")}
+        place_words = {word for (place,) in places for word in WORD.findall(place or "") if len(word) > 1}
         self._of_place_word = {word: hidden for word in place_words if (hidden := self._scrubbed(word)) != word}
 
     def applied(self, frame: pd.DataFrame) -> pd.DataFrame:
