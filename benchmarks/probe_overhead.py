@@ -1,4 +1,4 @@
-"""The probe's accuracy and cost on a 30 s payload that uses known memory, CPU time and loopback traffic."""
+"""The probe's accuracy and cost on a 30 s payload that uses known memory and CPU time, and talks only to itself."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from support.measuring import GRIDHARVEST, measure
 
 MIB = 2**20
-KNOWN = {"max_rss_bytes": 1024 * MIB, "cpu_s": 30, "net_rx_bytes": 500 * MIB, "net_tx_bytes": 500 * MIB}
+KNOWN = {"max_rss_bytes": 1024 * MIB, "cpu_s": 30}
 PAYLOAD = """
 import socket, threading, time
 held = b"x" * 2**30
@@ -29,5 +29,5 @@ with TemporaryDirectory() as folder:
     record = json.loads(out.read_text())
 for name, known in KNOWN.items():
     print(f"{name}: {record[name] / known - 1:+.1%} off")
-print(f"network scope: {record['net_scope']}")
+print(f"network: {record['net_rx_bytes'] + record['net_tx_bytes']:,} bytes of the {record['net_scope']}")
 print(f"probe's own CPU time, start-up included: {record['probe_cpu_s'] / record['cpu_s']:.2%} of the payload's")

@@ -14,6 +14,7 @@ from .analysis.performance.findings.summary import perf_findings as perf_finding
 from .analysis.performance.model.fit import fit_jobs as fit_jobs
 from .analysis.performance.speeds import perf as perf
 from .analysis.planning.plan import plan as plan
+from .analysis.profiles.life import profile_over_life as profile_over_life
 from .analysis.profiles.profile import profile as profile
 from .analysis.report.page import report as report
 from .analysis.simulation.inputs import Generate as Generate

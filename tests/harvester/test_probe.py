@@ -4,11 +4,13 @@ import os
 import signal
 import subprocess
 import sys
+from itertools import pairwise
 
 import pytest
 
 import gridharvest
 from gridharvest.harvester.probe.launching import SCRIPT
+from gridharvest.harvester.probe.standalone import MOST_SAMPLES, Sample, allocated_cores, program_name, thinned
 from tests.support.shared import unavailable
 from tests.support.store import assert_has, run_cli
 
@@ -22,6 +24,28 @@ threading.Thread(target=lambda: [client.sendall(bytes(2**20)) for _ in range(200
 left = 200 * 2**20
 while left:
     left -= len(peer.recv(2**20))
+"""
+SINK = """
+import socket
+peer = socket.create_server(("", 7000)).accept()[0]
+while peer.recv(2**20):
+    pass
+"""
+SEND_TO_SINK = """
+while (remote := socket.socket()).connect_ex(("10.9.0.2", 7000)):
+    time.sleep(0.1)
+remote.sendall(bytes(50 * 2**20))
+time.sleep(3)
+"""
+# Two private hosts, joined by a cable. The second runs "$PYTHON -c $SINK".
+TWO_HOSTS = """
+set -e
+unshare --net sh -c 'until ip address add 10.9.0.2/24 dev far 2>/dev/null; do sleep 0.1; done
+    ip link set far up; exec timeout 60 "$PYTHON" -Sc "$SINK"' &
+while [ "$(readlink /proc/$!/ns/net)" = "$(readlink /proc/$$/ns/net)" ]; do sleep 0.1; done
+ip link add name near type veth peer name far netns $!
+ip address add 10.9.0.1/24 dev near; ip link set near up; ip link set lo up
+"$@"
 """
 
 
@@ -77,19 +101,85 @@ def test_disk_writes(tmp_path):
     assert 32 * MIB <= measure(tmp_path, source)["disk_write_bytes"] < 64 * MIB
 
 
-def test_traffic_in_a_network_namespace_is_the_jobs_own(tmp_path):
-    isolated = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    if subprocess.run([*isolated, "true"], check=False).returncode:
+@pytest.mark.parametrize("shared_host", [False, True])
+def test_traffic_to_another_host_counts_and_loopback_does_not(tmp_path, shared_host):
+    isolated = ["unshare", "--net", "--map-root-user"]
+    if subprocess.run([*isolated, "ip", "link", "add", "type", "veth"], check=False).returncode:
         unavailable("cannot make a network namespace")
-    record = measure(tmp_path, SEND_OVER_LOOPBACK, *isolated)
+    # Where process 1 is in the same namespace, the probe must go by the job's connections.
+    isolated += ["--pid", "--fork", "--mount-proc"] * shared_host
+    hosts = ["env", f"PYTHON={sys.executable}", f"SINK={SINK}", *isolated, "sh", "-c", TWO_HOSTS, "sh"]
+    record = measure(tmp_path, SEND_OVER_LOOPBACK + SEND_TO_SINK, *hosts)
     assert record["net_scope"] == "job"
-    assert [record["net_rx_bytes"], record["net_tx_bytes"]] == pytest.approx([200 * MIB] * 2, rel=0.05)
+    assert record["net_tx_bytes"] == pytest.approx(50 * MIB, rel=0.06)
+    assert record["net_rx_bytes"] < MIB
 
 
-def test_traffic_on_a_shared_host_is_the_jobs_own_or_marked(tmp_path):
-    record = measure(tmp_path, SEND_OVER_LOOPBACK + "time.sleep(3)")
-    most = 1.05 * 200 * MIB if record["net_scope"] == "job" else float("inf")
-    assert 0.95 * 200 * MIB < record["net_rx_bytes"] < most
+@pytest.mark.parametrize(
+    ("environment", "cores"),
+    [
+        ({"SLURM_CPUS_ON_NODE": "4", "SLURM_CPUS_PER_TASK": "3"}, 4),
+        ({"SLURM_CPUS_ON_NODE": "8", "SLURM_CPUS_PER_TASK": "2", "SLURM_STEP_NUM_TASKS": "4"}, 2),
+        ({"SLURM_CPUS_ON_NODE": "64", "DIRAC_JOB_PROCESSORS": "1"}, 1),
+        ({"NCPUS": "6"}, 6),
+        ({"NSLOTS": "5"}, 5),
+        ({"LSB_DJOB_NUMPROC": "7"}, 7),
+        ({"_CONDOR_MACHINE_AD": "slot.ad", "NSLOTS": "32"}, 8),
+        ({"NSLOTS": "undefined", "NCPUS": "0"}, None),
+    ],
+)
+def test_cores_come_from_the_innermost_layer(monkeypatch, tmp_path, environment, cores):
+    (tmp_path / "slot.ad").write_text("TotalCpus = 64.0\nCpus = 8\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", environment)
+    assert allocated_cores() == cores
+
+
+def test_outside_a_batch_system_busy_threads_stand_in_for_cores(tmp_path):
+    source = """
+import os, time
+for _ in range(3):
+    if not os.fork():
+        end = time.monotonic() + 2.5
+        while time.monotonic() < end:
+            pass
+        os._exit(0)
+os.wait(), os.wait(), os.wait()
+"""
+    record = measure(tmp_path, source, "env", "-i")
+    assert (record["cores"], record["cores_basis"]) == (3, "assumed from busy threads")
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("/usr/bin/python3.11 -u ./fold.py s3cret", "fold.py"),
+        ("python -m fold.main s3cret", "fold.main"),
+        ("python -c s3cret fold.py", "python"),
+        ("./simulate fold.py", "simulate"),
+    ],
+)
+def test_a_script_names_the_job_and_no_other_argument_does(monkeypatch, tmp_path, command, name):
+    (tmp_path / "fold.py").touch()
+    monkeypatch.chdir(tmp_path)
+    assert program_name(command.split()) == name
+
+
+def test_workload_and_work_units_reach_the_store(store):
+    out = store.folder / "usage.jsonl"
+    assert run_cli("probe", "--out", out, "--workload", "fold 7", "--work-units", "1e3", "--", "true").returncode == 0
+    assert gridharvest.probe(["true"], out, workload="-x", work_units=5) == 0
+    store.load(out)
+    assert {job["workload"]: job["work_units"] for job in store.jobs()} == {"fold 7": 1000, "-x": 5}
+
+
+def test_a_long_job_keeps_samples_of_its_whole_life_and_its_peak():
+    samples = []
+    for seconds in range(5, 86400, 5):
+        samples = thinned(samples) if len(samples) >= MOST_SAMPLES else samples
+        samples.append(Sample(seconds, 9 if seconds == 1005 else 1, 0, [], {}))
+    assert max(later.seconds - sample.seconds for sample, later in pairwise(samples)) < 600
+    assert [sample.seconds for sample in samples if sample.memory == 9] == [pytest.approx(1005, abs=600)]
 
 
 def test_streams_and_exit_code_pass_through_and_arguments_are_not_recorded(store):

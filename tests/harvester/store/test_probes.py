@@ -5,6 +5,7 @@ import pytest
 import gridharvest
 from tests.adapters.probe.samples import record
 from tests.adapters.slurm.samples import PARSABLE
+from tests.support.job_tables import load_jobs
 from tests.support.store import assert_has
 
 
@@ -22,11 +23,40 @@ def test_a_record_joins_its_job(store, files):
 
 def test_several_commands_of_one_job_add_up_and_any_layers_id_serves(store):
     store.load_text(PARSABLE)
-    store.load_text(record())
+    store.load_text(record(wall_s=600))
     store.load_text(record(ids={"slurm": "1", "dirac": "900"}, started_at=1740824000, net_scope="host"))
     job = store.job("1")
     assert (job["net_rx_bytes"], job["max_rss_bytes"], len(store.jobs())) == (10_000, 3 * 2**30, 2)
     assert json.loads(job["extra"]) == {"net_scope": "host"}
+
+
+def test_the_probe_s_label_and_work_go_to_the_job_but_its_program_s_name_does_not(store):
+    store.load_text(PARSABLE)
+    store.load_text(record(program="other"))
+    named = store.job("1")["workload"]
+    store.load_text(record(started_at=1740823300, workload="mc", work_units=500))
+    assert named != "other"
+    assert_has(store.job("1"), workload="mc", work_units=500)
+
+
+@pytest.mark.parametrize(("probed", "peak"), [(4, 12 * 2**30), (3, None)])
+def test_the_peaks_of_tasks_add_up_if_all_were_probed(store, probed, peak):
+    store.load_text("".join(record(pid=pid, tasks=4) for pid in range(probed)))
+    assert [job["max_rss_bytes"] for job in store.jobs()] == [None] * probed
+    load_jobs(store, {"job_id": ["1"], "cores": 4})
+    assert_has(store.job(), max_rss_bytes=peak, net_rx_bytes=5000 * probed)
+
+
+@pytest.mark.parametrize(("job", "probe"), [({"nodes": 2}, {}), ({}, {"handed_off": True})])
+def test_a_probe_that_saw_part_of_a_job_gives_it_no_peak(store, job, probe):
+    load_jobs(store, {"job_id": ["1"], "cores": 4} | job)
+    store.load_text(record(**probe))
+    assert store.job()["max_rss_bytes"] is None
+
+
+def test_an_old_probe_s_loopback_traffic_is_dropped(store):
+    store.load_text(record(net_scope="host", net_rx_bytes=10**6, net_tx_bytes=10**6))
+    assert_has(store.job(), net_rx_bytes=0, net_tx_bytes=0)
 
 
 @pytest.mark.parametrize("elsewhere", [{"host": "other"}, {"started_at": 1750000000}])

@@ -6,7 +6,9 @@ This file is shipped alone to worker nodes, so it needs only Linux and the stand
 
 import argparse
 import ctypes
+import ipaddress
 import json
+import math
 import os
 import re
 import resource
@@ -15,6 +17,7 @@ import socket
 import struct
 import sys
 import time
+from collections import Counter, namedtuple
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,6 +30,13 @@ PASSED_ON = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "XCPU", "CONT
 _PR_SET_CHILD_SUBREAPER = 36
 _SI_KERNEL = 0x80
 _PACKET_HEADER_BYTES = 66
+# ARP, clock and name look-ups go on at any host.
+_CHATTER_BYTES_PER_S = 1000
+_INTERPRETERS = r"(python|pypy|perl|ruby|julia|node|lua|php|Rscript|tclsh|(ba|da|k|z|c|tc)?sh)[\d.]*"
+# These have the batch system start the tasks, outside the probe's process tree.
+_LAUNCHERS = {"srun", "blaunch", "pbsdsh", "pbs_tmrsh", "qrsh"}
+
+Sample = namedtuple("Sample", "seconds memory cpu_s disk traffic")
 
 
 def read(path: str) -> str:
@@ -65,6 +75,51 @@ def job_ids() -> "dict[str, str]":
     return ids
 
 
+def first_count(*texts: "str | None") -> "int | None":
+    return next((int(text) for text in texts if text and re.fullmatch(r"[1-9][0-9]{0,8}", text)), None)
+
+
+def task_count() -> int:
+    """How many tasks a parallel launcher has started, of which this process is one."""
+    names = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+    return first_count(*map(os.environ.get, names)) or 1
+
+
+def allocated_cores() -> "int | None":
+    """The cores that the innermost layer around this process has given it."""
+    env = os.environ
+    if task_count() > 1:
+        return first_count(env.get("SLURM_CPUS_PER_TASK"), env.get("OMP_NUM_THREADS"))
+    slot = re.search(r"^Cpus = (\d+)", read(env.get("_CONDOR_MACHINE_AD", "")), re.MULTILINE)
+    request = re.search(r"^RequestCpus = (\d+)", read(env.get("_CONDOR_JOB_AD", "")), re.MULTILINE)
+    return first_count(
+        *map(env.get, ("DIRAC_JOB_PROCESSORS", "ATHENA_CORE_NUMBER", "ATHENA_PROC_NUMBER")),
+        *(found.group(1) for found in (slot, request) if found),
+        *map(env.get, ("SLURM_CPUS_ON_NODE", "SLURM_CPUS_PER_TASK", "PBS_NP", "NCPUS", "NSLOTS", "LSB_DJOB_NUMPROC")),
+    )
+
+
+def program_name(command: "list[str]") -> str:
+    """The command's name, or that of the script which it interprets. Other arguments may hold secrets."""
+    name = Path(command[0]).name
+    if re.fullmatch(_INTERPRETERS, name):
+        for before, word in zip(command, command[1:]):
+            if not word.startswith("-"):
+                is_module = before == "-m" and re.fullmatch(r"[\w.]+", word)
+                return Path(word).name if is_module or os.path.isfile(word) else name  # noqa: PTH113
+    return name
+
+
+def thinned(samples: "list[Sample]") -> "list[Sample]":
+    """Half of `MOST_SAMPLES`, evenly spread over time. Each has the highest memory of those that it stands for."""
+    step = 2 * samples[-1].seconds / MOST_SAMPLES
+    slots: dict[float, Sample] = {}
+    for sample in samples:
+        slot = sample.seconds // step
+        slots[slot] = sample._replace(memory=max(sample.memory, slots.get(slot, sample).memory))
+    return [slots[slot] for slot in sorted(slots)]
+
+
 class Tree:
     """This process's descendants. It adopts orphans, so a daemon that a payload starts stays among them."""
 
@@ -94,6 +149,20 @@ class Tree:
         ended = resource.getrusage(resource.RUSAGE_CHILDREN)
         ticks = sum(int(count) for stat in members.values() for count in stat[11:15])
         return sum(ended[:2]) - sum(self.earlier[:2]) + ticks / os.sysconf("SC_CLK_TCK")
+
+    def runnable_threads(self, members: "dict[str, list[str]]") -> int:
+        states = []
+        for pid, stat in members.items():
+            if stat[17] == "1":
+                states.append(stat[0])
+                continue
+            with suppress(OSError):
+                for thread in os.scandir("/proc/" + pid + "/task"):
+                    states += read(thread.path + "/stat").rpartition(")")[2].split()[:1]
+        return states.count("R")
+
+    def has_launcher(self, members: "dict[str, list[str]]") -> bool:
+        return any(read("/proc/" + pid + "/comm").strip() in _LAUNCHERS for pid in members)
 
     def single_peak_bytes(self) -> int:
         """The kernel knows one process's peak between samples, but never less than the probe it was forked from."""
@@ -133,7 +202,7 @@ class Network:
     """Linux counts bytes for each interface and each open TCP connection, but not for a process.
 
     The figures are the job's own if it has its own network namespace, or if its sampled connections explain
-    what other processes' connections do not. Otherwise they are the host's.
+    what other processes' connections do not. Otherwise they are the host's. Loopback traffic never counts.
     """
 
     def __init__(self) -> None:
@@ -146,7 +215,7 @@ class Network:
         """Bytes and packets received, then sent. Bridges and bonds would repeat their members' counts."""
         rows = [line.replace(":", " ").split() for line in read("/proc/self/net/dev").splitlines()[2:]]
         cards = [row for row in rows if Path("/sys/class/net", row[0], "device").exists()]
-        counted = [row for row in rows if not cards or row in cards or row[0] == "lo"]
+        counted = [row for row in rows if row[0] != "lo" and (not cards or row in cards)]
         return [sum(int(row[place]) for row in counted) for place in (1, 2, 9, 10)]
 
     def connections(self) -> "dict[int, tuple[int, int]]":
@@ -158,6 +227,8 @@ class Network:
                 # Dump (0x301) by family (20), with tcp_info (2), in every state but time-wait and listen.
                 link.send(struct.pack("IHHIIBBBxI48x", 72, 20, 0x301, 0, 0, family, socket.IPPROTO_TCP, 2, 0xBBF))
                 for message in self._messages(link):
+                    if self._stays_on_host(family, message):
+                        continue
                     offset = 88
                     while offset + 4 <= len(message):
                         size, kind = struct.unpack_from("HH", message, offset)
@@ -167,6 +238,13 @@ class Network:
                         offset += max(4, (size + 3) & ~3)
         counts.pop(0, None)
         return counts
+
+    def _stays_on_host(self, family: int, message: bytes) -> bool:
+        near, far = message[24:40], message[40:56]
+        if family == socket.AF_INET:
+            return near == far or ipaddress.IPv4Address(far[:4]).is_loopback
+        address = ipaddress.IPv6Address(far)
+        return near == far or (address.ipv4_mapped or address).is_loopback
 
     def _messages(self, link: socket.socket) -> "list[bytes]":
         messages: list[bytes] = []
@@ -190,12 +268,13 @@ class Network:
                 totals["own" if inode in self.own else "others"][way] += counts[way] - before
         return totals
 
-    def attribute(self, totals: "dict[str, list[int]]") -> "tuple[str, str]":
+    def attribute(self, totals: "dict[str, list[int]]", seconds: float) -> "tuple[str, str]":
         """The scope of the figures, and which of `totals` holds them."""
         with suppress(OSError):
             if Path("/proc/self/net/dev").stat().st_ino != Path("/proc/1/net/dev").stat().st_ino:
                 return "job", "host"
         unexplained = sum(totals["host"]) - _PACKET_HEADER_BYTES * sum(totals["packets"]) - sum(totals["others"])
+        unexplained -= int(_CHATTER_BYTES_PER_S * seconds)
         return ("job", "own") if sum(totals["own"]) >= 0.97 * unexplained else ("host", "host")
 
 
@@ -204,8 +283,11 @@ class Recorder:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self.tree, self.network = Tree(), Network()
         self.started_at, self.started = time.time(), time.monotonic()
-        self.samples: list[tuple[float, int, float, list[int | None], dict[str, list[int]]]] = []
+        self.samples: list[Sample] = []
         self.peak_bytes = 0
+        self.allocated_cores = allocated_cores()
+        self.ms_by_threads: Counter[int] = Counter()
+        self.handed_off = False
 
     def sample(self) -> float:
         """Returns the seconds until the next sample is due."""
@@ -213,18 +295,30 @@ class Recorder:
         members = self.tree.members()
         memory = self.tree.memory_bytes(members)
         self.peak_bytes = max(self.peak_bytes, memory)
+        self.handed_off = self.handed_off or self.tree.has_launcher(members)
+        if not self.allocated_cores:
+            since_ms = 1000 * (elapsed - (self.samples[-1].seconds if self.samples else 0))
+            self.ms_by_threads[self.tree.runnable_threads(members)] += round(since_ms)
         if len(self.samples) >= MOST_SAMPLES:
-            del self.samples[1::2]
+            self.samples = thinned(self.samples)
         traffic = self.network.sample(self.tree.sockets(members))
-        self.samples.append((elapsed, memory, self.tree.cpu_s(members), self.tree.disk_bytes(members), traffic))
+        self.samples.append(Sample(elapsed, memory, self.tree.cpu_s(members), self.tree.disk_bytes(members), traffic))
         # Early on, a costly sample may not stretch the pause so far that a short job ends unseen.
         affordable = min((time.process_time() - cpu_before) / SAMPLING_SHARE, max(1, elapsed))
         return max(0.1, min(elapsed / 100, 5), affordable)
 
-    def record(self, program: str, exit_code: int) -> "dict[str, object]":
+    def busy_cores(self) -> int:
+        """The median count of threads that wanted a core, weighted by the work that they had."""
+        work = {threads: threads * ms for threads, ms in self.ms_by_threads.items()}
+        half = sum(work.values()) / 2
+        usual = min(count for count in work if sum(work[fewer] for fewer in work if fewer <= count) >= half)
+        last = self.samples[-1]
+        return max(1, usual, math.ceil(float(last.cpu_s / last.seconds) - 0.1))
+
+    def record(self, labels: "dict[str, object]", exit_code: int) -> "dict[str, object]":
         self.sample()
         wall_s, _, cpu_s, disk, traffic = self.samples[-1]
-        scope, counters = self.network.attribute(traffic)
+        scope, counters = self.network.attribute(traffic, wall_s)
         model = re.search(r"^(?:model name|cpu)\s*: (.+)", read("/proc/cpuinfo"), re.MULTILINE)
         return {
             "gridharvest_probe": FORMAT,
@@ -232,8 +326,11 @@ class Recorder:
             "host": socket.gethostname(),
             "pid": os.getpid(),
             "cpu_model": model and model.group(1),
-            # The arguments may hold secrets.
-            "program": Path(program).name,
+            **labels,
+            "cores": self.allocated_cores or self.busy_cores(),
+            "cores_basis": "allocated" if self.allocated_cores else "assumed from busy threads",
+            "tasks": task_count(),
+            "handed_off": self.handed_off,
             "exit_code": exit_code,
             "started_at": round(self.started_at, 3),
             "wall_s": round(wall_s, 3),
@@ -276,12 +373,15 @@ def start(command: "list[str]", mask: "set[int | signal.Signals]") -> int:
         os._exit(126)
 
 
-def run(command: "list[str]", out: "str | None" = None) -> int:
+def run(
+    command: "list[str]", out: "str | None" = None, workload: "str | None" = None, work_units: "float | None" = None
+) -> int:
     """The command's exit status, or minus the signal that ended it. A failure to measure is only reported."""
     awaited = {signal.Signals["SIG" + name] for name in PASSED_ON} | {signal.SIGCHLD}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     target = Path(out or "gridharvest-probe-" + socket.gethostname() + "-" + str(os.getpid()) + ".jsonl")
+    labels: dict[str, object] = {"program": program_name(command), "workload": workload, "work_units": work_units}
     recorder = None
     try:
         recorder = Recorder()
@@ -309,7 +409,7 @@ def run(command: "list[str]", out: "str | None" = None) -> int:
             target.parent.mkdir(parents=True, exist_ok=True)
             # One unbuffered write, so that many jobs can append to one file.
             with target.open("ab", buffering=0) as file:
-                file.write(json.dumps(recorder.record(command[0], status), separators=(",", ":")).encode() + b"\n")
+                file.write(json.dumps(recorder.record(labels, status), separators=(",", ":")).encode() + b"\n")
     except Exception as error:
         complain("the job's record is lost: " + str(error))
     return status
@@ -326,12 +426,20 @@ def exit_as(status: int) -> None:
     sys.exit(status if status >= 0 else 128 - status)
 
 
+def positive_number(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError(text)
+    return float(text)
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(usage="%(prog)s [--out FILE] -- COMMAND...", description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(usage="%(prog)s [OPTIONS] -- COMMAND...", description=__doc__.splitlines()[0])
     parser.add_argument("--out", metavar="FILE", help="append the record to this file")
+    parser.add_argument("--workload", metavar="NAME", help="the label of jobs like this one")
+    parser.add_argument("--work-units", metavar="N", type=positive_number, help="the events or the like that it does")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
     words = arguments.command[arguments.command[:1] == ["--"] :]
     if not words:
         parser.error("give a command to run")
-    exit_as(run(words, arguments.out))
+    exit_as(run(words, arguments.out, arguments.workload, arguments.work_units))

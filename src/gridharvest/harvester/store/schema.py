@@ -16,18 +16,21 @@ from gridharvest.harvester.store.database import first_value
 _MIGRATIONS = sorted(files(__package__).joinpath("migrations").iterdir(), key=lambda file: file.name)
 FORMAT_VERSION = len(_MIGRATIONS)
 
-PROBE_TOTALS = ("cpu_s", "net_rx_bytes", "net_tx_bytes", "disk_read_bytes", "disk_write_bytes")
+PROBE_TOTALS = ("cpu_s", "net_rx_bytes", "net_tx_bytes", "disk_read_bytes", "disk_write_bytes", "work_units")
+# By this a job's `probe` lists the records that were joined to it.
+PROBE_KEY = "left(md5(concat_ws(' ', job_id, epoch_us(started_at), wall_s)), 16)"
 _WITH_DERIVED = {
     "kind": "CASE WHEN layer_role = 'pilot' THEN 'pilot' ELSE kind END",
     "parent_job_id": "coalesce(parent_job_id, layer_parent)",
     "counted": "counted AND layer_role IS NULL",
-    "workload": "coalesce(rule_workload, workload)",
+    "workload": "coalesce(rule_workload, probe ->> 'workload', workload)",
     "cpu_model": "coalesce(cpu_model, probe ->> 'cpu_model', inventory_cpu_model)",
     "cpu_model_raw": "coalesce(cpu_model_raw, probe ->> 'cpu_model_raw', inventory_cpu_model_raw)",
     "hs23": "coalesce(hs23, inventory_hs23)",
     "max_rss_bytes": "greatest(max_rss_bytes, (probe ->> 'max_rss_bytes')::BIGINT)",
-    "extra": "CASE WHEN probe IS NULL THEN extra "
-    "ELSE json_merge_patch(coalesce(extra, '{}'), json_object('net_scope', probe -> 'net_scope')) END",
+    "extra": """CASE WHEN backend = 'probe' THEN json_merge_patch(extra, '{"samples": null}')
+        WHEN probe IS NULL THEN extra
+        ELSE json_merge_patch(coalesce(extra, '{}'), json_object('net_scope', probe -> 'net_scope')) END""",
 } | {name: f"coalesce({name}, (probe ->> '{name}')::{COLUMNS[name].type})" for name in PROBE_TOTALS}
 
 # What the configuration says of a site wins; log headers supply the rest.
@@ -46,6 +49,24 @@ _SITES_VIEW = """
     COMMENT ON VIEW sites IS 'Facts about each site. A row holds until valid_to, else until the next valid_from'
 """
 
+_SAMPLES_VIEW = f"""
+    CREATE OR REPLACE VIEW probe_samples AS
+    WITH probed AS (
+        SELECT source, backend, site, job_id, attempt, started_at,
+            unnest(if(probe IS NULL, [{PROBE_KEY}], (probe -> 'commands')::VARCHAR[])) AS command
+        FROM job_records WHERE probe IS NOT NULL OR backend = 'probe' AND absorbed IS NULL
+    ), samples AS (
+        SELECT {PROBE_KEY} AS command, started_at AS command_started_at, (extra ->> 'net_scope') AS net_scope,
+            unnest(try_cast(extra -> 'samples' AS DOUBLE[][])) AS sample
+        FROM job_records WHERE backend = 'probe'
+    )
+    SELECT probed.*, command_started_at, sample[1] AS elapsed_s, sample[2] AS rss_bytes, sample[3] AS cpu_s,
+        sample[4] AS disk_read_bytes, sample[5] AS disk_write_bytes, sample[6] AS net_rx_bytes,
+        sample[7] AS net_tx_bytes, net_scope
+    FROM probed JOIN samples USING (command);
+    COMMENT ON VIEW probe_samples IS 'Memory and running totals of each probed command, over its time'
+"""
+
 _JOB_COLUMNS = ", ".join(f"{_WITH_DERIVED.get(name, name)} AS {name}" for name in COLUMNS)
 _VIEWS = ";\n".join(
     (
@@ -53,6 +74,7 @@ _VIEWS = ";\n".join(
         "COMMENT ON VIEW jobs IS 'One row per finished job attempt. Unknown is NULL'",
         *(f"COMMENT ON COLUMN jobs.{name} IS {literal(column.meaning)}" for name, column in COLUMNS.items()),
         _SITES_VIEW,
+        _SAMPLES_VIEW,
         files(__package__).joinpath("views.sql").read_text(encoding="utf-8"),
     )
 )
