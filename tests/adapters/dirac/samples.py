@@ -12,6 +12,6 @@ JOBS = {
     "2": {"Status": "Done", "TotalCPUTime(s)": 7, "SubmissionTime": {"__dCls": "dt", "obj": "2026-01-01 10:00:00"}},
 }
 SAMPLES = [
-    Sample("dirac-csv", "dirac", CSV, 2, CSV + "3,wn2,x,31.0,soon,700,1\n", 4),
+    Sample("dirac-csv", "dirac", CSV, 2, CSV + "3,wn2,x,31.0,600,soon,1\n", 4),
     Sample("dirac-json", "dirac", json.dumps(JOBS), 2, json.dumps(JOBS | {"3": []}), 3),
 ]

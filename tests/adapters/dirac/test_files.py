@@ -32,6 +32,20 @@ def test_appended_and_trimmed_json(store, shaped, indent):
     assert (summary.rejected, [job["cpu_s"] for job in store.jobs()]) == (0, [5.5, 7])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "JobID,WallClockTime(s),TotalCPUTime(s),CPUNormalizationFactor\n1,700,much,fast\n",
+        json.dumps({"1": {"WallClockTime(s)": 700, "TotalCPUTime(s)": "much", "CPUNormalizationFactor": "fast"}}),
+    ],
+    ids=["csv", "json"],
+)
+def test_an_unreadable_optional_value_costs_only_itself(store, text):
+    assert store.load_text(text).rejected == 0
+    assert_has(store.job(), wall_s=700, cpu_s=None, db12=None)
+    assert 'TotalCPUTime(s): cannot read "much"' in json.loads(store.job()["extra"])["unreadable"]
+
+
 def test_fault_34_elapsed_figures_are_core_seconds(store):
     store.load_text(
         "JobID,ExecTime,NumberOfProcessors,StartExecTime,EndExecTime\n"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gridharvest.adapters.backends.dirac.attempts import attempts
-from gridharvest.adapters.backends.dirac.records import KINDS, job_batch, job_batches
+from gridharvest.adapters.backends.dirac.records import KINDS, OPTIONAL, job_batch, job_batches
 from gridharvest.adapters.backends.dirac.replies import Job, flat, value_of
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
 from gridharvest.adapters.errors import InputError
@@ -24,7 +24,7 @@ def _recognises_csv(source: Input) -> bool:
 
 
 def _read_csv(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
-    return map(job_batch, read_tables(inputs, KINDS, options))
+    return map(job_batch, read_tables(inputs, KINDS, options, optional=OPTIONAL))
 
 
 def _recognises_json(source: Input) -> bool:

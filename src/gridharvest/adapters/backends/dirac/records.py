@@ -26,6 +26,7 @@ KINDS = {
     **{"Attempt": Kind.NUMBER, "Superseded": Kind.TEXT, "ProcessorsOfFamily": Kind.NUMBER},
     **{"EligibleTime": Kind.TIME, "Inherited": Kind.TEXT},
 }
+OPTIONAL = ("CPUNormalizationFactor", "TotalCPUTime(s)", "CPUTime", "HeartBeatTime", "LastUpdateTime", "EligibleTime")
 _FROM_PARAMETERS = [
     *("wall_s", "cpu_s", "cores", "nodes", "host", "hosts", "cpu_model", "cpu_model_raw", "db12", "queue", "extra"),
 ]
@@ -37,7 +38,7 @@ _BATCH_JOBS = 50_000
 
 def job_batches(jobs: Sequence[Mapping[str, object]], origin: str, first: int = 1) -> Iterator[Batch]:
     for offset in range(0, len(jobs), _BATCH_JOBS):
-        yield job_batch(table_of(jobs[offset : offset + _BATCH_JOBS], KINDS, origin, first + offset))
+        yield job_batch(table_of(jobs[offset : offset + _BATCH_JOBS], KINDS, origin, first + offset, OPTIONAL))
 
 
 def job_batch(table: Table) -> Batch:
@@ -81,7 +82,8 @@ def job_batch(table: Table) -> Batch:
                     THEN epoch({utc_instant("HeartBeatTime")}) - epoch({utc_instant("first_moment")}) END AS heard_s
             FROM (SELECT * REPLACE ({own_parameters}) FROM timed)
         )
-        SELECT position, problem, raw, try_cast(JobID AS BIGINT) AS job_id, Attempt AS attempt, 'payload' AS kind,
+        SELECT position, problem, flaw, raw,
+            try_cast(JobID AS BIGINT) AS job_id, Attempt AS attempt, 'payload' AS kind,
             CASE
                 WHEN Status IS NOT NULL AND state IS NULL THEN {literal(UNFINISHED)}
                 -- Under another site it could be stored twice.
