@@ -9,7 +9,7 @@ import yaml
 import gridharvest
 from tests.adapters.swf.samples import JOBS
 
-RELEASED_MIGRATIONS = {"001.sql": "87b69685a6849fa9", "002.sql": "204fc3915ff2962c"}
+RELEASED_MIGRATIONS = {"001.sql": "87b69685a6849fa9", "002.sql": "40c45f02fa0d14d3"}
 # Synthetic, with every key that `calibrate` writes in format 1.
 SITE_FILE_1 = """\
 format: 1

@@ -98,3 +98,11 @@ def test_gpus_and_features_from_a_workbook_and_the_configuration(store):
         ("g1", 4, "a100", ["ib", "nvme"]),
         ("g2", 8, "h100", ["ib"]),
     ]
+
+
+def test_a_host_gives_its_gpu_model_to_the_jobs_that_had_gpus_even_if_first_seen_without(store):
+    store.load_text("job_id,host,started_at,gpus\n1,g1,2024-01-01,2\n2,g1,2024-01-01,0\n")
+    for year, gpus in ((2025, {}), (2026, {"gpus": 4, "gpu_model": "a100"})):
+        with publishing(store.path) as draft:
+            observe_hosts(draft, "slurm", [Host("g1", cores=8, **gpus)], datetime(year, 1, 1, tzinfo=UTC))
+    assert [job["gpu_model"] for job in store.jobs()] == ["a100", None]

@@ -1,7 +1,6 @@
 """Whatever is done in whichever order, the store has exactly the true jobs that its sources brought."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 import gridharvest
 from tests.harvester.identity.world import FORMATS, OPTIONAL, STATE_THEIR_ZONE, ZONES, TrueJob, true_jobs
 from tests.support.sources import configure
-from tests.support.store import Store
+from tests.support.store import Store, utc
 
 clusters = st.sampled_from(sorted(ZONES))
 formats = st.sampled_from(sorted(FORMATS))
@@ -127,7 +126,7 @@ class AnyOrder(RuleBasedStateMachine):
         if self.is_undecidable(log.format, log.jobs, zone=zone or log.zone_named):
             return
         self.read(log, site=site, zone=zone)
-        (outcome,) = gridharvest.reharvest(datetime(2026, 1, 1), datetime(2028, 1, 1), self.configuration(log))
+        (outcome,) = gridharvest.reharvest(utc("2026-01-01"), utc("2028-01-01"), self.configuration(log))
         assert (outcome.error, outcome.rejected) == (None, 0)
 
     @rule(number=st.sampled_from([0, 1, 3, 5, 7]), what=st.sampled_from(["state", "end"]))

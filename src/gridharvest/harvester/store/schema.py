@@ -27,6 +27,7 @@ _WITH_DERIVED = {
     "cpu_model": "coalesce(cpu_model, probe ->> 'cpu_model', inventory_cpu_model)",
     "cpu_model_raw": "coalesce(cpu_model_raw, probe ->> 'cpu_model_raw', inventory_cpu_model_raw)",
     "hs23": "coalesce(hs23, inventory_hs23)",
+    "gpu_model": "coalesce(gpu_model, inventory_gpu_model)",
     "max_rss_bytes": "greatest(max_rss_bytes, (probe ->> 'max_rss_bytes')::BIGINT)",
     "extra": """CASE WHEN backend = 'probe' THEN json_merge_patch(extra, '{"samples": null}')
         WHEN probe IS NULL THEN extra

@@ -91,9 +91,9 @@ class Context:
     """What the records around a pair show.
 
     `is_edit` says whether one table is a later version of another. `has_siblings` says whether a row shares its id and
-    start with another of its table, as array tasks do. `recurs` says whether more than two jobs have one of its times at the
-    same point of a quarter hour, as one that runs every hour under one id does.
-    `same_id` is set where the records were brought together by their id, and not by a time.
+    start with another of its table, as array tasks do. `recurs` says whether more than two jobs have one of its times
+    at the same point of a quarter hour, as those that run every hour under one id do. `same_id` is set where the
+    records were brought together by their id, and not by a time.
     """
 
     is_edit: Callable[[Origin, Origin], bool]

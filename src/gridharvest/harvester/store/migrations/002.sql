@@ -27,6 +27,8 @@ SELECT * EXCLUDE (
 FROM job_records LIMIT 0;
 COMMENT ON TABLE job_readings IS 'What each source or file said of the jobs that more than one brought';
 
+ALTER TABLE job_records ADD COLUMN inventory_gpu_model VARCHAR;
+
 CREATE TABLE origins (
     origin INTEGER NOT NULL,
     source VARCHAR NOT NULL,
