@@ -79,7 +79,7 @@ def main() -> None:
         with gridharvest.connect(panda) as connection:
             by_count, by_events = {}, {}
             for (task,) in connection.execute("SELECT DISTINCT workload FROM jobs ORDER BY 1").fetchall():
-                jobs = read_sample(connection, Selection(), task)
+                jobs = read_sample(connection, Selection(workload=task))
                 by_count[task] = plan_errors(jobs, jobs["succeeded"])
                 by_events[task] = plan_errors(jobs, jobs["work_units"])
             for errors in (by_count, by_events):

@@ -29,6 +29,13 @@ def load_policy(name: str) -> Policy:
     return policy
 
 
+def policy_instance(policy: Policy | type[Policy]) -> Policy:
+    """A new instance of a class; an instance as it is."""
+    if not hasattr(policy, "schedule"):
+        raise SimulationError(f"a policy is a name, or a class with a method schedule(self, cluster), not {policy!r}")
+    return policy() if isinstance(policy, type) else policy
+
+
 def _from_any_module(name: str) -> Any:
     sys.path.append(folder := str(Path.cwd()))
     try:

@@ -20,7 +20,7 @@ from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.scheduler import Scheduler
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.outcome import Outcome
-from gridharvest.simulator.policies import BUILT_IN, load_policy
+from gridharvest.simulator.policies import BUILT_IN, load_policy, policy_instance
 
 _PLACEMENTS_AT_A_TIME = 1_000_000
 
@@ -28,11 +28,11 @@ _PLACEMENTS_AT_A_TIME = 1_000_000
 def run_jobs(
     jobs: Jobs,
     site: Site | Sequence[Site],
-    policy: str | Policy | None = None,
+    policy: str | Policy | type[Policy] | None = None,
     progress: Callable[[str], None] | None = None,
     scenario: DemandResponse | None = None,
 ) -> Outcome:
-    """Simulate the jobs. `policy` replaces the site's own.
+    """Simulate the jobs. `policy`, a name, a class or an instance, replaces the site's own.
 
     Several sites share one queue, as they do behind DIRAC: a job is bound to a site only when that site has room
     for it. Their nodes and downtime apply, and of the scheduler settings only `drain_s`.
@@ -47,6 +47,8 @@ def run_jobs(
     policy = scheduler.trusted_policy() if policy is None else policy
     if isinstance(policy, str) and policy.lower() not in BUILT_IN:
         policy = load_policy(policy)
+    elif not isinstance(policy, str):
+        policy = policy_instance(policy)
     scheduler = scheduler.model_copy(update={"policy": policy.lower() if isinstance(policy, str) else ""})
     origin, calendar = float(jobs.submit_s.min()), None
     if scenario:

@@ -29,7 +29,7 @@ def test_thirty_jobs_size_the_real_panda_tasks(store):
     by_count = []
     for task in ("13332803", "13743294", "14287024", "14773217"):
         with store.connect() as connection:
-            jobs = read_sample(connection, Selection(), task)
+            jobs = read_sample(connection, Selection(workload=task))
         costs = (jobs["wall_s"] * jobs["cores"]).to_numpy()
         errors, covered = errors_and_cover(costs, np.ones(len(jobs)))
         by_count.append(errors)
@@ -115,7 +115,7 @@ def test_given_cores_choose_the_sites_and_an_unknown_speed_is_marked(two_sites):
         assert plan(connection, workload="*", jobs=10).sample_jobs == 90
         with pytest.raises(AnalysisError, match=r"--workload .* the largest are: other, trial"):
             plan(connection, jobs=10)
-        with pytest.raises(AnalysisError, match="needs 3 successful jobs"):
+        with pytest.raises(AnalysisError, match="no workload 'typo'"):
             plan(connection, jobs=10, workload="typo")
         with pytest.raises(AnalysisError, match="counts its work units"):
             plan(connection, jobs=10, workload="trial", work_units=1e6)

@@ -82,7 +82,7 @@ def test_unlabelled_jobs_make_a_row_only_where_nothing_is_labelled(store):
     assert [row["workload"] for row in json.loads(store.cli("profile", "--json").stdout)] == [None]
     load_jobs(store, {"wall_s": [10], "workload": "it's"}, "more.csv")
     assert rows(store).index.tolist() == rows(store, workload="it's").index.tolist() == ["it's"]
-    with pytest.raises(AnalysisError, match="no selected job has the workload 'other'"):
+    with pytest.raises(AnalysisError, match="the store has no workload 'other'"):
         rows(store, workload="other")
 
 

@@ -1,6 +1,7 @@
 """Fit a site model to one site's jobs."""
 
 from collections.abc import Callable
+from typing import Any
 
 import duckdb
 from pydantic import ValidationError
@@ -13,7 +14,7 @@ from gridharvest.analysis.calibration.work import fit_work
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.memory import little_memory
 from gridharvest.analysis.jobs.outcomes import REPLAYABLE
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import has_synthetic_jobs
 from gridharvest.analysis.simulation.replay import Replay, read_replay
 from gridharvest.simulator.model.scheduler import Scheduler
@@ -22,15 +23,19 @@ from gridharvest.simulator.model.site import Downtime, Site
 
 def calibrate(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selectable = Selection(),
     *,
     search: bool = True,
     progress: Callable[[str], None] | None = None,
+    **filters: Any,
 ) -> Site:
     """The model of the selected site. Raises `AnalysisError` unless the selection holds exactly one.
 
-    With `search`, and where the log has waits, the scheduler's rules are fitted by simulation.
+    With `search`, and where the log has waits, the scheduler's rules are fitted by simulation. All of the site's
+    jobs shared its nodes and queues, so filters on users and the like choose only the jobs that `work` describes.
     """
+    chosen = selected(selection, filters).at_its_site(connection)
+    selection = chosen.whole_load
     site = measured_site(connection, selection)
     with little_memory(connection):
         add_power(site.nodes, connection, selection)
@@ -40,13 +45,22 @@ def calibrate(
     if search and (real.wait_s > 0).any():
         fitted = fit_rules(real, site.model_copy(update={"downtime": real.downtime()}), progress)
         site = site.model_copy(update={"nodes": fitted.nodes, "scheduler": fitted.scheduler})
-    if work := fit_work(real.jobs, site.timezone):
-        site.work, site.basis["work"] = work, f"fitted: {len(real.jobs):,} jobs; only simulate --generate uses it"
+    jobs, which = real.jobs, ""
+    if chosen.partial_by:
+        jobs = history_of(read_replay(connection, chosen), site).jobs
+        which = f" of the site's {len(real.jobs):,}, chosen by {chosen.partial_by}"
+    if work := fit_work(jobs, site.timezone):
+        site.work, site.basis["work"] = work, f"fitted: {len(jobs):,} jobs{which}; only simulate --generate uses it"
     return site
 
 
-def downtime_calendar(connection: duckdb.DuckDBPyConnection, selection: Selection = Selection()) -> list[Downtime]:
-    """The spans of two hours or more in which nothing ran on the selected site."""
+def downtime_calendar(
+    connection: duckdb.DuckDBPyConnection,
+    selection: Selectable = Selection(),
+    **filters: Any,
+) -> list[Downtime]:
+    """The spans of two hours or more in which nothing ran on the selected site, whichever of its jobs are chosen."""
+    selection = selected(selection, filters).at_its_site(connection).whole_load
     selection.single_site(connection)
     replay = read_replay(connection, selection)
     return History(replay.jobs, replay.real_wait_s).take(replay.dated_part).downtime() if replay.dated.any() else []

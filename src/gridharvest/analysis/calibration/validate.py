@@ -13,7 +13,7 @@ from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.scoring import DAY_S, Score, score, share_within
 from gridharvest.analysis.calibration.search import fit_rules
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.simulation.replay import read_replay, submission_times
 from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.model.parts import instant_at
@@ -38,6 +38,8 @@ class Validation:
     Empty where the log knows no waits."""
     daily_completions: pd.DataFrame
     """`day`, and in the same four columns the scored jobs that ended on it."""
+    scored_by: str | None = None
+    """What chose the scored jobs among those of the last third, as in "queue"; None if all are scored."""
 
     def document(self) -> dict[str, Any]:
         """What `validate --json` prints."""
@@ -46,6 +48,7 @@ class Validation:
             "synthetic": self.site.synthetic,
             "fitted_jobs": self.fitted_jobs,
             "scored_jobs": self.scored_jobs,
+            "scored_by": self.scored_by,
             "real_mean_wait_s": self.real_mean_wait_s,
             **asdict(self.model),
             "baselines": {"no_queue": asdict(self.no_queue), "easy": asdict(self.easy)},
@@ -54,26 +57,34 @@ class Validation:
 
 def validate(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selectable = Selection(),
     *,
     progress: Callable[[str], None] | None = None,
+    **filters: Any,
 ) -> Validation:
     """Fit on the first two thirds of one site's jobs, simulate them all, and score the last third.
 
+    All of the site's jobs are fitted and simulated; filters on users and the like choose those that are scored.
     Raises `AnalysisError` if the jobs have no times to split them by.
     """
+    chosen = selected(selection, filters).at_its_site(connection)
+    selection = chosen.whole_load
     name = selection.single_site(connection)
     split, earlier = _split(connection, selection)
     hardware = measured_site(connection, earlier)
-    real = history_of(read_replay(connection, selection), hardware)
+    real = history_of(read_replay(connection, selection, marked=chosen.condition), hardware)
+    later = split + np.flatnonzero(real.jobs.declared[split:]) if chosen.partial_by else slice(split, None)
+    real = replace(real, jobs=replace(real.jobs, declared=np.zeros(len(real.jobs), bool)))
+    scored = real.take(later)
+    if not len(scored.jobs):
+        raise AnalysisError("none of the selected jobs is in the last third of the site's, which is what is scored")
     plain = hardware.model_copy(update={"downtime": real.downtime()})
     site = fit_rules(real.take(slice(split)), plain, progress)
 
-    scored = real.take(slice(split, None))
     runs = {"no_queue": (np.zeros(len(scored.jobs)), scored.jobs.run_s)}
     for label, model in (("model", site), ("easy", plain)):
         outcome = run_jobs(real.jobs, model, progress=progress)
-        runs[label] = outcome.wait_s[split:], outcome.wall_s[split:]
+        runs[label] = outcome.wait_s[later], outcome.wall_s[later]
     ((origin_s,),) = connection.execute(
         "SELECT coalesce(epoch(min(valid_from)), 0) FROM sites WHERE site IS NOT DISTINCT FROM ?", [name]
     ).fetchall()
@@ -87,6 +98,7 @@ def validate(
         real_mean_wait_s=float(known.mean()) if len(known) else None,
         wait_distribution=_wait_distribution(scored, {label: wait_s for label, (wait_s, _) in runs.items()}),
         daily_completions=_daily_completions({"real": scored.end_s, **ends}, origin_s),
+        scored_by=chosen.partial_by,
         **scores,
     )
 

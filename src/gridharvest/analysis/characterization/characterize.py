@@ -12,7 +12,7 @@ from gridharvest.analysis.characterization import breakdowns
 from gridharvest.analysis.characterization.breakdowns import WEEKDAYS, quantile, quotient
 from gridharvest.analysis.characterization.tallies import Tallies, read_tallies
 from gridharvest.analysis.jobs.capacity import PEAK_BASIS
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
 
 _LISTED = 20
@@ -77,8 +77,13 @@ class Characterization:
     notes: list[str]
 
 
-def characterize(connection: duckdb.DuckDBPyConnection, selection: Selection = Selection()) -> Characterization:
+def characterize(
+    connection: duckdb.DuckDBPyConnection,
+    selection: Selectable = Selection(),
+    **filters: Any,
+) -> Characterization:
     """Describe the selected jobs; several sites are added up. Raises `AnalysisError` if no job is selected."""
+    selection = selected(selection, filters)
     found = summarize(read_tallies(connection, selection))
     if has_synthetic_jobs(connection, selection):
         found.notes.insert(0, SYNTHETIC_NOTE)

@@ -45,7 +45,7 @@ def read_timelines(
         ARRIVED,
     )
     # Jobs submitted before a chosen period still fill the machine during it.
-    all_times = dated_jobs(Selection(selection.site))
+    all_times = dated_jobs(selection.whole_sites)
     rest_of_step = f"(floor(second / {_STEP_S}) + 1) * {_STEP_S} - second"
     changes = f"sum(cores) AS cores, sum(cores * ({rest_of_step})) AS rest"
     starts = by_step(all_times, "start_s", f"{changes}, max(end_s) AS last", RAN)
@@ -98,10 +98,11 @@ def _period(
 ) -> tuple[float, float, bool]:
     """From the first submission to the last end, within the chosen period; and whether the log was cut by end time."""
     start, end = arrivals["first"].min(), np.fmax(arrivals["last"].max(), starts["last"].max())
-    if selection.since is not None:
-        start = min(start, np.fmax(selection.since.timestamp(), starts["first"].min()))
-    if selection.until is not None:
-        end = min(end, selection.until.timestamp())
+    since, until = selection.period
+    if since is not None:
+        start = min(start, np.fmax(since.timestamp(), starts["first"].min()))
+    if until is not None:
+        end = min(end, until.timestamp())
     # A dump of the jobs that ended in some window lacks the earlier jobs that ran beside its longest ones.
     first_end = ends["first"].min()
     few_before = arrivals.loc[arrivals["last"] < first_end, "jobs"].sum() < 0.25 * arrivals["jobs"].sum()

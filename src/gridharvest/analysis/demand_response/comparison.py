@@ -182,7 +182,7 @@ def compare(
     jobs: Jobs,
     sites: Sequence[Site],
     scenario: DemandResponse,
-    policy: str | Policy | None = None,
+    policy: str | Policy | type[Policy] | None = None,
     progress: Callable[[str], None] | None = None,
     baseline: Outcome | None = None,
 ) -> Comparison:

@@ -1,17 +1,17 @@
 """The manual's worked example, for any site: what a summer afternoon cap costs, and what discount it can pay for."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import duckdb
 import pandas as pd
 
 from gridharvest.analysis.demand_response.comparison import J_PER_KWH
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.presenting.readable import duration, number, percent
-from gridharvest.analysis.simulation.inputs import Generate
+from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_site
 from gridharvest.analysis.simulation.simulate import Simulation, simulate
 from gridharvest.simulator.model.scenario import Accept, DemandResponse, Window
-from gridharvest.simulator.model.site import Site
 
 _SUMMER, _AFTERNOON = [6, 7, 8], (13, 17)
 _USUAL_PRICE, _AFTERNOON_PRICE, _REWARD = 0.15, 0.45, 0.2
@@ -27,17 +27,19 @@ class AfternoonCap:
 
 def summer_afternoon_cap(
     connection: duckdb.DuckDBPyConnection | None,
-    site: Site,
-    selection: Selection = Selection(),
+    site: SiteOrFile,
+    selection: Selectable = Selection(),
     *,
-    generate: Generate | None = None,
+    generate: Generate | float | None = None,
     cap_share: float = 0.8,
     accept_share: float = 0.5,
+    **filters: Any,
 ) -> AfternoonCap:
     """Cap the site at `cap_share` of its peak on weekdays from 13:00 to 17:00, under an assumed tariff.
 
     The cap holds from June to August; or throughout, if no selected job was submitted in those months.
     """
+    site, selection = as_site(site), selected(selection, filters)
     usual = simulate(connection, site, selection, generate=generate, demand_response=DemandResponse())
     cap_w = float(f"{cap_share * usual.document()['peak_w']:.3g}")
     has_summer = pd.to_datetime(usual.outcome.jobs.submit_s, unit="s").month.isin(_SUMMER).any()

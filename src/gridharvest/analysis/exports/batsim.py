@@ -27,7 +27,7 @@ def write_batsim(
     write_platform(site, folder / "platform.xml", batsim_unit="node" if whole else "core")
 
     replay = read_replay(connection, selection)
-    jobs = replay.at_speeds(on_one_scale(connection, selection, [site], replay.cpu_model.categories)[1])
+    jobs = replay.at_speeds(on_one_scale(connection, selection.whole_load, [site], replay.cpu_model.categories)[1])
     cores = [kind.count * kind.cores for kind in nodes]
     typical_speed = np.average([kind.speed for kind in nodes], weights=cores)
     work_s = jobs.run_s * np.nan_to_num(jobs.speed, nan=typical_speed)

@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -13,25 +14,30 @@ from gridharvest.analysis.exports.cgsim import write_cgsim
 from gridharvest.analysis.exports.parquet import write_parquet
 from gridharvest.analysis.exports.simgrid import write_platform
 from gridharvest.analysis.exports.swf import write_swf
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.presenting.files import filling, replacing, store_of
-from gridharvest.simulator.model.site import Site
+from gridharvest.analysis.simulation.inputs import SiteOrFile, as_site
 
 
 def export(
     connection: duckdb.DuckDBPyConnection | None,
     format: str,
     out: str | os.PathLike[str],
-    selection: Selection = Selection(),
+    selection: Selectable = Selection(),
     *,
-    site: Site | None = None,
+    site: SiteOrFile | None = None,
+    **filters: Any,
 ) -> list[Path]:
     """Write `out`, a file for `simgrid` and `swf` and else a folder, and return the files in it.
 
     `simgrid` and `cgsim` need only the `site`; `swf` and `parquet` only the `connection`; the others need both.
     """
+    selection = selected(selection, filters)
+    site = None if site is None else as_site(site)
+    if connection is not None and format not in ("simgrid", "cgsim"):
+        selection.require_jobs(connection)
     path, store = Path(out), store_of(connection)
-    if connection and site and selection.site is None:
+    if connection and site and selection.whole_sites == Selection():
         named = connection.execute("SELECT site FROM jobs WHERE site = ? LIMIT 1", [site.name]).fetchall()
         selection = replace(selection, site=site.name) if named else selection
     match format:

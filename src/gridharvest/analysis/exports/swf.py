@@ -112,6 +112,7 @@ def _header(
         ("MaxNodes", nodes),
         ("MaxProcs", cores),
         ("Note", "requested time is wall time"),
+        ("Note", selection.partial_by and f"not the site's whole load: jobs were chosen by {selection.partial_by}"),
         ("MaxQueues", len(queues) or None),
         *(("Queue", f"{number} {name}") for number, (name,) in enumerate(queues, 1)),
         ("MaxPartitions", len(clusters) or None),

@@ -1,10 +1,12 @@
 """Hold benchmark scores against the speeds that real work shows."""
 
+from typing import Any
+
 import duckdb
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Names, Selectable, Selection, selected
 from gridharvest.analysis.performance.model.comparison import KEYS
 from gridharvest.analysis.performance.model.fit import JobFit
 from gridharvest.analysis.performance.speeds import perf
@@ -15,12 +17,13 @@ _MISLEADING_ERROR = 0.1
 
 def compare_benchmarks(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selectable = Selection(),
     by: str = "cpu_model",
     *,
     scores: pd.DataFrame | None = None,
-    workload: str | None = None,
+    workload: Names = None,
     fit: JobFit | None = None,
+    **filters: Any,
 ) -> pd.DataFrame:
     """A row per benchmark and CPU model, host or site that has both a score and a speed.
 
@@ -29,6 +32,7 @@ def compare_benchmarks(
     `group` agrees. `error` is the share by which the score overstates that; it `misleads` if the error is
     over 10% and the score is outside the interval.
     """
+    selection = selected(selection, filters)
     speeds = perf(connection, selection, by, workload=workload, fit=fit).table
     columns = [
         *KEYS[by],

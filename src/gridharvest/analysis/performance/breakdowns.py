@@ -1,12 +1,14 @@
 """Speeds per workload and per period."""
 
+from typing import Any
+
 import duckdb
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.performance.grouped import IQR_PER_SD, medians, pairs, quantiles
 from gridharvest.analysis.performance.model.comparison import KEYS, columns_of, compare
 from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
@@ -20,17 +22,19 @@ _MEDIAN_ERROR = 1.253
 
 def perf_by_workload(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selectable = Selection(),
     by: str = "cpu_model",
     *,
     most: int = 20,
     reference: str | None = None,
     fit: JobFit | None = None,
+    **filters: Any,
 ) -> pd.DataFrame:
     """`workload` and the columns of `perf`'s table, for the `most` workloads with most jobs that compare anything.
 
     Each workload is fitted alone, and has the overall reference wherever it ran there often enough.
     """
+    selection = selected(selection, filters)
     columns = ["workload", *columns_of(by)]
     fit = fit or fit_jobs(connection, selection, with_times=False)
     sample, cells = fit.sample, fit.cells
@@ -51,17 +55,19 @@ def perf_by_workload(
 
 def perf_over_time(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selectable = Selection(),
     by: str = "cpu_model",
     *,
     period: str = "week",
     reference: str | None = None,
     fit: JobFit | None = None,
+    **filters: Any,
 ) -> pd.DataFrame:
     """`period` (its first instant, UTC) and the columns of `perf`'s table, by the jobs' start.
 
     `period` is "day", "week" or "month". Speed 1.0 is the reference over the whole selection.
     """
+    selection = selected(selection, filters)
     columns = ["period", *columns_of(by)]
     if period not in _PERIODS:
         raise AnalysisError(f"a period is one of {', '.join(_PERIODS)}, not {period!r}")

@@ -1,12 +1,13 @@
 """Speeds by CPU model, host or site, with the workload mix controlled for."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import duckdb
 import pandas as pd
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Names, Selectable, Selection, selected
 from gridharvest.analysis.performance.model.comparison import KEYS, columns_of, compare
 from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
 
@@ -33,12 +34,13 @@ class Speeds:
 
 def perf(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selectable = Selection(),
     by: str = "cpu_model",
     *,
-    workload: str | None = None,
+    workload: Names = None,
     reference: str | None = None,
     fit: JobFit | None = None,
+    **filters: Any,
 ) -> Speeds:
     """How fast each CPU model, host or site is, on all work or on one `workload`.
 
@@ -46,13 +48,13 @@ def perf(
     The table is empty if the jobs measure nothing. Raises `AnalysisError` if no job is selected, or if
     `workload` or `reference` is not among them.
     """
+    selection = selected(selection, filters)
     columns_of(by)
     fit = fit or fit_jobs(connection, selection, with_times=False)
     sample, cells = fit.sample, fit.cells
     if workload is not None:
-        if not selection.any(connection, "workload = ?", workload):
-            raise AnalysisError(f"no selected job has the workload {workload!r}")
-        cells = cells.only_columns((sample.works["workload"] == workload).to_numpy())
+        (chosen := selected(selection, {"workload": workload})).require_jobs(connection)
+        cells = cells.only_columns(sample.works["workload"].isin(chosen.found(connection, "workload")).to_numpy())
     comparison = compare(sample, cells, by, [reference] if reference else [])
     table = comparison.table
     if reference is not None and reference not in set(table[by]):

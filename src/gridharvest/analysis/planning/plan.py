@@ -11,7 +11,7 @@ import pandas as pd
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.capacity import PEAK_BASIS
 from gridharvest.analysis.jobs.outcomes import HOST_WIDE_NOTE
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Names, Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
 from gridharvest.analysis.planning.room import Shape, site_room
 from gridharvest.analysis.planning.sample import CONFIDENCE, Estimate, read_sample, total_cost
@@ -51,13 +51,14 @@ class Plan:
 
 def plan(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selectable = Selection(),
     *,
     jobs: int,
-    workload: str | None = None,
+    workload: Names = None,
     work_units: float | None = None,
     cores: Mapping[str, float] | None = None,
     share: float = 1.0,
+    **filters: Any,
 ) -> Plan:
     """Plan `jobs` successful jobs like the selected ones of `workload`, which are the sample; `*` is a wildcard.
 
@@ -65,10 +66,11 @@ def plan(
     `cores` names the sites to use and the cores at each; by default every site gives `share` of its size.
     Raises `AnalysisError` if the sample is too small or is of several workloads.
     """
+    selection = selected(selection, filters | {"workload": workload})
     cores = cores or {}
     if not (0 < share <= 1 and all(0 < value < 1e15 for value in (jobs, work_units or 1, *cores.values()))):
         raise AnalysisError("jobs, work units and cores must be positive, and the share between 0 and 1")
-    sample = read_sample(connection, selection, workload)
+    sample = read_sample(connection, selection)
     no_cores = sample["cores"].isna().any()
     sample = sample.fillna({"cores": 1, "site": ""})
     sample["core_s"] = sample["wall_s"] * sample["cores"]
@@ -118,7 +120,7 @@ def plan(
     }
     low, high = cost.at(_BOUNDS).tolist()
     return Plan(
-        workload=workload or next(iter(sample["workload"].dropna()), None),
+        workload=", ".join(selection.names("workload")) or next(iter(sample["workload"].dropna()), None),
         jobs=jobs,
         sample_jobs=len(sample),
         sample_failure_rate=1 - len(good) / len(sample) if sample["judged"].any() else None,

@@ -29,16 +29,14 @@ class Estimate:
         return np.asarray(self.value * np.exp(self.log_error * special.stdtrit(self.df, probability)))
 
 
-def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection, workload: str | None) -> pd.DataFrame:
+def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection) -> pd.DataFrame:
     """The workload's successful and failed attempts, a row each. A cancelled job says nothing of the cost."""
     selection.require_jobs(connection)
     largest = connection.execute(f"""
         SELECT workload FROM {selection.jobs} GROUP BY workload ORDER BY count(*) DESC, workload LIMIT 10""").fetchall()
     names = ", ".join(name for (name,) in largest if name is not None) or "none"
-    if workload is None and len(largest) > 1:
+    if selection.workload is None and len(largest) > 1:
         raise AnalysisError(f"choose the sample's workload with --workload ('*' for all); the largest are: {names}")
-    name = duckdb.ConstantExpression(workload or "*")
-    chosen = f"coalesce(workload, '') GLOB {name}" if "*" in (workload or "*") else f"workload = {name}"
     sample = connection.execute(f"""
         SELECT workload, site, cpu_model, db12, hs23, wall_s, work_units, coalesce({SUCCEEDED}, false) AS succeeded,
             {OUTCOME_KNOWN} AS judged,
@@ -47,11 +45,11 @@ def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection, wor
             (net_rx_bytes + net_tx_bytes)::DOUBLE AS network_bytes, {HOST_WIDE_TRAFFIC} AS host_wide,
             try_cast(extra ->> 'input_bytes' AS DOUBLE) + try_cast(extra ->> 'output_bytes' AS DOUBLE) AS file_bytes
         FROM {selection.jobs}
-        WHERE {chosen} AND wall_s > 0 AND kind IN ('job', 'payload')
+        WHERE wall_s > 0 AND kind IN ('job', 'payload')
             AND ({SUCCEEDED} OR {FAILED} OR state IN ('preempted', 'requeued'))
         ORDER BY hash(job_id, wall_s) LIMIT {_MOST_JOBS}""").df()
     if (finished := int(sample["succeeded"].sum())) < FEWEST_JOBS:
-        subject = "the selection" if workload is None else f"the workload {workload!r}"
+        subject = "the selection" if selection.workload is None else f"the workload {selection.workload!r}"
         raise AnalysisError(
             f"a plan needs {FEWEST_JOBS} successful jobs with a wall time, and {subject} has {finished}; "
             f"the largest workloads are: {names}"

@@ -1,6 +1,7 @@
 """One row of distributions and advice per workload."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import duckdb
 import pandas as pd
@@ -15,7 +16,7 @@ from gridharvest.analysis.jobs.outcomes import (
     SUCCEEDED,
     TIMED_OUT,
 )
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Names, Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
 from gridharvest.analysis.performance.speeds import Speeds, perf
 from gridharvest.analysis.profiles.requests import KILLED_JOB_NEEDS, MEMORY, TIME, recommend
@@ -48,29 +49,27 @@ class Profiles:
 
 def profile(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selectable = Selection(),
     *,
-    workload: str | None = None,
+    workload: Names = None,
     top: int | None = None,
     kill_rate: float = 0.01,
     speeds: Speeds | None = None,
+    **filters: Any,
 ) -> Profiles:
     """Profile every workload, the `top` ones by core time, or one.
 
     Requests aim to lose at most `kill_rate` of the jobs. `speeds` is a result of `perf` by CPU model or site to
     normalize with; by default it is measured here. Raises `AnalysisError` if no job is selected.
     """
+    selection = selected(selection, filters | {"workload": workload})
     if not 0 < kill_rate < 1:
         raise AnalysisError(f"the kill rate is a share between 0 and 1, not {kill_rate}")
     selection.require_jobs(connection)
     ((jobs, labelled),) = connection.execute(f"SELECT count(*), count(workload) FROM {selection.jobs}").fetchall()
     chosen = "workload IS NOT NULL" if labelled else "true"
-    if workload is not None:
-        chosen = f"workload = {duckdb.ConstantExpression(workload)}"
     totals = _totals(connection, f"(FROM {selection.jobs} WHERE {chosen})", top)
-    if totals.empty:
-        raise AnalysisError(f"no selected job has the workload {workload!r}; profile lists those there are")
-    speeds = speeds or measured_speeds(connection, selection)
+    speeds = speeds or measured_speeds(connection, selection.whole_load)
     each = max(_MOST_JOBS_READ // len(totals), _LEAST_JOBS_EACH) if totals["jobs"].sum() > _MOST_JOBS_READ else jobs
     with connection.cursor() as scratch:
         scratch.register("chosen", totals[["workload"]].assign(number=totals.index, kept=each / totals["jobs"]))
@@ -83,8 +82,7 @@ def profile(
         HOST_WIDE_NOTE: selection.any(connection, f"{chosen} AND {HOST_WIDE_TRAFFIC}"),
         "No job has a workload label, so all are profiled together. Rules under `workloads` in the configuration "
         "can label them by user, group or queue.": not labelled,
-        f"{jobs - labelled:,} of {jobs:,} jobs have no workload label and are left out.": 0 < labelled < jobs
-        and workload is None,
+        f"{jobs - labelled:,} of {jobs:,} jobs have no workload label and are left out.": 0 < labelled < jobs,
         f"Distributions and requests come from a sample of about {each:,} jobs of each larger workload.": (
             totals["jobs"].max() > each
         ),

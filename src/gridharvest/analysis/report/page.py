@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
 from gridharvest.analysis.characterization.tallies import read_tallies
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import IS_SYNTHETIC
 from gridharvest.analysis.presenting.files import refuse_a_store, store_of
 from gridharvest.analysis.presenting.readable import counted, day, listed, minute, number, percent
@@ -31,18 +32,20 @@ class Report:
 
 def report(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selectable = Selection(),
     *,
     out: str | os.PathLike[str],
     pseudonymize: bool = False,
     validate: bool | None = None,
     progress: Callable[[str], None] = lambda state: None,
+    **filters: Any,
 ) -> Report:
     """Write one HTML page on the selected jobs, which works offline.
 
     `pseudonymize` replaces users' names and drops job names. `validate` checks the simulator on the largest sites
     or on none; by default on as many as is quick. Raises `AnalysisError` if no job is selected.
     """
+    selection = selected(selection, filters)
     out = Path(out)
     selection.require_jobs(connection)
     refuse_a_store(out)
@@ -89,6 +92,8 @@ def _banners(subject: Subject) -> list[str]:
     elif made_up:
         names, count = listed([name for name, _ in made_up]), sum(count for _, count in made_up)
         banners.append(f"Partly synthetic data: the figures include {counted(count, 'made-up job')} at {names}.")
+    if subject.selection.partial_by:
+        banners.append(f"These jobs were chosen by {subject.selection.partial_by}: they are not the whole load.")
     if subject.pseudonymize:
         banners.append("Users are shown by pseudonyms, also within the names of workloads, hosts and sites.")
     return banners

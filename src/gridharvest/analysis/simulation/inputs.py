@@ -1,8 +1,10 @@
-"""The jobs that a simulation is given: the store's, or generated ones."""
+"""What a simulation is given: its sites, and the store's jobs or generated ones."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -12,12 +14,18 @@ import pyarrow.compute as pc
 
 from gridharvest.analysis.demand_response.declarations import harvested_condition
 from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.jobs.outcomes import REPLAYABLE
+from gridharvest.analysis.jobs.plain_values import as_instant
 from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.presenting.readable import percent
 from gridharvest.analysis.simulation.replay import Replay, read_replay
 from gridharvest.simulator.generating import DEFAULT_START, generate_jobs
 from gridharvest.simulator.model.parts import epoch_seconds, instant_at
 from gridharvest.simulator.model.scenario import DemandResponse, Window
 from gridharvest.simulator.model.site import Site
+from gridharvest.simulator.site_files import read_site_file
+
+SiteOrFile = Site | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -27,8 +35,30 @@ class Generate:
     days: float
     load: float = 1
     seed: int = 1
-    start: datetime | None = None
-    """With a time zone. By default, the UTC midnight before the scenario's first dated window, or its first month."""
+    start: date | str | None = None
+    """UTC if it has no zone. By default, the midnight before the scenario's first dated window, or its first month."""
+
+
+def as_site(site: SiteOrFile) -> Site:
+    """The site itself, or what its file describes."""
+    if isinstance(site, Site):
+        return site
+    if not isinstance(site, str | os.PathLike) or not Path(site).exists():
+        raise AnalysisError(f"{site!r} is no Site and no site file; calibrate makes one, and `selection` chooses jobs")
+    return read_site_file(Path(site))
+
+
+def as_sites(sites: SiteOrFile | Sequence[SiteOrFile]) -> list[Site]:
+    return [as_site(site) for site in (sites if isinstance(sites, list | tuple) else [sites])]
+
+
+def as_generate(generate: Generate | float | None) -> Generate | None:
+    """A number stands for that many days."""
+    if generate is None or isinstance(generate, Generate):
+        return generate
+    if not isinstance(generate, int | float) or isinstance(generate, bool):
+        raise AnalysisError(f"generate takes a number of days or a Generate, not {generate!r}")
+    return Generate(generate)
 
 
 def recorded(
@@ -40,10 +70,27 @@ def recorded(
     """With no site selected, the jobs of the store's sites that have these sites' names, or else all; and notes."""
     if connection is None:
         raise AnalysisError("without a store, jobs must be generated")
-    stored = {name for (name,) in connection.execute(f"SELECT DISTINCT site FROM {selection.jobs}").fetchall()}
-    own = sorted(stored & {each.name for each in sites}) if len(stored) > 1 else []
-    notes = [f"The jobs are those of {', '.join(own) or 'all sites'}; --site chooses."] if len(stored) > 1 else []
-    return read_replay(connection, selection, own, harvested_condition((scenario or DemandResponse()).accept)), notes
+    selection.require_jobs(connection)
+    notes = []
+    if selection.site is None and len(stored := selection.whole_load.found(connection, "site")) > 1:
+        own = sorted({each.name for each in sites}.intersection(stored))
+        selection = replace(selection, site=own or None)
+        notes.append(f"The jobs are those of {', '.join(own) or 'all sites'}; --site chooses.")
+    replay = read_replay(connection, selection, harvested_condition((scenario or DemandResponse()).accept))
+    if selection.partial_by:
+        notes.append(_partial_load_note(connection, selection))
+    return replay, notes
+
+
+def _partial_load_note(connection: duckdb.DuckDBPyConnection, selection: Selection) -> str:
+    (jobs, core_s), (all_jobs, all_core_s) = (
+        connection.execute(f"SELECT count(*), sum(cores * wall_s) FROM {each.jobs} WHERE {REPLAYABLE}").fetchall()[0]
+        for each in (selection, selection.whole_load)
+    )
+    return (
+        f"Only {jobs:,} of {all_jobs:,} jobs are replayed, with {percent(core_s / all_core_s)} of the core time, "
+        f"chosen by {selection.partial_by}. Waits, utilization and energy are those of a site that runs nothing else."
+    )
 
 
 def generated(generate: Generate, sites: Sequence[Site], scenario: DemandResponse | None) -> tuple[Replay, list[str]]:
@@ -51,7 +98,7 @@ def generated(generate: Generate, sites: Sequence[Site], scenario: DemandRespons
     site, *others = sites
     if others or not site.work:
         raise AnalysisError("generating jobs needs one site file with a work section, which calibrate writes")
-    start = generate.start or _start_for(scenario.windows if scenario else [], site.timezone)
+    start = as_instant(generate.start or _start_for(scenario.windows if scenario else [], site.timezone), "start")
     jobs = generate_jobs(
         site.work, generate.days, load=generate.load, seed=generate.seed, timezone=site.timezone, start=start
     )

@@ -1,6 +1,6 @@
 """Turn the store's jobs into the engine's arrays."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -51,18 +51,14 @@ class Replay:
         return replace(self.jobs, speed=in_parts(len(self.jobs), lambda part: by_model[self.cpu_model.codes[part]]))
 
 
-def read_replay(
-    connection: duckdb.DuckDBPyConnection, selection: Selection, sites: Collection[str] = (), marked: str = "false"
-) -> Replay:
-    """Every selected job with a positive run time and size, whatever its state; if given, only those of `sites`.
+def read_replay(connection: duckdb.DuckDBPyConnection, selection: Selection, marked: str = "false") -> Replay:
+    """Every selected job with a positive run time and size, whatever its state.
 
     `marked` is the SQL condition under which a job is declared.
     """
     selection.require_jobs(connection)
-    names = ", ".join(str(duckdb.ConstantExpression(name)) for name in sites)
-    chosen = f"(FROM {selection.jobs} WHERE site IN ({names}))" if sites else selection.jobs
     ((selected, count, id_bytes),) = connection.execute(
-        f"SELECT count(*), count_if({REPLAYABLE}), sum(strlen(job_id)) FROM {chosen}"
+        f"SELECT count(*), count_if({REPLAYABLE}), sum(strlen(job_id)) FROM {selection.jobs}"
     ).fetchall()
     if not count:
         raise AnalysisError("none of the jobs has both a run time and a core count, so there is nothing to replay")
@@ -73,7 +69,7 @@ def read_replay(
             CASE WHEN cpu_s >= 0 THEN least(cpu_s / wall_s / cores, 1) END AS cpu_efficiency,
             coalesce({marked}, false) AS declared,
             CASE WHEN wait_s >= 0 THEN wait_s END AS wait_s, {", ".join(_LABELS.values())}
-        FROM {chosen} WHERE {REPLAYABLE}
+        FROM {selection.jobs} WHERE {REPLAYABLE}
         ORDER BY submit_s NULLS FIRST, length(job_id), job_id, attempt, site, cluster, wall_s, cores"""
     with little_memory(connection):
         job_id, columns = _fetch(connection.sql(query).to_arrow_reader(_ROWS_AT_A_TIME), count, id_bytes)

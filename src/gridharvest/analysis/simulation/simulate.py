@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -12,10 +13,11 @@ import pandas as pd
 from gridharvest.analysis.demand_response.comparison import Comparison, compare
 from gridharvest.analysis.demand_response.declarations import declare
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.plain_values import as_instant
+from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.presenting.documents import as_records
 from gridharvest.analysis.presenting.readable import listed
-from gridharvest.analysis.simulation.inputs import Generate, generated, recorded
+from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_generate, as_sites, generated, recorded
 from gridharvest.analysis.simulation.replay import Replay
 from gridharvest.analysis.simulation.speeds import on_one_scale
 from gridharvest.simulator.cluster import Policy
@@ -108,24 +110,30 @@ class Simulation:
 
 def simulate(
     connection: duckdb.DuckDBPyConnection | None,
-    site: Site | Sequence[Site],
-    selection: Selection = Selection(),
+    site: SiteOrFile | Sequence[SiteOrFile],
+    selection: Selectable = Selection(),
     *,
-    policy: str | Policy | None = None,
-    downtime: Sequence[Downtime] = (),
-    against: Site | Sequence[Site] | None = None,
+    policy: str | Policy | type[Policy] | None = None,
+    downtime: Sequence[Downtime | tuple[date | str, date | str]] = (),
+    against: SiteOrFile | Sequence[SiteOrFile] | None = None,
     demand_response: DemandResponse | None = None,
-    generate: Generate | None = None,
+    generate: Generate | float | None = None,
     progress: Callable[[str], None] | None = None,
+    **filters: Any,
 ) -> Simulation:
     """Run the selected jobs on a site, or on several behind a broker.
 
     With no site selected, the jobs are those of the store's sites that have the simulated sites' names, or else
     all jobs. `against` runs them on the site as it was too, under its own policy. `downtime` applies to every site.
     `demand_response` makes nodes fall back, and compares with the same run without that.
-    With `generate` the jobs are synthetic, and `connection` may be None.
+    With `generate`, a number of days or a `Generate`, the jobs are synthetic and `connection` may be None.
+    A site may be the path of its file, and `policy` a name, a class or an instance.
     """
-    sites, earlier = _as_list(site), _as_list(against or [])
+    selection = selected(selection, filters)
+    sites, earlier, generate = as_sites(site), as_sites(against or []), as_generate(generate)
+    closed = [_as_downtime(span) for span in downtime]
+    if not isinstance(demand_response, DemandResponse | None):
+        raise AnalysisError(f"demand_response takes what read_demand_response(file) returns, not {demand_response!r}")
     if earlier and demand_response:
         raise AnalysisError("demand response is compared with the same site without fallback, not against another")
     earlier_policy = earlier[0].scheduler.trusted_policy(policy) if len(earlier) == 1 else None
@@ -137,9 +145,9 @@ def simulate(
     def prepared(sites: list[Site]) -> tuple[Jobs, list[Site]]:
         jobs = replay.jobs
         if connection and not generate:
-            sites, speeds = on_one_scale(connection, selection, sites, replay.cpu_model.categories)
+            sites, speeds = on_one_scale(connection, selection.whole_load, sites, replay.cpu_model.categories)
             jobs = replay.at_speeds(speeds)
-        return jobs, [each.model_copy(update={"downtime": [*each.downtime, *downtime]}) for each in sites]
+        return jobs, [each.model_copy(update={"downtime": [*each.downtime, *closed]}) for each in sites]
 
     jobs, sites = prepared(sites)
     response = None
@@ -169,8 +177,14 @@ def _assumed_power(outcome: Outcome) -> list[str]:
     return sorted({nodes.name for _, nodes in outcome.pools if nodes.power and nodes.power.assumed})
 
 
-def _as_list(site: Site | Sequence[Site]) -> list[Site]:
-    return [site] if isinstance(site, Site) else list(site)
+def _as_downtime(span: object) -> Downtime:
+    if isinstance(span, Downtime):
+        return span
+    if isinstance(span, list | tuple) and len(span) == 2:
+        start, end = (as_instant(bound, "downtime") for bound in span)
+        if start < end:
+            return Downtime(start=start, end=end)
+    raise AnalysisError(f"downtime takes pairs of a start and a later end, not {span!r}")
 
 
 def notes_on(replay: Replay, outcome: Outcome) -> list[str]:

@@ -17,9 +17,9 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.presenting.files import store_of
-from gridharvest.analysis.simulation.inputs import Generate, recorded
+from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_generate, as_site, recorded
 from gridharvest.analysis.simulation.speeds import on_one_scale
 from gridharvest.analysis.sweeps.executors import on_dask, on_local_cores
 from gridharvest.analysis.sweeps.journal import add_to_journal, open_journal
@@ -27,7 +27,6 @@ from gridharvest.analysis.sweeps.runs import Inputs, Run
 from gridharvest.analysis.sweeps.settings import Settings, Setup
 from gridharvest.simulator.long_arrays import parts_of
 from gridharvest.simulator.model.scenario import DemandResponse
-from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.policies import BUILT_IN, load_policy
 
 MAX_RUNS = 100_000
@@ -57,23 +56,26 @@ class Sweep:
 
 def sweep(
     connection: duckdb.DuckDBPyConnection | None,
-    site: Site,
-    selection: Selection = Selection(),
+    site: SiteOrFile,
+    selection: Selectable = Selection(),
     *,
     vary: Mapping[str, Sequence[Any]],
     demand_response: DemandResponse | None = None,
-    generate: Generate | None = None,
+    generate: Generate | float | None = None,
     seeds: int | None = None,
-    journal: Path | None = None,
+    journal: Path | str | None = None,
     workers: int | None = None,
     dask: str | None = None,
     progress: Callable[[str], None] | None = None,
+    **filters: Any,
 ) -> Sweep:
     """`vary` maps dotted keys of the site or scenario, such as `accept.share`, to their values.
 
     Each combination runs with `seeds` successive seeds: by default five if anything is random, else one. Runs go to
     `workers` local processes, or to the Dask scheduler at the address `dask`. Those in `journal` are not repeated.
     """
+    selection, site, generate = selected(selection, filters), as_site(site), as_generate(generate)
+    journal = Path(journal) if journal else None
     setup, combinations = Setup(site, demand_response, generate), _combinations(vary, seeds or _DEFAULT_SEEDS)
     variants = [(each.is_random, each.site.scheduler.policy) for each in map(setup.changed, combinations)]
     seeds = seeds or (_DEFAULT_SEEDS if any(is_random for is_random, _ in variants) else 1)
@@ -114,10 +116,18 @@ def _usual_workers(cost: int, runs: int) -> int:
 
 
 def _combinations(vary: Mapping[str, Sequence[Any]], seeds: int) -> list[Settings]:
+    for key, values in vary.items():
+        if not pd.api.types.is_list_like(values):
+            raise AnalysisError(f"vary takes a list of values for {key}, not {values!r}")
     if not 0 < (count := seeds * math.prod(map(len, vary.values()))) <= MAX_RUNS:
         raise AnalysisError(f"that is {count:,} runs; a sweep has from 1 to {MAX_RUNS:,}")
-    distinct = ({repr(value): value for value in pd.Series(each, dtype=object)} for each in vary.values())
+    distinct = ({repr(value): _plain(value) for value in pd.Series(each, dtype=object)} for each in vary.values())
     return [dict(zip(vary, values, strict=True)) for values in product(*(each.values() for each in distinct))]
+
+
+def _plain(value: Any) -> Any:
+    """A policy's class goes by its name, under which workers import it."""
+    return f"{value.__module__}:{value.__qualname__}" if isinstance(value, type) else value
 
 
 def _inputs(
@@ -127,7 +137,7 @@ def _inputs(
         return Inputs(setup, None), []
     replay, notes = recorded(connection, selection, [setup.site], setup.scenario)
     assert connection
-    _, speeds = on_one_scale(connection, selection, [setup.site], replay.cpu_model.categories)
+    _, speeds = on_one_scale(connection, selection.whole_load, [setup.site], replay.cpu_model.categories)
     return Inputs(setup, replace(replay, jobs=replay.at_speeds(speeds))), notes
 
 

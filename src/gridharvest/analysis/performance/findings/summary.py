@@ -1,11 +1,12 @@
 """All the findings on a selection of jobs."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import duckdb
 import pandas as pd
 
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.performance.findings.black_holes import black_holes
 from gridharvest.analysis.performance.findings.slow_nodes import slow_nodes
 from gridharvest.analysis.performance.findings.speed_changes import speed_changes
@@ -29,10 +30,12 @@ class Findings:
 
 def perf_findings(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selectable = Selection(),
     *,
     fit: JobFit | None = None,
+    **filters: Any,
 ) -> Findings:
     """Slow nodes, changes of speed, black holes and two-speed CPU models. Each frame may be empty."""
+    selection = selected(selection, filters)
     fit = fit or fit_jobs(connection, selection)
     return Findings(slow_nodes(fit), speed_changes(fit), black_holes(connection, selection), two_speed_models(fit))

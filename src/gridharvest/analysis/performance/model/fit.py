@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import duckdb
 import numpy as np
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.performance.grouped import Array, order_by
 from gridharvest.analysis.performance.model.cells import Cells
 from gridharvest.analysis.performance.model.robust import RobustFit
@@ -46,17 +47,19 @@ class JobFit:
 
 def fit_jobs(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selectable = Selection(),
     time: str = "auto",
     *,
     with_times: bool = True,
     progress: Callable[[str], None] = lambda state: None,
+    **filters: Any,
 ) -> JobFit:
     """Read and fit the jobs. Pass the result as `fit` to several performance functions to do that only once.
 
     `time` is "cpu", "wall", or "auto" for CPU time wherever a job has it. Without `with_times` the fit is
     quicker and answers nothing about time. Raises `AnalysisError` if no job is selected.
     """
+    selection = selected(selection, filters)
     if time not in TIME_BASES:
         raise AnalysisError(f"the time basis is one of {', '.join(TIME_BASES)}, not {time!r}")
     sample = read_sample(connection, selection, with_times=with_times)

@@ -88,8 +88,10 @@ def section(subject: Subject) -> Section:
 
 def _losses(subject: Subject, jobs: int) -> tuple[list[Block], list[Finding]]:
     """Reasons can quote a record, so only counts are shown."""
-    connection, site = subject.connection, subject.selection.site
-    ((rejected,),) = connection.execute("SELECT count(*) FROM rejects WHERE $1 IS NULL OR site = $1", [site]).fetchall()
+    connection = subject.connection
+    ((rejected,),) = connection.execute(
+        f"SELECT count(*) FROM rejects WHERE {subject.selection.whole_sites.condition}"
+    ).fetchall()
     gaps = connection.execute(f"FROM gaps ORDER BY noticed_at DESC LIMIT {_MOST_SOURCES}").df()
     blocks: list[Block] = []
     findings = []

@@ -43,6 +43,8 @@ def command(connection: Any, selection: Any, out: Path, downtime_out: Path | Non
     if downtime_out:
         with replacing(downtime_out, store_of(connection)) as draft:
             write_downtime(downtime_calendar(connection, selection), draft)
+    if selection.partial_by:
+        remark("The nodes, rules and downtime come from all of the site's jobs; only `work` describes the chosen ones.")
     remark(
         f"Wrote {out}: {site.name}, {site.cores:,} cores in {len(site.nodes)} node type(s), "
         f"policy {site.scheduler.policy} with {len(site.scheduler.limits)} limit(s)."

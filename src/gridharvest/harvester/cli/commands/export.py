@@ -6,7 +6,7 @@ import click
 from gridharvest.harvester.cli.options.common import FILE, json_option
 from gridharvest.harvester.cli.options.selection import selection_options
 from gridharvest.harvester.cli.options.store import store_option
-from gridharvest.harvester.cli.output.terminal import print_json
+from gridharvest.harvester.cli.output.terminal import print_json, remark
 
 _SITE_ONLY = ("simgrid", "cgsim")
 _FORMATS = ("parquet", "swf", *_SITE_ONLY, "batsim", "batsim5", "accasim")
@@ -32,6 +32,8 @@ def command(site_file: Path | None, format: str, out: Path, as_json: bool, store
     site = read_site_file(site_file) if site_file else None
     with nullcontext() if format in _SITE_ONLY else connect(store) as connection:
         files = export(connection, format, out, selection, site=site)
+    if selection.partial_by and format not in _SITE_ONLY:
+        remark(f"These jobs were chosen by {selection.partial_by}: they are not the site's whole load.")
     if as_json:
         print_json({"files": files})
     else:

@@ -9,7 +9,6 @@ from gridharvest.harvester.cli.output.terminal import print_json, progress, rema
 _VIEWS = ("per_workload", "over_time", "benchmarks", "findings")
 # The views with which an option has no meaning.
 _NOT_WITH = {
-    "workload": ("per_workload", "over_time", "findings"),
     "reference": ("benchmarks", "findings"),
     "scores": ("per_workload", "over_time", "findings"),
 }
@@ -18,7 +17,6 @@ _NOT_WITH = {
 @click.command("perf")
 @click.option("--by", type=click.Choice(["cpu_model", "host", "site"]), default="cpu_model", show_default=True)
 @click.option("--reference", metavar="NAME", help="The CPU model, host or site whose speed is 1.0.")
-@click.option("--workload", metavar="NAME", help="Measure on this workload alone.")
 @click.option(
     "--time",
     type=click.Choice(["auto", "cpu", "wall"]),
@@ -48,7 +46,7 @@ def command(connection: Any, selection: Any, by: str, time: str, as_json: bool, 
         fit = fit_jobs(connection, selection, time, with_times=view in ("over_time", "findings"), progress=show)
         show("comparing")
         subject, reference = (connection, selection, by), options["reference"]
-        speeds = perf(*subject, workload=options["workload"], reference=reference, fit=fit)
+        speeds = perf(*subject, reference=reference, fit=fit)
         result: Any = speeds.table
         if view == "findings":
             from gridharvest.analysis.performance.findings.summary import perf_findings
@@ -57,7 +55,7 @@ def command(connection: Any, selection: Any, by: str, time: str, as_json: bool, 
         elif view == "benchmarks":
             from gridharvest.analysis.performance.benchmark_scores import compare_benchmarks
 
-            result = compare_benchmarks(*subject, scores=scores, workload=options["workload"], fit=fit)
+            result = compare_benchmarks(*subject, scores=scores, fit=fit)
         elif view:
             from gridharvest.analysis.performance.breakdowns import perf_by_workload, perf_over_time
 

@@ -19,7 +19,6 @@ def _site_cores(ctx: click.Context, param: click.Parameter, values: tuple[str, .
 
 @click.command("plan")
 @click.option("--jobs", type=click.IntRange(1), required=True, help="How many jobs must succeed.")
-@click.option("--workload", metavar="NAME", help="The workload whose selected jobs are the sample.")
 @click.option("--work-units", type=Positive(), help="The production's total of events.")
 @click.option(
     "--cores", multiple=True, metavar="SITE=N", callback=_site_cores, help="Use this site, with N cores. Repeatable."
@@ -35,7 +34,7 @@ def _site_cores(ctx: click.Context, param: click.Parameter, values: tuple[str, .
 def command(connection: Any, selection: Any, as_json: bool, **options: Any) -> None:
     """Size a production from a sample of its jobs, and split it over the sites.
 
-    --site, --since and --until choose the sample; the whole store tells how large and fast the sites are.
+    --workload and the other filters choose the sample; the whole store tells how large and fast the sites are.
     """
     from gridharvest.analysis.planning.plan import plan
 

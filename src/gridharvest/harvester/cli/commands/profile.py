@@ -10,7 +10,6 @@ _SHOWN = 25
 
 
 @click.command("profile")
-@click.option("--workload", help="Only this workload.")
 @click.option("--top", type=click.IntRange(1), help=f"Only the largest by core time [default: {_SHOWN}; all in JSON].")
 @click.option(
     "--kill-rate",
@@ -21,9 +20,7 @@ _SHOWN = 25
 )
 @json_option
 @analysis_options
-def command(
-    connection: Any, selection: Any, workload: str | None, top: int | None, kill_rate: float, as_json: bool
-) -> None:
+def command(connection: Any, selection: Any, top: int | None, kill_rate: float, as_json: bool) -> None:
     """Show what each workload uses, and the time and memory it should ask for."""
     from gridharvest.analysis.presenting.readable import spelled
     from gridharvest.analysis.profiles.profile import profile
@@ -31,7 +28,7 @@ def command(
 
     with progress("Profiling"):
         top = top or (None if as_json else _SHOWN)
-        profiles = profile(connection, selection, workload=workload, top=top, kill_rate=kill_rate)
+        profiles = profile(connection, selection, top=top, kill_rate=kill_rate)
     for note in profiles.notes:
         remark(note)
     if as_json:

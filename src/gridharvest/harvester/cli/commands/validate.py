@@ -17,6 +17,8 @@ def command(connection: Any, selection: Any, as_json: bool) -> None:
 
     with progress("Validating") as show:
         result = validate(connection, selection, progress=show)
+    if result.scored_by:
+        remark(f"All of the site's jobs were fitted and simulated; those scored were chosen by {result.scored_by}.")
     if as_json:
         print_json(result.document())
         return

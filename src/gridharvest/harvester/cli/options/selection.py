@@ -11,19 +11,30 @@ import click
 from gridharvest.harvester.cli.options.common import Instant
 from gridharvest.harvester.cli.options.store import store_option
 
+_SUBJECTS = ("site", "user", "group", "queue", "workload")
+
 
 def selection_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Add --site, --since and --until; the command gets `selection`."""
+    """Add the filters, such as --site, --not-user and --since; the command gets `selection`."""
 
-    @click.option("--site", help="Only this site's jobs.")
+    @click.option("--not-staff", is_flag=True, help="Leave out the jobs of each site's staff groups.")
     @click.option("--since", type=Instant(), help="Only jobs submitted at or after this time (UTC by default).")
     @click.option("--until", type=Instant(), help="Only jobs submitted before this time.")
     @wraps(function)
-    def run(site: str | None, since: datetime | None, until: datetime | None, **rest: Any) -> None:
+    def run(since: datetime | None, until: datetime | None, not_staff: bool, **rest: Any) -> None:
         from gridharvest.analysis.jobs.selection import Selection
 
-        function(selection=Selection(site, since, until), **rest)
+        names = {field: rest.pop(field) or None for subject in _SUBJECTS for field in (subject, f"not_{subject}")}
+        function(selection=Selection(since=since, until=until, not_staff=not_staff, **names), **rest)
 
+    # Click lists the option added last first.
+    for subject in reversed(_SUBJECTS):
+        helps = {
+            f"--not-{subject}": f"Leave out this {subject}'s jobs. Repeatable.",
+            f"--{subject}": f"Only this {subject}'s jobs; * stands for any text. Repeatable.",
+        }
+        for flag, help_text in helps.items():
+            click.option(flag, multiple=True, metavar="NAME", help=help_text)(run)
     return run
 
 

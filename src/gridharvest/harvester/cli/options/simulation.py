@@ -34,7 +34,9 @@ def job_options(function: Callable[..., None]) -> Callable[..., None]:
 
         if days is not None:
             if rest["selection"] != Selection():
-                raise click.UsageError("--site, --since and --until choose the store's jobs, not generated ones")
+                raise click.UsageError(
+                    "--site, --since and the other filters choose the store's jobs, not generated ones"
+                )
             function(connection=None, generate=Generate(days, load or 1, 1 if seed is None else seed), **rest)
         elif load is not None or seed is not None:
             raise click.UsageError("--load and --seed need --generate")

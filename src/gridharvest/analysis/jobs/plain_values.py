@@ -1,0 +1,38 @@
+"""Names and instants, from the plain values that a Python caller has at hand."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from gridharvest.analysis.errors import AnalysisError
+
+
+def as_names(given: object, what: str) -> tuple[str, ...]:
+    """One name or several, each once. A whole number stands for its digits. Errors call the value `what`."""
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
+    names = []
+    for name in given if several and isinstance(given, Iterable) else [given]:
+        if isinstance(name, str):
+            names.append(str(name))
+        elif isinstance(name, Real) and not isinstance(name, bool) and name % 1 == 0:
+            names.append(str(int(name)))  # type: ignore[call-overload]
+        else:
+            raise AnalysisError(f"{what} takes a name, a whole number or a list of them, not {name!r}")
+    return tuple(dict.fromkeys(names))
+
+
+def as_instant(given: object, what: str) -> datetime:
+    """From ISO 8601 text, a date or a time. With no zone it is UTC. Errors call the value `what`."""
+    instant = pd.Timestamp(given) if isinstance(given, np.datetime64) else given
+    if isinstance(instant, str):
+        with suppress(ValueError):
+            instant = datetime.fromisoformat(instant.strip())
+    if not isinstance(instant, date) or instant is pd.NaT:
+        raise AnalysisError(f"{what} takes a date such as '2026-07-01' or '2026-07-01T13:00+02:00', not {given!r}")
+    if not isinstance(instant, datetime):
+        instant = datetime.combine(instant, time())
+    return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
