@@ -20,6 +20,10 @@ JOBCOMP = (
 )
 
 
+def sacct(*rows):
+    return "\n".join(rows) + "\n"
+
+
 def number(value):
     return {"set": value is not None, "infinite": False, "number": value or 0}
 

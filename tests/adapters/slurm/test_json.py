@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from gridharvest.adapters.errors import InputError
@@ -49,7 +51,7 @@ def test_text_and_json_of_the_same_real_jobs_agree(store, tmp_path_factory):
     text = Store(tmp_path_factory.mktemp("text"))
     assert text.load(shared("servers/slurm/captures/sacct-all-fields.txt")).rejected == 0
     store.load(shared("servers/slurm/captures/sacct.json"))
-    alike = """SELECT * EXCLUDE (native_state, exit_code, failure_reason, cpu_s, extra), round(cpu_s, 2)
+    alike = """SELECT * EXCLUDE (native_state, exit_code, failure_reason, cpu_s, extra, array_limit), round(cpu_s, 2)
         FROM jobs ORDER BY ALL"""
     assert store.rows(alike) == text.rows(alike)
     assert len(store.jobs()) == 22
@@ -65,6 +67,58 @@ def test_text_and_json_of_the_same_real_jobs_agree(store, tmp_path_factory):
 def test_21_08_gives_the_time_of_eligibility_as_the_start(store):
     store.load(shared("data/slurm/sacct-21.8.8.json"))
     assert_has(store.job(), wall_s=86301, wait_s=1673369386 - 86301 - 1673275023)
+
+
+@pytest.mark.parametrize(
+    "reshape",
+    [
+        lambda jobs: "".join(as_json(job) for job in jobs),
+        lambda jobs: json.dumps({"jobs": jobs}),
+        lambda jobs: json.dumps(jobs, indent=2),
+        lambda jobs: "".join(json.dumps(job, indent=2) + "\n" for job in jobs),
+        lambda jobs: "".join(json.dumps(job) + "\n" for job in jobs),
+        lambda jobs: json.dumps([{key: job[key] for key in ("job_id", "state", "time")} for job in jobs]),
+    ],
+    ids=["appended", "{jobs}", ".jobs", ".jobs[]", "-c .jobs[]", "some keys"],
+)
+def test_appended_and_trimmed_documents(store, reshape):
+    assert store.load_text(reshape([json_job(1), json_job(2)])).rejected == 0
+    assert [(job["job_id"], job["wall_s"], job["wait_s"]) for job in store.jobs()] == [("1", 3600, 60), ("2", 3600, 60)]
+
+
+def test_the_columns_of_scheduling_and_gpus(store):
+    def tres(**counts):
+        kinds = {"gpu": "gres", "a100": "gres", "gpumem": "gres", "gpuutil": "gres"}
+        return [
+            {
+                "type": kinds.get(key, key),
+                "name": key.replace("a100", "gpu:a100") if key in kinds else "",
+                "count": count,
+            }
+            for key, count in counts.items()
+        ]
+
+    def step(name, seconds, **used):
+        times = {"start": number(1740823260), "end": number(1740823260 + seconds), "elapsed": seconds}
+        return {"step": {"id": f"5.{name}"}, "time": times, "tres": {"requested": {"total": tres(**used)}}}
+
+    job = json_job(
+        9,
+        array={"job_id": 5, "task_id": number(1)},
+        qos="high",
+        cluster="east",
+        constraints="ib&fast",
+        reservation={"name": "course"},
+        submit_line="sbatch -a 1-9%3 -d afterok:3:4 --export=KEY=hunter2 a.sh",
+        tres={"allocated": tres(cpu=8, billing=40, gpu=2, a100=2)},
+        steps=[step("batch", 3600, mem=10), step("0", 1800, mem=400, gpumem=7, gpuutil=100), step("1", 900, mem=50)],
+    )
+    job["time"]["eligible"] = 1740823240
+    store.load_text(as_json(job, job | {"state": None, "script": 'echo "hunter2"'}))
+    assert_has(store.job(), cluster="east", qos="high", constraints="ib&fast", reservation="course", queued_s=20)
+    assert_has(store.job(), array_id="5", array_limit=3, depends_on=["3", "4"], billing=40, max_rss_bytes=460)
+    assert_has(store.job(), gpu_model="a100", gpu_utilization=0.25, gpu_memory_bytes=7)
+    assert "hunter2" not in store.value("SELECT text FROM rejects")
 
 
 def test_the_part_before_a_resize_is_kept(store):

@@ -1,6 +1,7 @@
 """`sacct -P` text. Numbered faults are those that other tools' users have reported."""
 
 import gzip
+import json
 
 import pytest
 from ClusterShell.NodeSet import NodeSet
@@ -11,15 +12,11 @@ from gridharvest.adapters import lines
 from gridharvest.adapters.conform import prepare_connection
 from gridharvest.adapters.errors import InputError
 from gridharvest.harvester.store.database import open_database
-from tests.adapters.slurm.samples import PARSABLE, XDMOD
+from tests.adapters.slurm.samples import PARSABLE, XDMOD, sacct
 from tests.support.shared import shared
 from tests.support.store import Store, assert_has, utc
 
 GIB = 2**30
-
-
-def sacct(*rows):
-    return "\n".join(rows) + "\n"
 
 
 def test_fault_1_a_reused_id_is_another_job(store):
@@ -81,7 +78,7 @@ def test_faults_5_6_7_steps_give_memory_and_the_job_line_decides(store):
             "CANCELLED by 4021|32|ana||00:00:00",
         )
     )
-    assert_has(store.job("31"), state="timeout", max_rss_bytes=2 * GIB, cpu_s=600)
+    assert_has(store.job("31"), state="timeout", max_rss_bytes=2 * GIB + 900 * 1024, cpu_s=600)
     assert_has(store.job("32"), state="cancelled", native_state="CANCELLED by 4021", cpu_s=None)
     assert list(summary.skipped.values()) == [3]
 
@@ -222,11 +219,6 @@ def test_the_headerless_list_keeps_pipes_in_its_last_field(store):
     assert_has(store.job(), job_name="cut|sort", group_name="physics", queue="main", site=None, time_limit_s=7200)
 
 
-def test_aligned_output_is_refused_with_the_fix(store):
-    with pytest.raises(InputError, match="-P"):
-        store.load_text("       JobID      State \n------------ ---------- \n1             COMPLETED \n")
-
-
 def test_a_dump_without_steps_does_not_erase_their_memory(store):
     store.load_text(PARSABLE)
     summary = store.load_text("".join(line for line in PARSABLE.splitlines(True) if ".batch" not in line))
@@ -246,14 +238,33 @@ def test_unreadable_lines_name_their_field_and_bombs_are_refused(store):
         )
     )
     reasons = {row["position"]: row["reason"].split(":")[0] for row in store.rows("FROM rejects")}
-    assert reasons == {3: "MaxRSS", 4: "NodeList", 5: "JobID", 6: "a step with no line for its job", 7: "started_at"}
+    assert reasons == {5: "JobID", 6: "a step with no line for its job", 7: "Start"}
+    assert_has(store.job("1"), max_rss_bytes=None, extra='{"unreadable":"MaxRSS: cannot read \\"lots\\""}')
+    assert store.job("2")["hosts"] is None
+    assert "NodeList" in store.job("2")["extra"]
+
+
+def test_an_unreadable_optional_cell_costs_only_itself(store):
+    summary = store.load_text(
+        sacct(
+            "JobID|State|Eligible|Elapsed|Timelimit|ReqMem|ExitCode|AllocTRES|TotalCPU|NCPUS",
+            "1|FAILED|soon|01:00:00|long|much|bad|all||4",
+            "1.batch|FAILED||01:00:00|||||10:00|4",
+            "1.0|FAILED||01:00:00|||||ages|4",
+            "2|FAILED||ages|||||10:00|4",
+        )
+    )
+    assert (summary.jobs, summary.rejected) == (1, 1)
+    assert_has(store.job(), wall_s=3600, cores=4, time_limit_s=None, eligible_at=None, gpus=None, cpu_s=None)
+    named = {flaw.split(":")[0] for flaw in json.loads(store.job()["extra"])["unreadable"].split("; ")}
+    assert named >= {"Eligible", "Timelimit", "ReqMem", "ExitCode", "AllocTRES", "TotalCPU"}
 
 
 def test_steps_and_line_numbers_survive_the_cut_between_batches(store, monkeypatch):
     monkeypatch.setattr(lines, "CHUNK_CHARS", 2**19)
-    rows = [f"{n}|COMPLETED|\r\n{n}.batch|COMPLETED|{n}K\r\n{n}.0|COMPLETED|1K\r\n" for n in range(1, 40_001)]
+    rows = [f"{n}|COMPLETED|\r\n{n}.batch|COMPLETED|{n}K\r\n{n}.extern|COMPLETED|1K\r\n" for n in range(1, 40_001)]
     summary = store.load_text("JobID|State|MaxRSS\r\n" + "".join(rows) + "broken\r\n")
-    assert store.value("SELECT count(*) FROM jobs WHERE max_rss_bytes = 1024 * job_id::BIGINT") == 40_000
+    assert store.value("SELECT count(*) FROM jobs WHERE max_rss_bytes = 1024 * (job_id::BIGINT + 1)") == 40_000
     assert (summary.rejected, store.value("SELECT position FROM rejects")) == (1, 120_002)
 
 

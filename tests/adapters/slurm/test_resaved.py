@@ -45,11 +45,11 @@ def test_it_reads_as_the_dump_itself(store, tmp_path_factory, content):
 
 def test_a_long_one_is_not_cut_between_a_job_and_its_steps(store, monkeypatch):
     header, job, step = resaved(DUMP).splitlines(keepends=True)[:3]
-    rows = (f"{n}{row[2:]}" for n in range(6000) for row in (job, step, step.replace("batch", "0", 1)))
+    rows = (f"{n}{row[2:]}" for n in range(6000) for row in (job, step, step.replace("batch", "interactive", 1)))
     monkeypatch.setattr(lines, "CHUNK_CHARS", 2**20)
     monkeypatch.setattr("gridharvest.adapters.tables.reading.CHUNK_CHARS", 1)
     assert store.load_text(header + "".join(rows)).rejected == 0
-    assert store.value("SELECT count(max_rss_bytes) FROM jobs") == 6000
+    assert store.value("SELECT count(*) FROM jobs WHERE max_rss_bytes = 2 ** 32") == 6000
 
 
 def test_a_spreadsheet_s_day_numbers_are_not_taken_for_seconds(store):

@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from gridharvest.adapters.backends.slurm import inventories
+from gridharvest.adapters.backends.slurm.sacct_source import FIELDS
 from gridharvest.adapters.backends.slurm.sources import Sacct
 from gridharvest.adapters.contract import Host
 from gridharvest.adapters.inputs import Input
@@ -22,11 +23,12 @@ NODES = """\
 NodeName=a1 Arch=x86_64 CoresPerSocket=20
    CPUAlloc=2 CPUEfctv=38 CPUTot=40 CPULoad=1.63
    AvailableFeatures=ib,gold6248,v100
+   Gres=gpu:v100-32g:2(S:0-1),mps:200,gpu:2080ti:1(S:1)
    RealMemory=192000 AllocMem=2000
    Reason=was CPUTot=8 before
 
 NodeName=a2 CPUTot=128 AvailableFeatures=(null) RealMemory=1 Comment=AMD EPYC 7742 64-Core Processor Extra=rack
-NodeName=a3 CPUTot=4 AvailableFeatures=skylake,intel RealMemory=1000 Comment=to be retired
+NodeName=a3 CPUTot=4 Gres=(null) AvailableFeatures=skylake,intel RealMemory=1000 Comment=to be retired
 """
 
 
@@ -73,6 +75,19 @@ def test_fault_10_windows_across_the_repeated_hour_neither_overlap_nor_leave_a_h
     assert periods_asked(store.folder) == list(pairwise(bounds))
 
 
+def test_a_release_without_the_newer_fields_is_still_harvested(store, faked):
+    refusal = """echo 'sacct: error: Invalid field requested: "Constraints"' >&2; exit 1"""
+    outcome = harvest(store, faked(f"case \"$*\" in *Constraints*) {refusal};; esac; echo '{PARSABLE}'"))
+    assert (outcome.error, outcome.added) == (None, 2)
+
+
+def test_a_sacct_that_dies_leaves_no_command_line_in_the_error(store, faked):
+    script = f"echo '{FIELDS}'; echo '1|COMPLETED|sbatch --export=KEY=hunter2 a.sh'; kill -9 $$"
+    error = harvest(store, faked(script)).error
+    assert "signal 9" in error
+    assert "hunter2" not in error
+
+
 def test_rest_picks_the_newest_version_and_encodes_its_query(store, monkeypatch):
     monkeypatch.setenv("SLURM_JWT", "abc.def")
     asked = []
@@ -107,16 +122,17 @@ def test_rest_takes_no_partial_answer(store, monkeypatch):
 def test_nodes_in_both_layouts_with_a_model_only_where_one_is_named():
     source = Input("nodes", NODES.encode())
     assert inventories.recognises(source)
+    features = ("gold6248", "ib", "v100")
     assert list(inventories.read(source)) == [
-        Host("a1", "gold6248", 38, 192000 * 2**20),
+        Host("a1", "gold6248", 38, 192000 * 2**20, gpus=3, gpu_model="2080ti,v100-32g", features=features),
         Host("a2", "AMD EPYC 7742 64-Core Processor", 128, None),
-        Host("a3", None, 4, 1000 * 2**20),
+        Host("a3", None, 4, 1000 * 2**20, gpus=0, features=("intel", "skylake")),
     ]
 
 
 def test_real_nodes():
     hosts = inventories.read(Input("nodes", shared("servers/slurm/captures/scontrol-show-node.txt")))
-    assert list(hosts) == [Host(f"n{number}", None, 8, 16000 * 2**20) for number in range(1, 5)]
+    assert list(hosts) == [Host(f"n{number}", None, 8, 16000 * 2**20, gpus=0) for number in range(1, 5)]
 
 
 def test_a_real_completion_log(store):

@@ -24,6 +24,7 @@ from gridharvest.adapters.source import Source
 MAX_OUTPUT_BYTES = 4 * 2**30
 _MESSAGE_BYTES = 2**13
 _SHOWN_CHARS = 500
+_SHORT_MESSAGE_BYTES = 300
 _POLL_S = 0.2
 
 
@@ -94,7 +95,9 @@ def output_of(name: str, command: Sequence[str], timeout: timedelta, failure: st
         complaint = _last_words(errors)
         if status or (failure and re.search(failure, complaint)):
             ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-            message = complaint or _last_words(output) or "no message"
+            # Anything longer than a message is records, which may hold command lines and environments.
+            printed = _last_words(output) if output.stat().st_size <= _SHORT_MESSAGE_BYTES else ""
+            message = complaint or printed or "no message"
             raise InputError(f"{name} {ending if status else 'failed'}: {masked(message)[-_SHOWN_CHARS:]}")
         yield Input(name, output)
 

@@ -3,7 +3,8 @@
 from gridharvest.adapters.record import TIME_COLUMNS
 from gridharvest.adapters.sql.quoting import literal
 
-_HAS_OFFSET = r"'\d:\d\d(\.\d+)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)$'"
+_HAS_OFFSET = r"'\d:\d\d(\.\d+)? ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$'"
+_WORD_AFTER_CLOCK = r"':\d\d(\.\d+)? *[A-Za-z]'"
 
 
 def stated_instant(column: str, given_type: str) -> str:
@@ -24,8 +25,12 @@ def stated_instant(column: str, given_type: str) -> str:
 
 def clock_reading(column: str, given_type: str) -> str:
     """The value as a local clock showed it, for values that state no instant."""
-    if given_type.startswith(("TIMESTAMP", "DATE", "VARCHAR")):
+    if given_type.startswith(("TIMESTAMP", "DATE")):
         return f"try_cast({column} AS TIMESTAMP)"
+    if given_type == "VARCHAR":
+        # The cast would drop a word after the clock unread, be it PM or CEST.
+        return f"""CASE WHEN {column} LIKE '____-__-_____:__:__' OR NOT regexp_matches({column}, {_WORD_AFTER_CLOCK})
+            THEN try_cast({column} AS TIMESTAMP) END"""
     return "NULL::TIMESTAMP"
 
 
@@ -47,8 +52,9 @@ def utc_text(text: str) -> str:
 def instants(rows: str, zone: str) -> str:
     """Add each of `TIME_COLUMNS` to `rows`.
 
-    `rows` has `wall_s` and, for each time, `<time>_stated` and `<time>_clock`. A clock reading in the
-    repeated hour has an early and a late meaning; the pair that best fits the elapsed time wins.
+    `rows` has `wall_s`, `extra` and, for each time, `<time>_stated` and `<time>_clock`. A clock reading in the
+    repeated hour has an early and a late meaning; the pair that best fits the elapsed time wins. Where `wall_s`
+    leaves out a suspension, `extra.suspended_s` may say how long that was.
     """
     if zone == "UTC":
         columns = (f"coalesce({t}_stated, make_timestamptz(epoch_us({t}_clock))) AS {t}" for t in TIME_COLUMNS)
@@ -67,7 +73,8 @@ def instants(rows: str, zone: str) -> str:
     def misfit(start: str, end: str) -> str:
         span = f"(epoch(ended_at_{end}) - epoch({start}))"
         # Suspension makes a span longer than the elapsed time, but nothing makes it shorter.
-        return f"CASE WHEN {span} + 60 < coalesce(wall_s, 0) THEN 1e9 - {span} ELSE {span} END"
+        shortest = "coalesce(wall_s, 0) + coalesce(try_cast(extra ->> 'suspended_s' AS DOUBLE), 0)"
+        return f"CASE WHEN {span} + 60 < {shortest} THEN 1e9 - {span} ELSE {span} END"
 
     def best_fit(start: str) -> str:
         return f"least({misfit(start, 'early')}, {misfit(start, 'late')})"
@@ -77,7 +84,8 @@ def instants(rows: str, zone: str) -> str:
             CASE WHEN submitted_at_late <= started_at THEN submitted_at_late
                 ELSE submitted_at_early END AS submitted_at,
             CASE WHEN eligible_at_late <= started_at THEN eligible_at_late ELSE eligible_at_early END AS eligible_at,
-            CASE WHEN {misfit("started_at", "late")} < {misfit("started_at", "early")} THEN ended_at_late
+            CASE WHEN ended_at_early = ended_at_late THEN ended_at_late
+                WHEN {misfit("started_at", "late")} < {misfit("started_at", "early")} THEN ended_at_late
                 ELSE ended_at_early END AS ended_at
         FROM (
             SELECT *, CASE

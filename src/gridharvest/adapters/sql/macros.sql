@@ -15,12 +15,11 @@ CREATE MACRO before(text, mark) AS CASE
 END;
 
 -- '1.5G' in powers of 1024. A bare number counts in units of `bare_unit` bytes.
-CREATE MACRO binary_bytes(text, bare_unit) AS coalesce(
-    try_cast(text AS DOUBLE) * bare_unit,
-    try_cast(left(text, -1) AS DOUBLE) * [
-        1024, 1048576, 1073741824, 1099511627776, 1125899906842624
-    ][instr('KMGTP', upper(right(text, 1)))]
-);
+-- A cast that fails is slow, so the last character decides which one is tried.
+CREATE MACRO binary_bytes(text, bare_unit) AS CASE
+    WHEN right(text, 1) <= '9' THEN try_cast(text AS DOUBLE) * bare_unit
+    ELSE try_cast(left(text, -1) AS DOUBLE) * (1::BIGINT << 10 * nullif(instr('KMGTP', upper(right(text, 1))), 0))
+END;
 
 -- A JSON object without its NULL members.
 CREATE MACRO without_nulls(object) AS nullif(json_merge_patch('{}', object), '{}');
@@ -63,10 +62,13 @@ CREATE MACRO host_count(host_list) AS list_sum([
 -- The largest machines have about 160,000 nodes; a longer list is a mistake.
 CREATE MACRO expand_hosts(host_list) AS CASE
     WHEN NOT contains(host_list, '[') THEN string_split(host_list, ',')
-    WHEN regexp_full_match(host_list, '[^,\[]*\[\d{1,5}-\d{1,5}\]') THEN nullif([
-        before(host_list, '[') || number
-        FOR number IN expand_range(string_split(host_list[instr(host_list, '[') + 1:-2], '-'))
-    ], [])
+    WHEN regexp_full_match(host_list, '[^,\[]*\[\d{1,5}-\d{1,5}\]') THEN [
+        CASE WHEN name.low::BIGINT <= name.high::BIGINT THEN [
+            name.stem || repeat('0', strlen(name.low) - strlen(number)) || number
+            FOR number IN generate_series(name.low::BIGINT, name.high::BIGINT)::VARCHAR[]
+        ] END
+        FOR name IN [regexp_extract(host_list, '^(.*)\[(\d+)-(\d+)', ['stem', 'low', 'high'])]
+    ][1]
     WHEN host_count(host_list) <= 250000 THEN flatten([
         list_reduce(
             [CASE WHEN place % 2 = 0 THEN expand_ranges(piece) ELSE [piece] END FOR piece, place IN pieces],

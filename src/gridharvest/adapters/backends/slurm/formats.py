@@ -1,7 +1,36 @@
+"""The forms in which Slurm's records are read, and a pointer to sacct for the output of its other tools."""
+
 from gridharvest.adapters.backends.slurm import jobcomp, json_jobs, parsable, resaved
 from gridharvest.adapters.contract import Format
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.parsing.other_outputs import refuse_other_outputs
 
-PARSABLE = Format("slurm", lambda source: parsable.recognises(source) and not resaved.recognises(source), parsable.read)
+_YAML = {"Slurm's YAML": r"(?:%YAML|---|meta:|jobs:)(?s:.*)^\W*(?:allocation_nodes|data_parser|[Ss]lurm):"}
+_OTHER_TOOLS = {
+    "the output of squeue": r"(?:[A-Z_ |]*[ |])?JOBID[ |].*\b(?:ST|TIME_LEFT|MIN_MEMORY|NODELIST\(REASON\))(?:[ |]|$)",
+    "the JSON of scontrol or squeue": r'\s*[\[{](?s:.*)"accrue_time"\s*:',
+    "the output of scontrol": r"JobId=\d+ (?:\w+=\S+ )*JobName=",
+    "the output of seff": r"Job ID: \d+\n(?:Array Job ID: .*\n)?Cluster: ",
+    "the output of sreport": r"-{40,}\n(?:Cluster|Top \d+ Users|Job Sizes|Reservation)\b.* \d{4}-\d\d-\d\dT",
+    "the output of sprio": r" *JOBID[ |]+(?:PARTITION[ |]+)?(?:USER[ |]+)?PRIORITY\b",
+    "the output of sshare": r" *Account[ |]+User[ |]+(?:Partition[ |]+)?RawShares\b",
+    "the output of sstat": r" *JobID[ |]+MaxVMSize[ |]+MaxVMSizeNode\b",
+    "the output of sinfo": r"PARTITION[ |]+AVAIL\b|NODELIST +NODES +PARTITION\b",
+}
+_FROM_SACCT = (
+    "finished jobs come from `sacct --allusers --duplicates --parsable2 --starttime=DATE --format=ALL`, "
+    "or from the shorter command in docs/sources/slurm.md"
+)
+
+
+def _is_sacct_text(source: Input) -> bool:
+    """Raises `UnrecognisedInput` for what Slurm's other tools print."""
+    refuse_other_outputs(source, _YAML, "run sacct again with --json")
+    refuse_other_outputs(source, _OTHER_TOOLS, _FROM_SACCT)
+    return parsable.recognises(source) and not resaved.recognises(source)
+
+
+PARSABLE = Format("slurm", _is_sacct_text, parsable.read)
 JSON = Format("slurm", json_jobs.recognises, json_jobs.read)
 JOBCOMP = Format("slurm", jobcomp.recognises, jobcomp.read)
 RESAVED = Format("slurm", resaved.recognises, resaved.read)

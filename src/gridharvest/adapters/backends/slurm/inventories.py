@@ -1,8 +1,9 @@
 """Hosts from `scontrol show node`, with or without --oneliner."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from gridharvest.adapters.backends.slurm.resources import node_gpus
 from gridharvest.adapters.contract import Host, InventoryFormat
 from gridharvest.adapters.cpu_names import canonical_cpu_name
 from gridharvest.adapters.inputs import Input
@@ -23,18 +24,37 @@ def read(source: Input) -> Iterator[Host]:
         settings = dict(reversed(_SETTING.findall(text)))
         numbers = {name: int(value) for name, value in settings.items() if value.isdecimal()}
         comment = _COMMENT.search(text)
-        yield Host(
+        yield node_host(
             text.split(maxsplit=1)[0],
-            cpu_model_among(settings.get("AvailableFeatures") or settings.get("Features"), comment and comment[1]),
-            numbers.get("CPUEfctv") or numbers.get("CPUTot") or None,
-            # 1 is the default of a node whose memory was never configured.
-            numbers["RealMemory"] * 2**20 if numbers.get("RealMemory", 0) > 1 else None,
+            numbers.get("CPUEfctv") or numbers.get("CPUTot"),
+            numbers.get("RealMemory"),
+            (settings.get("AvailableFeatures") or settings.get("Features") or "").split(","),
+            settings.get("Gres"),
+            comment and comment[1],
         )
 
 
-def cpu_model_among(features: str | None, comment: str | None) -> str | None:
+def node_host(
+    name: str, cpus: int | None, memory_mib: int | None, features: Iterable[str], gres: str | None, comment: str | None
+) -> Host:
+    """The host for what scontrol or slurmrestd says of a node."""
+    features = tuple(sorted(set(features) - {"", "(null)"}))
+    gpus, gpu_model = node_gpus(gres)
+    return Host(
+        name,
+        _cpu_model_among([*features, comment or ""]),
+        cpus or None,
+        # 1 is the default of a node whose memory was never configured.
+        memory_mib * 2**20 if memory_mib and memory_mib > 1 else None,
+        gpus=gpus,
+        gpu_model=gpu_model,
+        features=features or None,
+    )
+
+
+def _cpu_model_among(texts: Iterable[str]) -> str | None:
     """Slurm knows no CPU model, but sites name it in a feature ('epyc7742') or in the node's comment."""
-    for text in [*(features or "").split(","), comment or ""]:
+    for text in texts:
         if _MODEL.match(canonical_cpu_name(text)):
             return text.strip()
     return None

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from gridharvest.adapters.backends.slurm.records import job_records, tres_value
+from gridharvest.adapters.backends.slurm.records import job_records
+from gridharvest.adapters.backends.slurm.resources import tres_gpu_model, tres_gpus, tres_number, tres_value
 from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
+from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable
 
 _FIRST_FIELDS = re.compile(r"^JobId=\d+ UserId=\S+ GroupId=\S+ Name=", re.MULTILINE)
 # The name and the folder are free text; the fields after the folder depend on the release.
@@ -45,9 +47,8 @@ def _fields() -> str:
     def late(name: str) -> str:
         return f"nullif(nullif(regexp_extract(job.tail, '.* {name}=(\\S*)', 1), ''), 'unknown')"
 
-    def count(resource: str) -> str:
-        return f"try_cast({tres_value('tres', resource)} AS DOUBLE)"
-
+    limit = Cell("TimeLimit", "nullif(job.minutes, 'UNLIMITED')", "try_cast(job.minutes AS DOUBLE)")
+    # Tres is the request. Its billing is not yet weighted for the partition, so it is not the allocation's.
     return f"""
         SELECT position, text AS raw, job.id AS raw_id, {late("Tres")} AS tres, {late("ArrayTaskId")} AS task,
             CASE WHEN job.id = '' THEN 'not a whole line of the job completion log' END AS problem,
@@ -63,11 +64,16 @@ def _fields() -> str:
             try_cast(split_part({late("ExitCode")}, ':', 2) AS INTEGER) AS exit_signal,
             {late("SubmitTime")} AS submitted_at, nullif(job.began, 'Unknown') AS started_at, job.ended AS ended_at,
             true AS ended, job.hosts IN ('(null)', '') AS never_started, job.hosts AS node_list,
-            60 * try_cast(job.minutes AS DOUBLE) AS time_limit_s,
-            coalesce(nullif(try_cast(job.cpus AS DOUBLE), 0), {count("cpu")}) AS cores,
-            coalesce(nullif(try_cast(job.nodes AS DOUBLE), 0), {count("node")}) AS nodes,
-            CASE WHEN tres IS NOT NULL THEN coalesce({count("gres/gpu")}, 0) END AS gpus,
+            60 * {limit.value} AS time_limit_s,
+            coalesce(nullif(try_cast(job.cpus AS DOUBLE), 0), {tres_number("tres", "cpu")}) AS cores,
+            coalesce(nullif(try_cast(job.nodes AS DOUBLE), 0), {tres_number("tres", "node")}) AS nodes,
+            CASE WHEN tres IS NOT NULL THEN coalesce({tres_gpus("tres")}, 0) END AS gpus,
+            {tres_gpu_model("tres")} AS gpu_model, {all_unreadable([limit])} AS flaw,
+            {late("ReservationName")} AS reservation, {late("EligibleTime")} AS eligible_at,
             binary_bytes({tres_value("tres", "mem")}, {2**20}) AS requested_memory_bytes, false AS memory_is_per_node,
             NULL::DOUBLE AS wall_s, NULL::DOUBLE AS cpu_s, NULL::DOUBLE AS max_rss_bytes, NULL::DOUBLE AS energy_j,
-            NULL::DOUBLE AS disk_read_bytes, NULL::DOUBLE AS disk_write_bytes, NULL::DOUBLE AS eligible_delay_s
+            NULL::DOUBLE AS disk_read_bytes, NULL::DOUBLE AS disk_write_bytes, NULL::DOUBLE AS suspended_s,
+            NULL::DOUBLE AS max_task_rss_bytes, NULL::DOUBLE AS gpu_percent, NULL::DOUBLE AS gpu_memory_bytes,
+            NULL::DOUBLE AS billing, NULL::VARCHAR AS constraints, NULL::VARCHAR[] AS depends_on,
+            NULL::INTEGER AS array_limit
         FROM (SELECT *, regexp_extract(text, '{_LINE}', {_GROUPS}) AS job FROM lines WHERE trim(text) <> '')"""

@@ -3,34 +3,47 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
 
+from gridharvest.adapters.backends.slurm import submit_line
 from gridharvest.adapters.backends.slurm.records import job_records
+from gridharvest.adapters.backends.slurm.resources import joined_models
+from gridharvest.adapters.backends.slurm.steps import folded_steps, is_lifelong, job_usage
 from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_in_parts, record_table
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, PLAIN_LIST, decode_in_parts
+from gridharvest.adapters.parsing.json_records import record_tables
 from gridharvest.adapters.sql.quoting import literal
 
-_MARKS = re.compile(r'"[Ss]lurm"\s*:\s*\{|"allocation_nodes"\s*:|"jobs"\s*:\s*\[\s*\{.*?"tres"\s*:', re.DOTALL)
+_MARKS = re.compile(
+    r'"[Ss]lurm"\s*:\s*\{|"allocation_nodes"\s*:|"tres"\s*:\s*\{|"time"\s*:\s*\{[^{}]*"(elapsed|submission)"'
+)
+_REPLY_KEY = re.compile(r'"(jobs|meta|errors)"\s*:')
 
 # Up to Slurm 22.05, an empty result is listed among the errors.
 _NOTHING_FOUND = 9003
-# These plugins, the only ones of Slurm 21.08, give the time of eligibility as the start.
-_ELIGIBLE_AS_START = re.compile(r"openapi/dbv0\.0\.3[67]\b")
 
-# Each part needs `meta` to show those plugins, unless its states are lists, as they are in later releases.
-_BEFORE_JOBS = re.compile(rb'(?s)(?:.*?"meta"\s*:|(?=.*"current"\s*:\s*\[)).*?"jobs"\s*:\s*\[')
+_BEFORE_JOBS = re.compile(rb'(?s).*?"jobs"\s*:\s*\[')
+# Command lines and scripts can hold secrets.
+_PRIVATE_TEXT = r'("(?:submit_line|script)"\s*:\s*)"(?:[^"\\]|\\.)*"'
 _TRES = [{"type": "VARCHAR", "name": "VARCHAR", "count": "DOUBLE"}]
 _CPU_TIME = {"seconds": "DOUBLE", "microseconds": "DOUBLE"}
 # JSON marks what changed its form between releases.
 _JOB = {
     **dict.fromkeys(("job_id", "name", "user", "account", "group", "partition", "qos", "cluster"), "VARCHAR"),
-    "nodes": "VARCHAR",
+    **dict.fromkeys(("nodes", "constraints", "submit_line"), "VARCHAR"),
+    "reservation": {"name": "JSON"},
     "comment": {"job": "VARCHAR"},
-    "array": {"job_id": "BIGINT", "task_id": "JSON", "task": "VARCHAR"},
+    "array": {
+        "job_id": "BIGINT",
+        "task_id": "JSON",
+        "task": "VARCHAR",
+        "limits": {"max": {"running": {"tasks": "JSON"}}},
+    },
     "het": {"job_id": "BIGINT", "job_offset": "JSON"},
     "state": {"current": "JSON"},
     "exit_code": {"return_code": "JSON", "signal": {"signal_id": "JSON", "id": "JSON"}},
@@ -40,7 +53,9 @@ _JOB = {
     "tres": {"allocated": _TRES, "requested": _TRES},
     "steps": [
         {
-            "time": {"total": _CPU_TIME},
+            "step": {"id": "VARCHAR"},
+            "tasks": {"count": "DOUBLE"},
+            "time": {"total": _CPU_TIME, **dict.fromkeys(("start", "end", "elapsed"), "JSON")},
             "tres": {"requested": {"max": _TRES, "total": _TRES}, "consumed": {"total": _TRES}},
         }
     ],
@@ -50,7 +65,6 @@ _JOB = {
 class _Reply(msgspec.Struct):
     jobs: list[msgspec.Raw] = []
     errors: list[Any] = []
-    meta: Any = None
 
 
 def recognises(source: Input) -> bool:
@@ -58,14 +72,22 @@ def recognises(source: Input) -> bool:
 
 
 def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
-    for source in inputs:
-        first = 1
+    for records, origins in record_tables(inputs, lambda source: enumerate(_jobs(source), 1)):
+        yield Batch("slurm", _query(), {"records": records}, origins)
+
+
+def _jobs(source: Input) -> Iterator[msgspec.Raw]:
+    """From whole replies, or from what `jq .jobs` or `jq '.jobs[]'` leaves of them."""
+    start = DOCUMENT_START.search(source.head)
+    if _REPLY_KEY.search(source.head):
         for reply in decode_in_parts(source, _Reply, _BEFORE_JOBS):
             if not reply.jobs:
                 require_success(source.name, reply.errors)
-            query = job_records(_fields(start_is_wrong=bool(_ELIGIBLE_AS_START.search(str(reply.meta)))))
-            yield Batch("slurm", query, {"records": record_table(reply.jobs, first)}, [source.name])
-            first += len(reply.jobs)
+            yield from reply.jobs
+    elif start and start[0].lstrip().startswith("["):
+        yield from chain.from_iterable(decode_in_parts(source, list[msgspec.Raw], PLAIN_LIST))
+    else:
+        yield from decode_in_parts(source, msgspec.Raw, None)
 
 
 def require_success(origin: str, errors: Sequence[Any]) -> None:
@@ -92,27 +114,53 @@ def _cpu_seconds(owner: str) -> str:
     return f"nullif({owner}.time.total.seconds + {owner}.time.total.microseconds / 1e6, 0)"
 
 
-def _fields(*, start_is_wrong: bool) -> str:
+def _query() -> str:
+    return f"""
+        WITH parsed AS MATERIALIZED (
+            SELECT position, from_json(text, {literal(json.dumps(_JOB))}) AS job,
+                regexp_replace(text, {literal(_PRIVATE_TEXT)}, '\\1null', 'g') AS raw
+            FROM records
+        ), steps AS MATERIALIZED ({_steps()}), folded AS ({folded_steps("steps")})
+        FROM ({job_records(_fields())})"""
+
+
+def _steps() -> str:
+    """Slurm lists what a step read, and the memory that it used, as "requested"."""
+
+    def total(kind: str, name: str = "") -> str:
+        return _count("step.tres.requested.total", kind, name)
+
+    # A step's name is 'batch' or, in later releases, '12.batch'. Its TRES CPU time is in milliseconds.
+    return f"""
+        SELECT job_position, coalesce({is_lifelong("string_split(step.step.id, '.')[-1]")}, false) AS lifelong,
+            nullif({_number("step.time.start")}, 0) AS began, nullif({_number("step.time.end")}, 0) AS ended,
+            {_number("step.time.elapsed")} AS elapsed, NULL::VARCHAR AS flaw,
+            coalesce({_cpu_seconds("step")}, {total("cpu")} / 1000) AS cpu,
+            {_count("step.tres.requested.max", "mem")} AS task_memory,
+            coalesce({total("mem")}, CASE WHEN step.tasks.count = 1 THEN task_memory END) AS memory,
+            {total("fs", "disk")} AS disk_read, {_count("step.tres.consumed.total", "fs", "disk")} AS disk_write,
+            nullif({total("energy")}, 0) AS energy,
+            {total("gres", "gpumem")} AS gpu_memory, {total("gres", "gpuutil")} AS gpu_percent
+        FROM (SELECT position AS job_position, unnest(job.steps) AS step FROM parsed)"""
+
+
+def _fields() -> str:
     def time(name: str) -> str:
         return f"nullif({_number(f'job.time.{name}')}, 0)"
 
     def held(kind: str, name: str = "") -> str:
         return _count("resources", kind, name)
 
-    def over_steps(aggregate: str, value: str) -> str:
-        return f"list_{aggregate}([{value} FOR step IN job.steps])"
-
-    start = time("start")
-    if start_is_wrong:
-        start = f"{time('end')} - {_number('job.time.elapsed')} - coalesce({time('suspended')}, 0)"
-    # A step's TRES CPU time is in milliseconds.
-    step_cpu = f"coalesce({_cpu_seconds('step')}, {_count('step.tres.requested.total', 'cpu')} / 1000)"
+    # Slurm 21.08, and v0.0.37 of later releases, give the time of eligibility as the start.
+    start = f"""CASE WHEN json_type(job.state.current) = 'VARCHAR' AND {time("start")} IS NOT DISTINCT FROM eligible_at
+        THEN coalesce(ended_at - wall_s - coalesce(suspended_s, 0), eligible_at) ELSE {time("start")} END"""
+    typed_gpus = "FOR r IN resources IF starts_with(r.name, 'gpu:')"
     return f"""
-        SELECT position, text AS raw, job.job_id AS raw_id,
+        SELECT position, raw, job.job_id AS raw_id, NULL::VARCHAR AS flaw,
             CASE
                 WHEN job.job_id IS NULL THEN 'no job_id'
                 WHEN job.state.current IS NULL OR job.time IS NULL
-                THEN 'no state.current or time: not an accounting record'
+                THEN 'no state.current or time; keep both, as `sacct --json` writes them'
             END AS problem,
             try_cast({_number("job.array.task_id")} AS BIGINT) AS task,
             -- Tasks that never started are a bit mask, or in later releases a list of ranges.
@@ -135,23 +183,28 @@ def _fields(*, start_is_wrong: bool) -> str:
             try_cast({_number("job.exit_code.return_code")} AS INTEGER) AS exit_status,
             try_cast({_number("coalesce(job.exit_code.signal.id, job.exit_code.signal.signal_id)")} AS INTEGER)
                 AS exit_signal,
-            {time("submission")} AS submitted_at, {start} AS started_at, {time("end")} AS ended_at,
+            {time("submission")} AS submitted_at, {time("eligible")} AS eligible_at, {time("end")} AS ended_at,
+            {_number("job.time.elapsed")} AS wall_s, {time("suspended")} AS suspended_s, {start} AS started_at,
             ended_at IS NOT NULL AS ended, started_at IS NULL AS never_started,
-            CASE WHEN {time("eligible")} <= ended_at THEN {time("eligible")} - submitted_at END
-                AS eligible_delay_s,
-            {_number("job.time.elapsed")} AS wall_s,
+            -- Slurm 22.05 writes a number in place of the reservation's name.
+            CASE WHEN json_type(job.reservation.name) = 'VARCHAR' THEN job.reservation.name ->> '$' END AS reservation,
+            job.constraints AS constraints,
+            {submit_line.depends_on("job.submit_line", "eligible_at IS DISTINCT FROM submitted_at")} AS depends_on,
+            coalesce(nullif(try_cast({_number("job.array.limits.max.running.tasks")} AS INTEGER), 0),
+                {submit_line.array_limit("job.submit_line")}) AS array_limit,
             -- Older releases write the raw codes for "unlimited" and "the partition's".
             CASE WHEN {time("limit")} < {2**32 - 2} THEN 60 * {time("limit")} END AS time_limit_s,
             CASE WHEN len(job.tres.allocated) > 0 THEN job.tres.allocated ELSE job.tres.requested END
                 AS resources,
             coalesce({held("cpu")}, job.required.CPUs) AS cores, {held("node")} AS nodes,
             CASE WHEN len(resources) > 0 THEN coalesce({held("gres", "gpu")},
-                list_sum([r.count FOR r IN resources IF starts_with(r.name, 'gpu:')]), 0) END AS gpus,
+                list_sum([r.count {typed_gpus}]), 0) END AS gpus,
+            {joined_models(f"[r.name[5:] {typed_gpus}]")} AS gpu_model,
+            {_count("job.tres.allocated", "billing")} AS billing,
             -- `required.memory` does not say whether it is per CPU or per node; the TRES is the total.
             coalesce({_count("job.tres.requested", "mem")}, {held("mem")}) * {2**20} AS requested_memory_bytes,
-            coalesce({_cpu_seconds("job")}, {over_steps("sum", step_cpu)}) AS cpu_s,
-            {over_steps("max", _count("step.tres.requested.max", "mem"))} AS max_rss_bytes,
-            {over_steps("sum", _count("step.tres.requested.total", "fs", "disk"))} AS disk_read_bytes,
-            {over_steps("sum", _count("step.tres.consumed.total", "fs", "disk"))} AS disk_write_bytes,
-            {held("energy")} AS energy_j, false AS memory_is_per_node
-        FROM (SELECT *, from_json(text, {literal(json.dumps(_JOB))}) AS job FROM records)"""
+            coalesce({_cpu_seconds("job")}, folded.cpu) AS cpu_s,
+            {job_usage("wall_s")}, steps_memory AS max_rss_bytes, folded.task_memory AS max_task_rss_bytes,
+            folded.disk_read AS disk_read_bytes, folded.disk_write AS disk_write_bytes,
+            coalesce(nullif({held("energy")}, 0), folded.energy) AS energy_j, false AS memory_is_per_node
+        FROM parsed LEFT JOIN folded ON job_position = position"""

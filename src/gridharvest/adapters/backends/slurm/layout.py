@@ -1,4 +1,4 @@
-"""Which fields a `sacct -P` file has, and the shape of each.
+"""Which fields a sacct dump has, and the shape of each.
 
 sacct escapes nothing, so a delimiter or line break in a name shifts all that follows. The shapes of
 the other fields show where such a name ends.
@@ -7,87 +7,104 @@ the other fields show where such a name ends.
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import lru_cache
 
-# The list that XDMoD's instructions give; older releases have no qos.
-_XDMOD = (
-    "jobid,jobidraw,cluster,partition,qos,account,group,gid,user,uid,submit,eligible,start,end,elapsed,"
-    "exitcode,state,nnodes,ncpus,reqcpus,reqmem,reqtres,alloctres,timelimit,nodelist,jobname"
-)
-_HEADERLESS = (_XDMOD, _XDMOD.replace("qos,", ""))
-
-_FREE_TEXT = re.compile(r"jobname|workdir|submitline|(admin|system)?comment|constraints|extra|std(in|out|err)")
-_ONE_LINE_TEXT = ("workdir", "constraints", "stdin", "stdout", "stderr")
-_TIME = r"(?:\d[-+:T \dZ]+|Unknown|None)?"
 STEP_ID = r"\d+(?:[_+]\d+)?\.[\w+]+"
 JOB_ID = r"\d+(?:[_+]\d+|_\[[-,:%.\d]*\]?)?"
+
+_ONE_LINE_TEXT = re.compile(r"workdir|constraints|std(in|out|err)")
+_LONG_TEXT = re.compile(r"submitline|(admin|system)?comment|extra")
+_FREE_TEXT = re.compile(f"jobname|{_LONG_TEXT.pattern}|{_ONE_LINE_TEXT.pattern}")
 _SHAPES = {
     r"jobid(raw)?": f"(?:{JOB_ID}|{STEP_ID})",
-    r"submit|eligible|start|end": _TIME,
-    r"state": r"[A-Z_]+\+?(?: by \d+)?",
+    r"submit|eligible|start|end": r"(?:\d[-+:T \dZ]+[A-Z]*|Unknown|None)?",
+    r"state": r"[A-Z_]+(?: by \d+)?\+?",
     r"(derived)?exitcode": r"(?:\d+:\d+)?",
     r"elapsed|(total|user|system)cpu|cputime|suspended": r"(?:[-\d]+:[:.\d]+|INVALID)?",
-    r"timelimit(raw)?": r"(?:[-:\d]+|UNLIMITED|Partition_Limit|INVALID)?",
+    r"timelimit(raw)?": r"(?:[-:\d]+|UNLIMITED|Partition_Limit|Partition\+|INVALID)?",
     r"(n|alloc|req)(cpus|nodes)|ntasks|[ug]id|priority|(elapsed|cputime)raw": r"(?:[\d.]+[KM]?)?",
-    r"reqmem|max(rss|vmsize)": r"(?:[\d.]+[KMGTP?]?[cn]?)?",
+    r"reqmem|(max|ave)(rss|vmsize)": r"(?:[\d.]+[KMGTP?]?[cn]?)?",
 }
-_TELLING = {"state", "elapsed", "elapsedraw", "submit", "start", "end", "jobname", "totalcpu", "maxrss"}
-_HEADER = re.compile(r"[A-Za-z]+([^\w\s]{1,4}|\t)[A-Za-z]")
+# The shape of one item, for the fields that are lists with commas.
+_LIST_ITEMS = {
+    r"(req|alloc)tres|tresusage\w+": r"[-\w/:.]+=[\w.:-]*",
+    r"(req|alloc)gres": r"[-\w/:.]+(?:\([^)]*\))?",
+    r"nodelist": r"None assigned|(?:[-\w.]|\[[-\d,]*\])+",
+    r"partition|flags": r"[-\w.]+",
+}
+_JOB_CELL, _STEP_CELL = re.compile(r"\d+(_\d+)?"), re.compile(STEP_ID)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`header_line` counts from 1; it is 0, and `header` empty, for a file with no header."""
+    """`fields` are in lower case. Aligned output has `widths`, and is read with tabs between its cells.
+
+    `header_line` counts from 1; it is 0 where there is no header.
+    """
 
     fields: tuple[str, ...]
     delimiter: str = "|"
-    header: str = ""
+    widths: tuple[int, ...] = ()
     header_line: int = 0
 
     @property
     def id_field(self) -> str:
         return "jobid" if "jobid" in self.fields else "jobidraw"
 
-    def pattern(self, captured: Collection[str] = ()) -> str:
-        """A regular expression for one whole record, with a group for each `captured` field."""
+    @property
+    def ends_in_long_text(self) -> bool:
+        """Whether a record's last field may run on over further lines."""
+        return bool(_LONG_TEXT.fullmatch(self.fields[-1]))
+
+    def has(self, *names: str) -> bool:
+        return any(name.lower() in self.fields for name in names)
+
+    def pattern(self, captured: Collection[str] = (), *, short_lists: bool = False) -> str:
+        """A regular expression for one whole record, with a group for each `captured` field.
+
+        Spare commas go to the first list that can take them. With `short_lists` they go anywhere else if they can.
+        """
+        shapes = (self._shape(field, short_lists=short_lists) for field in self.fields)
         parts = (
-            f"({self._shape(field)})" if field in captured and field not in self.fields[:place] else self._shape(field)
-            for place, field in enumerate(self.fields)
+            f"({shape})" if field in captured and field not in self.fields[:place] else shape
+            for place, (field, shape) in enumerate(zip(self.fields, shapes, strict=True))
         )
         return "^" + re.escape(self.delimiter).join(parts) + "$"
 
+    def opening_pattern(self, id_shape: str = f"(?:{JOB_ID}|{STEP_ID})") -> str:
+        """Matches the start of a record, up to its id."""
+        shapes = [*map(self._shape, self.fields[: self.fields.index(self.id_field)]), id_shape]
+        delimiter = re.escape(self.delimiter)
+        return f"^{delimiter.join(shapes)}({delimiter}|$)"
+
     def step_pattern(self) -> str:
         """Matches a step's line. A name ahead of the id may hold delimiters; the whole line then decides."""
-        place = self.fields.index(self.id_field)
+        if not any(map(_FREE_TEXT.fullmatch, self.fields[: self.fields.index(self.id_field)])):
+            return self.opening_pattern(STEP_ID)
         shapes = [STEP_ID if field == self.id_field else self._shape(field) for field in self.fields]
-        delimiter = re.escape(self.delimiter)
-        if any(map(_FREE_TEXT.fullmatch, self.fields[:place])):
-            return f"^{delimiter.join(shapes)}$"
-        return f"^{delimiter.join(shapes[: place + 1])}({delimiter}|$)"
-
-    def _shape(self, field: str) -> str:
-        if _FREE_TEXT.fullmatch(field):
-            return ".*?" if field in _ONE_LINE_TEXT else "(?s:.*?)"
-        plain = rf"[^{re.escape(self.delimiter[len(self.delimiter) // 2])}\n]*"
-        return next((shape for names, shape in _SHAPES.items() if re.fullmatch(names, field)), plain)
+        return f"^{re.escape(self.delimiter).join(shapes)}$"
 
     def starts_job(self, line: str) -> bool:
+        """Whether a long dump may be cut before `line`."""
         values = line.split(self.delimiter)
-        return len(values) == len(self.fields) and values[self.fields.index(self.id_field)].replace("_", "").isdecimal()
+        if len(values) == len(self.fields) and _JOB_CELL.fullmatch(values[self.fields.index(self.id_field)]):
+            return True
+        # The line may be aligned, or stand under a later header with other fields.
+        words = re.findall(r"[\w.+:-]+", line[:80])[:3]
+        return len(words) > 2 and any(map(_JOB_CELL.fullmatch, words[:2])) and not any(map(_STEP_CELL.fullmatch, words))
+
+    def _shape(self, field: str, *, short_lists: bool = False) -> str:
+        mark = re.escape(self.delimiter[len(self.delimiter) // 2])
+        if field == "submitline":
+            # It takes all that it can, so that no part of a command is stored as another field.
+            return rf"(?:[^\s{mark}]+(?: (?s:.*))?)?"
+        if _FREE_TEXT.fullmatch(field):
+            if short_lists:
+                return "[^=]*"
+            return ".*?" if _ONE_LINE_TEXT.fullmatch(field) else "(?s:.*?)"
+        if self.delimiter == "," and (item := _listed_for(field, _LIST_ITEMS)):
+            return f"(?:(?:{item})(?:,(?:{item}))*{'?' if short_lists else ''})?"
+        return _listed_for(field, _SHAPES) or rf"[^{mark}\n]*"
 
 
-@lru_cache(maxsize=1)
-def find_layout(head: str) -> Layout | None:
-    """Looks past the first lines, where a site's message of the day may stand."""
-    lines = head.splitlines()[:200]
-    for number, line in enumerate(lines, 1):
-        if found := _HEADER.match(line):
-            fields = tuple(name.strip().lower() for name in line.split(found[1]))
-            well_named = all(name.isalpha() for name in fields[:-1]) and "_" not in fields[-1]
-            if well_named and {"jobid", "jobidraw"} & set(fields) and _TELLING & set(fields):
-                return Layout(fields, found[1], line, number)
-    for names in _HEADERLESS:
-        layout = Layout(tuple(names.split(",")))
-        if any(re.match(layout.pattern(), line) for line in lines):
-            return layout
-    return None
+def _listed_for(field: str, shapes: dict[str, str]) -> str | None:
+    return next((shape for names, shape in shapes.items() if re.fullmatch(names, field)), None)

@@ -5,7 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridharvest.adapters.backends.slurm.layout import Layout
-from gridharvest.adapters.parsing.arrays import count_in_each, matches
+from gridharvest.adapters.contract import ORIGIN_STRIDE
+from gridharvest.adapters.parsing.arrays import count_in_each, matches, to_numpy
 
 # A script passed to --wrap can be long; few of its lines hold the delimiter.
 _MOST_LINES = 500
@@ -13,6 +14,24 @@ _MOST_TRIES = 8
 
 
 def rejoin(lines: pa.Table, layout: Layout) -> pa.Table:
+    """`lines` has `position` and `text`. A record that is put together has the position of its first line."""
+    lines = _join_broken_records(lines, layout)
+    return _join_last_field(lines, layout) if layout.ends_in_long_text else lines
+
+
+def _join_last_field(lines: pa.Table, layout: Layout) -> pa.Table:
+    """The first line of such a record looks whole, so all that does not open another record belongs to it."""
+    texts, positions = lines["text"].chunk(0), to_numpy(lines["position"].chunk(0))
+    opens = matches(texts, layout.opening_pattern())
+    opens |= np.diff(positions // ORIGIN_STRIDE, prepend=-1) > 0
+    if opens.all():
+        return lines
+    firsts = np.flatnonzero(opens)
+    groups = pa.ListArray.from_arrays(np.append(firsts, len(texts)), texts)
+    return pa.table({"position": positions[firsts], "text": pc.utf8_rtrim(pc.binary_join(groups, "\n"), "\n")})
+
+
+def _join_broken_records(lines: pa.Table, layout: Layout) -> pa.Table:
     texts = lines["text"].chunk(0)
     delimiters = count_in_each(texts, layout.delimiter)
     needed = len(layout.fields) - 1

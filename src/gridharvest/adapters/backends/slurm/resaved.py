@@ -4,8 +4,10 @@ import csv
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from gridharvest.adapters.backends.slurm.layout import STEP_ID, Layout, find_layout
-from gridharvest.adapters.backends.slurm.parsable import USED_FIELDS, lines_query
+from gridharvest.adapters.backends.slurm.cells import TIME_ADVICE, TIMES, USED_FIELDS
+from gridharvest.adapters.backends.slurm.headers import find_layout
+from gridharvest.adapters.backends.slurm.layout import JOB_ID, STEP_ID, Layout
+from gridharvest.adapters.backends.slurm.text_jobs import lines_query
 from gridharvest.adapters.backends.table import csv_jobs
 from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.inputs import Input
@@ -14,9 +16,8 @@ from gridharvest.adapters.sql.quoting import identifier, literal
 from gridharvest.adapters.tables.header import column_key, find_header
 from gridharvest.adapters.tables.reading import Kind, Table, read_tables
 
-_TIMES = ("Submit", "Eligible", "Start", "End")
-_KINDS = {name: Kind.TIME if name in _TIMES else Kind.TEXT for name in USED_FIELDS}
-_ONLY_SLURM_S = {"submit", "elapsed", "elapsedraw", "totalcpu", "maxrss"}
+_KINDS = {name: Kind.TIME if name in TIMES else Kind.TEXT for name in USED_FIELDS}
+_ONLY_SLURM_S = {"submit", "elapsed", "elapsedraw", "totalcpu", "maxrss", "submitline"}
 _RESPELLED_TIME = re.compile(r"\s*(\d{1,4}[./]\d|\d\d?[- ]\w+[- ]\d|[A-Z][a-z]+ \d\d?, |\d{5}([.,]\d*)?$)")
 _DELIMITER = "^|^"
 
@@ -27,7 +28,7 @@ def recognises(source: Input) -> bool:
         keys = set(header.keys if header else ())
         own, the_view_s = (len(keys & set(map(column_key, names))) for names in (_KINDS, COLUMNS))
         return bool(keys & {"jobid", "jobidraw"} and keys & _ONLY_SLURM_S) and own > the_view_s
-    if not layout.header or layout.delimiter not in (",", ";", "\t", "|"):
+    if not layout.header_line or layout.widths or layout.delimiter not in (",", ";", "\t", "|"):
         return False
     lines = source.head.splitlines()[layout.header_line :]
     # Between bars, which are sacct's own, quotes are part of a job's name.
@@ -38,7 +39,7 @@ def recognises(source: Input) -> bool:
         for row in csv.reader(lines[:10], delimiter=layout.delimiter, quoting=csv.QUOTE_NONE)
         if len(row) == len(layout.fields)
         for field, cell in zip(layout.fields, row, strict=True)
-        if field.title() in _TIMES
+        if field.title() in TIMES
     )
     return any(map(_RESPELLED_TIME.match, times))
 
@@ -60,14 +61,22 @@ def _query(table: Table) -> str:
     """Each row is written again as the line that sacct printed."""
     names = [name for name in USED_FIELDS if name in table.present]
     layout = Layout(tuple(map(str.lower, names)), _DELIMITER)
-    cells = (f"coalesce({identifier(name)}, {literal('Unknown' if name in _TIMES else '')})" for name in names)
+    cells = (f"coalesce({identifier(name)}, {literal('Unknown' if name in TIMES else '')})" for name in names)
+    raw, problem = "raw", "problem"
+    if layout.has("SubmitLine"):
+        # A command line can hold secrets, and a row with no id may be a piece of one.
+        raw = f"CASE WHEN regexp_full_match({layout.id_field}, '{JOB_ID}|{STEP_ID}') THEN {layout.id_field} END"
+        problem = f"CASE WHEN {raw} IS NULL THEN 'JobID: cannot read it' ELSE problem END"
+    advice = f"CASE WHEN before(fault, ':') IN {TIMES} THEN {literal(TIME_ADVICE)} END"
     return f"""
         WITH rows AS MATERIALIZED (
-            SELECT position, problem, raw, concat_ws('{_DELIMITER}', {", ".join(cells)}) AS text,
+            SELECT position, {problem} AS fault, {raw} AS raw,
+                concat_ws('{_DELIMITER}', {", ".join(cells)}) AS text,
                 coalesce(regexp_full_match({layout.id_field}, '{STEP_ID}'), false) AS is_step,
                 max(position) FILTER (NOT is_step) OVER (ORDER BY position) AS above
             FROM ({table.query})
-        ), job_lines AS (SELECT position, text FROM rows WHERE problem IS NULL AND NOT is_step),
-        step_lines AS (SELECT position, text, above FROM rows WHERE problem IS NULL AND is_step)
-        FROM ({lines_query(layout)})
-        UNION ALL BY NAME SELECT position, problem, raw FROM rows WHERE problem IS NOT NULL"""
+        ), job_lines AS (SELECT position, text FROM rows WHERE fault IS NULL AND NOT is_step),
+        step_lines AS (SELECT position, text, above FROM rows WHERE fault IS NULL AND is_step)
+        FROM ({lines_query(layout, {})})
+        UNION ALL BY NAME
+        SELECT position, concat(fault, {advice}) AS problem, raw FROM rows WHERE fault IS NOT NULL"""

@@ -9,7 +9,7 @@ import msgspec
 from pydantic import Field
 
 from gridharvest.adapters.backends.slurm import json_jobs
-from gridharvest.adapters.backends.slurm.inventories import cpu_model_among
+from gridharvest.adapters.backends.slurm.inventories import node_host
 from gridharvest.adapters.backends.slurm.sacct_source import slurm_time
 from gridharvest.adapters.contract import Batch, Host
 from gridharvest.adapters.errors import InputError
@@ -42,6 +42,7 @@ class _Node(msgspec.Struct):
     effective_cpus: int | None = None
     real_memory: int | None = None
     features: str | list[str] | None = None
+    gres: str | None = None
     comment: str | None = None
 
 
@@ -108,13 +109,13 @@ class SlurmRest(WindowedSource):
         with Client(self.timeout, self.ca) as client:
             nodes = self._get(client, f"slurm/{self._version(client)}/nodes").json(_Nodes).nodes
         return [
-            Host(
+            node_host(
                 node.name,
-                cpu_model_among(
-                    ",".join(node.features) if isinstance(node.features, list) else node.features, node.comment
-                ),
-                node.effective_cpus or node.cpus or None,
-                node.real_memory * 2**20 if node.real_memory else None,
+                node.effective_cpus or node.cpus,
+                node.real_memory,
+                node.features.split(",") if isinstance(node.features, str) else node.features or (),
+                node.gres,
+                node.comment,
             )
             for node in nodes
         ]

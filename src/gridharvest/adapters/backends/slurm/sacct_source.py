@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from gridharvest.adapters.backends.slurm import inventories, parsable
-from gridharvest.adapters.backends.slurm.layout import find_layout
+from gridharvest.adapters.backends.slurm.headers import find_layout
 from gridharvest.adapters.contract import Batch, Host
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching.commands import CommandSource
@@ -16,11 +16,14 @@ from gridharvest.adapters.fetching.windows import WindowedSource
 from gridharvest.adapters.inputs import Input
 
 # Free text stands between fields of a known shape, so that its end can be found.
-FIELDS = (
+_FIELDS_OF_EVERY_RELEASE = (
     "JobID,JobIDRaw,JobName,State,ExitCode,User,UID,Account,Group,Partition,QOS,Cluster,Submit,Eligible,Start,End,"
-    "Comment,ElapsedRaw,TimelimitRaw,AllocCPUS,NNodes,NodeList,ReqMem,ReqTRES,AllocTRES,TotalCPU,MaxRSS,"
-    "TRESUsageInTot,TRESUsageOutTot,ConsumedEnergyRaw"
+    "Comment,ElapsedRaw,Suspended,TimelimitRaw,AllocCPUS,NNodes,NTasks,NodeList,Reservation,ReqMem,ReqTRES,AllocTRES,"
+    "TotalCPU,MaxRSS,TRESUsageInTot,TRESUsageOutTot"
 )
+FIELDS = f"{_FIELDS_OF_EVERY_RELEASE},Constraints,ConsumedEnergyRaw,SubmitLine"
+# sacct refuses a field that it does not know. SubmitLine came with Slurm 21.08, and Constraints with 19.05.
+_OLDER_FIELDS = (FIELDS.removesuffix(",SubmitLine"), f"{_FIELDS_OF_EVERY_RELEASE},ConsumedEnergyRaw")
 # With states, a period selects by the time of ending. Without, it misses jobs that were never eligible.
 ENDED_STATES = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,RV,TO"
 # Unix times both ways, so that no zone or clock change matters; and array ranges in full.
@@ -51,8 +54,14 @@ class Sacct(CommandSource, WindowedSource):
         return f"sacct shows {len(users)} job(s) of {len(set(users))} user(s) that ended in the last hour"
 
     def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
-        with self._sacct(start, end, f"--format={FIELDS}") as output:
-            yield from parsable.read([output], self.read_options)
+        for fields in (FIELDS, *_OLDER_FIELDS):
+            try:
+                with self._sacct(start, end, f"--format={fields}") as output:
+                    yield from parsable.read([output], self.read_options)
+                return
+            except InputError as error:
+                if "Invalid field requested" not in str(error) or fields == _OLDER_FIELDS[-1]:
+                    raise
 
     def inventory(self) -> Iterable[Host]:
         with self.run("scontrol", *self._cluster_option, "--all", "show", "node") as output:

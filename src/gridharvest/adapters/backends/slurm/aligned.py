@@ -1,0 +1,46 @@
+"""sacct's default output: columns of fixed widths, in which a value that is too long ends in a plus."""
+
+import re
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+DELIMITER = "\t"
+_RULE = re.compile(r"-{1,1000}( -{1,1000})+ *")
+# Any other field is 10 wide.
+_DEFAULT_WIDTHS = {
+    6: "uid gid",
+    7: "associd",
+    8: "exitcode nnodes ntasks reqcpus reqnodes maxpages",
+    9: "user group layout",
+    12: "jobid jobidraw maxdiskread",
+    14: "comment consumedenergy avediskread avediskwrite tresusageinave tresusageinmax tresusageintot",
+    15: "nodelist derivedexitcode admincomment systemcomment tresusageoutave tresusageoutmax tresusageouttot",
+    17: "consumedenergyraw",
+    19: "submit eligible start end constraints flags",
+    20: "reservation submitline workdir",
+    22: "reason",
+}
+
+
+def widths_of_rule(line: str) -> tuple[int, ...]:
+    """The columns' widths if `line` is the row of dashes below a header; otherwise none."""
+    return tuple(map(len, line.split())) if _RULE.fullmatch(line) else ()
+
+
+def default_width(field: str) -> int:
+    return next((width for width, fields in _DEFAULT_WIDTHS.items() if field in fields.split()), 10)
+
+
+def with_tabs(texts: pa.Array, widths: Sequence[int]) -> pa.Array:
+    """The lines with a tab between their cells and no padding. A line that does not fit the columns stays as it is."""
+    # sacct counts bytes, and may cut within a character.
+    padded = pc.ascii_rpad(pc.replace_substring(texts, "\ufffd+", "?+"), sum(widths) + len(widths)).view(pa.binary())
+    fits = pc.match_substring_regex(padded, "^" + "".join(rf"[^\t]{{{width}}} " for width in widths) + " *$")
+    fitting = padded.filter(fits)
+    cells, start = [], 0
+    for width in widths:
+        cells.append(pc.ascii_trim_whitespace(pc.binary_slice(fitting, start, start + width).view(pa.string())))
+        start += width + 1
+    return pc.replace_with_mask(texts, fits, pc.binary_join_element_wise(*cells, DELIMITER))
