@@ -35,7 +35,7 @@ def json_values(source: Input, opening: re.Pattern[bytes] = PLAIN_LIST) -> Itera
 def json_texts(source: Input) -> Iterator[msgspec.Raw]:
     """As `json_values`, but left undecoded."""
     for document in decode_in_parts(source, msgspec.Raw, PLAIN_LIST):
-        is_list = memoryview(document)[:1] == b"["
+        is_list = memoryview(document)[0] == ord("[")
         yield from msgspec.json.decode(document, type=list[msgspec.Raw]) if is_list else [document]
 
 

@@ -14,8 +14,10 @@ from gridharvest.adapters.lines import text_chunks
 from gridharvest.adapters.parsing.other_outputs import refuse_other_outputs
 
 _RENAMED = {"jobname": "job_name", "jobnumber": "job_number", "taskid": "task_number", "qsub_time": "submission_time"}
-_SAME = ("qname", "hostname", "group", "owner", "project", "account", "granted_pe", "slots", "start_time", "end_time")
-_SAME += ("pe_taskid", "arid", "deleted_by", "category")
+_SAME = (
+    *("qname", "hostname", "group", "owner", "project", "account", "granted_pe", "slots", "start_time", "end_time"),
+    *("pe_taskid", "arid", "deleted_by", "category"),
+)
 _MEASURES = ("failed", "exit_status", "ru_wallclock", "ru_maxrss", "ru_inblock", "ru_oublock", "cpu", "maxvmem")
 _LINE = re.compile(rf"\n({'|'.join([*_RENAMED, *_SAME, *_MEASURES, 'maxrss'])})[ \t]+([^\n]*)|\n={{20}}")
 _JOB_NUMBER = re.compile(r"^jobnumber[ \t]+\d", re.MULTILINE)
