@@ -134,5 +134,7 @@ class Format:
     read: Callable[[Sequence[Input], ReadOptions], Iterator[Batch]]
     # Tried after the others, for formats that many back ends' files would also satisfy.
     generic: bool = False
+    # For a table with a back end's own headings. If the user maps its columns, it is read as any other table.
+    yields_to_mapping: bool = False
     # For a file that no format recognises: how `--column` would make this one read it, or None.
     advice: Callable[[Input], str | None] = lambda source: None

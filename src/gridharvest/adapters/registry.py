@@ -45,7 +45,7 @@ def recognise(source: Input, name: str | None = None, *, mapped: bool = False) -
     if not source.head.strip():
         raise UnrecognisedInput(f"{source.name}: the file is empty")
     for format in candidates:
-        if format.recognises(source):
+        if not (mapped and format.yields_to_mapping) and format.recognises(source):
             return format
     if name:
         return candidates[0]

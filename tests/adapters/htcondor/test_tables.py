@@ -9,7 +9,7 @@ from tests.adapters.htcondor.samples import as_table, history, job
 from tests.support.store import Store, assert_has
 
 
-@pytest.mark.parametrize("separator", [" ", "\t", ", "])
+@pytest.mark.parametrize("separator", [" ", "\t", ", ", ","])
 def test_a_table_gives_the_jobs_of_the_long_form_though_texts_hold_its_separator(store, tmp_path_factory, separator):
     ads = [
         {"JobBatchName": "fold, 2  of 3"} | job(1, Args="", JobUniverse=5),
@@ -26,6 +26,14 @@ def test_appended_outputs_each_follow_their_own_heading(store):
     second = " ID      jobstatus RequestGpus RequestCpus\n   2.3   4 2 16\n"
     store.load_text(first + second)
     assert [(row["job_id"], row["cores"], row["gpus"]) for row in store.jobs()] == [("1.0", 8, 1), ("2.3", 16, 2)]
+
+
+def test_a_spreadsheets_copy_is_read_alike_unless_its_columns_are_mapped(store):
+    table = '"ClusterId";"ProcId";"JobStatus";"RemoteWallClockTime"\n"1";"0";"4";"60"\n'
+    store.load_text(table)
+    assert_has(store.job(), job_id="1.0", wall_s=60)
+    columns = {"ClusterId": "job_id", "RemoteWallClockTime": "wall_s"}
+    assert store.load_text(table, name="mapped", columns=columns).formats == ["csv"]
 
 
 def test_texts_that_run_together_cost_only_themselves(store):
@@ -49,6 +57,7 @@ def test_a_number_in_doubt_or_a_short_line_is_rejected_without_its_arguments(sto
         "\n\n-- Schedd: ap1 : <10.0.0.1:9618?... @ 01/04/25 13:44:51\nOWNER BATCH_NAME      SUBMITTED   DONE\n",
         '<?xml version="1.0"?>\n<!DOCTYPE classads SYSTEM "classads.dtd">\n<classads>\n</classads>\n',
         "000 (001.000.000) 2025-01-04 13:45:40 Job submitted from host: <10.0.0.1:9618>\n...\n",
+        "ClusterId Owner JobStatus\n1 ana 4\n",
         "ClusterId = 1 ProcId = 0 Owner = ana JobStatus = 4\n",
     ],
 )

@@ -1,6 +1,5 @@
 """Records as JSON texts, for DuckDB to read: found in what `jq` leaves of a tool's output, and gathered into tables."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -13,7 +12,6 @@ from gridharvest.adapters.contract import ORIGIN_STRIDE
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.arrays import from_texts, to_arrow
 from gridharvest.adapters.parsing.json_documents import PLAIN_LIST, decode_in_parts
-from gridharvest.adapters.sql.quoting import literal
 
 _TABLE_BYTES = 16 * 2**20
 _TABLE_RECORDS = 100_000
@@ -61,11 +59,6 @@ def record_tables(
                 positions, texts, origins, size = [], [], [source.name], 0
     if texts:
         yield _table(positions, texts), origins
-
-
-def text_columns(names: Iterable[str]) -> str:
-    """SQL for a struct with these members of the JSON in `text`, each as text. It is NULL if that is no object."""
-    return f"try(from_json(text, {literal(json.dumps(dict.fromkeys(names, 'VARCHAR')))}))"
 
 
 def _table(positions: list[int], texts: list[Any]) -> pa.Table:

@@ -1,6 +1,7 @@
 """Write Python values into SQL so that they stay values."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 
 
 def literal(value: str | None) -> str:
@@ -19,3 +20,8 @@ def lookup(expression: str, meanings: Mapping[str, str], default: str = "NULL") 
         return default
     cases = " ".join(f"WHEN {literal(key)} THEN {literal(value)}" for key, value in meanings.items())
     return f"CASE {expression} {cases} ELSE {default} END"
+
+
+def text_columns(names: Iterable[str]) -> str:
+    """SQL for a struct with these members of the JSON in `text`, each as text. It is NULL if that is no object."""
+    return f"try(from_json(text, {literal(json.dumps(dict.fromkeys(names, 'VARCHAR')))}))"

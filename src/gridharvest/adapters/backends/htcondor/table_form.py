@@ -18,8 +18,9 @@ from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import text_chunks
-from gridharvest.adapters.parsing.json_records import record_tables, text_columns
+from gridharvest.adapters.parsing.json_records import record_tables
 from gridharvest.adapters.parsing.other_outputs import refuse_other_outputs
+from gridharvest.adapters.sql.quoting import text_columns
 
 # `-af:j` adds the column ID, which holds ClusterId.ProcId.
 _NAMES = {name.lower(): name for name in (*ATTRIBUTES, "ID")}
@@ -28,12 +29,15 @@ _MAY_BE_HEADING = re.compile("|".join(name.lower() for name in _JOB_ATTRIBUTES))
 _NUMBER_COLUMNS = {*NUMBERS, "ID", "RoutedToJobId", "RoutedFromJobId"}
 _NUMBER = re.compile(r"\s*(?:-?\d[\d.]*(?:[eE][-+]?\d+)?|undefined|error)\s*")
 _WORD = re.compile(r'(?:"(?:\\.|[^"\\]){0,1000}"(?!\S)|\S+)\s*')
+# The last two are a spreadsheet's.
+_SEPARATORS = (",\t", "\t", ", ", ",", ";")
 _MOST_PIECES = 1000
 _PREAMBLE_LINES = 50
 
 _OTHER_OUTPUTS = {
     "the plain output of condor_history": r" *ID +OWNER +SUBMITTED +RUN_TIME +ST +COMPLETED",
     "the output of condor_q": r" *ID +OWNER +SUBMITTED|OWNER +BATCH_NAME +SUBMITTED|-- Schedd: ",
+    "the output of `condor_history -af:h` with no ProcId": r"(?:\w+ +)*ClusterId(?: +\w+)+ *$",
     "the output of condor_status": r"Name +OpSys +Arch +State",
     "the output of condor_userprio": r"Last Priority Update: ",
     "HTCondor's XML": r"<classads>",
@@ -84,11 +88,12 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
 def _heading(line: str) -> _Heading | None:
     if not _MAY_BE_HEADING.search(line.lower()) or " = " in line:
         return None
-    separator = next((mark for mark in (",\t", "\t", ", ") if mark in line), None)
-    words = [word.strip(" ,").lower() for word in line.split(separator)]
+    separator = next((mark for mark in _SEPARATORS if mark in line), None)
+    words = [word.strip(' ,"').lower() for word in line.split(separator)]
     names = [_NAMES.get(word) for word in words]
-    has_id = not {"ClusterId", "GlobalJobId", "ID"}.isdisjoint(names)
-    if not has_id or _JOB_ATTRIBUTES.isdisjoint(names) or any(map(_NUMBER.fullmatch, words)):
+    # Other tables have columns called ID or ClusterId too.
+    has_id = "GlobalJobId" in names or line.startswith(" ID ") or ("ClusterId" in names and "ProcId" in names)
+    if not has_id or "job_id" in words or _JOB_ATTRIBUTES.isdisjoint(names) or any(map(_NUMBER.fullmatch, words)):
         return None
     # A sentence or a command line may name attributes too.
     return _Heading(names, separator) if 2 * names.count(None) <= len(names) or all(map(_is_name, words)) else None

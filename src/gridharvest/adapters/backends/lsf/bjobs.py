@@ -13,9 +13,9 @@ from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.arrays import matches
 from gridharvest.adapters.parsing.json_documents import DOCUMENT_START
-from gridharvest.adapters.parsing.json_records import json_values, record_tables, text_columns
+from gridharvest.adapters.parsing.json_records import json_values, record_tables
 from gridharvest.adapters.parsing.other_outputs import refuse_other_outputs
-from gridharvest.adapters.sql.quoting import literal
+from gridharvest.adapters.sql.quoting import literal, text_columns
 from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
 
 _COMMAND = "`LSB_DISPLAY_YEAR=Y bjobs -a -u all -o all -json`"
