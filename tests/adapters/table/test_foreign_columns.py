@@ -164,7 +164,8 @@ def test_a_wrong_mapping_is_named(store, columns, message):
 def test_durations_as_clocks_show_them(store):
     spellings = {"0:10:00": 600, "26:00:05": 93605, "1-02:00:05": 93605, "2-12:30": 217800, "01:02.5": 62.5}
     spellings |= {'"1 day, 2:00:05"': 93605, "0 days 00:00:01.500000": 1.5, "90": 90}
-    summary = store.load_text(table("job_id,wall_s", *enumerate([*spellings, "10:30"])))
+    spellings |= {"1h30m": 5400, "2 days 1.5 min": 172890, "": None}
+    summary = store.load_text(table("job_id,wall_s", *enumerate([*spellings, "10:30"], 10)))
     assert column(store, "wall_s") == list(spellings.values())
     assert 'cannot read "10:30"; write durations as' in summary.problems[0]
 

@@ -43,6 +43,10 @@ _PLAIN_DATES = (
 _ISO_CLOCK = r"^\d{4}-\d\d?-\d\d?[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?( ?(Z|UTC|[-+]\d\d(:?\d\d)?))?$"
 # 26:00:05, 1-02:00:05, 1-02:00, and '1 day, 2:00:05' as Python and pandas write it.
 _LONG_CLOCK = r"(\d+(-| days?,? ))?\d+:[0-5]\d:[0-5]\d([.,]\d+)?|\d+-\d\d?:[0-5]\d"
+# 1h30m, 90 min.
+_WITH_UNITS = "".join(
+    rf"(\d+(\.\d+)? ?({unit}) ?)?" for unit in ("d|days?", "h|hrs?|hours?", "m|mins?|minutes?", "s|secs?|seconds?")
+)
 
 
 @dataclass(frozen=True)
@@ -84,8 +88,14 @@ class Spelling:
         clock = rf"replace(regexp_extract({cell}, '\d+:[\d:.,]+$'), ',', '.')"
         first, second, third = (f"try_cast(split_part({clock}, ':', {place}) AS DOUBLE)" for place in (1, 2, 3))
         two_parts = f"({first} + {second} / 60) * {scale}" if scale in (60, 3600) else "NULL"
+        has_units = f"{cell} <> '' AND regexp_full_match({cell}, '{_WITH_UNITS}')"
+        by_units = " + ".join(
+            rf"{seconds} * coalesce(try_cast(regexp_extract({cell}, '([\d.]+) ?{letter}', 1) AS DOUBLE), 0)"
+            for letter, seconds in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+        )
         return rf"""CASE
-            WHEN NOT contains({cell}, ':') THEN {self.number(cell)} * {scale}
+            WHEN NOT contains({cell}, ':')
+            THEN coalesce(nullif({self.number(cell)}, 'NaN'::DOUBLE) * {scale}, CASE WHEN {has_units} THEN {by_units} END)
             WHEN regexp_full_match({cell}, '{_LONG_CLOCK}')
             THEN 86400 * {days} + 3600 * {first} + 60 * {second} + coalesce({third}, 0)
             WHEN regexp_full_match({cell}, '\d+:[0-5]\d[.,]\d+') THEN 60 * {first} + {second}
