@@ -246,3 +246,30 @@ def test_parquet_columns_of_unexpected_types(store):
 def test_cpus_are_a_count_and_a_flag_is_no_time(store):
     store.load_text(table("job_id,submitted,finished,CPUs,CPU (s)", (1, T, 1, 4, 200)))
     assert_has(store.job(), cores=4, cpu_s=200, submitted_at=utc("2026-01-01"), ended_at=None)
+
+
+@pytest.mark.parametrize(
+    "header", ["jobid,submit,elapsed,cpus", "job_id,submit,elapsed,num_cpus", "job_id,submit_time,elapsed,ncpus"]
+)
+def test_a_table_that_shares_names_with_sacct_loses_no_column(store, header):
+    store.load_text(table(header, (1, "2026-01-01T00:00:00", "00:01:00", 4)))
+    assert_has(store.job(), backend="csv", submitted_at=utc("2026-01-01"), wall_s=60, cores=4)
+
+
+def test_a_sacct_dump_with_a_column_added_still_folds_its_steps(store):
+    store.load_text(
+        table("JobID,Submit,Elapsed,gpus", *((job, "2026-01-01T00:00:00", "00:01:00", 4) for job in (1, "1.batch")))
+    )
+    assert store.job()["backend"] == "slurm"
+
+
+def test_host_names_under_nodes_short_states_and_a_day_beside_its_time(store):
+    rows = [
+        (1, "2026-01-01", T + 5, "n[01-02]", "CD"),
+        (2, "2026-01-01", T + 6, "None assigned", "CA"),
+        (3, "", "", "", "PD"),
+    ]
+    store.load_text(table("job_id,submit_date,submit_time,nodes,state", *rows))
+    first, second = store.jobs()
+    assert_has(first, submitted_at=utc("2026-01-01 00:00:05"), hosts=["n01", "n02"], nodes=2, state="completed")
+    assert_has(second, hosts=None, nodes=None, state="cancelled")

@@ -134,8 +134,9 @@ def test_lonestar(store):
     with lzma.open(path, "rt") as file:
         lines = [line.split("\t") for line in file.read().splitlines()[3:]]
     names = ["id", "name", "uid", "start", "submit", "end", "priority", "limit", "exit", "nodes"]
-    rows = pd.DataFrame([line for line in lines if len(line) == len(names)], columns=names)
-    assert (summary.added, summary.rejected) == (len(rows), len(lines) - len(rows))
+    # One job's name has two words.
+    rows = pd.DataFrame([line[:2] + line[-8:] for line in lines], columns=names)
+    assert (summary.added, summary.rejected) == (len(rows), 0)
     expected = {
         "epoch(submitted_at)": seconds(rows.submit),
         "wall_s * nodes": (seconds(rows.end) - seconds(rows.start)) * rows.nodes.astype(int),
@@ -143,3 +144,9 @@ def test_lonestar(store):
         "user_name": rows.uid,
     }
     assert_sums(store, expected)
+
+
+def test_eagle_needs_its_mapping_only_for_the_memory(store):
+    summary = store.load(shared("data/traces/nrel-eagle-sample.csv.xz"))
+    assert summary.formats == ["csv"]
+    assert store.value("SELECT bool_and(wall_s > 0 AND nodes > 0 AND wait_s IS NOT NULL) FROM jobs")

@@ -95,7 +95,7 @@ class Spelling:
         )
         return rf"""CASE
             WHEN NOT contains({cell}, ':')
-            THEN coalesce(nullif({self.number(cell)}, 'NaN'::DOUBLE) * {scale}, CASE WHEN {has_units} THEN {by_units} END)
+            THEN coalesce(nullif({self.number(cell)}, 'NaN') * {scale}, CASE WHEN {has_units} THEN {by_units} END)
             WHEN regexp_full_match({cell}, '{_LONG_CLOCK}')
             THEN 86400 * {days} + 3600 * {first} + 60 * {second} + coalesce({third}, 0)
             WHEN regexp_full_match({cell}, '\d+:[0-5]\d[.,]\d+') THEN 60 * {first} + {second}

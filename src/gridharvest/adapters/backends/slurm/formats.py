@@ -1,6 +1,10 @@
 """The forms in which Slurm's records are read, and a pointer to sacct for the output of its other tools."""
 
+import re
+
 from gridharvest.adapters.backends.slurm import jobcomp, json_jobs, parsable, resaved
+from gridharvest.adapters.backends.slurm.cells import USED_FIELDS
+from gridharvest.adapters.backends.table import csv_jobs
 from gridharvest.adapters.contract import Format
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.other_outputs import refuse_other_outputs
@@ -27,11 +31,16 @@ def _is_sacct_text(source: Input) -> bool:
     """Raises `UnrecognisedInput` for what Slurm's other tools print."""
     refuse_other_outputs(source, _YAML, "run sacct again with --json")
     refuse_other_outputs(source, _OTHER_TOOLS, _FROM_SACCT)
-    return parsable.recognises(source) and not resaved.recognises(source)
+    return parsable.recognises(source) and not resaved.recognises(source) and not _is_other_table(source)
+
+
+def _is_other_table(source: Input) -> bool:
+    """Other tools' tables have a `submit` or an `elapsed` too, but no steps."""
+    return csv_jobs.knows_better(source, USED_FIELDS) and not re.search(r"\b\d+\.(batch|extern)\b", source.head)
 
 
 PARSABLE = Format("slurm", _is_sacct_text, parsable.read)
 JSON = Format("slurm", json_jobs.recognises, json_jobs.read)
 JOBCOMP = Format("slurm", jobcomp.recognises, jobcomp.read)
-RESAVED = Format("slurm", resaved.recognises, resaved.read)
+RESAVED = Format("slurm", lambda source: resaved.recognises(source) and not _is_other_table(source), resaved.read)
 FORMATS = [PARSABLE, RESAVED, JSON, JOBCOMP]

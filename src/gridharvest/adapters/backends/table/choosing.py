@@ -20,6 +20,8 @@ _DURATIONS = ("wall_s", "wait_s", "time_limit_s", "cpu_s")
 # By what share a typical run time may differ from end minus start; less if the name may also mean the limit.
 _TOLERANCE, _AMBIGUOUS_TOLERANCE = 0.2, 0.02
 _FLAG_OR_OFFSET = r"(?i)^\s*([1-9]\d{0,7}(\.\d*)?|true|yes)\s*$"
+_PLAIN_NUMBER = r"^\s*[\d.]+\s*$"
+_HOST_LIST = r"^\s*(\[|[A-Za-z][\w.-]*[\d\[])"
 _MILLISECOND_TIME = r"^\s*\d{12,}"
 
 
@@ -47,7 +49,7 @@ def choose(found: Mapping[str, Sequence[Candidate]], sample: Sample) -> dict[str
         if rivals and (choice := _by_common_name(rivals, chosen, sample)):
             chosen[target] = choice
 
-    if "nodes" in chosen and sample.is_list(chosen["nodes"].field):
+    if "nodes" in chosen and _holds_hosts(chosen["nodes"], sample):
         chosen.setdefault("hosts", replace(chosen.pop("nodes"), target="hosts", remark="a list"))
     if "queue" in chosen and chosen["queue"].ground is not Ground.MAPPED and _holds_waits(chosen, sample):
         queue = chosen.pop("queue")
@@ -81,6 +83,11 @@ def _by_common_name(rivals: Sequence[Candidate], chosen: Mapping[str, Choice], s
         return next(map(_choice, distinct), None)
     if KINDS[first.target] is Kind.TEXT:
         return _choice(first)
+    if first.target in TIME_COLUMNS and len(rivals) > 1:
+        # Beside the full time, a table may have the day alone.
+        exact = [rival for rival in rivals if any(time and time % 86400 for time in sample.numbers(rival.field))]
+        rivals = exact or rivals
+        first = rivals[0]
     if _disagree(rivals, sample):
         return None
     if first.target == "time_limit_s":
@@ -185,10 +192,17 @@ def _time_limit(candidate: Candidate, chosen: Mapping[str, Choice], sample: Samp
     return None
 
 
+def _holds_hosts(nodes: Choice, sample: Sample) -> bool:
+    field = nodes.field
+    return sample.is_list(field) or bool(
+        sample.matching(field, _HOST_LIST) and not sample.matching(field, _PLAIN_NUMBER)
+    )
+
+
 def _holds_waits(chosen: Mapping[str, Choice], sample: Sample) -> bool:
     """Some traces call the time in the queue `queue`."""
     field = chosen["queue"].field._replace(kind=Kind.NUMBER)
-    if not sample.matching(field, r"^\s*[\d.]+\s*$"):
+    if not sample.matching(field, _PLAIN_NUMBER):
         return False
     pairs = _pairs(sample.numbers(field), _spans(chosen, sample, "submitted_at", "started_at"))
     equal = [value for value, wait in pairs if abs(value - wait) < 1]

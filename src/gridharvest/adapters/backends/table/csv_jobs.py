@@ -1,11 +1,11 @@
 """Job tables as CSV."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
 from gridharvest.adapters.backends.table.ids import ContentIds
-from gridharvest.adapters.backends.table.job_table import OPTIONAL, TIMES, JobTable, job_table
+from gridharvest.adapters.backends.table.job_table import OPTIONAL, SIZES, TIMES, JobTable, job_table
 from gridharvest.adapters.backends.table.names import KNOWN_NAMES, Ground, candidates, grounds
 from gridharvest.adapters.backends.table.proposals import mapping_advice
 from gridharvest.adapters.backends.table.sample import Sample
@@ -13,7 +13,7 @@ from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.tables.cells import read_cells, with_its_encoding
-from gridharvest.adapters.tables.header import find_header, likely_header
+from gridharvest.adapters.tables.header import column_key, find_header, likely_header
 from gridharvest.adapters.tables.reading import gathered, spelling_of, text_rows, values_query
 
 # Tables of sites or hosts share other names with the view.
@@ -29,6 +29,19 @@ def recognises(source: Input) -> bool:
         return True
     sure = {name for name, ground in named.items() if ground is not Ground.AMBIGUOUS}
     return len(sure) > 1 and bool(sure & TIMES) and (not sure.isdisjoint(_OF_JOBS) or sure >= {"wall_s", "nodes"})
+
+
+def knows_better(source: Input, fields: Collection[str]) -> bool:
+    """Whether the file is a job table that only shares some names with a tool's output, which has `fields`.
+
+    It is if the tool would miss a time or a size, and a table's reading would miss no more columns than that.
+    """
+    header = find_header(source.head, KNOWN_NAMES)
+    names = header.names if header else ()
+    tool_s = set(map(column_key, fields))
+    only_ours = sum(column_key(name) not in tool_s and bool(grounds([name]).keys() & (TIMES | SIZES)) for name in names)
+    only_theirs = sum(column_key(name) in tool_s and not grounds([name]) for name in names)
+    return only_ours >= max(1, only_theirs)
 
 
 def advice(source: Input) -> str | None:

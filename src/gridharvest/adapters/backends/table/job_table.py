@@ -19,7 +19,7 @@ from gridharvest.adapters.tables.reading import Table
 
 OPTIONAL = frozenset(KINDS.keys() - ESSENTIAL)
 TIMES = frozenset((*TIME_COLUMNS, "wall_s", "cpu_s"))
-_SIZES = frozenset(("cores", "nodes", "gpus", "hosts"))
+SIZES = frozenset(("cores", "nodes", "gpus", "hosts"))
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _require_time_or_size(chosen: Mapping[str, Choice], unread: Mapping[str, str
     read = {target for target, choice in chosen.items() if not unread or sample.has_values(choice.field)}
     if read & TIMES:
         return
-    if not read & _SIZES:
+    if not read & SIZES:
         raise InputError(f"{sample.origin}: no column gives a job's times or size; {mapping_advice(unread, read)}")
     if propose(unread, read).keys() & TIMES:
         raise InputError(f"{sample.origin}: no column gives a job's times; {mapping_advice(unread, read)}")

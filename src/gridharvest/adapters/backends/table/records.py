@@ -14,15 +14,18 @@ _STATES = (
     | dict.fromkeys(("fail", "failure", "error"), "failed")
     | dict.fromkeys(("canceled", "cancelledby", "killed", "removed"), "cancelled")
     | {"timedout": "timeout", "oom": "out_of_memory", "nodefailure": "node_fail"}
+    # Slurm's short forms, but for F, which in PBS means finished.
+    | {"cd": "completed", "ca": "cancelled", "to": "timeout", "nf": "node_fail", "pr": "preempted"}
 )
-_ACTIVE_STATES = ("running", "pending", "queued", "waiting", "idle", "held", "suspended")
+_ACTIVE_STATES = ("running", "pending", "queued", "waiting", "idle", "held", "suspended", "r", "pd")
 # 0 or -1, also as a date in any zone, and Slurm's two largest numbers.
 _NEVER = r"(0|-1|429496729[45])(\.0*)?|(1970-01-01|1969-12-31|0001-01-01|0000-00-00).*"
+_EMPTY_LIST = r"(?i)\(?(none( assigned)?|null|n/?a|nan|unknown|-1?)\)?"
 _LISTS = {
     "hosts": "expand_hosts(regexp_replace({0}, '[,; +]+', ',', 'g'))",
     # Also as a scheduler takes them: afterok:101:102,afterany:103+5(unfulfilled)
     "depends_on": r"""regexp_extract_all(
-        regexp_replace({0}, '\b(after\w*:|singleton\b)|\(\w*\)|\+\d+\b|_\*|^(0|-1|(?i:none|null|n/a|-))$', ' ', 'g'),
+        regexp_replace({0}, '\b(after\w*:|singleton\b)|\(\w*\)|\+\d+\b|_\*|^0$', ' ', 'g'),
         '[^,;:?\s]+'
     )""",
 }
@@ -46,7 +49,7 @@ def job_records(rows: str, present: Collection[str], lists: Collection[str], zon
     for name, from_text in _LISTS.items():
         if name in present and name not in lists:
             columns[name] = f"""CASE WHEN starts_with({name}, '[') THEN try_cast({name} AS VARCHAR[])
-                ELSE {from_text.format(name)} END"""
+                WHEN NOT regexp_full_match({name}, '{_EMPTY_LIST}') THEN {from_text.format(name)} END"""
 
     if zero_is_never:
         columns |= {
