@@ -157,7 +157,7 @@ COMMANDS = sacct(
     "echo hunter2",
     "hunter2|hunter2|hunter2|hunter2|hunter2",
     "1.0|COMPLETED|100|cat|srun cat hunter2",
-    "2|COMPLETED|never|a|sbatch --export=KEY=hunter2 a.sh",
+    "2|COMPLETED|soon|a|sbatch --export=KEY=hunter2 a.sh",
     "3|COMPLETED|sbatch --export=KEY=hunter2 a.sh",
     "4.0|COMPLETED|100|cat|srun cat hunter2",
 )
@@ -175,5 +175,5 @@ COMMANDS = sacct(
 def test_no_text_of_a_command_line_is_stored(store, content):
     summary = store.load_text(content)
     assert store.job()["job_name"] == "wrap"
-    assert summary.rejected >= 3
+    assert summary.rejected >= 4
     assert "hunter2" not in str([summary, store.jobs(), store.rows("FROM rejects")])

@@ -86,6 +86,14 @@ def test_appended_and_trimmed_documents(store, reshape):
     assert [(job["job_id"], job["wall_s"], job["wait_s"]) for job in store.jobs()] == [("1", 3600, 60), ("2", 3600, 60)]
 
 
+def test_an_unreadable_time_rejects_its_job_but_a_limit_does_not(store):
+    times = json_job(1)["time"]
+    jobs = (json_job(1, time=times | {"start": "soon"}), json_job(2, time={"elapsed": 60, "limit": "long"}))
+    assert 'time.start: cannot read "soon"' in store.load_text(as_json(*jobs)).problems[0]
+    assert_has(store.job(), job_id="2", wall_s=60, time_limit_s=None)
+    assert "time.limit" in store.job()["extra"]
+
+
 def test_the_columns_of_scheduling_and_gpus(store):
     def tres(**counts):
         kinds = {"gpu": "gres", "a100": "gres", "gpumem": "gres", "gpuutil": "gres"}

@@ -6,7 +6,7 @@ import pytest
 
 from gridharvest.adapters import lines
 from gridharvest.adapters.errors import InputError
-from tests.adapters.slurm.samples import PARSABLE, sacct
+from tests.adapters.slurm.samples import PARSABLE, resaved, sacct
 from tests.support.shared import shared
 from tests.support.store import Store, assert_has, utc
 
@@ -39,6 +39,7 @@ FORMS = {
     "-n, with widths": (aligned(PARSABLE, [20] * 13).split("\n", 2)[2], FIELDS.replace(",", "%20,") + "%-20"),
     "-nP": (BODY, f"--format={FIELDS.lower()}"),
     "-np": (BODY.replace("\n", "|\n"), FIELDS),
+    "a header only later": (sacct(*BODY.splitlines()[:2], *REVERSED.splitlines()[::3]), FIELDS),
     "commas": (PARSABLE.replace("|", ","), None),
     "another header": (sacct(*PARSABLE.splitlines()[:3], *REVERSED.splitlines()[::3]), None),
     "another layout": (sacct(*DEFAULT_WIDTHS.splitlines()[:4], *REVERSED.replace("|", ";").splitlines()[::3]), None),
@@ -113,6 +114,8 @@ def started(time):
 REFUSED = {
     "no header": (BODY, "--fields"),
     "aligned, no header": (DEFAULT_WIDTHS.split("\n", 2)[2], "--fields"),
+    "a header only later": (BODY + PARSABLE, "--fields"),
+    "a spreadsheet with two headers": (resaved(PARSABLE + REVERSED, quoting=1), "line 5: a second header"),
     "colons": (PARSABLE.replace("|", ":"), "without --delimiter"),
     "a zone of two meanings": (started("2025-01-16 01:00:00 CST"), "--timezone"),
     "weekday": (started("05/16/25 (Fri) 08:00:00"), "SLURM_TIME_FORMAT"),
@@ -145,7 +148,7 @@ def test_a_field_list_that_does_not_fit_is_refused(store):
         "sreport-utilization.txt",
         "sreport-reservation.txt",
         *(f"queue-at-1653/{name}" for name in ("squeue.txt", "squeue-start.txt", "squeue.json.gz", "sprio.txt")),
-        *(f"queue-at-1653/{name}" for name in ("sshare.txt", "scontrol-job.txt.gz")),
+        *(f"queue-at-1653/{name}" for name in ("sshare.txt", "sinfo.json", "scontrol-job.txt.gz")),
     ],
 )
 def test_real_output_of_other_tools_names_sacct(store, name):

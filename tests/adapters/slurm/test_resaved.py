@@ -52,6 +52,12 @@ def test_a_long_one_is_not_cut_between_a_job_and_its_steps(store, monkeypatch):
     assert store.value("SELECT count(*) FROM jobs WHERE max_rss_bytes = 2 ** 32") == 6000
 
 
+def test_an_unreadable_time_of_eligibility_costs_only_itself(store):
+    store.load_text("JobID|State|Submit|Eligible|Elapsed\n1|COMPLETED|14.03.2026 10:00|soon|01:00:00\n")
+    assert_has(store.job(), wall_s=3600, eligible_at=None)
+    assert "Eligible" in store.job()["extra"]
+
+
 def test_a_spreadsheet_s_day_numbers_are_not_taken_for_seconds(store):
     with pytest.raises(InputError, match=r"line 2: '46095\.4' looks like a spreadsheet's day number"):
         store.load_text("JobID|State|Submit|Elapsed\n1|COMPLETED|46095.4|01:00:00\n")

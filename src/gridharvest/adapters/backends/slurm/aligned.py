@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gridharvest.adapters.lines import MAX_LINE_CHARS
+
 DELIMITER = "\t"
-_RULE = re.compile(r"-{1,1000}( -{1,1000})+ *")
+_RULE = re.compile(r"-+( -+)+ *")
 # Any other field is 10 wide.
 _DEFAULT_WIDTHS = {
     6: "uid gid",
@@ -36,11 +39,14 @@ def default_width(field: str) -> int:
 def with_tabs(texts: pa.Array, widths: Sequence[int]) -> pa.Array:
     """The lines with a tab between their cells and no padding. A line that does not fit the columns stays as it is."""
     # sacct counts bytes, and may cut within a character.
-    padded = pc.ascii_rpad(pc.replace_substring(texts, "\ufffd+", "?+"), sum(widths) + len(widths)).view(pa.binary())
-    fits = pc.match_substring_regex(padded, "^" + "".join(rf"[^\t]{{{width}}} " for width in widths) + " *$")
-    fitting = padded.filter(fits)
-    cells, start = [], 0
-    for width in widths:
-        cells.append(pc.ascii_trim_whitespace(pc.binary_slice(fitting, start, start + width).view(pa.string())))
-        start += width + 1
+    data = pc.replace_substring(texts, "\ufffd+", "?+").view(pa.binary())
+    ends = list(accumulate(width + 1 for width in widths))
+    gaps = [*(pc.binary_slice(data, end - 1, end) for end in ends), pc.binary_slice(data, ends[-1], MAX_LINE_CHARS)]
+    has_gaps = pc.match_substring_regex(pc.binary_join_element_wise(*gaps, b""), "^ *$")
+    fits = pc.and_not(has_gaps, pc.match_substring(data, DELIMITER))
+    fitting = data.filter(fits)
+    cells = (
+        pc.ascii_trim_whitespace(pc.binary_slice(fitting, start, end).view(pa.string()))
+        for start, end in pairwise([0, *ends])
+    )
     return pc.replace_with_mask(texts, fits, pc.binary_join_element_wise(*cells, DELIMITER))

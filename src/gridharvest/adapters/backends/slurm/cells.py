@@ -58,7 +58,8 @@ def read_cells(
     A field that is no plain text has `<name>_value`. Either is NULL where the file lacks the field. Times are read
     only if `zones` is given. An unreadable cell is a `problem` if it is `essential`, and otherwise a `flaw`.
     """
-    values, faults, flaws = [], ["split_problem"], []
+    values, faults = [], ["split_problem"]
+    flaws: list[str] = []
     for name in names:
         text, is_time = f'"{name}"', name in TIMES and zones is not None
         if layout.widths and layout.has(name) and name not in _READ_WHEN_CUT:

@@ -19,6 +19,7 @@ _OTHER_TOOLS = {
     "the output of sprio": r" *JOBID[ |]+(?:PARTITION[ |]+)?(?:USER[ |]+)?PRIORITY\b",
     "the output of sshare": r" *Account[ |]+User[ |]+(?:Partition[ |]+)?RawShares\b",
     "the output of sstat": r" *JobID[ |]+MaxVMSize[ |]+MaxVMSizeNode\b",
+    "the JSON of sinfo": r'\{(?s:.*)"[Ss]lurm"\s*:\s*\{(?s:.*)"nodes"\s*:\s*\[|\{\s*"sinfo"\s*:',
     "the output of sinfo": r"PARTITION[ |]+AVAIL\b|NODELIST +NODES +PARTITION\b",
 }
 _FROM_SACCT = (

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from gridharvest.adapters.backends.slurm import aligned
 from gridharvest.adapters.backends.slurm.cells import USED_FIELDS
-from gridharvest.adapters.backends.slurm.layout import Layout
+from gridharvest.adapters.backends.slurm.layout import JOB_ID, Layout
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.arrays import from_lines
@@ -28,18 +28,30 @@ _XDMOD = [
         ("", ""),
     )
 ]
+# It names the id and holds no digit.
+HEADER_LINE = r"(?i)^\D*\bjobid(raw)?\b\D*$"
 _USED = [name.lower() for name in USED_FIELDS]
-_TELLING = {"state", "elapsed", "elapsedraw", "submit", "start", "end", "jobname", "totalcpu", "maxrss"}
+_TELLING = {"state", "elapsed", "elapsedraw", "submit", "start", "end", "jobname", "totalcpu", "maxrss", "submitline"}
 _HEADER = re.compile(r"[A-Za-z]+([^\w\s]{1,4}|\t)[A-Za-z]")
+_STATE_CELL = r"(COMPLETED|FAILED|CANCELLED|TIMEOUT|OUT_OF_ME|NODE_FAIL|RUNNING|PENDING)"
+# A first line with a job's id and state, between bars or in aligned columns.
+_HEADERLESS = re.compile(rf"\s*(([\w-]+\|)?{JOB_ID}\|(.*\|)?{_STATE_CELL}|{JOB_ID}  .* {_STATE_CELL}\S* +\d+[-:]\d)")
 _DELIMITERS = ("|", "^|^", "\t", ";", ",")
 # A site's message of the day may come first.
 _FIRST_LINES = 200
+
+
+def begins_with_a_job(head: str) -> bool:
+    return bool(_HEADERLESS.match(head))
 
 
 @lru_cache(maxsize=1)
 def find_layout(head: str) -> Layout | None:
     """The layout of a dump that has a header, or one of XDMoD's field lists."""
     lines = head.splitlines()[:_FIRST_LINES]
+    if begins_with_a_job(head):
+        # A header further down belongs to a dump that was appended.
+        return _best_fit(_XDMOD, lines)
     for number, (line, below) in enumerate(zip(lines, [*lines[1:], ""], strict=False), 1):
         if layout := header_layout(line, aligned.widths_of_rule(below)):
             return replace(layout, header_line=number)

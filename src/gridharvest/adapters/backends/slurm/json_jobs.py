@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import Any
 
 import msgspec
@@ -15,9 +14,10 @@ from gridharvest.adapters.backends.slurm.steps import folded_steps, is_lifelong,
 from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, PLAIN_LIST, decode_in_parts
-from gridharvest.adapters.parsing.json_records import record_tables
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_in_parts
+from gridharvest.adapters.parsing.json_records import json_texts, record_tables
 from gridharvest.adapters.sql.quoting import literal
+from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
 
 _MARKS = re.compile(
     r'"[Ss]lurm"\s*:\s*\{|"allocation_nodes"\s*:|"tres"\s*:\s*\{|"time"\s*:\s*\{[^{}]*"(elapsed|submission)"'
@@ -78,16 +78,13 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
 
 def _jobs(source: Input) -> Iterator[msgspec.Raw]:
     """From whole replies, or from what `jq .jobs` or `jq '.jobs[]'` leaves of them."""
-    start = DOCUMENT_START.search(source.head)
-    if _REPLY_KEY.search(source.head):
-        for reply in decode_in_parts(source, _Reply, _BEFORE_JOBS):
-            if not reply.jobs:
-                require_success(source.name, reply.errors)
-            yield from reply.jobs
-    elif start and start[0].lstrip().startswith("["):
-        yield from chain.from_iterable(decode_in_parts(source, list[msgspec.Raw], PLAIN_LIST))
-    else:
-        yield from decode_in_parts(source, msgspec.Raw, None)
+    if not _REPLY_KEY.search(source.head):
+        yield from json_texts(source)
+        return
+    for reply in decode_in_parts(source, _Reply, _BEFORE_JOBS):
+        if not reply.jobs:
+            require_success(source.name, reply.errors)
+        yield from reply.jobs
 
 
 def require_success(origin: str, errors: Sequence[Any]) -> None:
@@ -148,6 +145,10 @@ def _fields() -> str:
     def time(name: str) -> str:
         return f"nullif({_number(f'job.time.{name}')}, 0)"
 
+    def cell(name: str) -> Cell:
+        text = f"CASE WHEN json_type(job.time.{name}) = 'VARCHAR' THEN job.time.{name} ->> '$' END"
+        return Cell(f"time.{name}", text, f"try_cast({text} AS DOUBLE)")
+
     def held(kind: str, name: str = "") -> str:
         return _count("resources", kind, name)
 
@@ -156,11 +157,12 @@ def _fields() -> str:
         THEN coalesce(ended_at - wall_s - coalesce(suspended_s, 0), eligible_at) ELSE {time("start")} END"""
     typed_gpus = "FOR r IN resources IF starts_with(r.name, 'gpu:')"
     return f"""
-        SELECT position, raw, job.job_id AS raw_id, NULL::VARCHAR AS flaw,
+        SELECT position, raw, job.job_id AS raw_id, {all_unreadable(map(cell, ("eligible", "limit")))} AS flaw,
             CASE
                 WHEN job.job_id IS NULL THEN 'no job_id'
                 WHEN job.state.current IS NULL OR job.time IS NULL
                 THEN 'no state.current or time; keep both, as `sacct --json` writes them'
+                ELSE {first_unreadable(map(cell, ("submission", "start", "end", "elapsed")))}
             END AS problem,
             try_cast({_number("job.array.task_id")} AS BIGINT) AS task,
             -- Tasks that never started are a bit mask, or in later releases a list of ranges.
@@ -185,7 +187,8 @@ def _fields() -> str:
                 AS exit_signal,
             {time("submission")} AS submitted_at, {time("eligible")} AS eligible_at, {time("end")} AS ended_at,
             {_number("job.time.elapsed")} AS wall_s, {time("suspended")} AS suspended_s, {start} AS started_at,
-            ended_at IS NOT NULL AS ended, started_at IS NULL AS never_started,
+            ended_at IS NOT NULL OR job.time.end IS NULL AS ended,
+            started_at IS NULL AND job.time.start IS NOT NULL AS never_started,
             -- Slurm 22.05 writes a number in place of the reservation's name.
             CASE WHEN json_type(job.reservation.name) = 'VARCHAR' THEN job.reservation.name ->> '$' END AS reservation,
             job.constraints AS constraints,

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from gridharvest.adapters.backends.slurm import aligned
 from gridharvest.adapters.backends.slurm.cells import zone_offsets
-from gridharvest.adapters.backends.slurm.headers import find_layout, listed_layout
-from gridharvest.adapters.backends.slurm.layout import JOB_ID, Layout
+from gridharvest.adapters.backends.slurm.headers import begins_with_a_job, find_layout, listed_layout
+from gridharvest.adapters.backends.slurm.layout import Layout
 from gridharvest.adapters.backends.slurm.rejoining import rejoin
 from gridharvest.adapters.backends.slurm.sections import Sections
 from gridharvest.adapters.backends.slurm.text_jobs import lines_query
@@ -20,15 +20,12 @@ from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
 from gridharvest.adapters.parsing.arrays import matches, to_arrow, to_numpy
 
-_STATE_CELL = r"(COMPLETED|FAILED|CANCELLED|TIMEOUT|OUT_OF_ME|NODE_FAIL|RUNNING|PENDING)"
-# A first line with a job's id and state, between bars or in aligned columns.
-_HEADERLESS = re.compile(rf"\s*(([\w-]+\|)?{JOB_ID}\|(.*\|)?{_STATE_CELL}|{JOB_ID}  .* {_STATE_CELL}\S* +\d+[-:]\d)")
 _ZONE_NAME = re.compile(r":\d\d ?[A-Z]{3}")
 _MARKS_WITHIN_FIELDS = tuple(":-=/.+")
 
 
 def recognises(source: Input) -> bool:
-    return bool(find_layout(source.head) or _HEADERLESS.match(source.head))
+    return bool(find_layout(source.head) or begins_with_a_job(source.head))
 
 
 def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:

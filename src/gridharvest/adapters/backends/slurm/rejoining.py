@@ -11,6 +11,8 @@ from gridharvest.adapters.parsing.arrays import count_in_each, matches, to_numpy
 # A script passed to --wrap can be long; few of its lines hold the delimiter.
 _MOST_LINES = 500
 _MOST_TRIES = 8
+# With fewer delimiters than this, a line may well be a shell pipeline.
+_FEWEST_DELIMITERS = 3
 
 
 def rejoin(lines: pa.Table, layout: Layout) -> pa.Table:
@@ -26,6 +28,8 @@ def _join_last_field(lines: pa.Table, layout: Layout) -> pa.Table:
     opens |= np.diff(positions // ORIGIN_STRIDE, prepend=-1) > 0
     if opens.all():
         return lines
+    # A line with all the fields is a record, though its id be unreadable.
+    opens |= count_in_each(texts, layout.delimiter) >= max(len(layout.fields) - 1, _FEWEST_DELIMITERS)
     firsts = np.flatnonzero(opens)
     groups = pa.ListArray.from_arrays(np.append(firsts, len(texts)), texts)
     return pa.table({"position": positions[firsts], "text": pc.utf8_rtrim(pc.binary_join(groups, "\n"), "\n")})

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from gridharvest.adapters.backends.slurm.cells import TIME_ADVICE, TIMES, USED_FIELDS
-from gridharvest.adapters.backends.slurm.headers import find_layout
+from gridharvest.adapters.backends.slurm.headers import HEADER_LINE, begins_with_a_job, find_layout
 from gridharvest.adapters.backends.slurm.layout import JOB_ID, STEP_ID, Layout
 from gridharvest.adapters.backends.slurm.text_jobs import lines_query
 from gridharvest.adapters.backends.table import csv_jobs
-from gridharvest.adapters.contract import Batch, ReadOptions
+from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.record import COLUMNS
 from gridharvest.adapters.sql.quoting import identifier, literal
@@ -23,6 +23,8 @@ _DELIMITER = "^|^"
 
 
 def recognises(source: Input) -> bool:
+    if begins_with_a_job(source.head):
+        return False
     if not (layout := find_layout(source.head)):
         header = find_header(source.head, _KINDS)
         keys = set(header.keys if header else ())
@@ -49,7 +51,7 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
         # The user has said what the columns mean.
         yield from csv_jobs.read(inputs, options)
         return
-    for table in read_tables(inputs, _KINDS, options, _starts_job):
+    for table in read_tables(inputs, _KINDS, options, _starts_job, optional=["Eligible"]):
         yield table.batch("slurm", _query(table))
 
 
@@ -70,13 +72,18 @@ def _query(table: Table) -> str:
     advice = f"CASE WHEN before(fault, ':') IN {TIMES} THEN {literal(TIME_ADVICE)} END"
     return f"""
         WITH rows AS MATERIALIZED (
-            SELECT position, {problem} AS fault, {raw} AS raw,
+            SELECT position, {problem} AS fault, {raw} AS raw, flaw AS time_flaw,
                 concat_ws('{_DELIMITER}', {", ".join(cells)}) AS text,
                 coalesce(regexp_full_match({layout.id_field}, '{STEP_ID}'), false) AS is_step,
                 max(position) FILTER (NOT is_step) OVER (ORDER BY position) AS above
             FROM ({table.query})
+            WHERE CASE WHEN regexp_matches(raw, {literal(HEADER_LINE)}) THEN error(
+                'line ' || position % {ORIGIN_STRIDE} || ': a second header, with other columns; '
+                || 'save each part as a file of its own'
+            ) ELSE true END
         ), job_lines AS (SELECT position, text FROM rows WHERE fault IS NULL AND NOT is_step),
         step_lines AS (SELECT position, text, above FROM rows WHERE fault IS NULL AND is_step)
-        FROM ({lines_query(layout, {})})
+        SELECT jobs.* REPLACE (concat_ws('; ', flaw, time_flaw) AS flaw) FROM ({lines_query(layout, {})}) jobs
+        LEFT JOIN (SELECT position, time_flaw FROM rows WHERE time_flaw IS NOT NULL) USING (position)
         UNION ALL BY NAME
         SELECT position, concat(fault, {advice}) AS problem, raw FROM rows WHERE fault IS NOT NULL"""

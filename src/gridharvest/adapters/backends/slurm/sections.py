@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from gridharvest.adapters.backends.slurm.aligned import widths_of_rule
-from gridharvest.adapters.backends.slurm.headers import header_layout
+from gridharvest.adapters.backends.slurm.headers import HEADER_LINE, header_layout
 from gridharvest.adapters.backends.slurm.layout import Layout
 from gridharvest.adapters.contract import ORIGIN_STRIDE
 from gridharvest.adapters.lines import Lines
@@ -54,11 +54,11 @@ class Sections:
 
 
 def _likely_headers(texts: pa.Array) -> np.ndarray:
-    """The rows that name the id and hold no digit. Most lines begin with a digit, which is quick to see."""
+    """The rows that may be headers. Most lines begin with a digit, which is quick to see."""
     _, offsets, data = texts.buffers()
     starts = np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts)]
     if not data.size:
         return starts[:0]
     first_bytes = np.frombuffer(data, np.uint8).take(starts, mode="clip")
     rows = np.flatnonzero((first_bytes < ord("0")) | (first_bytes > ord("9")))
-    return rows[matches(texts.take(to_arrow(rows)), r"(?i)^\D*jobid\D*$")]
+    return rows.compress(matches(texts.take(to_arrow(rows)), HEADER_LINE))
