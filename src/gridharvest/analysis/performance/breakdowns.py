@@ -36,7 +36,7 @@ def perf_by_workload(
     """
     selection = selected(selection, filters)
     columns = ["workload", *columns_of(by)]
-    fit = fit or fit_jobs(connection, selection, with_times=False)
+    fit = fit or fit_jobs(connection, selection, with_times=False, gpus=by == "gpu_model")
     sample, cells = fit.sample, fit.cells
     overall = compare(sample, cells, by, [reference] if reference else [])
     references = list(overall.table["reference"].unique())
@@ -71,7 +71,7 @@ def perf_over_time(
     columns = ["period", *columns_of(by)]
     if period not in _PERIODS:
         raise AnalysisError(f"a period is one of {', '.join(_PERIODS)}, not {period!r}")
-    fit = fit or fit_jobs(connection, selection)
+    fit = fit or fit_jobs(connection, selection, gpus=by == "gpu_model")
     overall = compare(fit.sample, fit.cells, by, [reference] if reference else [])
     jobs = fit.sample.jobs
     row = overall.row_of_unit[jobs["unit"]]

@@ -30,7 +30,7 @@ def pairs(first: Array, second: Array) -> tuple[Array, Array, Array]:
 
 
 def ratio(above: Array, below: Array, otherwise: float = 0.0) -> Array:
-    quotient: Array = np.divide(above, below, out=np.full(np.shape(above), otherwise), where=below > 0)
+    quotient: Array = np.divide(above, below, out=np.full(np.shape(above), otherwise, float), where=below > 0)
     return quotient
 
 
@@ -38,6 +38,13 @@ def means(group: Array, values: Array, size: int = 0, weights: Array | None = No
     """0 for an empty group."""
     weighted = values if weights is None else values * weights
     return ratio(np.bincount(group, weighted, size), np.bincount(group, weights, size))
+
+
+def variances_within(cell: Array, group: Array, values: Array, size: int = 0) -> Array:
+    """For each group, the variance of the values about the means of their cells; 0 where no cell has two."""
+    squares = (values - means(cell, values)[cell]) ** 2
+    freedom = 1 - 1 / np.bincount(cell)[cell]
+    return ratio(np.bincount(group, squares, size), np.bincount(group, freedom, size))
 
 
 def quantiles(group: Array, values: Array, levels: Sequence[float], size: int = 0) -> Array:

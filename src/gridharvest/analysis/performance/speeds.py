@@ -50,7 +50,7 @@ def perf(
     """
     selection = selected(selection, filters)
     columns_of(by)
-    fit = fit or fit_jobs(connection, selection, with_times=False)
+    fit = fit or fit_jobs(connection, selection, with_times=False, gpus=by == "gpu_model")
     sample, cells = fit.sample, fit.cells
     if workload is not None:
         (chosen := selected(selection, {"workload": workload})).require_jobs(connection)
@@ -62,7 +62,12 @@ def perf(
 
     left_out, unit_jobs = sample.left_out, cells.row_totals(cells.jobs)
     if nameless := int(unit_jobs[comparison.row_of_unit < 0].sum()):
-        reason = {"cpu_model": "no CPU model", "host": "no host, or several", "site": "no site"}[by]
+        reason = {
+            "cpu_model": "no CPU model",
+            "gpu_model": "no GPU model",
+            "host": "no host, or several",
+            "site": "no site",
+        }[by]
         left_out.loc[len(left_out)] = pd.Series({"reason": reason, "jobs": nameless, "workloads": []})
     notes = comparison.notes
     if unlabelled := int(cells.column_totals(cells.jobs)[sample.works["unlabelled"].to_numpy()].sum()):

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gridharvest.analysis.performance.grouped import Array, order_by
+from gridharvest.analysis.performance.model.network import Network
 
 _BORROWED_JOBS = 20
 
@@ -21,6 +22,8 @@ class Cells:
     squares: Array
     """The jobs' squared residuals, each as a share of its class's variance."""
     jobs: Array
+    sizes: Array | None = None
+    """Precision times the mean cost that was put down to size."""
 
     @classmethod
     def of(cls, row: Array, column: Array, shape: tuple[int, int], values: list[Array]) -> "Cells":
@@ -51,6 +54,22 @@ class Cells:
         totals: Array = self.matrix(entries).T @ np.ones(self.weights.shape[0], dtype=entries.dtype)
         return totals
 
+    def times(self, factor: Array) -> "Cells":
+        """The same mean costs, with each entry's weight multiplied."""
+        sizes = None if self.sizes is None else self.sizes * factor
+        return Cells(self.matrix(self.weights.data * factor), self.sums * factor, self.squares, self.jobs, sizes)
+
+    def links(self, weights: Array) -> Array:
+        """What each entry's weight tells of its row against the others; nothing if it is alone in its column."""
+        share = weights / self.column_totals(weights)[self.weights.indices]
+        return np.where(share < 1 - 1e-9, weights * (1 - share), 0)
+
+    def misfit(self) -> Array:
+        """Each entry's mean cost, less the fitted effects of its row and column."""
+        rows, columns = Network(self.weights).effects(self.row_totals(self.sums), self.column_totals(self.sums))
+        left: Array = self.sums / self.weights.data - self.spread(rows) - columns[self.weights.indices]
+        return left
+
     def noisiness(self, kind: Array) -> Array:
         """For each row, how much its kind's jobs vary compared with all jobs, as a factor on their variance."""
         squares, jobs = (np.bincount(kind, self.row_totals(entries)) for entries in (self.squares, self.jobs))
@@ -74,4 +93,5 @@ class Cells:
         return Cells.of(row, self.weights.indices[kept], self.weights.shape, self.entries(kept))
 
     def entries(self, kept: Array | slice = slice(None)) -> list[Array]:
-        return [values[kept] for values in (self.weights.data, self.sums, self.squares, self.jobs)]
+        fields = (self.weights.data, self.sums, self.squares, self.jobs, self.sizes)
+        return [values[kept] for values in fields if values is not None]

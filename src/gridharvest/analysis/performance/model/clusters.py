@@ -1,12 +1,12 @@
 """Compare kinds of hardware, each seen through clusters of jobs (hosts or sites) that differ at random."""
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from gridharvest.analysis.performance.grouped import Array, means, ratio
-from gridharvest.analysis.performance.model.cells import Cells
 from gridharvest.analysis.performance.model.network import Network, merger
 from gridharvest.analysis.performance.model.scatter import ASSUMED_HOST_SD, estimate_scatter
+from gridharvest.analysis.performance.model.weighing import Weighed
 
 _CHUNK_VALUES = 2**23
 
@@ -14,10 +14,12 @@ _CHUNK_VALUES = 2**23
 class ClusterFit:
     """A cluster weighs at most as much as its own random offset allows, however many jobs it ran."""
 
-    def __init__(self, cells: Cells, kind: Array, *, hosts_known: bool) -> None:
-        self.cells, self.kind = cells, kind
+    def __init__(self, weighed: Weighed, kind: Array, *, hosts_known: bool) -> None:
+        cells = weighed.cells
+        self.weighed, self.cells, self.kind = weighed, cells, kind
         self._totals, self._sums = cells.row_totals(cells.weights.data), cells.row_totals(cells.sums)
-        self._noise = ratio(np.ones(len(kind)), self._totals)
+        self._per_total = ratio(np.ones(len(kind)), self._totals)
+        self._noise = cells.row_totals(weighed.noise) * self._per_total**2
         self._squared_weights = cells.matrix(cells.weights.data**2)
         self.damping = 1 / (1 + ASSUMED_HOST_SD**2 * self._totals)
         for _ in range(2):
@@ -26,22 +28,19 @@ class ClusterFit:
             self.damping = self.scatter.trust / (1 + self.scatter.variance[kind] * self._totals)
         self._solve()
 
-    def _by_kind(self, factor: Array) -> sparse.csr_array:
-        return merger(self.kind, factor) @ self.cells.weights
-
     def _solve(self) -> None:
-        self.network = Network(self._by_kind(self.damping))
+        self.network = Network(merger(self.kind, self.damping) @ self.cells.weights)
         column_means = ratio(self.cells.matrix(self.cells.sums).T @ self.damping, self.network.column_weights)
         right = np.bincount(self.kind, self.damping * self._sums) - self.network.weights @ column_means
         self.effects: Array = self.network.inverse @ right
         self.work_effects: Array = column_means - self.network.column_means(self.effects)
-        self.offsets = (self._sums - self.cells.weights @ self.work_effects) * self._noise - self.effects[self.kind]
+        self.offsets = (self._sums - self.cells.weights @ self.work_effects) * self._per_total - self.effects[self.kind]
         self.offsets[self._totals == 0] = 0
 
     def _freedom(self) -> Array:
         """1 less each cluster's leverage. One that alone ran its work, or alone is of its kind, has none."""
         per_column = ratio(np.ones(len(self.work_effects)), self.network.column_weights)
-        by_work = self.damping * self._noise * (self._squared_weights @ per_column)
+        by_work = self.damping * self._per_total * (self._squared_weights @ per_column)
         by_kind = ratio(self.damping * self._totals, self.network.row_weights[self.kind])
         free = 1 - np.maximum(by_work, by_kind)
         return np.where((self._totals > 0) & (free > 0.02), free, 0)
@@ -58,7 +57,10 @@ class ClusterFit:
 
     def margins(self, contrasts: Array) -> Array:
         """Half the width of the 95% interval of `column @ effects`, for each column of `contrasts`."""
-        squared = Network(self._by_kind(self.damping**2 * self.cells.noisiness(self.kind)))
+        of_jobs = merger(self.kind, self.damping**2 * self.cells.noisiness(self.kind)) @ self.cells.matrix(
+            self.weighed.noise
+        )
+        squared = Network(of_jobs + self.weighed.disagreement * self.network.weights.power(2))
         scatter = self.scatter
         margins = []
         step = max(1, _CHUNK_VALUES // max(self.cells.weights.shape))

@@ -1,6 +1,6 @@
 """Speeds of CPU models, sites or hosts, each against the reference of its group."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,17 +12,23 @@ from gridharvest.analysis.performance.grouped import Array, codes, ratio
 from gridharvest.analysis.performance.model.cells import Cells
 from gridharvest.analysis.performance.model.clusters import ClusterFit
 from gridharvest.analysis.performance.model.hosts import HostFit
-from gridharvest.analysis.performance.model.interactions import with_interactions
 from gridharvest.analysis.performance.model.network import Network
 from gridharvest.analysis.performance.model.robust import FEWEST_JOBS
 from gridharvest.analysis.performance.model.scatter import ASSUMED_HOST_SD
+from gridharvest.analysis.performance.model.size_margins import with_signs, with_unknown_sizes
+from gridharvest.analysis.performance.model.unknown_sizes import UnknownSizes, unknown_sizes
+from gridharvest.analysis.performance.model.weighing import Weighed, weigh
 from gridharvest.analysis.performance.sampling.sample import Sample
+from gridharvest.analysis.presenting.readable import listed
 
-KEYS = {"cpu_model": ["cpu_model"], "host": ["host", "site"], "site": ["site"]}
+KEYS = {"cpu_model": ["cpu_model"], "gpu_model": ["gpu_model"], "host": ["host", "site"], "site": ["site"]}
 FIGURES = ["speed", "low", "high", "jobs", "group"]
 _MOST_KINDS = 4000
 # A speed that may be three times higher or lower is no figure.
 _WIDEST_MARGIN = np.log(3)
+# Where sizes are unknown, they are a likelier cause of a greater difference than hardware is.
+_WIDEST_UNCHECKED_GAP = np.log(4)
+_NOTABLE_DISAGREEMENT_SD = 0.02
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,8 @@ def columns_of(by: str) -> list[str]:
 def compare(sample: Sample, cells: Cells, by: str, references: Sequence[str] = ()) -> Comparison:
     """`cells` has the sample's units and work classes, though it may be empty in some."""
     columns, units = columns_of(by), sample.units
+    if (by == "gpu_model") != (sample.model == "gpu_model"):
+        raise AnalysisError("speeds by gpu_model, and no others, need a fit from fit_jobs(..., gpus=True)")
     unit_jobs = cells.row_totals(cells.jobs)
     named = units[by].notna().to_numpy() & (unit_jobs > 0)
     row_of_unit = _numbered(units, KEYS[by], named)
@@ -67,21 +75,58 @@ def compare(sample: Sample, cells: Cells, by: str, references: Sequence[str] = (
         notes.append(
             "Core counts that share no hardware are compared by core-seconds per unit of work (assumed equal)."
         )
+    works = sample.works.iloc[_parents(work, np.arange(len(work)))]
+    table = cells.regroup(row_of_unit, work)
+    sizes = unknown_sizes(table, works)
     if by == "host":
-        hosts = HostFit(cells.regroup(row_of_unit, work))
+        weighed = weigh(table, np.arange(len(rows)), np.zeros(len(rows)), sizes)
+        hosts = HostFit(weighed.cells)
         effect, work_effects = hosts.effects, hosts.work_effects
         anchor = _choose_references(rows, by, hosts.network.groups[0], references, hosts.typicality)
-        margin = special.stdtrit(hosts.df, 0.975) * np.sqrt(hosts.dispersion * hosts.network.resistances(anchor))
+        margin = special.stdtrit(hosts.df, 0.975) * np.sqrt(hosts.network.resistances(anchor, weighed.whole_noise))
     else:
-        fit = _fit_clusters(sample, cells, by, named, work, notes)
-        mix, part = _mixes(fit, _row_of_kind(sample, by, named, row_of_unit))
+        fit = _fit_clusters(sample, cells, by, named, work, sizes, notes)
+        row_of_kind = _row_of_kind(sample, by, named, row_of_unit)
+        mix, part = _mixes(fit, row_of_kind)
         effect, work_effects = fit.effects @ mix, fit.work_effects
         anchor = _choose_references(rows, by, part, references, rows["jobs"].to_numpy())
         margin = fit.margins(mix - mix[:, anchor])
-    speed = np.where((rows["jobs"] >= FEWEST_JOBS) & (margin < _WIDEST_MARGIN), np.exp(effect[anchor] - effect), np.nan)
-    factor = np.exp(np.minimum(margin, _WIDEST_MARGIN))
+        weighed = fit.weighed
+        if table.sizes is not None or sizes.spread.any():
+            weighed = weighed.regroup(row_of_kind[fit.kind])
+
+    log_time = effect - effect[anchor]
+    margin = with_signs(margin, weighed, anchor, works, sample.curve_errors)
+    widened = with_unknown_sizes(margin, weighed, anchor, log_time, sizes)
+    if by == "host":
+        # Nobody sorts jobs among the hosts of one model.
+        fleet = codes(rows, ["site", sample.model])
+        widened = np.where((fleet == fleet[anchor]) & rows[sample.model].notna(), margin, widened)
+    is_figure = (rows["jobs"] >= FEWEST_JOBS) & (margin < _WIDEST_MARGIN)
+    is_figure &= (widened < _WIDEST_MARGIN) | (np.abs(log_time) < _WIDEST_UNCHECKED_GAP)
+    speed, factor = np.where(is_figure, np.exp(-log_time), np.nan), np.exp(np.where(is_figure, widened, 0))
     rows = rows.assign(speed=speed, low=speed / factor, high=speed * factor)
+    jobs = table.column_totals(table.jobs)
+    notes += _notes_on_work(works.assign(jobs=jobs), sizes, weighed, is_widened=bool((widened > 1.1 * margin).any()))
     return Comparison(rows[columns], row_of_unit, effect[anchor], work_effects[work], notes)
+
+
+def _notes_on_work(works: pd.DataFrame, sizes: UnknownSizes, weighed: Weighed, *, is_widened: bool) -> Iterator[str]:
+    if weighed.disagreement > _NOTABLE_DISAGREEMENT_SD**2:
+        by = np.sqrt(weighed.disagreement)
+        yield f"Speeds differ from workload to workload by about {by:.0%}, and the intervals allow for that."
+    for sign, jobs in works[works["sign"] != ""].groupby("sign")["jobs"].sum().items():
+        if jobs:
+            yield f"The size of {jobs:,} jobs was taken from their {sign}, which explain their time."
+    if mixed := sorted(set(works.loc[(works["kind"] > 0) & (works["jobs"] > 0), "workload"].dropna())):
+        yield f"Light and heavy jobs were compared apart in {listed(mixed, 5)}."
+    if sizes.are_alike:
+        yield "Jobs differ much in size, but their times show that all machines got like ones."
+    if is_widened:
+        yield (
+            f"{works['jobs'][sizes.spread > 0].sum():,} jobs differ much in size, and nothing shows that the machines "
+            "got like ones, so the intervals are wide. Their work_units or bytes read would narrow them."
+        )
 
 
 def _numbered(units: pd.DataFrame, keys: list[str], named: Array) -> Array:
@@ -93,7 +138,7 @@ def _numbered(units: pd.DataFrame, keys: list[str], named: Array) -> Array:
 def _linked_core_counts(sample: Sample, cells: Cells, row_of_unit: Array) -> Array:
     """New class numbers that join a workload's core counts where nothing else links them and work is counted."""
     works = sample.works.assign(number=np.arange(len(sample.works)), jobs=cells.column_totals(cells.jobs))
-    works["family"] = codes(works, ["workload", "log", "user"])
+    works["family"] = codes(works, ["workload", "log", "user", "kind"])
     candidates = works[works["per_unit"] & ~works["unlabelled"] & (works["jobs"] > 0)]
     if candidates["family"].duplicated().any():
         part = Network(cells.regroup(row_of_unit).weights).groups[1]
@@ -105,13 +150,13 @@ def _linked_core_counts(sample: Sample, cells: Cells, row_of_unit: Array) -> Arr
     return pd.factorize(works["number"])[0]
 
 
-def _kind_keys(by: str) -> list[str]:
+def _kind_keys(sample: Sample, by: str) -> list[str]:
     # A site's models are fitted apart, or work that lands on only one of them would stand for the site.
-    return ["cpu_model"] if by == "cpu_model" else ["site", "cpu_model"]
+    return [by] if by == sample.model else ["site", sample.model]
 
 
 def _row_of_kind(sample: Sample, by: str, named: Array, row_of_unit: Array) -> Array:
-    return _parents(_numbered(sample.units, _kind_keys(by), named), row_of_unit)
+    return _parents(_numbered(sample.units, _kind_keys(sample, by), named), row_of_unit)
 
 
 def _parents(child: Array, parent: Array) -> Array:
@@ -121,9 +166,11 @@ def _parents(child: Array, parent: Array) -> Array:
     return result
 
 
-def _fit_clusters(sample: Sample, cells: Cells, by: str, named: Array, work: Array, notes: list[str]) -> ClusterFit:
+def _fit_clusters(
+    sample: Sample, cells: Cells, by: str, named: Array, work: Array, sizes: UnknownSizes, notes: list[str]
+) -> ClusterFit:
     units = sample.units
-    kind = _numbered(units, _kind_keys(by), named)
+    kind = _numbered(units, _kind_keys(sample, by), named)
     if kind.max() >= _MOST_KINDS:
         raise AnalysisError(f"{kind.max() + 1:,} kinds of hardware are over the limit of {_MOST_KINDS:,}; use --site")
     hosts_known = bool(units["host"][named].notna().any())
@@ -132,16 +179,17 @@ def _fit_clusters(sample: Sample, cells: Cells, by: str, named: Array, work: Arr
     cluster = np.cumsum(named | usable) - 1
     cluster[~(named | usable)] = -1
     kept = cluster >= 0
-    fit = ClusterFit(cells.regroup(cluster, work), np.maximum(kind[kept], 0), hosts_known=hosts_known)
-    fleet = _numbered(units, ["site", "cpu_model"], named)
-    by_site = by == "cpu_model" and fit.differ_by(fleet[kept])
+    by_host = Weighed.by_precision(cells.regroup(cluster, work))
+    fit = ClusterFit(by_host, np.maximum(kind[kept], 0), hosts_known=hosts_known)
+    fleet = _numbered(units, ["site", sample.model], named)
+    by_site = by == sample.model and fit.differ_by(fleet[kept])
     if by_site:
-        fit = ClusterFit(cells.regroup(fleet, work), _parents(fleet, kind), hosts_known=True)
-    if damped := with_interactions(fit.cells, fit.kind, fit.likely_offsets):
-        notes.append("Speeds differ from workload to workload, and the intervals allow for that.")
-        fit = ClusterFit(damped, fit.kind, hosts_known=hosts_known)
+        fit = ClusterFit(Weighed.by_precision(cells.regroup(fleet, work)), _parents(fleet, kind), hosts_known=True)
+    weighed = weigh(fit.cells, fit.kind, fit.likely_offsets, sizes)
+    if weighed.cells is not fit.cells:
+        fit = ClusterFit(weighed, fit.kind, hosts_known=hosts_known or by_site)
     if by_site:
-        notes.append("The same CPU model differs from site to site, so the intervals count sites rather than hosts.")
+        notes.append("The same model differs from site to site, so the intervals count sites rather than hosts.")
     elif not hosts_known:
         notes.append("No job names its host, so the intervals take the jobs of a site and model as independent.")
     elif np.isinf(fit.scatter.df).all():

@@ -14,8 +14,10 @@ from gridharvest.analysis.performance.model.cells import Cells
 from gridharvest.analysis.performance.model.robust import RobustFit
 from gridharvest.analysis.performance.sampling.costs import TIME_BASES, add_costs
 from gridharvest.analysis.performance.sampling.fixed_time import leave_out_fixed_time
+from gridharvest.analysis.performance.sampling.kinds import split_by_kind
 from gridharvest.analysis.performance.sampling.reading import read_sample
 from gridharvest.analysis.performance.sampling.sample import Sample
+from gridharvest.analysis.performance.sampling.sizes import allow_for_size
 from gridharvest.analysis.performance.sampling.users import split_by_user
 
 # Beyond these, the jobs of a class are not the same work.
@@ -51,21 +53,27 @@ def fit_jobs(
     time: str = "auto",
     *,
     with_times: bool = True,
+    gpus: bool = False,
     progress: Callable[[str], None] = lambda state: None,
     **filters: Any,
 ) -> JobFit:
     """Read and fit the jobs. Pass the result as `fit` to several performance functions to do that only once.
 
     `time` is "cpu", "wall", or "auto" for CPU time wherever a job has it. Without `with_times` the fit is
-    quicker and answers nothing about time. Raises `AnalysisError` if no job is selected.
+    quicker and answers nothing about time. With `gpus` it is of the GPU jobs instead, by their wall time.
+    Raises `AnalysisError` if no job is selected.
     """
     selection = selected(selection, filters)
     if time not in TIME_BASES:
         raise AnalysisError(f"the time basis is one of {', '.join(TIME_BASES)}, not {time!r}")
-    sample = read_sample(connection, selection, with_times=with_times)
+    if gpus and time == "cpu":
+        raise AnalysisError("CPU time says nothing about a GPU; GPU models are compared by wall time")
+    sample = read_sample(connection, selection, with_times=with_times, gpus=gpus)
     progress(f"{len(sample):,} jobs read")
-    add_costs(sample, time)
+    add_costs(sample, "wall" if gpus else time)
     split_by_user(sample)
+    allow_for_size(sample)
+    split_by_kind(sample)
     jobs = sample.jobs
     alone = np.bincount(jobs["work"], minlength=len(sample.works)) == 1
     if alone.any():
@@ -74,7 +82,14 @@ def fit_jobs(
     sample.take(order_by(jobs["unit"].astype(np.int64) * len(sample.works) + jobs["work"]))
 
     progress(f"fitting {len(sample):,} jobs")
+    return fit_sample(sample)
+
+
+def fit_sample(sample: Sample) -> JobFit:
+    """The sample's jobs have a `cost`, and are ordered by unit and class."""
+    jobs = sample.jobs
     jobs["residual"], jobs["tamed"], spread = _tame(sample)
+    sample.works["spread"] = spread
     widest = np.where(sample.works["unlabelled"], _WIDEST_UNLABELLED_SD, _WIDEST_SD)
     sample.leave_out_works(spread > widest, "times too unlike to be the same work")
     shape = (len(sample.units), len(sample.works))
@@ -87,6 +102,8 @@ def fit_jobs(
         np.minimum(precision * tamed**2, 9, dtype=np.float32),
         np.ones(len(sample), dtype=np.int32),
     ]
+    if "size" in jobs:
+        values.append(precision * jobs["size"])
     del precision, sums, tamed
     return JobFit(sample, Cells.of(jobs["unit"], jobs["work"], shape, values), spread)
 

@@ -56,9 +56,12 @@ class Network:
 
     def effects(self, row_sums: Array, column_sums: Array, *, tolerance: float = 1e-6) -> tuple[Array, Array]:
         """Row and column effects from the weighted sums of the values. Only differences within a group have meaning."""
-        column_effects = column_sums * self._per_column
-        row_effects = self._iterate(row_sums - self.weights @ column_effects, tolerance)
-        return row_effects, column_effects - self.column_means(row_effects)
+        row_effects = self.row_effects(row_sums, column_sums, tolerance=tolerance)
+        return row_effects, column_sums * self._per_column - self.column_means(row_effects)
+
+    def row_effects(self, row_sums: Array, column_sums: Array, *, tolerance: float = 1e-6) -> Array:
+        """For one vector of sums, or a matrix of them."""
+        return self._iterate(row_sums - self.weights @ (column_sums.T * self._per_column).T, tolerance)
 
     def _iterate(self, right: Array, tolerance: float) -> Array:
         # Scaled by the row weights, so that the tolerance means the same for light and heavy rows.
@@ -76,13 +79,9 @@ class Network:
     @cached_property
     def inverse(self) -> Array:
         """The covariance of the row effects, with the heaviest row of each group held still. Dense."""
-        rows, columns = self.weights.shape
-        normal = np.diag(self.row_weights * (1 + _RIDGE))
-        scaled = (self.weights * np.sqrt(self._per_column)).tocsc()
-        step = max(1, _CHUNK_VALUES // rows)
-        for start in range(0, columns, step):
-            block = scaled[:, start : start + step].toarray()
-            normal -= block @ block.T
+        rows = self.weights.shape[0]
+        scaled = self.weights * np.sqrt(self._per_column)
+        normal = np.diag(self.row_weights * (1 + _RIDGE)) - _dense_product(scaled, scaled)
         heaviest_first = np.argsort(-self.row_weights, kind="stable")
         free = np.ones(rows, dtype=bool)
         free[heaviest_first[np.unique(self.groups[0][heaviest_first], return_index=True)[1]]] = False
@@ -96,23 +95,43 @@ class Network:
         shared: Array = self.row_weights - self.weights.power(2) @ self._per_column
         return np.where(shared > 1e-9 * self.row_weights, shared, 0)
 
-    def resistances(self, reference: Array) -> Array:
-        """The variance of each row's effect less that of row `reference[row]`."""
+    def resistances(self, reference: Array, noise: Array) -> Array:
+        """The variance of each row's effect less that of row `reference[row]`.
+
+        `noise` is the variance of each entry's weighted value, which is its weight if the weights are precisions.
+        """
         rows = np.arange(len(reference))
+        noisy = Network(self._with_entries(noise))
+        shares = self._with_entries(self.weights.data * self._per_column[self.weights.indices])
+        # With `shares`, this gives the covariance of the right-hand sides.
+        mixed = self._with_entries(noise - shares.data * noisy.column_weights[self.weights.indices] / 2)
         if len(rows) <= MOST_DENSE_ROWS:
-            own = self.inverse.diagonal()
-            exact: Array = np.maximum(own + own[reference] - 2 * self.inverse[rows, reference], 0)
+            shared = _dense_product(mixed, shares)
+            covariance = self.inverse @ (np.diag(noisy.row_weights) - shared - shared.T) @ self.inverse
+            own = covariance.diagonal()
+            exact: Array = np.maximum(own + own[reference] - 2 * covariance[rows, reference], 0)
             return exact
         # The two rows' own noise is known. What the path between them adds is found by solving for random noise.
-        local = ratio(np.ones(len(rows)), self.information)
-        random, roots = np.random.default_rng(0), np.sqrt(self.weights.data)
+        local = ratio(noisy.row_weights - 2 * (mixed * shares).sum(axis=1), self.information**2)
+        random, roots = np.random.default_rng(0), np.sqrt(noise)
         right = np.empty((len(rows), _DRAWS))
         for draw in right.T:
-            signs = 2 * random.integers(2, size=len(roots), dtype=np.int8) - 1
-            noise = Network(
-                sparse.csr_array((roots * signs, self.weights.indices, self.weights.indptr), self.weights.shape)
-            )
-            draw[:] = noise.row_weights - self.weights @ (noise.column_weights * self._per_column)
-        whole, own = self._iterate(right, 1e-2), right * local[:, None]
+            drawn = Network(self._with_entries(roots * (2 * random.integers(2, size=len(roots), dtype=np.int8) - 1)))
+            draw[:] = drawn.row_weights - self.weights @ (drawn.column_weights * self._per_column)
+        whole, own = self._iterate(right, 1e-2), right * ratio(np.ones(len(rows)), self.information)[:, None]
         path = ((whole - whole[reference]) ** 2 - (own - own[reference]) ** 2).mean(axis=1)
         return np.where(rows == reference, 0, local + local[reference] + np.maximum(path, 0))
+
+    def _with_entries(self, entries: Array) -> sparse.csr_array:
+        return sparse.csr_array((entries, self.weights.indices, self.weights.indptr), self.weights.shape)
+
+
+def _dense_product(first: sparse.csr_array, second: sparse.csr_array) -> Array:
+    """`first @ second.T`, in dense blocks, which is quicker where rows share many columns."""
+    rows, columns = first.shape
+    left, right = first.tocsc(), second.tocsc()
+    product = np.zeros((rows, rows))
+    step = max(1, _CHUNK_VALUES // rows)
+    for start in range(0, columns, step):
+        product += left[:, start : start + step].toarray() @ right[:, start : start + step].toarray().T
+    return product

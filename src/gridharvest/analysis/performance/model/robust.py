@@ -125,7 +125,7 @@ def _pairings(sample: Sample) -> tuple[Array, Array]:
     Where that leaves too few jobs, they join the class's largest column.
     """
     units = sample.units
-    hardware = codes(units.assign(site=units["site"].where(units["cpu_model"].isna())), ["cpu_model", "site"])
+    hardware = codes(units.assign(site=units["site"].where(units[sample.model].isna())), [sample.model, "site"])
     pairing, _, work = pairs(hardware[sample.jobs["unit"]], sample.jobs["work"])
     counts = pd.Series(np.bincount(pairing))
     target = np.where(counts >= _FEWEST_JOBS_OF_A_PAIRING, counts.index, counts.groupby(work).transform("idxmax"))

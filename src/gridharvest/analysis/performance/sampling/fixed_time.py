@@ -25,7 +25,7 @@ def leave_out_fixed_time(sample: Sample) -> None:
     unit, work, cost = (jobs[name][rows] for name in ("unit", "work", "cost"))
     low, high = quantiles(work, cost, [0.25, 0.75], size)
     spread = np.nan_to_num(high - low) / IQR_PER_SD
-    models = codes(sample.units, ["cpu_model"])
+    models = codes(sample.units, [sample.model])
     fixed = _same_on_many_models(models[unit], work, cost, spread)
     fixed |= _on_the_clock(sample.fleets[unit], work, cost, size) & ~sample.works["per_unit"].to_numpy()
     # Hosts are the last resort, for a store with one CPU model or none.

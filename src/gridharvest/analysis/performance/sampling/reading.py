@@ -1,5 +1,7 @@
 """Read the jobs' times from the store, less those whose own record disqualifies them."""
 
+from itertools import compress
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ from gridharvest.analysis.jobs.outcomes import CRASHED
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.grouped import Array, means, pairs
 from gridharvest.analysis.performance.sampling.sample import Sample
+from gridharvest.analysis.performance.sampling.sizes import SIGNS
 
 _AT_LIMIT = "stopped at the time limit"
 # The first condition that holds is the reason.
@@ -24,9 +27,13 @@ _UNFIT = {
     "did no work": "work_units = 0",
     "no run time": "(wall_s BETWEEN 1e-6 AND 1e12 OR cpu_s BETWEEN 1e-6 AND 1e12) IS NOT TRUE",
 }
+_UNFIT_FOR_GPUS = {
+    "used no GPU": "(gpus > 0) IS NOT TRUE",
+    **{reason: condition for reason, condition in _UNFIT.items() if reason != "used GPUs"},
+    "left its GPUs idle": "gpu_utilization < 0.05",
+}
 _UNIT = {
     "site": "site",
-    "cpu_model": "cpu_model",
     # The first host of several says little about the job's time.
     "host": "CASE WHEN nodes > 1 THEN NULL ELSE host END",
 }
@@ -44,20 +51,30 @@ _GENERIC_NAMES = (
     r"|s?interactive|qlogin|qrlogin|jupyter.*|default|none|unknown|\(null\)|)"
 )
 _AMOUNTS = ("wall_s", "cpu_s", "work_units")
+BENCHMARKS = ("db12", "hs23")
 _BATCH_ROWS = 2**19
 
 
-def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection, *, with_times: bool) -> Sample:
-    """The jobs have `unit`, `work`, `user`, `wall_s`, `cpu_s`, `work_units` and perhaps `at`; 0 is unknown."""
+def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection, *, with_times: bool, gpus: bool) -> Sample:
+    """The jobs have `unit`, `work`, `user`, `wall_s`, `cpu_s`, `work_units` and perhaps `at`; 0 is unknown.
+
+    They also have the logarithm, or NaN, of each sign of size and benchmark score that any of them has.
+    """
     selection.require_jobs(connection)
-    units, works = (_distinct(connection, selection, columns) for columns in (_UNIT, _WORK))
+    model = "gpu_model" if gpus else "cpu_model"
+    unit = {"site": _UNIT["site"], model: model} | _UNIT
+    work = _WORK | {"cores": "coalesce(gpus, 0)"} if gpus else _WORK
+    reasons = _UNFIT_FOR_GPUS if gpus else _UNFIT
+    units, works = (_distinct(connection, selection, columns) for columns in (unit, work))
     names = works["workload"].astype("str")
     works["unlabelled"] = names.isna() | names.str.fullmatch(_GENERIC_NAMES, case=False)
-    unfit = " ".join(f"WHEN {condition} THEN {code}" for code, condition in enumerate(_UNFIT.values(), 1))
+    unfit = " ".join(f"WHEN {condition} THEN {code}" for code, condition in enumerate(reasons.values(), 1))
     amounts = ", ".join(f"coalesce(try_cast({name} AS FLOAT), 0) AS {name}" for name in _AMOUNTS)
+    for name in _present(connection, selection, [*SIGNS] if gpus else [*SIGNS, *BENCHMARKS]):
+        amounts += f", CASE WHEN {name} > 0 THEN ln({name})::FLOAT ELSE 'NaN'::FLOAT END AS {name}"
     at = ", coalesce(try_cast(epoch(coalesce(started_at, ended_at, submitted_at)) AS UINTEGER), 0) AS at"
     batches = connection.sql(f"""
-        SELECT {_key(_UNIT)} AS unit, {_key(_WORK)} AS work, (hash(user_name) >> 33)::INTEGER AS user,
+        SELECT {_key(unit)} AS unit, {_key(work)} AS work, (hash(user_name) >> 33)::INTEGER AS user,
             (CASE {unfit} ELSE 0 END)::UTINYINT AS unfit,
             {amounts} {at if with_times else ""}
         FROM {selection.records}""").to_arrow_reader(_BATCH_ROWS)
@@ -68,9 +85,15 @@ def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection, *, 
             values = batch[name].to_numpy()
             found.append(rows_of[name].get_indexer(values).astype(np.int32) if name in rows_of else values.copy())
     jobs = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
-    sample = Sample(jobs, units.reset_index(drop=True), works.reset_index(drop=True))
-    _leave_out_unfit(sample)
+    sample = Sample(jobs, units.reset_index(drop=True), works.reset_index(drop=True), model=model)
+    _leave_out_unfit(sample, list(reasons))
     return sample
+
+
+def _present(connection: duckdb.DuckDBPyConnection, selection: Selection, columns: list[str]) -> list[str]:
+    tests = ", ".join(f"bool_or({name} > 0)" for name in columns)
+    (found,) = connection.sql(f"SELECT {tests} FROM {selection.records}").fetchall()
+    return list(compress(columns, found))
 
 
 def _key(columns: dict[str, str]) -> str:
@@ -88,10 +111,10 @@ def _distinct(connection: duckdb.DuckDBPyConnection, selection: Selection, colum
     )
 
 
-def _leave_out_unfit(sample: Sample) -> None:
+def _leave_out_unfit(sample: Sample, reasons: list[str]) -> None:
     unfit = sample.jobs.pop("unfit")
-    censored = _censored(sample, unfit == 0, unfit == 1 + list(_UNFIT).index(_AT_LIMIT))
-    for reason, count in zip(_UNFIT, np.bincount(unfit, minlength=1 + len(_UNFIT))[1:], strict=True):
+    censored = _censored(sample, unfit == 0, unfit == 1 + reasons.index(_AT_LIMIT))
+    for reason, count in zip(reasons, np.bincount(unfit, minlength=1 + len(reasons))[1:], strict=True):
         if count:
             sample.omissions[reason] = (int(count), set())
     sample.take(unfit == 0)

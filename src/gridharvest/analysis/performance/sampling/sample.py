@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.performance.grouped import Array, codes
+from gridharvest.analysis.performance.grouped import Array, codes, ratio
+
+_MOST_JOBS_TESTED = 500_000
 
 
 @dataclass
@@ -19,10 +21,14 @@ class Sample:
     jobs: dict[str, Array]
     """`unit` and `work` are rows of the two frames; `cost` is log core-seconds per unit of work."""
     units: pd.DataFrame
-    """site, cpu_model, host."""
+    """site, host and the `model` column."""
     works: pd.DataFrame
     """workload, cores, nodes, `log`, `unlabelled`, `per_unit`, and `user`: a number, 0 unless users were split."""
     omissions: dict[str, tuple[int, set[str]]] = field(default_factory=dict)
+    model: str = "cpu_model"
+    """In a sample of GPU jobs this is "gpu_model", and a class's `cores` are its GPUs."""
+    curve_errors: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    """Random draws of the error in each class's `curve` of cost against size."""
 
     def __len__(self) -> int:
         return len(self.jobs["work"])
@@ -30,6 +36,13 @@ class Sample:
     def take(self, rows: Array) -> None:
         for name, values in self.jobs.items():
             self.jobs[name] = values[rows]
+
+    def some_jobs(self) -> Array:
+        """A mask for enough jobs of each class to show its shape."""
+        counts = np.bincount(self.jobs["work"], minlength=len(self.works))
+        most = np.clip(_MOST_JOBS_TESTED / max(np.count_nonzero(counts), 1), 20, 10_000)
+        share = ratio(np.full(len(counts), most), counts).astype(np.float32)
+        return np.random.default_rng(0).random(len(self), np.float32) < share[self.jobs["work"]]
 
     def leave_out(self, unwanted: Array, reason: str, *, name_workloads: bool = True) -> None:
         if count := int(np.count_nonzero(unwanted)):
@@ -53,7 +66,13 @@ class Sample:
     @property
     def fleets(self) -> Array:
         """For each unit, its fleet: the hosts of one CPU model at one site."""
-        return codes(self.units, ["site", "cpu_model"])
+        return codes(self.units, ["site", self.model])
+
+    @property
+    def hardware(self) -> Array:
+        """For each unit, its fleet, or the host itself where its model is unknown."""
+        hosts = self.units["host"].where(self.units[self.model].isna())
+        return codes(self.units.assign(host=hosts), ["site", self.model, "host"])
 
     @property
     def left_out(self) -> pd.DataFrame:

@@ -1,0 +1,119 @@
+"""Split the workloads that mix a light and a heavy kind of job."""
+
+import numpy as np
+import pandas as pd
+
+from gridharvest.analysis.performance.grouped import Array, codes, means, medians, pairs, variances_within
+from gridharvest.analysis.performance.sampling.sample import Sample
+
+_REASON = "of two kinds of job in its workload, this hardware's could be either"
+# Hardware of one model may run at two speeds, and a site with no named model even more so.
+_LEAST_GAP, _LEAST_GAP_OF_UNKNOWN_HARDWARE = 0.6, 0.9
+_FEWEST_OF_A_KIND, _LEAST_SHARE_OF_A_KIND = 3, 0.1
+# In standard deviations of one kind. Halving an even spread gives 3.2.
+_LEAST_SEPARATION = 5
+# Twice the log-likelihood that two kinds must gain over one: in all, and before a cell counts.
+_LEAST_GAIN, _GAIN_BY_CHANCE = 20, 5
+_IMPLAUSIBLE_HARDWARE_GAP = 1.0
+
+
+def split_by_kind(sample: Sample) -> None:
+    """Set `kind`: 1 for the light jobs of a mixed workload, 2 for its heavy ones, and otherwise 0."""
+    sample.works["kind"] = 0
+    if not len(sample):
+        return
+    family = _families(sample.works)
+    mixed = _mixed_families(sample, family)
+    rows = np.flatnonzero(mixed[family][sample.jobs["work"]])
+    if not len(rows):
+        return
+    cells = _Halves(sample, rows, family)
+    border = _borders(cells)[cells.of_job]
+    kind = np.zeros(len(sample), dtype=np.int8)
+    kind[rows] = np.where(np.isnan(border), 3, 1 + (sample.jobs["cost"][rows] > border))
+    sample.split_works("kind", kind)
+    sample.leave_out(kind == 3, _REASON)
+
+
+def _families(works: pd.DataFrame) -> Array:
+    """Costs for each unit of work compare across core counts, so those classes share their kinds."""
+    alone = np.where(works["per_unit"], -1, np.arange(len(works)))
+    return codes(works.assign(alone=alone), ["workload", "log", "user", "alone"])
+
+
+class _Halves:
+    """The best split in two of each *cell*: a class's jobs on one kind of hardware. The arrays are by cell."""
+
+    def __init__(self, sample: Sample, rows: Array, family: Array) -> None:
+        unit, cost = sample.jobs["unit"][rows], sample.jobs["cost"][rows].astype(float)
+        self.of_job, work, _ = pairs(sample.jobs["work"][rows], sample.hardware[unit])
+        self.family, self.families = family[work], int(family.max()) + 1
+        self.jobs = np.bincount(self.of_job)
+        order = np.lexsort((cost, self.of_job))
+        cell, starts = self.of_job[order], np.cumsum(self.jobs) - self.jobs
+        self.middle = cost[order[starts + (self.jobs - 1) // 2]]
+
+        centred = cost - means(self.of_job, cost)[self.of_job]
+        below = np.arange(1, len(cell) + 1) - starts[cell]
+        explained = np.cumsum(centred[order]) ** 2 / np.maximum(below * (self.jobs[cell] - below), 1)
+        best = np.where(explained == np.maximum.reduceat(explained, starts)[cell], below, 0)
+        lighter = np.maximum.reduceat(best, starts)
+        self.is_heavy = np.empty(len(cell), dtype=bool)
+        self.is_heavy[order] = below > lighter[cell]
+
+        half = 2 * self.of_job + self.is_heavy
+        centres = medians(half, cost, 2 * len(self.jobs))
+        self.light, self.gap = centres[::2], np.nan_to_num(centres[1::2] - centres[::2])
+        # From mean deviations, which stragglers move little.
+        self.sd = 1.25 * means(self.of_job, np.abs(cost - self.middle[self.of_job]))
+        self.kind_sd = np.maximum(1.25 * means(self.of_job, np.abs(cost - centres[half])), 0.02)
+        self.fewer = np.minimum(lighter, self.jobs - lighter)
+        is_named = means(self.of_job, sample.units[sample.model].notna().to_numpy()[unit]) > 0
+        self.shows_kinds = (
+            (self.fewer >= np.maximum(_FEWEST_OF_A_KIND, _LEAST_SHARE_OF_A_KIND * self.jobs))
+            & (self.gap >= np.where(is_named, _LEAST_GAP, _LEAST_GAP_OF_UNKNOWN_HARDWARE))
+            & (self.gap >= _LEAST_SEPARATION * self.kind_sd)
+        )
+
+    def usual(self, values: Array) -> Array:
+        """By family, the median over the cells that show both kinds."""
+        return medians(self.family[self.shows_kinds], values[self.shows_kinds], self.families)
+
+    def total(self, values: Array) -> Array:
+        return np.bincount(self.family, values, self.families)
+
+
+def _mixed_families(sample: Sample, family: Array) -> Array:
+    rows = np.flatnonzero(sample.some_jobs())
+    cells = _Halves(sample, rows, family)
+    share = np.clip(cells.fewer / cells.jobs, 1e-3, 0.5)
+    entropy = -share * np.log(share) - (1 - share) * np.log(1 - share)
+    gain = cells.jobs * (np.log(1 + share * (1 - share) * (cells.gap / cells.kind_sd) ** 2) - 2 * entropy)
+    gap = cells.usual(cells.gap)
+    is_spread_out = ~cells.shows_kinds & (cells.jobs >= 10) & (3 * cells.sd > gap[cells.family])
+
+    # Where each host has one kind, it is the hosts that differ.
+    of_job = cells.family[cells.of_job]
+    on_host, _, _ = pairs(cells.of_job, sample.jobs["unit"][rows])
+    is_heavy = cells.is_heavy & cells.shows_kinds[cells.of_job]
+    in_hosts, in_cells = (variances_within(part, of_job, is_heavy, cells.families) for part in (on_host, cells.of_job))
+    repeats = np.bincount(of_job, np.bincount(on_host)[on_host] > 1, cells.families)
+    mixed: Array = (
+        (cells.total(cells.shows_kinds * np.maximum(gain - _GAIN_BY_CHANCE, 0)) > _LEAST_GAIN)
+        & ((cells.total(cells.shows_kinds) > 1) | (gap >= _LEAST_GAP_OF_UNKNOWN_HARDWARE))
+        & (cells.total(is_spread_out * cells.jobs) < 0.2 * cells.total(cells.jobs))
+        & ((2 * in_hosts > in_cells) | (repeats < 10))
+    )
+    return mixed
+
+
+def _borders(cells: _Halves) -> Array:
+    """By cell, the cost above which a job is heavy; NaN where its one kind could be either on plausible hardware."""
+    light, gap = (cells.usual(values)[cells.family] for values in (cells.light, cells.gap))
+    has_both = cells.shows_kinds | ((cells.fewer >= 2) & (np.abs(cells.gap - gap) < 0.2 * gap))
+    to_light, to_heavy = np.abs(cells.middle - light), np.abs(cells.middle - light - gap)
+    is_clear = np.maximum(to_light, to_heavy) > np.maximum(
+        _IMPLAUSIBLE_HARDWARE_GAP, 2 * np.minimum(to_light, to_heavy)
+    )
+    by_nearest = cells.middle + np.where(to_light < to_heavy, gap, -gap) / 2
+    return np.where(has_both, cells.light + cells.gap / 2, np.where(is_clear, by_nearest, np.nan))
