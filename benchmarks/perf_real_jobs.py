@@ -24,8 +24,15 @@ def read(path):
         gridharvest.import_files([path], store)
         with gridharvest.connect(store) as connection:
             return connection.sql("""
-                SELECT job_id, workload, site, host, cpu_model, cores, wall_s, cpu_s, work_units, db12, hs23
+                SELECT job_id, workload, site, host, cpu_model, cores, wall_s, cpu_s, work_units, db12, hs23,
+                    max_rss_bytes, disk_read_bytes, disk_write_bytes,
+                    (extra ->> 'input_bytes')::DOUBLE / work_units AS input_per_event
                 FROM jobs ORDER BY job_id""").df()
+
+
+def kinds(jobs):
+    """Whether each job is of a heavy kind, told without its time: by twice the least input for each event."""
+    return jobs["input_per_event"] > 2 * jobs.groupby("workload", dropna=False)["input_per_event"].transform("min")
 
 
 def held_out_errors(jobs, by, held_out_by, benchmark, seed=0):
@@ -33,6 +40,8 @@ def held_out_errors(jobs, by, held_out_by, benchmark, seed=0):
 
     Each way predicts CPU time per event as a constant over a speed. The constant is the training jobs' median
     for the workload; a workload's core counts that run side by side at one site count as two workloads.
+    "By kind", the constant is that of the job's kind. The "best constant" is each site's or model's own median,
+    held-out jobs included, which no speed can beat.
     """
     names = jobs[held_out_by].unique()
     fold = (
@@ -42,6 +51,8 @@ def held_out_errors(jobs, by, held_out_by, benchmark, seed=0):
     mixed = jobs.groupby(["workload", "site"], dropna=False)["cores"].transform("nunique") > 1
     work = jobs.assign(cores=jobs["cores"] * mixed).groupby(["workload", "cores"], dropna=False).ngroup()
     cost = np.log(jobs["cpu_s"] / jobs["work_units"].fillna(1))
+    work_and_kind = 2 * work + kinds(jobs)
+    best = cost - cost.groupby([work_and_kind, jobs[by]]).transform("median")
     errors = []
     for number in range(FOLDS):
         training = fold != number
@@ -56,9 +67,13 @@ def held_out_errors(jobs, by, held_out_by, benchmark, seed=0):
             }
         ).dropna()
         scaled = np.log(ways).add(cost[ways.index], axis=0)
-        constant = scaled[training[ways.index]].groupby(work).median()
         tested = scaled[~training[ways.index]]
-        errors.append((tested - constant.reindex(work[tested.index]).to_numpy()).abs().dropna())
+        plain, by_kind = (
+            (tested - scaled[training[ways.index]].groupby(classes).median().reindex(classes[tested.index]).to_numpy())
+            for classes in (work, work_and_kind)
+        )
+        by_kind = by_kind[["perf", "benchmark"]].add_suffix(", by kind")
+        errors.append(plain.join(by_kind).assign(**{"best constant": best}).abs().dropna())
     return pd.concat(errors)
 
 

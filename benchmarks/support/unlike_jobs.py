@@ -46,7 +46,7 @@ def one_steady_workload(seed, *, identical=True, workloads=25, jobs=1080):
 
 
 def larger_on_faster(seed, *, sign_sd=0.05, sign="disk_read_bytes", strictness=1.0, workloads=25, jobs=1080):
-    """Machines get jobs in the order of their size, blurred by 1 / `strictness`. `sign` shows the size with an error."""
+    """Machines get jobs in the order of their size, blurred by 1 / `strictness`. `sign` measures the size."""
     random = np.random.default_rng(seed)
     workload, log_size, seconds = _sized_jobs(random, workloads, jobs)
     seen = pd.Series(log_size + random.normal(0, 1 / strictness, jobs))
@@ -71,7 +71,7 @@ def on_gpus(jobs):
 
 
 def scored(table, jobs, by="cpu_model"):
-    """For each row but the reference: its log `error`, and `covered`. The truth is the mean over the jobs' workloads."""
+    """For each row but the reference: its log `error`, and `covered`. The truth is the mean over the jobs."""
     speeds = jobs.pivot_table("true_log_speed", "workload", by)
     truth = (speeds.T * jobs["workload"].value_counts(normalize=True)).T.sum()
     table = table[table[by] != table["reference"]]

@@ -71,7 +71,7 @@ class FileDigests(NamedTuple):
             content = xxhash.xxh3_128(file.content)
         else:
             with file.content.open("rb") as stream:
-                content = hashlib.file_digest(stream, xxhash.xxh3_128)  # type: ignore[arg-type,assignment]
+                content = hashlib.file_digest(stream, xxhash.xxh3_128)
         return cls(xxhash.xxh3_128_hexdigest(os.fsencode(Path(file.name).absolute())), content.hexdigest())
 
 

@@ -19,8 +19,10 @@ def slowed(jobs, rows, factor=1.25):
 
 
 def test_healthy_hardware_gives_no_findings():
-    found = [len(table) for seed in range(4) for table in vars(findings(planted_jobs(seed))).values()]
-    assert sum(found) == 0
+    for seed in range(4):
+        found = vars(findings(planted_jobs(seed))).copy()
+        assert (found.pop("not_judged")["judged"] > 80).all()
+        assert sum(map(len, found.values())) == 0
 
 
 def test_slow_nodes_are_found_with_few_false_finds():
@@ -126,3 +128,19 @@ def test_a_real_log_without_hosts_shows_no_change_of_speed(store):
     store.load(shared("data/swf/kth-sp2.swf.gz"))
     with store.connect() as connection:
         assert perf_findings(connection).speed_changes.empty
+
+
+def test_what_could_not_be_tested_is_not_judged():
+    jobs = jobs_on({"x": 1}, hosts=2).drop(columns="started_at")
+    found = findings(slowed(jobs, jobs["host"] == "x-1", 1.5))
+    untested = found.not_judged.set_index("finding")
+    assert found.slow_nodes.empty
+    assert list(untested.index) == ["slow_nodes", "speed_changes", "black_holes", "two_speed_models"]
+    assert untested.loc["slow_nodes"].tolist() == [2, 0, "fewer than 3 like hosts ran the same work", ["x-0", "x-1"]]
+
+
+def test_the_real_centres_slow_node_has_too_few_peers(store):
+    centre = shared("servers/slurm/captures/centre")
+    store.load(centre / "sacct-centre.txt")
+    store.cli("import-hosts", centre / "scontrol-node.txt")
+    assert "Slow nodes: not judged" in store.cli("perf", "--findings", "--time", "wall").stdout

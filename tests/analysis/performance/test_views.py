@@ -37,3 +37,11 @@ def test_a_benchmark_that_overrates_a_model_is_named_with_its_error():
     (wrong,) = table[table["misleads"]].itertuples()
     assert (wrong.cpu_model, wrong.benchmark) == ("fast", "db12")
     assert (wrong.measured, wrong.error) == pytest.approx((20, 0.3), rel=0.07)
+
+
+def test_a_score_that_predicts_each_job_does_not_mislead_however_the_hosts_differ():
+    jobs = jobs_on(THREE, noise=0.01)
+    # One host is three times as fast as its like, runs most of the model's jobs, and scores accordingly.
+    quick = jobs_on({"fast": 6}, hosts=1, jobs=600, noise=0.01, host="quick", db12=60)
+    table = compare_benchmarks(connection_to(jobs.assign(db12=10 * jobs["cpu_model"].map(THREE)), quick))
+    assert (len(table), table["error"].abs().max() < 0.01) == (3, True)

@@ -12,6 +12,8 @@ from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.speeds import perf
 from gridharvest.simulator.model.site import Site
 
+_WIDEST_RANGE = 9
+
 
 def comparable_speeds(connection: duckdb.DuckDBPyConnection, selection: Selection) -> pd.DataFrame:
     """The rows of `perf` in the group with most jobs, since speeds compare only within a group."""
@@ -20,6 +22,8 @@ def comparable_speeds(connection: duckdb.DuckDBPyConnection, selection: Selectio
             table = perf(connection, selection, by="cpu_model").table.dropna(subset=["cpu_model", "speed"])
     except AnalysisError:
         return pd.DataFrame(columns=["cpu_model", "speed"])
+    # An interval this wide would fit any hardware.
+    table = table[table["high"] < _WIDEST_RANGE * table["low"]].copy()
     # The fit's last digits depend on the CPU, and a schedule would magnify them.
     table["speed"] = [float(f"{speed:.4g}") for speed in table["speed"]]
     return table if table.empty else table[table["group"] == table.groupby("group")["jobs"].sum().idxmax()]

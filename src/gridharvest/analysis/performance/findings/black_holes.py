@@ -19,7 +19,7 @@ _COLUMNS = [
     "last_at",
     "q_value",
 ]
-_FEWEST_FAILURES = 5
+FEWEST_FAILURES = 5
 # A failure is fast within a minute, or within this share of its workload's usual time.
 _FAST_SHARE = 0.1
 # The whole selection shows a host that is always bad, and single days one that broke for a while.
@@ -68,7 +68,7 @@ def _query(selection: Selection, window: str) -> str:
         ), counts AS (
             SELECT place, span, count(*) AS jobs, count_if(fast)::BIGINT AS fast_failures FROM marked GROUP BY ALL
         ), suspects AS (
-            FROM counts WHERE fast_failures >= {_FEWEST_FAILURES} AND fast_failures >= jobs / 2
+            FROM counts WHERE fast_failures >= {FEWEST_FAILURES} AND fast_failures >= jobs / 2
         ), elsewhere AS (
             -- A broken workload fails on every host. Work that no sound host ran is taken for broken.
             SELECT work, span, (count_if(fast) + 1) / (count(*) + 1) AS share
@@ -77,6 +77,6 @@ def _query(selection: Selection, window: str) -> str:
         SELECT host, site, jobs, fast_failures, avg(coalesce(share, 1)) AS expected_share,
             median(wall_s) FILTER (fast) AS median_wall_s, min(moment) FILTER (fast) AS first_at,
             max(moment) FILTER (fast) AS last_at,
-            (SELECT count(*) FROM counts WHERE jobs >= {_FEWEST_FAILURES}) AS tests
+            (SELECT count(*) FROM counts WHERE jobs >= {FEWEST_FAILURES}) AS tests
         FROM marked JOIN suspects USING (place, span) LEFT JOIN elsewhere USING (work, span)
         GROUP BY host, site, span, jobs, fast_failures"""

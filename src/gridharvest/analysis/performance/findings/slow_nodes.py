@@ -12,9 +12,11 @@ from gridharvest.analysis.performance.model.hosts import HostFit
 from gridharvest.analysis.performance.model.robust import FEWEST_JOBS
 
 _COLUMNS = ["host", "site", "cpu_model", "speed", "low", "high", "jobs", "peers", "q_value"]
-_FEWEST_HOSTS = 3
+FEWEST_HOSTS = 3
 _SLOW = 0.9
 _BORROWED_DF = 10
+# A host is judged if taking this much longer would have singled it out.
+_TELLING_FACTOR = 1.5
 
 
 def hosts_among_their_like(fit: JobFit, like: Array) -> pd.DataFrame:
@@ -44,12 +46,20 @@ def hosts_among_their_like(fit: JobFit, like: Array) -> pd.DataFrame:
     return table.assign(offset=table["offset"] - table.groupby("circle")["offset"].transform("median"))
 
 
-def slow_nodes(fit: JobFit) -> pd.DataFrame:
+def slow_nodes(fit: JobFit, hosts: pd.DataFrame | None = None) -> pd.DataFrame:
+    """The slow ones among the `hosts` of `judge_hosts`, slowest first."""
+    hosts = judge_hosts(fit) if hosts is None else hosts
+    slow = hosts[(hosts["q_value"] <= FALSE_DISCOVERY_RATE) & (hosts["speed"] <= _SLOW)]
+    return slow.sort_values("speed", kind="stable", ignore_index=True)[_COLUMNS]
+
+
+def judge_hosts(fit: JobFit) -> pd.DataFrame:
+    """Each host with enough jobs and peers: the columns of `slow_nodes`, and whether it `is_judged`."""
     hosts = hosts_among_their_like(fit, _like(fit))
     hosts["peers"] = hosts.groupby("circle")["jobs"].transform("size") - 1
-    hosts = hosts[hosts["peers"] >= _FEWEST_HOSTS - 1]
+    hosts = hosts[hosts["peers"] >= FEWEST_HOSTS - 1]
     if hosts.empty:
-        return pd.DataFrame(columns=_COLUMNS)
+        return pd.DataFrame(columns=[*_COLUMNS, "is_judged"])
     circle = pd.factorize(hosts["circle"])[0]
     offset, noise, peers = (hosts[name].to_numpy() for name in ("offset", "noise", "peers"))
     # Healthy hosts differ too, so the question is whether one differs by more than they do.
@@ -64,14 +74,14 @@ def slow_nodes(fit: JobFit) -> pd.DataFrame:
         high=np.exp(margin - offset),
         q_value=q_values(special.stdtr(df, -offset / np.sqrt(variance))),
     )
-    slow = table[(table["q_value"] <= FALSE_DISCOVERY_RATE) & (table["speed"] <= _SLOW)]
-    return slow.sort_values("speed", kind="stable", ignore_index=True)[_COLUMNS]
+    would_show = special.stdtr(df, -np.log(_TELLING_FACTOR) / np.sqrt(variance)) <= FALSE_DISCOVERY_RATE / len(table)
+    return table.assign(is_judged=would_show | (table["q_value"] <= FALSE_DISCOVERY_RATE))
 
 
 def _like(fit: JobFit) -> Array:
     """A host's like are its fleet; in too small a fleet, the model's other such hosts anywhere."""
     units, fleets = fit.sample.units, fit.sample.fleets
-    small = np.bincount(fleets, units["host"].notna())[fleets] < _FEWEST_HOSTS
+    small = np.bincount(fleets, units["host"].notna())[fleets] < FEWEST_HOSTS
     return codes(units.assign(site=units["site"].mask(small & units["cpu_model"].notna())), ["site", "cpu_model"])
 
 

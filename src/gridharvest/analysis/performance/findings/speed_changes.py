@@ -12,7 +12,7 @@ from gridharvest.analysis.performance.grouped import MAD_PER_SD, Array, codes, m
 from gridharvest.analysis.performance.model.fit import JobFit
 
 _COLUMNS = ["level", "host", "site", "changed_at", "speed", "jobs_before", "jobs_after", "q_value"]
-_FEWEST_JOBS = 8
+FEWEST_JOBS = 8
 _LEAST_STEP = {"host": 0.09, "site": 0.05}
 _CLIP_SD = 3
 _TIME_BINS = 40
@@ -32,9 +32,9 @@ class _Jobs:
 
 
 def speed_changes(fit: JobFit) -> pd.DataFrame:
-    units, dated = fit.sample.units, _clear_of_the_edges(fit)
+    units, dated = fit.sample.units, clear_of_the_edges(fit)
     unit, work, residual = (fit.sample.jobs[name][dated] for name in ("unit", "work", "residual"))
-    if len(unit) < 2 * _FEWEST_JOBS:
+    if len(unit) < 2 * FEWEST_JOBS:
         return pd.DataFrame(columns=_COLUMNS)
     spread = fit.spread.astype(np.float32)[work]
     limit = _CLIP_SD * spread
@@ -48,7 +48,7 @@ def speed_changes(fit: JobFit) -> pd.DataFrame:
     return table.reset_index(drop=True)
 
 
-def _clear_of_the_edges(fit: JobFit) -> Array:
+def clear_of_the_edges(fit: JobFit) -> Array:
     """A log holds the jobs that ended in some span, so its first starts are long jobs and its last are short."""
     jobs, at = fit.sample.jobs, fit.times
     site = codes(fit.sample.units, ["site"]).astype(np.int32)[jobs["unit"]]
@@ -67,7 +67,7 @@ def _changes(level: str, jobs: _Jobs, units: pd.DataFrame, series_of_unit: Array
     named = np.bincount(series_of_unit, units["host"].notna())[series_of_unit] > 0
     rows, tests, unexplained = [], 0, None
     for members in np.split(order, ends[:-1]):
-        if len(members) < 2 * _FEWEST_JOBS or not named[jobs.unit[members[0]]]:
+        if len(members) < 2 * FEWEST_JOBS or not named[jobs.unit[members[0]]]:
             continue
         tests += 1
         for start, cut, end, p_value in _steps(jobs.level[members], jobs.weight[members], jobs.at[members]):
@@ -113,7 +113,7 @@ def _steps(level: Array, weight: Array, at: Array) -> Iterator[tuple[int, int, i
 def _best_cut(level: Array, weight: Array, at: Array) -> tuple[int, float]:
     count = len(level)
     cuts = np.flatnonzero(at[1:] > at[:-1]) + 1
-    cuts = cuts[(cuts >= _FEWEST_JOBS) & (cuts <= count - _FEWEST_JOBS)]
+    cuts = cuts[(cuts >= FEWEST_JOBS) & (cuts <= count - FEWEST_JOBS)]
     if not len(cuts):
         return 0, 1.0
     weights, sums = np.cumsum(weight, dtype=float), np.cumsum(weight * level, dtype=float)
@@ -134,7 +134,7 @@ def _best_cut(level: Array, weight: Array, at: Array) -> tuple[int, float]:
     if z < 2:
         return cut, 1.0
     # Miller and Siegmund's tail probability of the largest z over all cuts.
-    span = 2 * np.log((count - _FEWEST_JOBS) / _FEWEST_JOBS)
+    span = 2 * np.log((count - FEWEST_JOBS) / FEWEST_JOBS)
     return cut, float(np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) * ((z - 1 / z) * span + 4 / z))
 
 

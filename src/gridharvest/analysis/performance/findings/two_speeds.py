@@ -12,7 +12,7 @@ from gridharvest.analysis.performance.model.fit import JobFit
 _COLUMNS = ["cpu_model", "between", "speed", "slow_share", "slow", "fast", "slow_sites"]
 _LEAST_GAP = 0.1
 _LEAST_SHARE = 0.2
-_FEWEST_IN_MODE = {"hosts": 3, "jobs": 20}
+FEWEST_IN_MODE = {"hosts": 3, "jobs": 20}
 # Twice the log-likelihood that two modes must gain over one.
 _LEAST_GAIN = 10
 _MOST_JOBS_TESTED = 500_000
@@ -49,7 +49,7 @@ def two_speed_models(fit: JobFit) -> pd.DataFrame:
 
 
 def _one_mode_elsewhere(residuals: Array, modes: _Modes) -> bool:
-    if len(residuals) < 2 * _FEWEST_IN_MODE["jobs"]:
+    if len(residuals) < 2 * FEWEST_IN_MODE["jobs"]:
         return False
     low, high = np.quantile(residuals, [0.15, 0.85])
     return bool(high - low < 0.7 * modes.gap)
@@ -60,7 +60,7 @@ def _two_modes(values: Array, between: str) -> _Modes | None:
     tail = len(values) // 25
     ordered = np.sort(values.astype(float))[tail : len(values) - tail]
     count = len(ordered)
-    fewest = max(_FEWEST_IN_MODE[between], int(_LEAST_SHARE * len(values)) - tail)
+    fewest = max(FEWEST_IN_MODE[between], int(_LEAST_SHARE * len(values)) - tail)
     if count < 2 * fewest or not ordered.var():
         return None
     cuts = np.arange(fewest, count - fewest + 1)

@@ -43,7 +43,8 @@ class Weighed:
     @property
     def whole_noise(self) -> Array:
         """With the disagreement, for cells that have a kind of hardware in each row."""
-        return self.noise + self.disagreement * self.cells.weights.data**2
+        whole: Array = self.noise + self.disagreement * self.cells.weights.data**2
+        return whole
 
 
 def weigh(cells: Cells, kind: Array, offsets: Array, sizes: UnknownSizes) -> Weighed:

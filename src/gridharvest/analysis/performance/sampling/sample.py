@@ -40,7 +40,7 @@ class Sample:
     def some_jobs(self) -> Array:
         """A mask for enough jobs of each class to show its shape."""
         counts = np.bincount(self.jobs["work"], minlength=len(self.works))
-        most = np.clip(_MOST_JOBS_TESTED / max(np.count_nonzero(counts), 1), 20, 10_000)
+        most = np.clip(_MOST_JOBS_TESTED / max(int(np.count_nonzero(counts)), 1), 20, 10_000)
         share = ratio(np.full(len(counts), most), counts).astype(np.float32)
         return np.random.default_rng(0).random(len(self), np.float32) < share[self.jobs["work"]]
 

@@ -75,7 +75,8 @@ class SizeRegression:
         return [self._mean(term * values) for term in self._terms]
 
     def _on_terms(self, coefficients: Sequence[Array]) -> Array:
-        return np.sum([each[self._work] * term for each, term in zip(coefficients, self._terms, strict=True)], axis=0)
+        parts = [each[self._work] * term for each, term in zip(coefficients, self._terms, strict=True)]
+        return np.asarray(np.sum(parts, axis=0))
 
     def _solve(self, cost: Array) -> Array:
         """Take the classes' terms out, solve for the hardware, and then for the terms. Returns the fitted costs."""

@@ -15,8 +15,10 @@ _NOT_WITH = {
 
 
 @click.command("perf")
-@click.option("--by", type=click.Choice(["cpu_model", "host", "site"]), default="cpu_model", show_default=True)
-@click.option("--reference", metavar="NAME", help="The CPU model, host or site whose speed is 1.0.")
+@click.option(
+    "--by", type=click.Choice(["cpu_model", "gpu_model", "host", "site"]), default="cpu_model", show_default=True
+)
+@click.option("--reference", metavar="NAME", help="The model, host or site whose speed is 1.0.")
 @click.option(
     "--time",
     type=click.Choice(["auto", "cpu", "wall"]),
@@ -31,19 +33,23 @@ _NOT_WITH = {
 @json_option
 @analysis_options
 def command(connection: Any, selection: Any, by: str, time: str, as_json: bool, **options: Any) -> None:
-    """Measure how fast each CPU model, host or site is, from the jobs that ran.
+    """Measure how fast each CPU model, GPU model, host or site is, from the jobs that ran.
 
-    Speed is per core, and higher is faster. Rows compare only within a group.
+    Speed is per core or GPU, on the selected jobs' mix of work, and higher is faster.
+    Rows compare only within a group.
     """
     view = _chosen_view(options)
+    if by == "gpu_model" and view in ("findings", "benchmarks"):
+        raise click.UsageError(f"--{view} is about CPUs, and does not go with --by gpu_model")
     from gridharvest.analysis.performance.model.fit import fit_jobs
     from gridharvest.analysis.performance.speeds import perf
-    from gridharvest.harvester.cli.output.speeds import print_frame, remarks
+    from gridharvest.harvester.cli.output.speeds import print_findings, print_frame, remarks
     from gridharvest.harvester.user_files.scores import read_scores
 
     scores = read_scores(options["scores"], by) if options["scores"] else None
     with progress("Measuring") as show:
-        fit = fit_jobs(connection, selection, time, with_times=view in ("over_time", "findings"), progress=show)
+        dated = view in ("over_time", "findings")
+        fit = fit_jobs(connection, selection, time, with_times=dated, gpus=by == "gpu_model", progress=show)
         show("comparing")
         subject, reference = (connection, selection, by), options["reference"]
         speeds = perf(*subject, reference=reference, fit=fit)
@@ -67,10 +73,7 @@ def command(connection: Any, selection: Any, by: str, time: str, as_json: bool, 
     if as_json:
         print_json(result)
     elif view == "findings":
-        for name, table in vars(result).items():
-            click.echo(f"{name.replace('_', ' ').capitalize()}: {len(table) or 'none found'}")
-            print_frame(table)
-            click.echo()
+        print_findings(result)
     else:
         print_frame(result)
     left_out = fit.sample.left_out if view == "findings" else speeds.left_out

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import click
 import pandas as pd
 
+from gridharvest.analysis.performance.findings.summary import Findings
 from gridharvest.analysis.performance.speeds import Speeds
 from gridharvest.analysis.presenting.documents import as_records
-from gridharvest.analysis.presenting.readable import listed
-from gridharvest.harvester.cli.output.terminal import print_table
+from gridharvest.analysis.presenting.readable import counted, listed
+from gridharvest.harvester.cli.output.terminal import print_table, printable
 
 _MOST_NAMES = 5
 _BASES = {
@@ -27,6 +29,24 @@ def print_frame(frame: pd.DataFrame) -> None:
 
     if len(frame):
         print_table(list(frame.columns), ([shown(value) for value in row.values()] for row in as_records(frame)))
+
+
+def print_findings(findings: Findings) -> None:
+    tables = vars(findings).copy()
+    not_judged = tables.pop("not_judged")
+    for name, table in tables.items():
+        untested = as_records(not_judged[not_judged["finding"] == name])
+        subject = "CPU model" if name == "two_speed_models" else "host"
+        outcome = "none found"
+        if untested:
+            judged = untested[0]["judged"]
+            outcome = f"none among the {counted(judged, subject)} that could be judged" if judged else "not judged"
+        click.echo(f"{name.replace('_', ' ').capitalize()}: {len(table) or outcome}")
+        print_frame(table)
+        for row in untested:
+            which = f", {counted(row['subjects'], subject)} such as {', '.join(row['names'][:_MOST_NAMES])}"
+            click.echo(printable(f"  Not judged{which if row['subjects'] else ''}: {row['reason']}."))
+        click.echo()
 
 
 def remarks(speeds: Speeds, left_out: pd.DataFrame, view: str | None, *, nothing: bool) -> list[str]:
