@@ -39,14 +39,18 @@ def job_records(*, colons: bool, in_json: bool, local_clock: bool) -> str:
 
     return f"""
         WITH fields AS MATERIALIZED ({fields(colons=colons, in_json=in_json, local_clock=local_clock)}), {RUNS},
-        requested AS (
+        joined AS (
             SELECT *, start_time > 0 AS ran, run_start IS NOT NULL AS has_parts,
                 coalesce(run_start, start_time) AS started, coalesce(run_end, end_time) AS ended,
                 -- The hard requests, as ',name=value,name=value'.
-                ',' || before(string_split(before(category, '-soft'), '-l ')[2], ' ') AS requests,
-                {_request(*_MEMORY_REQUESTS)} AS memory_request, {_bytes("memory_request")} AS slot_memory,
-                {_request("h_rt", "s_rt")} AS time_request, clock_seconds(time_request) AS time_limit
+                ',' || before(string_split(before(category, '-soft'), '-l ')[2], ' ') AS requests
             FROM fields LEFT JOIN runs USING (text) WHERE position >= 0
+        ), requested AS (
+            -- In steps, since DuckDB copies an expression into each use of its name within one SELECT.
+            SELECT *, {_bytes("memory_request")} AS slot_memory, clock_seconds(time_request) AS time_limit FROM (
+                SELECT *, {_request(*_MEMORY_REQUESTS)} AS memory_request, {_request("h_rt", "s_rt")} AS time_request
+                FROM joined
+            )
         ), judged AS (
             SELECT *, nullif(slot_memory, 0) * slots AS memory,
                 -- Grid Engine writes 0 for a job that failed.
