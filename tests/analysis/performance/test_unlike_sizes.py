@@ -95,3 +95,11 @@ def test_gpu_models_are_compared_by_wall_time_on_the_jobs_that_used_them(store):
     load_jobs(store, jobs)
     table = pd.DataFrame(json.loads(store.cli("perf", "--by", "gpu_model", "--json").stdout))
     assert relative(table, by="gpu_model") == pytest.approx(THREE, rel=0.02)
+
+
+def test_a_sign_that_depends_on_the_machine_does_not_mislead_where_all_ran_the_same_jobs():
+    size = np.tile(np.exp(np.random.default_rng(0).normal(0, 1, 120)), len(THREE))
+    jobs = [jobs_on(THREE, name) for name in "abc"]
+    jobs = pd.concat(part.assign(wall_s=part["wall_s"] * size, disk_read_bytes=1e9 * size) for part in jobs)
+    jobs["disk_read_bytes"] *= np.where((jobs["workload"] == "a") & (jobs["cpu_model"] == "fast"), 2, 1)
+    assert relative(measure(jobs).table) == pytest.approx(THREE, rel=0.02)

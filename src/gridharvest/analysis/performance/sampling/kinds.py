@@ -23,10 +23,13 @@ def split_by_kind(sample: Sample) -> None:
     if not len(sample):
         return
     family = _families(sample.works)
-    mixed = _mixed_families(sample, family)
-    rows = np.flatnonzero(mixed[family][sample.jobs["work"]])
-    if not len(rows):
-        return
+    # A first look at some jobs finds the candidates, and all their jobs decide.
+    rows = np.flatnonzero(sample.some_jobs())
+    for _ in range(2):
+        mixed = _mixed_families(sample, rows, family)
+        if not mixed.any():
+            return
+        rows = np.flatnonzero(mixed[family][sample.jobs["work"]])
     cells = _Halves(sample, rows, family)
     border = _borders(cells)[cells.of_job]
     kind = np.zeros(len(sample), dtype=np.int8)
@@ -83,14 +86,14 @@ class _Halves:
         return np.bincount(self.family, values, self.families)
 
 
-def _mixed_families(sample: Sample, family: Array) -> Array:
-    rows = np.flatnonzero(sample.some_jobs())
+def _mixed_families(sample: Sample, rows: Array, family: Array) -> Array:
     cells = _Halves(sample, rows, family)
     share = np.clip(cells.fewer / cells.jobs, 1e-3, 0.5)
     entropy = -share * np.log(share) - (1 - share) * np.log(1 - share)
     gain = cells.jobs * (np.log(1 + share * (1 - share) * (cells.gap / cells.kind_sd) ** 2) - 2 * entropy)
     gap = cells.usual(cells.gap)
-    is_spread_out = ~cells.shows_kinds & (cells.jobs >= 10) & (3 * cells.sd > gap[cells.family])
+    is_telling = cells.shows_kinds | (cells.jobs >= 10)
+    is_spread_out = is_telling & ~cells.shows_kinds & (3 * cells.sd > gap[cells.family])
 
     # Where each host has one kind, it is the hosts that differ.
     of_job = cells.family[cells.of_job]
@@ -102,6 +105,8 @@ def _mixed_families(sample: Sample, family: Array) -> Array:
         (cells.total(cells.shows_kinds * np.maximum(gain - _GAIN_BY_CHANCE, 0)) > _LEAST_GAIN)
         & ((cells.total(cells.shows_kinds) > 1) | (gap >= _LEAST_GAP_OF_UNKNOWN_HARDWARE))
         & (cells.total(is_spread_out * cells.jobs) < 0.2 * cells.total(cells.jobs))
+        # Among many small cells, a few have several stragglers by chance.
+        & (4 * cells.total(cells.shows_kinds * cells.jobs) >= cells.total(is_telling * cells.jobs))
         & ((2 * in_hosts > in_cells) | (repeats < 10))
     )
     return mixed

@@ -1,8 +1,9 @@
 """Take out of each job's cost what its size explains, where bytes or memory show the size."""
 
 import numpy as np
+from scipy import special
 
-from gridharvest.analysis.performance.grouped import Array, pairs, ratio, variances_within
+from gridharvest.analysis.performance.grouped import Array, means, pairs, ratio, variances_within
 from gridharvest.analysis.performance.sampling.sample import Sample
 from gridharvest.analysis.performance.sampling.size_regression import SizeRegression
 
@@ -16,6 +17,7 @@ _LATER_SIGN_HANDICAP, _LATER_SIGN_LEAST_SD = 2, 0.15
 _LATER_SIGN_LEAST_FLAW = 0.3
 _USUAL_NOISE_SD = 0.1
 _GREATEST_FLAW = 3
+_JOBS_AT_ONCE = 2**18
 
 
 def allow_for_size(sample: Sample) -> None:
@@ -43,7 +45,15 @@ def allow_for_size(sample: Sample) -> None:
             np.copyto(chosen, sign, where=(choice == place)[work])
     sized = ~np.isnan(chosen)
     trial = _Trial(sample, np.flatnonzero(tested & sized), chosen)
-    sample.jobs["size"] = np.where(sized, trial.regression.curve(work, chosen), 0).astype(np.float32)
+    size = np.zeros(len(sample), np.float32)
+    for start in range(0, len(size), _JOBS_AT_ONCE):
+        part = slice(start, start + _JOBS_AT_ONCE)
+        size[part] = np.nan_to_num(trial.regression.curve(work[part], chosen[part]))
+    if trial.is_balanced:
+        # Where a sign then differs from machine to machine, that is the machine's doing.
+        cell, _, _ = pairs(2 * work + sized, sample.hardware[sample.jobs["unit"]])
+        size -= means(cell, size)[cell]
+    sample.jobs["size"] = size
     sample.jobs["cost"] -= sample.jobs["size"]
     sample.curve_errors = trial.regression.curve_errors
     sample.works["curve"] = np.arange(classes)
@@ -71,8 +81,11 @@ class _Trial:
         busiest_first = np.argsort(np.argsort(-np.bincount(hardware), kind="stable"))
         hardware = np.minimum(busiest_first[hardware], _MOST_HARDWARE)
         self.regression = SizeRegression(hardware, work, sample.jobs["cost"][rows].astype(float), sign, classes)
-        cell, _, _ = pairs(work, hardware)
-        self.explained = variances_within(cell, work, self.regression.curve(work, sign), classes)
+        cell, cell_works, _ = pairs(work, hardware)
+        curve = self.regression.curve(work, sign)
+        self.explained = variances_within(cell, work, curve, classes)
+        self._between = np.bincount(work, (means(cell, curve)[cell] - means(work, curve)[work]) ** 2, classes)
+        self._between_df = np.bincount(cell_works, minlength=classes) - 1
         self.left = variances_within(cell, work, self.regression.residual, classes)
 
     def unexplained(self, *, is_first: bool) -> Array:
@@ -84,6 +97,13 @@ class _Trial:
             return np.where(is_certain & matters, fit.variance, np.inf)
         matters &= self.explained > _LATER_SIGN_LEAST_SD**2
         return np.where(is_certain & matters, _LATER_SIGN_HANDICAP * fit.variance, np.inf)
+
+    @property
+    def is_balanced(self) -> bool:
+        """Whether in most classes the machines' sizes agree far better than chance, as when all ran the same jobs."""
+        testable = (self._between_df > 0) & (self.explained > 0)
+        chances = special.chdtr(self._between_df[testable], self._between[testable] / self.explained[testable])
+        return bool(2 * np.count_nonzero(chances < 0.01) > len(chances))
 
     @property
     def flaw(self) -> Array:
