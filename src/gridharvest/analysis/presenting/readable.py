@@ -1,6 +1,7 @@
 """Figures as people read them. Unknown values come out as a dash."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 UNKNOWN = "-"
 _TIME_UNITS = ((2 * 86400, 86400, "days"), (3600, 3600, "h"), (120, 60, "min"))
+_MOST_DECIMALS = 6
 _BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 
 Spelling = Callable[[Any], str]
@@ -30,10 +32,20 @@ def ratio(value: float) -> str:
     return f"{value:.2f}"
 
 
+def ratios_apart(lows: Iterable[float], highs: Iterable[float]) -> Spelling:
+    """A spelling of ratios with enough decimals that each of these intervals shows its width."""
+    narrowest = min((high - low for low, high in zip(lows, highs, strict=True) if high > low), default=1)
+    decimals = min(max(math.ceil(-math.log10(narrowest / 2)), 2), _MOST_DECIMALS)
+    return _or_unknown(lambda value: f"{value:.{decimals}f}")
+
+
 @_or_unknown
 def percent(share: float) -> str:
+    """A share near none or all is not rounded to it."""
     if 0 < abs(share) < 1e-4:
         return "<0.01%"
+    if 0.9995 <= share < 1 - 1e-9:
+        return ">99.9%"
     return f"{100 * share:.2g}%" if abs(share) < 0.01 else f"{100 * share:,.1f}".removesuffix(".0") + "%"
 
 
@@ -54,6 +66,12 @@ def day(instant: Any) -> str:
     return f"{instant:%Y-%m-%d}"
 
 
+def period(start: Any, end: Any) -> str:
+    if pd.isna(start) or pd.isna(end):
+        return "dates unknown"
+    return day(start) if day(start) == day(end) else f"{day(start)} to {day(end)}"
+
+
 @_or_unknown
 def minute(instant: Any) -> str:
     return f"{instant:%Y-%m-%d %H:%M}"
@@ -62,6 +80,12 @@ def minute(instant: Any) -> str:
 @_or_unknown
 def text(value: Any) -> str:
     return str(value)
+
+
+@_or_unknown
+def wrapped(words: str) -> str:
+    """Sentences that hold users' text, and may take several lines."""
+    return words
 
 
 def prose(words: str) -> str:

@@ -1,56 +1,45 @@
 """A sweep's trade-offs as one HTML page."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from gridharvest.analysis.presenting.readable import Columns, counted, number, text
+from gridharvest.analysis.presenting.readable import Columns, counted, listed, number, text
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Bullets, Chart, Choice, Explorer, Section, Table
 from gridharvest.analysis.report.html.shell import write_page
+from gridharvest.analysis.sweeps.best import Ranking
+from gridharvest.analysis.sweeps.figures import (
+    SAVED,
+    SAVED_IN_WINDOWS,
+    Figure,
+    headline,
+    main_figures,
+    names_of,
+    trade_off,
+)
 from gridharvest.analysis.sweeps.sweep import Sweep
 
-# Each figure's title, and what to divide it by.
-_RESPONSE = {
-    "in_windows_energy_saved_j": ("Saved in windows (kWh)", 3.6e6),
-    "energy_saved_j": ("Saved overall (kWh)", 3.6e6),
-    "undeclared_mean_wait_increase_s": ("Undeclared: added wait (min)", 60),
-    "declared_mean_wait_increase_s": ("Declared: added wait (min)", 60),
-    "declared_mean_run_increase_s": ("Declared: added run (min)", 60),
-    "shortfall_share": ("Shortfall (%)", 0.01),
-    "break_even_discount": ("Break-even discount (%)", 0.01),
-}
-_PLAIN = {
-    "utilization": ("Utilization (%)", 0.01),
-    "energy_j": ("Energy (kWh)", 3.6e6),
-    "mean_wait_s": ("Mean wait (min)", 60),
-    "p95_wait_s": ("95th percentile wait (min)", 60),
-    "completions_per_day": ("Completions per day", 1),
-}
-_MOST_POINTS, _MOST_CHOICES = 5000, 40
-
-
-def headline(result: Sweep, part: str = "mean") -> pd.DataFrame:
-    """One row for each combination: its settings, then the main figures' `mean`, `low` or `high` in everyday units."""
-    summary, chosen = result.summary, _RESPONSE if "energy_saved_j" in result.runs else _PLAIN
-    table = result.runs.loc[result.runs["replicate"] == 1, result.varied].reset_index(drop=True)
-    for name, (title, unit) in chosen.items():
-        if name in result.runs:
-            table[title] = summary.loc[summary["figure"] == name, part].to_numpy() / unit
-    return table
+_MOST_POINTS, _MOST_CHOICES, _MOST_WHISKERS = 5000, 40, 40
 
 
 def write_sweep_page(result: Sweep, out: Path) -> None:
     """Write the trade-off plots of a sweep as one HTML page that works offline."""
-    mean = headline(result)
-    figures = list(mean.columns[len(result.varied) :])
+    mean, figures = headline(result), main_figures(result)
+    titles = [figure.title for figure in figures]
     columns: Columns = {name: (name, text if name in result.varied else number) for name in mean.columns}
-    every = Table("Every combination", mean, columns, "Means over the seeds.")
-    sections = [Section("results", "Results", [every, *([Bullets(result.notes)] if result.notes else [])])]
+    every = Table("Every combination", mean, columns, "Means over the seeds. `summary.csv` has their intervals.")
+    meanings = [f"{figure.title}. {figure.meaning}" for figure in figures if figure.meaning]
+    sections = [
+        Section("results", "Results", [every, *([Bullets(result.notes)] if result.notes else [])]),
+        Section("terms", "What the figures mean", [Bullets(meanings)]),
+    ]
     if result.varied and len(figures) > 2:
+        ranking, margin = Ranking(result), headline(result, "high")[titles] - mean[titles]
         sections[:0] = [
-            Section("trade-offs", "Trade-offs", _trade_offs(mean, result.varied, figures)),
-            Section("settings", "Effect of each setting", [_effects(result, mean, figures)]),
+            Section("trade-offs", "Trade-offs", _trade_offs(result, mean, margin, ranking), ranking.findings()),
+            Section("settings", "Effect of each setting", [_effects(result, mean, margin, titles)]),
         ]
     write_page(
         out,
@@ -63,39 +52,72 @@ def write_sweep_page(result: Sweep, out: Path) -> None:
     )
 
 
-def _names(table: pd.DataFrame, keys: list[str]) -> "pd.Series[str]":
-    rows = table[keys].to_numpy(object).tolist()
-    names = [", ".join(f"{key}={value}" for key, value in zip(keys, row, strict=True)) or "all" for row in rows]
-    return pd.Series(names, table.index)
-
-
-def _trade_offs(mean: pd.DataFrame, varied: list[str], figures: list[str]) -> list[Block]:
-    """What is gained, across; what it costs, up."""
+def _trade_offs(result: Sweep, mean: pd.DataFrame, margin: pd.DataFrame, ranking: Ranking) -> list[Block]:
+    """Energy across, and what it costs up."""
+    energy, waits = trade_off(result)
+    varied = result.varied
     colour = min(varied, key=lambda key: (mean[key].nunique() == 1, mean[key].dtype.kind != "O", mean[key].nunique()))
-    gain, costs = figures[0], [title for title in figures if "wait" in title]
-    shown, names = mean.head(_MOST_POINTS), _names(mean, varied)
-    groups = list(shown.groupby(_names(shown, [colour]), sort=False))
-    plots = [
-        charts.scatter(
-            cost,
-            {str(name): (rows[gain], rows[cost], names[rows.index]) for name, rows in groups},
-            charts.axis(gain),
-            charts.axis(cost),
-            caption="Each point is one combination. Lower and further right is better.",
-        )
-        for cost in costs
-    ]
-    axes, labels = {title: title for title in figures}, {key: key for key in [colour, *varied]}
-    return [*plots, Explorer(shown, axes, {costs[0]: costs[0], **axes}, labels, labels, "combinations")]
+    shown = mean[(mean.index < _MOST_POINTS) | mean.index.isin(ranking.best)]
+    plots = []
+    for figure in [*waits, *([SAVED_IN_WINDOWS] if energy is SAVED else [])]:
+        if len(points := shown.dropna(subset=[energy.title, figure.title])):
+            plots.append(_trade_off(points, names_of(points, varied), colour, energy, figure, margin, ranking))
+    axes = {figure.title: figure.title for figure in main_figures(result) if shown[figure.title].notna().any()}
+    across, up = (
+        {title: title for title in first if title in axes} | axes
+        for first in ([energy.title], [wait.title for wait in waits])
+    )
+    labels = {key: key for key in [colour, *varied]}
+    return [*plots, Explorer(shown, across, up, labels, labels, "combinations")]
 
 
-def _effects(result: Sweep, mean: pd.DataFrame, figures: list[str]) -> Choice:
+def _trade_off(
+    points: pd.DataFrame,
+    names: "pd.Series[str]",
+    colour: str,
+    across: Figure,
+    up: Figure,
+    margin: pd.DataFrame,
+    ranking: Ranking,
+) -> Chart:
+    groups = {str(name): rows for name, rows in points.groupby(names_of(points, [colour]), sort=False)}
+    best = points[points.index.isin(ranking.best)]
+    with_whiskers = len(points) <= _MOST_WHISKERS and (margin[[across.title, up.title]] > 0).any(axis=None)
+    caption = (
+        f"Each point is one combination. {'Higher' if up.more_is_better else 'Lower'} and further "
+        f"{'right' if across.more_is_better else 'left'} is better."
+    )
+    caption += f" Ringed: {listed(list(names[best.index]))}, best on energy overall." if len(best) else ""
+    caption += " Crosses lose jobs, and so do less work." * bool(ranking.loses_jobs.any())
+    caption += " Whiskers are 95% intervals over the seeds." * bool(with_whiskers)
+    chart = charts.scatter(
+        f"{up.words} against {'energy ' * (across is SAVED)}{across.words.lower()}",
+        {name: (rows[across.title], rows[up.title], names[rows.index]) for name, rows in groups.items()},
+        charts.axis(across.title, rangemode="tozero" if across is SAVED else "normal"),
+        charts.axis(up.title),
+        caption=caption,
+        height=320,
+    )
+    for trace, rows in zip(chart.traces, groups.values(), strict=True):
+        trace["marker"]["symbol"] = ["x" if loses else "circle" for loses in ranking.loses_jobs[rows.index]]
+        if with_whiskers:
+            trace["error_x"], trace["error_y"] = (_whiskers(margin[each.title][rows.index]) for each in (across, up))
+    ring = {"size": 20, "symbol": "circle-open", "color": charts.GREY, "line": {"width": 2.5}}
+    place = {"x": list(best[across.title]), "y": list(best[up.title])}
+    chart.traces.append({"mode": "markers", "showlegend": False, "hoverinfo": "skip", "marker": ring, **place})
+    return chart
+
+
+def _whiskers(margins: "pd.Series[float]") -> dict[str, Any]:
+    return {"array": margins.tolist(), "thickness": 1, "width": 3}
+
+
+def _effects(result: Sweep, mean: pd.DataFrame, margin: pd.DataFrame, figures: list[str]) -> Choice:
     """For each setting, its effect with one line for each combination of the others, a few lines at a time."""
-    margin = headline(result, "high")[figures] - mean[figures]
     options: dict[str, list[Block]] = {}
     for key in result.varied:
         others = [other for other in result.varied if other != key]
-        lines = [(str(name), rows) for name, rows in mean.groupby(_names(mean, others), sort=False)]
+        lines = [(str(name), rows) for name, rows in mean.groupby(names_of(mean, others), sort=False)]
         step = len(charts.PALETTE)
         for first in range(0, len(lines), step)[: max(_MOST_CHOICES // len(result.varied), 1)]:
             some = lines[first : first + step]
@@ -115,7 +137,10 @@ def _effect(key: str, others: list[str], title: str, lines: dict[str, pd.DataFra
     caption += "Whiskers are 95% intervals over the seeds." if margin[title].notna().any() else ""
     chart = charts.lines(title, series, across, charts.axis(), caption=caption)
     for trace, rows in zip(chart.traces, lines.values(), strict=True):
-        whiskers = {"array": margin[title][rows.index].tolist(), "thickness": 1, "width": 3}
         values = ", ".join(str(rows[other].iloc[0]) for other in others)
-        trace |= {"mode": "lines+markers", "error_y": whiskers, "name": charts.label(values)}
+        trace |= {
+            "mode": "lines+markers",
+            "error_y": _whiskers(margin[title][rows.index]),
+            "name": charts.label(values),
+        }
     return chart

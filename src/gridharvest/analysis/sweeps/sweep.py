@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from hashlib import sha256
 from importlib.metadata import version
 from itertools import product
@@ -26,6 +27,7 @@ from gridharvest.analysis.sweeps.journal import add_to_journal, open_journal
 from gridharvest.analysis.sweeps.runs import Inputs, Run
 from gridharvest.analysis.sweeps.settings import Settings, Setup
 from gridharvest.simulator.long_arrays import parts_of
+from gridharvest.simulator.model.parts import instant_at
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.policies import BUILT_IN, load_policy
 
@@ -52,6 +54,8 @@ class Sweep:
     notes: list[str]
     store: Path | None = None
     """Where the jobs came from. Files of the results are no more open than it."""
+    submitted: tuple[datetime, datetime] | None = None
+    """When the first and the last job were submitted; None if the jobs are generated."""
 
 
 def sweep(
@@ -108,7 +112,14 @@ def sweep(
     table = labels.assign(replicate=[run.seed_step + 1 for run in runs]).join(figures)
     notes += list(dict.fromkeys(note for run in runs for note in results[run.key].notes))[:_MOST_NOTES]
     summary = _summary(labels[::seeds], figures, seeds)
-    return Sweep(site.name, list(vary), table, summary, bool(generate) or site.synthetic, resumed, notes, store)
+    synthetic = bool(generate) or site.synthetic
+    return Sweep(site.name, list(vary), table, summary, synthetic, resumed, notes, store, _submitted(inputs))
+
+
+def _submitted(inputs: Inputs) -> tuple[datetime, datetime] | None:
+    if not inputs.replay or not len(submit_s := inputs.replay.jobs.submit_s):
+        return None
+    return instant_at(submit_s.min()), instant_at(submit_s.max())
 
 
 def _usual_workers(cost: int, runs: int) -> int:

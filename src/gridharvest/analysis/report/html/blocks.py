@@ -8,10 +8,11 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from gridharvest.analysis.presenting.readable import Columns, prose, spelled, text
+from gridharvest.analysis.presenting.readable import Columns, Spelling, prose, spelled, text, wrapped
 from gridharvest.analysis.presenting.spreadsheet import FORMULA_START
 
-_LONGEST_CSV_TEXT = 500
+_LONGEST_CSV_TEXT, _LONGEST_IN_FILE_NAME = 500, 60
+_STYLES: dict[Spelling, str] = {text: "name", prose: "prose", wrapped: "wrapped"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,10 @@ class Tiles:
 
 @dataclass(frozen=True)
 class Chart:
-    """A Plotly figure, as the functions of `charts` build it. Text within `traces` and `layout` must be escaped."""
+    """A Plotly figure, as the functions of `charts` build it. Text within `traces` and `layout` must be escaped.
+
+    `cells` are the same figures as a table, headings first, for readers who cannot see or point at the plot.
+    """
 
     title: str
     traces: list[dict[str, Any]]
@@ -44,6 +48,7 @@ class Chart:
     caption: str = ""
     height: int = 280
     wide: bool = False
+    cells: list[list[str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -60,15 +65,15 @@ class Table:
 
     @property
     def cells(self) -> tuple[list[str], list[list[str]], list[str]]:
-        """Headings, rows, and each column's style: name, prose or figure."""
+        """Headings, rows, and each column's style: name, prose, wrapped or figure."""
         frame = self.frame.head(self.most_rows)
         spellings = [spell for name, (_, spell) in self.columns.items() if frame[name].notna().any()]
-        styles = ["name" if spell is text else "prose" if spell is prose else "figure" for spell in spellings]
+        styles = [_STYLES.get(spell, "figure") for spell in spellings]
         return *spelled(frame, self.columns), styles
 
-    @property
-    def file_name(self) -> str:
-        return re.sub(r"[^a-z0-9]+", "-", self.title.lower()).strip("-") + ".csv"
+    def file_name(self, about: str) -> str:
+        """`about` names the site, or whatever else the table is about."""
+        return re.sub(r"\W+", "-", f"{about[:_LONGEST_IN_FILE_NAME]} {self.title}".lower()).strip("-") + ".csv"
 
     @property
     def csv_address(self) -> str:
@@ -85,7 +90,8 @@ class Table:
 class Explorer:
     """A scatter plot of `points` whose axes, colour and filters the reader chooses. Dictionaries map columns to titles.
 
-    `x` and `y` start on their first column, `colours` too; `details` appear on hover.
+    `x` and `y` start on their first column, `colours` too; `details` appear on hover and in the table.
+    `marked` has, for some of `colours`, the values that must stand out from all others.
     """
 
     points: pd.DataFrame
@@ -94,6 +100,7 @@ class Explorer:
     colours: dict[str, str]
     details: dict[str, str]
     noun: str = "points"
+    marked: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def data(self) -> dict[str, Any]:
@@ -110,7 +117,8 @@ class Explorer:
                 codes, labels = pd.factorize(values)
                 columns[name] = {"codes": codes.tolist(), "labels": [str(label) for label in labels]}
         titles = {**self.details, **self.colours, **self.x, **self.y}
-        return {"columns": columns, "titles": titles, "count": len(self.points), "noun": self.noun}
+        count = len(self.points)
+        return {"columns": columns, "titles": titles, "count": count, "noun": self.noun, "marked": self.marked}
 
 
 @dataclass(frozen=True)
@@ -126,8 +134,14 @@ Block = Text | Bullets | Tiles | Chart | Table | Explorer | Choice
 
 @dataclass(frozen=True)
 class Finding:
+    """`basis` says what it rests on: the site, the period and the number of jobs."""
+
     text: str
     urgent: bool = False
+    basis: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.basis}".strip()
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,8 @@ def _settings(context: click.Context, option: click.Parameter, texts: tuple[str,
 def command(site_file: Path, demand_response: Path | None, out: Path, as_json: bool, **options: Any) -> None:
     """Simulate every combination of some settings, and plot the trade-offs."""
     from gridharvest.analysis.presenting.readable import number
-    from gridharvest.analysis.sweeps.page import headline, write_sweep_page
+    from gridharvest.analysis.sweeps.figures import headline
+    from gridharvest.analysis.sweeps.page import write_sweep_page
     from gridharvest.analysis.sweeps.sweep import sweep
     from gridharvest.harvester.user_files.demand_response import read_demand_response
     from gridharvest.harvester.user_files.results import write_table

@@ -1,0 +1,52 @@
+import numpy as np
+
+from gridharvest.analysis.sweeps.best import Ranking
+from gridharvest.analysis.sweeps.figures import headline
+from gridharvest.analysis.sweeps.page import write_sweep_page
+from tests.support.sweeps import KWH, RESPONSE_FIGURES, made_up_sweep
+
+METHODS = ["saving", "stop", "both"]
+PLAIN = {"energy_j": np.array([80, 90, 100]) * KWH, "mean_wait_s": [6000, 600, 60], "utilization": [0.9, 0.8, 0.7]}
+
+
+def said(result):
+    return [str(finding) for finding in Ranking(result).findings()]
+
+
+def test_the_best_is_named_by_energy_overall_with_its_interval():
+    best, in_windows, wasteful = said(made_up_sweep(METHODS, **RESPONSE_FIGURES))
+    # Three seeds that are 1% apart give a margin of 4.303 * 0.01 / sqrt(3).
+    assert best.startswith("The best is method=both: it saves most overall (2 kWh, 95% from 1.95 to 2.05), adds least")
+    assert "north, 24 h, 100 simulated jobs; means over 3 seeds" in best
+    assert in_windows.startswith("method=saving saves most in the windows") and "saved overall -7 kWh" in in_windows
+    assert "In 1 of 3 combinations the site clearly uses more energy" in wasteful
+
+
+def test_a_lead_within_chance_is_called_so():
+    result = made_up_sweep(METHODS, **RESPONSE_FIGURES)
+    result.runs.loc[3:5, "energy_saved_j"] = np.array([3, 0.2, -2.6]) * KWH
+    assert "its lead over method=stop may be chance" in said(result)[0]
+
+
+def test_without_demand_response_energy_is_held_against_wait(tmp_path):
+    result = made_up_sweep([80, 90, 100], "nodes.a.count", **PLAIN)
+    frugal, quick = said(result)
+    assert frugal.startswith("nodes.a.count=80 uses least energy (80 kWh") and "mean wait 100 min" in frugal
+    assert quick.startswith("nodes.a.count=100 has the shortest mean wait (1 min")
+    write_sweep_page(result, tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "Mean wait against energy" in page and "Lower and further left is better" in page
+
+
+def test_doing_less_work_wins_nothing():
+    found = said(made_up_sweep([80, 90, 100], "nodes.a.count", unfit_jobs=[4, 0, 0], **PLAIN))
+    assert found[0].startswith("nodes.a.count=90 uses least energy") and "up to 4 with nodes.a.count=80" in found[-1]
+    assert said(made_up_sweep([0.8, 0.9, 1.0], "load", **PLAIN)) == []
+
+
+def test_a_group_with_no_jobs_has_no_added_wait(tmp_path):
+    result = made_up_sweep([0, 0.5, 1], "accept.share", **RESPONSE_FIGURES | {"undeclared_jobs": [100, 50, 0]})
+    assert headline(result)["Undeclared: added wait (min)"].isna().tolist() == [False, False, True]
+    write_sweep_page(result, tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "Declared jobs are those whose owners agreed" in page and "Shortfall (%). The share of the planned" in page
