@@ -27,8 +27,11 @@ def test_the_page_opens_with_the_planted_findings(store):
     jobs = {"host": [f"n{number}" for number in host], "cpu_model": np.where(host < 6, "New CPU", "Old CPU")}
     load_jobs(store, {**jobs, "workload": "mc", "wall_s": wall, "time_limit_s": 86400, "cores": 1})
     findings = " ".join(json.loads(store.cli("report", "--out", "out.html", "--json").stdout)["findings"])
-    assert re.search(r"New CPU is (1\.[89]|2\.0)\d times as fast per core as Old CPU", findings)
-    assert "n3 (30% slower)" in findings
+    speed, low, high = map(
+        float, re.search(r"CPU is (\S+) times as fast \(95% from (\S+) to (\S+); 600 jobs", findings).groups()
+    )
+    assert low < speed < high and max(speed, 1 / speed) == pytest.approx(2, rel=0.08)
+    assert re.search(r"n3 runs at 0\.(69|70)\d* of their speed \(95% from \S+ to \S+; 100 jobs\)", findings)
     assert "Workload mc asks for 24 h, where 40 min would do" in findings
     assert re.search(r"<li class=urgent><span>1 node", (store.folder / "out.html").read_text(encoding="utf-8"))
 

@@ -15,12 +15,23 @@ from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import IS_SYNTHETIC
 from gridharvest.analysis.presenting.files import refuse_a_store, store_of
 from gridharvest.analysis.presenting.readable import counted, day, listed, minute, number, percent
+from gridharvest.analysis.report.html.blocks import Section
 from gridharvest.analysis.report.html.shell import write_page
 from gridharvest.analysis.report.pseudonyms import Pseudonyms
 from gridharvest.analysis.report.sections import coverage, jobs, nodes, simulator, sites, speeds, usage, workloads
 from gridharvest.analysis.report.subject import Subject
 
-_SECTIONS = (speeds, jobs, nodes, sites, workloads, usage, simulator, coverage)
+_SECTIONS: dict[str, Callable[[Subject], Section | None]] = {
+    "CPU speeds": speeds.section,
+    "GPU speeds": speeds.gpu_section,
+    "jobs": jobs.section,
+    "nodes": nodes.section,
+    "sites": sites.section,
+    "workloads": workloads.section,
+    "usage": usage.section,
+    "simulator": simulator.section,
+    "coverage": coverage.section,
+}
 
 
 @dataclass(frozen=True)
@@ -56,11 +67,12 @@ def report(
         tallying = background.submit(read_tallies, second, selection)
         subject = Subject(connection, selection, disguised, pseudonymize, validate, tallying)
         sections = []
-        for module in _SECTIONS:
-            progress(module.__name__.rpartition(".")[2])
-            sections.append(module.section(subject))
+        for state, make in _SECTIONS.items():
+            progress(state)
+            if section := make(subject):
+                sections.append(section)
     # With no hardware to compare, how the site is used is the main story.
-    if all(section.empty for section in sections if section.id in ("speed", "sites")):
+    if all(section.empty for section in sections if section.id in ("speed", "gpu-speed", "sites")):
         sections.sort(key=lambda section: section.id != "usage")
     found = subject.usage
     period = f"{day(found.start)} to {day(found.end)} (UTC). " if found.start else ""
@@ -79,7 +91,7 @@ def report(
         # A page without names stays as open as someone has made it.
         store=None if pseudonymize and out.exists() else store_of(connection),
     )
-    return Report(out, found.jobs, [finding.text for section in sections for finding in section.findings])
+    return Report(out, found.jobs, [str(finding) for section in sections for finding in section.findings])
 
 
 def _banners(subject: Subject) -> list[str]:

@@ -1,8 +1,8 @@
 """What the sections share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import duckdb
@@ -11,10 +11,18 @@ import pandas as pd
 from gridharvest.analysis.characterization.characterize import Characterization, summarize
 from gridharvest.analysis.characterization.tallies import Tallies
 from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.performance.findings.black_holes import black_holes
+from gridharvest.analysis.performance.findings.not_judged import not_judged
+from gridharvest.analysis.performance.findings.slow_nodes import judge_hosts, slow_nodes
+from gridharvest.analysis.performance.findings.speed_changes import speed_changes
+from gridharvest.analysis.performance.findings.summary import Findings
+from gridharvest.analysis.performance.findings.two_speeds import two_speed_models
 from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
 from gridharvest.analysis.performance.speeds import Speeds, perf
+from gridharvest.analysis.presenting.readable import counted, listed, period, short
 
 UNNAMED_SITE = "Unnamed site"
+_MOST_JOBS_FOR_CHANGES = 2_500_000
 
 
 @dataclass
@@ -54,6 +62,50 @@ class Subject:
     @cached_property
     def site_speeds(self) -> Speeds:
         return perf(self.connection, self.selection, "site", fit=self.fit)
+
+    @cached_property
+    def hosts(self) -> pd.DataFrame:
+        """Each host's speed among its like."""
+        return judge_hosts(self.fit)
+
+    @property
+    def step_for_changes(self) -> int:
+        """Changes of speed are sought in one job of this many."""
+        return -(-len(self.fit.sample) // _MOST_JOBS_FOR_CHANGES) or 1
+
+    @cached_property
+    def node_findings(self) -> Findings:
+        fit = self.fit
+        jobs = {name: values[:: self.step_for_changes] for name, values in fit.sample.jobs.items()}
+        thinned = replace(fit, sample=replace(fit.sample, jobs=jobs))
+        return Findings(
+            slow_nodes(fit, self.hosts),
+            speed_changes(thinned),
+            black_holes(self.connection, self.selection),
+            two_speed_models(fit),
+            not_judged(self.connection, self.selection, thinned, self.hosts),
+        )
+
+    def basis(self, jobs: str = "", **named: Iterable[object]) -> str:
+        """The sites, period and number of the jobs that have one of the given values in each `named` column.
+
+        `jobs` replaces the number, for a finding that rests on only some of them. Values are those of the store.
+        """
+        conditions, values = ["true"], []
+        for column, given in named.items():
+            names = [None if pd.isna(name) else name for name in pd.Series(list(given)).unique()]
+            conditions.append(f"({column} IN ({', '.join('?' * len(names))}) OR {column} IS NULL AND {None in names})")
+            values += names
+        sites = self.connection.execute(
+            f"""SELECT coalesce(site, '{UNNAMED_SITE}') AS site, count(*) AS jobs,
+                min(coalesce(submitted_at, started_at, ended_at)) AS first,
+                max(coalesce(ended_at, started_at, submitted_at)) AS last
+            FROM {self.selection.jobs} WHERE {" AND ".join(conditions)} GROUP BY 1 ORDER BY jobs DESC, site""",
+            values,
+        ).df()
+        where = listed([short(site) for site in sites["site"]])
+        when = period(sites["first"].min(), sites["last"].max())
+        return f"{where}, {when}, {jobs or counted(int(sites['jobs'].sum()), 'job')}."
 
     def knows(self, column: str) -> bool:
         return self.selection.any(self.connection, f"{column} IS NOT NULL")

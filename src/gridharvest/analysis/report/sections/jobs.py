@@ -6,6 +6,7 @@ from gridharvest.analysis.report.html.blocks import Explorer, Section, Text
 from gridharvest.analysis.report.subject import Subject
 
 _POINTS = 4000
+_MOST_MARKED, _POINTS_OF_MARKED = 8, 50
 _LONGEST_TEXT = 120
 _X = {
     "db12": "DB12 score",
@@ -28,7 +29,8 @@ _DETAILS = {"job_id": "Job", "job_name": "Name"}
 
 
 def section(subject: Subject) -> Section:
-    points, total = _sample(subject)
+    marked = _hosts_that_stand_out(subject)
+    points, total = _sample(subject, marked)
     if points.empty:
         return Section.without_data("jobs", "Jobs", "No selected job has a wall time, so there is nothing to plot.")
 
@@ -51,25 +53,44 @@ def section(subject: Subject) -> Section:
         words += f" The plot and its filters work on a random sample of {len(points):,} of the {total:,} jobs that ran."
         if "db12" in x and points["db12"].isna().any():
             words += " Jobs with and without a score are sampled apart."
-    return Section(
-        "jobs",
-        "Jobs",
-        [Text(words, quiet=True), Explorer(points, x, known(_Y), colours, known(_DETAILS | _COLOURS), "jobs")],
-    )
+        if len(marked):
+            words += " So are those of the nodes that stand out."
+    if len(marked):
+        words += " Colour by host to see the nodes that are slow or fail jobs."
+    hosts = {"host": list(subject.disguised(marked)["host"].str[:_LONGEST_TEXT])}
+    explorer = Explorer(points, x, known(_Y), colours, known(_DETAILS | _COLOURS), "jobs", hosts)
+    return Section("jobs", "Jobs", [Text(words, quiet=True), explorer])
 
 
-def _sample(subject: Subject) -> tuple[pd.DataFrame, int]:
-    """Jobs with a DB12 score and jobs without are sampled apart, so that a few scored ones are not lost."""
+def _hosts_that_stand_out(subject: Subject) -> pd.DataFrame:
+    found = [subject.node_findings.slow_nodes, subject.node_findings.black_holes] if subject.knows("host") else []
+    hosts = dict.fromkeys(host for table in found for host in table["host"].head(_MOST_MARKED))
+    return pd.DataFrame({"host": list(hosts)[:_MOST_MARKED]}, dtype="str")
+
+
+def _sample(subject: Subject, marked: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+    """Jobs with a DB12 score and jobs without are sampled apart, so that a few scored ones are not lost.
+
+    The same goes for the jobs of the `marked` hosts.
+    """
     ran = f"FROM {subject.selection.jobs} WHERE wall_s IS NOT NULL"
-    ((total, scored),) = subject.connection.execute(f"SELECT count(*), count(db12) {ran}").fetchall()
+    hosts = list(marked["host"])
+    is_marked = f"host IN ({', '.join('?' * len(hosts))})" if hosts else "false"
+    counts = f"SELECT count(*), count(db12), count(*) FILTER ({is_marked}) {ran}"
+    ((total, scored, on_marked),) = subject.connection.execute(counts, hosts).fetchall()
+    share = f"""greatest({_POINTS} / if(db12 IS NULL, {max(total - scored, 1)}, {max(scored, 1)}),
+        if({is_marked}, {_POINTS_OF_MARKED * len(hosts) / max(on_marked, 1)}, 0))"""
     words = ", ".join(
         f"{name}[:{4 * _LONGEST_TEXT}] AS {name}" for name in (*_COLOURS, *_DETAILS) if name != "user_name"
     )
-    points = subject.connection.execute(f"""
+    points = subject.connection.execute(
+        f"""
         SELECT {words}, user_name, db12, hs23, started_at, cores, work_units, time_limit_s / 3600 AS limit_h,
             wall_s / 3600 AS wall_h, cpu_s / 3600 AS cpu_h, max_rss_bytes / 2 ** 30 AS rss_gib, wait_s / 3600 AS wait_h
-        {ran} AND hash(job_id, wall_s) / 2 ** 64 * if(db12 IS NULL, {total - scored}, {scored}) < {_POINTS}
-        ORDER BY hash(wall_s, job_id), started_at LIMIT {3 * _POINTS}""").df()
+        {ran} AND hash(job_id, wall_s) / 2 ** 64 < {share}
+        ORDER BY hash(wall_s, job_id), started_at LIMIT {3 * _POINTS}""",
+        hosts,
+    ).df()
     points = subject.disguised(points)
     return points.assign(
         **{name: points[name].astype("str").str[:_LONGEST_TEXT] for name in _COLOURS | _DETAILS}

@@ -1,15 +1,10 @@
 """Nodes that stand out."""
 
-from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
-from gridharvest.analysis.performance.findings.black_holes import black_holes
-from gridharvest.analysis.performance.findings.slow_nodes import slow_nodes
-from gridharvest.analysis.performance.findings.speed_changes import speed_changes
-from gridharvest.analysis.performance.findings.two_speeds import two_speed_models
-from gridharvest.analysis.performance.model.fit import JobFit
-from gridharvest.analysis.performance.speeds import perf
+from gridharvest.analysis.performance.findings.summary import Findings
 from gridharvest.analysis.presenting.readable import (
     Columns,
     counted,
@@ -19,30 +14,29 @@ from gridharvest.analysis.presenting.readable import (
     minute,
     number,
     percent,
+    period,
     ratio,
     short,
     text,
+    wrapped,
 )
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Table, Text
-from gridharvest.analysis.report.sections.speeds import SPEED_COLUMNS
+from gridharvest.analysis.report.sections.speeds import speed_columns, speed_spelling
 from gridharvest.analysis.report.subject import Subject
 
-_MOST_ROWS, _MOST_DRAWN = 2000, 20
-_FEWEST_PEERS = 3
-_MOST_JOBS_FOR_CHANGES = 2_500_000
+_MOST_ROWS, _MOST_DRAWN, _MOST_NAMED = 2000, 20, 3
+_VERDICT_COLOURS = {"Not slow": charts.PALETTE[0], "Not judged": charts.GREY, "Slow": charts.PALETTE[3]}
 _PLACE: Columns = {"host": ("Host", text), "site": ("Site", text)}
 _TABLES: dict[str, tuple[str, Columns]] = {
-    "slow_nodes": (
-        "Slow nodes",
-        {**_PLACE, "cpu_model": ("CPU model", text), **SPEED_COLUMNS, "jobs": ("Jobs", number)},
-    ),
+    "slow_nodes": ("Slow nodes", {**_PLACE, "cpu_model": ("CPU model", text), "jobs": ("Jobs", number)}),
     "black_holes": (
         "Black holes: nodes that fail jobs fast",
         {
             **_PLACE,
             "fast_failures": ("Fast failures", number),
             "jobs": ("Jobs", number),
+            "expected_share": ("Share elsewhere", percent),
             "median_wall_s": ("Median run", duration),
             "first_at": ("First (UTC)", minute),
             "last_at": ("Last (UTC)", minute),
@@ -50,7 +44,13 @@ _TABLES: dict[str, tuple[str, Columns]] = {
     ),
     "speed_changes": (
         "Changes of speed",
-        {**_PLACE, "changed_at": ("When (UTC)", minute), "speed": ("After / before", ratio)},
+        {
+            **_PLACE,
+            "changed_at": ("When (UTC)", minute),
+            "speed": ("After / before", ratio),
+            "jobs_before": ("Jobs before", number),
+            "jobs_after": ("Jobs after", number),
+        },
     ),
     "two_speed_models": (
         "CPU models with two speeds",
@@ -66,80 +66,134 @@ _TABLES: dict[str, tuple[str, Columns]] = {
 
 def section(subject: Subject) -> Section:
     if not subject.knows("host"):
-        return Section.without_data("nodes", "Nodes", "No record names its host, so nodes cannot be compared.")
-    fit = subject.fit
-    step = -(-len(fit.sample) // _MOST_JOBS_FOR_CHANGES) or 1
-    tables = {
-        "slow_nodes": slow_nodes(fit),
-        "black_holes": black_holes(subject.connection, subject.selection),
-        "speed_changes": _changes(fit, step),
-        "two_speed_models": two_speed_models(fit),
-    }
-    found = {name: subject.disguised(table.head(_MOST_ROWS)) for name, table in tables.items()}
-    blocks: list[Block] = [
-        Table(title, found[name], columns) for name, (title, columns) in _TABLES.items() if len(found[name])
-    ]
-    if len(slow := found["slow_nodes"].head(_MOST_DRAWN)) > 1:
-        axis = charts.axis("Speed (its peers' median is 1.0)")
-        blocks.insert(0, charts.intervals("Slowest nodes", slow[["host", *SPEED_COLUMNS]], axis, mark=1))
-    if step == 1:
-        blocks[:0] = _every_node(subject, tables["slow_nodes"])
+        return Section.without_data("nodes", "Nodes", "No record names its host, so nodes are not judged.")
+    found = subject.node_findings
     words = "Each node is compared with its like, on the same work, with false finds controlled."
-    if absent := [
-        name.replace("two_speed", "two-speed CPU").replace("_", " ") for name in _TABLES if found[name].empty
-    ]:
-        words += f" There is no sign of {listed(absent, 4, 'or')}."
-        words += " A node with few jobs or few peers cannot be judged."
-    if step > 1:
+    if (step := subject.step_for_changes) > 1:
         words += f" Changes of speed were sought in one job of every {step}; `gridharvest perf --findings` uses all."
-    return Section("nodes", "Nodes", [Text(words, quiet=True), *blocks], _findings(**found))
+    blocks: list[Block] = [Text(words, quiet=True), _outcomes(subject, found), *_every_node(subject)]
+    slow = subject.disguised(found.slow_nodes.head(_MOST_DRAWN))[["host", "speed", "low", "high"]]
+    if len(slow) > 1:
+        axis = charts.axis("Speed (its peers' median is 1.0)")
+        blocks.append(charts.intervals("Slowest nodes", slow, axis, mark=1, spell=speed_spelling(found.slow_nodes)))
+    for name, (title, columns) in _TABLES.items():
+        if len(table := getattr(found, name)):
+            shown = columns | speed_columns(table) if name == "slow_nodes" else columns
+            blocks.append(Table(title, subject.disguised(table.head(_MOST_ROWS)), shown))
+    findings = [
+        *_black_holes(subject, found.black_holes),
+        *_slow_nodes(subject, found.slow_nodes),
+        *_changes(subject, found.speed_changes),
+        *_two_speeds(subject, found.two_speed_models),
+    ]
+    return Section("nodes", "Nodes", blocks, findings)
 
 
-def _every_node(subject: Subject, slow: pd.DataFrame) -> list[Block]:
-    hosts = perf(subject.connection, subject.selection, "host", fit=subject.fit).table
-    like = hosts.groupby(["group", "site", "cpu_model"], dropna=False)["speed"]
-    hosts = hosts.assign(speed=hosts["speed"] / like.transform("median"))[like.transform("size") >= _FEWEST_PEERS]
-    hosts = subject.disguised(hosts.assign(slow=hosts["host"].isin(slow["host"])).nlargest(_MOST_ROWS, "jobs"))
-    parts = {"Not clearly slow": hosts[~hosts["slow"]], "Slow": hosts[hosts["slow"]]}
-    series = {name: (part["jobs"], part["speed"], part["host"].map(short)) for name, part in parts.items() if len(part)}
-    caption = "One dot per node. 1.0 is the median node of its CPU model at its site; nodes with few jobs scatter more."
+def _outcomes(subject: Subject, found: Findings) -> Table:
+    """Finding nothing is a clean bill only for what could be tested."""
+    rows = []
+    for name, (title, _) in _TABLES.items():
+        noun = "CPU model" if name == "two_speed_models" else "host"
+        untested = found.not_judged[found.not_judged["finding"] == name].to_dict("records")
+        outcome = "None found"
+        if count := len(getattr(found, name)):
+            outcome = f"{count:,} found"
+        elif untested:
+            judged = untested[0]["judged"]
+            outcome = f"None among the {counted(judged, noun)} judged" if judged else "Not judged"
+        reasons = []
+        for row in untested:
+            names = subject.disguised(pd.DataFrame({noun: row["names"]}, dtype="str"))[noun].map(short)
+            which = f"{listed(list(names), count=row['subjects'])}: " if row["subjects"] else ""
+            reasons.append(which + row["reason"])
+        rows.append((title.partition(":")[0], outcome, ". ".join(reasons) or None))
+    columns: Columns = {"check": ("Check", text), "outcome": ("Outcome", text), "why": ("Not judged", wrapped)}
+    return Table("What was checked", pd.DataFrame(rows, columns=list(columns)), columns)
+
+
+def _every_node(subject: Subject) -> list[Block]:
+    hosts, slow = subject.hosts, subject.node_findings.slow_nodes
+    if hosts.empty:
+        return []
+    is_slow = hosts[list(_PLACE)].merge(slow, "left")["speed"].notna().to_numpy()
+    verdict = hosts["is_judged"].map({True: "Not slow", False: "Not judged"}).mask(is_slow, "Slow")
+    hosts = hosts.assign(verdict=verdict, is_slow=is_slow).sort_values(["is_slow", "jobs"], ascending=False)
+    shown = subject.disguised(hosts.head(_MOST_ROWS))
+    series = {
+        name: (part["jobs"], part["speed"], part["host"].map(short))
+        for name in _VERDICT_COLOURS
+        if len(part := shown[shown["verdict"] == name])
+    }
+    caption = "One dot per node. 1.0 is the median of its like; nodes with few jobs scatter more."
+    if len(shown) < len(hosts):
+        caption += f" These are the slow nodes and those with most jobs: {len(shown):,} of {len(hosts):,}."
     speed = charts.axis("Speed", rangemode="normal")
-    return (
-        [charts.scatter("Nodes among their like", series, charts.axis("Jobs"), speed, caption=caption)]
-        if series
-        else []
+    chart = charts.scatter("Nodes among their like", series, charts.axis("Jobs"), speed, caption=caption)
+    chart.layout.update(showlegend=True, colorway=[_VERDICT_COLOURS[name] for name in series])
+    return [chart]
+
+
+def _first(subject: Subject, table: pd.DataFrame, count: int = _MOST_NAMED) -> list[dict[Any, Any]]:
+    return subject.disguised(table.head(count)).to_dict("records")
+
+
+def _basis(subject: Subject, table: pd.DataFrame) -> str:
+    named = table.head(_MOST_NAMED)
+    return subject.basis(f"{counted(int(named['jobs'].sum()), 'job')} judged", host=named["host"], site=named["site"])
+
+
+def _black_holes(subject: Subject, table: pd.DataFrame) -> list[Finding]:
+    if table.empty:
+        return []
+    hosts = [
+        f"{short(row['host'])} ({row['fast_failures']:,} of {counted(row['jobs'], 'job')}, "
+        f"{period(row['first_at'], row['last_at'])}, where other nodes fail {percent(row['expected_share'])})"
+        for row in _first(subject, table)
+    ]
+    sentence = f"{counted(len(table), 'node')} failed jobs soon after their start: {listed(hosts, count=len(table))}."
+    return [Finding(f"{sentence} {_chance(table.head(_MOST_NAMED))}", True, _basis(subject, table))]
+
+
+def _slow_nodes(subject: Subject, table: pd.DataFrame) -> list[Finding]:
+    if table.empty:
+        return []
+    spell = speed_spelling(table)
+    hosts = [
+        f"{short(row['host'])} runs at {spell(row['speed'])} of their speed (95% from {spell(row['low'])} to "
+        f"{spell(row['high'])}; {counted(row['jobs'], 'job')})"
+        for row in _first(subject, table)
+    ]
+    verb = "is slower than its" if len(table) == 1 else "are slower than their"
+    sentence = f"{counted(len(table), 'node')} {verb} peers on the same work: {listed(hosts, count=len(table))}."
+    return [Finding(sentence, True, _basis(subject, table))]
+
+
+def _changes(subject: Subject, table: pd.DataFrame) -> list[Finding]:
+    large = table[(table["speed"] - 1).abs() >= 0.1].head(1)
+    if large.empty:
+        return []
+    (row,) = _first(subject, large)
+    name = row[row["level"]] if pd.notna(row[row["level"]]) else "The site"
+    more = f" ({len(table):,} changes in all)" if len(table) > 1 else ""
+    sentence = (
+        f"Around {day(row['changed_at'])}, {short(name)} went to {ratio(row['speed'])} times its earlier speed{more}."
     )
+    place = {column: large[column] for column in {"site", row["level"]}}
+    jobs = f"{counted(row['jobs_before'], 'job')} before and {row['jobs_after']:,} after"
+    return [Finding(f"{sentence} {_chance(large)}", row["speed"] < 1, subject.basis(jobs, **place))]
 
 
-def _changes(fit: JobFit, step: int) -> pd.DataFrame:
-    thinned = replace(fit.sample, jobs={name: values[::step] for name, values in fit.sample.jobs.items()})
-    return speed_changes(replace(fit, sample=thinned))
-
-
-def _findings(
-    slow_nodes: pd.DataFrame, black_holes: pd.DataFrame, speed_changes: pd.DataFrame, two_speed_models: pd.DataFrame
-) -> list[Finding]:
-    findings = []
-    if len(black_holes):
-        hosts = listed([short(host) for host in black_holes["host"]])
-        failures = counted(int(black_holes["fast_failures"].sum()), "job")
-        findings.append(Finding(f"{hosts} failed {failures} soon after their start, far more than other nodes.", True))
-    if len(slow_nodes):
-        hosts = listed(
-            [f"{short(row['host'])} ({1 - row['speed']:.0%} slower)" for row in slow_nodes.to_dict("records")]
+def _two_speeds(subject: Subject, table: pd.DataFrame) -> list[Finding]:
+    return [
+        Finding(
+            f"{short(row['cpu_model'])} seems to have two speeds: {row['slow']:,} of {row['slow'] + row['fast']:,} "
+            f"{row['between']} run at {ratio(row['speed'])} of the others' speed, as with hyper-threading or "
+            "overcommitted hosts.",
+            basis=subject.basis(cpu_model=[row["cpu_model"]]),
         )
-        verb = "is slower than its" if len(slow_nodes) == 1 else "are slower than their"
-        findings.append(Finding(f"{counted(len(slow_nodes), 'node')} {verb} like on the same work: {hosts}.", True))
-    for row in speed_changes[(speed_changes["speed"] - 1).abs() >= 0.1].head(1).to_dict("records"):
-        change = f"{abs(row['speed'] - 1):.0%} {'faster' if row['speed'] > 1 else 'slower'}"
-        more = f" ({len(speed_changes):,} changes in all)" if len(speed_changes) > 1 else ""
-        sentence = f"{short(row[row['level']] if pd.notna(row[row['level']]) else 'The site')} became {change}"
-        findings.append(Finding(f"{sentence} around {day(row['changed_at'])}{more}.", row["speed"] < 1))
-    for row in two_speed_models.head(1).to_dict("records"):
-        findings.append(
-            Finding(
-                f"{short(row['cpu_model'])} runs at two speeds: {row['slow_share']:.0%} of its {row['between']} are "
-                f"{1 - row['speed']:.0%} slower, as with hyper-threading or overcommitted hosts."
-            )
-        )
-    return findings
+        for row in _first(subject, table, 1)
+    ]
+
+
+def _chance(rows: pd.DataFrame) -> str:
+    return f"Of finds this clear, at most {percent(max(rows['q_value'].max(), 0.001))} are chance."

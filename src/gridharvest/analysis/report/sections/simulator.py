@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.presenting.readable import Columns, duration, percent, ratio, short, text
+from gridharvest.analysis.presenting.readable import Columns, counted, duration, percent, period, ratio, short, text
 from gridharvest.analysis.report.html import charts
-from gridharvest.analysis.report.html.blocks import Block, Choice, Finding, Section, Table, Text
+from gridharvest.analysis.report.html.blocks import Block, Bullets, Choice, Finding, Section, Table, Text
 from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject
 from gridharvest.simulator.errors import SimulationError
 
 if TYPE_CHECKING:
     from gridharvest.analysis.calibration.validate import Validation
+    from gridharvest.analysis.calibration.verdict import Verdict
 
 _FEWEST_WAITS = 300
 # Fitting a site takes many simulations, so by default only this much is checked.
@@ -25,17 +26,15 @@ _SCORES: Columns = {
     "mean_wait_s": ("Mean wait", duration),
     "mean_wait_ratio": ("Simulated / real", ratio),
     "daily_accuracy": ("Daily completions right", percent),
-    "weekly_accuracy": ("Weekly", percent),
+    "weekly_accuracy": ("Weekly completions right", percent),
 }
 
 
 def section(subject: Subject) -> Section:
     title = "Simulator check"
     sums = subject.tallies.mix.groupby("site")[["jobs", "waited", "wait_s"]].sum().loc[subject.sites]
-    # Jobs with no site cannot be selected apart from the others.
-    selectable = (sums.index != "") | (len(sums) == 1)
     dated = sums.index.isin(subject.tallies.sites["site"])
-    sizes = sums["jobs"][(sums["waited"] >= _FEWEST_WAITS) & (sums["wait_s"] > 0) & dated & selectable]
+    sizes = sums["jobs"][(sums["waited"] >= _FEWEST_WAITS) & (sums["wait_s"] > 0) & dated]
     if sizes.empty:
         why = f"The simulator is checked against real waits, and no site has {_FEWEST_WAITS} dated jobs with a wait."
         return Section.without_data("simulator", title, why)
@@ -49,33 +48,39 @@ def section(subject: Subject) -> Section:
         opening = "Checking a site this large takes a while. " if len(sizes) == 1 and subject.validate is None else ""
         return Section.without_data("simulator", title, opening + skipped)
 
-    from gridharvest.analysis.calibration.validate import validate  # Numba is slow to import.
+    # Numba is slow to import.
+    from gridharvest.analysis.calibration.validate import validate
+    from gridharvest.analysis.calibration.verdict import verdict
 
     options: dict[str, list[Block]] = {}
     findings = []
     for site in chosen:
         name = site or UNNAMED_SITE
         try:
-            result = validate(subject.connection, replace(subject.selection, site=site or None))
+            result = validate(subject.connection, replace(subject.selection, site=site))
         except (AnalysisError, SimulationError) as error:
             # The reason may quote a job's id or a queue, which can name a user.
             why = "`gridharvest validate` says why" if subject.pseudonymize else str(error)
             options[name] = [Text(f"This site cannot be checked: {why}.", quiet=True)]
             continue
-        options[name] = _blocks(result)
-        if result.model.mean_wait_s is not None and result.real_mean_wait_s:
-            where = f" at {short(name)}" if len(sums) > 1 else ""
-            findings.append(
-                Finding(
-                    f"On later jobs that it had not seen{where}, the calibrated simulator gives a mean wait of "
-                    f"{duration(result.model.mean_wait_s)}; the real one was {duration(result.real_mean_wait_s)}."
-                )
-            )
+        judged = verdict(result)
+        options[name] = _blocks(result, judged)
+        findings.append(_finding(name, result, judged))
     words = (
-        "The simulator is fitted to the first two thirds of a site's jobs and scored on the rest, beside two baselines."
+        "The simulator is fitted to the first two thirds of a site's jobs and scored on the rest. It is worth its "
+        "fitted rules only if it beats two baselines: plain EASY is first come, first served with backfilling on the "
+        "same nodes, and with no queue every job starts when it is submitted."
     )
     blocks: list[Block] = [Text(f"{words} {skipped}" if left else words, quiet=True), Choice("Site", dict(options))]
-    return Section("simulator", title, blocks, findings[:1])
+    return Section("simulator", title, blocks, findings)
+
+
+def _finding(site: str, result: "Validation", judged: "Verdict") -> Finding:
+    days = result.daily_completions
+    days = days.loc[days["real"] > 0, "day"]
+    sentence = f"The calibrated simulator of {short(site)} is {judged.grade}. {judged.advice}"
+    basis = f"{short(site)}, {period(days.min(), days.max())}, {counted(result.scored_jobs, 'job')} it had not seen."
+    return Finding(" ".join([sentence, *judged.reasons]), basis=basis)
 
 
 def _chosen(sizes: "pd.Series[int]", validate: bool | None) -> list[str]:
@@ -85,9 +90,9 @@ def _chosen(sizes: "pd.Series[int]", validate: bool | None) -> list[str]:
     return list(small.index[small.cumsum() <= _USUAL_JOBS][:_USUAL_SITES])
 
 
-def _blocks(result: "Validation") -> list[Block]:
+def _blocks(result: "Validation", judged: "Verdict") -> list[Block]:
     waits, days = result.wait_distribution, result.daily_completions
-    blocks: list[Block] = []
+    blocks: list[Block] = [Text(f"Verdict: {judged.grade}. {judged.advice}"), Bullets(judged.reasons)]
     if len(waits):
         blocks.append(
             charts.lines(
@@ -100,6 +105,8 @@ def _blocks(result: "Validation") -> list[Block]:
     series = {_RUNS[run]: (days["day"], days[run]) for run in ("real", "model")}
     blocks.append(charts.lines("Jobs completed each day", series, {"type": "date"}, charts.axis("Jobs")))
     scores = pd.DataFrame([{"model": _RUNS[run], **asdict(getattr(result, run))} for run in list(_RUNS)[1:]])
+    scores = scores.drop(columns=judged.withheld)
     caption = f"Scored on {result.scored_jobs:,} jobs, whose real mean wait was {duration(result.real_mean_wait_s)}."
     caption += " The gap is between the simulated and real curves of waits, from 5 minutes up."
-    return [*blocks, Table("Scores", scores, _SCORES, caption)]
+    caption += " Daily completions are scored from one week on, and weekly ones from four." * bool(judged.withheld)
+    return [*blocks, Table("Scores", scores, {name: _SCORES[name] for name in _SCORES if name in scores}, caption)]

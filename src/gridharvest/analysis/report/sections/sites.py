@@ -5,7 +5,13 @@ import pandas as pd
 from gridharvest.analysis.characterization.breakdowns import quotient, rates, shares
 from gridharvest.analysis.presenting.readable import Columns, duration, number, percent, ratio, text
 from gridharvest.analysis.report.html.blocks import Block, Section, Table, Text
-from gridharvest.analysis.report.sections.speeds import comparable_groups, range_findings, rankings
+from gridharvest.analysis.report.sections.speeds import (
+    comparable_groups,
+    explanation,
+    not_compared,
+    range_findings,
+    rankings,
+)
 from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject
 
 _COLUMNS: Columns = {
@@ -42,7 +48,6 @@ def section(subject: Subject) -> Section:
     assumed = table["capacity_basis"].astype("str").str.startswith("assumed").any()
     caption = "Where a site states no size, its cores are the most seen in use at once (assumed)." if assumed else ""
     columns = {name: column for name, column in _COLUMNS.items() if name != "reference" or len(groups) > 1}
-    blocks: list[Block] = [Table("Site comparison", table, columns, caption), *rankings(speeds, groups)]
-    if not groups:
-        blocks.append(Text("No two sites ran enough of the same workload for their speeds to be compared.", quiet=True))
-    return Section("sites", "Sites", blocks, range_findings(groups, "site", "sites"))
+    blocks: list[Block] = [Table("Site comparison", table, columns, caption)]
+    blocks += [explanation(speeds), *rankings(speeds)] if groups else [Text(not_compared(speeds), quiet=True)]
+    return Section("sites", "Sites", blocks, range_findings(subject, speeds))

@@ -1,17 +1,30 @@
-"""CPU models ranked by speed, and where the benchmarks disagree."""
+"""CPU and GPU models ranked by speed, and where the benchmarks disagree."""
+
+from typing import Any
 
 import pandas as pd
 
 from gridharvest.analysis.performance.benchmark_scores import compare_benchmarks
-from gridharvest.analysis.performance.speeds import Speeds
-from gridharvest.analysis.presenting.readable import Columns, counted, listed, number, percent, ratio, short, text
+from gridharvest.analysis.performance.speeds import Speeds, perf
+from gridharvest.analysis.presenting.readable import (
+    Columns,
+    Spelling,
+    counted,
+    listed,
+    number,
+    percent,
+    ratios_apart,
+    short,
+    text,
+)
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Chart, Finding, Section, Table, Text
 from gridharvest.analysis.report.subject import Subject
 
-SPEED_COLUMNS: Columns = {"speed": ("Speed", ratio), "low": ("95% from", ratio), "high": ("to", ratio)}
 _MOST_GROUPS, _MOST_ROWS = 4, 30
 _BASES = {"cpu": "CPU time", "wall": "wall time", "mixed": "CPU time where known, else wall time", "none": "nothing"}
+_NOUNS = {"cpu_model": "CPU model", "gpu_model": "GPU model", "site": "site"}
+_WIDEST_LINEAR_RANGE = 10
 
 
 def section(subject: Subject) -> Section:
@@ -20,30 +33,61 @@ def section(subject: Subject) -> Section:
         why = "No record names its CPU model. List each host's model with `gridharvest import-hosts`."
         return Section.without_data("speed", title, why)
     speeds = subject.model_speeds
-    if not (groups := comparable_groups(speeds)):
-        why = "No two CPU models ran enough of the same work to be compared. " + left_out(speeds)
-        return Section.without_data("speed", title, why)
+    if not comparable_groups(speeds):
+        return Section.without_data("speed", title, not_compared(speeds))
+    blocks, findings = _models(speeds), range_findings(subject, speeds)
     scores = compare_benchmarks(subject.connection, subject.selection, fit=subject.fit)
-    columns: Columns = {"cpu_model": ("CPU model", text), **SPEED_COLUMNS, "jobs": ("Jobs", number)}
-    if len(speeds.references) > 1:
-        columns["reference"] = ("Against", text)
-    blocks: list[Block] = [
-        Text(
-            f"Speed per core on real work, from {_BASES[speeds.time_basis]}, with the mix of workloads controlled for.",
-            quiet=True,
-        ),
-        *rankings(speeds, groups),
-        Table(
-            "CPU models", speeds.table, columns, wide=False, unfolded_rows=max(len(groups[0][:_MOST_ROWS]) * 3 // 4, 10)
-        ),
-    ]
-    findings = range_findings(groups, "cpu_model", "CPU models")
     for name, rows in scores.groupby("benchmark"):
         blocks += _benchmark(str(name).upper(), rows)
-        findings += _benchmark_findings(str(name).upper(), rows)
-    if caveats := " ".join([left_out(speeds), *speeds.notes]).strip():
-        blocks.append(Text(caveats, quiet=True))
+        findings.append(_benchmark_finding(subject, str(name).upper(), rows))
     return Section("speed", title, blocks, findings)
+
+
+def gpu_section(subject: Subject) -> Section | None:
+    """None where no job names a GPU model, as at most sites."""
+    if not subject.knows("gpu_model"):
+        return None
+    speeds = perf(subject.connection, subject.selection, "gpu_model")
+    if not comparable_groups(speeds):
+        return Section.without_data("gpu-speed", "GPU speed", not_compared(speeds))
+    return Section("gpu-speed", "GPU speed", _models(speeds), range_findings(subject, speeds))
+
+
+def _models(speeds: Speeds) -> list[Block]:
+    noun, groups = _NOUNS[speeds.by], comparable_groups(speeds)
+    columns: Columns = {speeds.by: (noun, text), **speed_columns(speeds.table), "jobs": ("Jobs", number)}
+    if len(speeds.references) > 1:
+        columns["reference"] = ("Against", text)
+    unfolded = max(len(groups[0][:_MOST_ROWS]) * 3 // 4, 10)
+    return [
+        explanation(speeds),
+        *rankings(speeds),
+        Table(f"{noun}s", pd.concat(groups), columns, wide=False, unfolded_rows=unfolded),
+    ]
+
+
+def explanation(speeds: Speeds) -> Text:
+    """What the speeds are, and all that had to be assumed or left out."""
+    words = f"Speed {_per(speeds)} on this mix of work, from {_BASES[speeds.time_basis]}, comparing like jobs only."
+    return Text(" ".join([words, *speeds.notes, _left_out(speeds)]).strip(), quiet=True)
+
+
+def not_compared(speeds: Speeds) -> str:
+    return f"Speeds are not judged: no two {_NOUNS[speeds.by]}s ran enough of the same work. {_left_out(speeds)}"
+
+
+def _per(speeds: Speeds) -> str:
+    return "per GPU" if speeds.by == "gpu_model" else "per core"
+
+
+def speed_spelling(rows: pd.DataFrame) -> Spelling:
+    """One for the sentence, the chart and the table, so that they agree to the digit."""
+    return ratios_apart(rows["low"], rows["high"])
+
+
+def speed_columns(rows: pd.DataFrame) -> Columns:
+    spell = speed_spelling(rows)
+    return {"speed": ("Speed", spell), "low": ("95% from", spell), "high": ("to", spell)}
 
 
 def comparable_groups(speeds: Speeds) -> list[pd.DataFrame]:
@@ -52,12 +96,13 @@ def comparable_groups(speeds: Speeds) -> list[pd.DataFrame]:
     return sorted(groups, key=lambda rows: -rows["jobs"].sum())
 
 
-def rankings(speeds: Speeds, groups: list[pd.DataFrame]) -> list[Chart]:
+def rankings(speeds: Speeds) -> list[Chart]:
     """A chart per group, since groups share no work and must not be ranked together."""
-    drawn = []
+    drawn, groups = [], comparable_groups(speeds)
     for place, rows in enumerate(groups[:_MOST_GROUPS], 1):
-        shown = rows.nlargest(_MOST_ROWS, "jobs").sort_values("speed", ascending=False, kind="stable")
-        caption = f"{short(rows['reference'].iloc[0])} is 1.0. Whiskers are 95% intervals."
+        shown = _drawn(rows)
+        caption = f"{short(rows['reference'].iloc[0])} is 1.0. Whiskers are 95% intervals; "
+        caption += "one that crosses the line shows no difference."
         if len(shown) < len(rows):
             caption += f" These are the {len(shown)} of {len(rows):,} with most jobs."
         if len(groups) > 1:
@@ -65,33 +110,56 @@ def rankings(speeds: Speeds, groups: list[pd.DataFrame]) -> list[Chart]:
         drawn.append(
             charts.intervals(
                 "Speed ranking" + (f", group {place}" if len(groups) > 1 else ""),
-                shown[[speeds.by, *SPEED_COLUMNS]],
-                charts.axis("Speed (higher is faster)"),
+                shown[[speeds.by, "speed", "low", "high"]],
+                charts.axis("Speed (higher is faster)", log=shown["high"].max() > _WIDEST_LINEAR_RANGE),
                 mark=1,
+                spell=speed_spelling(speeds.table),
                 caption=caption,
             )
         )
     return drawn
 
 
-def range_findings(groups: list[pd.DataFrame], by: str, plural: str) -> list[Finding]:
-    """The spread of speeds in the group with most firm figures. One uncertain by a factor of two is no headline."""
-    rows = max((rows[rows["high"] < 2 * rows["low"]] for rows in groups), key=len, default=pd.DataFrame())
-    if len(rows) < 2:
+def _drawn(group: pd.DataFrame) -> pd.DataFrame:
+    return group.nlargest(_MOST_ROWS, "jobs").sort_values("speed", ascending=False, kind="stable")
+
+
+def range_findings(subject: Subject, speeds: Speeds) -> list[Finding]:
+    """Of the first chart that shows a difference, the rows most surely faster and slower than the reference."""
+    by, spell = speeds.by, speed_spelling(speeds.table)
+    groups = [_drawn(rows) for rows in comparable_groups(speeds)[:_MOST_GROUPS]]
+    if not groups:
         return []
-    fast, slow = rows.iloc[0], rows.iloc[-1]
-    among = f"{len(rows):,} comparable {plural}"
-    if not fast["low"] > slow["high"]:
-        return [Finding(f"No speed stands out among {among}.")]
-    times = f"{fast['speed'] / slow['speed']:.2f} times as fast per core as"
-    return [Finding(f"{short(fast[by])} is {times} {short(slow[by])}, the slowest of {among}.")]
+
+    def said(row: dict[Any, Any]) -> str:
+        interval = f"95% from {spell(row['low'])} to {spell(row['high'])}"
+        return f"{short(row[by])} is {spell(row['speed'])} times as fast ({interval}; {counted(row['jobs'], 'job')})"
+
+    for rows in groups:
+        clear = pd.concat([rows[rows["low"] > 1].nlargest(1, "low"), rows[rows["high"] < 1].nsmallest(1, "high")])
+        if len(clear):
+            reference = rows["reference"].iloc[0]
+            sentence = f"Against {short(reference)}, {_per(speeds)}, {listed([*map(said, clear.to_dict('records'))])}."
+            used = rows[rows[by].isin([reference, *clear[by]])]
+            return [Finding(sentence, basis=_basis(subject, by, used))]
+    rows = groups[0]
+    sentence = (
+        f"The jobs do not show which of {counted(len(rows), _NOUNS[by])} is faster: every 95% interval includes 1, "
+        f"and they reach from {spell(rows['low'].min())} to {spell(rows['high'].max())}."
+    )
+    return [Finding(sentence, basis=_basis(subject, by, rows))]
 
 
-def left_out(speeds: Speeds) -> str:
+def _basis(subject: Subject, by: str, rows: pd.DataFrame) -> str:
+    return subject.basis(f"{counted(int(rows['jobs'].sum()), 'job')} compared", **{by: rows[by]})
+
+
+def _left_out(speeds: Speeds) -> str:
     reasons = [f"{reason} ({jobs:,})" for reason, jobs in speeds.left_out[["reason", "jobs"]].itertuples(index=False)]
     words = f"Jobs left out: {'; '.join(reasons)}." if reasons else ""
-    if len(speeds.unmeasured):
-        words += f" Too few jobs for a figure: {listed([short(name) for name in speeds.unmeasured[speeds.by]])}."
+    alone = speeds.table[~speeds.table.duplicated("group", keep=False)]
+    if names := [short(name) for rows in (speeds.unmeasured, alone) for name in rows[speeds.by]]:
+        words += f" Not judged, for too few jobs like those elsewhere: {listed(names)}."
     return words
 
 
@@ -109,26 +177,30 @@ def _benchmark(name: str, rows: pd.DataFrame) -> list[Block]:
         diagonal=True,
         caption="One dot per CPU model. Below the line, the benchmark promises more than real work gets.",
     )
+    spell = speed_spelling(rows)
     columns: Columns = {
         "cpu_model": ("CPU model", text),
-        "score": ("Score", number),
-        "measured": ("Measured", number),
+        "score": ("Score", spell),
+        "measured": ("Measured", spell),
+        "low": ("95% from", spell),
+        "high": ("to", spell),
         "error": ("Score high by", percent),
+        "jobs": ("Jobs", number),
     }
     return [chart, Table(f"{name} scores", rows, columns, wide=False)]
 
 
-def _benchmark_findings(name: str, rows: pd.DataFrame) -> list[Finding]:
-    wrong = rows[rows["misleads"]]
-    if wrong.empty:
-        return [
-            Finding(f"No {name} score is clearly more than 10% off real work, among {counted(len(rows), 'CPU model')}.")
-        ]
-    worst = wrong.iloc[int(wrong["error"].abs().argmax())]
-    return [
-        Finding(
-            f"{name} misleads for {len(wrong):,} of {len(rows):,} CPU models: it "
-            f"{'overstates' if worst['error'] > 0 else 'understates'} {short(worst['cpu_model'])} "
-            f"by {abs(worst['error']):.0%}."
+def _benchmark_finding(subject: Subject, name: str, rows: pd.DataFrame) -> Finding:
+    """A score that is not clearly wrong is right only if its interval is narrow enough to show it."""
+    wrong, models, spell = rows[rows["misleads"]], counted(len(rows), "CPU model"), speed_spelling(rows)
+    right = ((rows["score"] <= 1.1 * rows["low"]) & (rows["score"] >= 0.9 * rows["high"])).sum()
+    sentence = f"Of {models}, {name} is within 10% of real work for {right:,} and clearly misleads for {len(wrong):,}"
+    if unsure := len(rows) - right - len(wrong):
+        sentence += f"; for {unsure:,} the 95% intervals are too wide to tell"
+    for row in wrong.loc[wrong["error"].abs().nlargest(1).index].to_dict("records") if len(wrong) else []:
+        sentence += (
+            f". It {'overstates' if row['error'] > 0 else 'understates'} {short(row['cpu_model'])} by "
+            f"{percent(abs(row['error']))}: it scores {spell(row['score'])}, and {counted(row['jobs'], 'job')} got "
+            f"{spell(row['measured'])} (95% from {spell(row['low'])} to {spell(row['high'])})"
         )
-    ]
+    return Finding(f"{sentence}.", basis=_basis(subject, "cpu_model", rows))
