@@ -31,6 +31,7 @@ _BEFORE_JOBS = re.compile(rb'(?s).*?"jobs"\s*:\s*\[')
 # Command lines and scripts can hold secrets.
 _PRIVATE_TEXT = r'("(?:submit_line|script)"\s*:\s*)"(?:[^"\\]|\\.)*"'
 _TRES = [{"type": "VARCHAR", "name": "VARCHAR", "count": "DOUBLE"}]
+_TIMES = ("submission", "eligible", "start", "end", "elapsed", "suspended", "limit")
 _CPU_TIME = {"seconds": "DOUBLE", "microseconds": "DOUBLE"}
 # JSON marks what changed its form between releases.
 _JOB = {
@@ -48,8 +49,7 @@ _JOB = {
     "state": {"current": "JSON"},
     "exit_code": {"return_code": "JSON", "signal": {"signal_id": "JSON", "id": "JSON"}},
     "required": {"CPUs": "DOUBLE"},
-    "time": dict.fromkeys(("submission", "eligible", "start", "end", "elapsed", "suspended", "limit"), "JSON")
-    | {"total": _CPU_TIME},
+    "time": dict.fromkeys(_TIMES, "JSON") | {"total": _CPU_TIME},
     "tres": {"allocated": _TRES, "requested": _TRES},
     "steps": [
         {
@@ -97,9 +97,9 @@ def require_success(origin: str, errors: Sequence[Any]) -> None:
 
 def _number(value: str) -> str:
     """A plain number or, since 23.02, an object with `set`, `infinite` and `number`."""
-    return f"""coalesce(try_cast({value} ->> '$' AS DOUBLE), CASE
-        WHEN ({value} ->> 'set') = 'true' AND ({value} ->> 'infinite') IS DISTINCT FROM 'true'
-        THEN try_cast({value} ->> 'number' AS DOUBLE) END)"""
+    return f"""try_cast(CASE WHEN NOT starts_with({value}, '{{') THEN {value} ->> '$'
+        WHEN contains({value}, '"set":true') AND NOT contains({value}, '"infinite":true') THEN {value} ->> 'number'
+    END AS DOUBLE)"""
 
 
 def _count(resources: str, kind: str, name: str = "") -> str:
@@ -143,7 +143,7 @@ def _steps() -> str:
 
 def _fields() -> str:
     def time(name: str) -> str:
-        return f"nullif({_number(f'job.time.{name}')}, 0)"
+        return f"nullif(time_{name}, 0)"
 
     def cell(name: str) -> Cell:
         text = f"CASE WHEN json_type(job.time.{name}) = 'VARCHAR' THEN job.time.{name} ->> '$' END"
@@ -186,7 +186,7 @@ def _fields() -> str:
             try_cast({_number("coalesce(job.exit_code.signal.id, job.exit_code.signal.signal_id)")} AS INTEGER)
                 AS exit_signal,
             {time("submission")} AS submitted_at, {time("eligible")} AS eligible_at, {time("end")} AS ended_at,
-            {_number("job.time.elapsed")} AS wall_s, {time("suspended")} AS suspended_s, {start} AS started_at,
+            time_elapsed AS wall_s, {time("suspended")} AS suspended_s, {start} AS started_at,
             ended_at IS NOT NULL OR job.time.end IS NULL AS ended,
             started_at IS NULL AND job.time.start IS NOT NULL AS never_started,
             -- Slurm 22.05 writes a number in place of the reservation's name.
@@ -197,8 +197,6 @@ def _fields() -> str:
                 {submit_line.array_limit("job.submit_line")}) AS array_limit,
             -- Older releases write the raw codes for "unlimited" and "the partition's".
             CASE WHEN {time("limit")} < {2**32 - 2} THEN 60 * {time("limit")} END AS time_limit_s,
-            CASE WHEN len(job.tres.allocated) > 0 THEN job.tres.allocated ELSE job.tres.requested END
-                AS resources,
             coalesce({held("cpu")}, job.required.CPUs) AS cores, {held("node")} AS nodes,
             CASE WHEN len(resources) > 0 THEN coalesce({held("gres", "gpu")},
                 list_sum([r.count {typed_gpus}]), 0) END AS gpus,
@@ -210,4 +208,8 @@ def _fields() -> str:
             {job_usage("wall_s")}, steps_memory AS max_rss_bytes, folded.task_memory AS max_task_rss_bytes,
             folded.disk_read AS disk_read_bytes, folded.disk_write AS disk_write_bytes,
             coalesce(nullif({held("energy")}, 0), folded.energy) AS energy_j, false AS memory_is_per_node
-        FROM parsed LEFT JOIN folded ON job_position = position"""
+        FROM (
+            SELECT *, {", ".join(f"{_number(f'job.time.{name}')} AS time_{name}" for name in _TIMES)},
+                CASE WHEN len(job.tres.allocated) > 0 THEN job.tres.allocated ELSE job.tres.requested END AS resources
+            FROM parsed
+        ) LEFT JOIN folded ON job_position = position"""

@@ -8,11 +8,9 @@ _TYPED_GPU_TRES = r"gres/gpu:([^=]*)=(\d+)"
 
 
 def tres_value(tres: str, resource: str) -> str:
-    """SQL for one resource's amount, as text."""
-    return (
-        f"CASE WHEN contains({tres}, '{resource}=') "
-        f"THEN nullif(regexp_extract({tres}, '(?:^|,){resource}=([^,]+)', 1), '') END"
-    )
+    """SQL for one resource's amount, as text; NULL or empty if the list lacks it."""
+    amount = f"split_part(split_part(',' || {tres}, ',{resource}=', 2), ',', 1)"
+    return f"CASE WHEN contains({tres}, '{resource}=') THEN {amount} END"
 
 
 def tres_number(tres: str, resource: str) -> str:

@@ -7,7 +7,7 @@ from gridharvest.adapters.backends.slurm.cells import COUNT, DURATION, MIB, USED
 from gridharvest.adapters.backends.slurm.layout import Layout
 from gridharvest.adapters.backends.slurm.records import STATE_WORDS, job_records
 from gridharvest.adapters.backends.slurm.resources import tres_number, tres_value
-from gridharvest.adapters.backends.slurm.steps import folded_steps, is_lifelong, job_usage
+from gridharvest.adapters.backends.slurm.steps import MEASURES, folded_steps, is_lifelong, job_usage
 from gridharvest.adapters.contract import ORIGIN_STRIDE
 from gridharvest.adapters.sql.quoting import literal
 
@@ -27,6 +27,17 @@ _MEASURED_BY = {
     "gpu_memory": ("TRESUsageInTot",),
     "gpu_percent": ("TRESUsageInTot",),
 }
+# Amounts within the lists of usage. The totals cover all tasks; the Max fields cover only one.
+_AMOUNTS = {
+    "all_cpu": ("TRESUsageInTot", "cpu", DURATION),
+    "all_memory": ("TRESUsageInTot", "mem", COUNT),
+    "all_read": ("TRESUsageInTot", "fs/disk", COUNT),
+    "all_written": ("TRESUsageOutTot", "fs/disk", COUNT),
+    "all_energy": ("TRESUsageInTot", "energy", COUNT),
+    "gpu_memory": ("TRESUsageInTot", "gres/gpumem", COUNT),
+    "gpu_percent": ("TRESUsageInTot", "gres/gpuutil", COUNT),
+    "largest_memory": ("TRESUsageInMax", "mem", COUNT),
+}
 _STEP_FIELDS = (
     *("JobID", "JobIDRaw", "Start", "End", "Elapsed", "ElapsedRaw", "NTasks", "AllocCPUS", "NCPUS", "NNodes"),
     *dict.fromkeys(field for fields in _MEASURED_BY.values() for field in fields),
@@ -36,7 +47,9 @@ _STEP_FIELDS = (
 def lines_query(layout: Layout, zones: Mapping[str, str]) -> str:
     """SQL for job records from the tables `job_lines` and `step_lines`. `zones` has abbreviations' offsets."""
     jobs = read_cells("job_lines", layout, USED_FIELDS, _ESSENTIAL, zones)
-    steps = read_cells("step_lines", layout, _STEP_FIELDS)
+    steps = f"""
+        SELECT *, before(id, '.') AS owner, {is_lifelong("substr(id, instr(id, '.') + 1)")} AS lifelong
+        FROM ({read_cells("step_lines", layout, _STEP_FIELDS)})"""
     if layout.fields[0] == layout.id_field:
         # The usual order, which spares splitting each job's line a second time.
         owners = f"SELECT position, before(text, {literal(layout.delimiter)}) AS id FROM job_lines"
@@ -44,7 +57,7 @@ def lines_query(layout: Layout, zones: Mapping[str, str]) -> str:
         owners = f"SELECT position, id FROM ({read_cells('job_lines', layout, ('JobID', 'JobIDRaw'))})"
     measures = [measure for measure, fields in _MEASURED_BY.items() if layout.has(*fields)]
     # An extern step has a task on each node.
-    one_task = "lifelong AND (NOT contains(step.id, '.e') OR coalesce(NNodes_value, 1) = 1)"
+    one_task = "lifelong AND (NOT contains(id, '.e') OR coalesce(NNodes_value, 1) = 1)"
     return f"""
         WITH owners AS MATERIALIZED ({owners}),
         -- A requeued job has several lines, each followed by its own steps.
@@ -52,11 +65,8 @@ def lines_query(layout: Layout, zones: Mapping[str, str]) -> str:
             SELECT step.position, problem, flaw, owner, nearest.position AS nearest, lifelong,
                 CASE WHEN NOT lifelong THEN nullif(Start, '') END AS began,
                 CASE WHEN NOT lifelong THEN nullif("End", '') END AS ended,
-                coalesce(ElapsedRaw_value, Elapsed_value) AS elapsed, {_usage(layout, one_task)}
-            FROM (
-                SELECT *, before(id, '.') AS owner, {is_lifelong("substr(id, strlen(owner) + 2)")} AS lifelong
-                FROM ({steps})
-            ) step
+                coalesce(ElapsedRaw_value, Elapsed_value) AS elapsed, task_memory, {", ".join(MEASURES)}
+            FROM ({_with_usage(steps, layout, one_task)}) step
             LEFT JOIN owners nearest ON nearest.position = above AND nearest.id = owner
         ),
         -- In a file that was sorted afterwards, a step goes to the last line with its id.
@@ -86,28 +96,24 @@ def _if_present(layout: Layout, field: str, value: str) -> str:
     return value if layout.has(field) else "NULL"
 
 
-def _usage(layout: Layout, one_task: str = "false") -> str:
-    """What one line says was consumed. TRES totals cover all tasks; the Max fields cover only one.
+def _with_usage(lines: str, layout: Layout, one_task: str = "false") -> str:
+    """Add what each line says was consumed, as the columns that `folded_steps` takes.
 
     `one_task` is SQL for whether a line that does not count its tasks is known to have only one.
     """
-
-    def from_tres(field: str, resource: str, reader: str = COUNT) -> str:
-        return _if_present(layout, field, reader.format(tres_value(field, resource)))
-
-    def total(resource: str, reader: str = COUNT) -> str:
-        return from_tres("TRESUsageInTot", resource, reader)
-
+    texts, amounts = ["*"], ["*"]
+    for name, (field, resource, reader) in _AMOUNTS.items():
+        if layout.has(field):
+            texts.append(f"{tres_value(field, resource)} AS {name}_text")
+        amounts.append(f"{_if_present(layout, field, reader.format(f'{name}_text'))}::DOUBLE AS {name}")
+    alone = f"coalesce(NTasks_value = 1, {one_task} OR coalesce(AllocCPUS_value, NCPUS_value) = 1)"
     return f"""
-        coalesce(NTasks_value = 1, {one_task} OR coalesce(AllocCPUS_value, NCPUS_value) = 1) AS alone,
-        coalesce(nullif(TotalCPU_value, 0), nullif(UserCPU_value + SystemCPU_value, 0),
-            {total("cpu", DURATION)}) AS cpu,
-        coalesce(MaxRSS_value, {from_tres("TRESUsageInMax", "mem")}) AS task_memory,
-        coalesce({total("mem")}, CASE WHEN alone THEN task_memory END, AveRSS_value * NTasks_value) AS memory,
-        coalesce({total("fs/disk")}, MaxDiskRead_value) AS disk_read,
-        coalesce({from_tres("TRESUsageOutTot", "fs/disk")}, MaxDiskWrite_value) AS disk_write,
-        nullif(coalesce(ConsumedEnergyRaw_value, ConsumedEnergy_value, {total("energy")}), 0) AS energy,
-        {total("gres/gpumem")}::DOUBLE AS gpu_memory, {total("gres/gpuutil")}::DOUBLE AS gpu_percent"""
+        SELECT *, coalesce(nullif(TotalCPU_value, 0), nullif(UserCPU_value + SystemCPU_value, 0), all_cpu) AS cpu,
+            coalesce(MaxRSS_value, largest_memory) AS task_memory,
+            coalesce(all_memory, CASE WHEN {alone} THEN task_memory END, AveRSS_value * NTasks_value) AS memory,
+            coalesce(all_read, MaxDiskRead_value) AS disk_read, coalesce(all_written, MaxDiskWrite_value) AS disk_write,
+            nullif(coalesce(ConsumedEnergyRaw_value, ConsumedEnergy_value, all_energy), 0) AS energy
+        FROM (SELECT {", ".join(amounts)} FROM (SELECT {", ".join(texts)} FROM ({lines})))"""
 
 
 def _gpus(layout: Layout) -> str:
@@ -171,8 +177,8 @@ def _job_fields(jobs: str, layout: Layout) -> str:
             coalesce(folded.disk_write, job.disk_write) AS disk_write_bytes,
             coalesce(job.energy, nullif({tres_number("AllocTRES_value", "energy")}, 0), folded.energy) AS energy_j
         FROM (
-            SELECT *, {_usage(layout)}, CASE WHEN contains(ReqTRES, '=') THEN ReqTRES END AS requested_tres,
+            SELECT *, CASE WHEN contains(ReqTRES, '=') THEN ReqTRES END AS requested_tres,
                 coalesce(AllocTRES_value, requested_tres) AS tres
-            FROM ({jobs})
+            FROM ({_with_usage(jobs, layout)})
         ) job
         LEFT JOIN folded ON job_position = job.position"""
