@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gridharvest.analysis.characterization.distributions import RUNS, in_classes
 from gridharvest.analysis.characterization.timeline import SUMS
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 DAY_HOURS = range(8, 20)
 _MIX_SUMS = ["jobs", "timed", "wall_s", "core_s", "waited", "wait_s"]
+# A longer number is the id of a task or production, which a grid runs at many sites.
+_LOCAL_NUMBERS = {"user_name": r"\d+", "workload": r"\d{1,5}"}
 
 
 def quotient(part: Any, whole: Any) -> Any:
@@ -43,6 +46,15 @@ def by_size(mix: pd.DataFrame) -> pd.DataFrame:
     return sizes.join(shares(mix, "power").drop(columns="power"))
 
 
+def by_state(mix: pd.DataFrame) -> pd.DataFrame:
+    """Shares are of the jobs whose outcome is known, so the row of the others has none."""
+    table = shares(mix, "state").sort_values("jobs", ascending=False, kind="stable", ignore_index=True)
+    for amount, share in (("jobs", "job_share"), ("core_hours", "core_time_share")):
+        known = table[amount].where(table["state"] != "unknown")
+        table[share] = quotient(known, known.sum())
+    return table
+
+
 def by_class(mix: pd.DataFrame) -> pd.DataFrame:
     """Pairs of opposites. Each pair's shares are of the jobs for which it is known."""
     flags = {
@@ -52,16 +64,23 @@ def by_class(mix: pd.DataFrame) -> pd.DataFrame:
     }
     parts = []
     for names, flag in flags.items():
+        # One site's staff or queues say nothing of another's.
+        if "sequential" not in names and not flag.notna().groupby(mix["site"]).any().all():
+            continue
         part = shares(mix.assign(flag=flag), "flag")[::-1]
         parts.append(part.assign(flag=np.where(part["flag"], *names)))
     return pd.concat(parts, ignore_index=True).rename(columns={"flag": "class"})
 
 
 def rates(steps: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Sites add their jobs but not their hours, so `jobs_per_hour` is the sum of each site's own rate."""
-    by_site = steps.groupby(["site", *keys])[SUMS].sum()
+    """Sites add their jobs but not their hours, so `jobs_per_hour` is the sum of each site's own rate.
+
+    `hours` is how long the rate was observed, at the site with least.
+    """
+    by_site = steps.groupby(["site", *keys])[SUMS].sum(skipna=False)
     by_site["jobs_per_hour"] = quotient(3600 * by_site["jobs"], by_site["active_s"])
-    sums = by_site.groupby(keys).sum(min_count=1)
+    each = by_site.groupby(keys)
+    sums = each.sum(min_count=1).assign(capacity_s=each["capacity_s"].sum(skipna=False))
     return pd.DataFrame(
         {
             "jobs": sums["jobs"].astype(int),
@@ -70,50 +89,49 @@ def rates(steps: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
             "mean_parallel_cores": quotient(sums["parallel_cores"], sums["parallel"]),
             "mean_wall_s": quotient(sums["wall_s"], sums["timed"]),
             "utilization": quotient(sums["busy_s"], sums["capacity_s"]),
+            "hours": each["active_s"].min() / 3600,
         }
     ).reset_index()
 
 
-def by_period(week: pd.DataFrame) -> pd.DataFrame:
+def by_period(week: pd.DataFrame, *keys: str) -> pd.DataFrame:
     period = np.select([week["weekday"] >= 5, week["hour"].isin(DAY_HOURS)], ["weekend", "day"], "night")
-    return rates(week.assign(period=period), ["period"])
+    return rates(week.assign(period=period), ["period", *keys])
+
+
+def by_period_and_class(week: pd.DataFrame, mix: pd.DataFrame) -> pd.DataFrame:
+    """Empty unless every site knows its interactive jobs from its batch jobs."""
+    week = week if week["site"].nunique() == mix["site"].nunique() else week.iloc[:0]
+    return by_period(week.assign(**{"class": np.where(week["interactive"], "interactive", "batch")}), "class")
+
+
+def by_name(tally: pd.DataFrame, name: str, keys: list[str]) -> pd.DataFrame:
+    """`jobs` and `core_s` for each user or application, within each of the `keys`.
+
+    A name is the same at every site, and its `site` is then empty; but each site's numbers are its own.
+    """
+    codes, names = pd.factorize(tally[name])
+    local = np.asarray(names.astype("str").str.fullmatch(_LOCAL_NUMBERS[name]), bool)[codes]
+    named = tally.assign(site=tally["site"].where(local, ""))
+    return named.groupby([*keys, "site", name], as_index=False, sort=False)[["jobs", "core_s"]].sum(min_count=1)
 
 
 def ranked(tally: pd.DataFrame, name: str, mix: pd.DataFrame) -> pd.DataFrame:
-    """Users or applications, by falling core time. Shares are of all jobs, named or not."""
-    sums = tally.groupby(name, as_index=False, sort=False)[["jobs", "core_s"]].sum(min_count=1)
-    table = sums.assign(
+    """Users or applications, by falling core time. Shares are of all jobs, named or not.
+
+    Among several sites, `site` tells apart those that are known only by a number.
+    """
+    sums = by_name(tally, name, [])
+    table = sums[[name, "jobs"]].assign(
         job_share=quotient(sums["jobs"], mix["jobs"].sum()),
         core_hours=sums["core_s"] / 3600,
         core_time_share=quotient(sums["core_s"], mix["core_s"].sum()),
-    ).drop(columns="core_s")
+        site=sums["site"].where((sums["site"] != "") & (mix["site"].nunique() > 1)),
+    )
     return table.sort_values(["core_hours", "jobs", name], ascending=[False, False, True], ignore_index=True)
 
 
-def run_time_variation(applications: pd.DataFrame) -> "pd.Series[float]":
-    """The coefficient of variation of each application's run times at one size on one site, given five runs."""
-    runs = applications[applications["timed"] >= 5]
-    mean = runs["wall_s"] / runs["timed"]
-    variance = (runs["wall_squares"] - runs["timed"] * mean**2).clip(lower=0) / (runs["timed"] - 1)
-    return pd.Series(quotient(variance**0.5, mean), dtype=float).dropna()
-
-
-def gini(amounts: "pd.Series[float]") -> float:
-    """0 if all are equal, near 1 if one has everything."""
-    ordered = np.sort(amounts.dropna().to_numpy(float))
-    weights = 2 * np.arange(len(ordered)) - len(ordered) + 1
-    return float(quotient(weights @ ordered, len(ordered) * ordered.sum()))
-
-
-def quantile(histogram: pd.DataFrame, share: float) -> float:
-    if histogram.empty:
-        return np.nan
-    return float(np.quantile(histogram["value"], share, weights=histogram["jobs"], method="inverted_cdf"))
-
-
-def binned(histogram: pd.DataFrame, lower_bounds: dict[str, float], name: str) -> pd.DataFrame:
-    """The histogram in a few named bins; no rows if it is empty."""
-    place = np.searchsorted(list(lower_bounds.values()), histogram["value"], "right") - 1
-    jobs = np.bincount(place, histogram["jobs"], len(lower_bounds)).astype(int)
-    table = pd.DataFrame({name: list(lower_bounds), "jobs": jobs, "job_share": quotient(jobs, jobs.sum())})
-    return table if jobs.any() else table.iloc[:0]
+def by_application_runs(applications: pd.DataFrame) -> pd.DataFrame:
+    """How many of the `ranked` applications ran how often."""
+    runs = applications.assign(value=applications["jobs"], applications=1)
+    return in_classes(runs, RUNS, "runs", {"applications": "application_share", "jobs": "job_share"})

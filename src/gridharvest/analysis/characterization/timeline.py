@@ -1,155 +1,182 @@
 """Arrivals and busy cores over time, on each site's own clock."""
 
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import duckdb
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy.ndimage import binary_opening
 
-from gridharvest.analysis.jobs.capacity import MOST_JOBS_BY_SECOND, site_capacities
+from gridharvest.analysis.characterization.distributions import INTERARRIVALS, histogram_of
+from gridharvest.analysis.characterization.job_times import JobTimes, read_job_times
+from gridharvest.analysis.characterization.periods import DAY_S, HOUR_S, Hours, Period, period_of
+from gridharvest.analysis.jobs.capacity import Capacity, peak_cores, site_capacities
 from gridharvest.analysis.jobs.selection import Selection
-from gridharvest.analysis.jobs.times import ARRIVED, RAN, dated_jobs, downtime_among
+from gridharvest.analysis.jobs.times import downtime_among
+from gridharvest.simulator.jobs import Floats
 
-# Every time zone's offset is a multiple of this.
-_STEP_S = 900
-_DAY_S = 86400
+Columns = dict[str, Any]
+Which = Callable[[JobTimes], NDArray[np.bool_]]
+
 _ARRIVAL_SUMS = ["jobs", "sized", "cores", "timed", "wall_s", "parallel", "parallel_cores"]
 SUMS = [*_ARRIVAL_SUMS, "busy_s", "capacity_s", "active_s"]
-_SITE_COLUMNS = ["site", "timezone", "cores", "capacity_basis", "start", "end", "by_end", "down_capacity_s"]
+_COLUMNS = {
+    "sites": [
+        *("timezone", "cores", "capacity_basis", "has_dates", "placed", "all_busy_s", "down_capacity_s"),
+        *(field.name for field in fields(Period)),
+    ],
+    "days": ["day", *SUMS],
+    "week": ["weekday", "hour", *SUMS],
+    "week_by_class": ["interactive", "weekday", "hour", *SUMS],
+    "downtime": ["start", "end"],
+    "interarrivals": ["value", "jobs", "total", "squares"],
+}
+# A shorter silence may be a long weekend.
+_CLOSED_DAYS = 4
+# With less of the run time placed on cores and in time, a site would look idler than it was.
+_LEAST_PLACED = 0.9
 
 
 def read_timelines(
-    connection: duckdb.DuckDBPyConnection, selection: Selection, sites: list[str]
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """A row per site that has times; `SUMS` per local `day`; `SUMS` per `weekday` and `hour`; and downtime.
+    connection: duckdb.DuckDBPyConnection, selection: Selection, queues: pd.DataFrame
+) -> dict[str, pd.DataFrame]:
+    """Those frames of `Tallies` that need times, by name. `queues` is as for `read_job_times`."""
+    times = read_job_times(connection, selection, queues)
+    periods = {site: period for site, jobs in times.items() if (period := period_of(jobs, selection))}
+    stated = dict(connection.execute("SELECT coalesce(site, ''), max(timezone) FROM sites GROUP BY 1").fetchall())
+    zones = {site: stated.get(site) or "UTC" for site in periods}
+    clocks = {
+        zone: Hours.covering([periods[site] for site in zones if zones[site] == zone], zone)
+        for zone in set(zones.values())
+    }
+    capacities = site_capacities(
+        connection, periods, lambda site: peak_cores(times[site].start_s, times[site].end_s, times[site].cores)
+    )
+    found: dict[str, list[tuple[str, Columns]]] = {name: [] for name in _COLUMNS}
+    for site, period in periods.items():
+        timeline = _Timeline(times[site], period, clocks[zones[site]].within(period))
+        for name, columns in timeline.tables(capacities.get(site), stated.get(site), bool(selection.partial_by)):
+            found[name].append((site, columns))
+    return {name: _stacked(parts, _COLUMNS[name]) for name, parts in found.items()}
 
-    `active_s` is elapsed time on the days when the site ran or received anything.
-    """
 
-    def by_step(jobs: str, instant: str, sums: str, where: str) -> dict[Any, pd.DataFrame]:
-        frame = connection.execute(f"""
-            SELECT site, floor(second / {_STEP_S})::BIGINT AS step, min(second) AS first, {sums}
-            FROM (SELECT *, {instant} AS second FROM {jobs} WHERE {where})
-            GROUP BY ALL""").df()
-        return {
-            site: steps.sort_values("step").drop(columns="site").astype(float).fillna(0)
-            for site, steps in frame.groupby(frame["site"].astype("str").fillna(""))
+@dataclass(frozen=True)
+class _Timeline:
+    """One site. Its period, downtime and open days come from all of its jobs, whichever are selected."""
+
+    jobs: JobTimes
+    period: Period
+    hours: Hours
+
+    def tables(self, capacity: Capacity | None, zone: str | None, partial: bool) -> list[tuple[str, Columns]]:
+        period, hours = self.period, self.hours
+        whole = self._hourly(lambda jobs: np.ones(len(jobs.cores), bool))
+        day = hours.local_s // DAY_S
+        first_day, placed = day.min(), self._is_placed()
+        elapsed_s = np.minimum(hours.at + HOUR_S, period.end) - np.maximum(hours.at, period.start)
+        room = {
+            "capacity_s": elapsed_s * (capacity.at(hours.at) if capacity and placed else np.nan),
+            "active_s": elapsed_s * self._is_open(day - first_day, whole),
         }
+        chosen = (self._hourly(lambda jobs: jobs.chosen) if partial else whole) | room
+        idle_from, idle_to = self._downtime()
+        facts = asdict(period) | {
+            "timezone": zone,
+            "cores": capacity.at(np.array([period.end]))[0] if capacity else np.nan,
+            "capacity_basis": capacity.basis if capacity else None,
+            "has_dates": period.has_dates,
+            "placed": placed,
+            "all_busy_s": whole["busy_s"].sum(),
+            "down_capacity_s": (idle_to - idle_from) @ capacity.at(idle_from) if capacity else np.nan,
+        }
+        days, sums = _summed(chosen, day - first_day)
+        tables: list[tuple[str, Columns]] = [
+            ("sites", {name: [value] for name, value in facts.items()}),
+            ("days", {"day": first_day + days, **sums}),
+            ("downtime", {"start": idle_from, "end": idle_to}),
+            ("interarrivals", self._interarrivals()),
+        ]
+        if period.has_dates:
+            tables.append(("week", self._by_hour_of_week(chosen)))
+            tables += [("week_by_class", week) for week in self._weeks_by_class(room)]
+        return tables
 
-    arrivals = by_step(
-        dated_jobs(selection),
-        "arrival_s",
-        """max(second) AS last, count(*) AS jobs, count(nullif(cores, 0)) AS sized, sum(cores) AS cores,
-        count(wall_s) AS timed, sum(wall_s) AS wall_s,
-        sum((cores > 1)::INTEGER) AS parallel, sum((cores > 1)::INTEGER * cores) AS parallel_cores""",
-        ARRIVED,
-    )
-    # Jobs submitted before a chosen period still fill the machine during it.
-    all_times = dated_jobs(selection.whole_sites)
-    rest_of_step = f"(floor(second / {_STEP_S}) + 1) * {_STEP_S} - second"
-    changes = f"sum(cores) AS cores, sum(cores * ({rest_of_step})) AS rest"
-    starts = by_step(all_times, "start_s", f"{changes}, max(end_s) AS last", RAN)
-    ends = by_step(all_times, "end_s", changes, RAN)
+    def _weeks_by_class(self, room: Columns) -> list[Columns]:
+        def week_of(flag: int) -> Columns:
+            week = self._by_hour_of_week(self._hourly(lambda jobs: jobs.chosen & (jobs.interactive == flag)) | room)
+            return week | {"interactive": np.full(len(week["hour"]), flag)}
 
-    zones = dict(connection.execute("SELECT coalesce(site, ''), max(timezone) FROM sites GROUP BY 1").fetchall())
-    facts, days, weeks, downtimes = [], [], [], []
-    sites = [site for site in sites if site in arrivals]
-    large = [site for site in starts if site in arrivals and arrivals[site]["jobs"].sum() > MOST_JOBS_BY_SECOND]
-    peaks = {site: peak for site in large if (peak := _peak(starts[site], ends[site])) > 0}
-    capacities = site_capacities(connection, sites, peaks)
-    for site in sites:
-        begun, ended = (found.get(site, _no_steps()) for found in (starts, ends))
-        start, end, by_end = _period(selection, arrivals[site], begun, ended)
-        steps = _steps(arrivals[site], begun, ended, start, end)
-        capacity = capacities.get(site)
-        cores = capacity.at(steps["at"].to_numpy()) if capacity else np.nan
-        steps["capacity_s"] = cores * steps["elapsed_s"]
-        day, week = _on_local_clock(steps, zones.get(site) or "UTC")
-        idle_from, idle_to = _downtime(begun, start, end)
-        lost = float((idle_to - idle_from) @ capacity.at(idle_from)) if capacity else np.nan
-        size, basis = (capacity.at(np.array([end]))[0], capacity.basis) if capacity else (np.nan, None)
-        facts.append((site, zones.get(site), size, basis, start, end, by_end, lost))
-        days.append(day.assign(site=site))
-        weeks.append(week.assign(site=site))
-        downtimes.append(pd.DataFrame({"site": site, "start": idle_from, "end": idle_to}))
-    return (
-        pd.DataFrame(facts, columns=_SITE_COLUMNS),
-        _stacked(days, ["day", *SUMS]),
-        _stacked(weeks, ["weekday", "hour", *SUMS]),
-        _stacked(downtimes, ["start", "end"]),
-    )
+        return [week_of(1), week_of(0)] if self.jobs.interactive.max() >= 0 else []
 
+    def _by_hour_of_week(self, hourly: Columns) -> Columns:
+        # 1970 began on a Thursday.
+        hours, sums = _summed(hourly, (self.hours.local_s // HOUR_S + 3 * 24) % (7 * 24))
+        return {"weekday": hours // 24, "hour": hours % 24, **sums}
 
-def _peak(starts: pd.DataFrame, ends: pd.DataFrame) -> float:
-    taken, freed = (steps.set_index("step")["cores"] for steps in (starts, ends))
-    return float(taken.sub(freed, fill_value=0).cumsum().max())
+    def _hourly(self, which: Which) -> Columns:
+        """For each hour, sums over the jobs that arrived in it, and the exact core time that ran in it."""
+        hours, count = self.hours, len(self.hours.at)
+        sums: Columns = {name: np.zeros(count) for name in _ARRIVAL_SUMS}
+        change, rest = np.zeros(count), np.zeros(count)
+        for jobs in self.jobs.parts():
+            wanted = which(jobs)
+            arrived = wanted & self._arrived(jobs)
+            hour, cores, wall_s = hours.of(jobs.arrival_s[arrived]), jobs.cores[arrived], jobs.wall_s[arrived]
+            timed, parallel = ~np.isnan(wall_s), cores > 1
+            weights = (None, cores > 0, cores, timed, np.where(timed, wall_s, 0), parallel, cores * parallel)
+            for name, weight in zip(_ARRIVAL_SUMS, weights, strict=True):
+                sums[name] += np.bincount(hour, weight, count)
+            # Jobs submitted before a chosen period still fill the machine during it.
+            ran = wanted & (jobs.end_s > self.period.start) & (jobs.start_s < self.period.end)
+            for instants, sign in ((jobs.start_s, 1.0), (jobs.end_s, -1.0)):
+                inside, taken = instants[ran].clip(self.period.start, self.period.end), sign * jobs.cores[ran]
+                hour = hours.of(inside)
+                change += np.bincount(hour, taken, count)
+                rest += np.bincount(hour, taken * (hours.at[hour] + HOUR_S - inside), count)
+        busy_s = (np.cumsum(change) - change) * HOUR_S + rest
+        return sums | {"busy_s": np.maximum(busy_s.round(3), 0)}
 
+    def _arrived(self, jobs: JobTimes) -> NDArray[np.bool_]:
+        return jobs.in_period & (jobs.arrival_s >= self.period.start) & (jobs.arrival_s <= self.period.end)
 
-def _no_steps() -> pd.DataFrame:
-    return pd.DataFrame(columns=["step", "first", "last", "cores", "rest"], dtype=float)
+    def _is_open(self, day: NDArray[np.int64], whole: Columns) -> NDArray[np.bool_]:
+        """The hours of the days on which jobs could arrive: not in a long silence, nor after the log's last arrival."""
+        silent = np.bincount(day, whole["jobs"] + whole["busy_s"]) == 0
+        closed = binary_opening(silent, np.ones(_CLOSED_DAYS))
+        last_day = day[np.searchsorted(self.hours.at, self.period.last_arrival, "right") - 1]
+        return np.asarray(~closed[day] & (day <= last_day))
 
+    def _is_placed(self) -> bool:
+        known = placed = 0.0
+        for jobs in self.jobs.parts():
+            timed = jobs.in_period & (jobs.wall_s > 0)
+            known += jobs.wall_s.sum(where=timed)
+            placed += jobs.wall_s.sum(where=timed & (jobs.cores > 0) & (jobs.end_s >= jobs.start_s))
+        return bool(placed >= _LEAST_PLACED * known)
 
-def _stacked(frames: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
-    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=["site", *columns], dtype=float)
+    def _downtime(self) -> tuple[Floats, Floats]:
+        # Nothing runs when as many jobs have ended as have started. Unknown times sort last and give no span.
+        idle_from, idle_to = np.sort(self.jobs.end_s)[:-1], np.sort(self.jobs.start_s)[1:]
+        np.maximum(idle_from, self.period.start, out=idle_from)
+        np.minimum(idle_to, self.period.end, out=idle_to)
+        return downtime_among(idle_from, idle_to)
 
-
-def _period(
-    selection: Selection, arrivals: pd.DataFrame, starts: pd.DataFrame, ends: pd.DataFrame
-) -> tuple[float, float, bool]:
-    """From the first submission to the last end, within the chosen period; and whether the log was cut by end time."""
-    start, end = arrivals["first"].min(), np.fmax(arrivals["last"].max(), starts["last"].max())
-    since, until = selection.period
-    if since is not None:
-        start = min(start, np.fmax(since.timestamp(), starts["first"].min()))
-    if until is not None:
-        end = min(end, until.timestamp())
-    # A dump of the jobs that ended in some window lacks the earlier jobs that ran beside its longest ones.
-    first_end = ends["first"].min()
-    few_before = arrivals.loc[arrivals["last"] < first_end, "jobs"].sum() < 0.25 * arrivals["jobs"].sum()
-    by_end = bool(len(ends) >= 96 and few_before and start + 0.25 * (end - start) < first_end < end)
-    return float(first_end if by_end else start), float(end), by_end
-
-
-def _steps(arrivals: pd.DataFrame, starts: pd.DataFrame, ends: pd.DataFrame, start: float, end: float) -> pd.DataFrame:
-    """Every step from `start` to `end`. The busy time is exact, not sampled."""
-    first = int(start // _STEP_S)
-    count = int(end // _STEP_S) - first + 1
-
-    def spread(frame: pd.DataFrame, column: str) -> Any:
-        inside = frame[frame["step"].between(first, first + count - 1)]
-        return np.bincount(inside["step"].to_numpy(int) - first, inside[column], count)
-
-    at = (first + np.arange(count)) * float(_STEP_S)
-    carried = starts.loc[starts["step"] < first, "cores"].sum() - ends.loc[ends["step"] < first, "cores"].sum()
-    change = spread(starts, "cores") - spread(ends, "cores")
-    level = carried + np.cumsum(change) - change
-    elapsed = np.minimum(at + _STEP_S, end) - np.maximum(at, start)
-    busy = level * _STEP_S + spread(starts, "rest") - spread(ends, "rest")
-    # Where the period cuts a step while jobs run, only that part of the step counts.
-    if starts["first"].min() < start:
-        busy[0] *= elapsed[0] / _STEP_S
-    if starts["last"].max() > end:
-        busy[-1] *= elapsed[-1] / _STEP_S
-    sums = {name: spread(arrivals, name) for name in _ARRIVAL_SUMS}
-    return pd.DataFrame({"at": at, "elapsed_s": elapsed, "busy_s": np.maximum(busy.round(3), 0), **sums})
+    def _interarrivals(self) -> Columns:
+        arrival_s = self.jobs.arrival_s[self.jobs.chosen & self._arrived(self.jobs)]
+        arrival_s.sort()
+        return histogram_of(np.diff(arrival_s), INTERARRIVALS)
 
 
-def _on_local_clock(steps: pd.DataFrame, zone: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    instants = pd.DatetimeIndex(steps["at"].to_numpy().astype("datetime64[s]"), tz="UTC")
-    local = instants.tz_convert(zone).tz_localize(None).to_numpy().astype(np.int64)
-    day = local // _DAY_S
-    lively = np.bincount(day - day.min(), (steps["jobs"] > 0) | (steps["busy_s"] > 0)) > 0
-    steps = steps.assign(active_s=steps["elapsed_s"] * lively[day - day.min()])[SUMS]
-    # 1970 began on a Thursday.
-    clock = steps.assign(weekday=(day + 3) % 7, hour=local % _DAY_S // 3600)
-    return (
-        steps.assign(day=day).groupby("day", as_index=False).sum(),
-        clock.groupby(["weekday", "hour"], as_index=False).sum(),
-    )
+def _summed(hourly: Columns, key: NDArray[np.int64]) -> tuple[NDArray[np.int64], Columns]:
+    """The keys that occur, and the `SUMS` for each."""
+    keys = np.flatnonzero(np.bincount(key))
+    return keys, {name: np.bincount(key, hourly[name])[keys] for name in SUMS}
 
 
-def _downtime(starts: pd.DataFrame, start: float, end: float) -> tuple[Any, Any]:
-    """The jobs that start within one step leave no long gap among themselves, so each step counts as one job."""
-    idle_from = np.maximum(np.maximum.accumulate(starts["last"].to_numpy())[:-1], start)
-    idle_to = np.minimum(starts["first"].to_numpy()[1:], end)
-    return downtime_among(idle_from, idle_to)
+def _stacked(parts: list[tuple[str, Columns]], names: list[str]) -> pd.DataFrame:
+    sites = pd.array([site for site, _ in parts], dtype="str").repeat([len(part[names[0]]) for _, part in parts])
+    columns = {name: np.concatenate([part[name] for _, part in parts] or [[]]) for name in names}
+    return pd.DataFrame({"site": sites, **columns})

@@ -1,6 +1,6 @@
 """How many cores a site has."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import duckdb
@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.times import RAN, dated_jobs, peak_use
 
-MOST_JOBS_BY_SECOND = 100_000
-"""A site with more jobs is searched for its peak every quarter of an hour, not every second."""
+# A site with more jobs is searched for its peak every quarter of an hour, not every second.
+_MOST_JOBS_BY_SECOND, _STEP_S = 100_000, 900
 PEAK_BASIS = "assumed: the most cores seen in use at once"
 
 
@@ -31,20 +31,40 @@ class Capacity:
 
 
 def site_capacities(
-    connection: duckdb.DuckDBPyConnection, sites: Collection[str], peaks: Mapping[str, float] | None = None
+    connection: duckdb.DuckDBPyConnection, sites: Collection[str], peak_of: Callable[[str], float] | None = None
 ) -> dict[str, Capacity]:
     """Each site's stated size, else its inventory's, else its peak use, if the store has any of them.
 
-    The empty string stands for the jobs with no site. `peaks` are those that the caller already knows.
+    The empty string stands for the jobs with no site. `peak_of` serves a caller that has read the jobs already.
     """
     found: dict[str, Capacity] = {}
     for method in (_stated, _inventory):
         if missing := [site for site in sites if site not in found]:
             found |= method(connection, missing)
-    peaks = dict(peaks or {})
-    if missing := [site for site in sites if site not in found and site not in peaks]:
-        peaks |= _peaks(connection, missing)
-    return {site: Capacity([(-np.inf, peak)], PEAK_BASIS) for site, peak in peaks.items()} | found
+    if missing := [site for site in sites if site not in found]:
+        peaks = {site: peak_of(site) for site in missing} if peak_of else _peaks(connection, missing)
+        found |= {site: Capacity([(-np.inf, peak)], PEAK_BASIS) for site, peak in peaks.items() if peak > 0}
+    return found
+
+
+def peak_cores(start_s: NDArray[np.float64], end_s: NDArray[np.float64], cores: NDArray[np.int32]) -> float:
+    """The most cores in use at once, among jobs whose times are NaN if they did not run."""
+    ran = (end_s >= start_s) & (cores > 0)
+    if not (count := np.count_nonzero(ran)):
+        return 0
+    taken = cores[ran]
+    if count <= _MOST_JOBS_BY_SECOND:
+        # At one instant, ends count before starts.
+        order = np.argsort(np.concatenate([np.floor(start_s[ran]) + 0.5, np.floor(end_s[ran])]))
+        changes = np.concatenate([taken, -taken])[order]
+    else:
+        first, last = start_s.min(where=ran, initial=np.inf) // _STEP_S, end_s.max(where=ran, initial=0) // _STEP_S
+        begun, ended = (
+            np.bincount((instants[ran] / _STEP_S - first).astype(np.int64), taken, int(last - first) + 1)
+            for instants in (start_s, end_s)
+        )
+        changes = begun - ended
+    return float(max(np.cumsum(changes).max(), taken.max()))
 
 
 def _stated(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str, Capacity]:
@@ -93,7 +113,7 @@ def _peaks(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str,
     peaks = connection.execute(
         f"""WITH sizes AS MATERIALIZED (
             SELECT site, max(cores) AS widest, row_number() OVER (ORDER BY site)::INTEGER AS place,
-                if(count(*) <= {MOST_JOBS_BY_SECOND}, 1, 900) AS step_s
+                if(count(*) <= {_MOST_JOBS_BY_SECOND}, 1, {_STEP_S}) AS step_s
             FROM {ran} GROUP BY site HAVING coalesce(site, '') IN ?
         )
         SELECT coalesce(site, ''), greatest(peak, widest)::DOUBLE FROM ({peak_use(spans)}) JOIN sizes USING (place)""",

@@ -31,7 +31,7 @@ def as_instant(given: object, what: str) -> datetime:
     if isinstance(instant, str):
         with suppress(ValueError):
             instant = datetime.fromisoformat(instant.strip())
-    if not isinstance(instant, date) or instant is pd.NaT:
+    if instant is pd.NaT or not isinstance(instant, date):
         raise AnalysisError(f"{what} takes a date such as '2026-07-01' or '2026-07-01T13:00+02:00', not {given!r}")
     if not isinstance(instant, datetime):
         instant = datetime.combine(instant, time())

@@ -39,7 +39,7 @@ class Generate:
     """UTC if it has no zone. By default, the midnight before the scenario's first dated window, or its first month."""
 
 
-def as_site(site: SiteOrFile) -> Site:
+def as_site(site: object) -> Site:
     """The site itself, or what its file describes."""
     if isinstance(site, Site):
         return site

@@ -4,7 +4,8 @@ import pandas as pd
 
 from gridharvest.analysis.characterization.breakdowns import WEEKDAYS
 from gridharvest.analysis.characterization.characterize import Characterization, summarize
-from gridharvest.analysis.characterization.tables import TABLES, sentences
+from gridharvest.analysis.characterization.sentences import scope, sentences
+from gridharvest.analysis.characterization.tables import shown_tables
 from gridharvest.analysis.presenting.readable import Columns, duration, minute, text
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Bullets, Chart, Choice, Finding, Section, Table, Text
@@ -23,12 +24,15 @@ _DOWNTIME: Columns = {
 
 def section(subject: Subject) -> Section:
     several = len(subject.sites) > 1
-    options = {"All sites together" if several else "": _blocks(subject, subject.usage)}
+    apart = subject.usage.together is False
+    options = {} if apart else {"All sites together" if several else "": _blocks(subject, subject.usage)}
     for site in subject.sites[:_MOST_SITES] if several else []:
         options[site or UNNAMED_SITE] = _blocks(subject, summarize(subject.tallies.of_sites([site])))
     label = "Site" if len(subject.sites) <= _MOST_SITES else f"Site (the {_MOST_SITES} largest; --site gives any other)"
-    said = sentences(subject.usage)
-    findings = [Finding(sentence) for topic, sentence in said.items() if topic in _HEADLINES or not several]
+    name, largest = next(iter(subject.usage.each_site().items()))
+    said = sentences(largest if apart else subject.usage)
+    where = f"{name or UNNAMED_SITE} ({scope(largest)}): " if apart else ""
+    findings = [Finding(where + sentence) for topic, sentence in said.items() if topic in _HEADLINES or not several]
     return Section("usage", "Usage", [Choice(label, dict(options))], findings)
 
 
@@ -38,7 +42,7 @@ def _blocks(subject: Subject, found: Characterization) -> list[Block]:
     if found.notes:
         blocks.append(Text(" ".join(found.notes), quiet=True))
     blocks += [*_over_time(found), *_distributions(found)]
-    for name, (title, columns) in TABLES.items():
+    for name, (title, columns) in shown_tables(found).items():
         if len(table := getattr(found, name)) > 1:
             blocks.append(Table(title, subject.disguised(table), columns, wide=False))
     if len(found.downtime):
@@ -50,7 +54,7 @@ def _blocks(subject: Subject, found: Characterization) -> list[Block]:
 
 
 def _over_time(found: Characterization) -> list[Chart]:
-    if found.by_day.empty:
+    if not found.has_weekly_pattern:
         return []
     clock = f"Hour ({found.timezone or 'local time'})"
     week = found.by_weekday_and_hour
