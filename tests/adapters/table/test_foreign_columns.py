@@ -9,6 +9,7 @@ import pytest
 
 from gridharvest.adapters.errors import InputError
 from tests.adapters.table.samples import parquet
+from tests.harvester.repair.test_mending import write_format_1
 from tests.support.store import assert_has, utc
 
 # 2026-01-01 00:00:00 UTC
@@ -273,3 +274,10 @@ def test_host_names_under_nodes_short_states_and_a_day_beside_its_time(store):
     first, second = store.jobs()
     assert_has(first, submitted_at=utc("2026-01-01 00:00:05"), hosts=["n01", "n02"], nodes=2, state="completed")
     assert_has(second, hosts=None, nodes=None, state="cancelled")
+
+
+def test_importing_again_takes_back_what_format_1_misread(store):
+    misread = {"backend": "csv", "submitted_at": None, "started_at": utc("1970-01-01"), "ended_at": utc("2026-01-01")}
+    write_format_1(store, misread | {"wall_s": T, "cpu_s": 4, "cores": None})
+    store.load_text(table("job_id,started_at,ended_at,CPUs", (101, 0, T, 4)), site="north")
+    assert_has(store.job(), started_at=None, wall_s=None, cpu_s=None, cores=4)

@@ -63,7 +63,11 @@ def job_table(
         notes.append("A table's times are small numbers: they count from 1970-01-01 UTC (assumed).")
     query = sample.query({target: choice.field for target, choice in chosen.items()})
     lists = {target for target, choice in chosen.items() if sample.is_list(choice.field)}
-    records = job_records(query, chosen.keys(), lists, options.timezone or "UTC", zero_is_never=dated and not exported)
+    keys = {column_key(choice.name) for choice in chosen.values() if choice.ground is not Ground.MAPPED}
+    misleading = [name for name in ("queue", "cpu_s") if column_key(name) in keys and name not in chosen]
+    records = job_records(
+        query, chosen.keys(), lists, misleading, options.timezone or "UTC", zero_is_never=dated and not exported
+    )
     return JobTable(query, cells, [sample.origin], frozenset(chosen), records, tuple(notes))
 
 

@@ -20,6 +20,8 @@ _STATES = (
 _ACTIVE_STATES = ("running", "pending", "queued", "waiting", "idle", "held", "suspended", "r", "pd")
 # 0 or -1, also as a date in any zone, and Slurm's two largest numbers.
 _NEVER = r"(0|-1|429496729[45])(\.0*)?|(1970-01-01|1969-12-31|0001-01-01|0000-00-00).*"
+# What is worked out from each time.
+_SPANS = {"submitted_at": ("wait_s",), "started_at": ("wait_s", "wall_s"), "ended_at": ("wall_s",)}
 _EMPTY_LIST = r"(?i)\(?(none( assigned)?|null|n/?a|nan|unknown|-1?)\)?"
 _LISTS = {
     "hosts": "expand_hosts(regexp_replace({0}, '[,; +]+', ',', 'g'))",
@@ -31,10 +33,19 @@ _LISTS = {
 }
 
 
-def job_records(rows: str, present: Collection[str], lists: Collection[str], zone: str, *, zero_is_never: bool) -> str:
+def job_records(
+    rows: str,
+    present: Collection[str],
+    lists: Collection[str],
+    misleading: Collection[str],
+    zone: str,
+    *,
+    zero_is_never: bool,
+) -> str:
     """`rows` has `position`, `problem`, `flaw`, `raw` and the `present` columns, of which `lists` are lists already.
 
     `zero_is_never` is for a table with real dates, in which a time of 0 stands for an event that did not happen.
+    `misleading` are those of our columns whose name the table uses for something else.
     """
     columns = {name: name for name in COLUMNS if name in present}
     unfinished = []
@@ -51,7 +62,15 @@ def job_records(rows: str, present: Collection[str], lists: Collection[str], zon
             columns[name] = f"""CASE WHEN starts_with({name}, '[') THEN try_cast({name} AS VARCHAR[])
                 WHEN NOT regexp_full_match({name}, '{_EMPTY_LIST}') THEN {from_text.format(name)} END"""
 
+    withdrawn = [literal(name) for name in misleading]
     if zero_is_never:
+        for time, spans in _SPANS.items():
+            if time in present:
+                withdrawn += [
+                    f"CASE WHEN {_is_never(time)} THEN '{name}' END"
+                    for name in (time, *spans)
+                    if name == time or name not in present
+                ]
         columns |= {
             name: f"CASE WHEN NOT {_is_never(name)} THEN {name} END" for name in TIME_COLUMNS if name in present
         }
@@ -67,6 +86,8 @@ def job_records(rows: str, present: Collection[str], lists: Collection[str], zon
         columns["started_at"] = f"CASE WHEN wait_s >= 0 THEN epoch({submitted}) + wait_s END"
         if "wall_s" in present:
             columns.setdefault("ended_at", f"CASE WHEN wall_s >= 0 THEN {columns['started_at']} + wall_s END")
+    if withdrawn:
+        columns["withdrawn"] = f"nullif(list_distinct([{', '.join(withdrawn)}]), [])"
     if energy := _energy(columns, present, zone):
         columns["energy_j"] = energy
 
