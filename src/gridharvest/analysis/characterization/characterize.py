@@ -72,8 +72,11 @@ def characterize(
     return found
 
 
-def summarize(tallies: Tallies) -> Characterization:
-    by_site = site_figures(tallies)
+def summarize(tallies: Tallies, by_site: pd.DataFrame | None = None) -> Characterization:
+    """`by_site` saves work: it is that of a characterization of which these sites were part."""
+    if by_site is None:
+        by_site = site_figures(tallies)
+    by_site = by_site[by_site["site"].fillna("").isin(tallies.mix["site"].unique())].reset_index(drop=True)
     together = _ran_together(by_site)
     notes, downtime = notes_on(tallies, by_site, together), _downtime(tallies.downtime)
     if not together:

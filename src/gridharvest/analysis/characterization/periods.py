@@ -36,12 +36,16 @@ class Period:
 
 def period_of(jobs: JobTimes, selection: Selection) -> Period | None:
     """From the first submission to the last end, within the selected period. None if no job in it has a time."""
-    start = np.fmin.reduce(jobs.arrival_s, where=jobs.in_period, initial=np.nan)
+    start = first_start = first_end = last_arrival = last_start = end = np.nan
+    for part in jobs.parts():
+        start = np.fmin.reduce(part.arrival_s, where=part.in_period, initial=start)
+        first_start = np.fmin.reduce(part.start_s, initial=first_start)
+        first_end = np.fmin.reduce(part.end_s, initial=first_end)
+        last_arrival = np.fmax.reduce(part.arrival_s, initial=last_arrival)
+        last_start = np.fmax.reduce(part.start_s, initial=last_start)
+        end = np.fmax.reduce(part.end_s, initial=np.fmax(end, last_arrival))
     if np.isnan(start):
         return None
-    last_arrival = np.fmax.reduce(jobs.arrival_s)
-    first_start, last_start = np.fmin.reduce(jobs.start_s), np.fmax.reduce(jobs.start_s)
-    first_end, end = np.fmin.reduce(jobs.end_s), np.fmax(np.fmax.reduce(jobs.end_s), last_arrival)
     since, until = selection.period
     if since is not None:
         start = min(start, np.fmax(since.timestamp(), first_start))

@@ -17,6 +17,7 @@ from gridharvest.analysis.jobs.capacity import Capacity, peak_cores, site_capaci
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.times import downtime_among
 from gridharvest.simulator.jobs import Floats
+from gridharvest.simulator.long_arrays import in_parts, parts_of
 
 Columns = dict[str, Any]
 Which = Callable[[JobTimes], NDArray[np.bool_]]
@@ -159,15 +160,24 @@ class _Timeline:
 
     def _downtime(self) -> tuple[Floats, Floats]:
         # Nothing runs when as many jobs have ended as have started. Unknown times sort last and give no span.
-        idle_from, idle_to = np.sort(self.jobs.end_s)[:-1], np.sort(self.jobs.start_s)[1:]
-        np.maximum(idle_from, self.period.start, out=idle_from)
-        np.minimum(idle_to, self.period.end, out=idle_to)
-        return downtime_among(idle_from, idle_to)
+        ends, starts = _sorted(self.jobs.end_s)[:-1], _sorted(self.jobs.start_s)[1:]
+        spans = [
+            downtime_among(np.maximum(ends[part], self.period.start), np.minimum(starts[part], self.period.end))
+            for part in parts_of(len(ends))
+        ]
+        idle_from, idle_to = np.hstack([np.empty((2, 0)), *spans])
+        return idle_from, idle_to
 
     def _interarrivals(self) -> Columns:
-        arrival_s = self.jobs.arrival_s[self.jobs.chosen & self._arrived(self.jobs)]
+        arrival_s = np.concatenate([jobs.arrival_s[jobs.chosen & self._arrived(jobs)] for jobs in self.jobs.parts()])
         arrival_s.sort()
         return histogram_of(np.diff(arrival_s), INTERARRIVALS)
+
+
+def _sorted(instants: Floats) -> Floats:
+    copy = in_parts(len(instants), instants.__getitem__)
+    copy.sort()
+    return copy
 
 
 def _summed(hourly: Columns, key: NDArray[np.int64]) -> tuple[NDArray[np.int64], Columns]:

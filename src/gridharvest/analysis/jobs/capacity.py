@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import Any
 
 import duckdb
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.times import RAN, dated_jobs, peak_use
+from gridharvest.simulator.long_arrays import in_parts, parts_of
 
 # A site with more jobs is searched for its peak every quarter of an hour, not every second.
 _MOST_JOBS_BY_SECOND, _STEP_S = 100_000, 900
@@ -49,22 +52,22 @@ def site_capacities(
 
 def peak_cores(start_s: NDArray[np.float64], end_s: NDArray[np.float64], cores: NDArray[np.int32]) -> float:
     """The most cores in use at once, among jobs whose times are NaN if they did not run."""
-    ran = (end_s >= start_s) & (cores > 0)
-    if not (count := np.count_nonzero(ran)):
-        return 0
-    taken = cores[ran]
-    if count <= _MOST_JOBS_BY_SECOND:
-        # At one instant, ends count before starts.
-        order = np.argsort(np.concatenate([np.floor(start_s[ran]) + 0.5, np.floor(end_s[ran])]))
-        changes = np.concatenate([taken, -taken])[order]
-    else:
-        first, last = start_s.min(where=ran, initial=np.inf) // _STEP_S, end_s.max(where=ran, initial=0) // _STEP_S
-        begun, ended = (
-            np.bincount((instants[ran] / _STEP_S - first).astype(np.int64), taken, int(last - first) + 1)
-            for instants in (start_s, end_s)
-        )
-        changes = begun - ended
-    return float(max(np.cumsum(changes).max(), taken.max()))
+    ran = in_parts(len(cores), lambda part: (end_s[part] >= start_s[part]) & (cores[part] > 0), bool)
+    step_s = 1 if np.count_nonzero(ran) <= _MOST_JOBS_BY_SECOND else _STEP_S
+    changes = []
+    for part in parts_of(len(cores)):
+        taken = cores[part][ran[part]]
+        steps = np.concatenate([instants[part][ran[part]] for instants in (start_s, end_s)]) / step_s
+        changes.append(_net_changes(np.floor(steps), np.concatenate([taken, -taken])))
+    _, net = _net_changes(*np.hstack(changes))
+    return float(max(np.cumsum(net).max(initial=0), cores.max(where=ran, initial=0)))
+
+
+def _net_changes(steps: NDArray[Any], changes: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The distinct steps in order, and the sum of the changes in each."""
+    codes, distinct = pd.factorize(steps)
+    order = np.argsort(distinct)
+    return distinct[order], np.bincount(codes, changes)[order]
 
 
 def _stated(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str, Capacity]:
