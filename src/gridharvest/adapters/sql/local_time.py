@@ -18,7 +18,7 @@ def stated_instant(column: str, given_type: str) -> str:
         return from_epoch
     return f"""CASE
         WHEN NOT contains({column}, '-') THEN {from_epoch}
-        WHEN strlen({column}) > 19 AND regexp_matches({column}, {_HAS_OFFSET})
+        WHEN {column} NOT LIKE '____-__-_____:__:__' AND regexp_matches({column}, {_HAS_OFFSET})
         THEN try_cast({column} AS TIMESTAMPTZ)
     END"""
 
