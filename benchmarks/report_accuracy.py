@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 import gridharvest
-from gridharvest.analysis.jobs.outcomes import MEMORY_BYTES
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.planning.sample import read_sample, total_cost
+from gridharvest.analysis.profiles.needs import with_needs
 from gridharvest.analysis.profiles.requests import MEMORY, TIME, recommend
 
 DATA = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[2] / "shared" / "data"
@@ -47,23 +47,28 @@ def summary(errors: pd.DataFrame) -> str:
     return f"median error {errors['error'].median():5.1%}, covered {errors['covered'].mean():5.1%}"
 
 
-def kill_rates(connection, name: str, seen: int) -> None:
-    """Advise from `seen` random jobs of each workload that has twice as many, and count kills among the rest."""
+def kill_rates(connection, name: str, seen: int, *, earliest: bool = False) -> None:
+    """Advise from `seen` random or `earliest` jobs of each larger workload, and count kills among the rest."""
+    order, draws = ("started_at, job_id", 1) if earliest else ("hash(job_id || '/' || draw)", 20)
     jobs = connection.execute(f"""
-        SELECT dense_rank() OVER (ORDER BY workload, draw) AS number, wall_s AS time_need,
-            {MEMORY_BYTES} AS memory_need,
-            row_number() OVER (PARTITION BY workload, draw ORDER BY hash(job_id || '/' || draw)) <= {seen} AS seen
-        FROM (FROM jobs WHERE workload IS NOT NULL AND wall_s > 0
-            QUALIFY count(*) OVER (PARTITION BY workload) >= {2 * seen}), range(20) AS draws(draw)""").df()
+        SELECT dense_rank() OVER (ORDER BY workload, draw) AS number, cores AS width, time_need, memory_need,
+            partial_memory, row_number() OVER (PARTITION BY workload, draw ORDER BY {order}) <= {seen} AS seen
+        FROM (FROM {with_needs("jobs", "1")} WHERE workload IS NOT NULL AND time_need > 0
+            QUALIFY count(*) OVER (PARTITION BY workload) >= {max(60, 2 * seen)}),
+            range({draws}) AS draws(draw)""").df()
     with connection.cursor() as scratch:
         scratch.register("sample", jobs[jobs["seen"]])
         for resource in (TIME, MEMORY):
+            advice = recommend(scratch, resource, 0.01)
             rest = jobs[~jobs["seen"]].dropna(subset=resource.need)
-            rest = rest.join(recommend(scratch, resource, 0.01), on="number", how="inner")
+            rest = rest.join(advice.dropna(subset=resource.request), on="number", how="inner")
             if len(rest):
                 killed = (rest[resource.need] > rest[resource.request]).groupby(rest["number"]).mean().mean()
-                expected = rest.groupby("number")[resource.kill_rate].first().mean()
-                print(f"  {name}, {resource.kill_rate} from {seen} jobs: expected {expected:.2%}, found {killed:.2%}")
+                print(
+                    f"  {name}, {resource.kill_rate} from {seen} {'earliest' if earliest else 'random'} jobs: "
+                    f"advised {advice[resource.request].notna().mean():.0%}, "
+                    f"expected {advice[resource.kill_rate].mean():.2%}, found {killed:.2%}"
+                )
 
 
 def main() -> None:
@@ -73,9 +78,10 @@ def main() -> None:
     if not DATA.exists():
         raise SystemExit(f"{DATA} is missing: give the folder with panda/ and swf/")
     with TemporaryDirectory() as folder:
-        panda, nasa = Path(folder, "panda.duckdb"), Path(folder, "nasa.duckdb")
+        panda, nasa, thunder = (Path(folder, f"{name}.duckdb") for name in ("panda", "nasa", "thunder"))
         gridharvest.import_files([DATA / "panda"], panda)
         gridharvest.import_files([DATA / "swf" / "nasa-ipsc-1993.swf.gz"], nasa)
+        gridharvest.import_files([DATA / "swf" / "llnl-thunder.swf.gz"], thunder)
         with gridharvest.connect(panda) as connection:
             by_count, by_events = {}, {}
             for (task,) in connection.execute("SELECT DISTINCT workload FROM jobs ORDER BY 1").fetchall():
@@ -87,10 +93,12 @@ def main() -> None:
             for task in by_count:
                 print(f"  PanDA {task}: {summary(by_count[task])}; with --work-units: {summary(by_events[task])}")
         print("profile: kill rates on jobs that the advice did not see")
-        for name, store in (("PanDA", panda), ("NASA", nasa)):
+        for name, store in (("PanDA", panda), ("NASA", nasa), ("Thunder", thunder)):
             with gridharvest.connect(store) as connection:
-                for seen in (30, 200):
+                for seen in (10, 30, 200):
                     kill_rates(connection, name, seen)
+                    if name != "PanDA":
+                        kill_rates(connection, name, seen, earliest=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,3 @@
-import heapq
 import json
 
 import numpy as np
@@ -10,7 +9,6 @@ from gridharvest import Selection
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.planning.plan import plan
 from gridharvest.analysis.planning.sample import read_sample, total_cost
-from gridharvest.analysis.planning.schedule import RunTimes, Sites, elapsed_s, fastest_split
 from tests.support.job_tables import load_jobs
 from tests.support.shared import shared
 
@@ -52,28 +50,6 @@ def test_thirty_jobs_size_a_synthetic_production_with_failures(store):
         plans = [plan(connection, workload=f"trial-{trial}", jobs=int((~failed).sum())) for trial in range(30)]
     assert np.median([abs(each.core_hours / truth - 1) for each in plans]) < 0.1
     assert np.mean([each.core_hours_low < truth < each.core_hours_high for each in plans]) >= 0.8
-
-
-@pytest.mark.parametrize(("jobs", "slots"), [(5000, 100), (300, 100), (40, 100), (200, 1)])
-def test_elapsed_time_matches_running_the_jobs_one_after_another(jobs, slots):
-    random, ends = np.random.default_rng(0), []
-    seen = random.lognormal(8, 0.4, 5000)
-    for _ in range(20):
-        free = [0.0] * slots
-        for run in random.choice(seen, jobs):
-            heapq.heapreplace(free, free[0] + run)
-        ends.append(max(free))
-    site = Sites(np.array([slots]), np.zeros(1), np.ones(1))
-    assert elapsed_s(np.array([jobs]), site, RunTimes(seen, seen.mean()))[0] == approx(np.mean(ends), rel=0.1)
-
-
-def test_no_other_split_ends_sooner():
-    sites = Sites(np.array([4.0, 7, 50]), np.array([0.0, 500, 1e6]), np.array([1.0, 1.5, 1]))
-    times = RunTimes(np.array([900.0, 1000, 1100]), 1000)
-    split = fastest_split(200, sites, times)
-    best = min(elapsed_s(np.array([first, 200 - first, 0]), sites, times).max() for first in range(201))
-    assert (split.sum(), split[2]) == (200, 0)
-    assert elapsed_s(split, sites, times).max() == approx(best)
 
 
 @pytest.fixture
@@ -122,3 +98,44 @@ def test_given_cores_choose_the_sites_and_an_unknown_speed_is_marked(two_sites):
     assert sites["speed_basis"].to_dict() == {"slow": "the sample ran here", "new": "assumed"}
     assert sites.loc["new", "core_hours_high"] > 1.5 * sites.loc["slow", "core_hours_high"]
     assert halved["cores"].to_dict() == {"slow": 50, "fast": 100}
+
+
+def test_each_site_costs_what_the_sample_s_own_jobs_took_there(store):
+    store.load(shared("data/panda"))
+    with store.connect() as connection:
+        result = plan(connection, workload=14287024, jobs=100_000, cores={"BNL_PROD": 1000, "DESY-HH_UCORE": 1000})
+    hours = result.sites.set_index("site")["core_hours"].to_dict()
+    assert hours == approx({"BNL_PROD": 12_240, "DESY-HH_UCORE": 10_134}, rel=0.001)
+
+
+def test_other_work_scales_wall_time_by_its_wall_time(store):
+    noise = np.random.default_rng(0).lognormal(0, 0.01, 90)
+    jobs = {"workload": np.repeat(["trial", "merge", "merge"], 30), "site": np.repeat(["a", "a", "slow-disk"], 30)}
+    times = {"wall_s": noise * np.repeat([360, 300, 450], 30), "cpu_s": noise * np.repeat([120, 100, 70], 30)}
+    load_jobs(store, jobs | times)
+    with store.connect() as connection:
+        site = plan(connection, workload="trial", jobs=1000).sites.set_index("site").loc["slow-disk"]
+    assert site["core_hours"] == approx(150, rel=0.02)
+    # The trial mostly waits, and nothing shows that it waits for the same things.
+    assert site["core_hours_high"] > 1.3 * site["core_hours"]
+
+
+@pytest.mark.parametrize("sign_of_size", ["work_units", "disk_read_bytes"])
+def test_a_fast_site_that_got_the_large_inputs_is_not_called_slow(store, sign_of_size):
+    random = np.random.default_rng(0)
+    size = np.round(random.lognormal(0, 0.3, 200) * np.repeat([1e6, 4e6], 100))
+    wall_s = size / np.repeat([1000, 2000], 100) * random.lognormal(0, 0.02, 200)
+    load_jobs(store, {"workload": "w", "site": np.repeat(["slow", "fast"], 100), "wall_s": wall_s, sign_of_size: size})
+    with store.connect() as connection:
+        fast = plan(connection, jobs=200).sites.set_index("site").loc["fast"]
+    assert fast["core_hours_low"] < size.sum() / 2000 / 3600 < fast["core_hours_high"]
+
+
+def test_a_speed_that_says_next_to_nothing_only_widens_the_plan(store):
+    wall_s = np.append(np.full(30, 3600), np.random.default_rng(1).lognormal(np.repeat([7, 8], 8), 1.5))
+    sites = ["a"] * 38 + ["b"] * 8
+    load_jobs(store, {"workload": ["trial"] * 30 + ["wild"] * 16, "site": sites, "wall_s": wall_s})
+    with store.connect() as connection:
+        site = plan(connection, workload="trial", jobs=1000).sites.set_index("site").loc["b"]
+    assert (site["speed"], site["speed_basis"]) == (1, "assumed")
+    assert site["core_hours_high"] > 1.7 * site["core_hours"]

@@ -26,7 +26,7 @@ def life(store):
 @pytest.mark.parametrize("joined", [False, True])
 def test_jobs_of_unequal_length_give_one_curve(store, joined):
     if joined:
-        load_jobs(store, {"job_id": ["1", "2", "3"], "workload": "fold"})
+        load_jobs(store, {"job_id": ["1", "2", "3"], "workload": "fold", "cores": 2})
     store.load_text("".join(download_then_compute(600 * n, ids={"slurm": str(n)}) for n in (1, 2, 3)))
     table = life(store)
     early, late = table[table["life"] < 0.2], table[table["life"] > 0.3]
@@ -40,7 +40,7 @@ def test_jobs_of_unequal_length_give_one_curve(store, joined):
 
 
 def test_tasks_add_up_and_a_whole_host_s_traffic_is_left_out(store):
-    load_jobs(store, {"job_id": ["1"], "workload": "mpi"})
+    load_jobs(store, {"job_id": ["1"], "workload": "mpi", "cores": 4})
     assert life(store).empty
     store.load_text("".join(download_then_compute(600, pid=pid, tasks=2, net_scope="host") for pid in (1, 2)))
     table = life(store)

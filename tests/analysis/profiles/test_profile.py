@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from gridharvest import Selection
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.profiles import profile as profiling
+from gridharvest.analysis.profiles import wall_speeds
 from gridharvest.analysis.profiles.profile import profile
 from tests.support.job_tables import load_jobs
 from tests.support.shared import shared
@@ -44,7 +46,9 @@ def test_distributions_are_of_successful_jobs_and_failures_are_counted(store):
 def test_wall_time_is_normalized_to_the_reference_cpu(store):
     noise = np.random.default_rng(0).lognormal(0, 0.02, 100)
     models = ["AMD EPYC 9354"] * 60 + ["AMD EPYC 7551"] * 40
-    load_jobs(store, {"workload": "mc", "cpu_model": models, "wall_s": noise * np.repeat([1000, 2000], [60, 40])})
+    # By CPU time alone, the two would seem equally fast.
+    times = {"wall_s": noise * np.repeat([1000, 2000], [60, 40]), "cpu_s": noise * 800}
+    load_jobs(store, {"workload": "mc", "cpu_model": models} | times)
     row = rows(store).loc["mc"]
     assert row["reference"] == "AMD EPYC 9354"
     assert (row["wall_s_p95"], row["normalized_wall_s_p95"]) == approx((2000, 1000), rel=0.06)
@@ -98,4 +102,40 @@ def test_memory_advice_counts_shared_pages_once(store):
     store.load(shared("data/panda/task-14773217.csv"))
     row = rows(store).loc["14773217"]
     assert row["max_rss_bytes_p50"] > 20e9
-    assert 4.5e9 < row["recommended_memory_bytes"] < 7e9
+    assert 4.5e9 < row["memory_bytes_p95"] < row["recommended_memory_bytes"] < 7e9
+    shown = store.cli("profile")
+    assert "4.57 GiB" in shown.stdout and "23.1 GiB" not in shown.stdout
+    assert "Summed resident sizes" in shown.stderr
+
+
+def test_cpu_use_is_of_all_core_time_where_a_workload_has_two_kinds_of_job(store):
+    store.load(shared("data/panda/task-13332803.csv"))
+    assert rows(store).loc["13332803", "cpu_efficiency"] == approx(0.541, abs=0.001)
+
+
+@pytest.mark.parametrize("aim", [0.001, 0.01, 0.05])
+def test_a_request_is_expected_to_kill_no_more_than_its_aim_or_is_withheld(store, aim):
+    random, sizes = np.random.default_rng(0), np.tile([5, 12, 31, 99, 120, 400], 10)
+    names = np.repeat([f"w{number:02}x" for number in range(len(sizes))], sizes)
+    load_jobs(store, {"workload": names, "wall_s": random.lognormal(8, np.repeat(random.random(60), sizes))})
+    table = rows(store, kill_rate=aim)
+    assert table["time_kill_rate"].max() <= aim
+    assert table["recommended_time_s"].isna().tolist() == table["time_withheld"].notna().tolist()
+    assert table["recommended_time_s"].count() > 10
+
+
+def test_short_jobs_with_a_few_that_hit_a_long_limit_get_no_advice(store):
+    states, walls = ["completed"] * 28 + ["timeout"] * 3, [340] * 28 + [3 * 86400] * 3
+    load_jobs(store, {"workload": "w", "state": states, "wall_s": walls})
+    assert rows(store).loc["w", "time_withheld"] == "too varied for so few jobs"
+
+
+def test_speeds_come_from_a_sample_of_very_many_jobs(store, monkeypatch):
+    monkeypatch.setattr(wall_speeds, "_MOST_JOBS_FITTED", 200)
+    wall_s = np.random.default_rng(0).lognormal(0, 0.02, 1000) * np.repeat([1000, 2000], [700, 300])
+    load_jobs(store, {"workload": "mc", "site": ["fast"] * 700 + ["slow"] * 300, "wall_s": wall_s})
+    with store.connect() as connection:
+        (speeds,) = wall_speeds.wall_speeds(connection, Selection(workload="mc"), ["site"])
+        assert connection.sql("SELECT count(*) FROM jobs").fetchall() == [(1000,)]
+    assert speeds.table["jobs"].sum() == approx(200, rel=0.25)
+    assert speeds.table["speed"].tolist() == approx([1, 0.5], rel=0.02)

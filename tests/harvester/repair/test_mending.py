@@ -29,6 +29,7 @@ ROW = {
     "wall_s": 3600,
     "cpu_s": None,
     "cores": 4,
+    "max_rss_bytes": None,
     "extra": None,
 }
 IN_BERLIN = {name: ROW[name].replace(hour=ROW[name].hour - 1) for name in ROW if name.endswith("_at")}

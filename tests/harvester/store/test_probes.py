@@ -54,6 +54,13 @@ def test_a_probe_that_saw_part_of_a_job_gives_it_no_peak(store, job, probe):
     assert store.job()["max_rss_bytes"] is None
 
 
+def test_commands_that_run_side_by_side_in_one_job_are_each_kept_once(store):
+    store.load_text(PARSABLE)
+    for _ in range(2):
+        store.load_text(record() + record(pid=78, started_at=1740823262.504))
+    assert_has(store.job("1"), max_rss_bytes=6 * 2**30, net_rx_bytes=10_000)
+
+
 def test_an_old_probe_s_loopback_traffic_is_dropped(store):
     store.load_text(record(net_scope="host", net_rx_bytes=10**6, net_tx_bytes=10**6))
     assert_has(store.job(), net_rx_bytes=0, net_tx_bytes=0)
@@ -70,8 +77,10 @@ def test_the_same_id_elsewhere_stands_alone(store, elsewhere):
 
 
 @pytest.mark.parametrize("scope", ["job", "host"])
-def test_a_whole_host_s_traffic_is_marked_wherever_it_shows(store, scope):
+def test_a_whole_host_s_traffic_is_not_given_as_the_jobs_own(store, scope):
     store.load_text("".join(record(ids={"slurm": str(n)}, net_scope=scope) for n in range(5)))
     with store.connect() as connection:
         results = gridharvest.profile(connection), gridharvest.plan(connection, jobs=10)
-    assert ["upper bounds" in " ".join(result.notes) for result in results] == [scope == "host"] * 2
+    assert ["whole host's" in " ".join(result.notes) for result in results] == [scope == "host"] * 2
+    assert results[0].table["net_rx_bytes_p50"].isna().all() == (scope == "host")
+    assert results[1].network_bytes == (None if scope == "host" else pytest.approx(57_000))

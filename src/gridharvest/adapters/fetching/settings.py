@@ -1,7 +1,6 @@
 """Types for configuration values."""
 
 import os
-import re
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Self
@@ -11,14 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.masking import conceal
 from gridharvest.adapters.time_zones import known_zone, utc_by_default
-
-_UNIT_S = {
-    **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
-    **dict.fromkeys(("m", "min", "minute", "minutes"), 60),
-    **dict.fromkeys(("h", "hour", "hours"), 3600),
-    **dict.fromkeys(("d", "day", "days"), 86400),
-    **dict.fromkeys(("w", "week", "weeks"), 604800),
-}
+from gridharvest.common.durations import seconds_in
 
 
 class Settings(BaseModel):
@@ -33,10 +25,9 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
 def _duration(value: object) -> object:
     if not isinstance(value, str):
         return value
-    found = re.fullmatch(rf"(\d*\.?\d+|\d+,\d\d?) *({'|'.join(_UNIT_S)})", value.strip().lower())
-    if not found:
+    if (seconds := seconds_in(value)) is None:
         raise ValueError("write a duration as 30s, 10m, 2h or 7d")
-    return float(found[1].replace(",", ".")) * _UNIT_S[found[2]]
+    return seconds
 
 
 FilePath = Annotated[Path, AfterValidator(_beside_the_file)]

@@ -14,4 +14,4 @@ MEMORY_BYTES = """coalesce(CASE WHEN max_rss_bytes IS NOT NULL AND contains(extr
 
 
 HOST_WIDE_TRAFFIC = "CASE WHEN net_rx_bytes IS NOT NULL THEN (extra ->> 'net_scope') = 'host' END"
-HOST_WIDE_NOTE = "For some jobs the probe saw only the whole host's network use, so those figures are upper bounds."
+HOST_WIDE_NOTE = "For some jobs the probe saw only the whole host's network use, so their traffic is left out."

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import duckdb
@@ -13,20 +14,21 @@ from gridharvest.analysis.jobs.capacity import PEAK_BASIS
 from gridharvest.analysis.jobs.outcomes import HOST_WIDE_NOTE
 from gridharvest.analysis.jobs.selection import Names, Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
-from gridharvest.analysis.planning.room import Shape, site_room
-from gridharvest.analysis.planning.sample import CONFIDENCE, Estimate, read_sample, total_cost
-from gridharvest.analysis.planning.schedule import RunTimes, Sites, elapsed_s, fastest_split
-from gridharvest.analysis.planning.speeds import site_speeds
+from gridharvest.analysis.planning.bandwidth import Bandwidth, Limits
+from gridharvest.analysis.planning.deadline import Deadline, seconds_left
+from gridharvest.analysis.planning.outlook import Outlook, Production
+from gridharvest.analysis.planning.room import Shape, daily_waits, site_room
+from gridharvest.analysis.planning.run_times import RunTimes
+from gridharvest.analysis.planning.sample import BOUNDS, FEWEST_JOBS, Estimate, read_sample, slot_times_s, total_cost
+from gridharvest.analysis.planning.speeds import ASSUMED, site_speeds
+from gridharvest.analysis.profiles.requests import recommend_memory
 
-_BOUNDS = np.array([(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
-_DRAWS = 4000
-_MEMORY_MARGIN = 1.1
 _SMALL_SAMPLE = 20
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Each `_low` and `_high` bounds a 90% interval."""
+    """Each `_low` and `_high` bounds a 90% interval. None is unknown, or was not asked for."""
 
     workload: str | None
     jobs: int
@@ -37,11 +39,22 @@ class Plan:
     core_hours_low: float
     core_hours_high: float
     memory_bytes: float | None
+    """The request that `profile` advises."""
     network_bytes: float | None
     elapsed_s: float | None
-    """Of the split; None if no site is known to have room."""
+    """Of the split, like the next four; None if no site is known to have room."""
     elapsed_s_low: float | None
     elapsed_s_high: float | None
+    chance: float | None
+    """Of ending by the deadline."""
+    network_bytes_per_s: float | None
+    """With every slot busy and no limit."""
+    deadline_s: float | None
+    wanted_chance: float | None
+    """The chance that each site's `cores_needed` gives."""
+    bandwidth_needed_bytes_per_s: float | None
+    """The least mean rate that moves all data by the deadline."""
+    bandwidth_limit_bytes_per_s: float | None
     sites: pd.DataFrame
     """The whole production at each site alone."""
     split: pd.DataFrame
@@ -58,67 +71,71 @@ def plan(
     work_units: float | None = None,
     cores: Mapping[str, float] | None = None,
     share: float = 1.0,
+    deadline: Deadline | None = None,
+    chance: float = 0.9,
+    bandwidth: Bandwidth | None = None,
     **filters: Any,
 ) -> Plan:
     """Plan `jobs` successful jobs like the selected ones of `workload`, which are the sample; `*` is a wildcard.
 
     `work_units` is the production's total of events or the like; it sharpens the estimate where jobs differ in size.
     `cores` names the sites to use and the cores at each; by default every site gives `share` of its size.
+    `deadline` is a duration ("14d", a timedelta, seconds) or a time; the cores needed meet it with `chance`.
+    `bandwidth` limits the traffic of all sites together ("10Gbit/s", or bytes a second), or maps sites to limits.
     Raises `AnalysisError` if the sample is too small or is of several workloads.
     """
     selection = selected(selection, filters | {"workload": workload})
     cores = cores or {}
-    if not (0 < share <= 1 and all(0 < value < 1e15 for value in (jobs, work_units or 1, *cores.values()))):
-        raise AnalysisError("jobs, work units and cores must be positive, and the share between 0 and 1")
-    sample = read_sample(connection, selection)
-    no_cores = sample["cores"].isna().any()
-    sample = sample.fillna({"cores": 1, "site": ""})
+    amounts = (jobs, 1 if work_units is None else work_units, share, chance, *cores.values())
+    if not all(isinstance(value, Real) and 0 < value < 1e15 for value in amounts) or share > 1 or chance >= 1:
+        raise AnalysisError("jobs, work units and cores must be positive, and the share and chance between 0 and 1")
+    jobs = int(np.ceil(jobs))
+    deadline_s, limits = None if deadline is None else seconds_left(deadline), Limits.of(bandwidth)
+
+    recorded = read_sample(connection, selection)
+    sample = recorded.fillna({"cores": 1, "site": ""})
     sample["core_s"] = sample["wall_s"] * sample["cores"]
     good = sample[sample["succeeded"]]
-    amounts = sample["succeeded"].to_numpy(float)
-    if work_units is not None:
-        if not (good["work_units"] > 0).all():
-            raise AnalysisError("not every job of the sample counts its work units: plan without --work-units")
-        amounts = amounts * sample["work_units"].fillna(0).to_numpy()
-    cost = total_cost(sample["core_s"].to_numpy() / 3600, amounts, work_units or jobs)
+    if work_units is not None and not (good["work_units"] > 0).all():
+        raise AnalysisError("not every job of the sample counts its work units: plan without --work-units")
+    sample["yield"] = np.where(sample["succeeded"], sample["work_units"] if work_units else 1.0, 0)
+    cost = total_cost(sample["core_s"].to_numpy() / 3600, sample["yield"].to_numpy(), work_units or jobs)
+    network_column = "network_bytes" if good["network_bytes"].count() > good["host_wide"].sum() else "file_bytes"
+    network = _traffic(sample, network_column, work_units or jobs)
 
-    memory, memory_column = _first_known(good, "memory_bytes", "requested_memory_bytes")
-    network, network_column = _first_known(good, "network_bytes", "file_bytes")
-    memory_bytes = memory.max() * (_MEMORY_MARGIN if memory_column == "memory_bytes" else 1) if len(memory) else None
-    shape = Shape(
-        sample["core_s"].sum() / sample["wall_s"].sum(), good["cores"].max(), memory_bytes, good["nodes"].max() > 1
-    )
-    per_job_s = cost.value * 3600 / jobs / shape.cores
+    memory_bytes, memory_withheld = recommend_memory(connection, selection)
+    asked_bytes = good["requested_memory_bytes"].max() if good["requested_memory_bytes"].count() else None
+    mean_cores = sample["core_s"].sum() / sample["wall_s"].sum()
+    shape = Shape(mean_cores, good["cores"].max(), memory_bytes or asked_bytes, good["nodes"].max() > 1)
     # With work units, the production's jobs may be larger or smaller than the sample's.
-    size = per_job_s * len(good) / sample["wall_s"].sum()
-    times = RunTimes(good["wall_s"].to_numpy() * size, per_job_s)
-    network_bytes = network.mean() * size * jobs if len(network) else None
+    seen_s = slot_times_s(sample)
+    times = RunTimes(seen_s * (cost.value * 3600 / jobs / mean_cores) / seen_s.mean())
 
     room = site_room(connection, shape, cores, share)
+    if strangers := sorted(set(limits.by_site) - set(room.index)):
+        raise AnalysisError(f"the plan has no site {strangers[0]!r} to limit; its sites are {', '.join(room.index)}")
     room = room.join(site_speeds(connection, sample, list(room.index)))
-    sites, split, ends = _schedules(room, jobs, times, cost, (network_bytes or np.nan) / jobs)
+    production = Production(jobs, shape, times, cost, network, limits, deadline_s, chance)
+    outlook = Outlook(production, room, daily_waits(connection))
+    split, whole = outlook.split()
     notes = {
         SYNTHETIC_NOTE: has_synthetic_jobs(connection, Selection()),
-        "Where a site states no size, it is the most cores seen in use at once (assumed); --cores gives sizes.": (
-            room["cores_basis"] == PEAK_BASIS
-        ).any(),
         f"The sample has only {len(good)} successful jobs; 30 or more give a steadier plan.": len(good) < _SMALL_SAMPLE,
-        "Jobs with no core count are taken to use one core (assumed).": no_cores,
-        "The sample has no measured memory, so its request stands in (assumed).": memory_column
-        == "requested_memory_bytes",
+        "Jobs with no core count are taken to use one core (assumed).": recorded["cores"].isna().any(),
+        f"No memory is advised: {memory_withheld}.": memory_withheld,
+        "The sample's memory request decides how many jobs fit (assumed).": not memory_bytes
+        and room["memory_fit"].notna().any(),
         HOST_WIDE_NOTE: good["host_wide"].any(),
-        "Network use is the size of input and output files (assumed).": network_column == "file_bytes",
+        "Network use is the size of input and output files (assumed).": network and network_column == "file_bytes",
+        "Bandwidth is not judged, and times and chances leave the limit out: the sample has no network figures. "
+        "`gridharvest probe` measures them.": bandwidth and not network,
         "The production has each whole site to itself (assumed); --share or --cores give it less.": (
             not cores and share == 1 and len(split)
         ),
-        "A site of unknown size has no elapsed time and no part in the split; --cores SITE=N gives sizes.": (
-            room["cores"].isna().any()
-        ),
-        "A site with no record of its speed is taken to match the sample's (assumed).": (
-            room["speed_basis"] == "assumed"
-        ).any(),
-    }
-    low, high = cost.at(_BOUNDS).tolist()
+        "A site with no recorded waits is taken to start the jobs at once (assumed).": deadline_s
+        and room["wait_s"].isna().any(),
+    } | _site_notes(room)
+    low, high = cost.at(BOUNDS).tolist()
     return Plan(
         workload=", ".join(selection.names("workload")) or next(iter(sample["workload"].dropna()), None),
         jobs=jobs,
@@ -128,60 +145,38 @@ def plan(
         core_hours_low=low,
         core_hours_high=high,
         memory_bytes=memory_bytes,
-        network_bytes=network_bytes,
-        elapsed_s=ends[0],
-        elapsed_s_low=ends[1],
-        elapsed_s_high=ends[2],
-        sites=sites,
+        network_bytes=network.value if network else None,
+        **whole,
+        deadline_s=deadline_s,
+        wanted_chance=chance if deadline_s else None,
+        bandwidth_needed_bytes_per_s=network.value / deadline_s if network and deadline_s else None,
+        bandwidth_limit_bytes_per_s=limits.total if limits.total < np.inf else None,
+        sites=outlook.alone(),
         split=split,
         notes=[note for note, applies in notes.items() if applies],
     )
 
 
-def _first_known(jobs: pd.DataFrame, *columns: str) -> tuple["pd.Series[float]", str | None]:
-    column = next((name for name in columns if jobs[name].notna().any()), None)
-    return jobs[column or columns[0]].dropna(), column
+def _traffic(sample: pd.DataFrame, column: str, wanted: float) -> Estimate | None:
+    """The production's bytes, from the attempts that have them in `column`; None if too few succeeded."""
+    known = sample.dropna(subset=column)
+    if known["succeeded"].sum() < FEWEST_JOBS:
+        return None
+    if not known[column].any():
+        return Estimate(0, 0, len(known), 0)
+    return total_cost(known[column].to_numpy(), known["yield"].to_numpy(), wanted)
 
 
-def _schedules(
-    room: pd.DataFrame, jobs: int, times: RunTimes, cost: Estimate, job_bytes: float
-) -> tuple[pd.DataFrame, pd.DataFrame, list[Any]]:
-    """The tables `sites` and `split`, and the split's elapsed time with its bounds."""
-    random = np.random.default_rng(0)
-    # The sample's error is common to all sites; each site's speed has its own.
-    stretch = (cost.at((np.arange(_DRAWS) + 0.5) / _DRAWS) / cost.value)[:, None]
-    stretch = stretch * np.exp(random.normal(size=(_DRAWS, len(room))) * room["log_error"].to_numpy(float))
-    usable = (room["slots"] >= 1).to_numpy()
-    sites = Sites(*(room.loc[usable, name].fillna(0).to_numpy(float) for name in ("slots", "wait_s", "speed")))
-
-    def figures(counts: Any) -> tuple[pd.DataFrame, Any]:
-        hours = cost.value * counts / jobs / room["speed"].to_numpy(float)
-        table = pd.DataFrame({"core_hours": hours}, room.index)
-        table["core_hours_low"], table["core_hours_high"] = np.quantile(hours * stretch, _BOUNDS, axis=0)
-        ends = elapsed_s(counts[usable], sites, times, stretch[:, usable])
-        for name, values in zip(
-            ("elapsed_s", "elapsed_s_low", "elapsed_s_high"),
-            (elapsed_s(counts[usable], sites, times), *np.quantile(ends, _BOUNDS, axis=0)),
-            strict=True,
-        ):
-            table[name] = pd.Series(values, room.index[usable])
-        running = np.minimum(counts, room["slots"].where(usable))
-        table["network_bytes_per_s"] = job_bytes * running * room["speed"] / times.per_job_s
-        return table, ends
-
-    alone, _ = figures(np.full(len(room), float(jobs)))
-    alone = room.drop(columns="log_error").join(alone).sort_values(["elapsed_s", "core_hours"])
-    counts = np.zeros(len(room))
-    if usable.any():
-        counts[usable] = fastest_split(jobs, sites, times)
-    parts, ends = figures(counts)
-    parts = pd.DataFrame({"jobs": counts.astype(int), "share": counts / jobs}, room.index).join(parts)
-    parts = parts[counts > 0].sort_values("jobs", ascending=False, kind="stable")
-    end: list[Any] = [None] * 3
-    if (busy := counts[usable] > 0).any():
-        # Waiting jobs go to whichever site is ahead, so the sites' errors average out.
-        together = 1 / (counts[usable][busy] / jobs / ends[:, busy]).sum(axis=1)
-        last = float(parts["elapsed_s"].max())
-        end = [last, *(last * np.quantile(together, _BOUNDS) / np.median(together)).tolist()]
-    alone, parts = (table.set_axis(table.index.where(table.index != "")).reset_index() for table in (alone, parts))
-    return alone, parts, end
+def _site_notes(room: pd.DataFrame) -> dict[str, Any]:
+    """Each note, and whether it applies."""
+    return {
+        "Where a site states no size, it is the most cores seen in use at once (assumed); --cores gives sizes.": (
+            room["cores_basis"] == PEAK_BASIS
+        ).any(),
+        "A site of unknown size has no elapsed time and no part in the split; --cores SITE=N gives sizes.": (
+            room["cores"].isna().any()
+        ),
+        "A site whose speed the records do not show is taken to match the sample's (assumed).": (
+            room["speed_basis"] == ASSUMED
+        ).any(),
+    }

@@ -9,6 +9,9 @@ import pandas as pd
 
 from gridharvest.analysis.jobs.capacity import site_capacities
 from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.simulator.jobs import Floats
+
+_WAITS_KEPT = 200
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,21 @@ def site_room(
         rows.append((site, size, basis, _memory_fit(connection, site, shape)))
     table = pd.DataFrame(rows, columns=["site", "cores", "cores_basis", "memory_fit"]).merge(waits, "left")
     usable = table["cores"] * table["memory_fit"].fillna(1)
-    table["slots"] = np.floor(usable / shape.cores + 1e-9) * (usable >= shape.widest)
+    table["slots"] = np.floor(usable / shape.cores + 1e-9) * (usable + 1e-9 >= shape.widest)
     return table.set_index("site")
+
+
+def daily_waits(connection: duckdb.DuckDBPyConnection) -> dict[str, Floats]:
+    """By site, equally likely waits: each is the median of the day on which a random job was submitted."""
+    days = connection.execute(f"""
+        SELECT coalesce(site, '') AS site, floor(epoch(submitted_at) / 86400) AS day,
+            median(wait_s::FLOAT)::DOUBLE AS wait_s, count(*) AS jobs
+        FROM {Selection().jobs} WHERE wait_s IS NOT NULL GROUP BY ALL""").df()
+    shares = (np.arange(_WAITS_KEPT) + 0.5) / _WAITS_KEPT
+    return {
+        str(site): np.quantile(rows["wait_s"], shares, weights=rows["jobs"], method="inverted_cdf")
+        for site, rows in days.groupby("site")
+    }
 
 
 def _memory_fit(connection: duckdb.DuckDBPyConnection, site: str, shape: Shape) -> float:

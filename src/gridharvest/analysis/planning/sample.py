@@ -1,6 +1,6 @@
 """The trial jobs, and what they say of the whole production's cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import duckdb
 import numpy as np
@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from scipy import special
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.jobs.outcomes import FAILED, HOST_WIDE_TRAFFIC, MEMORY_BYTES, OUTCOME_KNOWN, SUCCEEDED
+from gridharvest.analysis.jobs.outcomes import FAILED, HOST_WIDE_TRAFFIC, OUTCOME_KNOWN, SUCCEEDED
 from gridharvest.analysis.jobs.selection import Selection
 
 FEWEST_JOBS = 3
 _MOST_JOBS = 100_000
-CONFIDENCE = 0.9
+BOUNDS = np.array([0.05, 0.95])
+"""Every interval of a plan holds with 90% confidence."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Estimate:
     value: float
     log_error: float
     df: int
+    sample_error: float
+    """The part of `log_error` that is the sample's luck, and not the production's own."""
+
+    def without_luck(self) -> "Estimate":
+        return replace(self, log_error=self.sample_error)
 
     def at(self, probability: NDArray[np.float64] | float) -> NDArray[np.float64]:
         return np.asarray(self.value * np.exp(self.log_error * special.stdtrit(self.df, probability)))
@@ -38,11 +44,12 @@ def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection) -> 
     if selection.workload is None and len(largest) > 1:
         raise AnalysisError(f"choose the sample's workload with --workload ('*' for all); the largest are: {names}")
     sample = connection.execute(f"""
-        SELECT workload, site, cpu_model, db12, hs23, wall_s, work_units, coalesce({SUCCEEDED}, false) AS succeeded,
-            {OUTCOME_KNOWN} AS judged,
-            nullif(cores, 0)::DOUBLE AS cores, coalesce(nodes, 1) AS nodes, {MEMORY_BYTES}::DOUBLE AS memory_bytes,
+        SELECT workload, site, cpu_model, db12, hs23, wall_s, cpu_s, work_units, disk_read_bytes::DOUBLE AS read_bytes,
+            coalesce({SUCCEEDED}, false) AS succeeded, {OUTCOME_KNOWN} AS judged,
+            nullif(cores, 0)::DOUBLE AS cores, coalesce(nodes, 1) AS nodes,
             nullif(requested_memory_bytes, 0)::DOUBLE AS requested_memory_bytes,
-            (net_rx_bytes + net_tx_bytes)::DOUBLE AS network_bytes, {HOST_WIDE_TRAFFIC} AS host_wide,
+            ({HOST_WIDE_TRAFFIC}) IS TRUE AS host_wide,
+            CASE WHEN NOT host_wide THEN net_rx_bytes::DOUBLE + net_tx_bytes END AS network_bytes,
             try_cast(extra ->> 'input_bytes' AS DOUBLE) + try_cast(extra ->> 'output_bytes' AS DOUBLE) AS file_bytes
         FROM {selection.jobs}
         WHERE wall_s > 0 AND kind IN ('job', 'payload')
@@ -57,6 +64,13 @@ def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection) -> 
     return sample
 
 
+def slot_times_s(sample: pd.DataFrame) -> NDArray[np.float64]:
+    """The wall time of each success, with the failed attempts dealt out among them at random."""
+    done, lost = (sample.loc[sample["succeeded"] == outcome, "wall_s"].to_numpy() for outcome in (True, False))
+    retried = np.random.default_rng(0).integers(len(done), size=len(lost))
+    return np.asarray(done + np.bincount(retried, lost, len(done)))
+
+
 def total_cost(costs: NDArray[np.float64], amounts: NDArray[np.float64], wanted: float) -> Estimate:
     """The cost of `wanted` units, from attempts that each cost and yielded so much. A failure yields nothing.
 
@@ -69,4 +83,5 @@ def total_cost(costs: NDArray[np.float64], amounts: NDArray[np.float64], wanted:
     # A small sample of a skewed workload tends to miss its long jobs, and to look steadier than it is for that
     # very reason. Half of the degrees of freedom and a job more in the tail allow for that.
     variance += np.max(misses**2) / count
-    return Estimate(float(rate * wanted), float(np.sqrt(variance * (1 / count + 1 / attempts))), max(count // 2, 2))
+    error, sample_error = np.sqrt([variance * (1 / count + 1 / attempts), variance / count]).tolist()
+    return Estimate(float(rate * wanted), error, max(count // 2, 2), sample_error)

@@ -1,72 +1,134 @@
-"""How fast each site would run the sample's jobs, from the best evidence there is."""
+"""How fast each site would run the sample's jobs by the clock, from the best evidence there is."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import duckdb
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from gridharvest.analysis.jobs.selection import Selection
-from gridharvest.analysis.performance.model.fit import fit_jobs
-from gridharvest.analysis.performance.speeds import perf
+from gridharvest.analysis.planning.sample import total_cost
+from gridharvest.analysis.profiles.wall_speeds import log_errors, wall_speeds
 
-# Assumed standard errors of log speed: for a workload suiting the hardware unusually, for a benchmark, for a guess.
-_MEASURED_ERROR, _BENCHMARK_ERROR, _GUESS_ERROR = 0.05, 0.2, 0.35
-_BY_MODEL = "CPU models"
+OWN_JOBS, ASSUMED = "the sample ran here", "assumed"
+_BY_SITE, _BY_MODEL = "shared workloads", "CPU models"
+# Assumed standard errors of log speed, for what other work or a benchmark cannot say of this workload.
+_TRANSFER_ERRORS = {_BY_SITE: 0.05, _BY_MODEL: 0.1}
+_BENCHMARK_ERROR, _GUESS_ERROR = 0.2, 0.35
 _LEAST_KNOWN_SHARE = 0.8
-_INTERVAL_ERRORS = 2 * 1.96
+_FEWEST_OWN_JOBS = 5
+_UNLIKE_INPUTS = 1.25
+
+
+class Speed(NamedTuple):
+    """Against the sample's own hardware."""
+
+    speed: float
+    log_error: float
+    speed_basis: str
 
 
 def site_speeds(connection: duckdb.DuckDBPyConnection, sample: pd.DataFrame, sites: list[str]) -> pd.DataFrame:
-    """By site: `speed` (the sample's own hardware is 1.0), its `log_error`, and `speed_basis`.
-
-    The sample has `core_s`. In both, a site with no name is the empty string.
-    """
+    """A row of `Speed` for each site. The sample has `core_s`. A site with no name is the empty string."""
     fleets = connection.execute(f"""
         SELECT coalesce(site, '') AS site, cpu_model, avg(nullif(db12, 0)) AS db12, avg(nullif(hs23, 0)) AS hs23,
             sum(wall_s * coalesce(cores, 1)) AS core_s
         FROM {Selection().jobs} WHERE wall_s > 0 GROUP BY ALL""").df()
-    found: dict[object, tuple[float, float, str]] = {}
-    for basis, trial, candidates in _evidence(connection, sample, fleets):
-        own = _mean_speed(trial)
-        for site, rows in candidates.groupby("site"):
-            if own and site not in found and (other := _mean_speed(rows)):
-                found[site] = (other[0] / own[0], np.hypot(own[1], other[1]), basis)
-    # At its own site the sample may have met only some of the CPU models; failing that, it speaks for itself.
-    (home, *others) = set(sample["site"])
-    if not others and (home not in found or found[home][2] != _BY_MODEL or (fleets["site"] == home).sum() == 1):
-        found[home] = (1.0, 0.0, "the sample ran here")
-    figures = [found.get(site, (1.0, _GUESS_ERROR, "assumed")) for site in sites]
-    return pd.DataFrame(figures, pd.Index(sites, name="site"), ["speed", "log_error", "speed_basis"])
+    measured = wall_speeds(connection, Selection(), ["site", "cpu_model"])
+    by_site, by_model = (_sample_s_group(each.table.set_index(each.by), sample[each.by]) for each in measured)
+    found = dict(_own_speeds(sample))
+    waiting = _waiting_share(sample)
+
+    # At its only site, the sample may have met just some of the CPU models.
+    (home, *others), at_home = set(sample["site"]), 1.0
+    if not others and (fleet := fleets[fleets["site"] == home])["cpu_model"].nunique() > 1:
+        whole_site = _compared(by_model, sample, fleet, _BY_MODEL)
+        if whole_site and whole_site.log_error <= _GUESS_ERROR:
+            found[home], at_home = whole_site, whole_site.speed
+
+    for site, fleet in fleets[fleets["site"].isin(set(sites) - set(found))].groupby("site"):
+        evidence = list(_by_benchmarks(sample, fleet, waiting))
+        for table, basis, scale in ((by_site, _BY_SITE, at_home), (by_model, _BY_MODEL, 1)):
+            if speed := _compared(table, sample, fleet, basis):
+                evidence.append(Speed(speed.speed * scale, np.hypot(speed.log_error, _TRANSFER_ERRORS[basis]), basis))
+        if evidence:
+            best = min(evidence, key=lambda speed: speed.log_error)
+            # Time spent waiting for disks or networks is the workload's own, and other work says little of it.
+            error = float(np.hypot(best.log_error, waiting * _GUESS_ERROR))
+            says_little = best.log_error > _GUESS_ERROR
+            found[str(site)] = Speed(1.0, error, ASSUMED) if says_little else best._replace(log_error=error)
+    rows = [found.get(site, Speed(1.0, _GUESS_ERROR, ASSUMED)) for site in sites]
+    return pd.DataFrame(rows, pd.Index(sites, name="site"), list(Speed._fields))
 
 
-def _evidence(
-    connection: duckdb.DuckDBPyConnection, sample: pd.DataFrame, fleets: pd.DataFrame
-) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
-    """Best first: a basis, then the sample and the fleets, each with `speed` and `log_error` on one scale."""
-    fit = fit_jobs(connection, with_times=False)
-    for by, basis in (("cpu_model", _BY_MODEL), ("site", "shared workloads")):
-        speeds = perf(connection, by=by, fit=fit).table.set_index(by)
-        # Speeds compare only within a group.
-        for group in sample[by].map(speeds["group"]).mode()[:1]:
-            rows = speeds[speeds["group"] == group]
-            error = np.hypot(np.log(rows["high"] / rows["low"]) / _INTERVAL_ERRORS, _MEASURED_ERROR / 2**0.5)
-            trial, candidates = (
-                frame.assign(speed=frame[by].map(rows["speed"]), log_error=frame[by].map(error).fillna(_GUESS_ERROR))
-                for frame in (sample, fleets)
-            )
-            yield basis, trial, candidates
+def _own_speeds(sample: pd.DataFrame) -> Iterator[tuple[str, Speed]]:
+    """For the sites that ran enough of the sample, of all its kinds: what their jobs cost against like ones."""
+    good = sample["succeeded"]
+    counts_work = (sample.loc[good, "work_units"] > 0).all()
+    jobs = sample.assign(amount=sample["work_units"].where(good, 0) if counts_work else good.astype(float))
+    kinds = jobs.groupby("cores")[["core_s", "amount"]].sum().query("amount > 0")
+    expected = jobs["amount"] * jobs["cores"].map(kinds["core_s"] / kinds["amount"]).fillna(0)
+    jobs["expected"] = expected * jobs["core_s"].sum() / expected.sum()
+    for site, own in jobs.groupby("site"):
+        done = own[own["succeeded"]]
+        if len(own) < len(jobs):
+            covered = kinds["core_s"].reindex(done["cores"].unique()).sum() / kinds["core_s"].sum()
+            unlike = not counts_work and _got_other_inputs(done, jobs[good & (jobs["site"] != site)])
+            if len(done) < _FEWEST_OWN_JOBS or covered < _LEAST_KNOWN_SHARE or unlike:
+                continue
+        cost = total_cost(own["core_s"].to_numpy(), own["expected"].to_numpy(), own["expected"].sum())
+        # The error of the whole sample is counted apart, and holds this site's share of it.
+        error = cost.sample_error * np.sqrt(1 - len(own) / len(jobs)) * special.stdtrit(cost.df, 0.95) / 1.645
+        yield str(site), Speed(own["expected"].sum() / cost.value, error, OWN_JOBS)
+
+
+def _got_other_inputs(own: pd.DataFrame, others: pd.DataFrame) -> bool:
+    """Whether one site's jobs read much more or less than the rest, where longer jobs are those that read more."""
+    sides = [np.log(jobs.loc[jobs["read_bytes"] > 0, ["read_bytes", "core_s"]]) for jobs in (own, others)]
+    if any(side.empty for side in sides):
+        return False
+    within = pd.concat([side - side.mean() for side in sides])
+    squares = (within["read_bytes"] ** 2).sum()
+    # Where inputs differ only between sites, they are taken to explain the time in full.
+    slope = (within["read_bytes"] * within["core_s"]).sum() / squares if squares > 1e-9 else 1
+    return bool(abs(slope * (sides[0] - sides[1].mean())["read_bytes"].mean()) > np.log(_UNLIKE_INPUTS))
+
+
+def _waiting_share(sample: pd.DataFrame) -> float:
+    timed = sample[sample["cpu_s"] > 0]
+    return float(max(1 - timed["cpu_s"].sum() / timed["core_s"].sum(), 0)) if len(timed) else 0
+
+
+def _sample_s_group(speeds: pd.DataFrame, met: "pd.Series[str]") -> pd.DataFrame:
+    """Speeds compare only within a group; this is the one that ran most of the sample."""
+    return speeds[speeds["group"].isin(met.map(speeds["group"]).mode()[:1])]
+
+
+def _compared(speeds: pd.DataFrame, sample: pd.DataFrame, fleet: pd.DataFrame, basis: str) -> Speed | None:
+    """The fleet's mean speed over the sample's, each weighted by core time. None if too little of either has one."""
+    weights = []
+    for jobs in (sample, fleet):
+        core_s = jobs.groupby(speeds.index.name)["core_s"].sum().reindex(speeds.index, fill_value=0)
+        if core_s.sum() < _LEAST_KNOWN_SHARE * jobs["core_s"].sum():
+            return None
+        weights.append((core_s / core_s.sum()).to_numpy())
+    own, other = np.array(weights) @ speeds["speed"].to_numpy(float)
+    error = np.linalg.norm((weights[1] - weights[0]) * log_errors(speeds).fillna(_GUESS_ERROR).to_numpy())
+    return Speed(other / own, float(error), basis)
+
+
+def _by_benchmarks(sample: pd.DataFrame, fleet: pd.DataFrame, waiting: float) -> Iterator[Speed]:
+    """A benchmark scales only the time in which the cores are busy."""
     for score in ("hs23", "db12"):
-        trial, candidates = (
-            frame.assign(speed=frame[score], log_error=_BENCHMARK_ERROR / 2**0.5) for frame in (sample, fleets)
-        )
-        yield f"{score.upper()} scores", trial, candidates
+        own, other = (_mean_score(jobs, score) for jobs in (sample, fleet))
+        if own and other:
+            yield Speed(1 / (waiting + (1 - waiting) * own / other), _BENCHMARK_ERROR, f"{score.upper()} scores")
 
 
-def _mean_speed(rows: pd.DataFrame) -> tuple[float, float] | None:
-    """Speed and error, weighted by core time, so that the speed is work done per core-second."""
-    known = rows[rows["speed"] > 0]
-    if known["core_s"].sum() < _LEAST_KNOWN_SHARE * rows["core_s"].sum():
+def _mean_score(jobs: pd.DataFrame, score: str) -> float | None:
+    known = jobs[jobs[score] > 0]
+    if known["core_s"].sum() < _LEAST_KNOWN_SHARE * jobs["core_s"].sum():
         return None
-    speed, error = np.average(known[["speed", "log_error"]].to_numpy(float), axis=0, weights=known["core_s"])
-    return speed, error
+    return float(np.average(known[score], weights=known["core_s"]))

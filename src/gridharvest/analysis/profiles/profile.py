@@ -7,25 +7,25 @@ import duckdb
 import pandas as pd
 
 from gridharvest.analysis.errors import AnalysisError
-from gridharvest.analysis.jobs.outcomes import (
-    FAILED,
-    HOST_WIDE_NOTE,
-    HOST_WIDE_TRAFFIC,
-    MEMORY_BYTES,
-    OUTCOME_KNOWN,
-    SUCCEEDED,
-    TIMED_OUT,
-)
+from gridharvest.analysis.jobs.outcomes import FAILED, HOST_WIDE_NOTE, HOST_WIDE_TRAFFIC, OUTCOME_KNOWN, TIMED_OUT
 from gridharvest.analysis.jobs.selection import Names, Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
-from gridharvest.analysis.performance.speeds import Speeds, perf
-from gridharvest.analysis.profiles.requests import KILLED_JOB_NEEDS, MEMORY, TIME, recommend
+from gridharvest.analysis.performance.speeds import Speeds
+from gridharvest.analysis.profiles.needs import DRAW, KILLED_JOB_NEEDS, jobs_for_advice, with_needs
+from gridharvest.analysis.profiles.requests import KILL_RATE, MEMORY, ONE_TASK, TIME, TOO_VARIED, recommend
+from gridharvest.analysis.profiles.wall_speeds import log_errors, wall_speeds
 
 _MEASURES = {
     "wall_s": "wall_s",
     "normalized_wall_s": "wall_s * speed",
     "cpu_efficiency": "cpu_s / nullif(wall_s * cores, 0)",
-    **{name: name for name in ("max_rss_bytes", "net_rx_bytes", "net_tx_bytes", "disk_read_bytes", "disk_write_bytes")},
+    "memory_bytes": "memory_bytes",
+    "max_rss_bytes": "CASE WHEN NOT is_partial THEN max_rss_bytes END",
+    **{
+        name: f"CASE WHEN ({HOST_WIDE_TRAFFIC}) IS NOT TRUE THEN {name} END"
+        for name in ("net_rx_bytes", "net_tx_bytes")
+    },
+    **{name: name for name in ("disk_read_bytes", "disk_write_bytes")},
 }
 _MEDIANS = {
     "cores": "cores",
@@ -34,8 +34,11 @@ _MEDIANS = {
     "requested_memory_bytes": "nullif(requested_memory_bytes, 0)",
     "memory_request_use": "memory_bytes / nullif(requested_memory_bytes, 0)",
 }
+_CORE_TIME = {"timed_core_s": "CASE WHEN cpu_s IS NOT NULL THEN wall_s * cores END"}
 _POINTS = {"p05": 0.05, "p25": 0.25, "p50": 0.5, "p75": 0.75, "p95": 0.95, "max": 1.0}
 _MOST_JOBS_READ, _LEAST_JOBS_EACH = 1_000_000, 1000
+# A speed known less well than this does not scale a time, and at least this share of a workload's jobs must have one.
+_WIDEST_LOG_ERROR, _LEAST_SCALED_SHARE = 0.2, 0.5
 
 
 @dataclass(frozen=True)
@@ -53,14 +56,15 @@ def profile(
     *,
     workload: Names = None,
     top: int | None = None,
-    kill_rate: float = 0.01,
+    kill_rate: float = KILL_RATE,
     speeds: Speeds | None = None,
     **filters: Any,
 ) -> Profiles:
     """Profile every workload, the `top` ones by core time, or one.
 
-    Requests aim to lose at most `kill_rate` of the jobs. `speeds` is a result of `perf` by CPU model or site to
-    normalize with; by default it is measured here. Raises `AnalysisError` if no job is selected.
+    A request is expected to lose at most `kill_rate` of the jobs, or is withheld. `speeds` is a result of `perf` by
+    CPU model or site to normalize with; unless it is by wall time, speeds are measured here.
+    Raises `AnalysisError` if no job is selected.
     """
     selection = selected(selection, filters | {"workload": workload})
     if not 0 < kill_rate < 1:
@@ -69,10 +73,13 @@ def profile(
     ((jobs, labelled),) = connection.execute(f"SELECT count(*), count(workload) FROM {selection.jobs}").fetchall()
     chosen = "workload IS NOT NULL" if labelled else "true"
     totals = _totals(connection, f"(FROM {selection.jobs} WHERE {chosen})", top)
-    speeds = speeds or measured_speeds(connection, selection.whole_load)
+    if speeds is None or speeds.time_basis in ("cpu", "mixed"):
+        by = "cpu_model" if selection.any(connection, "cpu_model IS NOT NULL") else "site"
+        (speeds,) = wall_speeds(connection, selection.whole_load, [speeds.by if speeds else by])
     each = max(_MOST_JOBS_READ // len(totals), _LEAST_JOBS_EACH) if totals["jobs"].sum() > _MOST_JOBS_READ else jobs
     with connection.cursor() as scratch:
-        scratch.register("chosen", totals[["workload"]].assign(number=totals.index, kept=each / totals["jobs"]))
+        shares = {"kept": each / totals["jobs"], "advised": jobs_for_advice(kill_rate) / totals["jobs"]}
+        scratch.register("chosen", totals[["workload"]].assign(number=totals.index, **shares))
         _read_sample(scratch, selection, speeds)
         advice = [recommend(scratch, resource, kill_rate) for resource in (TIME, MEMORY)]
         table = totals.drop(columns="workloads").join([_distributions(scratch), *advice])
@@ -83,19 +90,23 @@ def profile(
         "No job has a workload label, so all are profiled together. Rules under `workloads` in the configuration "
         "can label them by user, group or queue.": not labelled,
         f"{jobs - labelled:,} of {jobs:,} jobs have no workload label and are left out.": 0 < labelled < jobs,
-        f"Distributions and requests come from a sample of about {each:,} jobs of each larger workload.": (
+        f"Distributions come from a sample of about {each:,} jobs of each larger workload.": (
             totals["jobs"].max() > each
         ),
         f"A job stopped at its limit is taken to have needed {KILLED_JOB_NEEDS} times what it had (assumed).": (
             totals[["timed_out", "out_of_memory"]].any(axis=None)
         ),
+        "RAM counts pages that processes share once. Summed resident sizes (`max_rss_bytes`) count them in each "
+        "process, and are much larger here.": (table["max_rss_bytes_p95"] > 1.5 * table["memory_bytes_p95"]).any(),
+        "No memory is advised where only one task's or process's peak is known. Read such jobs again with the whole "
+        "job's memory (TRESUsageInTot in sacct), or use `gridharvest probe`.": (
+            table[MEMORY.withheld] == ONE_TASK
+        ).any(),
+        f"Nothing is advised where jobs are too few, for how much they vary, to keep kills to {100 * kill_rate:g}%.": (
+            table[[TIME.withheld, MEMORY.withheld]] == TOO_VARIED
+        ).any(axis=None),
     }
     return Profiles(table, int(totals["workloads"][0]), [note for note, applies in notes.items() if applies])
-
-
-def measured_speeds(connection: duckdb.DuckDBPyConnection, selection: Selection) -> Speeds:
-    """Speeds by CPU model or, where the records name none, by site."""
-    return perf(connection, selection, "cpu_model" if selection.any(connection, "cpu_model IS NOT NULL") else "site")
 
 
 def _totals(connection: duckdb.DuckDBPyConnection, jobs: str, top: int | None) -> pd.DataFrame:
@@ -110,29 +121,31 @@ def _totals(connection: duckdb.DuckDBPyConnection, jobs: str, top: int | None) -
 
 def _read_sample(scratch: duckdb.DuckDBPyConnection, selection: Selection, speeds: Speeds) -> None:
     """Make the table `sample`. A workload's times are normalized within the speed group that ran most of it."""
-    compared = speeds.table[speeds.table.duplicated("group", keep=False) | (speeds.by == "cpu_model")]
+    compared = speeds.table[~(log_errors(speeds.table) > _WIDEST_LOG_ERROR)]
+    compared = compared[compared.duplicated("group", keep=False) | (speeds.by == "cpu_model")]
     scratch.register("speeds", compared[[speeds.by, "speed", "group"]].set_axis(["name", "speed", "circle"], axis=1))
     figures = ", ".join(
-        f"CASE WHEN succeeded THEN try_cast({value} AS DOUBLE) END AS {name}"
-        for name, value in (_MEASURES | _MEDIANS).items()
+        f"CASE WHEN succeeded AND draw < kept THEN try_cast({value} AS DOUBLE) END AS {name}"
+        for name, value in (_MEASURES | _MEDIANS | _CORE_TIME).items()
     )
+    jobs = f"""(
+        SELECT *, {DRAW} AS draw
+        FROM {selection.jobs} AS job JOIN chosen ON job.workload IS NOT DISTINCT FROM chosen.workload::VARCHAR
+        WHERE draw < greatest(kept, advised)
+    )"""
     scratch.execute(f"""
         CREATE TEMP TABLE sample AS
-        SELECT number, circle::INTEGER AS circle, {figures},
-            -- How long a machine or a pilot lives says nothing of what to ask for.
-            CASE WHEN kind IN ('vm', 'pilot') THEN NULL WHEN timed_out THEN {KILLED_JOB_NEEDS} * wall_s
-                WHEN succeeded THEN wall_s END AS time_need,
-            CASE WHEN state = 'out_of_memory' THEN {KILLED_JOB_NEEDS} * greatest(memory_bytes, requested_memory_bytes)
-                WHEN succeeded OR timed_out THEN memory_bytes END::DOUBLE AS memory_need
-        FROM (
-            SELECT *, {SUCCEEDED} AS succeeded, {TIMED_OUT} AS timed_out, {MEMORY_BYTES} AS memory_bytes
-            FROM {selection.jobs} AS job JOIN chosen ON job.workload IS NOT DISTINCT FROM chosen.workload::VARCHAR
-            WHERE kept >= 1 OR hash(job_id, wall_s) % 1000000 < 1000000 * kept
-        ) LEFT JOIN (SELECT * REPLACE (speed::DOUBLE AS speed) FROM speeds) ON name::VARCHAR = {speeds.by};
+        SELECT number, circle::INTEGER AS circle, cores AS width, time_need, memory_need, partial_memory, {figures}
+        FROM {with_needs(jobs, "advised")}
+        LEFT JOIN (SELECT * REPLACE (speed::DOUBLE AS speed) FROM speeds) ON name::VARCHAR = {speeds.by};
         UPDATE sample SET normalized_wall_s = NULL, circle = NULL FROM (
-            SELECT number AS own, arg_max(circle, (jobs, circle)) AS main
-            FROM (SELECT number, circle, count(circle) AS jobs FROM sample GROUP BY ALL) GROUP BY own
-        ) WHERE number = own AND circle <> main""")
+            SELECT number AS own, arg_max(circle, (scaled, circle)) AS main,
+                max(scaled) < {_LEAST_SCALED_SHARE} * sum(timed) AS too_few
+            FROM (
+                SELECT number, circle, count(normalized_wall_s) AS scaled, count(wall_s) AS timed
+                FROM sample GROUP BY ALL
+            ) GROUP BY own
+        ) WHERE number = own AND (circle <> main OR too_few AND circle IS NOT NULL)""")
 
 
 def _distributions(scratch: duckdb.DuckDBPyConnection) -> pd.DataFrame:
@@ -145,5 +158,9 @@ def _distributions(scratch: duckdb.DuckDBPyConnection) -> pd.DataFrame:
         for name in _MEASURES
     ]
     medians = [f"quantile_disc({name}, 0.5) AS {name}_p50" for name in _MEDIANS]
-    query = f"SELECT number, max(circle) AS reference, {', '.join(measures + medians)} FROM sample GROUP BY number"
+    query = f"""
+        SELECT number, max(circle) AS reference,
+            sum(cpu_efficiency * timed_core_s) / nullif(sum(timed_core_s), 0) AS cpu_efficiency,
+            {", ".join(measures + medians)}
+        FROM sample GROUP BY number"""
     return scratch.execute(query).df().set_index("number")

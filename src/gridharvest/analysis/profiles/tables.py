@@ -14,8 +14,8 @@ TABLES: dict[str, Columns] = {
         "wall_s_p50": ("Median run", duration),
         "wall_s_p95": ("95% run", duration),
         "normalized_wall_s_p50": ("On reference", duration),
-        "cpu_efficiency_p50": ("CPU use", percent),
-        "max_rss_bytes_p95": ("95% RAM", data_size),
+        "cpu_efficiency": ("CPU use", percent),
+        "memory_bytes_p95": ("95% RAM", data_size),
     },
     "Data moved by the median job": {
         **_NAME,
@@ -28,6 +28,7 @@ TABLES: dict[str, Columns] = {
         **_NAME,
         "time_limit_s_p50": ("Time asked", duration),
         "time_limit_use_p50": ("Used", percent),
+        "timed_out": ("Timed out", number),
         "recommended_time_s": ("Advised time", duration),
         "time_kill_rate": ("Kills", percent),
         "requested_memory_bytes_p50": ("RAM asked", data_size),

@@ -55,8 +55,8 @@ COMMENT ON VIEW job_sources IS 'One row for each job and each source that brough
 
 CREATE OR REPLACE VIEW doubtful_memory AS
 SELECT source, site, job_id, attempt, started_at
-FROM job_records WHERE origin IS NULL AND backend = 'slurm' AND cores > 1 AND max_rss_bytes > 0;
-COMMENT ON VIEW doubtful_memory IS 'Slurm jobs from format 1 whose max_rss_bytes may be that of one task';
+FROM job_records WHERE origin IS NULL AND backend IN ('slurm', 'sge', 'lsf') AND cores > 1 AND max_rss_bytes > 0;
+COMMENT ON VIEW doubtful_memory IS 'Jobs from format 1 whose max_rss_bytes may be that of one task or process';
 
 CREATE OR REPLACE VIEW unread_cells AS
 SELECT source, backend, site, job_id, ended_at, extra ->> 'unreadable' AS reason

@@ -31,6 +31,8 @@ _DETAILS = (
     *("nullif(state, 'unknown')", "cores", "nodes", "gpus", "job_name", "queue", "group_name", "exit_code"),
     *("lower(split_part(host, '.', 1))", "round(cpu_s)", "round(energy_j)", "work_units"),
 )
+# Unlike a job's runs, the commands that probes measure inside one job may overlap. Exact times tell them apart.
+_RAN_IN = "if(backend = 'probe', concat_ws(' ', epoch_ms(started_at), wall_s), cluster)"
 _DIGEST = f"hash({', '.join(name for name in COLUMNS if name != 'attempt')}, site_basis, time_basis, zone)"
 
 
@@ -201,7 +203,7 @@ def _compared(id_made: str) -> str:
         for time, instant in zip(_TIMES, instants, strict=True)
     ]
     columns = [
-        *("origin", "source", "backend", "kind", "attempt", id_made, "site", SITE_BASIS, "cluster", "user_name"),
+        *("origin", "source", "backend", "kind", "attempt", id_made, "site", SITE_BASIS, _RAN_IN, "user_name"),
         *("time_basis", "zone", "try_cast(wall_s AS BIGINT)", _DIGEST, *instants, *clocks, *_DETAILS),
     ]
     return ", ".join(f"{column} AS c{place}" for place, column in enumerate(columns))

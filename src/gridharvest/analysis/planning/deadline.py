@@ -1,0 +1,62 @@
+"""What it takes to end a production in time."""
+
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
+from numbers import Real
+
+import numpy as np
+
+from gridharvest.analysis.errors import AnalysisError
+from gridharvest.analysis.jobs.plain_values import as_instant
+from gridharvest.analysis.planning.run_times import RunTimes
+from gridharvest.analysis.planning.schedule import Figure, Site
+from gridharvest.common.durations import seconds_in
+
+Deadline = timedelta | date | str | float
+
+
+def seconds_left(deadline: Deadline) -> float:
+    """From a duration ("14d", a timedelta or seconds) or a time, which is UTC if it has no zone."""
+    if isinstance(deadline, timedelta):
+        seconds = deadline.total_seconds()
+    elif isinstance(deadline, Real):
+        seconds = float(deadline)
+    elif isinstance(deadline, str) and (written := seconds_in(deadline)) is not None:
+        seconds = written
+    else:
+        try:
+            seconds = (as_instant(deadline, "deadline") - datetime.now(UTC)).total_seconds()
+        except AnalysisError:
+            raise AnalysisError(
+                f"the deadline is a duration such as 36h or 14d, or a date such as 2030-07-01, not {deadline!r}"
+            ) from None
+    if not 0 < seconds < np.inf:
+        raise AnalysisError(f"the deadline must lie in the future, and {deadline} does not")
+    return seconds
+
+
+def slots_needed(jobs: int, site: Site, times: RunTimes, deadline_s: float, chance: float) -> float:
+    """The fewest slots with which the site alone ends in time with that `chance`; NaN if no number is enough."""
+
+    def enough(slots: int) -> bool:
+        return bool(np.mean(replace(site, slots=slots).ends_s(jobs, times) <= deadline_s) >= chance)
+
+    too_few, sufficient = 0, 1
+    while not enough(sufficient):
+        if sufficient == jobs:
+            return np.nan
+        too_few, sufficient = sufficient, min(4 * sufficient, jobs)
+    while sufficient - too_few > max(1, sufficient / 1000):
+        middle = (too_few + sufficient) // 2
+        too_few, sufficient = (too_few, middle) if enough(middle) else (middle, sufficient)
+    return sufficient
+
+
+def obstacle(jobs: int, site: Site, times: RunTimes, deadline_s: float, chance: float) -> str:
+    """Why no number of slots is enough."""
+    unlimited = replace(site, bandwidth=np.inf)
+    if slots_needed(jobs, unlimited, times, deadline_s, chance) > 0:
+        return "bandwidth"
+    if slots_needed(jobs, replace(unlimited, wait_s=Figure.exact(0)), times, deadline_s, chance) > 0:
+        return "queue wait"
+    return "longest job"
