@@ -93,6 +93,7 @@ def test_without_staff_the_machine_is_the_same(found, without_staff):
         assert without_staff[key] == found[key]
     assert without_staff["whole_load_utilization"] == approx(found["utilization"])
     assert without_staff["utilization"] == approx(0.459, abs=0.0005)
+    assert without_staff["utilization_without_downtime"] == approx(0.505, abs=0.0005)
 
 
 def test_users_jobs_are_small_by_day_and_large_batch_jobs_fill_the_night(without_staff):

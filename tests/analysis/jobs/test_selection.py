@@ -1,5 +1,6 @@
 import inspect
 import json
+import shlex
 from datetime import date, datetime
 
 import click
@@ -10,6 +11,7 @@ import pytest
 import gridharvest
 from gridharvest import AnalysisError, Selection
 from gridharvest.harvester.cli.main import main
+from tests.support.docs import code_blocks
 from tests.support.job_tables import load_jobs
 from tests.support.store import Store, utc
 
@@ -20,7 +22,7 @@ JOBS = [
     ("b", "north", "o'neil", "physics", "long", "mc-1", "2026-07-02T00:00Z"),
     ("c", "south", "ann", "admins", "long", "mc-2", "2026-07-03T00:00Z"),
     ("d", "north", None, None, None, None, "2026-07-04T00:00Z"),
-    ("e", None, "bo", "2", "short", "fit[1]", "2026-07-05T00:00Z"),
+    ("e", None, "robot", "2", "short", "fit[1]", "2026-07-05T00:00Z"),
 ]
 
 
@@ -46,7 +48,7 @@ def connection(five):
         ({"site": ["north", "south"]}, "abcd"),
         ({"site": ""}, "e"),
         ({"not_site": "north"}, "ce"),
-        ({"user": {"o'neil", "bo"}}, "be"),
+        ({"user": ["o'neil", "robot"]}, "be"),
         ({"not_user": "ann"}, "bde"),
         ({"not_user": []}, "abcde"),
         ({"not_user": "*"}, "d"),
@@ -91,9 +93,9 @@ def test_one_site_and_its_period_read_back_plainly():
         ({"not_staff": "no"}, "not_staff takes True or False"),
         ({"users": "ann"}, "'users' is no option"),
         ({"site": ["north", "east"]}, "no site 'east'; its sites are north, south"),
-        ({"not_user": "anne"}, "no user 'anne'; its users are ann, bo, o'neil"),
+        ({"not_user": "anne"}, "no user 'anne'; its users are ann, o'neil, robot"),
         ({"workload": "reco*"}, "no workload 'reco"),
-        ({"site": "south", "user": "bo"}, "no job passes all of these filters"),
+        ({"site": "south", "user": "robot"}, "no job passes all of these filters"),
         ({"since": "2027-01-01"}, "no jobs in that period"),
         ({"site": "south", "not_staff": True}, "no selected site says which groups are its staff"),
     ],
@@ -139,3 +141,12 @@ def test_the_command_line_repeats_and_excludes(five):
     refused = five.cli("characterize", "--not-group", "admin")
     assert refused.returncode != 0
     assert "no group 'admin'" in refused.stderr
+
+
+def test_the_manuals_examples_run(five, monkeypatch, capsys):
+    monkeypatch.chdir(five.folder)
+    for line in "".join(code_blocks("docs/selections.md", "sh")).splitlines():
+        assert (result := five.cli(*shlex.split(line)[1:])).returncode == 0, result.stderr
+    (example,) = code_blocks("docs/selections.md", "python")
+    exec(example, {})
+    assert "14287024" in capsys.readouterr().out

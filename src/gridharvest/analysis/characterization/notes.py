@@ -47,7 +47,7 @@ def notes_on(tallies: Tallies, by_site: pd.DataFrame, together: bool | None) -> 
         ),
         "Some records are virtual machines or pilots, whose run time is a lifetime": lifetimes,
     }
-    notes = _on_the_selection(tallies.partial_by, together, dated.any())
+    notes = _on_the_selection(tallies.partial_by, together, bool(dated.any()))
     for note, applies in of_sites.items():
         names = [site or "the unnamed site" for site in applies.index[applies]]
         if names:

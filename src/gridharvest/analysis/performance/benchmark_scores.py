@@ -1,12 +1,13 @@
 """Hold benchmark scores against the speeds that real work shows, each job against its own score."""
 
 from dataclasses import replace
+from typing import Any
 
 import duckdb
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Names, Selectable, Selection, selected
 from gridharvest.analysis.performance.grouped import Array, means, ratio
 from gridharvest.analysis.performance.model.comparison import KEYS, compare
 from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs, fit_sample
@@ -20,12 +21,13 @@ _MOST_JOBS = 1_000_000
 
 def compare_benchmarks(
     connection: duckdb.DuckDBPyConnection,
-    selection: Selection = Selection(),
+    selection: Selectable = Selection(),
     by: str = "cpu_model",
     *,
     scores: pd.DataFrame | None = None,
-    workload: str | None = None,
+    workload: Names = None,
     fit: JobFit | None = None,
+    **filters: Any,
 ) -> pd.DataFrame:
     """A row per benchmark and CPU model, host or site that has both a score and a speed.
 
@@ -34,11 +36,13 @@ def compare_benchmarks(
     benchmark's unit, scaled so that the median row of the `group` agrees. `error` is the share by which the score
     overstates that; it `misleads` if the error is over 10% and the score is outside the interval.
     """
+    selection = selected(selection, filters)
     fit = fit or fit_jobs(connection, selection, with_times=False, gpus=by == "gpu_model")
     speeds = perf(connection, selection, by, workload=workload, fit=fit).table
+    workloads = None if workload is None else replace(selection, workload=workload).found(connection, "workload")
     columns = [*KEYS[by], *_FIGURES]
     tables = [
-        _per_score(fit, by, score, workload).assign(benchmark=name)
+        _per_score(fit, by, score, workloads).assign(benchmark=name)
         for name in BENCHMARKS
         if not np.isnan(score := _log_scores(fit, by, name, scores)).all()
     ]
@@ -72,12 +76,12 @@ def _log_scores(fit: JobFit, by: str, name: str, scores: pd.DataFrame | None) ->
     return np.where(np.isnan(of_job), own, of_job)
 
 
-def _per_score(fit: JobFit, by: str, log_score: Array, workload: str | None) -> pd.DataFrame:
+def _per_score(fit: JobFit, by: str, log_score: Array, workloads: list[str | None] | None) -> pd.DataFrame:
     """`perf`'s table with the mean `score`, and for a speed the work `delivered` for each point of it."""
     sample = fit.sample
     unit, wanted = sample.jobs["unit"], ~np.isnan(log_score)
-    if workload is not None:
-        wanted &= (sample.works["workload"] == workload).to_numpy()[sample.jobs["work"]]
+    if workloads is not None:
+        wanted &= sample.works["workload"].isin(workloads).to_numpy()[sample.jobs["work"]]
     counts = np.bincount(unit[wanted], minlength=len(sample.units))
     if counts.sum() > _MOST_JOBS:
         share = ratio(np.full(len(counts), _MOST_JOBS / np.count_nonzero(counts)), counts).astype(np.float32)

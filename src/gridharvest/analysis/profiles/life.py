@@ -1,10 +1,12 @@
 """A workload's memory, CPU and network use from the start of a job to its end, from the probe's samples."""
 
+from typing import Any
+
 import duckdb
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.simulator.jobs import Floats
 
 _STEPS = 40
@@ -18,7 +20,7 @@ _COLUMNS = ["workload", "jobs", "life", "elapsed_s", *(f"{name}_{point}" for nam
 
 
 def profile_over_life(
-    connection: duckdb.DuckDBPyConnection, selection: Selection = Selection(), *, top: int = 10
+    connection: duckdb.DuckDBPyConnection, selection: Selectable = Selection(), *, top: int = 10, **filters: Any
 ) -> pd.DataFrame:
     """Forty rows for each of the `top` workloads with most probed jobs that completed; none if there is no such job.
 
@@ -27,6 +29,8 @@ def profile_over_life(
     `net_tx_bytes_per_s_*` are the `p10`, `p50` and `p90` over `jobs` jobs, at most 100. Traffic is NaN where the
     probe saw only the whole host's.
     """
+    selection = selected(selection, filters)
+    selection.require_jobs(connection)
     samples = _read_samples(connection, selection, top)
     tables = []
     for _, of_workload in samples.groupby("place"):
