@@ -97,3 +97,8 @@ def test_an_impossible_job_leaves_the_totals(store):
     write_format_1(store, {"cores": 10**9}, {"job_id": "102"})
     assert "1 jobs of impossible size" in store.cli("mend", "--apply").stdout
     assert store.value("SELECT sum(core_hours) FROM usage_daily") == 4
+
+
+def test_rows_that_no_new_reading_can_be_matched_with_must_be_removed_first(store):
+    write_format_1(store, dict.fromkeys(IN_BERLIN) | {"backend": "csv", "job_id": "7bcd8bc4b65fa526-1"})
+    assert "remove-source" in gridharvest.mend(store.path)[0].remedy

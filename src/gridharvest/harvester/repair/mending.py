@@ -8,7 +8,7 @@ from gridharvest.adapters.conform import impossible
 from gridharvest.harvester.store.database import first_value
 from gridharvest.harvester.store.derived.attempts import number_attempts
 from gridharvest.harvester.store.identity.placing import place_stored
-from gridharvest.harvester.store.identity.readings import STORED, readings_of
+from gridharvest.harvester.store.identity.readings import ID_MADE, STORED, readings_of
 from gridharvest.harvester.store.identity.rewriting import join_records
 from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
 from gridharvest.harvester.store.merging import derive, last_stored_row
@@ -18,15 +18,25 @@ from gridharvest.harvester.store.reading import existing_store
 _OLD = "origin IS NULL"
 _EXAMPLES = 3
 _READ_AGAIN = "import their files again, or run reharvest"
-# Only the original records can put these right.
+_START_AFRESH = (
+    "run remove-source on their source first, since no new reading can be matched with them; then read again"
+)
+_TIMELESS = "coalesce(submitted_at, started_at, ended_at) IS NULL"
+# Only the original records can put these right: the fault, a condition for its rows, and the remedy.
 _MISREAD = (
+    ("rows with neither an id nor a time", f"{ID_MADE} AND {_TIMELESS}", _START_AFRESH),
     (
         "rows with neither a time nor a size",
-        "coalesce(submitted_at, started_at, ended_at) IS NULL AND coalesce(wall_s, cpu_s, cores) IS NULL",
+        f"NOT {ID_MADE} AND {_TIMELESS} AND coalesce(wall_s, cpu_s, cores) IS NULL",
+        _READ_AGAIN,
     ),
-    ("rows that start in 1970, where a time of 0 meant never", "epoch(started_at) = 0 AND backend <> 'swf'"),
-    ("Slurm jobs whose memory may be that of one task", "backend = 'slurm' AND cores > 1 AND max_rss_bytes > 0"),
-    ("rows that have not been read again since the upgrade", "true"),
+    ("rows that start in 1970, where 0 meant never", "epoch(started_at) = 0 AND backend <> 'swf'", _READ_AGAIN),
+    (
+        "Slurm jobs whose memory may be that of one task",
+        "backend = 'slurm' AND cores > 1 AND max_rss_bytes > 0",
+        _READ_AGAIN,
+    ),
+    ("rows that have not been read again since the upgrade", "true", _READ_AGAIN),
 )
 
 
@@ -56,14 +66,16 @@ def mend(store: StorePath = DEFAULT_STORE, *, apply: bool = False) -> list[Findi
         draft.changed = apply and any(finding.rows for finding in findings)
         if draft.changed:
             derive(draft, last_row, relink=True)
-        for fault, condition in _MISREAD:
-            findings.append(_finding(connection, fault, f"job_records WHERE {_OLD} AND {condition}", _READ_AGAIN))
+        for fault, condition, remedy in _MISREAD:
+            findings.append(_finding(connection, fault, f"job_records WHERE {_OLD} AND {condition}", remedy))
     return [finding for finding in findings if finding.rows]
 
 
 def _finding(connection: duckdb.DuckDBPyConnection, fault: str, rows: str, remedy: str) -> Finding:
     (count, examples), *_ = connection.sql(f"SELECT count(*), min(job_id, {_EXAMPLES}) FROM {rows}").fetchall()
-    return Finding(fault, count, list(dict.fromkeys(examples or ())), remedy != _READ_AGAIN, remedy)
+    return Finding(
+        fault, count, list(dict.fromkeys(examples or ())), remedy not in (_READ_AGAIN, _START_AFRESH), remedy
+    )
 
 
 def _join_clipped(connection: duckdb.DuckDBPyConnection) -> Finding:
