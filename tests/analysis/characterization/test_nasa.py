@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
+from gridharvest import Selection
 from tests.support.shared import shared
 from tests.support.store import Store
 
@@ -83,9 +84,12 @@ def test_a_log_without_waits_has_no_wait_figures(found):
     assert (found["mean_wait_s"], found["mean_slowdown"], found["by_wait"]) == (None, None, [])
 
 
-def test_users_ran_the_share_of_jobs_that_the_archive_gives(found, without_staff):
+def test_the_jobs_that_ran_are_as_many_as_the_archive_gives(nasa, without_staff):
     assert without_staff["jobs"] == 14952
-    assert without_staff["jobs"] / found["jobs"] == approx(14794 / 42050, abs=0.003)
+    ran = [
+        nasa.value(f"SELECT count(*) FROM {Selection(not_staff=flag).jobs} WHERE wall_s > 0") for flag in (False, True)
+    ]
+    assert ran == approx([42050, 14794], abs=1)
 
 
 def test_without_staff_the_machine_is_the_same(found, without_staff):

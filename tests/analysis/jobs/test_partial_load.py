@@ -9,11 +9,9 @@ from tests.support.job_tables import load_jobs
 from tests.support.store import Store
 
 
-class InOrder:
+class AnyThatFit:
     def schedule(self, cluster):
-        for job in cluster.waiting:
-            if not cluster.fits(job):
-                break
+        for job in filter(cluster.fits, cluster.waiting):
             cluster.start(job)
 
 
@@ -66,11 +64,11 @@ def test_an_exported_log_says_that_it_is_partial_and_names_nobody(connection, tm
 
 def test_a_simulation_takes_a_path_a_class_and_plain_dates(connection, north, tmp_path):
     gridharvest.write_site_file(north, path := tmp_path / "north.yaml")
-    assert gridharvest.simulate(connection, str(path), policy=InOrder).summary.mean_wait_s == 3600
+    assert gridharvest.simulate(connection, str(path), policy=AnyThatFit).summary.mean_wait_s == 3600
     closed = gridharvest.simulate(connection, path, downtime=[("2026-06-30", "2026-07-01T00:30")])
     assert closed.jobs["wait_s"][0] == 1800
     assert gridharvest.simulate(None, path, generate=3).synthetic
-    swept = gridharvest.sweep(connection, path, vary={"policy": [InOrder, "fcfs"]}, workers=1)
+    swept = gridharvest.sweep(connection, path, vary={"policy": [AnyThatFit, "fcfs"]}, workers=1)
     assert swept.runs["mean_wait_s"].tolist() == [3600, 3600]
 
 

@@ -89,13 +89,14 @@ def test_one_site_and_its_period_read_back_plainly():
         ({"user": {"ann": 1}}, "user takes a name"),
         ({"workload": 1.5}, "workload takes a name"),
         ({"not_queue": ["long", None]}, "not_queue takes a name"),
+        ({"site": ["\udcff"]}, "site takes UTF-8 text"),
         ({"site": []}, "an empty list for site"),
         ({"not_staff": "no"}, "not_staff takes True or False"),
         ({"users": "ann"}, "'users' is no option"),
         ({"site": ["north", "east"]}, "no site 'east'; its sites are north, south"),
         ({"not_user": "anne"}, "no user 'anne'; its users are ann, o'neil, robot"),
         ({"workload": "reco*"}, "no workload 'reco"),
-        ({"site": "south", "user": "robot"}, "no job passes all of these filters"),
+        ({"site": "south", "user": "robot"}, "no job at south passes all of these filters"),
         ({"since": "2027-01-01"}, "no jobs in that period"),
         ({"site": "south", "not_staff": True}, "no selected site says which groups are its staff"),
     ],
@@ -141,6 +142,11 @@ def test_the_command_line_repeats_and_excludes(five):
     refused = five.cli("characterize", "--not-group", "admin")
     assert refused.returncode != 0
     assert "no group 'admin'" in refused.stderr
+
+
+def test_a_site_that_names_no_staff_is_pointed_out(connection):
+    notes = gridharvest.characterize(connection, ["north", "south"], not_staff=True).notes
+    assert "At south: no staff groups are stated, so staff's jobs are not left out." in notes
 
 
 def test_the_manuals_examples_run(five, monkeypatch, capsys):

@@ -91,7 +91,7 @@ def summarize(tallies: Tallies, by_site: pd.DataFrame | None = None) -> Characte
         **vars(figures),
         sites=[site or None for site in sorted(mix["site"].unique())],
         together=together,
-        partial_by=tallies.partial_by,
+        partial_by=tallies.selection.partial_by,
         by_site=by_site,
         by_size=breakdowns.by_size(mix),
         by_class=breakdowns.by_class(mix),

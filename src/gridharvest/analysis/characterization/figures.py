@@ -134,14 +134,14 @@ def _of_the_mix(tallies: Tallies) -> pd.DataFrame:
     mix = tallies.mix
     sized, sequential = mix["size"].notna(), mix["size"] == 1
 
-    def total(column: str, where: Any = True) -> "pd.Series[float]":
+    def total(column: str, where: Any = True) -> Any:
         return (mix[column] * where).groupby(mix["place"]).sum()
 
-    def share_with(role: str, among: Any = True) -> "pd.Series[float]":
+    def share_with(role: str, among: Any = True) -> Any:
         """One site's staff says nothing of another's, so every site must know the role."""
         known = mix[role].notna()
         everywhere = known.groupby([mix["place"], mix["site"]]).any().groupby("place").all()
-        return quotient(total("jobs", (mix[role] == 1) & among), total("jobs", known & among)).where(everywhere)  # type: ignore[no-any-return]
+        return quotient(total("jobs", (mix[role] == 1) & among), total("jobs", known & among)).where(everywhere)
 
     return pd.DataFrame(
         {

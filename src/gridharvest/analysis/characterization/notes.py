@@ -45,9 +45,12 @@ def notes_on(tallies: Tallies, by_site: pd.DataFrame, together: bool | None) -> 
         "Every job has the state failed and none has an exit code, so the states are taken to be unknown": (
             mix["state_ignored"].any()
         ),
+        "No staff groups are stated, so staff's jobs are not left out": (
+            (mix["staff"].count() == 0) & (mix["group_name"].count() > 0) & tallies.selection.not_staff
+        ),
         "Some records are virtual machines or pilots, whose run time is a lifetime": lifetimes,
     }
-    notes = _on_the_selection(tallies.partial_by, together, bool(dated.any()))
+    notes = _on_the_selection(tallies.selection.partial_by, together, figures)
     for note, applies in of_sites.items():
         names = [site or "the unnamed site" for site in applies.index[applies]]
         if names:
@@ -57,15 +60,17 @@ def notes_on(tallies: Tallies, by_site: pd.DataFrame, together: bool | None) -> 
     return notes
 
 
-def _on_the_selection(partial_by: str | None, together: bool | None, any_dated: bool) -> list[str]:
+def _on_the_selection(partial_by: str | None, together: bool | None, figures: pd.DataFrame) -> list[str]:
     notes = {
-        f"These jobs were chosen by {partial_by}. Utilization is their part of the whole site, and its period, size "
-        "and downtime come from all of its jobs.": partial_by,
+        f"These jobs were chosen by {partial_by}: they are not the whole load.": partial_by,
+        "Utilization is their part of the whole site, whose period, size and downtime come from all of its jobs.": (
+            partial_by and figures["utilization"].notna().any()
+        ),
         "The sites did not all run at the same time, so their sizes, utilization and arrivals are not added up.": (
             together is False
         ),
         "Some sites have no dates, so the sites' sizes, utilization and arrivals are not added up.": (
-            together is None and any_dated
+            together is None and figures["start"].notna().any()
         ),
     }
     return [note for note, applies in notes.items() if applies]

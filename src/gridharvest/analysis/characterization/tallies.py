@@ -29,8 +29,7 @@ _FEWEST_FOR_FILLER = 1000
 class Tallies:
     """Every frame has a `site`. Those from `sites` on have rows only for the sites whose jobs have times."""
 
-    partial_by: str | None
-    """What picked the jobs out of their sites' whole load, as in `Selection`."""
+    selection: Selection
     mix: pd.DataFrame
     """Jobs and their summed times by kind, state, `size`, `staff` and `interactive`.
 
@@ -93,7 +92,7 @@ def read_tallies(connection: duckdb.DuckDBPyConnection, selection: Selection) ->
     slowdown = f"CASE WHEN {_SLOWDOWN} < 1 THEN 1 ELSE {_SLOWDOWN} END"
     limit_use = "wall_s / nullif(time_limit_s, 0)"
     return Tallies(
-        partial_by=selection.partial_by,
+        selection=selection,
         mix=mix,
         users=tally(f"user_name, sum({CORE_SECONDS}) AS core_s", "user_name IS NOT NULL"),
         applications=tally(

@@ -17,6 +17,8 @@ def as_names(given: object, what: str) -> tuple[str, ...]:
     names = []
     for name in given if several and isinstance(given, Iterable) else [given]:
         if isinstance(name, str):
+            if name.encode(errors="replace").decode() != name:
+                raise AnalysisError(f"{what} takes UTF-8 text, not {name!r}")
             names.append(str(name))
         elif isinstance(name, Real) and not isinstance(name, bool) and name % 1 == 0:
             names.append(str(int(name)))  # type: ignore[call-overload]

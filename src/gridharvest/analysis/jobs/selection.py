@@ -138,7 +138,8 @@ class Selection:
             _require_known(connection, subject, self.names(subject) + self.names(f"not_{subject}"))
         if not self.any(connection):
             if self.whole_load.any(connection) or not any(self.period):
-                raise AnalysisError("no job passes all of these filters together")
+                where = f" at {', '.join(self.names('site'))}" if self.site else ""
+                raise AnalysisError(f"no job{where} passes all of these filters together")
             raise AnalysisError("the store has no jobs in that period")
         if self.not_staff and not self.any(connection, _SITE_NAMES_STAFF):
             raise AnalysisError(
