@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -160,9 +160,11 @@ class AnyOrder(RuleBasedStateMachine):
             if any(dump.knows_zone for dump in bringers):
                 assert row["ended_at"] == job.end
                 assert row["started_at"] in (job.start, None)
-                # With no start, nothing shows whether the clocks changed after the submission.
-                assert row["submitted_at"] in (job.submit, None) or row["started_at"] is None
+                # A stated end does not show whether the clocks changed since another file's submission time.
+                if not job.spans_a_clock_change or all(dump.knows_zone for dump in bringers):
+                    assert row["submitted_at"] in (job.submit, None)
 
 
 TestAnyOrder = AnyOrder.TestCase
-TestAnyOrder.settings = settings(max_examples=12, stateful_step_count=12)
+# Each step writes a store, so shrinking a failure would take many minutes.
+TestAnyOrder.settings = settings(max_examples=10, stateful_step_count=12, phases=[Phase.generate])

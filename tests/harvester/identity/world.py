@@ -31,6 +31,11 @@ class TrueJob:
     def wall_s(self):
         return int((self.end - self.start).total_seconds())
 
+    @property
+    def spans_a_clock_change(self):
+        zone = ZoneInfo(ZONES[self.cluster])
+        return self.submit.astimezone(zone).utcoffset() != self.end.astimezone(zone).utcoffset()
+
     def corrected(self, what):
         if what == "end":
             return replace(self, end=self.end + timedelta(seconds=7))
