@@ -7,7 +7,7 @@ from gridharvest.analysis.calibration.scoring import Score
 from gridharvest.analysis.calibration.validate import Validation
 from gridharvest.analysis.presenting.readable import counted, duration, listed, percent
 
-_FEWEST_DAYS = {"daily_accuracy": 7, "weekly_accuracy": 28}
+_FEWEST_DAYS = {"daily_accuracy": 5, "weekly_accuracy": 28}
 _FEWEST_JOBS_THAT_QUEUED = 30
 # A good model meets the first of each pair, and a rough one the second.
 _GOOD_GAP, _ROUGH_GAP = 0.05, 0.15
@@ -30,7 +30,7 @@ def verdict(result: Validation) -> Verdict:
     model, days = result.model, _scored_days(result)
     withheld = [name for name, fewest in _FEWEST_DAYS.items() if days < fewest]
     if "daily_accuracy" in withheld:
-        why = f"The scored jobs span {counted(days, 'day')}, and a verdict needs a week."
+        why = f"The scored jobs span {counted(days, 'day')}, and a verdict needs {_FEWEST_DAYS['daily_accuracy']} days."
         return Verdict("not judged", why, [], withheld)
     if model.wait_ks is None or model.mean_wait_ratio is None or _queued(result) < _FEWEST_JOBS_THAT_QUEUED:
         why = f"Under {_FEWEST_JOBS_THAT_QUEUED} scored jobs waited over {duration(LONG_WAIT_S)}: too little queueing."
@@ -51,10 +51,12 @@ def verdict(result: Validation) -> Verdict:
     ]
     if model.unfit_jobs:
         reasons.append(f"The model cannot run {counted(model.unfit_jobs, 'job')} of those scored.")
-    if all(goals_met) and not closer[-1]:
+    if all(goals_met) and not any(closer):
         return Verdict("good", "It meets every goal on jobs that it had not seen.", reasons, withheld)
     if gap <= _ROUGH_GAP and 1 / _ROUGH_MEAN_FACTOR <= ratio <= _ROUGH_MEAN_FACTOR:
-        return Verdict("rough", "Its waits give the order of magnitude, but it misses a goal.", reasons, withheld)
+        return Verdict(
+            "rough", "It comes near the real waits, but misses a goal or loses to a baseline.", reasons, withheld
+        )
     return Verdict("poor", "Do not rely on its waits.", reasons, withheld)
 
 

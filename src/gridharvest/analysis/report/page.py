@@ -10,17 +10,19 @@ from typing import Any
 
 import duckdb
 
+from gridharvest.analysis.characterization.sentences import sentences
 from gridharvest.analysis.characterization.tallies import read_tallies
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import IS_SYNTHETIC
 from gridharvest.analysis.presenting.files import refuse_a_store, store_of
-from gridharvest.analysis.presenting.readable import counted, day, listed, minute, number, percent
+from gridharvest.analysis.presenting.readable import counted, listed, minute, number, percent, period
 from gridharvest.analysis.report.html.blocks import Section
 from gridharvest.analysis.report.html.shell import write_page
 from gridharvest.analysis.report.pseudonyms import Pseudonyms
-from gridharvest.analysis.report.sections import coverage, jobs, nodes, simulator, sites, speeds, usage, workloads
+from gridharvest.analysis.report.sections import coverage, jobs, life, nodes, simulator, sites, speeds, usage, workloads
 from gridharvest.analysis.report.subject import Subject
 
+_FEWEST_JOBS = 100
 _SECTIONS: dict[str, Callable[[Subject], Section | None]] = {
     "CPU speeds": speeds.section,
     "GPU speeds": speeds.gpu_section,
@@ -28,6 +30,7 @@ _SECTIONS: dict[str, Callable[[Subject], Section | None]] = {
     "nodes": nodes.section,
     "sites": sites.section,
     "workloads": workloads.section,
+    "probes": life.section,
     "usage": usage.section,
     "simulator": simulator.section,
     "coverage": coverage.section,
@@ -75,7 +78,9 @@ def report(
     if all(section.empty for section in sections if section.id in ("speed", "gpu-speed", "sites")):
         sections.sort(key=lambda section: section.id != "usage")
     found = subject.usage
-    period = f"{day(found.start)} to {day(found.end)} (UTC). " if found.start else ""
+    dates = f"{period(found.start, found.end)} (UTC). " if found.start else ""
+    if found.start and found.by_site["start"].isna().any():
+        dates += "Some sites' records have no dates. "
     title = f"Jobs at {len(found.sites):,} sites" if len(found.sites) > 1 else found.sites[0] or "Job report"
     banners = _banners(subject)
     if pseudonyms:
@@ -85,7 +90,7 @@ def report(
         out,
         title,
         sections,
-        subtitle=f"{period}Report made {minute(datetime.now(UTC))} UTC.",
+        subtitle=f"{dates}Report made {minute(datetime.now(UTC))} UTC.",
         banners=banners,
         figures=_figures(subject),
         # A page without names stays as open as someone has made it.
@@ -106,19 +111,25 @@ def _banners(subject: Subject) -> list[str]:
         banners.append(f"Partly synthetic data: the figures include {counted(count, 'made-up job')} at {names}.")
     if subject.selection.partial_by:
         banners.append(f"These jobs were chosen by {subject.selection.partial_by}: they are not the whole load.")
+    if subject.usage.jobs < _FEWEST_JOBS:
+        banners.append(f"Shares and percentiles of only {counted(subject.usage.jobs, 'job')} say little about a site.")
+    if chosen_by := subject.selection.partial_by:
+        banners.append(f"These are only some of the jobs, chosen by {chosen_by}.")
     if subject.pseudonymize:
         banners.append("Users are shown by pseudonyms, also within the names of workloads, hosts and sites.")
     return banners
 
 
 def _figures(subject: Subject) -> dict[str, str]:
-    found, mix = subject.usage, subject.tallies.mix
+    found = subject.usage
+    assumed = " (size assumed)" if "assumed" in (found.capacity_basis or "") else ""
+    known = "" if found.judged_jobs == found.jobs else f", of {found.judged_jobs:,} with a known outcome"
     figures = {
         "Jobs": (found.jobs, number),
         "Core-hours": (found.core_hours, number),
         "Users": (found.users, number),
         "Workloads": (found.applications, number),
-        "Utilization": (found.utilization, percent),
-        "Failed": (mix["failed"].sum() / mix["judged"].sum() if mix["judged"].any() else None, percent),
+        f"Utilization{assumed}": (found.utilization if "utilization" in sentences(found) else None, percent),
+        f"Failed{known}": (found.failure_rate, percent),
     }
     return {caption: spell(value) for caption, (value, spell) in figures.items() if value is not None}

@@ -9,7 +9,7 @@ import duckdb
 import pandas as pd
 
 from gridharvest.analysis.characterization.characterize import Characterization, summarize
-from gridharvest.analysis.characterization.tallies import Tallies
+from gridharvest.analysis.characterization.tallies import NO_SITE, Tallies
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.findings.black_holes import black_holes
 from gridharvest.analysis.performance.findings.not_judged import not_judged
@@ -18,10 +18,10 @@ from gridharvest.analysis.performance.findings.speed_changes import speed_change
 from gridharvest.analysis.performance.findings.summary import Findings
 from gridharvest.analysis.performance.findings.two_speeds import two_speed_models
 from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
-from gridharvest.analysis.performance.speeds import Speeds, perf
 from gridharvest.analysis.presenting.readable import counted, listed, period, short
 
 UNNAMED_SITE = "Unnamed site"
+LONGEST_SITE = 60
 _MOST_JOBS_FOR_CHANGES = 2_500_000
 
 
@@ -48,20 +48,16 @@ class Subject:
     @cached_property
     def sites(self) -> list[str]:
         """By falling core time; the tallies' name for no site is among them."""
-        sums = self.tallies.mix.groupby("site")[["core_s", "jobs"]].sum()
-        return list(sums.sort_values(["core_s", "jobs"], ascending=False).index)
+        return list(self.usage.by_site["site"].fillna(NO_SITE))
+
+    @property
+    def adds_up(self) -> bool:
+        """Whether the sites may be shown as one: they ran together, or none has a date that says otherwise."""
+        return bool(self.usage.together) or self.usage.start is None
 
     @cached_property
     def fit(self) -> JobFit:
         return fit_jobs(self.connection, self.selection)
-
-    @cached_property
-    def model_speeds(self) -> Speeds:
-        return perf(self.connection, self.selection, "cpu_model", fit=self.fit)
-
-    @cached_property
-    def site_speeds(self) -> Speeds:
-        return perf(self.connection, self.selection, "site", fit=self.fit)
 
     @cached_property
     def hosts(self) -> pd.DataFrame:
@@ -103,8 +99,11 @@ class Subject:
             FROM {self.selection.jobs} WHERE {" AND ".join(conditions)} GROUP BY 1 ORDER BY jobs DESC, site""",
             values,
         ).df()
-        where = listed([short(site) for site in sites["site"]])
-        when = period(sites["first"].min(), sites["last"].max())
+        where = listed([short(site, LONGEST_SITE) for site in sites["site"]])
+        timelines = self.tallies.sites
+        undated = timelines.loc[timelines["has_dates"] == 0, "site"].replace(NO_SITE, UNNAMED_SITE)
+        dated = sites[~sites["site"].isin(undated)]
+        when = period(dated["first"].min(), dated["last"].max())
         return f"{where}, {when}, {jobs or counted(int(sites['jobs'].sum()), 'job')}."
 
     def knows(self, column: str) -> bool:

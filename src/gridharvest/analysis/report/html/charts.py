@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape, unescape
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gridharvest.analysis.presenting.readable import Spelling, day, number, percent, short
@@ -117,6 +118,8 @@ def intervals(
     """
     labels = [label(name) for name in rows.iloc[:, 0]]
     middle, least, most = rows.iloc[:, 1:].to_numpy(float).T
+    if x.get("type") == "log":  # It has no room for a whisker that reaches 0.
+        least = np.maximum(least, middle / 1000)
     places = list(range(len(labels)))
     cells = [[str(name), *map(spell, figures)] for name, *figures in rows.itertuples(index=False)]
     trace = {

@@ -99,7 +99,9 @@ def _losses(subject: Subject, jobs: int) -> tuple[list[Block], list[Finding]]:
         sentence = f"{counted(rejected, 'record')} could not be read"
         blocks.append(Text(f'{sentence}. `gridharvest sql "FROM rejects"` gives each one and its reason.'))
         if rejected > 0.01 * jobs:
-            findings.append(Finding(f"{sentence}: {percent(rejected / (rejected + jobs))} of all.", urgent=True))
+            findings.append(
+                Finding(f"{sentence}: {percent(rejected / (rejected + jobs))} of all.", True, subject.basis())
+            )
     ((impossible,),) = connection.execute(
         f"SELECT count(*) FROM {subject.selection.records} WHERE suspect IS NOT NULL AND NOT counted"
     ).fetchall()

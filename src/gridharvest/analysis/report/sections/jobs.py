@@ -44,7 +44,7 @@ def section(subject: Subject) -> Section:
     colours = dict(sorted((varied or known(_COLOURS)).items(), key=lambda item: first[item[0]].nunique() < 2))
     words = "Each dot is a job; hover over it for details."
     if "db12" in x:
-        words += " Within one workload, wall time should fall as the DB12 score rises."
+        words += " Within one workload, wall time should fall as the DB12 score rises, unless jobs run for a set time."
     else:
         words += (
             " No record has a DB12 score, which DIRAC pilots measure, so wall time is plotted against other fields."

@@ -9,7 +9,7 @@ from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.presenting.readable import Columns, counted, duration, percent, period, ratio, short, text
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Bullets, Choice, Finding, Section, Table, Text
-from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject
+from gridharvest.analysis.report.subject import LONGEST_SITE, UNNAMED_SITE, Subject
 from gridharvest.simulator.errors import SimulationError
 
 if TYPE_CHECKING:
@@ -65,7 +65,8 @@ def section(subject: Subject) -> Section:
             continue
         judged = verdict(result)
         options[name] = _blocks(result, judged)
-        findings.append(_finding(name, result, judged))
+        if judged.reasons:
+            findings.append(_finding(short(name, LONGEST_SITE), result, judged))
     words = (
         "The simulator is fitted to the first two thirds of a site's jobs and scored on the rest. It is worth its "
         "fitted rules only if it beats two baselines: plain EASY is first come, first served with backfilling on the "
@@ -78,8 +79,8 @@ def section(subject: Subject) -> Section:
 def _finding(site: str, result: "Validation", judged: "Verdict") -> Finding:
     days = result.daily_completions
     days = days.loc[days["real"] > 0, "day"]
-    sentence = f"The calibrated simulator of {short(site)} is {judged.grade}. {judged.advice}"
-    basis = f"{short(site)}, {period(days.min(), days.max())}, {counted(result.scored_jobs, 'job')} it had not seen."
+    sentence = f"The calibrated simulator of {site} is {judged.grade}. {judged.advice}"
+    basis = f"{site}, {period(days.min(), days.max())}, {counted(result.scored_jobs, 'job')} it had not seen."
     return Finding(" ".join([sentence, *judged.reasons]), basis=basis)
 
 
@@ -108,5 +109,7 @@ def _blocks(result: "Validation", judged: "Verdict") -> list[Block]:
     scores = scores.drop(columns=judged.withheld)
     caption = f"Scored on {result.scored_jobs:,} jobs, whose real mean wait was {duration(result.real_mean_wait_s)}."
     caption += " The gap is between the simulated and real curves of waits, from 5 minutes up."
-    caption += " Daily completions are scored from one week on, and weekly ones from four." * bool(judged.withheld)
+    caption += " Daily completions are scored from five days on, and weekly ones from four weeks." * bool(
+        judged.withheld
+    )
     return [*blocks, Table("Scores", scores, {name: _SCORES[name] for name in _SCORES if name in scores}, caption)]

@@ -32,10 +32,10 @@ def section(subject: Subject) -> Section:
     if not subject.knows("cpu_model"):
         why = "No record names its CPU model. List each host's model with `gridharvest import-hosts`."
         return Section.without_data("speed", title, why)
-    speeds = subject.model_speeds
+    speeds = perf(subject.connection, subject.selection, "cpu_model", fit=subject.fit)
     if not comparable_groups(speeds):
         return Section.without_data("speed", title, not_compared(speeds))
-    blocks, findings = _models(speeds), range_findings(subject, speeds)
+    blocks, findings = speed_blocks(subject, speeds), range_findings(subject, speeds)
     scores = compare_benchmarks(subject.connection, subject.selection, fit=subject.fit)
     for name, rows in scores.groupby("benchmark"):
         blocks += _benchmark(str(name).upper(), rows)
@@ -50,26 +50,26 @@ def gpu_section(subject: Subject) -> Section | None:
     speeds = perf(subject.connection, subject.selection, "gpu_model")
     if not comparable_groups(speeds):
         return Section.without_data("gpu-speed", "GPU speed", not_compared(speeds))
-    return Section("gpu-speed", "GPU speed", _models(speeds), range_findings(subject, speeds))
+    return Section("gpu-speed", "GPU speed", speed_blocks(subject, speeds), range_findings(subject, speeds))
 
 
-def _models(speeds: Speeds) -> list[Block]:
-    noun, groups = _NOUNS[speeds.by], comparable_groups(speeds)
-    columns: Columns = {speeds.by: (noun, text), **speed_columns(speeds.table), "jobs": ("Jobs", number)}
-    if len(speeds.references) > 1:
+def speed_blocks(subject: Subject, speeds: Speeds) -> list[Block]:
+    """The rankings and their table, with all that had to be assumed or left out."""
+    heading, groups = _NOUNS[speeds.by].replace("site", "Site"), comparable_groups(speeds)
+    columns: Columns = {speeds.by: (heading, text), **speed_columns(speeds.table), "jobs": ("Jobs", number)}
+    if len(groups) > 1:
         columns["reference"] = ("Against", text)
     unfolded = max(len(groups[0][:_MOST_ROWS]) * 3 // 4, 10)
+    words = f"Speed {_per(speeds)} on this mix of work, from {_BASES[speeds.time_basis]}."
+    # A note may name workloads, and they a user.
+    notes = subject.disguised(pd.DataFrame({"workload": speeds.notes}, dtype="str"))["workload"]
+    left_out = _left_out(speeds)
     return [
-        explanation(speeds),
-        *rankings(speeds),
-        Table(f"{noun}s", pd.concat(groups), columns, wide=False, unfolded_rows=unfolded),
+        Text(" ".join([words, *notes]), quiet=True),
+        *_rankings(speeds),
+        Table(f"{heading} speeds", pd.concat(groups), columns, wide=False, unfolded_rows=unfolded),
+        *([Text(left_out, quiet=True)] if left_out else []),
     ]
-
-
-def explanation(speeds: Speeds) -> Text:
-    """What the speeds are, and all that had to be assumed or left out."""
-    words = f"Speed {_per(speeds)} on this mix of work, from {_BASES[speeds.time_basis]}, comparing like jobs only."
-    return Text(" ".join([words, *speeds.notes, _left_out(speeds)]).strip(), quiet=True)
 
 
 def not_compared(speeds: Speeds) -> str:
@@ -91,12 +91,14 @@ def speed_columns(rows: pd.DataFrame) -> Columns:
 
 
 def comparable_groups(speeds: Speeds) -> list[pd.DataFrame]:
-    """The groups with something to compare, most jobs first."""
-    groups = [rows for _, rows in speeds.table.groupby("group") if len(rows) > 1]
+    """The groups with something to compare, most jobs first. A reference has no interval against itself."""
+    is_measured = speeds.table[speeds.by] != speeds.table["reference"]
+    table = speeds.table.assign(**{end: speeds.table[end].where(is_measured) for end in ("low", "high")})
+    groups = [rows for _, rows in table.groupby("group") if len(rows) > 1]
     return sorted(groups, key=lambda rows: -rows["jobs"].sum())
 
 
-def rankings(speeds: Speeds) -> list[Chart]:
+def _rankings(speeds: Speeds) -> list[Chart]:
     """A chart per group, since groups share no work and must not be ranked together."""
     drawn, groups = [], comparable_groups(speeds)
     for place, rows in enumerate(groups[:_MOST_GROUPS], 1):
@@ -194,12 +196,16 @@ def _benchmark_finding(subject: Subject, name: str, rows: pd.DataFrame) -> Findi
     """A score that is not clearly wrong is right only if its interval is narrow enough to show it."""
     wrong, models, spell = rows[rows["misleads"]], counted(len(rows), "CPU model"), speed_spelling(rows)
     right = ((rows["score"] <= 1.1 * rows["low"]) & (rows["score"] >= 0.9 * rows["high"])).sum()
-    sentence = f"Of {models}, {name} is within 10% of real work for {right:,} and clearly misleads for {len(wrong):,}"
-    if unsure := len(rows) - right - len(wrong):
-        sentence += f"; for {unsure:,} the 95% intervals are too wide to tell"
+    outcomes = {
+        "within 10%": right,
+        "clearly further off": len(wrong),
+        "not judged (95% interval too wide)": len(rows) - right - len(wrong),
+    }
+    counts = listed([f"{count:,} {said}" for said, count in outcomes.items() if count])
+    sentence = f"{name} scores against real work on {models}: {counts}"
     for row in wrong.loc[wrong["error"].abs().nlargest(1).index].to_dict("records") if len(wrong) else []:
         sentence += (
-            f". It {'overstates' if row['error'] > 0 else 'understates'} {short(row['cpu_model'])} by "
+            f". {name} {'overstates' if row['error'] > 0 else 'understates'} {short(row['cpu_model'])} by "
             f"{percent(abs(row['error']))}: it scores {spell(row['score'])}, and {counted(row['jobs'], 'job')} got "
             f"{spell(row['measured'])} (95% from {spell(row['low'])} to {spell(row['high'])})"
         )

@@ -1,19 +1,22 @@
-"""The characterization, for all sites and for each of the largest."""
+"""The characterization of each of the largest sites, and of all as one if they ran together."""
 
 import pandas as pd
 
-from gridharvest.analysis.characterization.breakdowns import WEEKDAYS
+from gridharvest.analysis.characterization.breakdowns import WEEKDAYS, rates
 from gridharvest.analysis.characterization.characterize import Characterization, summarize
-from gridharvest.analysis.characterization.sentences import scope, sentences
+from gridharvest.analysis.characterization.figures import Figures, as_figures
+from gridharvest.analysis.characterization.sentences import sentences
 from gridharvest.analysis.characterization.tables import shown_tables
-from gridharvest.analysis.presenting.readable import Columns, duration, minute, text
+from gridharvest.analysis.characterization.tallies import Tallies
+from gridharvest.analysis.presenting.readable import Columns, counted, duration, minute, period, short, text
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Bullets, Chart, Choice, Finding, Section, Table, Text
-from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject
+from gridharvest.analysis.report.subject import LONGEST_SITE, UNNAMED_SITE, Subject
 
-_MOST_SITES = 12
-_HEADLINES = ("utilization", "failures", "waits", "users")
-_MOST_DAYS = 200
+_MOST_SITES, _MOST_IN_FINDINGS = 12, 4
+_HEADLINES = ("utilization", "failures", "waits")
+_OF_A_LONE_SITE = ("size", "arrivals", "limits", "users")
+_FEWEST_DAYS, _MOST_DAYS = 5, 200
 _DOWNTIME: Columns = {
     "site": ("Site", text),
     "start": ("From (UTC)", minute),
@@ -23,25 +26,44 @@ _DOWNTIME: Columns = {
 
 
 def section(subject: Subject) -> Section:
-    several = len(subject.sites) > 1
-    apart = subject.usage.together is False
-    options = {} if apart else {"All sites together" if several else "": _blocks(subject, subject.usage)}
-    for site in subject.sites[:_MOST_SITES] if several else []:
-        options[site or UNNAMED_SITE] = _blocks(subject, summarize(subject.tallies.of_sites([site])))
-    label = "Site" if len(subject.sites) <= _MOST_SITES else f"Site (the {_MOST_SITES} largest; --site gives any other)"
-    name, largest = next(iter(subject.usage.each_site().items()))
-    said = sentences(largest if apart else subject.usage)
-    where = f"{name or UNNAMED_SITE} ({scope(largest)}): " if apart else ""
-    findings = [Finding(where + sentence) for topic, sentence in said.items() if topic in _HEADLINES or not several]
-    return Section("usage", "Usage", [Choice(label, dict(options))], findings)
+    found, sites = subject.usage, subject.sites
+    options: dict[str, list[Block]] = {}
+    if subject.adds_up:
+        name = f"All {len(sites):,} sites" if len(sites) > 1 else sites[0] or UNNAMED_SITE
+        options[name] = _blocks(subject, subject.tallies, found)
+        topics = _HEADLINES + (_OF_A_LONE_SITE if len(sites) == 1 else ())
+        said = [sentence for topic, sentence in sentences(found).items() if topic in topics]
+        findings = [Finding(sentence, basis=_basis(name, found)) for sentence in said]
+    else:
+        largest = as_figures(found.by_site.head(_MOST_IN_FINDINGS))
+        findings = [_in_brief(site or UNNAMED_SITE, figures) for site, figures in zip(sites, largest, strict=False)]
+    for site in sites[:_MOST_SITES] if len(sites) > 1 else []:
+        tallies = subject.tallies.of_sites([site])
+        options[site or UNNAMED_SITE] = _blocks(subject, tallies, summarize(tallies))
+    label = "Site" if len(sites) <= _MOST_SITES else f"Site (the {_MOST_SITES} largest; --site gives any other)"
+    blocks: list[Block] = [Choice(label, dict(options))]
+    if not subject.adds_up:
+        blocks.insert(
+            0, Text("The records do not show that the sites ran at the same time, so each stands apart.", True)
+        )
+    return Section("usage", "Usage", blocks, findings)
 
 
-def _blocks(subject: Subject, found: Characterization) -> list[Block]:
-    # A lone site's sentences are all among the findings.
-    blocks: list[Block] = [Bullets(list(sentences(found).values()))] if len(subject.sites) > 1 else []
-    if found.notes:
-        blocks.append(Text(" ".join(found.notes), quiet=True))
-    blocks += [*_over_time(found), *_distributions(found)]
+def _basis(site: str, found: Figures) -> str:
+    return (
+        f"{short(site, LONGEST_SITE)}, {period(found.start, found.end)}, counted over all {counted(found.jobs, 'job')}."
+    )
+
+
+def _in_brief(site: str, found: Figures) -> Finding:
+    said = [sentence for topic, sentence in sentences(found).items() if topic in _HEADLINES]
+    return Finding(f"{short(site, LONGEST_SITE)}: {' '.join(said)}", basis=_basis(site, found))
+
+
+def _blocks(subject: Subject, tallies: Tallies, found: Characterization) -> list[Block]:
+    scope = f"{counted(found.jobs, 'job')}, {period(found.start, found.end)}."
+    blocks: list[Block] = [Text(" ".join([scope, *found.notes]), quiet=True), Bullets(list(sentences(found).values()))]
+    blocks += [*_over_time(found), *_over_the_week(tallies, found), *_distributions(found)]
     for name, (title, columns) in shown_tables(found).items():
         if len(table := getattr(found, name)) > 1:
             blocks.append(Table(title, subject.disguised(table), columns, wide=False))
@@ -50,39 +72,37 @@ def _blocks(subject: Subject, found: Characterization) -> list[Block]:
         caption = "Spans of two hours or more in which nothing ran, whether the site was down or idle."
         shown = {name: column for name, column in _DOWNTIME.items() if name != "site" or len(found.sites) > 1}
         blocks.append(Table("Longest downtime", longest, shown, caption, wide=False, most_rows=50))
-    return blocks or [Text("The records say nothing more of how the site is used.", quiet=True)]
+    return blocks
 
 
 def _over_time(found: Characterization) -> list[Chart]:
+    if found.utilization is None or found.start is None or len(found.by_day) < _FEWEST_DAYS:
+        return []
+    days = found.by_day.set_index(pd.to_datetime(found.by_day["day"]))["utilization"]
+    weekly = len(days) > _MOST_DAYS
+    days = days.resample("W").mean() if weekly else days
+    title, series = f"Utilization by {'week' if weekly else 'day'}", {"Utilization": (days.index, days)}
+    return [charts.lines(title, series, {"type": "date"}, charts.axis(share=True), wide=True, height=220)]
+
+
+def _over_the_week(tallies: Tallies, found: Characterization) -> list[Chart]:
     if not found.has_weekly_pattern:
         return []
-    clock = f"Hour ({found.timezone or 'local time'})"
-    week = found.by_weekday_and_hour
-    weekend = week["weekday"].isin(WEEKDAYS[5:])
-    hourly = {
-        name: part.groupby("hour")["jobs_per_hour"].mean()
-        for name, part in (("Weekdays", week[~weekend]), ("Weekend", week[weekend]))
-        if len(part)
-    }
+    clock = f"Hour ({found.timezone or 'local time'}{', assumed' if found.timezone_assumed else ''})"
+    hourly = rates(tallies.week.assign(weekend=tallies.week["weekday"] >= 5), ["weekend", "hour"])
+    parts = {"Weekdays": hourly[~hourly["weekend"]], "Weekend": hourly[hourly["weekend"]], "All days": found.by_hour}
     drawn = [
         charts.lines(
             "Arrivals by hour",
-            {name: (rate.index, rate) for name, rate in hourly.items()},
+            {name: (part["hour"], part["jobs_per_hour"]) for name, part in parts.items()},
             charts.axis(clock, dtick=3),
             charts.axis("Jobs an hour", hoverformat=",.3~r"),
         )
     ]
     if found.utilization is not None:
+        week = found.by_weekday_and_hour
         grid = week.pivot_table("utilization", "weekday", "hour").reindex(index=WEEKDAYS, columns=range(24))
         drawn.append(charts.heatmap("Utilization by weekday and hour", WEEKDAYS, range(24), grid.to_numpy(), clock))
-        days = found.by_day.set_index(pd.to_datetime(found.by_day["day"]))["utilization"]
-        weekly = len(days) > _MOST_DAYS
-        days = days.resample("W").mean() if weekly else days
-        if len(days) > 4:
-            title, series = f"Utilization by {'week' if weekly else 'day'}", {"Utilization": (days.index, days)}
-            drawn.insert(
-                0, charts.lines(title, series, {"type": "date"}, charts.axis(share=True), wide=True, height=220)
-            )
     return drawn
 
 
@@ -96,6 +116,9 @@ def _distributions(found: Characterization) -> list[Chart]:
         if means := {name: hours for name, hours in means.items() if hours.notna().any()}:
             title = f"Mean {' and '.join(means).lower()} by size"
             drawn.append(charts.bars(title, sizes["size"], means, "Cores", charts.axis("Hours", hoverformat=".3~r")))
+    if len(runs := found.by_run_time):
+        series = {"Jobs": runs["job_share"], "Core time": runs["core_time_share"]}
+        drawn.append(charts.bars("How long jobs ran", runs["run_time"], series, "Run time", charts.axis(share=True)))
     if len(waits := found.by_wait):
         drawn.append(charts.bars("How long jobs waited", waits["wait"], {"Jobs": waits["job_share"]}, "Wait", of_jobs))
     if len(limits := found.by_limit_use):
