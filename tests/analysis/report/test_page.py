@@ -32,7 +32,7 @@ def test_the_page_opens_with_the_planted_findings(store):
     )
     assert low < speed < high and max(speed, 1 / speed) == pytest.approx(2, rel=0.08)
     assert re.search(r"n3 runs at 0\.(69|70)\d* of their speed \(95% from \S+ to \S+; 100 jobs\)", findings)
-    assert "Workload mc asks for 24 h, where 40 min would do" in findings
+    assert "Workload mc asks for 24 h, where 40 min would do and kill an expected" in findings
     assert re.search(r"<li class=urgent><span>1 node", (store.folder / "out.html").read_text(encoding="utf-8"))
 
 
@@ -84,6 +84,16 @@ def test_pseudonyms_cover_sites_named_after_a_user(store):
         assert ("garcia" in page.lower(), "anon-1-ws" in page) == (False, True)
 
 
+def test_pseudonyms_cover_the_notes_on_speeds(store):
+    rows = np.arange(800)
+    heavy, fast = rows // 2 % 2, rows % 2
+    wall = np.where(heavy, 9000, 900) / (1 + fast) * np.random.default_rng(0).lognormal(0, 0.05, len(rows))
+    jobs = {"cpu_model": np.where(fast, "New CPU", "Old CPU"), "host": [f"n{row % 10}" for row in rows], "wall_s": wall}
+    load_jobs(store, jobs | {"user_name": "maria.garcia", "workload": "garcia_md", "cores": 1})
+    assert "compared apart in garcia_md" in page_of(store)
+    assert "garcia" not in page_of(store, pseudonymize=True)
+
+
 def test_synthetic_sites_are_labelled(store):
     load_jobs(store, {"site": ["synthetic-a", "real"], "wall_s": 60})
     assert "Partly synthetic data: the figures include 1 made-up job at synthetic-a" in page_of(store)
@@ -105,7 +115,7 @@ def test_thin_stores_give_a_page_with_no_stray_unknowns(store, jobs):
     load_jobs(store, jobs)
     text = re.sub(r"<(script|style).*?</\1>|<[^>]*>", " ", page_of(store, pseudonymize=True), flags=re.DOTALL)
     assert "Data coverage" in text
-    assert not re.search(r"\b(nan|NaT|inf|None)\b", text)
+    assert not re.search(r"\b(nan|NaT|inf|None(?! found| among))\b", text)
 
 
 def test_many_long_distinct_names_keep_the_page_small(store):

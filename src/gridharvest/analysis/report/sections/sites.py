@@ -1,11 +1,16 @@
 """The sites side by side."""
 
+from dataclasses import replace
+
 
 from gridharvest.analysis.characterization.tables import SITE_COLUMNS
-from gridharvest.analysis.performance.speeds import perf
+from gridharvest.analysis.performance.speeds import Speeds, perf
 from gridharvest.analysis.report.html.blocks import Block, Section, Table, Text
 from gridharvest.analysis.report.sections.speeds import comparable_groups, not_compared, range_findings, speed_blocks
 from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject
+
+# The time to compare sites grows with the cube of their kinds of hardware: each CPU model at each site.
+_MOST_KINDS = 1000
 
 
 def section(subject: Subject) -> Section:
@@ -14,7 +19,7 @@ def section(subject: Subject) -> Section:
         if subject.sites == [""]:
             why = "The records name no site. Give each log's with `gridharvest import --site`."
         return Section.without_data("sites", "Sites", why)
-    speeds = perf(subject.connection, subject.selection, "site", fit=subject.fit)
+    speeds = _speeds(subject)
     table = subject.usage.by_site.fillna({"site": UNNAMED_SITE})
     caption = "Failed is of the jobs whose outcome is known. A dash is unknown."
     if table["capacity_basis"].astype("str").str.startswith("assumed").any():
@@ -22,3 +27,16 @@ def section(subject: Subject) -> Section:
     blocks: list[Block] = [Table("Site comparison", table, SITE_COLUMNS, caption)]
     blocks += speed_blocks(subject, speeds) if comparable_groups(speeds) else [Text(not_compared(speeds), quiet=True)]
     return Section("sites", "Sites", blocks, range_findings(subject, speeds))
+
+
+def _speeds(subject: Subject) -> Speeds:
+    """Of the largest sites, if there are very many."""
+    fit, units = subject.fit, subject.fit.sample.units
+    kinds = units.drop_duplicates(["site", "cpu_model"])["site"].value_counts().reindex(subject.sites).dropna()
+    largest = kinds.index[: max((kinds.cumsum() <= _MOST_KINDS).sum(), 2)]
+    if len(largest) == len(kinds):
+        return perf(subject.connection, subject.selection, "site", fit=fit)
+    sample = replace(fit.sample, units=units.assign(site=units["site"].where(units["site"].isin(largest))))
+    speeds = perf(subject.connection, subject.selection, "site", fit=replace(fit, sample=sample))
+    note = f"Only the {len(largest):,} largest of {len(kinds):,} sites are compared; `--site` chooses others."
+    return replace(speeds, left_out=speeds.left_out.replace({"no site": "at other sites"}), notes=[note, *speeds.notes])

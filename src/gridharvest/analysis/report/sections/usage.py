@@ -14,6 +14,8 @@ from gridharvest.analysis.report.html.blocks import Block, Bullets, Chart, Choic
 from gridharvest.analysis.report.subject import LONGEST_SITE, UNNAMED_SITE, Subject
 
 _MOST_SITES, _MOST_IN_FINDINGS = 12, 4
+# Among this many sites, a menu holds mere examples, and each one costs time.
+_VERY_MANY_SITES, _EXAMPLES = 100, 4
 _HEADLINES = ("utilization", "failures", "waits")
 _OF_A_LONE_SITE = ("size", "arrivals", "limits", "users")
 _FEWEST_DAYS, _MOST_DAYS = 5, 200
@@ -37,10 +39,11 @@ def section(subject: Subject) -> Section:
     else:
         largest = as_figures(found.by_site.head(_MOST_IN_FINDINGS))
         findings = [_in_brief(site or UNNAMED_SITE, figures) for site, figures in zip(sites, largest, strict=False)]
-    for site in sites[:_MOST_SITES] if len(sites) > 1 else []:
+    most = _MOST_SITES if len(sites) < _VERY_MANY_SITES else _EXAMPLES
+    for site in sites[:most] if len(sites) > 1 else []:
         tallies = subject.tallies.of_sites([site])
         options[site or UNNAMED_SITE] = _blocks(subject, tallies, summarize(tallies))
-    label = "Site" if len(sites) <= _MOST_SITES else f"Site (the {_MOST_SITES} largest; --site gives any other)"
+    label = "Site" if len(sites) <= most else f"Site (the {most} largest; --site gives any other)"
     blocks: list[Block] = [Choice(label, dict(options))]
     if not subject.adds_up:
         blocks.insert(
