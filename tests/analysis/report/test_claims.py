@@ -128,6 +128,15 @@ def test_nodes_with_too_few_peers_are_not_judged(store):
     assert "Slow nodes Not judged n1 and n2: fewer than 3 like hosts" in Page(store).text("nodes")
 
 
+@pytest.mark.parametrize("workload", ["mc", None])
+def test_a_slow_node_is_in_doubt_where_its_jobs_are_only_assumed_alike(store, workload):
+    host = np.arange(400) % 8
+    jobs = {"host": [f"n{number}" for number in host], "wall_s": np.where(host, 1000, 1500) * noise(400)}
+    load_jobs(store, jobs | {"workload": workload, "user_name": "ann", "cores": 1})
+    findings = Page(store).findings
+    assert "n0 runs at 0.6" in findings and ("The cause may be the jobs" in findings) == (workload is None)
+
+
 def test_a_black_hole_is_named_with_its_jobs(store):
     host = np.arange(480) % 6
     jobs = hourly("north", MONDAY, 20, host=[f"n{number}" for number in host], workload="mc")

@@ -11,7 +11,9 @@ from tests.support.job_tables import load_jobs
 from tests.support.store import run_cli
 
 
-@pytest.mark.parametrize(("page", "shown"), [("docs/workloads.md", "mc-ttbar"), ("docs/report.md", "Utilization")])
+@pytest.mark.parametrize(
+    ("page", "shown"), [("docs/workloads.md", "mc-ttbar"), ("docs/report.md", "synthetic-batch, 2026-07-01")]
+)
 def test_examples_run(store, monkeypatch, capsys, page, shown):
     starts = pd.date_range("2026-07-01", periods=40, freq="10min", tz="UTC")
     jobs = {"started_at": starts, "wall_s": np.arange(3600, 3640), "cores": 1, "workload": "mc-ttbar"}

@@ -105,9 +105,9 @@ def spelled(frame: pd.DataFrame, columns: Columns) -> tuple[list[str], list[list
 
 
 def short(name: object, longest: int = 48) -> str:
-    """A name that fits in a sentence."""
-    words = str(name)
-    return words if len(words) <= longest else words[: longest - 1] + "…"
+    """A name that fits in a sentence. It keeps its end, where like names often differ."""
+    words, end = str(name), longest // 3
+    return words if len(words) <= longest else f"{words[: longest - end - 1]}…{words[-end:]}"
 
 
 def listed(names: Sequence[str], most: int = 3, last: str = "and", *, count: int = 0) -> str:

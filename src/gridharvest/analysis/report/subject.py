@@ -51,6 +51,12 @@ class Subject:
         return list(self.usage.by_site["site"].fillna(NO_SITE))
 
     @property
+    def undated_sites(self) -> list[str]:
+        """Those whose times count from an unknown day."""
+        timelines = self.tallies.sites
+        return list(timelines.loc[timelines["has_dates"] == 0, "site"])
+
+    @property
     def adds_up(self) -> bool:
         """Whether the sites may be shown as one: they ran together, or none has a date that says otherwise."""
         return bool(self.usage.together) or self.usage.start is None
@@ -100,9 +106,7 @@ class Subject:
             values,
         ).df()
         where = listed([short(site, LONGEST_SITE) for site in sites["site"]])
-        timelines = self.tallies.sites
-        undated = timelines.loc[timelines["has_dates"] == 0, "site"].replace(NO_SITE, UNNAMED_SITE)
-        dated = sites[~sites["site"].isin(undated)]
+        dated = sites[~sites["site"].isin([site or UNNAMED_SITE for site in self.undated_sites])]
         when = period(dated["first"].min(), dated["last"].max())
         return f"{where}, {when}, {jobs or counted(int(sites['jobs'].sum()), 'job')}."
 

@@ -115,14 +115,14 @@ class Ranking:
         warnings = []
         of_all = f"of {counted(len(self._mean), 'combination')}"
         if self.loses_jobs.any():
-            worst = int(self._lost.where(self.loses_jobs).idxmax())
+            worst = int(self._lost.where(self.loses_jobs).argmax())
             sentence = (
                 f"In {self.loses_jobs.sum():,} {of_all} more jobs never fit or are killed than in the others, up to "
                 f"{number(self._lost[worst])} with {self._names[worst]}. These do less work, so they are not ranked."
             )
             warnings.append(Finding(sentence, True, self._basis(worst)))
         if self._energy is SAVED and (wasteful := self._high[SAVED.title].fillna(self._mean[SAVED.title]) < 0).any():
-            worst = int(self._mean[SAVED.title].idxmin())
+            worst = int(self._mean[SAVED.title].argmin())
             sentence = (
                 f"In {wasteful.sum():,} {of_all} the site clearly uses more energy overall than without demand "
                 f"response. The worst is {self._names[worst]} (saved overall {self._amount(SAVED, worst)})."

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from gridharvest.analysis.presenting.readable import Columns, Spelling, prose, spelled, text, wrapped
+from gridharvest.analysis.presenting.readable import Columns, Spelling, prose, short, spelled, text, wrapped
 from gridharvest.analysis.presenting.spreadsheet import FORMULA_START
 
 _LONGEST_CSV_TEXT, _LONGEST_IN_FILE_NAME = 500, 60
@@ -73,7 +73,7 @@ class Table:
 
     def file_name(self, about: str) -> str:
         """`about` names the site, or whatever else the table is about."""
-        return re.sub(r"\W+", "-", f"{about[:_LONGEST_IN_FILE_NAME]} {self.title}".lower()).strip("-") + ".csv"
+        return re.sub(r"\W+", "-", f"{short(about, _LONGEST_IN_FILE_NAME)} {self.title}".lower()).strip("-") + ".csv"
 
     @property
     def csv_address(self) -> str:

@@ -165,7 +165,8 @@ def _slow_nodes(subject: Subject, table: pd.DataFrame) -> list[Finding]:
     ]
     verb = "is slower than its" if len(table) == 1 else "are slower than their"
     sentence = f"{counted(len(table), 'node')} {verb} peers on the same work: {listed(hosts, count=len(table))}."
-    return [Finding(sentence, True, _basis(subject, table))]
+    doubt = _doubt(subject, table.head(_MOST_NAMED)[list(_PLACE)])
+    return [Finding(sentence + doubt, not doubt, _basis(subject, table))]
 
 
 def _changes(subject: Subject, table: pd.DataFrame) -> list[Finding]:
@@ -180,7 +181,9 @@ def _changes(subject: Subject, table: pd.DataFrame) -> list[Finding]:
     )
     place = {column: large[column] for column in {"site", row["level"]}}
     jobs = f"{counted(row['jobs_before'], 'job')} before and {row['jobs_after']:,} after"
-    return [Finding(f"{sentence} {_chance(large)}", row["speed"] < 1, subject.basis(jobs, **place))]
+    doubt = _doubt(subject, large[list(place)])
+    is_urgent = row["speed"] < 1 and not doubt
+    return [Finding(sentence + (doubt or f" {_chance(large)}"), is_urgent, subject.basis(jobs, **place))]
 
 
 def _two_speeds(subject: Subject, table: pd.DataFrame) -> list[Finding]:
@@ -193,6 +196,16 @@ def _two_speeds(subject: Subject, table: pd.DataFrame) -> list[Finding]:
         )
         for row in _first(subject, table, 1)
     ]
+
+
+def _doubt(subject: Subject, places: pd.DataFrame) -> str:
+    """A warning, if most jobs of these hosts or sites are only assumed to be the same work."""
+    sample, cells = subject.fit.sample, subject.fit.cells
+    units = sample.units[list(places)].astype("str").assign(unit=range(len(sample.units)))
+    jobs = cells.matrix(cells.jobs)[units.merge(places.astype("str"))["unit"].to_numpy()].sum(axis=0)
+    if jobs[sample.works["unlabelled"].to_numpy()].sum() <= jobs.sum() / 2:
+        return ""
+    return " The cause may be the jobs: they have no telling workload name, and each user's are assumed to be alike."
 
 
 def _chance(rows: pd.DataFrame) -> str:

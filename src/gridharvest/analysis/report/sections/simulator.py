@@ -66,7 +66,7 @@ def section(subject: Subject) -> Section:
         judged = verdict(result)
         options[name] = _blocks(result, judged)
         if judged.reasons:
-            findings.append(_finding(short(name, LONGEST_SITE), result, judged))
+            findings.append(_finding(short(name, LONGEST_SITE), result, judged, site not in subject.undated_sites))
     words = (
         "The simulator is fitted to the first two thirds of a site's jobs and scored on the rest. It is worth its "
         "fitted rules only if it beats two baselines: plain EASY is first come, first served with backfilling on the "
@@ -76,9 +76,9 @@ def section(subject: Subject) -> Section:
     return Section("simulator", title, blocks, findings)
 
 
-def _finding(site: str, result: "Validation", judged: "Verdict") -> Finding:
-    days = result.daily_completions
-    days = days.loc[days["real"] > 0, "day"]
+def _finding(site: str, result: "Validation", judged: "Verdict", has_dates: bool) -> Finding:
+    completions = result.daily_completions
+    days = completions.loc[(completions["real"] > 0) & has_dates, "day"]
     sentence = f"The calibrated simulator of {site} is {judged.grade}. {judged.advice}"
     basis = f"{site}, {period(days.min(), days.max())}, {counted(result.scored_jobs, 'job')} it had not seen."
     return Finding(" ".join([sentence, *judged.reasons]), basis=basis)

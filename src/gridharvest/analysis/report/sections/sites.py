@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-
 from gridharvest.analysis.characterization.tables import SITE_COLUMNS
 from gridharvest.analysis.performance.speeds import Speeds, perf
 from gridharvest.analysis.report.html.blocks import Block, Section, Table, Text

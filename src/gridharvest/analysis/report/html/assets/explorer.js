@@ -5,7 +5,7 @@ const ROWS_PER_PAGE = 20;
 
 // Plotly reads markup in labels, so names are escaped.
 const plain = (text) => text.replace(/[&<>]/g, (sign) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[sign]);
-const clipped = (text, most) => (text.length > most ? text.slice(0, most - 1) + "…" : text);
+const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 11)}…${text.slice(-10)}` : text);
 const counted = (count) => count.toLocaleString("en");
 
 // By code, each value's colour and symbol. They come from all points, so that no filter changes them.
