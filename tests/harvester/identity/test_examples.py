@@ -38,8 +38,9 @@ def sacct(**changes):
         ({"Cluster": None}, {"Cluster": None, "User": "ben", "AllocCPUS": "8"}),
         ({"Submit": None, "Start": None}, {"Submit": None, "Start": None, "End": "2027-02-01T10:00:00"}),
         (NO_TIMES, NO_TIMES | {"User": "ben"}),
+        ({}, {"Submit": "2026-03-14T08:00:15"}),
     ],
-    ids=["two clusters", "two users", "an id used again", "two users and no times"],
+    ids=["two clusters", "two users", "an id used again", "two users and no times", "two submissions"],
 )
 @pytest.mark.parametrize("together", [False, True])
 def test_jobs_that_share_an_id_stay_apart(store, first, second, together):

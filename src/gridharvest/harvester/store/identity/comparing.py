@@ -203,6 +203,9 @@ def _with_a_time_in_common(
     has_id = not (new.id_made or old.id_made)
     if unequal and not (len(unequal) == 1 and _is_one_run(new, old, equal)):
         return None
+    if unequal == [SUBMIT] and new.source == old.source == "import" and _are_two_logs(new, old):
+        # No scheduler revises a submission, but twin clusters that replay one workload can start a job together.
+        return None
     if not unequal and not conflicts:
         return Likeness(Evidence.SAME_TIMES, 0, agreements) if has_id or agreements > 1 else None
     if equal == [SUBMIT] and not unequal and new.origin is old.origin and new.origin.file:
@@ -211,6 +214,10 @@ def _with_a_time_in_common(
     if (new.in_table or old.in_table) and not _corrects_a_row(new, old, bool(unequal), conflicts, context):
         return None
     return Likeness(Evidence.CORRECTED_TIME if unequal else Evidence.SAME_TIMES, -conflicts, agreements)
+
+
+def _are_two_logs(new: Record, old: Record) -> bool:
+    return not (new.in_table or old.in_table or old.origin.number is None or same_source_again(new, old))
 
 
 def _is_one_run(new: Record, old: Record, equal: list[int]) -> bool:
