@@ -42,7 +42,7 @@ def section(subject: Subject) -> Section:
     most = _MOST_SITES if len(sites) < _VERY_MANY_SITES else _EXAMPLES
     for site in sites[:most] if len(sites) > 1 else []:
         tallies = subject.tallies.of_sites([site])
-        options[site or UNNAMED_SITE] = _blocks(subject, tallies, summarize(tallies))
+        options[site or UNNAMED_SITE] = _blocks(subject, tallies, summarize(tallies, found.by_site))
     label = "Site" if len(sites) <= most else f"Site (the {most} largest; --site gives any other)"
     blocks: list[Block] = [Choice(label, dict(options))]
     if not subject.adds_up:
