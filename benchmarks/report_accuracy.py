@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import duckdb
 import numpy as np
 import pandas as pd
 
@@ -71,6 +72,26 @@ def kill_rates(connection, name: str, seen: int, *, earliest: bool = False) -> N
                 )
 
 
+def unseen_sites(store: Path) -> pd.DataFrame:
+    """Plan each task at each site that ran 20 of its jobs, with those jobs hidden, against what they really cost."""
+    rows = []
+    with gridharvest.connect(store) as real, duckdb.connect() as hidden:
+        for name in ("jobs", "hosts", "sites", "doubtful_memory"):
+            hidden.from_arrow(real.table(name).to_arrow_table()).create(name)
+        cases = hidden.sql("""
+            SELECT workload, site, count(*), sum(work_units), sum(wall_s * cores) / 3600 FROM jobs
+            GROUP BY workload, site QUALIFY count(*) >= 20 AND count(*) OVER (PARTITION BY workload) > 1""").fetchall()
+        for task, site, jobs, events, truth in cases:
+            hidden.execute(
+                "UPDATE jobs SET state = if((workload, site) = (?, ?), 'cancelled', 'completed')", [task, site]
+            )
+            plan = gridharvest.plan(hidden, workload=task, jobs=jobs, work_units=events, cores={site: 100})
+            (row,) = plan.sites.to_dict("records")
+            covered = row["core_hours_low"] <= truth <= row["core_hours_high"]
+            rows.append((row["speed_basis"], abs(row["core_hours"] / truth - 1), covered))
+    return pd.DataFrame(rows, columns=["basis", "error", "covered"])
+
+
 def main() -> None:
     print(f"plan: total core-hours from {DRAWS:,} samples of {SAMPLE} jobs")
     made_up = synthetic_production()
@@ -92,6 +113,8 @@ def main() -> None:
                 errors["all four"] = pd.concat(errors)
             for task in by_count:
                 print(f"  PanDA {task}: {summary(by_count[task])}; with --work-units: {summary(by_events[task])}")
+        for basis, errors in unseen_sites(panda).groupby("basis"):
+            print(f"  {len(errors)} sites that did not run the sample, by {basis}: {summary(errors)}")
         print("profile: kill rates on jobs that the advice did not see")
         for name, store in (("PanDA", panda), ("NASA", nasa), ("Thunder", thunder)):
             with gridharvest.connect(store) as connection:

@@ -86,7 +86,7 @@ def _own_speeds(sample: pd.DataFrame) -> Iterator[tuple[str, Speed]]:
 
 def _got_other_inputs(own: pd.DataFrame, others: pd.DataFrame) -> bool:
     """Whether one site's jobs read much more or less than the rest, where longer jobs are those that read more."""
-    sides = [np.log(jobs.loc[jobs["read_bytes"] > 0, ["read_bytes", "core_s"]]) for jobs in (own, others)]
+    sides = [jobs.loc[jobs["read_bytes"] > 0, ["read_bytes", "core_s"]].map(np.log) for jobs in (own, others)]
     if any(side.empty for side in sides):
         return False
     within = pd.concat([side - side.mean() for side in sides])
@@ -110,7 +110,7 @@ def _compared(speeds: pd.DataFrame, sample: pd.DataFrame, fleet: pd.DataFrame, b
     """The fleet's mean speed over the sample's, each weighted by core time. None if too little of either has one."""
     weights = []
     for jobs in (sample, fleet):
-        core_s = jobs.groupby(speeds.index.name)["core_s"].sum().reindex(speeds.index, fill_value=0)
+        core_s = jobs.groupby(str(speeds.index.name))["core_s"].sum().reindex(speeds.index, fill_value=0)
         if core_s.sum() < _LEAST_KNOWN_SHARE * jobs["core_s"].sum():
             return None
         weights.append((core_s / core_s.sum()).to_numpy())
