@@ -104,7 +104,7 @@ def test_cores_chance_and_bandwidth_from_the_command(trial):
     assert (row["bandwidth_needed_bytes_per_s"], row["bandwidth_limit_bytes_per_s"]) == approx((1e8, 1.25e8))
     assert result["chance"] == row["chance"] == 1
     shown = trial.cli(*arguments).stdout
-    assert "over 99%" in shown and "79.2% of the limit" in shown
+    assert "over 95%" in shown and "79.2% of the limit" in shown
 
 
 @pytest.mark.parametrize(

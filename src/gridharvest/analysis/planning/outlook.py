@@ -66,7 +66,7 @@ class Outlook:
         """The table, and the split's `elapsed_s` with its bounds, `chance` and `network_bytes_per_s`."""
         jobs, times, limit = self.production.jobs, self.production.times, self.production.limits.total
         usable = {name: site for name, site in self.sites.items() if site.slots >= 1}
-        counts = fastest_split(jobs, list(usable.values()), times) if usable else []
+        counts = fastest_split(jobs, list(usable.values()), times) if usable else np.zeros(0)
         parts = {name: (count, site) for count, (name, site) in zip(counts, usable.items(), strict=True) if count}
         rows = [{"jobs": int(count), "share": count / jobs} | self._part(count, site) for count, site in parts.values()]
         table = pd.DataFrame(rows, pd.Index(parts, name="site"), ["jobs", "share", *_PART])

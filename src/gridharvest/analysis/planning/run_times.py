@@ -67,4 +67,5 @@ class RunTimes:
         share_above = -np.expm1(np.log(chances) / counts)
         beyond = -special.ndtri(share_above) - self._tail_score
         tail_s = self._tail_s * np.exp(np.minimum(self._slopes * beyond, _LARGEST_LOG_EXCESS))
-        return np.where(beyond > 0, tail_s, np.interp(1 - share_above, self._share_below, self._seen_s))
+        body_s = np.interp(1 - share_above, self._share_below, self._seen_s)
+        return np.asarray(np.where(beyond > 0, tail_s, body_s))

@@ -102,6 +102,9 @@ def profile(
         "job's memory (TRESUsageInTot in sacct), or use `gridharvest probe`.": (
             table[MEMORY.withheld] == ONE_TASK
         ).any(),
+        "Kill rates hold for jobs like those seen; other inputs or settings need new advice.": (
+            table[[TIME.request, MEMORY.request]].notna().any(axis=None)
+        ),
         f"Nothing is advised where jobs are too few, for how much they vary, to keep kills to {100 * kill_rate:g}%.": (
             table[[TIME.withheld, MEMORY.withheld]] == TOO_VARIED
         ).any(axis=None),

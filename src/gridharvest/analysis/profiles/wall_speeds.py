@@ -11,7 +11,7 @@ from gridharvest.analysis.performance.model.fit import fit_jobs
 from gridharvest.analysis.performance.speeds import Speeds, perf
 from gridharvest.analysis.profiles.needs import DRAW
 
-_MOST_JOBS_FITTED = 500_000
+_MOST_JOBS_FITTED = 200_000
 _INTERVAL_ERRORS = 2 * 1.96
 
 

@@ -1,5 +1,7 @@
 """A production's plan in the terminal."""
 
+import math
+
 import click
 
 from gridharvest.analysis.planning.plan import Plan
@@ -86,7 +88,9 @@ def _print_deadline(plan: Plan, limit: Columns) -> None:
 
 
 def _chance(share: float) -> str:
-    """No sample shows that an end is certain, or tells chances apart more finely than this."""
-    if share > 0.99:
-        return "over 99%"
-    return "under 1%" if share < 0.01 else f"{share:.0%}" if share >= 0.01 else UNKNOWN
+    """A sample may miss rare long jobs, so it cannot show that an end is certain."""
+    if share > 0.95:
+        return "over 95%"
+    if share < 0.05:
+        return "under 5%"
+    return UNKNOWN if math.isnan(share) else f"{share:.0%}"
