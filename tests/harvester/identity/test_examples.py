@@ -38,9 +38,8 @@ def sacct(**changes):
         ({"Cluster": None}, {"Cluster": None, "User": "ben", "AllocCPUS": "8"}),
         ({"Submit": None, "Start": None}, {"Submit": None, "Start": None, "End": "2027-02-01T10:00:00"}),
         (NO_TIMES, NO_TIMES | {"User": "ben"}),
-        ({}, {"Submit": "2026-03-14T08:00:15"}),
     ],
-    ids=["two clusters", "two users", "an id used again", "two users and no times", "two submissions"],
+    ids=["two clusters", "two users", "an id used again", "two users and no times"],
 )
 @pytest.mark.parametrize("together", [False, True])
 def test_jobs_that_share_an_id_stay_apart(store, first, second, together):
@@ -51,6 +50,11 @@ def test_jobs_that_share_an_id_stay_apart(store, first, second, together):
         for files in [paths] if together else [[path] for path in paths]:
             store.load(*files)
         assert store.rows("SELECT attempt, counted FROM jobs") == [{"attempt": 1, "counted": True}] * 2
+
+
+def test_two_logs_jobs_that_were_submitted_apart_stay_apart(store):
+    store.load_text(sacct(), "first")
+    assert store.load_text(sacct(Submit="2026-03-14T08:00:15"), "second").added == 1
 
 
 def test_a_copy_for_another_named_site_is_that_sites_and_a_note_says_so(store):
