@@ -91,4 +91,4 @@ class Hours:
 
 def _on_the_clock(instants: Floats, zone: str) -> NDArray[np.int64]:
     local = pd.DatetimeIndex(instants.astype(np.int64).astype("datetime64[s]"), tz="UTC").tz_convert(zone)
-    return np.asarray(local.tz_localize(None)).astype(np.int64)
+    return np.asarray(local.tz_localize(None).to_numpy(), np.int64)
