@@ -60,7 +60,7 @@ def _trade_offs(result: Sweep, mean: pd.DataFrame, margin: pd.DataFrame, ranking
     shown = mean[(mean.index < _MOST_POINTS) | mean.index.isin(ranking.best)]
     plots = []
     for figure in [*waits, *([SAVED_IN_WINDOWS] if energy is SAVED else [])]:
-        if len(points := shown.dropna(subset=[energy.title, figure.title])):
+        if energy.title in shown and len(points := shown.dropna(subset=[energy.title, figure.title])):
             plots.append(_trade_off(points, names_of(points, varied), colour, energy, figure, margin, ranking))
     axes = {figure.title: figure.title for figure in main_figures(result) if shown[figure.title].notna().any()}
     across, up = (
