@@ -86,7 +86,7 @@ class Hours:
 
     def of(self, instants: Floats) -> NDArray[np.int64]:
         """The hour in which each instant falls."""
-        return ((instants - self.at[0]) / HOUR_S).astype(np.int64)
+        return np.asarray((instants - self.at[0]) / HOUR_S, np.int64)
 
 
 def _on_the_clock(instants: Floats, zone: str) -> NDArray[np.int64]:
