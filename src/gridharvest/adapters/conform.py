@@ -124,7 +124,8 @@ def _typed(query: str, given: Mapping[str, str]) -> str:
             columns.append(f"{local_time.clock_reading(value, given_type)} AS {name}_clock")
         else:
             columns.append(f"try_cast({value} AS {column.type}) AS {name}")
-        columns.append(f"{value} AS {name}_given")
+        if name in given:
+            columns.append(f"{value} AS {name}_given")
     return f"SELECT {', '.join(columns)} FROM ({query})"
 
 
