@@ -16,7 +16,9 @@ def said(result):
 def test_the_best_is_named_by_energy_overall_with_its_interval():
     best, in_windows, wasteful = said(made_up_sweep(METHODS, **RESPONSE_FIGURES))
     # Three seeds that are 1% apart give a margin of 4.303 * 0.01 / sqrt(3).
-    assert best.startswith("The best is method=both: it saves most overall (2 kWh, 95% from 1.95 to 2.05), adds least")
+    assert best.startswith(
+        "The best is method=both: it saves most overall (2 kWh, 95% from 1.95 kWh to 2.05 kWh), adds least"
+    )
     assert "north, 24 h, 100 simulated jobs; means over 3 seeds" in best
     assert in_windows.startswith("method=saving saves most in the windows") and "saved overall -7 kWh" in in_windows
     assert "In 1 of 3 combinations the site clearly uses more energy" in wasteful
@@ -31,11 +33,17 @@ def test_a_lead_within_chance_is_called_so():
 def test_without_demand_response_energy_is_held_against_wait(tmp_path):
     result = made_up_sweep([80, 90, 100], "nodes.a.count", **PLAIN)
     frugal, quick = said(result)
-    assert frugal.startswith("nodes.a.count=80 uses least energy (80 kWh") and "mean wait 100 min" in frugal
-    assert quick.startswith("nodes.a.count=100 has the shortest mean wait (1 min")
+    assert frugal.startswith("nodes.a.count=80 uses least energy (80 kWh") and "mean wait 1.7 h" in frugal
+    assert quick.startswith("nodes.a.count=100 has the shortest mean wait (60 s")
     write_sweep_page(result, tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert "Mean wait against energy" in page and "Lower and further left is better" in page
+
+
+def test_the_last_digits_of_energy_decide_nothing():
+    figures = PLAIN | {"energy_j": np.array([1000, 1000.2, 1300]) * KWH, "mean_wait_s": [6000, 60, 600]}
+    (best,) = said(made_up_sweep(["fcfs", "easy", "mine"], "policy", **figures))
+    assert best.startswith("The best is policy=easy: it uses least energy") and "so does policy=fcfs" in best
 
 
 def test_doing_less_work_wins_nothing():

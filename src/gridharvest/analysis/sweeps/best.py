@@ -30,6 +30,8 @@ _PRAISE = {
     WAIT: "has the shortest mean wait",
 }
 _LOST_JOBS = ("unfit_jobs", "declared_killed_jobs", "undeclared_killed_jobs")
+# A smaller share is no lead: policies that only reorder jobs would be ranked by the last digits of their energy.
+_LEAST_LEAD = 0.001
 _MOST_LOADS, _LONGEST_NAME = 4, 120
 
 
@@ -77,11 +79,15 @@ class Ranking:
     def _order(self, figure: Figure, rows: "pd.Index[int]") -> list[int]:
         """Best first, and among equals the best on the other figures; nothing if the figure tells none apart."""
         known = self._mean.loc[rows].dropna(subset=figure.title)
-        if known.empty or np.allclose(known[figure.title], known[figure.title].iloc[0]):
+        values = known[figure.title] * (-1 if figure.more_is_better else 1)
+        is_level = np.isclose(values, values.min(), rtol=_LEAST_LEAD)
+        if is_level.all():
             return []
-        by = list(dict.fromkeys([figure, self._energy, *self._waits]))
-        ordered = known.sort_values([each.title for each in by], ascending=[not each.more_is_better for each in by])
-        return list(ordered.index)
+        others = [each for each in (self._energy, *self._waits) if each is not figure]
+        level = known[is_level].sort_values(
+            [each.title for each in others], ascending=[not each.more_is_better for each in others]
+        )
+        return [*level.index, *values[~is_level].sort_values().index]
 
     def _merit(self, figure: Figure, order: list[int]) -> str:
         first, second = order[:2]
@@ -92,7 +98,7 @@ class Ranking:
         by_seed = self._result.runs[figure.name].to_numpy(float).reshape(-1, self._seeds)
         lead = pd.Series(by_seed[first] - by_seed[second])
         doubt = ""
-        if np.allclose(lead, 0):
+        if np.allclose(by_seed[first], by_seed[second], rtol=_LEAST_LEAD):
             doubt = f"; so does {self._names[second]}"
         elif abs(lead.mean()) <= lead.sem() * stdtrit(self._seeds - 1, 0.975):
             doubt = f"; its lead over {self._names[second]} may be chance"
@@ -108,8 +114,8 @@ class Ranking:
         return f" Its other figures: {'; '.join(behind)}." if behind else ""
 
     def _amount(self, figure: Figure, row: int) -> str:
-        mean, low, high = (table[figure.title][row] for table in (self._mean, self._low, self._high))
-        return figure.spelled(mean) + (f", 95% from {number(low)} to {number(high)}" if high > low else "")
+        mean, low, high = (figure.spelled(table[figure.title][row]) for table in (self._mean, self._low, self._high))
+        return mean if low == high else f"{mean}, 95% from {low} to {high}"
 
     def _warnings(self) -> list[Finding]:
         warnings = []

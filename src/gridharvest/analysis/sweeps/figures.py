@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from gridharvest.analysis.presenting.readable import number
+from gridharvest.analysis.presenting.readable import duration, number
 from gridharvest.analysis.sweeps.sweep import Sweep
 
 
@@ -23,7 +23,7 @@ class Figure(NamedTuple):
         return f"{self.words} ({self.unit})" if self.unit else self.words
 
     def spelled(self, amount: float) -> str:
-        return f"{number(amount)} {self.unit}"
+        return duration(amount * self.size) if self.unit == "min" else f"{number(amount)} {self.unit}"
 
 
 _KWH = 3.6e6

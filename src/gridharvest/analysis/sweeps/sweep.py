@@ -55,7 +55,7 @@ class Sweep:
     store: Path | None = None
     """Where the jobs came from. Files of the results are no more open than it."""
     submitted: tuple[datetime, datetime] | None = None
-    """When the first and the last job were submitted; None if the jobs are generated."""
+    """When the first and the last job were submitted; None if the jobs are generated or have no dates."""
 
 
 def sweep(
@@ -119,7 +119,9 @@ def sweep(
 def _submitted(inputs: Inputs) -> tuple[datetime, datetime] | None:
     if not inputs.replay or not len(submit_s := inputs.replay.jobs.submit_s):
         return None
-    return instant_at(submit_s.min()), instant_at(submit_s.max())
+    first, last = instant_at(submit_s.min()), instant_at(submit_s.max())
+    # The times of a log with no dates count from 1970.
+    return None if first.year == 1970 else (first, last)
 
 
 def _usual_workers(cost: int, runs: int) -> int:
