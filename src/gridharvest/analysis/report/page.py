@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import duckdb
+from threadpoolctl import threadpool_limits
 
 from gridharvest.analysis.characterization.sentences import sentences
 from gridharvest.analysis.characterization.tallies import read_tallies
@@ -35,6 +36,7 @@ _SECTIONS: dict[str, Callable[[Subject], Section | None]] = {
     "simulator": simulator.section,
     "coverage": coverage.section,
 }
+_NEED_NO_FIT = ("workloads", "probes", "usage", "coverage")
 
 
 @dataclass(frozen=True)
@@ -65,15 +67,21 @@ def report(
     refuse_a_store(out)
     pseudonyms = Pseudonyms(connection) if pseudonymize else None
     disguised = pseudonyms.applied if pseudonyms else lambda frame: frame
-    # Fitting speeds keeps one core busy, so the database adds up the usage meanwhile.
-    with connection.cursor() as second, ThreadPoolExecutor(1) as background:
+    # Fitting speeds keeps one core busy, so the other makes the sections that need no fit.
+    # Threads of the linear algebra library would only spin while they wait for a core.
+    with threadpool_limits(1, "blas"), connection.cursor() as second, ThreadPoolExecutor(1) as background:
         tallying = background.submit(read_tallies, second, selection)
         subject = Subject(connection, selection, disguised, pseudonymize, validate, tallying)
+        beside = replace(subject, connection=second)
+        started = {state: background.submit(_SECTIONS[state], beside) for state in _NEED_NO_FIT}
         sections = []
-        for state, make in _SECTIONS.items():
-            progress(state)
-            if section := make(subject):
-                sections.append(section)
+        try:
+            for state, make in _SECTIONS.items():
+                progress(state)
+                if section := started[state].result() if state in started else make(subject):
+                    sections.append(section)
+        finally:
+            background.shutdown(cancel_futures=True)
     # With no hardware to compare, how the site is used is the main story.
     if all(section.empty for section in sections if section.id in ("speed", "gpu-speed", "sites")):
         sections.sort(key=lambda section: section.id != "usage")

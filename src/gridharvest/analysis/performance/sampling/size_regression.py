@@ -17,6 +17,7 @@ _HARDWARE_SD = 1.0
 _LEAST_SD = 0.1
 _CLIP_SD = 2.5
 _ROUNDS = 4
+_DENSE_FROM = 0.05
 
 
 class SizeRegression:
@@ -83,7 +84,7 @@ class SizeRegression:
         weight = 1 / (self.variance + _LEAST_SD**2)
         normal = np.diag(self._overlaps[0] @ weight + _HARDWARE_SD**-2)
         for overlap in self._overlaps:
-            normal -= ((overlap * ratio(weight, self._jobs)) @ overlap.T).toarray()
+            normal -= _weighted_square(overlap, ratio(weight, self._jobs))
         values, self._axes = linalg.eigh(normal)
         self._axis_variances = 1 / np.maximum(values, _HARDWARE_SD**-2)
         left = weight[self._work] * (cost - self._on_terms(self._coefficients(cost)))
@@ -106,3 +107,11 @@ class SizeRegression:
         )
         along_curve = self.slope * slope + self._curvature * curvature
         return slope, ratio(along_curve, np.broadcast_to(self.slope**2 + self._curvature**2, slope.shape))
+
+
+def _weighted_square(matrix: sparse.csr_array, weights: Array) -> Array:
+    """Where most hardware ran most classes, a dense product is many times faster."""
+    if matrix.nnz < _DENSE_FROM * matrix.shape[0] * matrix.shape[1]:
+        return np.asarray(((matrix * weights) @ matrix.T).toarray())
+    dense = matrix.toarray()
+    return np.asarray((dense * weights) @ dense.T)
