@@ -32,7 +32,7 @@ class Page:
 
     def charts(self, title):
         """For each chart of that title, its values by series."""
-        found = re.findall(rf'(?s)<h3>{title}</h3>.*?<script type="application/json">(.*?)</script>', self.source)
+        found = re.findall(rf'(?s)<h3[^>]*>{title}</h3>.*?<script type="application/json">(.*?)</script>', self.source)
         return [{trace["name"]: trace["y"] for trace in json.loads(chart)["traces"]} for chart in found]
 
 
@@ -166,6 +166,12 @@ def test_of_very_many_sites_the_largest_are_compared(store, monkeypatch):
     load_jobs(store, {"site": site, "workload": "mc", "cores": 1, "wall_s": 1000 * noise(100)})
     text = Page(store).text("sites")
     assert "Only the 2 largest of 3 sites are compared" in text and "at other sites (10)" in text
+
+
+def test_assumed_cores_are_not_counted_as_known(store):
+    store.load(shared("data/dirac/lhcb-db12-2021-09.csv"))
+    page = Page(store)
+    assert "single core" not in page.text() and "Cores Harvest the batch system" in page.text("coverage")
 
 
 def test_rounding_hides_neither_an_intervals_width_nor_a_few_exceptions():

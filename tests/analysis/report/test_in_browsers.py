@@ -178,7 +178,8 @@ def test_print_and_downloads_name_their_site(visit, store):
     page = visit(written(store))
     page.choose("#usage select", "south")
     assert "south-jobs-by-size.csv" in page.each(f"{SHOWN_SITE} a[download]", "it.download")
-    assert re.search(r"Usage\s+south", page.printed())
+    on_paper = page.printed()
+    assert re.search(r"Usage\s+south", on_paper) and "Jobs by size (south)" in on_paper
 
 
 def test_the_dark_theme_reaches_the_charts(visit, many_hosts):

@@ -20,7 +20,7 @@ _SLOWDOWN = f"CASE WHEN wall_s >= 0 THEN (wait_s + wall_s) / greatest(wall_s, {S
 _OUTCOME = (
     "CASE WHEN state <> 'unknown' OR exit_code IS NULL THEN state WHEN exit_code = 0 THEN 'completed' ELSE 'failed' END"
 )
-_CORES_ASSUMED = "CASE WHEN cores = 1 AND contains(extra::VARCHAR, 'cores_assumed') THEN extra ->> 'cores_assumed' END"
+CORES_ASSUMED = "CASE WHEN cores = 1 AND contains(extra::VARCHAR, 'cores_assumed') THEN extra ->> 'cores_assumed' END"
 # A site at which this many jobs all failed, with no exit code, has a status column that was never filled in.
 _FEWEST_FOR_FILLER = 1000
 
@@ -83,7 +83,7 @@ def read_tallies(connection: duckdb.DuckDBPyConnection, selection: Selection) ->
 
     mix = tally(f"""
         kind, {_OUTCOME} AS outcome, group_name, queue, CASE WHEN cores > 0 THEN cores END AS size,
-        ({_CORES_ASSUMED}) IS NOT DISTINCT FROM 'true' AS size_assumed,
+        ({CORES_ASSUMED}) IS NOT DISTINCT FROM 'true' AS size_assumed,
         count(wall_s) AS timed, sum(wall_s) AS wall_s, sum({CORE_SECONDS}) AS core_s,
         count(wait_s) AS waited, sum(wait_s) AS wait_s, count(exit_code) AS exit_codes,
         count(submitted_at) AS submitted""").rename(columns={"outcome": "state"})

@@ -80,6 +80,8 @@ def _trade_off(
     margin: pd.DataFrame,
     ranking: Ranking,
 ) -> Chart:
+    # The legend shows each group's first symbol.
+    points = points.loc[ranking.loses_jobs[points.index].sort_values(kind="stable").index]
     groups = {str(name): rows for name, rows in points.groupby(names_of(points, [colour]), sort=False)}
     best = points[points.index.isin(ranking.best)]
     with_whiskers = len(points) <= _MOST_WHISKERS and (margin[[across.title, up.title]] > 0).any(axis=None)

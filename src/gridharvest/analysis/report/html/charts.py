@@ -149,7 +149,6 @@ def heatmap(title: str, rows: Sequence[str], columns: Values, shares: Any, x: st
         "y": [label(row) for row in rows],
         "z": shares,
         "colorscale": [[0, "rgba(10, 124, 193, 0.08)"], [1, "rgba(10, 124, 193, 1)"]],
-        "zmin": 0,
         "hoverongaps": False,
         "colorbar": {"tickformat": ".0%", "thickness": 10, "outlinewidth": 0},
         "xgap": 1,

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from gridharvest.analysis.characterization.tallies import CORES_ASSUMED
 from gridharvest.analysis.presenting.readable import (
     Columns,
     counted,
@@ -49,7 +50,8 @@ _MOST_SOURCES = 200
 
 
 def section(subject: Subject) -> Section:
-    shares = ", ".join(f"count({name}) / count(*) AS {name}" for name in FIELDS)
+    known = {name: f"count({name})" for name in FIELDS} | {"cores": f"(count(cores) - count({CORES_ASSUMED}))"}
+    shares = ", ".join(f"{count} / count(*) AS {name}" for name, count in known.items())
     sources = subject.connection.execute(f"""
         SELECT source, backend, count(*) AS jobs, {shares} FROM {subject.selection.jobs}
         GROUP BY ALL ORDER BY jobs DESC, source, backend LIMIT {_MOST_SOURCES}""").df()

@@ -67,7 +67,7 @@ def speed_blocks(subject: Subject, speeds: Speeds) -> list[Block]:
     return [
         Text(" ".join([words, *notes]), quiet=True),
         *_rankings(speeds),
-        Table(f"{heading} speeds", pd.concat(groups), columns, wide=False, unfolded_rows=unfolded),
+        Table(f"{heading} speeds", pd.concat(groups), columns, wide=len(groups) > 1, unfolded_rows=unfolded),
         *([Text(left_out, quiet=True)] if left_out else []),
     ]
 

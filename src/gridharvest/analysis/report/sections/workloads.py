@@ -88,7 +88,7 @@ def _spread(table: pd.DataFrame, measure: str) -> Chart | None:
         pd.concat([rows["workload"], centre, low, high], axis=1),
         charts.axis(unit, log=high.max() > 100 * centre.min()),
         spell=lambda amount: spell(amount * size),
-        caption="The median, with whiskers from the 5th to the 95th percentile.",
+        caption="Of the jobs that succeeded: the median, with whiskers from the 5th to the 95th percentile.",
     )
 
 
