@@ -144,3 +144,15 @@ def test_the_real_centres_slow_node_has_too_few_peers(store):
     store.load(centre / "sacct-centre.txt")
     store.cli("import-hosts", centre / "scontrol-node.txt")
     assert "Slow nodes: not judged" in store.cli("perf", "--findings", "--time", "wall").stdout
+
+
+def test_a_batch_of_long_unnamed_jobs_does_not_make_its_host_slow():
+    jobs = jobs_on({"x": 1}, None, hosts=8, jobs=400)
+    assert findings(slowed(jobs, jobs["host"] == "x-0", 15)).slow_nodes.empty
+
+
+def test_a_change_has_an_interval_around_it():
+    jobs = jobs_on(THREE, jobs=400)
+    changed = slowed(jobs, (jobs["host"] == "fast-1") & (jobs["started_at"] > MIDWAY))
+    (change,) = findings(changed).speed_changes.itertuples()
+    assert 0.77 < change.low < 0.8 < change.high < 0.83

@@ -103,3 +103,9 @@ def test_a_sign_that_depends_on_the_machine_does_not_mislead_where_all_ran_the_s
     jobs = pd.concat(part.assign(wall_s=part["wall_s"] * size, disk_read_bytes=1e9 * size) for part in jobs)
     jobs["disk_read_bytes"] *= np.where((jobs["workload"] == "a") & (jobs["cpu_model"] == "fast"), 2, 1)
     assert relative(measure(jobs).table) == pytest.approx(THREE, rel=0.02)
+
+
+def test_workloads_that_disagree_elsewhere_do_not_widen_an_unrelated_group():
+    elsewhere = [jobs_on({"p": 1, "q": speed}, f"other-{speed}") for speed in (1.2, 2, 3)]
+    alone, beside = (measure(jobs_on(THREE), *more).table.set_index("cpu_model") for more in ([], elsewhere))
+    assert beside.loc["slow", "high"] == pytest.approx(alone.loc["slow", "high"], rel=0.01)

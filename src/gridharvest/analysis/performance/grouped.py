@@ -11,6 +11,8 @@ Array = NDArray[Any]
 
 IQR_PER_SD = 1.349
 MAD_PER_SD = 0.6745
+# Half of a median's 95% interval, in standard errors of a mean.
+MEDIAN_MARGIN = 1.96 * 1.253
 _SIGN = np.uint32(1 << 31)
 
 

@@ -27,7 +27,7 @@ def not_judged(
     reasons = {
         "slow_nodes": _of_slow_nodes(hosts, tested_hosts),
         "speed_changes": _by_host(
-            hosts, hosts["dated"] < 2 * speed_changes.FEWEST_JOBS, "too few usable jobs with a date"
+            hosts, hosts["dated"] < 2 * speed_changes.FEWEST_JOBS, "too few dated jobs of steady work"
         ),
         "black_holes": _of_black_holes(connection, selection),
         "two_speed_models": _of_two_speeds(units),
@@ -52,7 +52,7 @@ def _by_host(hosts: pd.DataFrame, untested: pd.Series | np.ndarray, reason: str)
 def _dated_jobs(fit: JobFit) -> np.ndarray:
     step = 1 + len(fit.sample) // _MOST_JOBS_COUNTED
     some = replace(fit.sample, jobs={name: values[::step] for name, values in fit.sample.jobs.items()})
-    usable = speed_changes.clear_of_the_edges(replace(fit, sample=some))
+    usable = speed_changes.telling_jobs(replace(fit, sample=some))
     return step * np.bincount(some.jobs["unit"][usable], minlength=len(some.units))
 
 

@@ -26,11 +26,11 @@ def hosts_among_their_like(fit: JobFit, like: Array) -> pd.DataFrame:
     so a model that suits one workload badly does not make the hosts that ran it look slow.
     """
     units, cells = fit.sample.units, fit.cells
-    is_host = units["host"].notna().to_numpy() & (cells.row_totals(cells.jobs) > 0)
-    if not is_host.any():
-        return units.iloc[:0].assign(jobs=0, circle=0, offset=0.0, noise=0.0, df=1)
     row = cells.spread(np.arange(len(units), dtype=np.int32))
-    kept = is_host[row]
+    kept = units["host"].notna().to_numpy()[row]
+    kept &= fit.is_like_work(cells.weights.indices, cells.sums / cells.weights.data)
+    if not kept.any():
+        return units.iloc[:0].assign(jobs=0, circle=0, offset=0.0, noise=0.0, df=1)
     column, _, _ = pairs(like[row[kept]], cells.weights.indices[kept])
     cells = Cells.of(row[kept], column, (len(units), int(column.max()) + 1), cells.entries(kept))
     hosts = HostFit(cells)

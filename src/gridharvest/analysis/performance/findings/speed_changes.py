@@ -8,13 +8,23 @@ import pandas as pd
 from scipy import special
 
 from gridharvest.analysis.performance.findings.discovery import FALSE_DISCOVERY_RATE, q_values
-from gridharvest.analysis.performance.grouped import MAD_PER_SD, Array, codes, medians, order_by, pairs, quantiles
+from gridharvest.analysis.performance.grouped import (
+    MAD_PER_SD,
+    MEDIAN_MARGIN,
+    Array,
+    codes,
+    medians,
+    order_by,
+    pairs,
+    quantiles,
+)
 from gridharvest.analysis.performance.model.fit import JobFit
 
-_COLUMNS = ["level", "host", "site", "changed_at", "speed", "jobs_before", "jobs_after", "q_value"]
+_COLUMNS = ["level", "host", "site", "changed_at", "speed", "low", "high", "jobs_before", "jobs_after", "q_value"]
 FEWEST_JOBS = 8
 _LEAST_STEP = {"host": 0.09, "site": 0.05}
 _CLIP_SD = 3
+_WIDEST_SD = 0.3
 _TIME_BINS = 40
 _DEEPEST_SPLIT = 3
 
@@ -32,7 +42,7 @@ class _Jobs:
 
 
 def speed_changes(fit: JobFit) -> pd.DataFrame:
-    units, dated = fit.sample.units, clear_of_the_edges(fit)
+    units, dated = fit.sample.units, telling_jobs(fit)
     unit, work, residual = (fit.sample.jobs[name][dated] for name in ("unit", "work", "residual"))
     if len(unit) < 2 * FEWEST_JOBS:
         return pd.DataFrame(columns=_COLUMNS)
@@ -48,7 +58,16 @@ def speed_changes(fit: JobFit) -> pd.DataFrame:
     return table.reset_index(drop=True)
 
 
-def clear_of_the_edges(fit: JobFit) -> Array:
+def telling_jobs(fit: JobFit) -> Array:
+    """A mask for the jobs that can show a change of speed. Work of varying size drifts by itself."""
+    work = fit.sample.jobs["work"]
+    telling = (fit.has_known_size | (fit.spread < _WIDEST_SD))[work] & _clear_of_the_edges(fit)
+    if not np.isnan(fit.unlabelled_levels).all():
+        telling &= fit.is_like_work(work, fit.sample.jobs["cost"])
+    return np.asarray(telling)
+
+
+def _clear_of_the_edges(fit: JobFit) -> Array:
     """A log holds the jobs that ended in some span, so its first starts are long jobs and its last are short."""
     jobs, at = fit.sample.jobs, fit.times
     site = codes(fit.sample.units, ["site"]).astype(np.int32)[jobs["unit"]]
@@ -89,7 +108,9 @@ def _changes(level: str, jobs: _Jobs, units: pd.DataFrame, series_of_unit: Array
                 host, site = units.loc[jobs.unit[members[0]], ["host", "site"]]
                 when = pd.Timestamp(int(jobs.at[after[0]]), unit="s", tz="UTC")
                 host = host if level == "host" else None
-                rows.append((level, host, site, when, np.exp(-step), len(before), len(after), p_value))
+                margin = MEDIAN_MARGIN * np.sqrt(_variance_of_mean(jobs, before) + _variance_of_mean(jobs, after))
+                speeds = np.exp([-step, -step - margin, margin - step])
+                rows.append((level, host, site, when, *speeds, len(before), len(after), p_value))
     table = pd.DataFrame(rows, columns=_COLUMNS)
     table["q_value"] = q_values(table["q_value"].to_numpy(float), tests)
     return table[table["q_value"] <= FALSE_DISCOVERY_RATE]
@@ -136,6 +157,11 @@ def _best_cut(level: Array, weight: Array, at: Array) -> tuple[int, float]:
     # Miller and Siegmund's tail probability of the largest z over all cuts.
     span = 2 * np.log((count - FEWEST_JOBS) / FEWEST_JOBS)
     return cut, float(np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) * ((z - 1 / z) * span + 4 / z))
+
+
+def _variance_of_mean(jobs: _Jobs, rows: Array) -> float:
+    level, share = jobs.level[rows], jobs.weight[rows] / jobs.weight[rows].sum()
+    return float(share**2 @ (level - share @ level) ** 2)
 
 
 def _step(jobs: _Jobs, before: Array, after: Array) -> float:

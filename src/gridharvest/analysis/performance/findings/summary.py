@@ -22,11 +22,13 @@ class Findings:
     slow_nodes: pd.DataFrame
     """host, site, cpu_model, speed (the median of its `peers` is 1.0), low, high, jobs, peers, q_value."""
     speed_changes: pd.DataFrame
-    """level (host or site), host, site, changed_at, speed (after; before is 1.0), jobs_before, jobs_after, q_value."""
+    """level (host or site), host, site, changed_at, speed (after; before is 1.0), low, high, jobs_before, jobs_after,
+    q_value."""
     black_holes: pd.DataFrame
     """host, site, fast_failures, jobs, expected_share (on sound hosts), median_wall_s, first_at, last_at, q_value."""
     two_speed_models: pd.DataFrame
-    """cpu_model, between ("hosts" or "jobs"), speed (slow; fast is 1.0), slow_share, slow, fast, slow_sites."""
+    """cpu_model, between ("hosts" or "jobs"), speed (slow; fast is 1.0), low, high, slow_share, slow, fast,
+    slow_sites."""
     not_judged: pd.DataFrame
     """finding (a name above), subjects (how many hosts or models could not be tested), judged (how many could), reason,
     and names (the first 20 subjects)."""

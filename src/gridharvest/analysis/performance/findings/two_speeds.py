@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.analysis.performance.findings.slow_nodes import hosts_among_their_like
-from gridharvest.analysis.performance.grouped import Array
+from gridharvest.analysis.performance.grouped import MEDIAN_MARGIN, Array
 from gridharvest.analysis.performance.model.fit import JobFit
 
-_COLUMNS = ["cpu_model", "between", "speed", "slow_share", "slow", "fast", "slow_sites"]
+_COLUMNS = ["cpu_model", "between", "speed", "low", "high", "slow_share", "slow", "fast", "slow_sites"]
 _LEAST_GAP = 0.1
 _LEAST_SHARE = 0.2
 FEWEST_IN_MODE = {"hosts": 3, "jobs": 20}
@@ -22,6 +22,7 @@ _MOST_JOBS_TESTED = 500_000
 class _Modes:
     border: float
     gap: float
+    margin: float
 
 
 def two_speed_models(fit: JobFit) -> pd.DataFrame:
@@ -44,7 +45,8 @@ def two_speed_models(fit: JobFit) -> pd.DataFrame:
                 continue
         slow = values > modes.border
         slow_sites = sorted(sites[slow].dropna().unique())
-        rows.append((name, between, np.exp(-modes.gap), slow.mean(), slow.sum(), (~slow).sum(), slow_sites))
+        speeds = np.exp([-modes.gap, -modes.gap - modes.margin, modes.margin - modes.gap])
+        rows.append((name, between, *speeds, slow.mean(), slow.sum(), (~slow).sum(), slow_sites))
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
@@ -70,4 +72,7 @@ def _two_modes(values: Array, between: str) -> _Modes | None:
     share = cut / count
     gain = count * (np.log(ordered.var() / within) + 2 * (share * np.log(share) + (1 - share) * np.log(1 - share)))
     gap = float(np.median(ordered[cut:]) - np.median(ordered[:cut]))
-    return _Modes(float(ordered[cut - 1 : cut + 1].mean()), gap) if gain > _LEAST_GAIN and gap > _LEAST_GAP else None
+    if gain <= _LEAST_GAIN or gap <= _LEAST_GAP:
+        return None
+    margin = MEDIAN_MARGIN * float(np.sqrt(within / (count * share * (1 - share))))
+    return _Modes(float(ordered[cut - 1 : cut + 1].mean()), gap, margin)

@@ -70,6 +70,15 @@ class Cells:
         left: Array = self.sums / self.weights.data - self.spread(rows) - columns[self.weights.indices]
         return left
 
+    def freedom(self) -> Array:
+        """Each entry's share of the degrees of freedom that the fit leaves in its connected part."""
+        of_row, of_column = Network(self.weights).groups
+        part = of_column[self.weights.indices]
+        size = len(of_row) + len(of_column)
+        effects = np.bincount(of_row, minlength=size) + np.bincount(of_column, minlength=size) - 1
+        free: Array = 1 - effects[part] / np.bincount(part)[part]
+        return free
+
     def noisiness(self, kind: Array) -> Array:
         """For each row, how much its kind's jobs vary compared with all jobs, as a factor on their variance."""
         squares, jobs = (np.bincount(kind, self.row_totals(entries)) for entries in (self.squares, self.jobs))

@@ -60,7 +60,7 @@ class ClusterFit:
         of_jobs = merger(self.kind, self.damping**2 * self.cells.noisiness(self.kind)) @ self.cells.matrix(
             self.weighed.noise
         )
-        squared = Network(of_jobs + self.weighed.disagreement * self.network.weights.power(2))
+        squared = Network(of_jobs + (self.network.weights.power(2) * self.weighed.disagreement).tocsr())
         scatter = self.scatter
         margins = []
         step = max(1, _CHUNK_VALUES // max(self.cells.weights.shape))

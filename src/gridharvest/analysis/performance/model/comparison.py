@@ -112,15 +112,14 @@ def compare(sample: Sample, cells: Cells, by: str, references: Sequence[str] = (
 
 
 def _notes_on_work(works: pd.DataFrame, sizes: UnknownSizes, weighed: Weighed, *, is_widened: bool) -> Iterator[str]:
-    if weighed.disagreement > _NOTABLE_DISAGREEMENT_SD**2:
-        by = np.sqrt(weighed.disagreement)
+    if (by := np.sqrt(weighed.disagreement.max())) > _NOTABLE_DISAGREEMENT_SD:
         yield f"Speeds differ from workload to workload by about {by:.0%}, and the intervals allow for that."
     for sign, jobs in works[works["sign"] != ""].groupby("sign")["jobs"].sum().items():
         if jobs:
             yield f"The size of {jobs:,} jobs was taken from their {sign}, which explain their time."
     if mixed := sorted(set(works.loc[(works["kind"] > 0) & (works["jobs"] > 0), "workload"].dropna())):
         yield f"Light and heavy jobs were compared apart in {listed(mixed, 5)}."
-    if sizes.are_alike:
+    if sizes.are_alike.any():
         yield "Jobs differ much in size, but their times show that all machines got like ones."
     if is_widened:
         yield (

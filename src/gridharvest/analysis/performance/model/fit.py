@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import duckdb
@@ -9,7 +10,7 @@ import numpy as np
 
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
-from gridharvest.analysis.performance.grouped import Array, order_by
+from gridharvest.analysis.performance.grouped import Array, medians, order_by
 from gridharvest.analysis.performance.model.cells import Cells
 from gridharvest.analysis.performance.model.robust import RobustFit
 from gridharvest.analysis.performance.sampling.costs import TIME_BASES, add_costs
@@ -22,6 +23,7 @@ from gridharvest.analysis.performance.sampling.users import split_by_user
 
 # Beyond these, the jobs of a class are not the same work.
 _WIDEST_SD, _WIDEST_UNLABELLED_SD = 2.5, 0.5
+_STEADY_SD, _WIDEST_UNLABELLED_GAP = 0.15, np.log(2)
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,25 @@ class JobFit:
         if "at" not in self.sample.jobs:
             raise AnalysisError("this fit knows no times: call fit_jobs with with_times=True")
         return self.sample.jobs["at"]
+
+    @property
+    def has_known_size(self) -> Array:
+        """For each work class."""
+        works = self.sample.works
+        return (works["per_unit"] | (works["sign"] != "")).to_numpy()
+
+    @cached_property
+    def unlabelled_levels(self) -> Array:
+        """For each class that only its user holds together, the median cost; NaN for the others."""
+        jobs, doubtful = self.sample.jobs, self.sample.works["unlabelled"].to_numpy() & ~self.has_known_size
+        rows = doubtful[jobs["work"]] if doubtful.any() else slice(0)
+        return medians(jobs["work"][rows], jobs["cost"][rows], len(doubtful))
+
+    def is_like_work(self, work: Array, cost: Array) -> Array:
+        """Whether these costs can show a host's speed. A user's unnamed jobs do so only if they are much alike."""
+        level = self.unlabelled_levels[work]
+        is_alike = (self.spread[work] < _STEADY_SD) & (np.abs(cost - level) < _WIDEST_UNLABELLED_GAP)
+        return np.asarray(np.isnan(level) | is_alike)
 
     @property
     def time_basis(self) -> str:

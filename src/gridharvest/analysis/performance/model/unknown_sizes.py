@@ -22,11 +22,11 @@ _SQUARE_VARIANCE = 0.5
 @dataclass(frozen=True)
 class UnknownSizes:
     """By work class: `spread` is the standard deviation of log size that nothing accounts for, and `credit` is how
-    much its jobs count. The sizes `are_alike` if every machine got much the same jobs."""
+    much its jobs count. Its sizes `are_alike` if all machines that are compared with it got much the same jobs."""
 
     spread: Array
     credit: Array
-    are_alike: bool = False
+    are_alike: Array
 
 
 def unknown_sizes(table: Cells, works: pd.DataFrame) -> UnknownSizes:
@@ -40,26 +40,38 @@ def unknown_sizes(table: Cells, works: pd.DataFrame) -> UnknownSizes:
     is_known = (works["per_unit"] | (works["sign"] != "")).to_numpy()
     noise = np.where(total > _WIDEST_HARDWARE_SD, _SORTED_NOISE_SD, _NOISE_SD)
     varies = np.clip(2 * (within / noise - 1), 0, 1) * ~is_known
+    varies *= table.column_totals(np.ones(len(cost))) > 1
     if not varies.any():
-        return UnknownSizes(varies, np.ones(len(jobs)))
-    overlap = jobs * varies @ (0.7 * within - between) > 0
-    if overlap and _agree_beyond_chance(table.only_columns(varies > 0)):
-        return UnknownSizes(np.zeros(len(jobs)), np.ones(len(jobs)), are_alike=True)
+        return UnknownSizes(varies, np.ones(len(jobs)), varies > 0)
+    part = Network(table.weights).groups[1]
+
+    def in_part(values: Array) -> Array:
+        return np.bincount(part, values)[part]
+
+    varied = table.only_columns(varies > 0)
+    agree = [_is_far_below(*map(in_part, test(varied))) for test in (_misfit_of_levels, _misfit_of_spreads)]
+    are_alike = (agree[0] | agree[1]) & (in_part(jobs * varies * (0.7 * within - between)) > 0)
+    varies *= ~are_alike
     # Once a quarter of the jobs have known sizes, these count for a tenth.
-    return UnknownSizes(varies * total, 1 - 0.9 * varies * min(1, 4 * jobs[is_known].sum() / jobs.sum()))
+    credit = 1 - 0.9 * varies * np.minimum(1, 4 * ratio(in_part(jobs * is_known), in_part(jobs)))
+    return UnknownSizes(varies * total, credit, are_alike)
 
 
-def _agree_beyond_chance(table: Cells) -> bool:
-    """Whether the machines agree in each class's level, or in its spread, far better than random samples would."""
-    df = len(table.sums) - Network(table.weights).parameters
-    if df > 0 and _is_far_below(float(table.weights.data @ table.misfit() ** 2), df):
-        return True
-    enough = table.jobs >= 5
+def _misfit_of_levels(table: Cells) -> tuple[Array, Array]:
+    """By class, a chi-square for how the machines differ in its mean cost, and the degrees of freedom."""
+    return table.column_totals(table.weights.data * table.misfit() ** 2), table.column_totals(table.freedom())
+
+
+def _misfit_of_spreads(table: Cells) -> tuple[Array, Array]:
+    """The same for how they differ in its spread."""
+    enough = (table.jobs >= 5) & (table.squares > 0)
     usual = ratio(table.column_totals(table.squares * enough), table.column_totals(table.jobs * enough))
     gaps = ratio(table.squares / table.jobs, usual[table.weights.indices], 1) - 1
-    df = int(enough.sum() - np.count_nonzero(usual))
-    return df > 0 and _is_far_below(float((table.jobs * enough) @ gaps**2 / _SQUARE_VARIANCE), df)
+    chi_square = table.column_totals(table.jobs * enough * gaps**2 / _SQUARE_VARIANCE)
+    return chi_square, np.maximum(table.column_totals(enough * 1.0) - 1, 0)
 
 
-def _is_far_below(chi_square: float, df: int) -> bool:
-    return bool(chi_square < 0.6 * df and special.chdtr(df, chi_square) < _SIGNIFICANCE)
+def _is_far_below(chi_square: Array, df: Array) -> Array:
+    """Whether the machines agree far better than random samples would."""
+    below: Array = (df > 0.5) & (chi_square < 0.6 * df) & (special.chdtr(np.maximum(df, 1), chi_square) < _SIGNIFICANCE)
+    return below

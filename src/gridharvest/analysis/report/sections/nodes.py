@@ -177,7 +177,7 @@ def _changes(subject: Subject, table: pd.DataFrame) -> list[Finding]:
     name = row[row["level"]] if pd.notna(row[row["level"]]) else "The site"
     more = f" ({len(table):,} changes in all)" if len(table) > 1 else ""
     sentence = (
-        f"Around {day(row['changed_at'])}, {short(name)} went to {ratio(row['speed'])} times its earlier speed{more}."
+        f"Around {day(row['changed_at'])}, {short(name)} went to {_with_interval(large)} times its earlier speed{more}."
     )
     place = {column: large[column] for column in {"site", row["level"]}}
     jobs = f"{counted(row['jobs_before'], 'job')} before and {row['jobs_after']:,} after"
@@ -190,12 +190,18 @@ def _two_speeds(subject: Subject, table: pd.DataFrame) -> list[Finding]:
     return [
         Finding(
             f"{short(row['cpu_model'])} seems to have two speeds: {row['slow']:,} of {row['slow'] + row['fast']:,} "
-            f"{row['between']} run at {ratio(row['speed'])} of the others' speed, as with hyper-threading or "
-            "overcommitted hosts.",
+            f"{row['between']} run at {_with_interval(table)} of the others' speed, as with hyper-threading "
+            "or overcommitted hosts.",
             basis=subject.basis(cpu_model=[row["cpu_model"]]),
         )
         for row in _first(subject, table, 1)
     ]
+
+
+def _with_interval(table: pd.DataFrame) -> str:
+    """The first row's speed."""
+    speed, low, high = map(speed_spelling(table.head(1)), table[["speed", "low", "high"]].iloc[0])
+    return f"{speed} (95% from {low} to {high})"
 
 
 def _doubt(subject: Subject, places: pd.DataFrame) -> str:
