@@ -139,3 +139,10 @@ def test_speeds_come_from_a_sample_of_very_many_jobs(store, monkeypatch):
         assert connection.sql("SELECT count(*) FROM jobs").fetchall() == [(1000,)]
     assert speeds.table["jobs"].sum() == approx(200, rel=0.25)
     assert speeds.table["speed"].tolist() == approx([1, 0.5], rel=0.02)
+
+
+def test_application_numbers_of_two_logs_are_different_workloads(store):
+    for site, wall_s in (("north", 100), ("south", 9000)):
+        load_jobs(store, {"wall_s": [wall_s] * 5, "workload": "3", "backend": "swf"}, f"{site}.csv", site=site)
+    assert rows(store)["wall_s_p50"].to_dict() == {"3 at north": 100, "3 at south": 9000}
+    assert list(rows(store, site="north").index) == ["3"]

@@ -72,7 +72,8 @@ def profile(
     selection.require_jobs(connection)
     ((jobs, labelled),) = connection.execute(f"SELECT count(*), count(workload) FROM {selection.jobs}").fetchall()
     chosen = "workload IS NOT NULL" if labelled else "true"
-    totals = _totals(connection, f"(FROM {selection.jobs} WHERE {chosen})", top)
+    named_jobs = _with_distinct_labels(connection, selection)
+    totals = _totals(connection, f"(FROM {named_jobs} WHERE {chosen})", top)
     if speeds is None or speeds.time_basis in ("cpu", "mixed"):
         by = "cpu_model" if selection.any(connection, "cpu_model IS NOT NULL") else "site"
         (speeds,) = wall_speeds(connection, selection.whole_load, [speeds.by if speeds else by])
@@ -80,7 +81,7 @@ def profile(
     with connection.cursor() as scratch:
         shares = {"kept": each / totals["jobs"], "advised": jobs_for_advice(kill_rate) / totals["jobs"]}
         scratch.register("chosen", totals[["workload"]].assign(number=totals.index, **shares))
-        _read_sample(scratch, selection, speeds)
+        _read_sample(scratch, named_jobs, speeds)
         advice = [recommend(scratch, resource, kill_rate) for resource in (TIME, MEMORY)]
         table = totals.drop(columns="workloads").join([_distributions(scratch), *advice])
     table["reference"] = table["reference"].map(speeds.references)
@@ -112,6 +113,16 @@ def profile(
     return Profiles(table, int(totals["workloads"][0]), [note for note, applies in notes.items() if applies])
 
 
+def _with_distinct_labels(connection: duckdb.DuckDBPyConnection, selection: Selection) -> str:
+    """The selected jobs. Each SWF log numbers its applications afresh, so among several logs a number gets its site."""
+    is_number = "backend = 'swf' AND regexp_full_match(workload, '[0-9]+')"
+    ((logs,),) = connection.sql(f"SELECT count(DISTINCT [site]) FROM {selection.jobs} WHERE {is_number}").fetchall()
+    if logs < 2:
+        return selection.jobs
+    label = f"if({is_number}, concat_ws(' at ', workload, site), workload)"
+    return f"(SELECT * REPLACE ({label} AS workload) FROM {selection.jobs})"
+
+
 def _totals(connection: duckdb.DuckDBPyConnection, jobs: str, top: int | None) -> pd.DataFrame:
     return connection.execute(f"""
         SELECT workload, count(*) AS jobs, sum(wall_s * nullif(cores, 0)) / 3600 AS core_hours,
@@ -122,7 +133,7 @@ def _totals(connection: duckdb.DuckDBPyConnection, jobs: str, top: int | None) -
         {"" if top is None else f"LIMIT {int(top)}"}""").df()
 
 
-def _read_sample(scratch: duckdb.DuckDBPyConnection, selection: Selection, speeds: Speeds) -> None:
+def _read_sample(scratch: duckdb.DuckDBPyConnection, named_jobs: str, speeds: Speeds) -> None:
     """Make the table `sample`. A workload's times are normalized within the speed group that ran most of it."""
     compared = speeds.table[~(log_errors(speeds.table) > _WIDEST_LOG_ERROR)]
     compared = compared[compared.duplicated("group", keep=False) | (speeds.by == "cpu_model")]
@@ -133,7 +144,7 @@ def _read_sample(scratch: duckdb.DuckDBPyConnection, selection: Selection, speed
     )
     jobs = f"""(
         SELECT *, {DRAW} AS draw
-        FROM {selection.jobs} AS job JOIN chosen ON job.workload IS NOT DISTINCT FROM chosen.workload::VARCHAR
+        FROM {named_jobs} AS job JOIN chosen ON job.workload IS NOT DISTINCT FROM chosen.workload::VARCHAR
         WHERE draw < greatest(kept, advised)
     )"""
     scratch.execute(f"""
