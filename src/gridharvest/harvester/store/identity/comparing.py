@@ -1,8 +1,11 @@
 """Whether two records describe the same attempt of the same job."""
 
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from gridharvest.adapters.record import TABLE_BACKENDS, Basis
@@ -86,20 +89,44 @@ class Likeness(NamedTuple):
         return self.evidence == Evidence.SAME_TIMES and not self.conflicts and self.agreements > 1
 
 
-@dataclass(frozen=True)
+@dataclass
 class Context:
     """What the records around a pair show.
 
-    `is_edit` says whether one table is a later version of another. `has_siblings` says whether a row shares its id and
-    start with another of its table, as array tasks do. `recurs` says whether more than two jobs have one of its times
-    at the same point of a quarter hour, as those that run every hour under one id do. `same_id` is set where the
-    records were brought together by their id, and not by a time.
+    `jobs` has the records of each job or arrival. `is_edit` says whether one table is a later version of another.
+    `same_id` is set where the records were brought together by their id, and not by a time.
     """
 
+    jobs: Sequence[Sequence[Record]]
     is_edit: Callable[[Origin, Origin], bool]
-    has_siblings: Callable[[Record], bool]
-    recurs: Callable[[Record], bool]
     same_id: bool
+
+    def has_siblings(self, row: Record) -> bool:
+        """Whether a row shares its id and start with another of its table, as array tasks do."""
+        return len(self._rows_by_beginning[_beginning(row)]) > 1
+
+    def recurs(self, record: Record) -> bool:
+        """Whether over two jobs have a time at the same point of a quarter hour, as hourly runs under one id do."""
+        return any(self._jobs_by_beat[beat] > 2 for beat in _beats(record))
+
+    @cached_property
+    def _rows_by_beginning(self) -> dict[Hashable, set[int]]:
+        digests = defaultdict(set)
+        for record in chain.from_iterable(self.jobs):
+            digests[_beginning(record)].add(record.digest)
+        return digests
+
+    @cached_property
+    def _jobs_by_beat(self) -> Counter[Hashable]:
+        return Counter(beat for records in self.jobs for beat in _beats(records[0]))
+
+
+def _beginning(record: Record) -> Hashable:
+    return record.origin, record.times[START] or record.times[SUBMIT]
+
+
+def _beats(record: Record) -> set[Hashable]:
+    return {(which, time % ZONE_STEP_S) for which, time in enumerate(record.times) if time is not None}
 
 
 def ran_apart(new: Record, old: Record) -> bool:

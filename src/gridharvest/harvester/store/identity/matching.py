@@ -3,12 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import groupby, islice
 
 from gridharvest.harvester.store.identity.comparing import (
     START,
-    SUBMIT,
     ZONE_STEP_S,
     Context,
     Evidence,
@@ -57,37 +55,10 @@ def match(
     same_id: bool,
 ) -> None:
     """Add to `matches` the job of each of `arrivals`, oldest first: one of `jobs`, an earlier arrival, or its own."""
-    everything = [record for job in (*jobs, *arrivals) for record in job.records]
-    context = Context(is_edit, _sibling_test(everything), _recurrence_test([*jobs, *arrivals]), same_id)
+    context = Context([job.records for job in (*jobs, *arrivals)], is_edit, same_id)
     pool = _Pool(jobs, context, matches)
     for _, of_one_origin in groupby(arrivals, lambda arrival: arrival.records[0].origin):
         pool.take(list(of_one_origin))
-
-
-def _sibling_test(records: Sequence[Record]) -> Callable[[Record], bool]:
-    digests: dict[Hashable, set[int]] = defaultdict(set)
-
-    def beginning(record: Record) -> Hashable:
-        return record.origin, record.times[START] or record.times[SUBMIT]
-
-    def has_siblings(record: Record) -> bool:
-        if not digests:
-            for other in records:
-                digests[beginning(other)].add(other.digest)
-        return len(digests[beginning(record)]) > 1
-
-    return has_siblings
-
-
-def _recurrence_test(jobs: Sequence[Job]) -> Callable[[Record], bool]:
-    def beats(record: Record) -> set[Hashable]:
-        return {(which, time % ZONE_STEP_S) for which, time in enumerate(record.times) if time is not None}
-
-    @cache
-    def counts() -> Counter[Hashable]:
-        return Counter(beat for job in jobs for beat in beats(job.records[0]))
-
-    return lambda record: any(counts()[beat] > 2 for beat in beats(record))
 
 
 class _Pool:

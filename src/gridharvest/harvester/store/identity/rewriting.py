@@ -99,7 +99,7 @@ def _gather(connection: duckdb.DuckDBPyConnection, part: int) -> None:
     if first_value(connection, "SELECT count(*) > count(DISTINCT (job, reading)) FROM gathered"):
         connection.execute(f"CREATE OR REPLACE TEMP TABLE readings AS {folded('gathered', 'job, reading')}")
     else:
-        connection.execute("CREATE OR REPLACE TEMP TABLE readings AS FROM gathered")
+        connection.execute("DROP TABLE IF EXISTS readings; ALTER TABLE gathered RENAME TO readings")
     if first_value(connection, "SELECT count(*) > count(DISTINCT job) FROM readings"):
         connection.execute(f"CREATE OR REPLACE TEMP TABLE folded AS {folded('readings', 'job')}")
     else:
