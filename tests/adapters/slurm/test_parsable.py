@@ -296,3 +296,11 @@ def test_real_array_spellings(store):
     summary = store.load(shared("data/slurm/job-arrays.log"))
     assert (summary.jobs, summary.added, summary.rejected) == (23, 17, 0)
     assert len(store.job("4103947_100")["hosts"]) == 32
+
+
+@pytest.mark.parametrize(
+    ("field", "cell", "column", "value"), [("AllocGRES", "gpu:k80:2", "gpus", 2), ("User", "ana", "user_name", "ana")]
+)
+def test_spaces_at_a_lines_end_are_no_part_of_its_last_field(store, field, cell, column, value):
+    store.load_text(f"JobID|State|Elapsed|{field}  \n1|COMPLETED|01:00:00|{cell}  \n")
+    assert store.job()[column] == value

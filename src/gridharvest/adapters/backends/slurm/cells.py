@@ -136,7 +136,11 @@ def _split(lines: str, layout: Layout, names: Collection[str]) -> str:
         if not layout.has(name):
             return f'NULL::VARCHAR AS "{name}"'
         whole = f"WHEN NOT {_is_cut(name, layout)} THEN" if layout.widths and name not in _READ_WHEN_CUT else "ELSE"
-        return f'CASE WHEN misfit THEN mended.{name.lower()} {whole} {_part(name, layout)} END AS "{name}"'
+        cell = f"CASE WHEN misfit THEN mended.{name.lower()} {whole} {_part(name, layout)} END"
+        if name.lower() == layout.fields[-1]:
+            # Text that was copied from a terminal has spaces at its line ends.
+            cell = f"CASE WHEN ends_with(text, ' ') THEN rtrim({cell}, ' ') ELSE {cell} END"
+        return f'{cell} AS "{name}"'
 
     def mended(*, short_lists: bool) -> str:
         return f"regexp_extract(text, {literal(layout.pattern(present, short_lists=short_lists))}, {present})"
