@@ -19,7 +19,7 @@ from tests.adapters.arc import test_server as arc
 from tests.adapters.dirac import server as dirac
 from tests.adapters.openstack import test_server as openstack
 from tests.adapters.openstack.cloud import User
-from tests.adapters.slurm import test_live as slurm
+from tests.adapters.slurm.clusters import CLUSTERS
 from tests.support.batch_servers import require_running
 from tests.support.daemons import running_daemon, wait_for
 from tests.support.docs import code_blocks
@@ -75,7 +75,7 @@ def test_from_a_site_file_to_a_demand_response_decision(north):
 
 @pytest.mark.server
 def test_from_four_real_servers_to_a_daemon_and_sql(store):
-    require_running("slurm", "run/slurmctld.pid")
+    (slurm := CLUSTERS[0]).require()
     require_running("arc", "run/arex.pid")
     name = f"walk-{uuid4().hex[:8]}"
     dirac.seed("add", name, 20)
@@ -92,7 +92,7 @@ def test_from_four_real_servers_to_a_daemon_and_sql(store):
     sources = [
         dirac.source("https", name),
         page["sources"][1] | {"path": arc.SOURCE["path"]},
-        page["sources"][2] | {"environment": slurm.ENVIRONMENT} | recent,
+        page["sources"][2] | {"environment": slurm.environment} | recent,
         openstack.source() | recent,
     ]
     assert [source["type"] for source in sources] == [source["type"] for source in page["sources"]]
