@@ -4,11 +4,13 @@ import re
 
 from gridharvest.adapters.backends.slurm import jobcomp, json_jobs, parsable, resaved
 from gridharvest.adapters.backends.slurm.cells import USED_FIELDS
+from gridharvest.adapters.backends.slurm.headers import find_layout
 from gridharvest.adapters.backends.table import csv_jobs
 from gridharvest.adapters.contract import Format
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.other_outputs import refuse_other_outputs
 
+_SLURM_S = {"", *map(str.lower, USED_FIELDS)}
 _YAML = {"Slurm's YAML": r"(?:%YAML|---|meta:|jobs:)(?s:.*)^\W*(?:allocation_nodes|data_parser|[Ss]lurm):"}
 _OTHER_TOOLS = {
     "the output of squeue": r"(?:[A-Z_ |]*[ |])?JOBID[ |].*\b(?:ST|TIME_LEFT|MIN_MEMORY|NODELIST\(REASON\))(?:[ |]|$)",
@@ -37,6 +39,8 @@ def _is_sacct_text(source: Input) -> bool:
 
 def _is_other_table(source: Input) -> bool:
     """Other tools' tables have a `submit` or an `elapsed` too, but no steps."""
+    if (layout := find_layout(source.head)) and _SLURM_S.issuperset(layout.fields):
+        return False
     return csv_jobs.knows_better(source, USED_FIELDS) and not re.search(r"\b\d+\.(batch|extern)\b", source.head)
 
 

@@ -33,7 +33,8 @@ def allow_for_size(sample: Sample) -> None:
     tested = sample.some_jobs() & ~sample.works["per_unit"].to_numpy()[work]
     choice, least = np.full(classes, -1), np.full(classes, np.inf)
     for place, sign in enumerate(signs):
-        if sign is not None and len(rows := _rows_with(sample, tested, sign)):
+        is_open = least > _LATER_SIGN_LEAST_SD**2 * _LATER_SIGN_HANDICAP
+        if sign is not None and len(rows := _rows_with(sample, tested & is_open[work], sign)):
             unexplained = _Trial(sample, rows, sign).unexplained(is_first=place == 0)
             choice, least = np.where(unexplained < least, place, choice), np.minimum(unexplained, least)
     if (choice < 0).all():
@@ -59,8 +60,9 @@ def allow_for_size(sample: Sample) -> None:
     sample.works["curve"] = np.arange(classes)
     sample.works["sign"] = np.array([*SIGNS.values(), ""])[choice]
     sample.works["sign_flaw"] = np.maximum(trial.flaw, _LATER_SIGN_LEAST_FLAW * (choice > 0))
-    sample.split_works("sized", sized)
-    sample.works.loc[sample.works["sized"] == 0, "sign"] = ""
+    if not np.array_equal(sized, (choice >= 0)[work]):
+        sample.split_works("sized", sized)
+        sample.works.loc[sample.works["sized"] == 0, "sign"] = ""
 
 
 def _rows_with(sample: Sample, tested: Array, sign: Array) -> Array:
