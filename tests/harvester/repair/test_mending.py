@@ -102,3 +102,12 @@ def test_an_impossible_job_leaves_the_totals(store):
 def test_rows_that_no_new_reading_can_be_matched_with_must_be_removed_first(store):
     write_format_1(store, dict.fromkeys(IN_BERLIN) | {"backend": "csv", "job_id": "7bcd8bc4b65fa526-1"})
     assert "remove-source" in gridharvest.mend(store.path)[0].remedy
+
+
+def test_peoples_own_tables_and_views_make_way_for_the_new_ones(store):
+    write_format_1(store, {})
+    with duckdb.connect(store.path) as old:
+        old.execute("CREATE TABLE origins AS SELECT 7 AS n; CREATE VIEW job_sources AS SELECT 8 AS n")
+    store.load_text(DUMP)
+    assert (store.value("FROM origins_own"), store.value("FROM job_sources_own")) == (7, 8)
+    assert store.value("SELECT source FROM job_sources") == "import"

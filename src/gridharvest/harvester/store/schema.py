@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 
 from gridharvest.adapters.record import COLUMNS
-from gridharvest.adapters.sql.quoting import literal
+from gridharvest.adapters.sql.quoting import identifier, literal
 from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.store.database import first_value
 
@@ -85,6 +85,8 @@ _VIEW_NAMES = frozenset(re.findall(r"CREATE OR REPLACE VIEW (\w+)", _VIEWS))
 OUR_NAMES = _VIEW_NAMES.union(
     *(re.findall(r"CREATE TABLE (\w+)", migration.read_text(encoding="utf-8")) for migration in _MIGRATIONS)
 )
+# In a store of format 1, anything with one of these names is someone's own too.
+_NEW_IN_FORMAT_2 = ("job_readings", "origins", "job_sources", "unread_cells", "probe_samples", "doubtful_memory")
 
 
 def stored_version(connection: duckdb.DuckDBPyConnection, store: Path) -> int:
@@ -104,15 +106,27 @@ def stored_version(connection: duckdb.DuckDBPyConnection, store: Path) -> int:
 
 def migrate(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
     """Bring the layout up to date, and say whether anything had to be done."""
-    pending = _MIGRATIONS[stored_version(connection, store) :]
+    version = stored_version(connection, store)
+    pending = _MIGRATIONS[version:]
     if not pending and _views_are_current(connection):
         return False
+    if version == 1:
+        _make_room(connection, _NEW_IN_FORMAT_2)
     for migration in pending:
         connection.execute(migration.read_text(encoding="utf-8"))
     connection.execute("DELETE FROM store_info")
     connection.execute(f"INSERT INTO store_info VALUES ({FORMAT_VERSION}, '{_VIEWS_DIGEST}')")
     create_views(connection)
     return True
+
+
+def _make_room(connection: duckdb.DuckDBPyConnection, names: tuple[str, ...]) -> None:
+    """Add `_own` to the name of each of people's tables and views that has one of the `names`."""
+    taken = connection.sql(f"""
+        SELECT table_name, if(table_type = 'VIEW', 'VIEW', 'TABLE') FROM information_schema.tables
+        WHERE table_catalog = current_database() AND table_schema = 'main' AND lower(table_name) IN {names}""")
+    for name, kind in taken.fetchall():
+        connection.execute(f"ALTER {kind} {identifier(name)} RENAME TO {identifier(f'{name}_own')}")
 
 
 def create_views(connection: duckdb.DuckDBPyConnection) -> None:
