@@ -206,6 +206,7 @@ class Network:
     """
 
     def __init__(self) -> None:
+        self.by_interface: dict[str, list[int]] = {}
         self.interfaces_at_start = self.interfaces()
         self.at_start = self.connections()
         self.latest: dict[int, tuple[int, int]] = {}
@@ -216,7 +217,9 @@ class Network:
         rows = [line.replace(":", " ").split() for line in read("/proc/self/net/dev").splitlines()[2:]]
         cards = [row for row in rows if Path("/sys/class/net", row[0], "device").exists()]
         counted = [row for row in rows if row[0] != "lo" and (not cards or row in cards)]
-        return [sum(int(row[place]) for row in counted) for place in (1, 2, 9, 10)]
+        # An interface may be gone by the last sample, and what it carried still counts.
+        self.by_interface.update({row[0]: [int(row[place]) for place in (1, 2, 9, 10)] for row in counted})
+        return [sum(counts[place] for counts in self.by_interface.values()) for place in range(4)]
 
     def connections(self) -> "dict[int, tuple[int, int]]":
         """Bytes received and sent by each TCP socket's inode, from sock_diag(7), which needs no privilege."""
