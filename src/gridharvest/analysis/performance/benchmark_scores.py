@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.analysis.jobs.selection import Names, Selectable, Selection, selected
-from gridharvest.analysis.performance.grouped import Array, means, ratio
+from gridharvest.analysis.performance.grouped import Array, means, some_of_each
 from gridharvest.analysis.performance.model.comparison import KEYS, compare
 from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs, fit_sample
 from gridharvest.analysis.performance.sampling.reading import BENCHMARKS
@@ -84,8 +84,7 @@ def _per_score(fit: JobFit, by: str, log_score: Array, workloads: list[str | Non
         wanted &= sample.works["workload"].isin(workloads).to_numpy()[sample.jobs["work"]]
     counts = np.bincount(unit[wanted], minlength=len(sample.units))
     if counts.sum() > _MOST_JOBS:
-        share = ratio(np.full(len(counts), _MOST_JOBS / np.count_nonzero(counts)), counts).astype(np.float32)
-        wanted &= np.random.default_rng(0).random(len(unit), np.float32) < share[unit]
+        wanted &= some_of_each(unit, counts, _MOST_JOBS / int(np.count_nonzero(counts)))
     jobs = {name: values[wanted] for name, values in sample.jobs.items()}
     jobs["score"] = log_score[wanted]
     jobs["cost"] = jobs["cost"] + jobs["score"]

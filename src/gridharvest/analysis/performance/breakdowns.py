@@ -9,15 +9,13 @@ from scipy import special
 
 from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
-from gridharvest.analysis.performance.grouped import IQR_PER_SD, medians, pairs, quantiles
+from gridharvest.analysis.performance.grouped import IQR_PER_SD, MEDIAN_ERROR, medians, pairs, quantiles
 from gridharvest.analysis.performance.model.comparison import KEYS, columns_of, compare
 from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
 from gridharvest.analysis.performance.model.robust import FEWEST_JOBS
 
 _PERIODS = {"day": "D", "week": "W", "month": "M"}
 _DAY_S = 86400
-# The standard error of a median, in standard errors of a mean.
-_MEDIAN_ERROR = 1.253
 
 
 def perf_by_workload(
@@ -89,7 +87,7 @@ def perf_over_time(
     counts = np.bincount(cell)
     # The quartiles of a handful of jobs understate their spread.
     spread = np.maximum((high - low) / IQR_PER_SD, medians(cell, fit.spread[work]))
-    own_margin = special.stdtrit(np.maximum(counts - 1, 1), 0.975) * _MEDIAN_ERROR * spread / np.sqrt(counts)
+    own_margin = special.stdtrit(np.maximum(counts - 1, 1), 0.975) * MEDIAN_ERROR * spread / np.sqrt(counts)
 
     table = overall.rows.iloc[cell_rows].reset_index(drop=True)
     margin = np.exp(np.hypot(own_margin, np.log(table["high"] / table["speed"])))

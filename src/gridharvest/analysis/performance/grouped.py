@@ -11,8 +11,9 @@ Array = NDArray[Any]
 
 IQR_PER_SD = 1.349
 MAD_PER_SD = 0.6745
-# Half of a median's 95% interval, in standard errors of a mean.
-MEDIAN_MARGIN = 1.96 * 1.253
+# A median's standard error, and half of its 95% interval, in standard errors of a mean.
+MEDIAN_ERROR = 1.253
+MEDIAN_MARGIN = 1.96 * MEDIAN_ERROR
 _SIGN = np.uint32(1 << 31)
 
 
@@ -40,6 +41,13 @@ def means(group: Array, values: Array, size: int = 0, weights: Array | None = No
     """0 for an empty group."""
     weighted = values if weights is None else values * weights
     return ratio(np.bincount(group, weighted, size), np.bincount(group, weights, size))
+
+
+def some_of_each(group: Array, counts: Array, most: float) -> Array:
+    """A seeded random mask that keeps about `most` members of each group. `counts` are the groups' sizes."""
+    share = ratio(np.full(len(counts), most), counts).astype(np.float32)
+    kept: Array = np.random.default_rng(0).random(len(group), np.float32) < share[group]
+    return kept
 
 
 def variances_within(cell: Array, group: Array, values: Array, size: int = 0) -> Array:

@@ -18,7 +18,7 @@ from gridharvest.analysis.performance.sampling.fixed_time import leave_out_fixed
 from gridharvest.analysis.performance.sampling.kinds import split_by_kind
 from gridharvest.analysis.performance.sampling.reading import read_sample
 from gridharvest.analysis.performance.sampling.sample import Sample
-from gridharvest.analysis.performance.sampling.sizes import allow_for_size
+from gridharvest.analysis.performance.sampling.sizes import allow_for_size, has_known_size
 from gridharvest.analysis.performance.sampling.users import split_by_user
 
 # Beyond these, the jobs of a class are not the same work.
@@ -46,8 +46,7 @@ class JobFit:
     @property
     def has_known_size(self) -> Array:
         """For each work class."""
-        works = self.sample.works
-        return (works["per_unit"] | (works["sign"] != "")).to_numpy()
+        return has_known_size(self.sample.works)
 
     @cached_property
     def unlabelled_levels(self) -> Array:

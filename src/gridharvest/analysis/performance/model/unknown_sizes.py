@@ -9,6 +9,7 @@ from scipy import special
 from gridharvest.analysis.performance.grouped import Array, ratio
 from gridharvest.analysis.performance.model.cells import Cells
 from gridharvest.analysis.performance.model.network import Network
+from gridharvest.analysis.performance.sampling.sizes import has_known_size
 
 # Above this spread of log time on one machine, jobs begin to differ in size; at half as much again they surely do.
 _NOISE_SD = 0.2
@@ -37,7 +38,7 @@ def unknown_sizes(table: Cells, works: pd.DataFrame) -> UnknownSizes:
     between = np.sqrt(ratio(table.column_totals(table.jobs * (cost - centre[table.weights.indices]) ** 2), jobs))
     within = works["spread"].to_numpy()
     total = np.hypot(within, between)
-    is_known = (works["per_unit"] | (works["sign"] != "")).to_numpy()
+    is_known = has_known_size(works)
     noise = np.where(total > _WIDEST_HARDWARE_SD, _SORTED_NOISE_SD, _NOISE_SD)
     varies = np.clip(2 * (within / noise - 1), 0, 1) * ~is_known
     varies *= table.column_totals(np.ones(len(cost))) > 1

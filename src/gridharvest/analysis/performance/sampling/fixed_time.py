@@ -3,7 +3,17 @@
 import numpy as np
 from scipy import sparse
 
-from gridharvest.analysis.performance.grouped import IQR_PER_SD, Array, codes, means, medians, pairs, quantiles, ratio
+from gridharvest.analysis.performance.grouped import (
+    IQR_PER_SD,
+    Array,
+    codes,
+    means,
+    medians,
+    pairs,
+    quantiles,
+    ratio,
+    some_of_each,
+)
 from gridharvest.analysis.performance.model.network import Network
 from gridharvest.analysis.performance.sampling.sample import Sample
 
@@ -20,8 +30,7 @@ def leave_out_fixed_time(sample: Sample) -> None:
     jobs, size = sample.jobs, len(sample.works)
     if not len(sample):
         return
-    share = ratio(np.full(size, _JOBS_PER_CLASS_TESTED), np.bincount(jobs["work"], minlength=size))
-    rows = np.random.default_rng(0).random(len(sample), np.float32) < share.astype(np.float32)[jobs["work"]]
+    rows = some_of_each(jobs["work"], np.bincount(jobs["work"], minlength=size), _JOBS_PER_CLASS_TESTED)
     unit, work, cost = (jobs[name][rows] for name in ("unit", "work", "cost"))
     low, high = quantiles(work, cost, [0.25, 0.75], size)
     spread = np.nan_to_num(high - low) / IQR_PER_SD

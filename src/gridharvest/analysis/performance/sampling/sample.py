@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.performance.grouped import Array, codes, ratio
+from gridharvest.analysis.performance.grouped import Array, codes, some_of_each
 
 _MOST_JOBS_TESTED = 500_000
 
@@ -41,8 +41,7 @@ class Sample:
         """A mask for enough jobs of each class to show its shape."""
         counts = np.bincount(self.jobs["work"], minlength=len(self.works))
         most = np.clip(_MOST_JOBS_TESTED / max(int(np.count_nonzero(counts)), 1), 20, 10_000)
-        share = ratio(np.full(len(counts), most), counts).astype(np.float32)
-        return np.random.default_rng(0).random(len(self), np.float32) < share[self.jobs["work"]]
+        return some_of_each(self.jobs["work"], counts, most)
 
     def leave_out(self, unwanted: Array, reason: str, *, name_workloads: bool = True) -> None:
         if count := int(np.count_nonzero(unwanted)):

@@ -1,6 +1,7 @@
 """Take out of each job's cost what its size explains, where bytes or memory show the size."""
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from gridharvest.analysis.performance.grouped import Array, means, pairs, ratio, variances_within
@@ -63,6 +64,11 @@ def allow_for_size(sample: Sample) -> None:
     if not np.array_equal(sized, (choice >= 0)[work]):
         sample.split_works("sized", sized)
         sample.works.loc[sample.works["sized"] == 0, "sign"] = ""
+
+
+def has_known_size(works: pd.DataFrame) -> Array:
+    """For each work class, whether its cost is for each unit of work, or allows for a sign of size."""
+    return (works["per_unit"] | (works["sign"] != "")).to_numpy()
 
 
 def _rows_with(sample: Sample, tested: Array, sign: Array) -> Array:
