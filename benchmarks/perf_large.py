@@ -10,8 +10,8 @@ from support.planted_speeds import columns_from
 
 import gridharvest
 from gridharvest.analysis.performance.speeds import perf
-from gridharvest.harvester.store.database import open_database
-from gridharvest.harvester.store.schema import migrate
+from gridharvest.store.database import open_database
+from gridharvest.store.schema import migrate
 
 JOBS, HOSTS, WORKLOADS, MODELS = 10_000_000, 5000, 2000, 40
 _GIVEN = ("job_id", "attempt", "site", "host", "cpu_model", "workload", "user_name", "state", "cores", "started_at")

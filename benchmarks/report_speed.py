@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 from playwright.sync_api import sync_playwright
 from support.measuring import GRIDHARVEST, measure
 
-from gridharvest.harvester.store.database import open_database
-from gridharvest.harvester.store.schema import migrate
+from gridharvest.store.database import open_database
+from gridharvest.store.schema import migrate
 
 HOSTS, SITES, MODELS, WORKLOADS, USERS = 5000, 20, 40, 2000, 300
 

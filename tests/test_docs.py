@@ -9,7 +9,7 @@ import pytest
 
 import gridharvest
 from benchmarks.support.commands import COMMANDS as TIMED
-from gridharvest.harvester.cli.main import main
+from gridharvest.cli.main import main
 from gridharvest.harvester.configuration.model import load_configuration
 from tests.support.docs import ROOT, code_blocks
 

@@ -48,11 +48,11 @@ work:
 
 
 def migration(name):
-    return files("gridharvest.harvester.store").joinpath("migrations", name).read_bytes()
+    return files("gridharvest.store").joinpath("migrations", name).read_bytes()
 
 
 def test_no_released_migration_is_edited():
-    names = [file.name for file in files("gridharvest.harvester.store").joinpath("migrations").iterdir()]
+    names = [file.name for file in files("gridharvest.store").joinpath("migrations").iterdir()]
     assert {name: hashlib.sha256(migration(name)).hexdigest()[:16] for name in names} == RELEASED_MIGRATIONS
 
 

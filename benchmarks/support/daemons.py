@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from gridharvest.harvester.store.publication import publishing
+from gridharvest.store.publication import publishing
 from support.measuring import GRIDHARVEST
 
 FIRST_SUBMISSION = 1_600_000_000

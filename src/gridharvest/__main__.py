@@ -1,4 +1,4 @@
-from gridharvest.harvester.cli.main import main
+from gridharvest.cli.main import main
 
 if __name__ == "__main__":
     main()

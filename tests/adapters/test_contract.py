@@ -6,10 +6,10 @@ import lzma
 
 import pytest
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.record import KINDS, STATES
 from gridharvest.adapters.registry import formats, recognise
+from gridharvest.common.errors import InputError
 from tests.support.samples import all_samples
 from tests.support.store import Store
 

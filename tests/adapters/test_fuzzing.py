@@ -11,12 +11,12 @@ import sys
 import pytest
 
 from gridharvest.adapters.contract import ReadOptions
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import recognise
-from gridharvest.harvester.store.merging import merge
-from gridharvest.harvester.store.publication import publishing
-from gridharvest.harvester.store.staging import stage
+from gridharvest.common.errors import InputError
+from gridharvest.store.merging import merge
+from gridharvest.store.publication import publishing
+from gridharvest.store.staging import stage
 from tests.support.samples import all_samples
 
 ROUNDS = int(os.environ.get("GRIDHARVEST_FUZZ", "2"))

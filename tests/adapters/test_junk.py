@@ -7,8 +7,8 @@ import resource
 import pytest
 
 from gridharvest.adapters import expansion
-from gridharvest.adapters.errors import InputError
-from gridharvest.harvester.store import staging
+from gridharvest.common.errors import InputError
+from gridharvest.store import staging
 from tests.adapters.slurm.samples import PARSABLE
 from tests.adapters.swf.samples import JOBS
 from tests.adapters.table.samples import CSV

@@ -7,8 +7,8 @@ import pytest
 
 from gridharvest.adapters import inputs, lines
 from gridharvest.adapters.backends.table import parquet_jobs
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.parsing import json_documents
+from gridharvest.common.errors import InputError
 from tests.adapters.slurm.samples import json_job
 from tests.support.store import Store
 

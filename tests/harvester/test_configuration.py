@@ -4,8 +4,8 @@ import re
 import pytest
 
 import gridharvest
+from gridharvest.common.errors import HarvesterError
 from gridharvest.harvester.configuration.model import load_configuration, source_types
-from gridharvest.harvester.errors import HarvesterError
 from tests.adapters.swf import samples as swf
 from tests.support.sources import configure
 from tests.support.store import assert_has, run_cli, utc

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 from tests.adapters.slurm.samples import PARSABLE
 from tests.adapters.swf.samples import JOBS
 from tests.adapters.table.samples import CSV

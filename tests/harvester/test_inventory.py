@@ -4,9 +4,9 @@ import pytest
 
 import gridharvest
 from gridharvest.adapters.contract import Host
-from gridharvest.adapters.errors import InputError
-from gridharvest.harvester.store.derived.hardware import observe_hosts
-from gridharvest.harvester.store.publication import publishing
+from gridharvest.common.errors import InputError
+from gridharvest.store.derived.hardware import observe_hosts
+from gridharvest.store.publication import publishing
 from tests.adapters.table.samples import workbook
 from tests.support.sources import configure
 

@@ -3,7 +3,7 @@
 import pytest
 from click.testing import CliRunner
 
-from gridharvest.harvester.cli.main import main
+from gridharvest.cli.main import main
 
 
 @pytest.fixture(autouse=True)

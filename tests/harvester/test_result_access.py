@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 import gridharvest
-from gridharvest.harvester.cli.main import main
+from gridharvest.cli.main import main
 from gridharvest.harvester.configuration.scheduling import Refresh
 from gridharvest.harvester.daemon.refreshing import Refreshing, Task
 from tests.support.daemons import wait_for

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 from gridharvest.harvester.user_files.demand_response import read_demand_response
 from gridharvest.harvester.user_files.downtime import read_downtime
 from gridharvest.harvester.user_files.inventories import read_inventory

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from gridharvest.simulator.errors import SimulationError
+from gridharvest.common.errors import SimulationError
 from gridharvest.simulator.running import run_jobs
 from tests.support.sites import MONDAY, jobs_of, site_of, starts
 

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from gridharvest.simulator.engine import portable
+from gridharvest.simulator import portable
 from tests.support.docs import ROOT
 
 AVX_512 = "X86_V4 AVX512_ICL AVX512_SPR"

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from gridharvest.simulator.errors import SimulationError
+from gridharvest.common.errors import SimulationError
 from gridharvest.simulator.running import run_jobs
 from tests.support.sites import jobs_of, site_of, starts, synthetic_jobs
 

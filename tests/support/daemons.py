@@ -89,7 +89,7 @@ class Daemon:
 @contextmanager
 def running_daemon(store, *, before="", wrapper=(), **options):
     """`before` is Python that runs first in its process. It must still be running, and stop cleanly, at the end."""
-    script = f"{before}\nfrom gridharvest.harvester.cli.main import main\nmain()"
+    script = f"{before}\nfrom gridharvest.cli.main import main\nmain()"
     command = [*wrapper, sys.executable, "-c", script, "daemon", "--verbose"]
     with subprocess.Popen(command, cwd=store.folder, stderr=subprocess.PIPE, text=True, **options) as process:
         try:

@@ -13,7 +13,7 @@ from cachetools import LRUCache, cached
 from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.record import COLUMNS, ESSENTIAL, KINDS, STATES, TIME_COLUMNS, Basis
 from gridharvest.adapters.sql import local_time
-from gridharvest.adapters.sql.quoting import literal
+from gridharvest.common.quoting import literal
 
 MAX_REJECT_CHARS = 2**16
 _ACCOUNTING = {

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable
 from typing import BinaryIO
 
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 
 _HARMLESS_BYTES = 32 * 2**20
 _HARMLESS_LINES = 2_000_000

@@ -10,8 +10,8 @@ from typing import BinaryIO, cast
 import webencodings
 from xopen import xopen
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.expansion import WatchedStream, check_expansion
+from gridharvest.common.errors import InputError
 
 HEAD_BYTES = 2**16
 BLOCK_BYTES = 2**20

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from gridharvest.adapters.contract import ORIGIN_STRIDE
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.arrays import split_lines, to_arrow
+from gridharvest.common.errors import InputError
 
 # Large enough to pay for planning a query.
 CHUNK_CHARS = 28 * 2**20

@@ -10,8 +10,8 @@ from typing import Any
 
 from gridharvest.adapters import backends
 from gridharvest.adapters.contract import Format
-from gridharvest.adapters.errors import InputError, UnrecognisedInput
 from gridharvest.adapters.inputs import Input
+from gridharvest.common.errors import InputError, UnrecognisedInput
 
 
 def discover(kind: str) -> Iterator[Any]:

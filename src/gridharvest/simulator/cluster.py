@@ -7,10 +7,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numba import typeof
 
+from gridharvest.common.errors import SimulationError
+from gridharvest.simulator.demand_response.calendar import Calendar, NodeState
 from gridharvest.simulator.engine import stepping
 from gridharvest.simulator.engine.state import CLOSED, NOW, State, Table
-from gridharvest.simulator.errors import SimulationError
-from gridharvest.simulator.fallback.calendar import Calendar, NodeState
 from gridharvest.simulator.jobs import Jobs
 from gridharvest.simulator.long_arrays import parts_of
 from gridharvest.simulator.model.pools import Pool

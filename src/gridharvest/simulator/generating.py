@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 
-from gridharvest.simulator.engine import portable
-from gridharvest.simulator.errors import SimulationError
+from gridharvest.common.errors import SimulationError
+from gridharvest.simulator import portable
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.model.work import PERCENTILES, Work, WorkloadProfile
 

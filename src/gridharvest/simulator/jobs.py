@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from gridharvest.simulator.errors import SimulationError
+from gridharvest.common.errors import SimulationError
 
 Floats = NDArray[np.float64]
 

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from gridharvest.simulator.engine import portable
-from gridharvest.simulator.fallback.metering import Meter
+from gridharvest.simulator import portable
+from gridharvest.simulator.demand_response.metering import Meter
 from gridharvest.simulator.jobs import SLOWDOWN_FLOOR_S, Floats, Jobs
 from gridharvest.simulator.long_arrays import set_aside
 from gridharvest.simulator.model.pools import Pool, kinds_of

@@ -6,8 +6,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from gridharvest.common.errors import SimulationError
 from gridharvest.simulator.cluster import Policy
-from gridharvest.simulator.errors import SimulationError
 
 BUILT_IN = ("fcfs", "easy", "conservative", "sjf", "multifactor")
 ENTRY_POINT_GROUP = "gridharvest.policies"

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from gridharvest.common.errors import SimulationError
 from gridharvest.simulator.assembly.whole import build_state
 from gridharvest.simulator.cluster import INSTANTS_AT_A_TIME, Policy, run_policy
+from gridharvest.simulator.demand_response.calendar import lay_out, with_power
+from gridharvest.simulator.demand_response.metering import meter
 from gridharvest.simulator.engine.conservative import no_bookings, run_conservative
 from gridharvest.simulator.engine.easy import run_easy
 from gridharvest.simulator.engine.state import State, Table
-from gridharvest.simulator.errors import SimulationError
-from gridharvest.simulator.fallback.calendar import lay_out, with_power
-from gridharvest.simulator.fallback.metering import meter
 from gridharvest.simulator.jobs import Jobs
 from gridharvest.simulator.long_arrays import in_parts, set_aside
 from gridharvest.simulator.model.pools import pools_of

@@ -6,11 +6,11 @@ from typing import Any
 
 import yaml
 
-from gridharvest.simulator.errors import SimulationError
+from gridharvest.common.errors import SimulationError
+from gridharvest.common.yaml_files.reading import load_model
 from gridharvest.simulator.model.parts import Part
 from gridharvest.simulator.model.power import Power
 from gridharvest.simulator.model.site import Site
-from gridharvest.simulator.yaml_files.reading import load_model
 
 _HEADING = """\
 # A gridharvest site file. Edit it, then run: gridharvest simulate FILE

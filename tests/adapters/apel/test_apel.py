@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 from tests.adapters.apel.samples import HEADER, MESSAGE, car, record, usage
 from tests.support.shared import shared
 from tests.support.sources import check, harvest

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from gridharvest.adapters.backends.arc import database
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 from tests.adapters.arc.samples import DUMP, SCHEMA, T0, job
 from tests.support.shared import shared
 from tests.support.sources import check, harvest

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 from tests.adapters.dirac.samples import CSV, JOBS
 from tests.support.shared import shared
 from tests.support.store import assert_has, utc

@@ -9,9 +9,8 @@ from urllib.parse import parse_qs
 import pytest
 
 from gridharvest.adapters.backends.dirac.sources import DiracSource
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import HarvesterError, InputError
 from gridharvest.harvester.configuration.model import load_configuration
-from gridharvest.harvester.errors import HarvesterError
 from tests.adapters.dirac.jobs import LOG, at, job, rescheduled
 from tests.support.http_server import serving
 from tests.support.sources import check, configure, harvest

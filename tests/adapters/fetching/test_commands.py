@@ -7,8 +7,8 @@ import pytest
 from pydantic import ValidationError
 
 from gridharvest.adapters.backends.slurm.sacct_source import Sacct
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching import commands
+from gridharvest.common.errors import InputError
 from tests.support.batch_servers import ssh_settings, until
 
 

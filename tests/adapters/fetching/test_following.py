@@ -14,12 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, Format
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching.following import files as following_files
 from gridharvest.adapters.fetching.following import pieces as following_pieces
 from gridharvest.adapters.fetching.following.pieces import Framing
 from gridharvest.adapters.fetching.following.source import FollowedSource
 from gridharvest.adapters.lines import read_lines
+from gridharvest.common.errors import InputError
 
 
 def echo(inputs, options):

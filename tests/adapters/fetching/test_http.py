@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching import http
+from gridharvest.common.errors import InputError
 from tests.support.http_server import serving
 
 

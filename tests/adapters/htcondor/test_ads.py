@@ -8,8 +8,8 @@ from gridharvest.adapters import inputs, lines
 from gridharvest.adapters.backends.htcondor import inventories
 from gridharvest.adapters.backends.htcondor.ads import read_ads
 from gridharvest.adapters.contract import UNFINISHED, Host
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
+from gridharvest.common.errors import InputError
 from tests.adapters.htcondor.samples import ENDED, QUEUED, STARTED, Expression, as_json, history, job, long_form
 from tests.support.shared import shared
 from tests.support.store import Store, assert_has

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 from tests.adapters.htcondor.samples import as_table, history, job
 from tests.support.store import Store, assert_has
 

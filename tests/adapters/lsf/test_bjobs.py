@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gridharvest.adapters.contract import UNFINISHED
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 from tests.adapters.lsf.samples import JOBS, bjobs, job, line
 from tests.support.store import Store, assert_has, utc
 

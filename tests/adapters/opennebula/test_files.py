@@ -3,7 +3,7 @@ import json
 import pytest
 
 import gridharvest
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 from tests.adapters.opennebula.samples import HOSTS, START, accounting, history, in_state
 from tests.support.shared import shared
 from tests.support.store import assert_has, utc

@@ -8,7 +8,7 @@ import pytest
 
 from gridharvest.adapters.backends.openstack.login import from_clouds_file
 from gridharvest.adapters.backends.openstack.sources import OpenStackSource
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 from tests.adapters.openstack.samples import server
 from tests.support.http_server import serving
 from tests.support.sources import check, harvest

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import gridharvest
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 from tests.adapters.openstack.samples import EVENTS, SERVERS, event, listing, server
 from tests.support.shared import shared
 from tests.support.store import assert_has, utc

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from gridharvest.adapters.contract import UNFINISHED
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.parsing import json_documents
+from gridharvest.common.errors import InputError
 from tests.adapters.pbs.samples import JOBS, ended, job, qstat
 from tests.support.store import Store, assert_has, utc
 

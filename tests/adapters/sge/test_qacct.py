@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.parsing import json_records
+from gridharvest.common.errors import InputError
 from tests.adapters.sge.samples import T0, clock, qacct
 from tests.support.shared import shared
 from tests.support.store import Store, assert_has, utc

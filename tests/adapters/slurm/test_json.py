@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 from tests.adapters.slurm.samples import as_json, json_job, number
 from tests.support.shared import shared
 from tests.support.store import Store, assert_has

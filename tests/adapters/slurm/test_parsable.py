@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from gridharvest.adapters import lines
 from gridharvest.adapters.conform import prepare_connection
-from gridharvest.adapters.errors import InputError
-from gridharvest.harvester.store.database import open_database
+from gridharvest.common.errors import InputError
+from gridharvest.store.database import open_database
 from tests.adapters.slurm.samples import PARSABLE, XDMOD, sacct
 from tests.support.shared import shared
 from tests.support.store import Store, assert_has, utc

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from gridharvest.adapters import lines
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 from tests.adapters.slurm.samples import resaved
 from tests.support.store import Store, assert_has, utc
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pyarrow as pa
 import pytest
 
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 from tests.adapters.table.samples import parquet
 from tests.harvester.repair.test_mending import write_format_1
 from tests.support.store import assert_has, utc

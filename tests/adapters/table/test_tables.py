@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 import pyarrow as pa
 import pytest
 
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 from tests.adapters.slurm.samples import PARSABLE
 from tests.adapters.table.samples import CSV, parquet
 from tests.support.store import Store, assert_has, utc

@@ -5,7 +5,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
 
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 from tests.adapters.table.samples import ROWS, workbook
 from tests.support.store import assert_has, utc
 

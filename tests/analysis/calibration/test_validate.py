@@ -6,7 +6,7 @@ import pytest
 from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.scoring import accuracy, wait_ks
 from gridharvest.analysis.calibration.validate import validate
-from gridharvest.analysis.errors import AnalysisError
+from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.running import run_jobs
 from tests.support.shared import shared
 from tests.support.sites import jobs_of, load_history, site_of, synthetic_jobs

@@ -7,7 +7,7 @@ import pytest
 from gridharvest.analysis.calibration.work import fit_work
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.replay import read_replay
-from gridharvest.simulator.errors import SimulationError
+from gridharvest.common.errors import SimulationError
 from gridharvest.simulator.generating import generate_jobs
 from gridharvest.simulator.model.work import Work
 from tests.support.shared import shared

@@ -3,12 +3,11 @@ import json
 
 import pytest
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.analysis.simulation.simulate import simulate
+from gridharvest.common.errors import InputError, SimulationError
 from gridharvest.harvester.user_files.demand_response import read_demand_response
-from gridharvest.simulator.errors import SimulationError
 from gridharvest.simulator.site_files import read_site_file
-from tests.support.fallback import compared, window
+from tests.support.demand_response import compared, window
 
 JOBS = """job_id,submitted_at,wall_s,cpu_s,cores,user_name,workload,extra
 1,2026-07-01T13:00:00Z,3600,3600,1,ann,md,"{""QOS"": ""Green""}"

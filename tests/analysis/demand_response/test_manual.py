@@ -9,8 +9,8 @@ from gridharvest.analysis.simulation.inputs import Generate
 from gridharvest.analysis.simulation.simulate import simulate
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
+from tests.support.demand_response import nodes_of
 from tests.support.docs import code_blocks
-from tests.support.fallback import nodes_of
 from tests.support.shared import shared
 from tests.support.sites import load_history, site_of, synthetic_jobs
 from tests.support.store import run_cli

@@ -13,7 +13,7 @@ import gridharvest
 from gridharvest.simulator.model.site import Site
 from tests.adapters.slurm.samples import PARSABLE
 from tests.adapters.swf import samples as swf
-from tests.harvester.store.test_layers import AT_THE_CE, IN_BATCH, PAYLOAD, load
+from tests.store.test_layers import AT_THE_CE, IN_BATCH, PAYLOAD, load
 from tests.support.shared import shared, unavailable
 from tests.support.store import Store, run_cli
 

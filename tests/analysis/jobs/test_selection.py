@@ -10,7 +10,7 @@ import pytest
 
 import gridharvest
 from gridharvest import AnalysisError, Selection
-from gridharvest.harvester.cli.main import main
+from gridharvest.cli.main import main
 from tests.support.docs import code_blocks
 from tests.support.job_tables import load_jobs
 from tests.support.store import Store, utc

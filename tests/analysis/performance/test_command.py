@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from gridharvest.harvester.cli.commands.perf import command
+from gridharvest.cli.commands.perf import command
 from tests.analysis.performance.samples import jobs_on
 from tests.support.store import Store
 

@@ -3,7 +3,7 @@ import shlex
 from click.testing import CliRunner
 
 from benchmarks.support.planted_speeds import planted_jobs
-from gridharvest.harvester.cli.commands.perf import command
+from gridharvest.cli.commands.perf import command
 from tests.support.docs import code_blocks
 
 PAGE = "docs/performance.md"

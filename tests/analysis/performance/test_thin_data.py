@@ -4,13 +4,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.support.planted_speeds import START, connection_to
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.benchmark_scores import compare_benchmarks
 from gridharvest.analysis.performance.breakdowns import perf_by_workload, perf_over_time
 from gridharvest.analysis.performance.findings.summary import perf_findings
 from gridharvest.analysis.performance.model.fit import fit_jobs
 from gridharvest.analysis.performance.speeds import perf
+from gridharvest.common.errors import AnalysisError
 from tests.analysis.performance.samples import THREE, jobs_on, measure, relative
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -6,9 +6,9 @@ import pytest
 from pytest import approx
 
 from gridharvest import Selection
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.planning.plan import plan
 from gridharvest.analysis.planning.sample import read_sample, total_cost
+from gridharvest.common.errors import AnalysisError
 from tests.support.job_tables import load_jobs
 from tests.support.shared import shared
 

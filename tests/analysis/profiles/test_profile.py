@@ -5,10 +5,10 @@ import pytest
 from pytest import approx
 
 from gridharvest import Selection
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.profiles import profile as profiling
 from gridharvest.analysis.profiles import wall_speeds
 from gridharvest.analysis.profiles.profile import profile
+from gridharvest.common.errors import AnalysisError
 from tests.support.job_tables import load_jobs
 from tests.support.shared import shared
 

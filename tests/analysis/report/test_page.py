@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from gridharvest import Selection
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.report.page import report
+from gridharvest.common.errors import AnalysisError
 from tests.support.job_tables import load_jobs
 
 

@@ -6,11 +6,11 @@ import pytest
 from gridharvest.analysis.demand_response.indexes import flattened
 from gridharvest.analysis.simulation import replay
 from gridharvest.analysis.simulation.simulate import simulate
-from gridharvest.harvester.store.reading import connect
 from gridharvest.harvester.user_files.results import write_table
 from gridharvest.simulator import long_arrays, running
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
+from gridharvest.store.reading import connect
 
 SITE = Site.model_validate(
     {

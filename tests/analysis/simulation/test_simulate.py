@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gridharvest.analysis.simulation.simulate import simulate
-from gridharvest.simulator.errors import SimulationError
+from gridharvest.common.errors import SimulationError
 from gridharvest.simulator.site_files import read_site_file
 from tests.support.shared import shared
 from tests.support.sites import site_of

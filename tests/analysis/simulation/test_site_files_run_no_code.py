@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 import gridharvest
-from gridharvest.harvester.cli.main import main
+from gridharvest.cli.main import main
 from tests.support.sites import jobs_of, load_history, site_of, synthetic_jobs
 
 MODULE = """

@@ -12,14 +12,14 @@ from scipy import stats
 
 import gridharvest
 from gridharvest.analysis.demand_response.indexes import flattened
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.simulation.inputs import Generate
 from gridharvest.analysis.simulation.simulate import simulate
 from gridharvest.analysis.sweeps.sweep import sweep
+from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.work import Work
 from gridharvest.simulator.site_files import write_site_file
-from tests.support.fallback import nodes_of
+from tests.support.demand_response import nodes_of
 from tests.support.sites import load_history, site_of, synthetic_jobs
 from tests.support.store import Store
 

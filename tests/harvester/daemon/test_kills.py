@@ -12,7 +12,7 @@ import pytest
 
 import gridharvest
 from gridharvest.harvester.daemon.service import daemon
-from gridharvest.harvester.store.publication import SPARE_FROM_BYTES, publishing
+from gridharvest.store.publication import SPARE_FROM_BYTES, publishing
 from tests.support.daemons import PbsLog, configure_daemon, pbs_line, wait_for
 
 KILLS = int(os.environ.get("GRIDHARVEST_KILLS", "10"))

@@ -10,12 +10,12 @@ import gridharvest
 from gridharvest.adapters.backends.pbs.sources import PbsSource
 from gridharvest.adapters.fetching.following import pieces as following_pieces
 from gridharvest.adapters.fetching.windows import WindowedSource
+from gridharvest.common.errors import HarvesterError
 from gridharvest.harvester.configuration.scheduling import cron_trigger, longest_pause
-from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.harvesting import publisher, runs
 from gridharvest.harvester.harvesting.pace import Pace
 from gridharvest.harvester.harvesting.status import status
-from gridharvest.harvester.store import rehearsal
+from gridharvest.store import rehearsal
 from tests.support.daemons import PbsLog
 from tests.support.sources import configure
 from tests.support.store import assert_has, utc

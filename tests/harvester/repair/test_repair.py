@@ -4,12 +4,12 @@ import pytest
 
 import gridharvest
 from gridharvest.adapters import conform
-from gridharvest.harvester.errors import HarvesterError
+from gridharvest.common.errors import HarvesterError
 from gridharvest.harvester.repair.backups import backup
 from gridharvest.harvester.repair.rejects import retry_rejects
 from gridharvest.harvester.repair.removal import remove_source, remove_user
-from gridharvest.harvester.store import publication
-from gridharvest.harvester.store.queries import drop_view, save_view
+from gridharvest.store import publication
+from gridharvest.store.queries import drop_view, save_view
 from tests.support.clients import plain_query
 from tests.support.daemons import PbsLog, pbs_line
 from tests.support.sources import configure

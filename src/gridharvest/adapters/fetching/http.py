@@ -13,8 +13,8 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.masking import conceal_named, masked_reply
+from gridharvest.common.errors import InputError
 
 MAX_REPLY_BYTES = 512 * 2**20
 _BLOCK_BYTES = 2**20

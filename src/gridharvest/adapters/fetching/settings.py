@@ -7,10 +7,10 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.masking import conceal
-from gridharvest.adapters.time_zones import known_zone, utc_by_default
 from gridharvest.common.durations import seconds_in
+from gridharvest.common.errors import InputError
+from gridharvest.common.zones import known_zone, utc_by_default
 
 
 class Settings(BaseModel):

@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import BLOCK_BYTES, HEAD_BYTES, Input
 from gridharvest.adapters.parsing.arrays import from_texts, to_arrow
+from gridharvest.common.errors import InputError
 
 _PART_BYTES = 16 * 2**20
 # A site's message of the day may come first.

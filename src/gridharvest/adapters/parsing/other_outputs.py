@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from gridharvest.adapters.errors import UnrecognisedInput
 from gridharvest.adapters.inputs import Input
+from gridharvest.common.errors import UnrecognisedInput
 
 # A heading comes early, and other formats' records may quote one.
 _OPENING_CHARS = 4096

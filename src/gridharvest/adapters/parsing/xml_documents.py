@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
+from gridharvest.common.errors import InputError
 
 MAX_DEPTH = 100
 

@@ -1,7 +1,7 @@
 """SQL that turns a record's times into instants, also across a daylight-saving change."""
 
 from gridharvest.adapters.record import TIME_COLUMNS
-from gridharvest.adapters.sql.quoting import literal
+from gridharvest.common.quoting import literal
 
 _HAS_OFFSET = r"'\d:\d\d(\.\d+)? ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$'"
 _WORD_AFTER_CLOCK = r"':\d\d(\.\d+)? *[A-Za-z]'"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gridharvest.adapters.sql.quoting import literal
+from gridharvest.common.quoting import literal
 
 
 class Cell(NamedTuple):

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import BLOCK_BYTES, Input
 from gridharvest.adapters.lines import text_chunks
 from gridharvest.adapters.parsing.arrays import count_in_each, to_arrow
 from gridharvest.adapters.tables.header import Header
+from gridharvest.common.errors import InputError
 
 # Each costs a call into Python.
 _MOST_RAGGED_ROWS = 250_000

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, ReadOptions
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import CHUNK_CHARS
 from gridharvest.adapters.parsing.arrays import to_arrow, to_numpy
-from gridharvest.adapters.sql.quoting import identifier, literal
 from gridharvest.adapters.tables.cells import read_cells, with_its_encoding
 from gridharvest.adapters.tables.header import Header, column_key, find_header
 from gridharvest.adapters.tables.spelling import Spelling, find_spelling
+from gridharvest.common.errors import InputError
+from gridharvest.common.quoting import identifier, literal
 
 _NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "\\n")
 _TOTALS = r"(?i)^\W*(grand )?(totals?|sum)[: ]*([,;|\t][-.,;:|\t\d ]*)?$"

@@ -7,7 +7,7 @@ from unicodedata import normalize
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 
 # Cells that can be read in one way only.
 _DECIMAL_POINT = r"\.\d{0,2}(?:\D*$|[eE])|\.\d{4}|\d{4}\.|^\D*0?\.|,\d{3}[.,]"

@@ -12,9 +12,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import BadZipFile, ZipFile
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.expansion import check_expansion
 from gridharvest.adapters.inputs import Input
+from gridharvest.common.errors import InputError
 
 # No spreadsheet program has more.
 _MOST_ROWS = 2**20

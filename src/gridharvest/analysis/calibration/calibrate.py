@@ -11,12 +11,12 @@ from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.power import add_power
 from gridharvest.analysis.calibration.search import fit_rules
 from gridharvest.analysis.calibration.work import fit_work
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.memory import little_memory
 from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import has_synthetic_jobs
 from gridharvest.analysis.simulation.replay import Replay, read_replay
+from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.model.scheduler import Scheduler
 from gridharvest.simulator.model.site import Downtime, Site
 

@@ -8,7 +8,7 @@ from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.loss import Loss
 from gridharvest.analysis.calibration.scoring import DAY_S
 from gridharvest.analysis.calibration.settings import Knob, rounded
-from gridharvest.simulator.engine import portable
+from gridharvest.simulator import portable
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.model.scheduler import Limit, Scheduler
 from gridharvest.simulator.model.site import NodeType, Site

@@ -6,7 +6,7 @@ import numpy as np
 
 from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.scoring import DAY_S, accuracy, share_within
-from gridharvest.simulator.engine import portable
+from gridharvest.simulator import portable
 from gridharvest.simulator.jobs import Floats
 
 PERIOD_WEIGHTS = np.array([1, 2, 4, 8]) / 15

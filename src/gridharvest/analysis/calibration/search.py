@@ -10,7 +10,7 @@ from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.loss import PERIOD_WEIGHTS, Loss, Misfit
 from gridharvest.analysis.calibration.settings import Knob, Option, site_with
 from gridharvest.analysis.calibration.suspects import cause_knobs, hold_knobs
-from gridharvest.simulator.engine import portable
+from gridharvest.simulator import portable
 from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.running import run_jobs

@@ -9,7 +9,7 @@ from gridharvest.analysis.calibration.history import FEWEST_WAITERS, History
 from gridharvest.analysis.calibration.limits import limit_knobs
 from gridharvest.analysis.calibration.opening_hours import opening_hours
 from gridharvest.analysis.calibration.settings import Knob, rounded
-from gridharvest.simulator.engine import portable
+from gridharvest.simulator import portable
 from gridharvest.simulator.model.parts import instant_at
 from gridharvest.simulator.model.scheduler import Capacity, Hold
 from gridharvest.simulator.model.site import Site

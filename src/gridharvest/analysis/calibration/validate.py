@@ -12,9 +12,9 @@ from gridharvest.analysis.calibration.calibrate import history_of, measured_site
 from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.scoring import DAY_S, Score, score, share_within
 from gridharvest.analysis.calibration.search import fit_rules
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.simulation.replay import read_replay, submission_times
+from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.model.parts import instant_at
 from gridharvest.simulator.model.site import Site

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gridharvest.simulator.engine import portable
+from gridharvest.simulator import portable
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.model.work import PERCENTILES, Work, WorkloadProfile
 

@@ -15,8 +15,8 @@ from gridharvest.analysis.demand_response.power import Spans, Totals, power_span
 from gridharvest.analysis.demand_response.series import steps_of
 from gridharvest.analysis.presenting.readable import number, percent
 from gridharvest.simulator.cluster import Policy
-from gridharvest.simulator.fallback.calendar import with_power
-from gridharvest.simulator.fallback.metering import Meter, Steps
+from gridharvest.simulator.demand_response.calendar import with_power
+from gridharvest.simulator.demand_response.metering import Meter, Steps
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.long_arrays import in_parts
 from gridharvest.simulator.model.scenario import DemandResponse

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.presenting.readable import listed
+from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.jobs import Jobs
 from gridharvest.simulator.model.scenario import Accept
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridharvest.simulator.fallback.calendar import Calendar
-from gridharvest.simulator.fallback.metering import Steps
+from gridharvest.simulator.demand_response.calendar import Calendar
+from gridharvest.simulator.demand_response.metering import Steps
 from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.long_arrays import parts_of, set_aside
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.errors import AnalysisError
-from gridharvest.simulator.fallback.metering import Steps
+from gridharvest.common.errors import AnalysisError
+from gridharvest.simulator.demand_response.metering import Steps
 from gridharvest.simulator.model.parts import epoch_seconds
 from gridharvest.simulator.model.scenario import Series
 

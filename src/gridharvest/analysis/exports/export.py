@@ -7,7 +7,6 @@ from typing import Any
 
 import duckdb
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.exports.accasim import write_accasim
 from gridharvest.analysis.exports.batsim import write_batsim
 from gridharvest.analysis.exports.cgsim import write_cgsim
@@ -17,6 +16,7 @@ from gridharvest.analysis.exports.swf import write_swf
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.presenting.files import filling, replacing, store_of
 from gridharvest.analysis.simulation.inputs import SiteOrFile, as_site
+from gridharvest.common.errors import AnalysisError
 
 
 def export(

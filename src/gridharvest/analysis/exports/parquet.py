@@ -4,9 +4,9 @@ from pathlib import Path
 
 import duckdb
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.memory import little_memory
 from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.common.errors import AnalysisError
 
 # DuckDB's default does not fit in little memory, and spilling takes four times as long.
 _ROWS_AT_A_TIME = 60_000

@@ -8,7 +8,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.errors import AnalysisError
+from gridharvest.common.errors import AnalysisError
 
 
 def as_names(given: object, what: str) -> tuple[str, ...]:

@@ -8,8 +8,8 @@ from typing import Any
 
 import duckdb
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.plain_values import as_instant, as_names
+from gridharvest.common.errors import AnalysisError
 
 Names = str | int | Iterable[str | int] | None
 

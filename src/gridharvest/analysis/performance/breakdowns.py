@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.performance.grouped import IQR_PER_SD, MEDIAN_ERROR, medians, pairs, quantiles
 from gridharvest.analysis.performance.model.comparison import KEYS, columns_of, compare
 from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
 from gridharvest.analysis.performance.model.robust import FEWEST_JOBS
+from gridharvest.common.errors import AnalysisError
 
 _PERIODS = {"day": "D", "week": "W", "month": "M"}
 _DAY_S = 86400

@@ -6,10 +6,10 @@ from typing import Any
 import duckdb
 import pandas as pd
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.selection import Names, Selectable, Selection, selected
 from gridharvest.analysis.performance.model.comparison import KEYS, columns_of, compare
 from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
+from gridharvest.common.errors import AnalysisError
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from math import inf
 
 from pydantic import ByteSize, TypeAdapter
 
-from gridharvest.analysis.errors import AnalysisError
+from gridharvest.common.errors import AnalysisError
 
 Rate = float | str
 Bandwidth = Rate | Mapping[str | None, Rate]

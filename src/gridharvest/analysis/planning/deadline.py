@@ -6,11 +6,11 @@ from numbers import Real
 
 import numpy as np
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.plain_values import as_instant
 from gridharvest.analysis.planning.run_times import RunTimes
 from gridharvest.analysis.planning.schedule import Figure, Site
 from gridharvest.common.durations import seconds_in
+from gridharvest.common.errors import AnalysisError
 
 Deadline = timedelta | date | str | float
 

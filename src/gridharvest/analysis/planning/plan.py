@@ -9,7 +9,6 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.capacity import PEAK_BASIS
 from gridharvest.analysis.jobs.outcomes import HOST_WIDE_NOTE
 from gridharvest.analysis.jobs.selection import Names, Selectable, Selection, selected
@@ -22,6 +21,7 @@ from gridharvest.analysis.planning.run_times import RunTimes
 from gridharvest.analysis.planning.sample import BOUNDS, FEWEST_JOBS, Estimate, read_sample, slot_times_s, total_cost
 from gridharvest.analysis.planning.speeds import ASSUMED, site_speeds
 from gridharvest.analysis.profiles.requests import recommend_memory
+from gridharvest.common.errors import AnalysisError
 
 _SMALL_SAMPLE = 20
 

@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.outcomes import FAILED, HOST_WIDE_TRAFFIC, OUTCOME_KNOWN, SUCCEEDED
 from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.common.errors import AnalysisError
 
 FEWEST_JOBS = 3
 _MOST_JOBS = 100_000

@@ -6,8 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.common.access import give_result_access
+from gridharvest.common.errors import AnalysisError
 
 if TYPE_CHECKING:
     import duckdb

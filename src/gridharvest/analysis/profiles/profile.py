@@ -6,7 +6,6 @@ from typing import Any
 import duckdb
 import pandas as pd
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.outcomes import FAILED, HOST_WIDE_NOTE, HOST_WIDE_TRAFFIC, OUTCOME_KNOWN, TIMED_OUT
 from gridharvest.analysis.jobs.selection import Names, Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
@@ -14,6 +13,7 @@ from gridharvest.analysis.performance.speeds import Speeds
 from gridharvest.analysis.profiles.needs import DRAW, KILLED_JOB_NEEDS, jobs_for_advice, with_needs
 from gridharvest.analysis.profiles.requests import KILL_RATE, MEMORY, ONE_TASK, TIME, TOO_VARIED, recommend
 from gridharvest.analysis.profiles.wall_speeds import log_errors, wall_speeds
+from gridharvest.common.errors import AnalysisError
 
 _MEASURES = {
     "wall_s": "wall_s",

@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridharvest.analysis.demand_response.declarations import harvested_condition
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.plain_values import as_instant
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.presenting.readable import percent
 from gridharvest.analysis.simulation.replay import Replay, read_replay
+from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.generating import DEFAULT_START, generate_jobs
 from gridharvest.simulator.model.parts import epoch_seconds, instant_at
 from gridharvest.simulator.model.scenario import DemandResponse, Window

@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.memory import little_memory
 from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.long_arrays import in_parts, long_array, set_aside
 

@@ -12,7 +12,6 @@ import pandas as pd
 
 from gridharvest.analysis.demand_response.comparison import Comparison, compare
 from gridharvest.analysis.demand_response.declarations import declare
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.plain_values import as_instant
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.presenting.documents import as_records
@@ -20,6 +19,7 @@ from gridharvest.analysis.presenting.readable import listed
 from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_generate, as_sites, generated, recorded
 from gridharvest.analysis.simulation.replay import Replay
 from gridharvest.analysis.simulation.speeds import on_one_scale
+from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.cluster import Policy
 from gridharvest.simulator.jobs import Jobs
 from gridharvest.simulator.long_arrays import parts_of

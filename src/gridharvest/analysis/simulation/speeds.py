@@ -6,10 +6,10 @@ from statistics import median
 import duckdb
 import pandas as pd
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.memory import little_memory
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.speeds import perf
+from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.model.site import Site
 
 _WIDEST_RANGE = 9

@@ -7,8 +7,8 @@ from importlib.util import find_spec
 
 from joblib import Parallel, delayed
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.sweeps.runs import Inputs, Result, Run, run_batch
+from gridharvest.common.errors import AnalysisError
 
 _CONNECT_S, _FIRST_WORKER_S = 10, 600
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.simulation.inputs import Generate
+from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.model.parts import Part
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from gridharvest.harvester.errors import HarvesterError
-from gridharvest.harvester.store.location import DEFAULT_STORE
+from gridharvest.common.errors import HarvesterError
+from gridharvest.store.location import DEFAULT_STORE
 
 DEFAULT_CONFIGURATION = Path("gridharvest.yaml")
 
@@ -11,7 +11,7 @@ DEFAULT_CONFIGURATION = Path("gridharvest.yaml")
 def configured_store(configuration: Path) -> Path:
     import yaml
 
-    from gridharvest.simulator.yaml_files.text import yaml_text
+    from gridharvest.common.yaml_files.text import yaml_text
 
     try:
         settings = yaml.load(yaml_text(configuration), yaml.BaseLoader)

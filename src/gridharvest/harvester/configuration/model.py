@@ -12,16 +12,16 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 from gridharvest.adapters.fetching.settings import FilePath, Settings
 from gridharvest.adapters.registry import discover
 from gridharvest.adapters.source import Source
+from gridharvest.common.errors import HarvesterError
+from gridharvest.common.yaml_files.reading import load_model
 from gridharvest.harvester.configuration.facts import HostRule, SiteSettings, WorkloadRule
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.scheduling import DaemonSettings, check_schedule
-from gridharvest.harvester.errors import HarvesterError
-from gridharvest.harvester.store.derived.hardware import replace_hosts
-from gridharvest.harvester.store.derived.workloads import replace_rules
-from gridharvest.harvester.store.location import DEFAULT_STORE
-from gridharvest.harvester.store.publication import Draft
-from gridharvest.harvester.store.sites import replace_configured_sites
-from gridharvest.simulator.yaml_files.reading import load_model
+from gridharvest.store.derived.hardware import replace_hosts
+from gridharvest.store.derived.workloads import replace_rules
+from gridharvest.store.location import DEFAULT_STORE
+from gridharvest.store.publication import Draft
+from gridharvest.store.sites import replace_configured_sites
 
 
 @cache

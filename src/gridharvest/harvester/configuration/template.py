@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from textwrap import dedent, indent
 
+from gridharvest.common.errors import HarvesterError
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import source_types
-from gridharvest.harvester.errors import HarvesterError
 
 _TEMPLATE = """\
 ## To use an example, take the first "# " off its lines. Then run `gridharvest check`.

@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from gridharvest.adapters.durable_files import replace_durably
 from gridharvest.analysis.presenting.files import make_folder
 from gridharvest.common.access import give_result_access
+from gridharvest.common.atomic_files import replace_durably
 from gridharvest.harvester.configuration.scheduling import Refresh
-from gridharvest.harvester.store.files.beside import work_folder
+from gridharvest.store.files.beside import work_folder
 
 _LONGEST_S = 4 * 3600
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from filelock import Timeout
 
 from gridharvest.adapters.source import Source
+from gridharvest.common.errors import HarvesterError
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import Configuration, load_configuration
 from gridharvest.harvester.daemon.endpoints import serve
@@ -19,17 +20,16 @@ from gridharvest.harvester.daemon.logs import configure_logs, log
 from gridharvest.harvester.daemon.monitoring import Monitor
 from gridharvest.harvester.daemon.refreshing import Refreshing, Task
 from gridharvest.harvester.daemon.timetable import Schedule, Timetable
-from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.harvester.harvesting.harvester import Harvester
 from gridharvest.harvester.harvesting.journal import note_failure
 from gridharvest.harvester.harvesting.lanes import Event
 from gridharvest.harvester.harvesting.pace import Pace
 from gridharvest.harvester.harvesting.status import lag_limit
-from gridharvest.harvester.store.files.beside import locked, work_folder
-from gridharvest.harvester.store.location import StorePath
-from gridharvest.harvester.store.publication import needs_replacing
-from gridharvest.harvester.store.rehearsal import publish_if_needed
+from gridharvest.store.files.beside import locked, work_folder
+from gridharvest.store.location import StorePath
+from gridharvest.store.publication import needs_replacing
+from gridharvest.store.rehearsal import publish_if_needed
 
 _TICK_S = 0.25
 # A script that opens the store read-write for a moment is left to finish.

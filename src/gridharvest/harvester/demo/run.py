@@ -15,15 +15,15 @@ from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.speeds import perf
 from gridharvest.analysis.presenting.files import replacing
 from gridharvest.analysis.report.page import report
+from gridharvest.common.errors import HarvesterError
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.demo.facilities import FACILITIES, TRUE_SPEEDS
 from gridharvest.harvester.demo.native_logs import PANDA_TASKS, WRITERS
 from gridharvest.harvester.demo.synthetic_jobs import synthetic_jobs
-from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.importing.jobs import import_files
-from gridharvest.harvester.store.location import DEFAULT_STORE
-from gridharvest.harvester.store.reading import connect
 from gridharvest.simulator.site_files import write_site_file
+from gridharvest.store.location import DEFAULT_STORE
+from gridharvest.store.reading import connect
 
 _SEED = 2026
 _MARK = "# The gridharvest demo. Every site, host, user and job here is synthetic.\n"

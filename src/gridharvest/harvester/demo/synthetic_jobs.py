@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.harvester.demo.facilities import DB12, SLOW_HOST, SLOW_HOST_SPEED, TRUE_SPEEDS, WORKLOADS, Facility
-from gridharvest.simulator.engine import portable
+from gridharvest.simulator import portable
 
 FIRST_DAY = datetime(2026, 6, 22, tzinfo=UTC)
 DAYS = 14

@@ -5,12 +5,11 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.masking import masked
 from gridharvest.adapters.source import Source
+from gridharvest.common.errors import HarvesterError, InputError
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import load_configuration
-from gridharvest.harvester.errors import HarvesterError
 
 _LONGEST_MESSAGE = 4000
 

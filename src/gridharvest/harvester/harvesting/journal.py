@@ -14,7 +14,7 @@ import msgspec
 
 from gridharvest.adapters.source import Cursor
 from gridharvest.common.access import keep_access
-from gridharvest.harvester.store.files.beside import beside
+from gridharvest.store.files.beside import beside
 
 # Blanks at the file's end, in which a source's error finds room when the disk is full.
 _ROOM_BYTES = 1024

@@ -6,7 +6,7 @@ from datetime import datetime
 from gridharvest.adapters.contract import Host
 from gridharvest.adapters.source import Cursor
 from gridharvest.harvester.harvesting.journal import Entry
-from gridharvest.harvester.store.staging import Staged
+from gridharvest.store.staging import Staged
 
 
 @dataclass

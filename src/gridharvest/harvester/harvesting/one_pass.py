@@ -12,9 +12,9 @@ from gridharvest.harvester.harvesting.harvester import Harvester
 from gridharvest.harvester.harvesting.journal import note_failure
 from gridharvest.harvester.harvesting.lanes import Outcome
 from gridharvest.harvester.harvesting.pace import Pace
-from gridharvest.harvester.store.files.beside import work_folder
-from gridharvest.harvester.store.location import StorePath
-from gridharvest.harvester.store.rehearsal import publish_if_needed
+from gridharvest.store.files.beside import work_folder
+from gridharvest.store.location import StorePath
+from gridharvest.store.rehearsal import publish_if_needed
 
 _MOST_AT_ONCE = 8
 # A long pass publishes on the way, so that it can be resumed.

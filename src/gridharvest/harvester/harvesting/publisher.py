@@ -10,12 +10,12 @@ from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.harvester.harvesting.journal import Entry, read_journal
 from gridharvest.harvester.harvesting.lanes import Event, Lane, Load, Outcome
 from gridharvest.harvester.harvesting.pace import Pace
-from gridharvest.harvester.store.cursors import read_cursors, save_cursor, save_gap
-from gridharvest.harvester.store.derived.hardware import observe_hosts
-from gridharvest.harvester.store.merging import merge
-from gridharvest.harvester.store.publication import Draft
-from gridharvest.harvester.store.reading import connect_without_lock
-from gridharvest.harvester.store.rehearsal import publish_if_needed
+from gridharvest.store.cursors import read_cursors, save_cursor, save_gap
+from gridharvest.store.derived.hardware import observe_hosts
+from gridharvest.store.merging import merge
+from gridharvest.store.publication import Draft
+from gridharvest.store.reading import connect_without_lock
+from gridharvest.store.rehearsal import publish_if_needed
 
 # With this much staged, publishing does not wait for the pace.
 MOST_WAITING_JOBS = 1_000_000

@@ -10,8 +10,8 @@ from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import Configuration, load_configuration
 from gridharvest.harvester.configuration.scheduling import longest_pause
 from gridharvest.harvester.harvesting.journal import Entry, is_out_of_date, read_journal
-from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
-from gridharvest.harvester.store.reading import connect
+from gridharvest.store.location import DEFAULT_STORE, StorePath
+from gridharvest.store.reading import connect
 
 # `harvest` is run by someone else's clock, and is taken to run daily.
 _UNSCHEDULED_LIMIT = timedelta(hours=26)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gridharvest.adapters.contract import Batch
 from gridharvest.adapters.source import Cursor, Fetched, Source
-from gridharvest.harvester.store.staging import Staged, stage
+from gridharvest.store.staging import Staged, stage
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from datetime import datetime
 from pathlib import Path
 
 from gridharvest.adapters.contract import Host
-from gridharvest.adapters.time_zones import utc_by_default
-from gridharvest.harvester.store.derived.hardware import add_hosts
-from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
-from gridharvest.harvester.store.publication import publishing
+from gridharvest.common.zones import utc_by_default
 from gridharvest.harvester.user_files.inventories import read_inventory
+from gridharvest.store.derived.hardware import add_hosts
+from gridharvest.store.location import DEFAULT_STORE, StorePath
+from gridharvest.store.publication import publishing
 
 
 def import_hosts(

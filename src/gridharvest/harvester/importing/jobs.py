@@ -12,18 +12,18 @@ from operator import itemgetter
 from pathlib import Path
 
 from gridharvest.adapters.contract import FileDigests, Format, ReadOptions
-from gridharvest.adapters.errors import InputError, UnrecognisedInput
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import recognise
-from gridharvest.adapters.time_zones import known_zone
-from gridharvest.harvester.store.files.beside import work_folder
-from gridharvest.harvester.store.identity.origins import EarlierOptions, earlier_options
-from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
-from gridharvest.harvester.store.merging import Merged, merge
-from gridharvest.harvester.store.publication import publishing
-from gridharvest.harvester.store.reading import connect_without_lock
-from gridharvest.harvester.store.schema import stored_version
-from gridharvest.harvester.store.staging import Staged, Tally, stage
+from gridharvest.common.errors import InputError, UnrecognisedInput
+from gridharvest.common.zones import known_zone
+from gridharvest.store.files.beside import work_folder
+from gridharvest.store.identity.origins import EarlierOptions, earlier_options
+from gridharvest.store.location import DEFAULT_STORE, StorePath
+from gridharvest.store.merging import Merged, merge
+from gridharvest.store.publication import publishing
+from gridharvest.store.reading import connect_without_lock
+from gridharvest.store.schema import stored_version
+from gridharvest.store.staging import Staged, Tally, stage
 
 FilePath = str | os.PathLike[str]
 _STANDARD_INPUT = "standard input"

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import duckdb
 
-from gridharvest.adapters.durable_files import replace_durably
 from gridharvest.common.access import keep_access
-from gridharvest.harvester.errors import HarvesterError
-from gridharvest.harvester.store.database import first_value
-from gridharvest.harvester.store.files.beside import work_folder
-from gridharvest.harvester.store.files.copying import copy_store, open_copy
-from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
-from gridharvest.harvester.store.reading import existing_store
+from gridharvest.common.atomic_files import replace_durably
+from gridharvest.common.errors import HarvesterError
+from gridharvest.store.database import first_value
+from gridharvest.store.files.beside import work_folder
+from gridharvest.store.files.copying import copy_store, open_copy
+from gridharvest.store.location import DEFAULT_STORE, StorePath
+from gridharvest.store.reading import existing_store
 
 
 def backup(out: str | os.PathLike[str], store: StorePath = DEFAULT_STORE) -> int:

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import duckdb
 
 from gridharvest.adapters.conform import impossible
-from gridharvest.harvester.store.database import first_value
-from gridharvest.harvester.store.derived.attempts import number_attempts
-from gridharvest.harvester.store.identity.placing import place_stored
-from gridharvest.harvester.store.identity.readings import ID_MADE, STORED, readings_of
-from gridharvest.harvester.store.identity.rewriting import join_records
-from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
-from gridharvest.harvester.store.merging import derive, last_stored_row
-from gridharvest.harvester.store.publication import publishing
-from gridharvest.harvester.store.reading import existing_store
+from gridharvest.store.database import first_value
+from gridharvest.store.derived.attempts import number_attempts
+from gridharvest.store.identity.placing import place_stored
+from gridharvest.store.identity.readings import ID_MADE, STORED, readings_of
+from gridharvest.store.identity.rewriting import join_records
+from gridharvest.store.location import DEFAULT_STORE, StorePath
+from gridharvest.store.merging import derive, last_stored_row
+from gridharvest.store.publication import publishing
+from gridharvest.store.reading import existing_store
 
 _OLD = "origin IS NULL"
 _EXAMPLES = 3

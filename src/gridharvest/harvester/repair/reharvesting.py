@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gridharvest.adapters.time_zones import utc_by_default
+from gridharvest.common.errors import HarvesterError
+from gridharvest.common.zones import utc_by_default
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import load_configuration
-from gridharvest.harvester.errors import HarvesterError
 from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.harvester.harvesting.lanes import Load, Outcome
-from gridharvest.harvester.store.files.beside import work_folder
-from gridharvest.harvester.store.location import StorePath
-from gridharvest.harvester.store.merging import merge
-from gridharvest.harvester.store.publication import publishing
-from gridharvest.harvester.store.staging import Staged, stage
+from gridharvest.store.files.beside import work_folder
+from gridharvest.store.location import StorePath
+from gridharvest.store.merging import merge
+from gridharvest.store.publication import publishing
+from gridharvest.store.staging import Staged, stage
 
 _BATCHES_AT_ONCE = 50
 

@@ -12,20 +12,20 @@ import msgspec
 
 from gridharvest.adapters.conform import MAX_REJECT_CHARS
 from gridharvest.adapters.contract import Batch, FileDigests, Format, ReadOptions
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.record import TABLE_BACKENDS
 from gridharvest.adapters.registry import formats
 from gridharvest.adapters.source import Source
+from gridharvest.common.errors import InputError
 from gridharvest.harvester.configuration.model import load_configuration
 from gridharvest.harvester.harvesting.checking import describe_failure
-from gridharvest.harvester.store.database import first_value
-from gridharvest.harvester.store.files.beside import work_folder
-from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
-from gridharvest.harvester.store.merging import last_stored_row, merge
-from gridharvest.harvester.store.publication import Draft, publishing
-from gridharvest.harvester.store.reading import connect
-from gridharvest.harvester.store.staging import Staged, stage
+from gridharvest.store.database import first_value
+from gridharvest.store.files.beside import work_folder
+from gridharvest.store.location import DEFAULT_STORE, StorePath
+from gridharvest.store.merging import last_stored_row, merge
+from gridharvest.store.publication import Draft, publishing
+from gridharvest.store.reading import connect
+from gridharvest.store.staging import Staged, stage
 
 # A line of these would be read without its file's header, and wrongly.
 _NEED_THEIR_HEADER = ("swf", "slurm", *TABLE_BACKENDS)

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 import duckdb
 
-from gridharvest.adapters.sql.quoting import identifier, literal
-from gridharvest.harvester.errors import HarvesterError
+from gridharvest.common.errors import HarvesterError
+from gridharvest.common.quoting import identifier, literal
 from gridharvest.harvester.harvesting.journal import update_journal
-from gridharvest.harvester.store.derived.hardware import fill_cpu_models
-from gridharvest.harvester.store.files.beside import all_beside, work_folder
-from gridharvest.harvester.store.files.held import held_files
-from gridharvest.harvester.store.forgetting import forget, pseudonyms_of, word_pattern
-from gridharvest.harvester.store.identity.origins import delete_unused_origins
-from gridharvest.harvester.store.identity.rewriting import withdraw
-from gridharvest.harvester.store.location import DEFAULT_STORE, StorePath
-from gridharvest.harvester.store.merging import derive, last_stored_row
-from gridharvest.harvester.store.publication import publishing
-from gridharvest.harvester.store.reading import existing_store
+from gridharvest.store.derived.hardware import fill_cpu_models
+from gridharvest.store.files.beside import all_beside, work_folder
+from gridharvest.store.files.held import held_files
+from gridharvest.store.forgetting import forget, pseudonyms_of, word_pattern
+from gridharvest.store.identity.origins import delete_unused_origins
+from gridharvest.store.identity.rewriting import withdraw
+from gridharvest.store.location import DEFAULT_STORE, StorePath
+from gridharvest.store.merging import derive, last_stored_row
+from gridharvest.store.publication import publishing
+from gridharvest.store.reading import existing_store
 
 _TABLES_BY_SOURCE = ("rejects", "hosts", "gaps", "cursors")
 

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.tables.reading import Kind
+from gridharvest.common.errors import InputError, SimulationError
+from gridharvest.common.yaml_files.reading import load_model
 from gridharvest.harvester.user_files.tables import read_user_table
-from gridharvest.simulator.errors import SimulationError
 from gridharvest.simulator.model.scenario import DemandResponse
-from gridharvest.simulator.yaml_files.reading import load_model
 
 _ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 _ANSWER_COLUMNS = ("accept", "accepts", "accepted", "declared")

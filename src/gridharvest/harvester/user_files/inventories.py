@@ -9,13 +9,13 @@ from typing import Any
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
 from gridharvest.adapters.contract import Host
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import discover
 from gridharvest.adapters.tables.header import find_header
 from gridharvest.adapters.tables.reading import Kind
 from gridharvest.adapters.tables.workbooks import is_workbook
 from gridharvest.analysis.presenting.documents import as_records
+from gridharvest.common.errors import InputError
 
 MAX_HOSTS = 250_000
 _COLUMNS = {

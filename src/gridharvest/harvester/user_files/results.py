@@ -7,10 +7,10 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from gridharvest.adapters.sql.quoting import identifier
 from gridharvest.analysis.presenting.files import replacing
 from gridharvest.analysis.presenting.spreadsheet import inert_text_sql
-from gridharvest.harvester.store.database import open_database
+from gridharvest.common.quoting import identifier
+from gridharvest.store.database import open_database
 
 
 def write_table(parts: Iterable[pd.DataFrame], path: Path, store: Path | None = None) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from gridharvest.adapters.cpu_names import canonical_cpu_name
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.tables.reading import Kind
+from gridharvest.common.errors import InputError
 from gridharvest.harvester.user_files.tables import read_user_table
 
 

@@ -7,14 +7,14 @@ import pandas as pd
 
 from gridharvest.adapters.conform import prepare_connection
 from gridharvest.adapters.contract import ReadOptions
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.sql import local_time
-from gridharvest.adapters.sql.quoting import identifier, literal
 from gridharvest.adapters.tables.header import find_header
 from gridharvest.adapters.tables.reading import Kind, Table, joined, read_tables
 from gridharvest.adapters.tables.workbooks import is_workbook, worksheets
-from gridharvest.harvester.store.database import open_database
+from gridharvest.common.errors import InputError
+from gridharvest.common.quoting import identifier, literal
+from gridharvest.store.database import open_database
 
 
 def read_user_table(

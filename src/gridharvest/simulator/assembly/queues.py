@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from gridharvest.simulator.engine import portable
+from gridharvest.simulator import portable
 from gridharvest.simulator.engine.state import COUNTER, LANE, ROUND, Queue, Table
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.long_arrays import in_parts, parts_of, set_aside

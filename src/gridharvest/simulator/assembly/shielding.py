@@ -5,6 +5,7 @@ from itertools import repeat
 import numpy as np
 
 from gridharvest.simulator.assembly.timeline import Event, closings
+from gridharvest.simulator.demand_response.calendar import Calendar, NodeState
 from gridharvest.simulator.engine.state import (
     BEFORE_STOP,
     NO_CURFEW,
@@ -17,7 +18,6 @@ from gridharvest.simulator.engine.state import (
     Machine,
     Table,
 )
-from gridharvest.simulator.fallback.calendar import Calendar, NodeState
 from gridharvest.simulator.jobs import Jobs
 from gridharvest.simulator.long_arrays import parts_of
 from gridharvest.simulator.model.spans import merged_spans

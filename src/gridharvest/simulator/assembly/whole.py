@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gridharvest.simulator import portable
 from gridharvest.simulator.assembly import shielding
 from gridharvest.simulator.assembly.machines import build_machine, pool_choices
 from gridharvest.simulator.assembly.queues import build_queue
 from gridharvest.simulator.assembly.timeline import Event, build_timeline
-from gridharvest.simulator.engine import portable
+from gridharvest.simulator.demand_response.calendar import Calendar
 from gridharvest.simulator.engine.state import CLOCK, HEAP_ENTRY, JOB, PLACEMENT, Heaps, State, Table
-from gridharvest.simulator.fallback.calendar import Calendar
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.long_arrays import in_parts, parts_of
 from gridharvest.simulator.model.pools import Pool

@@ -24,6 +24,7 @@ def entry_point(function: Function) -> Function:
     Numba renews a cache only when the function's own file changes, not those of the functions it calls,
     so the cache is named after a digest of the whole engine.
     """
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    folder = Path(__file__).parent
+    sources = b"".join(path.read_bytes() for path in [*sorted(folder.glob("*.py")), folder.parent / "portable.py"])
     function.__qualname__ += f"_{sha256(sources).hexdigest()[:12]}"
     return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gridharvest.simulator.engine import portable
+from gridharvest.simulator import portable
 from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.machine import deadline
 from gridharvest.simulator.engine.state import FOREVER, Queue, Row, Table

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
-from gridharvest.simulator.errors import SimulationError
+from gridharvest.common.errors import SimulationError
 from gridharvest.simulator.model.parts import MAX_SECONDS, Part, Seconds
 
 _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")

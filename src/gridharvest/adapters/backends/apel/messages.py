@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from gridharvest.adapters.backends.apel.records import FIELDS, job_records
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, ReadOptions
-from gridharvest.adapters.errors import UnrecognisedInput
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
 from gridharvest.adapters.parsing.arrays import matches, to_arrow, to_numpy
+from gridharvest.common.errors import UnrecognisedInput
 
 _HEADER = re.compile(r"\s*APEL-([\w-]+)-message\s*:")
 _OTHER_KINDS = {

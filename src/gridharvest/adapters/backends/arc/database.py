@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import MAX_LINE_CHARS, read_lines
+from gridharvest.common.errors import InputError
 
 MAGIC = "SQLite format 3\0"
 PAGE_ROWS = 50_000

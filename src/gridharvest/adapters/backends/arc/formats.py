@@ -12,8 +12,8 @@ from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.sql.addresses import host_of
 from gridharvest.adapters.sql.host_lists import distinct_hosts
 from gridharvest.adapters.sql.normalised_time import hs23
-from gridharvest.adapters.sql.quoting import literal
 from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
+from gridharvest.common.quoting import literal
 
 _TABLE = re.compile(r'CREATE TABLE (IF NOT EXISTS )?"?AAR"?\s*\(')
 _ESSENTIAL = ("SubmitTime", "EndTime", "UsedWalltime")

@@ -6,9 +6,9 @@ from typing import Literal
 from gridharvest.adapters.backends.arc.database import SETTLING_S, opened, pages
 from gridharvest.adapters.backends.arc.formats import batch
 from gridharvest.adapters.contract import Batch
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching.settings import Duration, FilePath
 from gridharvest.adapters.source import Cursor, Fetched, Source
+from gridharvest.common.errors import InputError
 
 
 class ArcSource(Source):

@@ -15,8 +15,8 @@ import msgspec
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from gridharvest.adapters.backends.dirac import dencode
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching.http import MAX_REPLY_BYTES
+from gridharvest.common.errors import InputError
 
 DEFAULT_PORT = 9130
 # `dka` marks a keep-alive message.

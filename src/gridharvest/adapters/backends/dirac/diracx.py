@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from gridharvest.adapters.backends.dirac.attempts import FINAL, attempts, has_stale_times
 from gridharvest.adapters.backends.dirac.monitoring import is_news
 from gridharvest.adapters.backends.dirac.replies import Job
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching.http import Client, Reply
+from gridharvest.common.errors import InputError
 
 JOBS_PER_PAGE = 5000
 _PARTIAL = 206

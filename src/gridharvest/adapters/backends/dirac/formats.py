@@ -7,11 +7,11 @@ from gridharvest.adapters.backends.dirac.attempts import attempts
 from gridharvest.adapters.backends.dirac.records import KINDS, OPTIONAL, job_batch, job_batches
 from gridharvest.adapters.backends.dirac.replies import Job, flat, value_of
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_in_parts
 from gridharvest.adapters.tables.header import column_key, find_header
 from gridharvest.adapters.tables.reading import read_tables
+from gridharvest.common.errors import InputError
 
 _TELLING = ("TotalCPUTime(s)", "WallClockTime(s)", "CPUNormalizationFactor", "StartExecTime", "ExecTime")
 _BEFORE_JOBS = re.compile(rb'\s*(?:\{\s*"OK"\s*:\s*true\s*,\s*"Value"\s*:\s*)?(?:\[|\{(?=\s*"\d))')

@@ -11,7 +11,7 @@ import msgspec
 from gridharvest.adapters.backends.dirac.attempts import FINAL, attempts, has_stale_times, instant
 from gridharvest.adapters.backends.dirac.parameters import PARAMETERS
 from gridharvest.adapters.backends.dirac.replies import Job, Refused, flat, value_of
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 
 JOBS_PER_REQUEST = 2000
 # For each request's jobs; the largest families come first.

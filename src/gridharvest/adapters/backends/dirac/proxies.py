@@ -5,7 +5,7 @@ import ssl
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 
 _GRID_CA_FOLDER = Path("/etc/grid-security/certificates")
 

@@ -10,8 +10,8 @@ from gridharvest.adapters.backends.dirac.parameters import (
 )
 from gridharvest.adapters.contract import UNFINISHED, Batch
 from gridharvest.adapters.sql.local_time import utc_instant, utc_text
-from gridharvest.adapters.sql.quoting import identifier, literal, lookup
 from gridharvest.adapters.tables.reading import Kind, Table, table_of
+from gridharvest.common.quoting import identifier, literal, lookup
 
 KINDS = {
     **dict.fromkeys(("JobID", "NumberOfProcessors", "CPUTime", "ExecTime"), Kind.NUMBER),

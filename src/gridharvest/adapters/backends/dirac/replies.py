@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 
 Job = dict[str, Any]
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from gridharvest.adapters.durable_files import replace_durably
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching.http import Client
+from gridharvest.common.atomic_files import replace_durably
+from gridharvest.common.errors import InputError
 
 _EARLY_S = 60
 _LOG_IN = "run `dirac login` with DIRACX_CREDENTIALS_PATH set to this file"

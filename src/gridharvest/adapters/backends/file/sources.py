@@ -7,12 +7,12 @@ from typing import Any, Literal
 from pydantic import field_validator
 
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
-from gridharvest.adapters.errors import UnrecognisedInput
 from gridharvest.adapters.fetching.following.pieces import Framing
 from gridharvest.adapters.fetching.following.source import FollowedSource
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.json_documents import DOCUMENT_START
 from gridharvest.adapters.registry import discover, format_names, recognise
+from gridharvest.common.errors import UnrecognisedInput
 
 # Read whole, since a row needs others (a job its steps, a date its column), but written line by line.
 _TABLES = ("csv", "slurm", "panda")

@@ -11,7 +11,7 @@ from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
 from gridharvest.adapters.parsing.json_documents import DOCUMENT_START
 from gridharvest.adapters.parsing.json_records import is_json_lines, json_texts, record_tables
-from gridharvest.adapters.sql.quoting import text_columns
+from gridharvest.common.quoting import text_columns
 
 _JOB_ATTRIBUTE = re.compile(r'"ClusterId"\s*:\s*\d|"GlobalJobId"\s*:\s*"')
 _MACHINE = re.compile(r'"MyType"\s*:\s*"(?:Machine|Slot)"')

@@ -1,8 +1,8 @@
 """What the attributes of a job's ClassAd mean, in whichever form they came."""
 
 from gridharvest.adapters.contract import UNFINISHED
-from gridharvest.adapters.sql.quoting import literal
 from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
+from gridharvest.common.quoting import literal
 
 # An ad in which one of these is no number is rejected.
 _ESSENTIAL = (

@@ -8,12 +8,12 @@ from typing import Literal
 from gridharvest.adapters.backends.htcondor import formats, inventories, long_form
 from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES
 from gridharvest.adapters.contract import Batch, Format, Host
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching.commands import CommandSource
 from gridharvest.adapters.fetching.following.pieces import Framing
 from gridharvest.adapters.fetching.following.source import FollowedSource
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.source import Cursor, Fetched
+from gridharvest.common.errors import InputError
 
 _PER_JOB_FILE = re.compile(r"(^|/)history\.(\d+\.\d+|[^/]*#\d+\.\d+#\d+)$")
 # What tells one record from all others, even after ids were reset or a job ran again.

@@ -15,12 +15,12 @@ import msgspec
 from gridharvest.adapters.backends.htcondor import long_form
 from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES, FREE_TEXTS, NUMBERS, job_records
 from gridharvest.adapters.contract import Batch, ReadOptions
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import text_chunks
 from gridharvest.adapters.parsing.json_records import record_tables
 from gridharvest.adapters.parsing.other_outputs import refuse_other_outputs
-from gridharvest.adapters.sql.quoting import text_columns
+from gridharvest.common.errors import InputError
+from gridharvest.common.quoting import text_columns
 
 # `-af:j` adds the column ID, which holds ClusterId.ProcId.
 _NAMES = {name.lower(): name for name in (*ATTRIBUTES, "ID")}

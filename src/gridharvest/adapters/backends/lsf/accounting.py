@@ -12,8 +12,8 @@ from gridharvest.adapters.backends.lsf import meanings
 from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
-from gridharvest.adapters.sql.quoting import lookup
 from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable
+from gridharvest.common.quoting import lookup
 
 _RECORD = re.compile(r'^"(?:JOB_FINISH|JOB_RESIZE|EVENT_ADRSV_FINISH)" "[\d.]+" \d', re.MULTILINE)
 # Stands for a doubled quote inside a string.

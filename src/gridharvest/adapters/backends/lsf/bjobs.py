@@ -9,14 +9,14 @@ import msgspec
 
 from gridharvest.adapters.backends.lsf import meanings
 from gridharvest.adapters.contract import UNFINISHED, Batch, ReadOptions
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.arrays import matches
 from gridharvest.adapters.parsing.json_documents import DOCUMENT_START
 from gridharvest.adapters.parsing.json_records import json_values, record_tables
 from gridharvest.adapters.parsing.other_outputs import refuse_other_outputs
-from gridharvest.adapters.sql.quoting import literal, text_columns
 from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
+from gridharvest.common.errors import InputError
+from gridharvest.common.quoting import literal, text_columns
 
 _COMMAND = "`LSB_DISPLAY_YEAR=Y bjobs -a -u all -o all -json`"
 _TIMES = {"submitted_at": "SUBMIT_TIME", "started_at": "START_TIME", "ended_at": "FINISH_TIME"}

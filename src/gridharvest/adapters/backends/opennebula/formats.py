@@ -7,8 +7,8 @@ from gridharvest.adapters.backends.opennebula.inventories import lists_hosts
 from gridharvest.adapters.backends.opennebula.life_cycle import interpreted
 from gridharvest.adapters.backends.opennebula.records import history_batches, history_records
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
-from gridharvest.adapters.errors import UnrecognisedInput
 from gridharvest.adapters.inputs import Input
+from gridharvest.common.errors import UnrecognisedInput
 
 
 def _recognises(source: Input) -> bool:

@@ -12,8 +12,8 @@ from gridharvest.adapters.backends.opennebula.life_cycle import ACTIONS, COUNTER
 from gridharvest.adapters.contract import UNFINISHED, Batch
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.xml_documents import elements
-from gridharvest.adapters.sql.quoting import literal, lookup
 from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
+from gridharvest.common.quoting import literal, lookup
 
 _TIMES = ("STIME", "ETIME", "RSTIME", "RETIME")
 _OWN = ("OID", "SEQ", "HOSTNAME", "ACTION", "REASON", *_TIMES)

@@ -14,12 +14,12 @@ from gridharvest.adapters.backends.opennebula.inventories import read_hosts
 from gridharvest.adapters.backends.opennebula.life_cycle import Phase, Record, interpreted, may_be_idle
 from gridharvest.adapters.backends.opennebula.records import history_batches, history_records
 from gridharvest.adapters.contract import Batch, Host
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching.clouds import CloudSource
 from gridharvest.adapters.fetching.http import Client, server_address
 from gridharvest.adapters.fetching.settings import Duration, FilePath, Secret
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.masking import conceal, masked
+from gridharvest.common.errors import InputError
 
 _ALL_VISIBLE, _OPEN_ENDED = -2, -1
 # How long before a record its predecessor is looked for.

@@ -8,8 +8,8 @@ from urllib.parse import quote
 import msgspec
 
 from gridharvest.adapters.backends.openstack.login import Login
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching.http import Client, Reply
+from gridharvest.common.errors import InputError
 
 # The last one whose hypervisors have their CPU, cores and memory.
 MICROVERSION = "2.87"

@@ -11,9 +11,9 @@ from gridharvest.adapters.backends.openstack.events import Instances
 from gridharvest.adapters.backends.openstack.inventories import lists_hypervisors
 from gridharvest.adapters.backends.openstack.records import from_server, instance_batch
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, Format, ReadOptions
-from gridharvest.adapters.errors import InputError, UnrecognisedInput
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, PLAIN_LIST, decode_in_parts
+from gridharvest.common.errors import InputError, UnrecognisedInput
 
 _EVENT_MARK = re.compile(r'"event_type"\s*:\s*"(compute|volume|image|port|network|identity)[a-z_]*\.')
 _SERVER_MARK = re.compile(r'"OS-SRV-USG:launched_at"|\A\s*\{\s*"servers"\s*:\s*\[')

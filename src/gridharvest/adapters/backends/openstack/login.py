@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from gridharvest.adapters.errors import InputError
+from gridharvest.common.errors import InputError
 
 _FOLDERS = ("~/.config/openstack", "/etc/openstack")
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from gridharvest.adapters.backends.openstack.flavors import gpus_of, traits_of
 from gridharvest.adapters.contract import UNFINISHED, Batch
 from gridharvest.adapters.sql.local_time import utc_instant, utc_text
-from gridharvest.adapters.sql.quoting import literal
+from gridharvest.common.quoting import literal
 
 
 class Instance(msgspec.Struct, omit_defaults=True):

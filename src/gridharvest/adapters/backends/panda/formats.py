@@ -6,9 +6,9 @@ from pathlib import Path
 
 from gridharvest.adapters.contract import ORIGIN_STRIDE, UNFINISHED, Batch, Format, ReadOptions
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.sql.quoting import literal, lookup
 from gridharvest.adapters.tables.header import find_header
 from gridharvest.adapters.tables.reading import Kind, Table, read_tables
+from gridharvest.common.quoting import literal, lookup
 
 _KINDS = {
     **dict.fromkeys(("computingsite", "jobstatus", "jobname", "produsername", "workinggroup"), Kind.TEXT),

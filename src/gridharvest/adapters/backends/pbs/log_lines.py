@@ -2,7 +2,7 @@
 
 from gridharvest.adapters.backends.pbs.records import ATTRIBUTES, TIMES, job_records
 from gridharvest.adapters.backends.pbs.waiting import STAMP, STAMP_CHARS
-from gridharvest.adapters.sql.quoting import literal
+from gridharvest.common.quoting import literal
 
 # These may hold an equals sign.
 _FREE_TEXT = ("jobname", "account", "Resource_List.nodes", "Resource_List.select")

@@ -13,7 +13,7 @@ from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.json_documents import DOCUMENT_START
 from gridharvest.adapters.parsing.json_records import json_values, record_tables
 from gridharvest.adapters.parsing.other_outputs import refuse_other_outputs
-from gridharvest.adapters.sql.quoting import literal, text_columns
+from gridharvest.common.quoting import literal, text_columns
 
 _COMMAND = "`qstat -fxt -F json`"
 _JOB_ATTRIBUTE = re.compile(r'"(?:Job_Owner|Exit_status|resources_used|Resource_List)"\s*:|"job_state"\s*:\s*"[A-Z]"')

@@ -2,8 +2,8 @@
 
 import json
 
-from gridharvest.adapters.sql.quoting import literal
 from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
+from gridharvest.common.quoting import literal
 
 # Each field's place in a line of colons.
 _TEXTS = {"qname": 1, "hostname": 2, "group": 3, "owner": 4, "job_name": 5, "account": 7, "project": 32}

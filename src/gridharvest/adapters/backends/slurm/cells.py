@@ -8,7 +8,7 @@ from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from gridharvest.adapters.backends.slurm.layout import JOB_ID, Layout
-from gridharvest.adapters.sql.quoting import literal, lookup
+from gridharvest.common.quoting import literal, lookup
 
 MIB = 2**20
 DURATION = (

@@ -8,9 +8,9 @@ from functools import lru_cache
 from gridharvest.adapters.backends.slurm import aligned
 from gridharvest.adapters.backends.slurm.cells import USED_FIELDS
 from gridharvest.adapters.backends.slurm.layout import JOB_ID, Layout
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.arrays import from_lines
+from gridharvest.common.errors import InputError
 
 # The lists that XDMoD's instructions have given, the newest first. Between the second and the last there was one
 # with reqgres,reqtres. It reads as the third, since a GRES list is known wherever it stands.

@@ -12,12 +12,12 @@ from gridharvest.adapters.backends.slurm.records import job_records
 from gridharvest.adapters.backends.slurm.resources import joined_models
 from gridharvest.adapters.backends.slurm.steps import folded_steps, is_lifelong, job_usage
 from gridharvest.adapters.contract import Batch, ReadOptions
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_in_parts
 from gridharvest.adapters.parsing.json_records import json_texts, record_tables
-from gridharvest.adapters.sql.quoting import literal
 from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
+from gridharvest.common.errors import InputError
+from gridharvest.common.quoting import literal
 
 _MARKS = re.compile(
     r'"[Ss]lurm"\s*:\s*\{|"allocation_nodes"\s*:|"tres"\s*:\s*\{|"time"\s*:\s*\{[^{}]*"(elapsed|submission)"'

@@ -15,10 +15,10 @@ from gridharvest.adapters.backends.slurm.rejoining import rejoin
 from gridharvest.adapters.backends.slurm.sections import Sections
 from gridharvest.adapters.backends.slurm.text_jobs import lines_query
 from gridharvest.adapters.contract import Batch, ReadOptions
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
 from gridharvest.adapters.parsing.arrays import matches, to_arrow, to_numpy
+from gridharvest.common.errors import InputError
 
 _ZONE_NAME = re.compile(r":\d\d ?[A-Z]{3}")
 _MARKS_WITHIN_FIELDS = tuple(":-=/.+")

@@ -1,7 +1,7 @@
 """What Slurm's job fields mean, whether they came as text or as JSON."""
 
 from gridharvest.adapters.contract import UNFINISHED
-from gridharvest.adapters.sql.quoting import literal, lookup
+from gridharvest.common.quoting import literal, lookup
 
 _STATES = {
     "COMPLETED": "completed",

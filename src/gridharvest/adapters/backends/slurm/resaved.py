@@ -12,9 +12,9 @@ from gridharvest.adapters.backends.table import csv_jobs
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.record import COLUMNS
-from gridharvest.adapters.sql.quoting import identifier, literal
 from gridharvest.adapters.tables.header import column_key, find_header
 from gridharvest.adapters.tables.reading import Kind, Table, read_tables
+from gridharvest.common.quoting import identifier, literal
 
 _KINDS = {name: Kind.TIME if name in TIMES else Kind.TEXT for name in USED_FIELDS}
 _ONLY_SLURM_S = {"submit", "elapsed", "elapsedraw", "totalcpu", "maxrss", "submitline"}

@@ -10,10 +10,10 @@ from pydantic import Field
 from gridharvest.adapters.backends.slurm import inventories, parsable
 from gridharvest.adapters.backends.slurm.headers import find_layout
 from gridharvest.adapters.contract import Batch, Host
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.fetching.commands import CommandSource
 from gridharvest.adapters.fetching.windows import WindowedSource
 from gridharvest.adapters.inputs import Input
+from gridharvest.common.errors import InputError
 
 # Free text stands between fields of a known shape, so that its end can be found.
 _FIELDS_OF_EVERY_RELEASE = (

@@ -9,7 +9,7 @@ from gridharvest.adapters.backends.slurm.records import STATE_WORDS, job_records
 from gridharvest.adapters.backends.slurm.resources import tres_number, tres_value
 from gridharvest.adapters.backends.slurm.steps import MEASURES, folded_steps, is_lifelong, job_usage
 from gridharvest.adapters.contract import ORIGIN_STRIDE
-from gridharvest.adapters.sql.quoting import literal
+from gridharvest.common.quoting import literal
 
 # Slurm 16 and 17 leak their "per CPU" flag, the top bit of a 32-bit count of MiB, into ReqMem.
 _PER_CPU_FLAG = 2**31 * MIB

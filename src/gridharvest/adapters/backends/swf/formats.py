@@ -12,8 +12,8 @@ from gridharvest.adapters.contract import Batch, Format, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
 from gridharvest.adapters.sql.host_lists import distinct_hosts
-from gridharvest.adapters.sql.quoting import literal, lookup
 from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
+from gridharvest.common.quoting import literal, lookup
 
 _FIELDS = (
     "job",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from gridharvest.adapters.contract import ReadOptions, SiteFacts
-from gridharvest.adapters.time_zones import zones
+from gridharvest.common.zones import zones
 
 _ENTRY = re.compile(r"^\s*;\s*(\w+)\s*:[ \t]*(.*?)\s*$", re.MULTILINE)
 _STAFF_NOTE = re.compile(r"\bgroup (\d+) is (?:the )?system\b", re.IGNORECASE)

@@ -8,9 +8,9 @@ from gridharvest.adapters.backends.table.names import KINDS, Candidate, Ground
 from gridharvest.adapters.backends.table.proposals import column_option
 from gridharvest.adapters.backends.table.sample import Sample
 from gridharvest.adapters.backends.table.units import scale_of, units_of
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.record import TIME_COLUMNS
 from gridharvest.adapters.tables.reading import Kind
+from gridharvest.common.errors import InputError
 
 Values = Sequence[float | None]
 

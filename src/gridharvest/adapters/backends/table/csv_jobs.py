@@ -10,11 +10,11 @@ from gridharvest.adapters.backends.table.names import KNOWN_NAMES, Ground, candi
 from gridharvest.adapters.backends.table.proposals import mapping_advice
 from gridharvest.adapters.backends.table.sample import Sample
 from gridharvest.adapters.contract import Batch, ReadOptions
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.tables.cells import read_cells, with_its_encoding
 from gridharvest.adapters.tables.header import column_key, find_header, likely_header
 from gridharvest.adapters.tables.reading import gathered, spelling_of, text_rows, values_query
+from gridharvest.common.errors import InputError
 
 # Tables of sites or hosts share other names with the view.
 _TELLING = ("job_id", "submitted_at", "started_at", "ended_at", "wall_s", "cpu_s")

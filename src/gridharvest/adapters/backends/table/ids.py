@@ -11,8 +11,8 @@ import duckdb
 
 from gridharvest.adapters.conform import prepare_connection, register
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.record import COLUMNS
+from gridharvest.common.errors import InputError
 
 
 class ContentIds:

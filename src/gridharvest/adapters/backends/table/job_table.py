@@ -12,10 +12,10 @@ from gridharvest.adapters.backends.table.proposals import column_options, mappin
 from gridharvest.adapters.backends.table.records import job_records
 from gridharvest.adapters.backends.table.sample import Sample
 from gridharvest.adapters.contract import Batch, ReadOptions
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.record import ESSENTIAL, TIME_COLUMNS
 from gridharvest.adapters.tables.header import column_key
 from gridharvest.adapters.tables.reading import Table
+from gridharvest.common.errors import InputError
 
 OPTIONAL = frozenset(KINDS.keys() - ESSENTIAL)
 TIMES = frozenset((*TIME_COLUMNS, "wall_s", "cpu_s"))

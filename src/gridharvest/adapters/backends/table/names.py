@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from gridharvest.adapters.backends.table.units import scale_of, units_of
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.record import COLUMNS, TIME_COLUMNS
 from gridharvest.adapters.tables.header import column_key
 from gridharvest.adapters.tables.reading import Field, Kind
+from gridharvest.common.errors import InputError
 
 # Mean watts of the whole job and of each of its nodes. They are stored as `energy_j`.
 POWER_COLUMNS = ("power_w", "power_per_node_w")

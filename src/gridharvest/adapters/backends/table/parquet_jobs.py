@@ -14,13 +14,13 @@ from gridharvest.adapters.backends.table.job_table import OPTIONAL, job_table
 from gridharvest.adapters.backends.table.names import candidates
 from gridharvest.adapters.backends.table.sample import Sample
 from gridharvest.adapters.contract import Batch, ReadOptions, SiteFacts
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.arrays import to_arrow
-from gridharvest.adapters.sql.quoting import literal
 from gridharvest.adapters.tables.header import Header
 from gridharvest.adapters.tables.reading import Field, Kind, spelling_of, values_query
 from gridharvest.adapters.tables.spelling import Spelling
+from gridharvest.common.errors import InputError
+from gridharvest.common.quoting import literal
 
 _BATCH_ROWS = 250_000
 

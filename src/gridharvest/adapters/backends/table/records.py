@@ -5,7 +5,7 @@ from collections.abc import Collection
 from gridharvest.adapters.contract import UNFINISHED
 from gridharvest.adapters.record import COLUMNS, STATES, TIME_COLUMNS
 from gridharvest.adapters.sql import local_time
-from gridharvest.adapters.sql.quoting import literal, lookup
+from gridharvest.common.quoting import literal, lookup
 
 # Keyed by their letters alone, in lower case.
 _STATES = (

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridharvest.adapters.conform import prepare_connection, register_table
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.sql import local_time
 from gridharvest.adapters.tables.reading import Field, Kind
+from gridharvest.common.errors import InputError
 
 _ROWS = 10_000
 # Seconds from the start of a trace, or the dates that they make.

@@ -2,8 +2,8 @@
 
 import re
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.record import COLUMNS
+from gridharvest.common.errors import InputError
 
 _SECONDS = (
     {"ns": 1e-9, "us": 1e-6, "ms": 1e-3}

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from gridharvest.adapters.backends.table import csv_jobs
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
-from gridharvest.adapters.errors import InputError, UnrecognisedInput
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import recognise
 from gridharvest.adapters.tables.header import find_header
 from gridharvest.adapters.tables.workbooks import FIRST_ROWS, is_workbook, worksheets
+from gridharvest.common.errors import InputError, UnrecognisedInput
 
 
 def recognises(source: Input) -> bool:

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
 
-from gridharvest.adapters.errors import InputError
 from gridharvest.adapters.inputs import HEAD_BYTES, Input
 from gridharvest.adapters.lines import MAX_RECORD_CHARS
+from gridharvest.common.errors import InputError
 
 # A step ends with the piece that takes it past half of this.
 STEP_BYTES = 2**27

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.performance.grouped import Array, codes, ratio
 from gridharvest.analysis.performance.model.cells import Cells
 from gridharvest.analysis.performance.model.clusters import ClusterFit
@@ -20,6 +19,7 @@ from gridharvest.analysis.performance.model.unknown_sizes import UnknownSizes, u
 from gridharvest.analysis.performance.model.weighing import Weighed, weigh
 from gridharvest.analysis.performance.sampling.sample import Sample
 from gridharvest.analysis.presenting.readable import listed
+from gridharvest.common.errors import AnalysisError
 
 KEYS = {"cpu_model": ["cpu_model"], "gpu_model": ["gpu_model"], "host": ["host", "site"], "site": ["site"]}
 FIGURES = ["speed", "low", "high", "jobs", "group"]

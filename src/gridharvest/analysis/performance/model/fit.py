@@ -8,7 +8,6 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.performance.grouped import Array, medians, order_by
 from gridharvest.analysis.performance.model.cells import Cells
@@ -20,6 +19,7 @@ from gridharvest.analysis.performance.sampling.reading import read_sample
 from gridharvest.analysis.performance.sampling.sample import Sample
 from gridharvest.analysis.performance.sampling.sizes import allow_for_size, has_known_size
 from gridharvest.analysis.performance.sampling.users import split_by_user
+from gridharvest.common.errors import AnalysisError
 
 # Beyond these, the jobs of a class are not the same work.
 _WIDEST_SD, _WIDEST_UNLABELLED_SD = 2.5, 0.5

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from gridharvest.analysis.errors import AnalysisError
 from gridharvest.analysis.presenting.readable import Columns, counted, duration, percent, period, ratio, short, text
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Bullets, Choice, Finding, Section, Table, Text
 from gridharvest.analysis.report.subject import LONGEST_SITE, UNNAMED_SITE, Subject
-from gridharvest.simulator.errors import SimulationError
+from gridharvest.common.errors import AnalysisError, SimulationError
 
 if TYPE_CHECKING:
     from gridharvest.analysis.calibration.validate import Validation

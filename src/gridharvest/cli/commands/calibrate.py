@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gridharvest.cli.options.common import FILE
+from gridharvest.cli.options.selection import analysis_options
+from gridharvest.cli.output.terminal import print_json, progress, remark
+
+
+def _print_schema(context: click.Context, _: click.Parameter, asked: bool) -> None:
+    if asked:
+        from gridharvest.simulator.model.site import Site
+
+        print_json(Site.model_json_schema())
+        context.exit()
+
+
+@click.command("calibrate")
+@click.option("--out", type=FILE, required=True, help="The site file to write.")
+@click.option("--downtime-out", type=FILE, help="Also write the log's downtime calendar, for simulate --downtime.")
+@click.option("--no-search", is_flag=True, help="Only describe the hardware; do not fit the scheduler's rules.")
+@click.option(
+    "--schema",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_schema,
+    help="Print the JSON Schema of site files and exit.",
+)
+@analysis_options
+def command(connection: Any, selection: Any, out: Path, downtime_out: Path | None, no_search: bool) -> None:
+    """Write a site file fitted to the store's jobs."""
+    from gridharvest.analysis.calibration.calibrate import calibrate, downtime_calendar
+    from gridharvest.analysis.presenting.files import replacing, store_of
+    from gridharvest.harvester.user_files.downtime import write_downtime
+    from gridharvest.simulator.site_files import write_site_file
+
+    with progress("Calibrating") as show:
+        site = calibrate(connection, selection, search=not no_search, progress=show)
+    with replacing(out, store_of(connection)) as draft:
+        write_site_file(site, draft)
+    if downtime_out:
+        with replacing(downtime_out, store_of(connection)) as draft:
+            write_downtime(downtime_calendar(connection, selection), draft)
+    if selection.partial_by:
+        remark("The nodes, rules and downtime come from all of the site's jobs; only `work` describes the chosen ones.")
+    remark(
+        f"Wrote {out}: {site.name}, {site.cores:,} cores in {len(site.nodes)} node type(s), "
+        f"policy {site.scheduler.policy} with {len(site.scheduler.limits)} limit(s)."
+    )

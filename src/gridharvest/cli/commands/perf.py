@@ -1,0 +1,95 @@
+from typing import Any
+
+import click
+
+from gridharvest.cli.options.common import FILE, json_option
+from gridharvest.cli.options.selection import analysis_options
+from gridharvest.cli.output.terminal import print_json, progress, remark
+
+_VIEWS = ("per_workload", "over_time", "benchmarks", "findings")
+# The views with which an option has no meaning.
+_NOT_WITH = {
+    "reference": ("benchmarks", "findings"),
+    "scores": ("per_workload", "over_time", "findings"),
+}
+
+
+@click.command("perf")
+@click.option(
+    "--by", type=click.Choice(["cpu_model", "gpu_model", "host", "site"]), default="cpu_model", show_default=True
+)
+@click.option("--reference", metavar="NAME", help="The model, host or site whose speed is 1.0.")
+@click.option(
+    "--time",
+    type=click.Choice(["auto", "cpu", "wall"]),
+    default="auto",
+    help="Which time to measure by.  [default: CPU time where a job has it]",
+)
+@click.option("--per-workload", is_flag=True, help="Speeds on each of the 20 largest workloads.")
+@click.option("--over-time", type=click.Choice(["day", "week", "month"]), help="Speeds in each such period.")
+@click.option("--benchmarks", is_flag=True, help="Compare the speeds with DB12 and HS23 scores.")
+@click.option("--scores", type=FILE, help="Compare with this CSV of per-core scores: the --by column, db12, hs23.")
+@click.option("--findings", is_flag=True, help="Slow nodes, changes of speed, black holes, two-speed models.")
+@json_option
+@analysis_options
+def command(connection: Any, selection: Any, by: str, time: str, as_json: bool, **options: Any) -> None:
+    """Measure how fast each CPU model, GPU model, host or site is, from the jobs that ran.
+
+    Speed is per core or GPU, on the selected jobs' mix of work, and higher is faster.
+    Rows compare only within a group.
+    """
+    view = _chosen_view(options)
+    if by == "gpu_model" and view in ("findings", "benchmarks"):
+        raise click.UsageError(f"--{view} is about CPUs, and does not go with --by gpu_model")
+    from gridharvest.analysis.performance.model.fit import fit_jobs
+    from gridharvest.analysis.performance.speeds import perf
+    from gridharvest.cli.output.speeds import print_findings, print_frame, remarks
+    from gridharvest.harvester.user_files.scores import read_scores
+
+    scores = read_scores(options["scores"], by) if options["scores"] else None
+    with progress("Measuring") as show:
+        dated = view in ("over_time", "findings")
+        fit = fit_jobs(connection, selection, time, with_times=dated, gpus=by == "gpu_model", progress=show)
+        show("comparing")
+        subject, reference = (connection, selection, by), options["reference"]
+        speeds = perf(*subject, reference=reference, fit=fit)
+        result: Any = speeds.table
+        if view == "findings":
+            from gridharvest.analysis.performance.findings.summary import perf_findings
+
+            result = perf_findings(connection, selection, fit=fit)
+        elif view == "benchmarks":
+            from gridharvest.analysis.performance.benchmark_scores import compare_benchmarks
+
+            result = compare_benchmarks(*subject, scores=scores, fit=fit)
+        elif view:
+            from gridharvest.analysis.performance.breakdowns import perf_by_workload, perf_over_time
+
+            if view == "over_time":
+                result = perf_over_time(*subject, period=options[view], reference=reference, fit=fit)
+            else:
+                result = perf_by_workload(*subject, reference=reference, fit=fit)
+
+    if as_json:
+        print_json(result)
+    elif view == "findings":
+        print_findings(result)
+    else:
+        print_frame(result)
+    left_out = fit.sample.left_out if view == "findings" else speeds.left_out
+    for line in remarks(speeds, left_out, view, nothing=view != "findings" and result.empty):
+        remark(line)
+
+
+def _chosen_view(options: dict[str, Any]) -> str | None:
+    def flag(name: str) -> str:
+        return "--" + name.replace("_", "-")
+
+    views = [name for name in _VIEWS if options[name]]
+    clashes = [views] if len(views) > 1 else []
+    clashes += [
+        [name, view] for name, others in _NOT_WITH.items() for view in views if options[name] and view in others
+    ]
+    if clashes:
+        raise click.UsageError(f"{flag(clashes[0][0])} does not go with {flag(clashes[0][1])}")
+    return views[0] if views else "benchmarks" if options["scores"] else None

@@ -1,0 +1,98 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gridharvest.cli.options.common import FILE, json_option
+from gridharvest.cli.options.simulation import demand_response_option, job_options
+from gridharvest.cli.output.figures import print_figures
+from gridharvest.cli.output.terminal import print_json, print_table, progress, remark
+
+
+@click.command("simulate")
+@click.argument("site_files", metavar="SITE_FILE...", type=FILE, nargs=-1, required=True)
+@click.option("--policy", help="fcfs, easy, conservative, sjf, multifactor or module:Class. Default: the site's.")
+@click.option("--downtime", type=FILE, help="A CSV file with start and end: spans in which nothing starts.")
+@click.option("--against", type=FILE, multiple=True, help="The site file as it was, to show before and after.")
+@demand_response_option
+@click.option("--jobs-out", type=FILE, help="Write each job's simulated times to this CSV file.")
+@click.option("--power-out", type=FILE, help="Write the site's power over time to this CSV file.")
+@click.option("--users-out", type=FILE, help="With --demand-response, write each user's delays and credits.")
+@json_option
+@job_options
+def command(
+    connection: Any,
+    selection: Any,
+    generate: Any,
+    site_files: tuple[Path, ...],
+    policy: str | None,
+    downtime: Path | None,
+    against: tuple[Path, ...],
+    demand_response: Path | None,
+    jobs_out: Path | None,
+    power_out: Path | None,
+    users_out: Path | None,
+    as_json: bool,
+) -> None:
+    """Run the store's jobs on a site, or on several behind a broker."""
+    from gridharvest.analysis.presenting.files import store_of
+    from gridharvest.analysis.simulation.simulate import simulate
+    from gridharvest.harvester.user_files.demand_response import read_demand_response
+    from gridharvest.harvester.user_files.downtime import read_downtime
+    from gridharvest.harvester.user_files.results import write_table
+    from gridharvest.simulator.model.scenario import DemandResponse
+    from gridharvest.simulator.site_files import read_site_file
+
+    if users_out and not demand_response:
+        raise click.UsageError("--users-out needs --demand-response")
+    if against and (demand_response or power_out):
+        raise click.UsageError("--against cannot be combined with --demand-response or --power-out")
+    sites = [read_site_file(path) for path in site_files]
+    scenario = read_demand_response(demand_response, sites[0].timezone) if demand_response else None
+    with progress("Simulating") as show:
+        result = simulate(
+            connection,
+            sites,
+            selection,
+            policy=policy,
+            downtime=read_downtime(downtime, sites[0].timezone) if downtime else (),
+            against=[read_site_file(path) for path in against],
+            demand_response=scenario or (DemandResponse() if power_out else None),
+            generate=generate,
+            progress=show,
+        )
+    store = store_of(connection)
+    if jobs_out:
+        write_table(result.jobs_in_parts(), jobs_out, store)
+    if power_out:
+        write_table(result.power_in_parts(), power_out, store)
+    if users_out and result.response:
+        write_table([result.response.users], users_out, store)
+    for note in result.notes:
+        remark(note)
+    if as_json:
+        print_json(result.document())
+        return
+    heading = "synthetic" if result.synthetic else "value"
+    if result.response and scenario:
+        baseline = result.response.baseline.summary(result.response.until_s)
+        print_figures({"baseline": baseline, "fallback": result.summary})
+        _print_response(result.response.figures, heading)
+    else:
+        print_figures(
+            {"before": result.before, "after": result.summary} if result.before else {heading: result.summary}
+        )
+
+
+def _print_response(figures: dict[str, Any], heading: str) -> None:
+    from gridharvest.analysis.demand_response.indexes import flattened
+    from gridharvest.analysis.presenting.readable import number
+
+    groups = {name: figures[name] for name in ("declared", "undeclared")}
+    others = flattened({name: value for name, value in figures.items() if name not in groups})
+    for columns in ({heading: others}, groups):
+        click.echo()
+        names = [name for name, value in next(iter(columns.values())).items() if value is not None]
+        print_table(
+            ["figure", *columns], ([name, *(number(each[name]) for each in columns.values())] for name in names)
+        )

@@ -1,0 +1,53 @@
+"""The options that choose the jobs of an analysis."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gridharvest.cli.options.common import Instant
+from gridharvest.cli.options.store import store_option
+
+_SUBJECTS = ("site", "user", "group", "queue", "workload")
+
+
+def selection_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add the filters, such as --site, --not-user and --since; the command gets `selection`."""
+
+    @click.option("--not-staff", is_flag=True, help="Leave out the jobs of each site's staff groups.")
+    @click.option("--since", type=Instant(), help="Only jobs submitted at or after this time (UTC by default).")
+    @click.option("--until", type=Instant(), help="Only jobs submitted before this time.")
+    @wraps(function)
+    def run(since: datetime | None, until: datetime | None, not_staff: bool, **rest: Any) -> None:
+        from gridharvest.analysis.jobs.selection import Selection
+
+        names = {field: rest.pop(field) or None for subject in _SUBJECTS for field in (subject, f"not_{subject}")}
+        function(selection=Selection(since=since, until=until, not_staff=not_staff, **names), **rest)
+
+    # Click lists the option added last first.
+    for subject in reversed(_SUBJECTS):
+        helps = {
+            f"--not-{subject}": f"Leave out this {subject}'s jobs. Repeatable.",
+            f"--{subject}": f"Only this {subject}'s jobs; * stands for any text. Repeatable.",
+        }
+        for flag, help_text in helps.items():
+            click.option(flag, multiple=True, metavar="NAME", help=help_text)(run)
+    return run
+
+
+def analysis_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add --store as well; the command gets `connection` and `selection`."""
+
+    @store_option
+    @selection_options
+    @wraps(function)
+    def run(store: Path, **rest: Any) -> None:
+        from gridharvest.store.reading import connect
+
+        with connect(store) as connection:
+            function(connection=connection, **rest)
+
+    return run

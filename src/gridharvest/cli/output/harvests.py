@@ -1,0 +1,27 @@
+"""Print what a harvest did."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from gridharvest.cli.output.terminal import print_json, remark
+
+if TYPE_CHECKING:
+    from gridharvest.harvester.harvesting.lanes import Outcome
+
+
+def report_outcomes(outcomes: Sequence["Outcome"], as_json: bool) -> None:
+    """Exits with 1 if a source failed."""
+    if as_json:
+        print_json(outcomes)
+    for outcome in outcomes:
+        if not as_json:
+            counts = f"{outcome.added:,} added, {outcome.updated:,} updated, {outcome.rejected:,} rejected"
+            click.echo(f"{outcome.source}: {counts}")
+        for gap in outcome.gaps:
+            remark(f"{outcome.source}: gap: {gap}")
+        if outcome.error:
+            remark(f"{outcome.source}: FAILED: {outcome.error}")
+    if any(outcome.error for outcome in outcomes):
+        raise SystemExit(1)

@@ -1,0 +1,112 @@
+"""Read a YAML file that a person wrote into a pydantic model, with errors that name line, key and fix.
+
+Site and scenario files use this, and so does the harvester's configuration.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from gridharvest.common.yaml_files.text import yaml_text
+from gridharvest.common.yaml_files.values import Schema, TypedValues, folded
+
+MAX_BYTES = 16 * 2**20
+# Aliases can make a small file stand for billions of values.
+MAX_VALUES = 2_000_000
+
+# In place of pydantic's messages, which speak of Python's types.
+_PLAIN_WORDS = {
+    **dict.fromkeys(("list_type", "tuple_type"), "write a list, such as [a, b]"),
+    **dict.fromkeys(("dict_type", "model_type"), "write keys with their values, as `key: value` with a space"),
+    "float_parsing": "write a number such as 1234.5, with no unit",
+    "int_parsing": "write a whole number such as 1234, with no unit",
+}
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def load_model(path: Path, model: type[Model], error_class: type[Exception]) -> Model:
+    """Validators find the file's folder as `info.context["folder"]`, to resolve relative paths."""
+    if path.stat().st_size > MAX_BYTES:
+        raise error_class(f"{path}: larger than {MAX_BYTES >> 20} MiB")
+    try:
+        root = yaml.compose(yaml_text(path), yaml.SafeLoader)
+        if root is None:
+            raise error_class(f"{path}: the file is empty")
+        _check_size(root)
+        return model.model_validate(TypedValues(_schema(model)).of(root), context={"folder": path.parent})
+    except ValidationError as error:
+        assert root is not None
+        keys = _known_keys(model)
+        raise error_class(
+            "\n".join(f"{path}, {_explain(fault, root, keys)}" for fault in error.errors()[:10])
+        ) from None
+    # The parser's own message quotes the line, which may hold a secret.
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = " (indent with spaces, not tabs)" if "'\\t'" in str(error.problem) else ""
+        raise error_class(f"{path}{line}: {error.problem}{hint}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise error_class(f"{path}: {str(error).splitlines()[0]}") from None
+    except RecursionError:
+        raise error_class(f"{path}: nested too deeply") from None
+
+
+def _check_size(root: yaml.Node) -> None:
+    for count, _ in enumerate(_walk(root)):
+        if count > MAX_VALUES:
+            raise yaml.MarkedYAMLError(problem=f"more than {MAX_VALUES:,} values", problem_mark=root.start_mark)
+
+
+def _walk(root: yaml.Node) -> Iterator[yaml.Node]:
+    pending = [root]
+    while pending:
+        yield (node := pending.pop())
+        if isinstance(node, yaml.MappingNode):
+            pending += [value for _, value in node.value]
+        elif isinstance(node, yaml.SequenceNode):
+            pending += node.value
+
+
+@cache
+def _schema(model: type[BaseModel]) -> Schema:
+    return model.model_json_schema()
+
+
+def _known_keys(model: type[BaseModel]) -> list[str]:
+    parts = [_schema(model), *_schema(model).get("$defs", {}).values()]
+    return sorted({key for part in parts for key in part.get("properties", {})})
+
+
+def _explain(fault: ErrorDetails, root: yaml.Node, known_keys: Sequence[str]) -> str:
+    node, line, path = root, root.start_mark.line, ""
+    # Steps that are not in the file are the names of a union's members, or the missing key.
+    for step in fault["loc"]:
+        if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
+            node, path = node.value[step], f"{path}[{step}]"
+            line = node.start_mark.line
+        elif isinstance(node, yaml.MappingNode):
+            for key, value in node.value:
+                if folded(key.value) == folded(str(step)):
+                    node, line, path = value, key.start_mark.line, f"{path}.{step}"
+                    break
+
+    message = _PLAIN_WORDS.get(fault["type"]) or re.sub(r"^Value error, ", "", fault["msg"])
+    if fault["type"] == "missing":
+        message = f"the key {fault['loc'][-1]} is missing"
+    elif fault["type"] == "extra_forbidden":
+        typed = str(fault["loc"][-1])
+        close = get_close_matches(typed.lower(), [key for key in known_keys if key != typed], n=1)
+        message = "unknown key" + "".join(f"; did you mean {key}?" for key in close)
+        if typed.isdigit():
+            message += "; between { and } a comma ends the value, so write numbers as 1234.5"
+    elif fault["input"] is None:
+        message = "has no value"
+    return f"line {line + 1}: {path.lstrip('.') + ': ' if path else ''}{message}"

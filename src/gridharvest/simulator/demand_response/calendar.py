@@ -1,0 +1,156 @@
+"""The state of every node at every time. Times are seconds from the first submission."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import pairwise
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from gridharvest.common.errors import SimulationError
+from gridharvest.simulator.demand_response.depth import affected_nodes
+from gridharvest.simulator.engine.state import Table
+from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.model.parts import epoch_seconds
+from gridharvest.simulator.model.pools import Pool, pools_of
+from gridharvest.simulator.model.power import Power, assumed_power, assumed_saving
+from gridharvest.simulator.model.scenario import DemandResponse, Window
+from gridharvest.simulator.model.scheduler import Day
+from gridharvest.simulator.model.site import Site
+from gridharvest.simulator.model.spans import RECURRING_FOR_S, Span, merged_spans, recurring, service_span
+
+MAX_OCCURRENCES = 100_000
+MAX_STATES = 50_000_000
+
+
+class NodeState(IntEnum):
+    """Where two apply, the later one holds."""
+
+    NORMAL, SWITCHING, SAVING, BOOTING, SHUTTING_DOWN, OFF = range(6)
+
+
+class Occurrence(NamedTuple):
+    start: float
+    end: float
+    cap_w: float | None
+    affected: Table
+    stopped: Table
+    """Nodes by type."""
+
+
+@dataclass(frozen=True)
+class Calendar:
+    scenario: DemandResponse
+    pools: list[Pool]
+    """Node types split into the nodes that change state together, those most often affected first."""
+    occurrences: list[Occurrence]
+    spans: Floats
+    """Rows of start and end: the windows, merged where they touch."""
+    edges: Floats
+    """Of the periods in which no node changes state, from minus to plus infinity."""
+    states: Table
+    """By period and pool."""
+    service: Floats
+    """By pool, when it enters and leaves service."""
+
+    def period_at(self, times: Floats | float) -> Table:
+        return np.searchsorted(self.edges, times, "right") - 1
+
+    def spans_of(self, periods: Table) -> Floats:
+        """Rows of start and end for the runs of periods that are marked."""
+        return self.edges[np.flatnonzero(np.diff(periods, prepend=False, append=False))].reshape(-1, 2)
+
+    def slowable(self, jobs: Jobs) -> Table:
+        return jobs.declared | (not self.scenario.shielding.enabled)
+
+
+def with_power(site: Site, scenario: DemandResponse) -> tuple[Site, list[str]]:
+    """The site with assumed figures where the scenario needs some that it lacks, and a note on each."""
+    types, notes = [], []
+    for nodes in site.nodes:
+        power = nodes.power or assumed_power(nodes.cores)
+        if not power.saving and any(
+            window.method != "stop" and nodes.name in (window.nodes or [nodes.name]) for window in scenario.windows
+        ):
+            power = power.model_copy(update={"saving": (saving := assumed_saving(power))})
+            notes = [f"Where the site file has no saving state, one at {saving.speed:.0%} of the speed is assumed."]
+        types.append(nodes.model_copy(update={"power": power}))
+    return site.model_copy(update={"nodes": types}), notes
+
+
+def lay_out(scenario: DemandResponse, sites: Sequence[Site], submissions: Span) -> Calendar:
+    """The sites must have power figures: see `with_power`."""
+    types = pools_of(sites)
+    occurrences = _occurrences(scenario, sites, types, submissions)
+    times = np.array([(each.start, each.end) for each in occurrences]).reshape(-1, 2)
+    affected = np.array([each.affected for each in occurrences], int).reshape(-1, len(types))
+    stopped = np.array([each.stopped for each in occurrences], int).reshape(-1, len(types))
+    pools, changes = [], []
+    for index, (site, nodes) in enumerate(types):
+        assert nodes.power
+        for low, high in pairwise(np.unique([0, nodes.count, *affected[:, index], *stopped[:, index]]).tolist()):
+            pools.append(Pool(site, nodes.model_copy(update={"count": high - low})))
+            stops = stopped[:, index] >= high
+            changes.append(_changes(nodes.power, times[(affected[:, index] >= high) & ~stops], times[stops]))
+
+    edges = np.unique(np.concatenate([[-np.inf, np.inf], *(s.ravel() for own in changes for s in own.values())]))
+    if len(edges) * len(pools) > MAX_STATES:
+        raise SimulationError("the windows have too many different depths for this site; round their shares or caps")
+    states = np.zeros((len(edges) - 1, len(pools)), np.int8)
+    for pool, own in enumerate(changes):
+        for state, spans in own.items():
+            begun, ended = (np.searchsorted(column, edges[:-1], "right") for column in spans.T)
+            states[begun > ended, pool] = state
+    service = np.array([service_span(nodes, sites[site].timezone) for site, nodes in pools]) - submissions[0]
+    return Calendar(scenario, pools, occurrences, _merged(times[affected.any(axis=1)]), edges, states, service)
+
+
+def _merged(spans: Floats) -> Floats:
+    return np.array(merged_spans(list(map(tuple, spans.tolist())))).reshape(-1, 2)
+
+
+def _changes(power: Power, saving: Floats, stopped: Floats) -> dict[NodeState, Floats]:
+    switch, shutdown, boot = (
+        step.time_s if step else 0 for step in (power.saving and power.saving.switch, power.shutdown, power.boot)
+    )
+    saving, stopped = _merged(saving), _merged(stopped)
+    return {
+        NodeState.SWITCHING: saving + np.array([-switch, switch]),
+        NodeState.SAVING: saving,
+        NodeState.BOOTING: stopped + np.array([0, boot]),
+        NodeState.SHUTTING_DOWN: stopped - np.array([shutdown, 0]),
+        NodeState.OFF: stopped,
+    }
+
+
+def _occurrences(
+    scenario: DemandResponse, sites: Sequence[Site], types: Sequence[Pool], submissions: Span
+) -> list[Occurrence]:
+    names = [nodes.name for site in sites for nodes in site.nodes]
+    service = [service_span(nodes, sites[site].timezone) for site, nodes in types]
+    first, found = submissions[0], []
+    for window in scenario.windows:
+        if unknown := [name for name in window.nodes or () if name not in names]:
+            raise SimulationError(f"a window names the node type {unknown[0]!r}; the site has {', '.join(names)}")
+        depths = {}
+        for start, end in _spans(window, sites[0].timezone, submissions):
+            in_service = tuple(since < end and start < until for since, until in service)
+            if in_service not in depths:
+                depths[in_service] = affected_nodes(window, [nodes for _, nodes in types], in_service)
+            found.append(Occurrence(start - first, end - first, window.cap_w, *depths[in_service]))
+        if len(found) > MAX_OCCURRENCES:
+            raise SimulationError(f"the windows occur more than {MAX_OCCURRENCES:,} times")
+    return sorted(found, key=lambda each: each.start)
+
+
+def _spans(window: Window, timezone: str, submissions: Span) -> list[Span]:
+    """Those that end after the first submission."""
+    first, last = submissions
+    since = epoch_seconds(window.start, timezone) if window.start else -np.inf
+    until = epoch_seconds(window.end, timezone) if window.end else np.inf
+    spans = [(since, until)]
+    if window.recurs:
+        days, period = tuple(window.days or get_args(Day)), (first, last + RECURRING_FOR_S)
+        spans = recurring(days, window.hours or (0, 24), timezone, period, tuple(window.months or ()))
+    return [(max(start, since), min(end, until)) for start, end in spans if min(end, until) > max(start, since, first)]

@@ -1,0 +1,49 @@
+"""How many nodes of each type fall back in a window."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+
+import numpy as np
+
+from gridharvest.common.errors import SimulationError
+from gridharvest.simulator.engine.state import Table
+from gridharvest.simulator.model.scenario import Window
+from gridharvest.simulator.model.site import NodeType
+
+
+def affected_nodes(window: Window, types: Sequence[NodeType], in_service: Sequence[bool]) -> tuple[Table, Table]:
+    """By type, the nodes that fall back, and those of them that stop. Types give in proportion to their size."""
+    counts = np.array([nodes.count for nodes in types]) * np.array(in_service)
+    eligible = counts * np.array([window.nodes is None or nodes.name in window.nodes for nodes in types])
+    total = int(eligible.sum())
+    stop_share = {"stop": 1, "saving": 0, "both": window.stop_share}[window.method]
+
+    def split(step: int) -> tuple[Table, Table]:
+        """Each step takes one more node; once all are taken, the method both stops one more."""
+        affected = _apportioned(min(step, total), eligible)
+        return affected, _apportioned(min(_rounded_up(step * stop_share), total), affected)
+
+    if window.cap_w is None:
+        return split(_rounded_up(total * (1 if window.share is None else window.share)))
+    cap_w = window.cap_w
+    powers = [nodes.power for nodes in types if nodes.power]
+    if len(powers) < len(types):
+        raise SimulationError("a power cap needs power figures for every node type")
+    busy_w, saving_w, off_w = np.array([(p.busy_w, (p.saving or p).busy_w, p.off_w) for p in powers]).T
+
+    def meets_cap(step: int) -> bool:
+        affected, stopped = split(step)
+        by_type_w = (counts - affected) * busy_w + (affected - stopped) * saving_w + stopped * off_w
+        return bool(by_type_w.sum() <= cap_w + 1e-6)
+
+    return split(bisect_left(range(math.ceil(total / max(stop_share, 1e-6))), True, key=meets_cap))
+
+
+def _rounded_up(nodes: float) -> int:
+    # 0.07 * 100 is a little over 7.
+    return math.ceil(round(nodes, 6))
+
+
+def _apportioned(nodes: int, among: Table) -> Table:
+    return np.diff(-(-np.cumsum(among) * nodes // max(among.sum(), 1)), prepend=0)

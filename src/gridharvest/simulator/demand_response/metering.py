@@ -1,0 +1,179 @@
+"""Power over time, from where each job ran and the state of its nodes. Times are seconds from the first submission."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gridharvest.simulator.demand_response.calendar import Calendar, NodeState
+from gridharvest.simulator.engine.state import Table
+from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.long_arrays import in_parts, parts_of
+from gridharvest.simulator.model.power import Power, Transition
+
+
+class Loads(NamedTuple):
+    """Constant amounts, each from its start to its end."""
+
+    start: Floats
+    end: Floats
+    amount: Floats
+
+    def integral(self, first: float, last: float) -> float:
+        return float((self.amount * (self.end.clip(first, last) - self.start.clip(first, last))).sum())
+
+
+class Steps(NamedTuple):
+    """A value that holds from each time to the next. The first time is minus infinity."""
+
+    times: Floats
+    values: Floats
+
+    def at(self, times: Floats) -> Floats:
+        return self.values[np.searchsorted(self.times, times, "right") - 1]
+
+    def between(self, first: float, last: float) -> "Steps":
+        """The steps that are in force from `first` to `last`."""
+        begin, end = np.searchsorted(self.times, [first, last], "right")
+        return Steps(self.times[begin - 1 : end], self.values[begin - 1 : end])
+
+
+@dataclass(frozen=True)
+class Meter:
+    calendar: Calendar
+    idle: Loads
+    """Watts of the nodes with no jobs on them, in whatever state."""
+    watts: Steps
+    """The same with what jobs add."""
+    job_energy_j: Floats
+    awake: Loads
+    """Nodes that jobs kept from falling back."""
+    planned: Loads
+    """Nodes that were to fall back."""
+
+
+class _Cuts(NamedTuple):
+    """Placements, cut at the calendar's edges that they cross."""
+
+    pieces: Table
+    start: Floats
+    end: Floats
+    state: Table
+    """The state that the nodes were to be in."""
+
+
+def meter(
+    calendar: Calendar, jobs: Jobs, times: tuple[Floats, Floats], placements: list[Table], service: Floats
+) -> Meter:
+    """`times` has the jobs' starts and ends, `service` each pool's first and last time in service."""
+    types = [nodes for _, nodes in calendar.pools]
+    powers = [nodes.power for nodes in types if nodes.power]
+    counts, cores = np.array([(nodes.count, nodes.cores) for nodes in types]).T
+    idle_w = np.array([_idle_by_state(power) for power in powers])
+    load_w = np.array([[draw.busy_w - draw.idle_w for draw in (power, power.saving or power)] for power in powers])
+    core_w, slowable = load_w / cores[:, None], calendar.slowable(jobs)
+
+    since, until = service.T
+    begins, ends = (edges[:, None].clip(since, until).ravel() for edges in (calendar.edges[:-1], calendar.edges[1:]))
+    idle = Loads(begins, ends, (counts * idle_w[np.arange(len(types)), calendar.states]).ravel())
+    # NaN for a job that never started.
+    job_energy_j = in_parts(len(jobs), lambda part: 0 * times[0][part])
+    changes, holding = [_changes(idle)], []
+
+    def add(job: Table, work: Loads) -> None:
+        np.add.at(job_energy_j, job, work.amount * (work.end - work.start))
+        changes.append(_changes(work))
+
+    for some in (log[part] for log in placements for part in parts_of(max(len(log), 1))):
+        cuts = _cut(calendar, some, times)
+        job, pool = cuts.pieces["job"], cuts.pieces["pool"]
+        slowed = (cuts.state == NodeState.SAVING) & slowable[job]
+        add(job, Loads(cuts.start, cuts.end, cuts.pieces["cores"] * core_w[pool, slowed.astype(int)]))
+        holds = (cuts.state >= NodeState.SAVING) & ~slowed
+        holding.append([column[holds] for column in cuts])
+
+    pieces, start, end, state = map(np.concatenate, zip(*holding, strict=True))
+    per_node = np.array([nodes.cores if nodes.placement == "pooled" else 1 for nodes in types])
+    held, awake = _kept_awake(pieces, start, end, per_node)
+    pool, state = pieces["pool"][held], state[held]
+    extra_w = awake.amount * (idle_w[pool, NodeState.NORMAL] - idle_w[pool, state])
+    add(pieces["job"][held], awake._replace(amount=extra_w))
+    fallen_back = (NodeState.SAVING, NodeState.OFF)
+    in_window = np.isin(state, fallen_back)
+    return Meter(
+        calendar,
+        idle=idle,
+        watts=_running_total(changes),
+        job_energy_j=job_energy_j,
+        awake=Loads(*(column[in_window] for column in awake)),
+        planned=Loads(begins, ends, (counts * np.isin(calendar.states, fallen_back)).ravel()),
+    )
+
+
+def _cut(calendar: Calendar, placements: Table, times: tuple[Floats, Floats]) -> _Cuts:
+    start, end = (each[placements["job"]] for each in times)
+    first = calendar.period_at(start)
+    crossed = np.maximum(np.searchsorted(calendar.edges, end) - first, 1)
+    source = np.repeat(np.arange(len(placements)), crossed)
+    period = np.arange(len(source)) + np.repeat(first - (np.cumsum(crossed) - crossed), crossed)
+    pieces = placements.take(source)
+    return _Cuts(
+        pieces,
+        np.maximum(start[source], calendar.edges[period]),
+        np.minimum(end[source], calendar.edges[period + 1]),
+        calendar.states[period, pieces["pool"]],
+    )
+
+
+def _changes(loads: Loads) -> tuple[Floats, Table]:
+    """In order, the times at which the loads' sum changes, and by how much."""
+    times, place = np.unique(np.append(loads.start, loads.end), return_inverse=True)
+    return times, np.bincount(place, np.append(loads.amount, -loads.amount), len(times))
+
+
+def _running_total(changes: list[tuple[Floats, Floats]]) -> Steps:
+    """`changes` is used up."""
+    changes.append((np.array([-np.inf]), np.zeros(1)))
+    times, amounts = map(np.concatenate, zip(*changes, strict=True))
+    changes.clear()
+    # A stable sort is quick on runs that are in order already.
+    order = np.argsort(times, kind="stable")
+    times = times[order]
+    totals = amounts[order]
+    del order, amounts
+    np.cumsum(totals, out=totals)
+    last = np.flatnonzero(np.append(times[1:] > times[:-1], True))
+    # Rounding takes away what the running sum leaves of loads that have ended.
+    return Steps(
+        in_parts(len(last), lambda part: times[last[part]]),
+        in_parts(len(last), lambda part: totals[last[part]].round(6)),
+    )
+
+
+def _idle_by_state(power: Power) -> list[float]:
+    def during(step: Transition | None) -> float:
+        return power.idle_w if step is None or step.energy_j is None else step.energy_j / step.time_s
+
+    watts = {
+        NodeState.NORMAL: power.idle_w,
+        NodeState.SWITCHING: during(power.saving.switch if power.saving else None),
+        NodeState.SAVING: (power.saving or power).idle_w,
+        NodeState.BOOTING: during(power.boot),
+        NodeState.SHUTTING_DOWN: during(power.shutdown),
+        NodeState.OFF: power.off_w,
+    }
+    return [watts[state] for state in NodeState]
+
+
+def _kept_awake(pieces: Table, start: Floats, end: Floats, per_node: Table) -> tuple[Table, Loads]:
+    """The nodes that these pieces hold, with the piece behind each load. A shared node counts for one at a time."""
+    shared = np.flatnonzero(pieces["rest"])
+    shared = shared[np.argsort(start[shared], kind="stable")]
+    node = pieces["pool"][shared].astype(np.int64) << 32 | pieces["node"][shared]
+    covered = pd.Series(end[shared]).groupby(node).cummax().groupby(node).shift(fill_value=-np.inf).to_numpy()
+    return np.append(np.arange(len(pieces)), shared), Loads(
+        np.append(start, covered.clip(start[shared], end[shared])),
+        np.append(end, end[shared]),
+        np.append(pieces["nodes"] / per_node[pieces["pool"]], np.ones(len(shared))),
+    )

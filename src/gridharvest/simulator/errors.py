@@ -1,2 +1,0 @@
-class SimulationError(Exception):
-    """A site, scenario or policy cannot be simulated. The message names the cause."""

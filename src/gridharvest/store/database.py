@@ -1,0 +1,54 @@
+"""Open DuckDB the same way everywhere."""
+
+import atexit
+from functools import cache
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+
+from gridharvest.common.quoting import literal
+
+_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    # The oldest format with everything we use, so that older clients can read the store.
+    "storage_compatibility_version": "v1.4.0",
+}
+_OPENED = count(1)
+
+
+def open_database(path: Path | None = None, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
+    """A connection that shows times in UTC; in memory when there is no `path`."""
+    connection = duckdb.connect(_new_spelling(path) if path else ":memory:", read_only=read_only, config=_SETTINGS)
+    connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+    # DuckDB would derive this from the name, prefix and all. A reader may not be able to write beside the store.
+    spill = Path(f"{path}.tmp") if path and not read_only else Path(_temporary_folder().name, str(next(_OPENED)))
+    connection.execute(f"SET temp_directory = {literal(str(spill))}")
+    return connection
+
+
+@cache
+def _temporary_folder() -> "TemporaryDirectory[str]":
+    folder = TemporaryDirectory(prefix="gridharvest-", ignore_cleanup_errors=True)
+    atexit.register(folder.cleanup)
+    return folder
+
+
+def _new_spelling(path: Path) -> str:
+    """While any connection to a path is open, DuckDB hands out that snapshot again, even if the file was replaced.
+
+    It compares names that have a prefix letter by letter, so each connection gets a name of its own.
+    """
+    detour = "".join("/./" if bit == "1" else "/.//" for bit in f"{next(_OPENED):b}")
+    return f"duckdb:{detour}{path.resolve().relative_to('/')}"
+
+
+def first_value(connection: duckdb.DuckDBPyConnection, statement: str, *parameters: object) -> Any:
+    """For a statement that writes, this is the number of rows."""
+    return connection.execute(statement, parameters).fetchall()[0][0]
+
+
+def has_rows(connection: duckdb.DuckDBPyConnection, rows: str) -> bool:
+    return bool(connection.sql(f"SELECT 1 FROM {rows} LIMIT 1").fetchall())

@@ -1,0 +1,258 @@
+"""Keep a removed or pseudonymized user out of the store, however often the records arrive again.
+
+The store holds only a salted digest of the name, and its length, by which the name is found inside other text.
+A file beside the store repeats these entries, so that they outlast the restoring of an older backup.
+"""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import msgspec
+
+from gridharvest.common.access import keep_access
+from gridharvest.common.atomic_files import replace_durably
+from gridharvest.common.errors import HarvesterError
+from gridharvest.common.names import name_parts
+from gridharvest.common.quoting import literal
+from gridharvest.store.database import first_value, has_rows
+from gridharvest.store.files.beside import beside
+
+_REMOVED = "[removed]"
+# Holds the stand-in's place until all parts of a name are found, since one of them may occur in the stand-in.
+_HIDDEN = "\ue000"
+_SHORTEST_INSIDE = 4
+_WORD_START = re.compile(r"(?<![A-Za-z0-9])(?=.)")
+_OWN_TEXT = ("group_name", "queue", "job_name", "workload", "failure_reason", "native_state", "qos", "reservation")
+# "cancelled by ana" may stand in anyone's record.
+_OTHERS_TEXT = ("failure_reason", "native_state")
+# The rest of `extra` may hold a uid, a certificate's subject or a mail address.
+_LINKS_ONLY = """nullif(json_merge_patch('{}', json_object(
+    'local_job_id', extra -> 'local_job_id', 'pilot_reference', extra -> 'pilot_reference')), '{}')"""
+
+
+def word_pattern(name: str) -> str:
+    """SQL for a pattern that finds user17 in /home/user17/ but not in user170."""
+    return literal(f"(^|[^A-Za-z0-9]){re.escape(name)}($|[^A-Za-z0-9])")
+
+
+class _Entry(NamedTuple):
+    """A row of `forgotten_users`."""
+
+    salt: str
+    digest: str
+    length: int
+    site: str | None
+    pseudonym: str | None
+
+
+@dataclass(frozen=True)
+class _User:
+    name: str
+    site: str | None
+    pseudonym: str | None
+    # A record that arrives with no site may be the site's. Stored ones were seen by whoever asked for the removal.
+    also_without_site: bool = False
+
+    @property
+    def at_site(self) -> str:
+        if self.site is None:
+            return "true"
+        return f"((site = {literal(self.site)}) IS {'NOT FALSE' if self.also_without_site else 'TRUE'})"
+
+    @property
+    def owns(self) -> str:
+        return f"(user_name IS NOT DISTINCT FROM {literal(self.name)} AND {self.at_site})"
+
+    @property
+    def _word(self) -> str:
+        return word_pattern(self.name)
+
+    def named_in(self, *texts: str) -> str:
+        return f"({self.at_site} AND regexp_matches(concat_ws(' ', {', '.join(texts)}), {self._word}))"
+
+    def hidden_in(self, text: str) -> str:
+        return _replace_word(text, self._word, self.pseudonym or _REMOVED)
+
+    def wholly_hidden_in(self, text: str) -> str:
+        """For a user's own record: also the name's parts, in any letter case, and the longer ones inside words."""
+        parts = sorted({self.name, *name_parts(self.name)}, key=lambda part: (-len(part), part))
+        if inside := "|".join(re.escape(part) for part in parts if len(part) >= _SHORTEST_INSIDE):
+            text = f"regexp_replace({text}, {literal(inside)}, {literal(_HIDDEN)}, 'gi')"
+        if alone := "|".join(re.escape(part) for part in parts if len(part) < _SHORTEST_INSIDE):
+            edge = r"[^\pL\pN]" if self.name.isdigit() else r"\PL"
+            text = _replace_word(text, literal(f"(?i)(^|{edge})(?:{alone})($|{edge})"), _HIDDEN)
+        return f"replace({text}, {literal(_HIDDEN)}, {literal(self.pseudonym or _REMOVED)})"
+
+    def job_columns(self, own_text: Iterable[str] = _OWN_TEXT) -> dict[str, str]:
+        own = {name: self.wholly_hidden_in(name) for name in own_text}
+        own |= {"user_name": literal(self.pseudonym), "extra": _LINKS_ONLY}
+        # A virtual machine is often named after its owner. A number in a host's name is the host's own.
+        if not self.name.isdigit():
+            own["host"] = self.wholly_hidden_in("host")
+            own["hosts"] = f"[{self.wholly_hidden_in('each_host')} FOR each_host IN hosts]"
+        # A number stands for too much else to be looked for in other people's records.
+        others = () if self.name.isdigit() else _OTHERS_TEXT
+        return {
+            name: f"CASE WHEN {self.owns} THEN {value} "
+            + (f"WHEN {self.at_site} THEN {self.hidden_in(name)} " if name in others else "")
+            + f"ELSE {name} END"
+            for name, value in own.items()
+        }
+
+
+def _replace_word(text: str, pattern: str, stand_in: str) -> str:
+    """`pattern` has a group for the mark before the word, and one for the mark after it."""
+    replacement = literal(rf"\1{stand_in}\2")
+    # Two mentions may share the mark between them, which one pass would use up.
+    once = f"regexp_replace({text}, {pattern}, {replacement}, 'g')"
+    return f"regexp_replace({once}, {pattern}, {replacement}, 'g')"
+
+
+def forget(connection: duckdb.DuckDBPyConnection, name: str, site: str | None, pseudonym: str | None) -> int:
+    """Remove the user's jobs, or give them the `pseudonym`, and return how many there were."""
+    salt = first_value(connection, "SELECT any_value(salt) FROM forgotten_users") or secrets.token_hex(16)
+    _add(connection, _Entry(salt, _digest(salt, name), len(name), site, pseudonym))
+    return _scrub(connection, _User(name, site, pseudonym))
+
+
+def forget_again(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
+    """Apply the removals that are noted beside the store and that it lacks, and say whether there were any."""
+    missing = missing_removals(connection, store)
+    texts = f"""
+        SELECT DISTINCT unnest([user_name, {", ".join(_OTHERS_TEXT)}]) FROM job_records
+        UNION SELECT user_name FROM job_readings UNION SELECT unnest([text, reason, file]) FROM rejects"""
+    # One at a time, since a removal may be that of an earlier entry's pseudonym.
+    for entry in missing:
+        _add(connection, entry)
+        for user in _find([entry], (text for (text,) in connection.sql(texts).fetchall() if text)):
+            _scrub(connection, user)
+    return bool(missing)
+
+
+def missing_removals(connection: duckdb.DuckDBPyConnection, store: Path) -> list[_Entry]:
+    """The entries beside the store that it lacks, as it does when it is a restored backup."""
+    noted = _noted(store)
+    stored = _entries(connection) if noted else []
+    return [entry for entry in noted if entry not in stored]
+
+
+def note_removals(connection: duckdb.DuckDBPyConnection, store: Path, folder: Path) -> None:
+    """Bring the file beside the store up to date. `folder` is a work folder."""
+    entries = _entries(connection)
+    if set(entries) - set(_noted(store)):
+        (draft := folder / "forgotten").write_bytes(msgspec.json.encode(entries))
+        keep_access(store, draft)
+        replace_durably(draft, beside(store, "forgotten"))
+
+
+def _noted(store: Path) -> list[_Entry]:
+    path = beside(store, "forgotten")
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=list[_Entry])
+    # Whoever is let into the store later may not be let into this file, and only reads.
+    except (FileNotFoundError, PermissionError):
+        return []
+    except msgspec.DecodeError as error:
+        raise HarvesterError(f"{path} is damaged ({error}); delete it, and repeat any later remove-user") from error
+
+
+def _entries(connection: duckdb.DuckDBPyConnection) -> list[_Entry]:
+    return [_Entry(*row) for row in connection.sql("FROM forgotten_users").fetchall()]
+
+
+def _add(connection: duckdb.DuckDBPyConnection, entry: _Entry) -> None:
+    connection.execute("INSERT INTO forgotten_users VALUES (?, ?, ?, ?, ?)", list(entry))
+
+
+def _scrub(connection: duckdb.DuckDBPyConnection, user: _User) -> int:
+    # A job is the user's in all its readings, also in those that give a uid or no user.
+    for table in ("job_records", "job_readings"):
+        connection.execute(f"""
+            UPDATE {table} SET user_name = {literal(user.name)}, site = owned.site FROM (
+                SELECT job_key, job.site FROM job_records job WHERE {user.at_site} AND job_key IN (
+                    SELECT job_key FROM job_readings WHERE user_name = {literal(user.name)}
+                )
+            ) owned WHERE {table}.job_key = owned.job_key""")
+    jobs: int = first_value(connection, f"SELECT count(*) FROM job_records WHERE {user.owns}")
+    own_readings = f"job_key IN (SELECT job_key FROM job_records WHERE {user.at_site})"
+    for table, rows, own_text in (
+        ("job_readings", own_readings, _OWN_TEXT),
+        ("job_records", "true", (*_OWN_TEXT, "rule_workload")),
+    ):
+        if user.pseudonym is None:
+            connection.execute(f"DELETE FROM {table} WHERE {rows} AND {user.owns}")
+        assignments = ", ".join(f"{column} = {value}" for column, value in user.job_columns(own_text).items())
+        connection.execute(
+            f"UPDATE {table} SET {assignments} WHERE {rows} AND ({user.owns} OR {user.named_in(*_OTHERS_TEXT)})"
+        )
+    connection.execute(f"""
+        UPDATE rejects SET text = NULL, job_id = NULL, reason = {user.hidden_in("reason")},
+            file = {user.hidden_in("file")}
+        WHERE {user.named_in("text", "reason", "file")}""")
+    return jobs
+
+
+def pseudonyms_of(connection: duckdb.DuckDBPyConnection, name: str) -> list[tuple[str | None, str]]:
+    """The site and pseudonym of each time that this name was pseudonymized."""
+    return [
+        (user.site, user.pseudonym)
+        for user in _find(_entries(connection), [name])
+        if user.name == name and user.pseudonym
+    ]
+
+
+def without_forgotten(connection: duckdb.DuckDBPyConnection, staged: str) -> str:
+    """`staged` is a query for staged rows, and so is the result."""
+    if not has_rows(connection, "forgotten_users"):
+        return staged
+    texts = f"SELECT DISTINCT unnest([user_name, raw, problem, {', '.join(_OTHERS_TEXT)}]) FROM ({staged})"
+    # Removal comes first, since it may follow an earlier pseudonym.
+    found = _find(_entries(connection), (text for (text,) in connection.sql(texts).fetchall() if text))
+    found = [replace(user, also_without_site=True) for user in found]
+    for user in sorted(found, key=lambda user: user.pseudonym is not None):
+        withheld = f"problem IS NOT NULL AND ({user.owns} OR {user.named_in('raw', 'problem')})"
+        columns = user.job_columns() | {
+            "raw": f"CASE WHEN {withheld} THEN NULL ELSE raw END",
+            "job_id": f"CASE WHEN {withheld} THEN NULL ELSE job_id END",
+            "problem": f"CASE WHEN {withheld} THEN {user.hidden_in('problem')} ELSE problem END",
+        }
+        replaced = ", ".join(f"{value} AS {column}" for column, value in columns.items())
+        kept = "true" if user.pseudonym else f"problem IS NOT NULL OR NOT {user.owns}"
+        # A table for each user, since DuckDB limits how deeply queries nest.
+        connection.execute(
+            f"CREATE OR REPLACE TEMP TABLE scrubbed AS SELECT * REPLACE ({replaced}) FROM ({staged}) s WHERE {kept}"
+        )
+        staged = "FROM scrubbed"
+    return staged
+
+
+def without_names(connection: duckdb.DuckDBPyConnection, text: str) -> str:
+    for user in _find(_entries(connection), [text]):
+        if not user.name.isdigit():
+            text = first_value(connection, f"SELECT {user.hidden_in(literal(text))}")
+    return text
+
+
+def _find(entries: list[_Entry], texts: Iterable[str]) -> list[_User]:
+    """The forgotten users whose names stand in any of the texts."""
+    if not entries:
+        return []
+    shapes = {(entry.salt, entry.length) for entry in entries}
+    digests = {entry.digest for entry in entries}
+    names: dict[str, str] = {}
+    for text in texts:
+        for start in (match.start() for match in _WORD_START.finditer(text)):
+            for salt, length in shapes:
+                if (digest := _digest(salt, word := text[start : start + length])) in digests:
+                    names[digest] = word
+    return [_User(names[entry.digest], entry.site, entry.pseudonym) for entry in entries if entry.digest in names]
+
+
+def _digest(salt: str, name: str) -> str:
+    return hashlib.sha256((salt + name).encode()).hexdigest()

@@ -1,0 +1,291 @@
+"""Find the job of each record in the view `incoming`. Only temporary tables are written.
+
+Most records have an id that nothing else has, or come again exactly as they are stored. SQL sets those aside, and
+only the others are compared one by one.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from itertools import groupby
+from math import ceil
+from operator import itemgetter
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from gridharvest.adapters.conform import register_table
+from gridharvest.adapters.parsing.arrays import from_lines, to_arrow
+from gridharvest.adapters.record import COLUMNS, TABLE_BACKENDS, Basis
+from gridharvest.store.database import first_value, has_rows
+from gridharvest.store.identity.comparing import WIDEST_SHIFT_S, ZONE_STEP_S, Origin, Record
+from gridharvest.store.identity.matching import Job, Matches, match
+from gridharvest.store.identity.origins import ALL_ORIGINS
+from gridharvest.store.identity.readings import ID_MADE, SITE_BASIS, readings_of
+
+_RECORDS_AT_ONCE = 100_000
+_TIMES = ("submitted_at", "started_at", "ended_at")
+_DETAILS = (
+    *("nullif(state, 'unknown')", "cores", "nodes", "gpus", "job_name", "queue", "group_name", "exit_code"),
+    *("lower(split_part(host, '.', 1))", "round(cpu_s)", "round(energy_j)", "work_units"),
+)
+# Unlike a job's runs, the commands that probes measure inside one job may overlap. Exact times tell them apart.
+_RAN_IN = "if(backend = 'probe', concat_ws(' ', epoch_ms(started_at), wall_s), cluster)"
+_DIGEST = f"hash({', '.join(name for name in COLUMNS if name != 'attempt')}, site_basis, time_basis, zone)"
+
+
+def place(connection: duckdb.DuckDBPyConnection) -> Counter[str]:
+    """Fill the temporary tables below, and return `Matches.twin_sites`.
+
+    `repeated_ids` has the hashes of the ids that more than one record or row has. `unchanged` has the `serial` of each
+    record that is stored as it is, at `stored_row`. `placed` gives the `job` of others: a stored row, or below zero for
+    a new job. `doubtful` gives the `reason` why others have none. The remaining records are new jobs.
+    """
+    connection.execute("""
+        CREATE OR REPLACE TEMP TABLE placed (serial BIGINT, job BIGINT);
+        CREATE OR REPLACE TEMP TABLE doubtful (serial BIGINT, reason VARCHAR)""")
+    matcher = _Matcher(connection)
+    if _find_namesakes(connection):
+        matcher.run(_contested_ids(connection), same_id=True)
+    if candidates := _rows_without_ids(connection):
+        matcher.run(candidates, same_id=False)
+    return matcher.twin_sites
+
+
+def place_stored(connection: duckdb.DuckDBPyConnection, rows: str) -> None:
+    """As `place`, for the stored `rows` among themselves. A row's `serial` is its rowid; the later one is newer."""
+    connection.execute(f"""
+        CREATE OR REPLACE TEMP TABLE placed (serial BIGINT, job BIGINT);
+        CREATE OR REPLACE TEMP TABLE doubtful (serial BIGINT, reason VARCHAR);
+        CREATE OR REPLACE TEMP TABLE new_origins AS FROM origins LIMIT 0;
+        CREATE OR REPLACE TEMP VIEW incoming AS SELECT rowid AS serial, rowid AS arrival, * FROM {rows}""")
+    repeated = "incoming WHERE job_id IN (SELECT job_id FROM incoming GROUP BY job_id HAVING count(*) > 1)"
+    _Matcher(connection).run(_arrivals(repeated, "hash(job_id)", "false"), same_id=True)
+
+
+def _find_namesakes(connection: duckdb.DuckDBPyConnection) -> bool:
+    """Fill `namesakes`, the stored rows with an incoming id, and say whether any id is repeated."""
+    connection.execute("""
+        CREATE OR REPLACE TEMP TABLE namesakes AS
+        SELECT rowid AS stored_row, hash(job_id) AS id_hash FROM job_records
+        WHERE job_id IN (SELECT job_id FROM incoming);
+
+        CREATE OR REPLACE TEMP TABLE repeated_ids AS
+        SELECT id_hash FROM (SELECT hash(job_id) AS id_hash FROM incoming UNION ALL SELECT id_hash FROM namesakes)
+        GROUP BY id_hash HAVING count(*) > 1;
+
+        CREATE OR REPLACE TEMP TABLE unchanged (
+            serial BIGINT, stored_row BIGINT, origin INTEGER, stored_origin INTEGER
+        )""")
+    return has_rows(connection, "repeated_ids")
+
+
+def _contested_ids(connection: duckdb.DuckDBPyConnection) -> str:
+    """Fill `unchanged`, and return a query for the records and readings of the ids that need comparing."""
+    outline = f"""
+        hash(job_id) AS id_hash, {_DIGEST} AS digest, origin, hash(source) AS source, source = 'import' AS imported,
+        CASE WHEN {SITE_BASIS} > {Basis.ASSUMED:d} THEN hash(site) END AS site,
+        CASE WHEN cluster IS NOT NULL THEN hash(cluster) END AS cluster,
+        coalesce(started_at, ended_at, submitted_at) AS began"""
+    connection.execute(f"""
+        CREATE OR REPLACE TEMP TABLE new_outlines AS
+        SELECT serial, {outline} FROM incoming WHERE hash(job_id) IN (FROM repeated_ids);
+
+        CREATE OR REPLACE TEMP TABLE old_outlines AS
+        SELECT rowid AS stored_row, job_key, {outline} FROM job_records WHERE {stored_rows(connection, "namesakes")};
+
+        INSERT INTO unchanged
+        SELECT serial, stored_row, new.origin, old.origin
+        FROM new_outlines new JOIN old_outlines old USING (id_hash, digest) WHERE job_key IS NULL;
+
+        CREATE OR REPLACE TEMP TABLE contested AS
+        SELECT id_hash FROM (FROM new_outlines UNION ALL BY NAME FROM old_outlines)
+        WHERE id_hash IN (SELECT id_hash FROM new_outlines ANTI JOIN unchanged USING (serial))
+        GROUP BY id_hash
+        HAVING list_unique(list(cluster)) < count(*) AND count(*) > least(
+            list_unique(list(site)), list_unique(list(began)), list_unique(list(if(imported, site, source)))
+        ) OR count(job_key) > 0;
+
+        DELETE FROM unchanged
+        WHERE serial IN (SELECT serial FROM new_outlines WHERE id_hash IN (FROM contested));
+
+        CREATE OR REPLACE TEMP TABLE rivals AS SELECT stored_row FROM namesakes WHERE id_hash IN (FROM contested);
+        DROP TABLE new_outlines;
+        DROP TABLE old_outlines""")
+    stored = f"""
+        SELECT job_hash AS block, stored_row AS key, -1 AS arrival, newness AS serial, NULL::INTEGER[] AS listed_by,
+            {_compared("false")}
+        FROM ({readings_of(stored_rows(connection, "rivals"), "hash(job_id) AS job_hash")})"""
+    return f"{stored} UNION ALL {_arrivals('incoming WHERE hash(job_id) IN (FROM contested)', 'hash(job_id)', 'false')}"
+
+
+def _rows_without_ids(connection: duckdb.DuckDBPyConnection) -> str | None:
+    """A query for the new jobs and stored jobs that share a time, where one of the two has no id of its own."""
+    slack = f"INTERVAL {2 * WIDEST_SHIFT_S} SECOND"
+    new = """incoming WHERE serial NOT IN (
+        SELECT serial FROM unchanged UNION ALL SELECT serial FROM doubtful
+        UNION ALL SELECT serial FROM placed WHERE job <> -1 - serial)"""
+    times = ", ".join(_TIMES)
+    (count, any_made, origins, first, last), *_ = connection.sql(f"""
+        SELECT count(*), bool_or({ID_MADE}), count(DISTINCT origin), min(least({times})) - {slack},
+            max(greatest({times})) + {slack}
+        FROM {new}""").fetchall()
+    if not count:
+        return None
+    in_period = " OR ".join(f"{time} BETWEEN '{first}' AND '{last}'" for time in _TIMES)
+    nearby = f"({in_period if first else f'coalesce({times}) IS NULL'})" + ("" if any_made else f" AND {ID_MADE}")
+    if not (any_made and origins > 1) and not has_rows(connection, f"job_records WHERE {nearby}"):
+        return None
+
+    anchor = _anchor(connection, new, nearby)
+    connection.execute(f"""
+        CREATE OR REPLACE TEMP TABLE listings AS
+        SELECT job, list(DISTINCT origin) AS listed_by FROM (
+            SELECT job, origin FROM placed JOIN incoming USING (serial)
+            UNION ALL SELECT stored_row, origin FROM unchanged
+        ) GROUP BY job;
+
+        CREATE OR REPLACE TEMP TABLE anchors AS
+        SELECT -1 - serial AS key, {anchor} AS anchor, origin, {ID_MADE} AS id_made, coalesce(zone, '') AS zone
+        FROM {new}
+        UNION ALL
+        SELECT rowid, {anchor}, -1, {ID_MADE}, if(time_basis IS NULL, '?', coalesce(zone, '')) FROM job_records
+        WHERE {nearby} AND rowid NOT IN (
+            SELECT job FROM listings WHERE len(listed_by) = (SELECT count(*) FROM arriving_origins)
+        )""")
+    in_one_zone = first_value(connection, "SELECT min(zone) = max(zone) FROM anchors")
+    block = "anchor" if in_one_zone else f"anchor % {ZONE_STEP_S}"
+    connection.execute(f"""
+        CREATE OR REPLACE TEMP TABLE blocks AS
+        SELECT key, hash({block}) AS block FROM anchors WHERE {block} IN (
+            SELECT {block} FROM anchors GROUP BY ALL HAVING min(origin) < max(origin) AND bool_or(id_made)
+        );
+        CREATE OR REPLACE TEMP TABLE rivals AS SELECT key AS stored_row FROM blocks WHERE key >= 0""")
+    return f"""
+        SELECT block, key, arrival, serial, listed_by, compared.* EXCLUDE (key, arrival, serial) FROM (
+            SELECT stored_row AS key, -1 AS arrival, newness AS serial, {_compared("job_id_made")}
+            FROM ({readings_of(stored_rows(connection, "rivals"), f"{ID_MADE} AS job_id_made")})
+            UNION ALL SELECT -1 - serial, arrival, serial, {_compared(ID_MADE)} FROM incoming
+        ) compared JOIN blocks USING (key) LEFT JOIN listings ON job = key"""
+
+
+def _anchor(connection: duckdb.DuckDBPyConnection, new: str, nearby: str) -> str:
+    """SQL for a time, in seconds, that all the tables concerned have, or else for the run time."""
+    counts = ", ".join(f"count({time}) > 0" for time in _TIMES)
+    tables = connection.sql(f"""
+        SELECT {counts} FROM {new} GROUP BY origin
+        UNION SELECT {counts} FROM job_records WHERE {nearby} GROUP BY origin""").fetchall()
+    common = [f"epoch({time})" for place, time in enumerate(_TIMES) if all(has[place] for has in tables if any(has))]
+    return f"floor(coalesce({', '.join([*common, 'wall_s'])}))::BIGINT"
+
+
+def stored_rows(connection: duckdb.DuckDBPyConnection, table: str) -> str:
+    """A condition for the rows of `job_records` in `table`. Its bounds let DuckDB skip the others unread."""
+    (first, last), *_ = connection.sql(f"SELECT min(stored_row), max(stored_row) FROM {table}").fetchall()
+    if first is None:
+        return "false"
+    return f"rowid BETWEEN {first} AND {last} AND rowid IN (SELECT stored_row FROM {table})"
+
+
+def _arrivals(rows: str, block: str, id_made: str) -> str:
+    return f"""
+        SELECT {block} AS block, -1 - serial AS key, arrival, serial, NULL::INTEGER[] AS listed_by, {_compared(id_made)}
+        FROM {rows}"""
+
+
+def _compared(id_made: str) -> str:
+    """The columns of a `Record` after its key, with its tuples laid flat."""
+    instants = [f"floor(epoch({time}))::BIGINT" for time in _TIMES]
+    clocks = [
+        f"CASE WHEN zone <> 'UTC' THEN floor(epoch(timezone(zone, {time})))::BIGINT ELSE {instant} END"
+        for time, instant in zip(_TIMES, instants, strict=True)
+    ]
+    columns = [
+        *("origin", "source", "backend", "kind", "attempt", id_made, "site", SITE_BASIS, _RAN_IN, "user_name"),
+        *("time_basis", "zone", "try_cast(wall_s AS BIGINT)", _DIGEST, *instants, *clocks, *_DETAILS),
+    ]
+    return ", ".join(f"{column} AS c{place}" for place, column in enumerate(columns))
+
+
+class _Matcher:
+    """Runs `match` on each block of a query's rows, and writes the outcome to `placed` and `doubtful`."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.twin_sites: Counter[str] = Counter()
+        self._connection = connection
+        self._origins: dict[int, Origin] = {}
+        self._is_edit = cache(self._find_whether_edit)
+
+    def run(self, candidates: str, *, same_id: bool) -> None:
+        connection = self._connection
+        count = first_value(connection, f"CREATE OR REPLACE TEMP TABLE candidates AS {candidates}")
+        if not count:
+            return
+        known = connection.sql(f"""
+            SELECT origin, source, file, coalesce(rows, 0), first_end, last_end, shares_ids IS TRUE
+            FROM {ALL_ORIGINS} WHERE origin IN (SELECT c0 FROM candidates)""").fetchall()
+        self._origins = {row[0]: Origin(*row) for row in known} | self._origins
+        parts = ceil(count / _RECORDS_AT_ONCE)
+        for part in range(parts):
+            matches = Matches(twin_sites=self.twin_sites)
+            for jobs, arrivals in self._blocks(f"candidates WHERE block % {parts} = {part}"):
+                match(jobs, arrivals, matches, is_edit=self._is_edit, same_id=same_id)
+            self._save(matches)
+        connection.execute("DROP TABLE candidates")
+
+    def _blocks(self, candidates: str) -> Iterator[tuple[list[Job], list[Job]]]:
+        rows = self._connection.sql(f"FROM {candidates} ORDER BY block, arrival, serial").fetchall()
+        for _, block in groupby(rows, itemgetter(0)):
+            jobs: dict[int, Job] = {}
+            arrivals = []
+            for row in block:
+                _, key, arrival, _, listed_by = row[:5]
+                listed = {self._origins[number] for number in listed_by or () if number in self._origins}
+                if arrival < 0:
+                    jobs.setdefault(key, Job(key, [], listed)).records.append(self._record(row[5:]))
+                else:
+                    arrivals.append(Job(key, [self._record(row[5:])], listed))
+            yield list(jobs.values()), arrivals
+
+    def _record(self, row: tuple[Any, ...]) -> Record:
+        # Format 1 did not note where a row came from, so no two are known to share an origin.
+        origin = Origin(None) if row[0] is None else self._origins[row[0]]
+        return Record._make((origin, *row[1:14], row[14:17], row[17:20], row[20:]))
+
+    def _save(self, matches: Matches) -> None:
+        """A record that was placed before follows the first record of its job."""
+        connection = self._connection
+        outcome = {
+            "key": to_arrow(np.array([*matches.jobs, *matches.doubts], np.int64)),
+            "found": to_arrow(np.array([*matches.jobs.values(), *matches.doubts], np.int64)),
+            "reason": from_lines([""] * len(matches.jobs) + list(matches.doubts.values())),
+        }
+        register_table(connection, "outcome_stream", pa.table(outcome))
+        connection.execute("""
+            CREATE OR REPLACE TEMP TABLE outcome AS FROM outcome_stream;
+            INSERT INTO placed SELECT -1 - key, key FROM outcome WHERE -1 - key NOT IN (SELECT serial FROM placed);
+            INSERT INTO doubtful SELECT serial, reason FROM placed JOIN outcome ON job = key WHERE reason <> '';
+            DELETE FROM placed WHERE job IN (SELECT key FROM outcome WHERE reason <> '');
+            UPDATE placed SET job = found FROM outcome WHERE job = key AND found <> key""")
+        connection.unregister("outcome_stream")
+
+    def _find_whether_edit(self, new: Origin, old: Origin) -> bool:
+        """Half of the smaller table must recur: by its times at the same path, and row for row at another."""
+        same_path = new.succeeds(old)
+        if new is old or old.number is None or not (same_path or min(new.rows, old.rows) > 1):
+            return new is not old and old.number is None and new.source != "import"
+        mark = "coalesce(submitted_at, started_at, ended_at)" if same_path else "job_id"
+        marks = f"hash({mark}, {'NULL' if same_path else 'ended_at, user_name'})"
+        versions = f"origin IN (SELECT origin FROM {ALL_ORIGINS} WHERE file = ?)"
+        recurring: int = first_value(
+            self._connection,
+            f"""SELECT count(*) FROM incoming WHERE origin = {new.number} AND {marks} IN (
+                SELECT {marks} FROM job_records WHERE backend IN {TABLE_BACKENDS} AND {versions}
+                UNION ALL SELECT {marks} FROM job_readings WHERE {versions}
+                UNION ALL SELECT {marks} FROM incoming WHERE origin = {old.number})""",
+            old.file,
+            old.file,
+        )
+        return 2 * recurring >= max(1, min(new.rows, old.rows))

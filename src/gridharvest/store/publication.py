@@ -1,0 +1,179 @@
+"""Change the store by replacing it, so that readers never wait and never see half a change."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from gridharvest.common.access import keep_access
+from gridharvest.common.errors import HarvesterError
+from gridharvest.common.quoting import identifier, literal
+from gridharvest.store import own_objects
+from gridharvest.store.database import first_value
+from gridharvest.store.files import held
+from gridharvest.store.files.beside import beside, locked, work_folder
+from gridharvest.store.files.copying import Copied, copy_store, open_copy, restore_tail
+from gridharvest.store.files.openers import is_unused, is_write_locked, without_new_writers
+from gridharvest.store.forgetting import forget_again, note_removals
+from gridharvest.store.reading import connect_without_lock
+from gridharvest.store.schema import create_views, migrate
+
+# Past this DuckDB spills to disk.
+MEMORY_LIMIT = "600MB"
+# Below this a whole copy costs about as much as the blocks that one cycle changes.
+SPARE_FROM_BYTES = 16 * 2**20
+# How long a writing client is given to leave, and how long one may take to connect on a busy machine.
+_SESSION_S, _CONNECTING_S = 0.5, 0.25
+
+
+@dataclass
+class Draft:
+    """A private copy of the store inside a transaction. It is published only if `changed` is set.
+
+    Deleted rows linger in the file's free space unless `compact` is set too.
+    """
+
+    connection: duckdb.DuckDBPyConnection
+    changed: bool
+    compact: bool = False
+    bytes_copied: int = 0
+
+
+@contextmanager
+def publishing(store: Path, *, keep_spare: bool = False) -> Iterator[Draft]:
+    """Lock, copy, apply one transaction, close, fsync, rename. An exception leaves the store as it was.
+
+    With `keep_spare` the replaced file is kept, and the next copy is made by writing only what it lacks.
+    """
+    store = store.resolve()
+    with work_folder(store) as folder, locked(store):
+        with ExitStack() as guards:
+            with _next_version(store, folder, keep_spare, guards) as draft:
+                yield draft
+            # What a client saved meanwhile belongs in the store at once. If that fails, it waits for the next time.
+            with suppress(HarvesterError, OSError):
+                if held.tend(store):
+                    with _next_version(store, folder, keep_spare, guards):
+                        pass
+        held.tend(store)
+
+
+@contextmanager
+def _next_version(store: Path, folder: Path, keep_spare: bool, guards: ExitStack) -> Iterator[Draft]:
+    finished = held.tend(store)
+    copy = folder / "draft.duckdb"
+    as_spare = keep_spare or beside(store, "spare").exists()
+    copied = _copy(store, copy)
+    try:
+        with open_copy(copy) as connection:
+            connection.execute(f"SET memory_limit = {literal(MEMORY_LIMIT)}")
+            # Harvests, which must be quick, leave people's objects alone: those can be looked at later, if need be.
+            objects = own_objects.fingerprints(connection) if finished or not keep_spare else None
+            carried = {file: _carry_over(connection, file) for file in finished}
+            connection.execute("BEGIN")
+            changed = migrate(connection, store) or bool(finished) or _is_obstructed(store)
+            restored = forget_again(connection, store)
+            draft = Draft(connection, changed or restored, compact=restored, bytes_copied=copied.bytes_written)
+            yield draft
+            note_removals(connection, store, folder)
+            if not draft.changed:
+                return
+            connection.execute("COMMIT; CHECKPOINT")
+            result = _compacted(connection, folder / "compact.duckdb") if draft.compact else copy
+    except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
+        raise HarvesterError(f"cannot update {store}: {str(error).replace(str(copy), str(store))}") from error
+
+    if not draft.compact:
+        restore_tail(store, result)
+    keep_access(store, result)
+    for file in filter(carried.get, carried):
+        held.note_carried(file, result)
+    if store.exists() and (finished or held.is_being_written(store, copied.signature)):
+        _keep_writers_out(store, result, guards)
+    old, is_held = held.replace_store(store, result, copied.signature)
+    if old and is_held:
+        if objects is None:
+            with connect_without_lock(store) as connection:
+                objects = own_objects.fingerprints(connection)
+        held.save_baseline(old, held.Baseline(copied.signature, objects))
+    elif old:
+        _retire(old, store, as_spare and not draft.compact)
+    for file, complete in carried.items():
+        _let_go(file, store, complete)
+
+
+def _keep_writers_out(store: Path, result: Path, guards: ExitStack) -> None:
+    """Replace the store between two of a client's sessions, and refuse a session that straddles the replacement.
+
+    Such a one has read the old file's header, and its first checkpoint would undo the new version.
+    """
+    guards.enter_context(without_new_writers(store, _SESSION_S))
+    guards.enter_context(without_new_writers(result))
+    guards.callback(time.sleep, _CONNECTING_S)
+
+
+def needs_replacing(store: Path, *, wait: bool = True) -> bool:
+    """Whether a read-write client blocks other readers, or has left work that belongs in the store."""
+    store = store.resolve()
+    if held.held_files(store) or beside(store, "wal").is_symlink():
+        with locked(store, wait=wait):
+            if held.tend(store):
+                return True
+    return _is_obstructed(store)
+
+
+def _is_obstructed(store: Path) -> bool:
+    return beside(store, "wal").exists() or is_write_locked(store)
+
+
+def _copy(store: Path, copy: Path) -> Copied:
+    # Out of its place first: if we are killed while changing it, it goes with the work folder.
+    with suppress(FileNotFoundError):
+        beside(store, "spare").replace(copy)
+        if not (store.exists() and is_unused(copy)):
+            copy.unlink()
+    return copy_store(store, copy) if store.exists() else Copied("", 0)
+
+
+def _retire(old: Path, store: Path, as_spare: bool) -> None:
+    status = old.stat()
+    if as_spare and status.st_size >= SPARE_FROM_BYTES and status.st_nlink == 1:
+        with suppress(PermissionError):
+            old.chmod(0o600)
+            old.replace(beside(store, "spare"))
+    old.unlink(missing_ok=True)
+
+
+def _carry_over(connection: duckdb.DuckDBPyConnection, file: Path) -> bool:
+    try:
+        return own_objects.carry_over(connection, file, held.read_baseline(file).objects)
+    except duckdb.FatalException:
+        raise
+    except duckdb.Error:
+        connection.execute("DETACH DATABASE IF EXISTS held")
+        return False
+
+
+def _let_go(file: Path, store: Path, complete: bool) -> None:
+    if not complete:
+        kept = file.replace(beside(store, f"unmerged-{file.name.rpartition('-')[2]}"))
+        with suppress(FileNotFoundError):
+            beside(file, "wal").replace(beside(kept, "wal"))
+        logging.getLogger(__name__).warning(
+            "some of a client's own objects could not be carried into the store; they are in %s", kept
+        )
+    held.discard(file)
+
+
+def _compacted(connection: duckdb.DuckDBPyConnection, path: Path) -> Path:
+    catalog = identifier(first_value(connection, "SELECT current_database()"))
+    connection.execute(f"""
+        ATTACH {literal(str(path))} AS compacted (STORAGE_VERSION 'v1.4.0');
+        COPY FROM DATABASE {catalog} TO compacted; USE compacted""")
+    create_views(connection)
+    connection.execute(f"CHECKPOINT; USE {catalog}; DETACH compacted")
+    return path

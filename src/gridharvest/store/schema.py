@@ -1,0 +1,140 @@
+"""The store's layout: numbered migrations for its tables, and the views on top."""
+
+import hashlib
+import re
+from importlib.resources import files
+from pathlib import Path
+
+import duckdb
+
+from gridharvest.adapters.record import COLUMNS
+from gridharvest.common.errors import HarvesterError
+from gridharvest.common.quoting import identifier, literal
+from gridharvest.store.database import first_value
+
+# A released migration is never edited; a change of layout is a new file.
+_MIGRATIONS = sorted(files(__package__).joinpath("migrations").iterdir(), key=lambda file: file.name)
+FORMAT_VERSION = len(_MIGRATIONS)
+
+PROBE_TOTALS = ("cpu_s", "net_rx_bytes", "net_tx_bytes", "disk_read_bytes", "disk_write_bytes", "work_units")
+# By this a job's `probe` lists the records that were joined to it.
+PROBE_KEY = "left(md5(concat_ws(' ', job_id, epoch_us(started_at), wall_s)), 16)"
+_WITH_DERIVED = {
+    "kind": "CASE WHEN layer_role = 'pilot' THEN 'pilot' ELSE kind END",
+    "parent_job_id": "coalesce(parent_job_id, layer_parent)",
+    "counted": "counted AND layer_role IS NULL",
+    "workload": "coalesce(rule_workload, probe ->> 'workload', workload)",
+    "cpu_model": "coalesce(cpu_model, probe ->> 'cpu_model', inventory_cpu_model)",
+    "cpu_model_raw": "coalesce(cpu_model_raw, probe ->> 'cpu_model_raw', inventory_cpu_model_raw)",
+    "hs23": "coalesce(hs23, inventory_hs23)",
+    "gpu_model": "coalesce(gpu_model, inventory_gpu_model)",
+    "max_rss_bytes": "greatest(max_rss_bytes, (probe ->> 'max_rss_bytes')::BIGINT)",
+    "extra": """CASE WHEN backend = 'probe' THEN json_merge_patch(extra, '{"samples": null}')
+        WHEN probe IS NULL THEN extra
+        ELSE json_merge_patch(coalesce(extra, '{}'), json_object('net_scope', probe -> 'net_scope')) END""",
+} | {name: f"coalesce({name}, (probe ->> '{name}')::{COLUMNS[name].type})" for name in PROBE_TOTALS}
+
+# What the configuration says of a site wins; log headers supply the rest.
+_SITES_VIEW = """
+    CREATE OR REPLACE VIEW sites AS
+    SELECT site,
+        coalesce(max(timezone) FILTER (configured) OVER same, max(timezone) OVER same) AS timezone,
+        cores, nodes, valid_from, valid_to,
+        coalesce(max(nullif(staff_groups, [])) FILTER (configured) OVER same, max(staff_groups) OVER same)
+            AS staff_groups,
+        coalesce(max(nullif(interactive_queues, [])) FILTER (configured) OVER same, max(interactive_queues) OVER same)
+            AS interactive_queues
+    FROM site_facts
+    WINDOW same AS (PARTITION BY site)
+    QUALIFY rank() OVER (same ORDER BY coalesce(cores, nodes) IS NULL, NOT configured) = 1;
+    COMMENT ON VIEW sites IS 'Facts about each site. A row holds until valid_to, else until the next valid_from'
+"""
+
+_SAMPLES_VIEW = f"""
+    CREATE OR REPLACE VIEW probe_samples AS
+    WITH probed AS (
+        SELECT source, backend, site, job_id, attempt, started_at,
+            unnest(if(probe IS NULL, [{PROBE_KEY}], (probe -> 'commands')::VARCHAR[])) AS command
+        FROM job_records WHERE probe IS NOT NULL OR backend = 'probe' AND absorbed IS NULL
+    ), samples AS (
+        SELECT {PROBE_KEY} AS command, started_at AS command_started_at, (extra ->> 'net_scope') AS net_scope,
+            unnest(try_cast(extra -> 'samples' AS DOUBLE[][])) AS sample
+        FROM job_records WHERE backend = 'probe'
+    )
+    SELECT probed.*, command_started_at, sample[1] AS elapsed_s, sample[2] AS rss_bytes, sample[3] AS cpu_s,
+        sample[4] AS disk_read_bytes, sample[5] AS disk_write_bytes, sample[6] AS net_rx_bytes,
+        sample[7] AS net_tx_bytes, net_scope
+    FROM probed JOIN samples USING (command);
+    COMMENT ON VIEW probe_samples IS 'Memory and running totals of each probed command, over its time'
+"""
+
+_JOB_COLUMNS = ", ".join(f"{_WITH_DERIVED.get(name, name)} AS {name}" for name in COLUMNS)
+_VIEWS = ";\n".join(
+    (
+        f"CREATE OR REPLACE VIEW jobs AS SELECT {_JOB_COLUMNS} FROM job_records WHERE absorbed IS NULL",
+        "COMMENT ON VIEW jobs IS 'One row per finished job attempt. Unknown is NULL'",
+        *(f"COMMENT ON COLUMN jobs.{name} IS {literal(column.meaning)}" for name, column in COLUMNS.items()),
+        _SITES_VIEW,
+        _SAMPLES_VIEW,
+        files(__package__).joinpath("views.sql").read_text(encoding="utf-8"),
+    )
+)
+_VIEWS_DIGEST = hashlib.sha256(_VIEWS.encode()).hexdigest()[:16]
+_VIEW_NAMES = frozenset(re.findall(r"CREATE OR REPLACE VIEW (\w+)", _VIEWS))
+# Anything else in the file is someone's own.
+OUR_NAMES = _VIEW_NAMES.union(
+    *(re.findall(r"CREATE TABLE (\w+)", migration.read_text(encoding="utf-8")) for migration in _MIGRATIONS)
+)
+# In a store of format 1, anything with one of these names is someone's own too.
+_NEW_IN_FORMAT_2 = ("job_readings", "origins", "job_sources", "unread_cells", "probe_samples", "doubtful_memory")
+
+
+def stored_version(connection: duckdb.DuckDBPyConnection, store: Path) -> int:
+    """0 for an empty database. Raises if the file is someone else's, or from a later release."""
+    tables = connection.sql("SELECT table_name FROM duckdb_tables() WHERE NOT temporary").fetchall()
+    if not tables:
+        return 0
+    if ("store_info",) not in tables:
+        raise HarvesterError(f"{store} is a DuckDB file but not a gridharvest store")
+    version: int = first_value(connection, "SELECT max(format_version) FROM store_info")
+    if version > FORMAT_VERSION:
+        raise HarvesterError(
+            f"{store} has format {version}, this release reads up to {FORMAT_VERSION}: upgrade gridharvest"
+        )
+    return version
+
+
+def migrate(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
+    """Bring the layout up to date, and say whether anything had to be done."""
+    version = stored_version(connection, store)
+    pending = _MIGRATIONS[version:]
+    if not pending and _views_are_current(connection):
+        return False
+    if version == 1:
+        _make_room(connection, _NEW_IN_FORMAT_2)
+    for migration in pending:
+        connection.execute(migration.read_text(encoding="utf-8"))
+    connection.execute("DELETE FROM store_info")
+    connection.execute(f"INSERT INTO store_info VALUES ({FORMAT_VERSION}, '{_VIEWS_DIGEST}')")
+    create_views(connection)
+    return True
+
+
+def _make_room(connection: duckdb.DuckDBPyConnection, names: tuple[str, ...]) -> None:
+    """Add `_own` to the name of each of people's tables and views that has one of the `names`."""
+    taken = connection.sql(f"""
+        SELECT table_name, if(table_type = 'VIEW', 'VIEW', 'TABLE') FROM information_schema.tables
+        WHERE table_catalog = current_database() AND table_schema = 'main' AND lower(table_name) IN {names}""")
+    for name, kind in taken.fetchall():
+        connection.execute(f"ALTER {kind} {identifier(name)} RENAME TO {identifier(f'{name}_own')}")
+
+
+def create_views(connection: duckdb.DuckDBPyConnection) -> None:
+    connection.execute(_VIEWS)
+
+
+def _views_are_current(connection: duckdb.DuckDBPyConnection) -> bool:
+    """Views hold no data, so a release may change them without a migration."""
+    present = {name for (name,) in connection.sql("SELECT view_name FROM duckdb_views() WHERE NOT internal").fetchall()}
+    digest = connection.sql("SELECT views_digest FROM store_info").fetchall()
+    return present >= _VIEW_NAMES and digest == [(_VIEWS_DIGEST,)]
