@@ -10,7 +10,8 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator
 
 from gridharvest.adapters.contract import Batch, Host, ReadOptions
-from gridharvest.adapters.fetching.settings import Duration, Instant, Settings, Zone
+from gridharvest.adapters.fetching.settings import Duration, Instant, Settings
+from gridharvest.common.zones import Zone
 
 # Plain JSON, private to the source. It is empty at the first harvest.
 Cursor = dict[str, Any]

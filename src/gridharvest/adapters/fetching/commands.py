@@ -15,11 +15,12 @@ from typing import Annotated
 
 from pydantic import Field, model_validator
 
-from gridharvest.adapters.fetching.settings import FilePath, Settings
+from gridharvest.adapters.fetching.settings import Settings
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.masking import conceal_named, mask_file, masked
 from gridharvest.adapters.source import Source
 from gridharvest.common.errors import InputError
+from gridharvest.common.yaml_files.reading import FilePath
 
 MAX_OUTPUT_BYTES = 4 * 2**30
 _MESSAGE_BYTES = 2**13

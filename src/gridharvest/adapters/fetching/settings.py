@@ -2,24 +2,19 @@
 
 import os
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from gridharvest.adapters.masking import conceal
 from gridharvest.common.durations import seconds_in
 from gridharvest.common.errors import InputError
-from gridharvest.common.zones import known_zone, utc_by_default
+from gridharvest.common.instants import utc_by_default
+from gridharvest.common.yaml_files.reading import FilePath
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True)
-
-
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    folder: Path = (info.context or {}).get("folder", Path())
-    return (folder / path.expanduser()).absolute()
 
 
 def _duration(value: object) -> object:
@@ -30,8 +25,6 @@ def _duration(value: object) -> object:
     return seconds
 
 
-FilePath = Annotated[Path, AfterValidator(_beside_the_file)]
-Zone = Annotated[str, AfterValidator(known_zone)]
 Instant = Annotated[datetime, AfterValidator(utc_by_default)]
 Duration = Annotated[timedelta, BeforeValidator(_duration), Field(gt=timedelta(0))]
 

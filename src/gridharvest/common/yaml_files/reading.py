@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError, ValidationInfo
 from pydantic_core import ErrorDetails
 
 from gridharvest.common.yaml_files.text import yaml_text
@@ -32,8 +32,17 @@ _PLAIN_WORDS = {
 Model = TypeVar("Model", bound=BaseModel)
 
 
+def _from_the_files_folder(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return (folder / path.expanduser()).absolute()
+
+
+FilePath = Annotated[Path, AfterValidator(_from_the_files_folder)]
+"""A model's field that names a file. A relative path starts from the YAML file's folder, and becomes absolute."""
+
+
 def load_model(path: Path, model: type[Model], error_class: type[Exception]) -> Model:
-    """Validators find the file's folder as `info.context["folder"]`, to resolve relative paths."""
+    """Return the file's content as a `model`, or raise `error_class` with the line and key of each fault."""
     if path.stat().st_size > MAX_BYTES:
         raise error_class(f"{path}: larger than {MAX_BYTES >> 20} MiB")
     try:

@@ -8,7 +8,9 @@ import duckdb
 from pydantic import AfterValidator, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from gridharvest.adapters.contract import Host, SiteFacts
-from gridharvest.adapters.fetching.settings import FilePath, Instant, Settings, Zone
+from gridharvest.adapters.fetching.settings import Instant, Settings
+from gridharvest.common.yaml_files.reading import FilePath
+from gridharvest.common.zones import Zone
 from gridharvest.harvester.user_files.inventories import expand_hosts, read_inventory
 
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Self, Union, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from gridharvest.adapters.fetching.settings import FilePath, Settings
+from gridharvest.adapters.fetching.settings import Settings
 from gridharvest.adapters.registry import discover
 from gridharvest.adapters.source import Source
 from gridharvest.common.errors import HarvesterError
-from gridharvest.common.yaml_files.reading import load_model
+from gridharvest.common.yaml_files.reading import FilePath, load_model
 from gridharvest.harvester.configuration.facts import HostRule, SiteSettings, WorkloadRule
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.scheduling import DaemonSettings, check_schedule

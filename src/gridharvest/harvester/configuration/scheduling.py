@@ -7,7 +7,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, PositiveFloat, model_validator
 
-from gridharvest.adapters.fetching.settings import Duration, FilePath, Settings
+from gridharvest.adapters.fetching.settings import Duration, Settings
+from gridharvest.common.yaml_files.reading import FilePath
 
 DEFAULT_LISTEN = "127.0.0.1:9477"
 _WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat", "sun")

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from gridharvest.adapters.contract import Host
-from gridharvest.common.zones import utc_by_default
+from gridharvest.common.instants import utc_by_default
 from gridharvest.harvester.user_files.inventories import read_inventory
 from gridharvest.store.derived.hardware import add_hosts
 from gridharvest.store.location import DEFAULT_STORE, StorePath

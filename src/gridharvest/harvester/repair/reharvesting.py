@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from gridharvest.common.errors import HarvesterError
-from gridharvest.common.zones import utc_by_default
+from gridharvest.common.instants import utc_by_default
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import load_configuration
 from gridharvest.harvester.harvesting.checking import describe_failure

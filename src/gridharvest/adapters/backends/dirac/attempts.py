@@ -10,7 +10,7 @@ from datetime import datetime
 from gridharvest.adapters.backends.dirac.cycles import Cycle, cycles_in, first_with, site_of
 from gridharvest.adapters.backends.dirac.parameters import PARAMETERS, own_parameters
 from gridharvest.adapters.backends.dirac.replies import Job
-from gridharvest.common.zones import utc_by_default
+from gridharvest.common.instants import utc_by_default
 
 FINAL = ("Done", "Failed", "Killed")
 _ENDINGS = (*FINAL, "Completed", "Rescheduled", "Deleted")

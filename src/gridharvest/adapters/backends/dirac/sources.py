@@ -20,8 +20,9 @@ from gridharvest.adapters.backends.dirac.replies import Job
 from gridharvest.adapters.backends.dirac.tokens import TokenFile
 from gridharvest.adapters.contract import Batch
 from gridharvest.adapters.fetching.http import Client, server_address
-from gridharvest.adapters.fetching.settings import Duration, FilePath, Secret
+from gridharvest.adapters.fetching.settings import Duration, Secret
 from gridharvest.adapters.fetching.windows import WindowedSource
+from gridharvest.common.yaml_files.reading import FilePath
 
 _Attribute = Literal["Site", "Owner", "OwnerGroup", "JobGroup", "JobType", "VO"]
 _Values = Annotated[

@@ -16,10 +16,11 @@ from gridharvest.adapters.backends.opennebula.records import history_batches, hi
 from gridharvest.adapters.contract import Batch, Host
 from gridharvest.adapters.fetching.clouds import CloudSource
 from gridharvest.adapters.fetching.http import Client, server_address
-from gridharvest.adapters.fetching.settings import Duration, FilePath, Secret
+from gridharvest.adapters.fetching.settings import Duration, Secret
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.masking import conceal, masked
 from gridharvest.common.errors import InputError
+from gridharvest.common.yaml_files.reading import FilePath
 
 _ALL_VISIBLE, _OPEN_ENDED = -2, -1
 # How long before a record its predecessor is looked for.

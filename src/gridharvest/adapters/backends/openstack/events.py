@@ -10,7 +10,7 @@ import msgspec
 
 from gridharvest.adapters.backends.openstack.records import Instance
 from gridharvest.adapters.contract import ORIGIN_STRIDE
-from gridharvest.common.zones import utc_by_default
+from gridharvest.common.instants import utc_by_default
 
 _PREFIX = "compute.instance."
 # An odd value in one of these must not cost the instance.

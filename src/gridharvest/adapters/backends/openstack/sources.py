@@ -19,10 +19,11 @@ from gridharvest.adapters.backends.openstack.watch import Watch
 from gridharvest.adapters.contract import Batch, Host
 from gridharvest.adapters.fetching.clouds import CloudSource
 from gridharvest.adapters.fetching.http import Client, server_address
-from gridharvest.adapters.fetching.settings import Duration, FilePath, Secret
+from gridharvest.adapters.fetching.settings import Duration, Secret
 from gridharvest.adapters.fetching.windows import FIRST_HARVEST
 from gridharvest.adapters.source import Cursor, Fetched
 from gridharvest.common.errors import InputError
+from gridharvest.common.yaml_files.reading import FilePath
 
 _SERVERS, _HYPERVISORS = "/servers/detail", "/os-hypervisors/detail"
 _BATCH_SERVERS = 10_000

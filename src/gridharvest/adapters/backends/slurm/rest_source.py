@@ -13,11 +13,12 @@ from gridharvest.adapters.backends.slurm.inventories import node_host
 from gridharvest.adapters.backends.slurm.sacct_source import slurm_time
 from gridharvest.adapters.contract import Batch, Host
 from gridharvest.adapters.fetching.http import Client, Reply
-from gridharvest.adapters.fetching.settings import Duration, FilePath, Secret
+from gridharvest.adapters.fetching.settings import Duration, Secret
 from gridharvest.adapters.fetching.windows import WindowedSource
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.source import Cursor, Fetched
 from gridharvest.common.errors import InputError
+from gridharvest.common.yaml_files.reading import FilePath
 
 # A plain period misses jobs that ended without ever being eligible; asking for their states finds them.
 # Each goes in a request of its own, since the versions disagree on how a list is written.

@@ -17,12 +17,12 @@ from gridharvest.adapters.contract import Batch, FileDigests, Format
 from gridharvest.adapters.fetching.following import pieces as following_pieces
 from gridharvest.adapters.fetching.following.files import Ledger, LogFile, list_files
 from gridharvest.adapters.fetching.following.pieces import Framing, Mark, pieces
-from gridharvest.adapters.fetching.settings import FilePath
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.record import TABLE_BACKENDS
 from gridharvest.adapters.source import Cursor, Fetched, Source
 from gridharvest.common.errors import InputError, UnrecognisedInput
 from gridharvest.common.quoting import literal
+from gridharvest.common.yaml_files.reading import FilePath
 
 _STEP_FILES = 5000
 _log = logging.getLogger(__name__)
