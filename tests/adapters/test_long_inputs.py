@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 from gridharvest.adapters import inputs, lines
-from gridharvest.adapters.backends.table import parquet_jobs
+from gridharvest.adapters.backends.table import parquet
 from gridharvest.adapters.parsing import json_documents
 from gridharvest.common.errors import InputError
 from tests.adapters.slurm.samples import json_job
@@ -38,7 +38,7 @@ def parts(monkeypatch):
         monkeypatch.setattr(inputs.Input.text_blocks, "__defaults__", (300,))
         monkeypatch.setattr(lines, "CHUNK_CHARS", 400)
         monkeypatch.setattr("gridharvest.adapters.tables.reading.CHUNK_CHARS", 400)
-        monkeypatch.setattr(parquet_jobs, "_BATCH_ROWS", 70)
+        monkeypatch.setattr(parquet, "_BATCH_ROWS", 70)
         return cuts
 
     return shrink

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,12 +12,17 @@ from typing import Any, NamedTuple
 import xxhash
 
 from gridharvest.adapters.inputs import Input
+from gridharvest.common.errors import UnrecognisedInput
 
 # A position is `origin index * ORIGIN_STRIDE + line or record number`, so that many small
 # files can share one batch and still be told apart. With one origin it is just the number.
 ORIGIN_STRIDE = 2**40
 
 UNFINISHED = "unfinished jobs, left for a later import"
+
+
+# A heading comes early, and other formats' records may quote one.
+_OPENING_CHARS = 4096
 
 
 @dataclass(frozen=True)
@@ -138,3 +144,11 @@ class Format:
     yields_to_mapping: bool = False
     # For a file that no format recognises: how `--column` would make this one read it, or None.
     advice: Callable[[Input], str | None] = lambda source: None
+
+
+def refuse_other_outputs(source: Input, outputs: Mapping[str, str], instead: str) -> None:
+    """`outputs` has, for each output's name, a pattern that one of its first lines begins with."""
+    opening = source.head[:_OPENING_CHARS].replace("\r\n", "\n")
+    for name, pattern in outputs.items():
+        if re.search(f"^(?:{pattern})", opening, re.MULTILINE):
+            raise UnrecognisedInput(f"{source.name}: this looks like {name}, which is not read; {instead}")

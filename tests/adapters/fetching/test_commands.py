@@ -6,7 +6,7 @@ import psutil
 import pytest
 from pydantic import ValidationError
 
-from gridharvest.adapters.backends.slurm.sacct_source import Sacct
+from gridharvest.adapters.backends.slurm.sources import Sacct
 from gridharvest.adapters.fetching import commands
 from gridharvest.common.errors import InputError
 from tests.support.batch_servers import ssh_settings, until

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gridharvest.adapters.parsing import json_records
+from gridharvest.adapters.parsing import json_documents
 from gridharvest.common.errors import InputError
 from tests.adapters.sge.samples import T0, clock, qacct
 from tests.support.shared import shared
@@ -60,7 +60,7 @@ def test_a_killed_job_that_ran_through_a_change_of_the_clocks(store):
 
 
 def test_tasks_with_no_id_join_their_run_and_not_a_rerun(store, monkeypatch):
-    monkeypatch.setattr(json_records, "_TABLE_RECORDS", 2)
+    monkeypatch.setattr(json_documents, "_TABLE_RECORDS", 2)
 
     def run(submitted, start, end, **changes):
         times = {"qsub_time": clock(T0 + submitted), "start_time": clock(T0 + start), "end_time": clock(T0 + end)}

@@ -1,6 +1,6 @@
 import pytest
 
-from gridharvest.adapters.backends.slurm.sacct_source import ENDED_STATES, FIELDS
+from gridharvest.adapters.backends.slurm.sources import ENDED_STATES, FIELDS
 from gridharvest.harvester.configuration.model import load_configuration
 from tests.support.docs import code_blocks
 

@@ -8,8 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from gridharvest.adapters.backends.slurm import inventories
-from gridharvest.adapters.backends.slurm.sacct_source import FIELDS
-from gridharvest.adapters.backends.slurm.sources import Sacct
+from gridharvest.adapters.backends.slurm.sources import FIELDS, Sacct
 from gridharvest.adapters.contract import Host
 from gridharvest.adapters.inputs import Input
 from tests.adapters.slurm.samples import PARSABLE, as_json, json_job

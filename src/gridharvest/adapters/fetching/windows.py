@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from gridharvest.adapters.contract import Batch
@@ -62,3 +63,23 @@ class WindowedSource(Source):
         while start < end:
             yield start, min(start + self.window, end)
             start += self.window
+
+
+class CloudSource(WindowedSource):
+    """A running machine has one record with no end. Its identity never changes, so recounts update it."""
+
+    recount: Duration = timedelta(hours=1)
+    """How often all running machines are listed, to bring their `wall_s` up to date."""
+
+    @abstractmethod
+    def fetch_running(self, now: datetime) -> Iterator[Batch]:
+        """Every machine that has not ended, with its time up to `now`."""
+
+    def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
+        for step in super().fetch(cursor, now):
+            cursor = cursor | step.cursor
+            yield replace(step, cursor=cursor)
+        if not cursor:  # `since` is still to come
+            return
+        if "counted" not in cursor or abs(now - datetime.fromisoformat(cursor["counted"])) >= self.recount:
+            yield Fetched(self.fetch_running(now), cursor | {"counted": now.isoformat()})

@@ -1,15 +1,19 @@
-"""Decode JSON documents: one, several appended to each other, or a long one in parts that share its records."""
+"""Find the records in JSON input, in bounded memory, and gather them into tables for DuckDB.
+
+The input may be one document, several appended to each other, or what `jq` leaves of them.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
+from gridharvest.adapters.contract import ORIGIN_STRIDE
 from gridharvest.adapters.inputs import BLOCK_BYTES, HEAD_BYTES, Input
 from gridharvest.adapters.parsing.arrays import from_texts, to_arrow
 from gridharvest.common.errors import InputError
@@ -23,6 +27,11 @@ _FIRST_KEY = re.compile(rb'\s*\{\s*"[^"]*"')
 _NUMBERED_RECORD = rb'"\d[^"]{0,300}"\s*:\s*\{'
 
 Shape = TypeVar("Shape")
+
+
+_TABLE_BYTES = 16 * 2**20
+_TABLE_RECORDS = 100_000
+_OBJECT_ON_ONE_LINE = re.compile(r'\{\s*"')
 
 
 def decode_document(source: Input, shape: type[Shape]) -> Shape:
@@ -101,6 +110,48 @@ def _closing(opening: bytes) -> bytes:
     return (b"]" if opening.endswith(b"[") else b"}") + b"}" * (len(opening.strip()) > 1)
 
 
-def record_table(records: Sequence[msgspec.Raw], first: int) -> pa.Table:
-    """`position`, counted from `first`, and each record's JSON as `text`."""
-    return pa.table({"position": to_arrow(first + np.arange(len(records))), "text": from_texts(records)})
+def is_json_lines(source: Input) -> bool:
+    """Whether each line is an object. Read line by line, a broken one then costs only itself."""
+    first_lines = [line.strip() for line in source.head.lstrip().split("\n", 2)[:2]]
+    return bool(_OBJECT_ON_ONE_LINE.match(first_lines[0])) and all(line[:1] in ("{", "") for line in first_lines)
+
+
+def json_values(source: Input, opening: re.Pattern[bytes] = PLAIN_LIST) -> Iterator[Any]:
+    """Each document of the input, or each item of one that is a list. `opening` is as for `decode_in_parts`."""
+    for document in decode_in_parts(source, object, opening):
+        yield from document if isinstance(document, list) else [document]
+
+
+def json_texts(source: Input) -> Iterator[msgspec.Raw]:
+    """As `json_values`, but left undecoded."""
+    for document in decode_in_parts(source, msgspec.Raw, PLAIN_LIST):
+        is_list = memoryview(document)[0] == ord("[")
+        yield from msgspec.json.decode(document, type=list[msgspec.Raw]) if is_list else [document]
+
+
+def record_tables(
+    inputs: Sequence[Input], records_of: Callable[[Input], Iterable[tuple[int, Any]]]
+) -> Iterator[tuple[pa.Table, list[str]]]:
+    """Bounded tables of `position` and `text`, each with its origins. Small inputs share one.
+
+    `records_of` gives each record's line or number in the input, and its JSON as bytes.
+    """
+    positions: list[int] = []
+    texts: list[Any] = []
+    origins: list[str] = []
+    size = 0
+    for source in inputs:
+        origins.append(source.name)
+        for number, text in records_of(source):
+            positions.append((len(origins) - 1) * ORIGIN_STRIDE + number)
+            texts.append(text)
+            size += len(text)
+            if size >= _TABLE_BYTES or len(texts) >= _TABLE_RECORDS:
+                yield _table(positions, texts), origins
+                positions, texts, origins, size = [], [], [source.name], 0
+    if texts:
+        yield _table(positions, texts), origins
+
+
+def _table(positions: list[int], texts: list[Any]) -> pa.Table:
+    return pa.table({"position": to_arrow(np.array(positions)), "text": from_texts(texts).cast(pa.string())})

@@ -1,10 +1,16 @@
 """What the fields of an APEL job record mean, whether they came as a message or as CAR XML."""
 
 from gridharvest.adapters.contract import UNFINISHED
-from gridharvest.adapters.sql.addresses import host_of
+from gridharvest.adapters.sql.expressions import (
+    Cell,
+    all_unreadable,
+    first_unreadable,
+    host_of,
+    hs23,
+    overlong,
+    scale_factor,
+)
 from gridharvest.adapters.sql.local_time import utc_instant
-from gridharvest.adapters.sql.normalised_time import hs23, overlong, scale_factor
-from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
 from gridharvest.common.quoting import literal, lookup
 
 # As the message format names them. The rest are CAR's own.

@@ -1,8 +1,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-from gridharvest.adapters.backends.apel import car, messages
-from gridharvest.adapters.backends.apel.formats import CAR, FORMATS
+from gridharvest.adapters.backends.apel.formats import CAR, FORMATS, read_car, read_messages
 from gridharvest.adapters.contract import Batch, Format
 from gridharvest.adapters.fetching.following.pieces import Framing
 from gridharvest.adapters.fetching.following.source import FollowedSource
@@ -29,7 +28,7 @@ class ApelSource(FollowedSource):
         return None if format is CAR else Framing(_closed_records)
 
     def read(self, format: Format, inputs: Sequence[Input], notes: dict[str, Any]) -> Iterator[Batch]:
-        read = car.read if format is CAR else messages.read
+        read = read_car if format is CAR else read_messages
         return read(inputs, self.read_options, scaled=self.scaled_durations)
 
 

@@ -9,10 +9,7 @@ import pyarrow as pa
 from gridharvest.adapters.backends.arc.database import MAGIC, opened_input, pages
 from gridharvest.adapters.contract import UNFINISHED, Batch, Format, ReadOptions
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.sql.addresses import host_of
-from gridharvest.adapters.sql.host_lists import distinct_hosts
-from gridharvest.adapters.sql.normalised_time import hs23
-from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
+from gridharvest.adapters.sql.expressions import Cell, all_unreadable, distinct_hosts, first_unreadable, host_of, hs23
 from gridharvest.common.quoting import literal
 
 _TABLE = re.compile(r'CREATE TABLE (IF NOT EXISTS )?"?AAR"?\s*\(')

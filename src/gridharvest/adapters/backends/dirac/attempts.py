@@ -2,19 +2,96 @@
 
 DIRAC writes StartExecTime and EndExecTime only while they are empty, so they stay those of an earlier
 attempt, while the site is that of the last.
+
+Nor does rescheduling clear the parameters that are kept in OpenSearch, as all are in version 9. Each stays until a
+later attempt gets far enough to send it again.
 """
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import datetime
+from typing import Any, NamedTuple
 
-from gridharvest.adapters.backends.dirac.cycles import Cycle, cycles_in, first_with, site_of
-from gridharvest.adapters.backends.dirac.parameters import PARAMETERS, own_parameters
+import msgspec
+
 from gridharvest.adapters.backends.dirac.replies import Job
 from gridharvest.common.instants import utc_by_default
+
+_AT_SITE = re.compile(r"\w*Job(?:Agent|Wrapper)@(.+)")
+# DIRAC cuts a record's source to this length.
+_SOURCE_CHARS = 32
+
 
 FINAL = ("Done", "Failed", "Killed")
 _ENDINGS = (*FINAL, "Completed", "Rescheduled", "Deleted")
 _SHARED = ("JobID", "Owner", "OwnerGroup", "JobName", "JobGroup", "JobType", "VO")
+
+
+# The job agent sends the first, the wrapper the second as it starts, and the watchdog the third as the payload starts.
+OF_QUEUE = ("GridCE", "CEQueue")
+OF_PILOT = ("Pilot_Reference", "CPUNormalizationFactor")
+OF_NODE = ("HostName", "ModelName", "LocalJobID")
+# These are sent once the payload has ended.
+OF_USAGE = ("TotalCPUTime(s)", "WallClockTime(s)", "MemoryUsed(kb)", "MemoryUsed(MB)")
+PARAMETERS = (*OF_QUEUE, *OF_PILOT, *OF_NODE, *OF_USAGE)
+
+STATUSES_AFTER_PAYLOAD = ("Completing", "Completed", "Done")
+MINOR_STATUSES_AFTER_PAYLOAD = (
+    *("Application Finished Successfully", "Application Finished With Errors", "Going to reschedule job"),
+    *("Uploading Outputs", "Uploading Output Data", "Pending Requests", "Failed sending requests"),
+    *("Job has reached the CPU limit of the queue", "Job has exceeded maximum wall clock time"),
+    *("Job has insufficient disk space to continue", "Watchdog identified this job as stalled", "Received Kill signal"),
+)
+_MINOR_STATUSES_BEFORE_PAYLOAD = (
+    *("Job Wrapper Initialization", "Downloading InputSandbox", "Failed Downloading InputSandbox"),
+    *("Downloading InputSandbox LFN(s)", "Failed Downloading InputSandbox LFN(s)"),
+    *("Input Data Resolution", "Application not found"),
+)
+_SILENCE = ("Job stalled", "Stalling for")
+
+
+class Event(NamedTuple):
+    status: str
+    minor_status: str
+    application_status: str | None
+    time: str
+    source: str
+
+
+Cycle = list[Event]
+
+
+def _cycles_in(records: Any) -> list[Cycle]:
+    """Each cycle begins with the status Received. DiracX gives objects where DIRAC gives rows."""
+    names = ("Status", "MinorStatus", "ApplicationStatus", "StatusTime", "Source")
+    if not isinstance(records, list):
+        return []
+    rows = [[record.get(name) for name in names] if isinstance(record, dict) else record for record in records]
+    try:
+        events = msgspec.convert(rows, list[Event])
+    except msgspec.ValidationError:
+        return []
+    cycles: list[Cycle] = []
+    for event in events:
+        if not cycles or (event.status == "Received" and cycles[-1][-1].status not in ("Submitting", "Received")):
+            cycles.append([])
+        cycles[-1].append(event)
+    return cycles
+
+
+def _first_with(status: str, cycle: Cycle) -> Event | None:
+    return next((event for event in cycle if event.status == status), None)
+
+
+def _site_of(cycle: Cycle, known_sites: Collection[str]) -> str | None:
+    """The site that a job agent or wrapper named. A name that was cut short must fit just one of `known_sites`."""
+    named = [found for event in cycle if (found := _AT_SITE.fullmatch(event.source))]
+    for found in named:
+        if len(found[0]) != _SOURCE_CHARS:
+            return found[1]
+    beginning = max((found[1] for found in named), key=len, default=None)
+    fitting = {site for site in known_sites if beginning and site.startswith(beginning)}
+    return fitting.pop() if len(fitting) == 1 else None
 
 
 def instant(value: object) -> datetime | None:
@@ -37,14 +114,14 @@ def attempts(job: Job, attic: Mapping[str, Job], sites_of_ces: Mapping[str, str]
     `attic` has the parameters of earlier attempts by cycle. An attempt gets the same site and times
     whenever it is harvested, because they identify its record.
     """
-    cycles = cycles_in(job.get("LoggingInfo"))
+    cycles = _cycles_in(job.get("LoggingInfo"))
     if len(cycles) < 2 or not has_stale_times(job):
         yield job | {"EligibleTime": _eligibility(cycles[-1])} if cycles else job
         return
     runs = 0
-    for number, (events, parameters) in enumerate(zip(cycles, own_parameters(job, attic, cycles), strict=True)):
+    for number, (events, parameters) in enumerate(zip(cycles, _own_parameters(job, attic, cycles), strict=True)):
         last = number == len(cycles) - 1
-        start = first_with("Running", events)
+        start = _first_with("Running", events)
         if not start and not last:
             continue
         after_start = events[events.index(start) :] if start else events
@@ -66,12 +143,74 @@ def attempts(job: Job, attic: Mapping[str, Job], sites_of_ces: Mapping[str, str]
             yield job | dict.fromkeys(inherited) | times | {"Inherited": "yes" if inherited else None}
         elif end:
             known_sites = [str(job.get("Site")), *sites_of_ces.values()]
-            site = site_of(events, known_sites) or sites_of_ces.get(parameters.get("GridCE", ""))
+            site = _site_of(events, known_sites) or sites_of_ces.get(parameters.get("GridCE", ""))
             outcome = {"Status": "Rescheduled", "MinorStatus": end.minor_status, "Site": site, "Superseded": "yes"}
             yield parameters | {name: job.get(name) for name in _SHARED} | times | outcome
 
 
 def _eligibility(cycle: Cycle) -> str | None:
     """Before a job is Waiting, it is checked and its input is staged."""
-    waiting = first_with("Waiting", cycle)
+    waiting = _first_with("Waiting", cycle)
     return waiting.time if waiting else None
+
+
+def _own_parameters(job: Job, attic: Mapping[str, Job], cycles: Sequence[Cycle]) -> list[Job]:
+    """For each cycle, the parameters that it sent. One whose sender cannot be told goes to none.
+
+    `attic` has the job's parameters as each earlier cycle left them, by the cycle's number.
+    """
+    left_by = [*(attic.get(str(number)) for number in range(len(cycles) - 1)), job]
+    own: list[Job] = [{} for _ in cycles]
+    for number, parameters in enumerate(left_by):
+        before = left_by[number - 1] if number else {}
+        for name in PARAMETERS:
+            if parameters is None or parameters.get(name) is None:
+                continue
+            has_changed = before is not None and str(before.get(name)) != str(parameters[name])
+            sender = number if has_changed else _last_sender(_SENDS[name], cycles[: number + 1])
+            if sender is not None:
+                own[sender].setdefault(name, parameters[name])
+    return own
+
+
+def _last_sender(sends: Callable[[Cycle], bool | None], cycles: Sequence[Cycle]) -> int | None:
+    """`sends` gives None for a cycle that may or may not have sent the parameter."""
+    candidates = [number for number, cycle in enumerate(cycles) if sends(cycle) is not False]
+    if len(candidates) == 1 or (candidates and sends(cycles[candidates[-1]])):
+        return candidates[-1]
+    return None
+
+
+def _was_matched(cycle: Cycle) -> bool:
+    return any(event.status in ("Matched", "Running") for event in cycle)
+
+
+def _ran(cycle: Cycle) -> bool:
+    return _first_with("Running", cycle) is not None
+
+
+def _began_payload(cycle: Cycle) -> bool:
+    if any(event.minor_status == "Application" for event in cycle):
+        return True
+    return _ran(cycle) and not any(
+        event.status in ("Failed", "Rescheduled") and event.minor_status in _MINOR_STATUSES_BEFORE_PAYLOAD
+        for event in cycle
+    )
+
+
+def _ended_payload(cycle: Cycle) -> bool | None:
+    if not _began_payload(cycle):
+        return False
+    if any(
+        event.status in STATUSES_AFTER_PAYLOAD or event.minor_status in MINOR_STATUSES_AFTER_PAYLOAD for event in cycle
+    ):
+        return True
+    return False if any(event.minor_status.startswith(_SILENCE) for event in cycle) else None
+
+
+_SENDS: dict[str, Callable[[Cycle], bool | None]] = {
+    **dict.fromkeys(OF_QUEUE, _was_matched),
+    **dict.fromkeys(OF_PILOT, _ran),
+    **dict.fromkeys(OF_NODE, _began_payload),
+    **dict.fromkeys(OF_USAGE, _ended_payload),
+}

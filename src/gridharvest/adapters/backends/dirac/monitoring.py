@@ -8,8 +8,7 @@ from typing import Any
 
 import msgspec
 
-from gridharvest.adapters.backends.dirac.attempts import FINAL, attempts, has_stale_times, instant
-from gridharvest.adapters.backends.dirac.parameters import PARAMETERS
+from gridharvest.adapters.backends.dirac.attempts import FINAL, PARAMETERS, attempts, has_stale_times, instant
 from gridharvest.adapters.backends.dirac.replies import Job, Refused, flat, value_of
 from gridharvest.common.errors import InputError
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from gridharvest.adapters.backends.dirac.parameters import (
+from gridharvest.adapters.backends.dirac.attempts import (
     MINOR_STATUSES_AFTER_PAYLOAD,
     OF_USAGE,
     PARAMETERS,

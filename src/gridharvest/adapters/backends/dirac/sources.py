@@ -11,13 +11,12 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from gridharvest.adapters.backends.dirac.credentials import TokenFile, usable, usual_ca, usual_proxy
 from gridharvest.adapters.backends.dirac.dips import Dips
 from gridharvest.adapters.backends.dirac.diracx import Search
 from gridharvest.adapters.backends.dirac.monitoring import Monitoring
-from gridharvest.adapters.backends.dirac.proxies import usable, usual_ca, usual_proxy
 from gridharvest.adapters.backends.dirac.records import job_batches
 from gridharvest.adapters.backends.dirac.replies import Job
-from gridharvest.adapters.backends.dirac.tokens import TokenFile
 from gridharvest.adapters.contract import Batch
 from gridharvest.adapters.fetching.http import Client, server_address
 from gridharvest.adapters.fetching.settings import Duration, Secret

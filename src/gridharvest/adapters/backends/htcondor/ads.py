@@ -14,6 +14,9 @@ from gridharvest.adapters.lines import Lines, read_lines
 from gridharvest.adapters.parsing.arrays import to_arrow, to_numpy
 
 BANNER = "***"
+# Two outputs quote attributes but hold no ads in the long form: a job's event log, and `-af:l`.
+EVENT = r"\d{3} \(\d+\.\d+\.\d+\) "
+LABELLED_LINE = r"\w+ = [^\s\"]+,?[ \t]+\w+ = "
 # What a line may be, besides the attribute with that index.
 _OTHER, _BLANK, _BANNER = -1, -2, -3
 

@@ -1,7 +1,7 @@
 """What the attributes of a job's ClassAd mean, in whichever form they came."""
 
 from gridharvest.adapters.contract import UNFINISHED
-from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
+from gridharvest.adapters.sql.expressions import Cell, all_unreadable, first_unreadable
 from gridharvest.common.quoting import literal
 
 # An ad in which one of these is no number is rejected.

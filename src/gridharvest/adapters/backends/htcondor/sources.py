@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Literal
 
-from gridharvest.adapters.backends.htcondor import formats, inventories, long_form
+from gridharvest.adapters.backends.htcondor import formats, inventories
 from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES
 from gridharvest.adapters.contract import Batch, Format, Host
 from gridharvest.adapters.fetching.commands import CommandSource
@@ -36,7 +36,7 @@ class HistoryFiles(FollowedSource):
         # A per-job file has no banner, and appears whole by a rename.
         if format is formats.JSON or _PER_JOB_FILE.search(log.name):
             return None
-        return Framing(long_form.whole_ads)
+        return Framing(formats.whole_ads)
 
 
 class History(CommandSource):
@@ -111,7 +111,7 @@ class History(CommandSource):
     def _batches(self, *options: str) -> Iterator[Batch]:
         attributes = ",".join(ATTRIBUTES)
         with self.run(self._tool, *options, "-long", "-attributes", attributes, failure=_READ_FAILURE) as output:
-            yield from long_form.read([output], self.read_options)
+            yield from formats.LONG.read([output], self.read_options)
 
 
 def _matching(key: list[int]) -> str:

@@ -7,14 +7,12 @@ from typing import Any
 
 import msgspec
 
-from gridharvest.adapters.backends.lsf import meanings
-from gridharvest.adapters.contract import UNFINISHED, Batch, ReadOptions
+from gridharvest.adapters.backends.lsf import records
+from gridharvest.adapters.contract import UNFINISHED, Batch, ReadOptions, refuse_other_outputs
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.arrays import matches
-from gridharvest.adapters.parsing.json_documents import DOCUMENT_START
-from gridharvest.adapters.parsing.json_records import json_values, record_tables
-from gridharvest.adapters.parsing.other_outputs import refuse_other_outputs
-from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, json_values, record_tables
+from gridharvest.adapters.sql.expressions import Cell, all_unreadable, first_unreadable
 from gridharvest.common.errors import InputError
 from gridharvest.common.quoting import literal, text_columns
 
@@ -123,12 +121,12 @@ def _query() -> str:
                 nullif(regexp_extract(EXIT_REASON_text, '^TERM_\w+'), '') AS reason,
                 coalesce(START_TIME_text, EXEC_HOST_text, FIRST_HOST_text) IS NOT NULL
                     OR coalesce(STAT_text = 'DONE', false) OR coalesce(run_time > 0, false) AS ran,
-                string_split(coalesce(ALLOC_SLOT_text, EXEC_HOST_text), ':') AS slots, {meanings.ALLOCATION},
+                string_split(coalesce(ALLOC_SLOT_text, EXEC_HOST_text), ':') AS slots, {records.ALLOCATION},
                 coalesce(
                     nullif(allocated, 0), nullif(greatest(try_cast(SLOTS_text AS INTEGER), slot_count), 0),
                     try_cast(NREQ_SLOT_text AS INTEGER), try_cast(MIN_REQ_PROC_text AS INTEGER)
                 ) AS cores,
-                {meanings.RESERVED_MEMORY} AS memory, {meanings.RESERVED_GPUS} AS devices
+                {records.RESERVED_MEMORY} AS memory, {records.RESERVED_GPUS} AS devices
             FROM (SELECT position, text, {fields} FROM (SELECT *, {text_columns(_FIELDS)} AS job FROM records))
         )
         SELECT position, text AS raw, {all_unreadable(optional)} AS flaw,
@@ -143,20 +141,20 @@ def _query() -> str:
                 THEN 'no time at all; save the output of {_COMMAND}'
                 ELSE {first_unreadable(essential)}
             END AS problem,
-            {meanings.ID_AND_ARRAY}, STAT_text AS native_state,
-            CASE WHEN STAT_text = 'EXIT' THEN {meanings.exit_state("reason", "ran")} ELSE 'completed' END AS state,
+            {records.ID_AND_ARRAY}, STAT_text AS native_state,
+            CASE WHEN STAT_text = 'EXIT' THEN {records.exit_state("reason", "ran")} ELSE 'completed' END AS state,
             CASE WHEN state = 'completed' THEN 0 WHEN ran THEN code END AS exit_code,
             CASE WHEN state <> 'completed' THEN coalesce(reason, 'exit code ' || nullif(code, 0)) END AS failure_reason,
             USER_text AS user_name, PROJ_NAME_text AS group_name, QUEUE_text AS queue, job_name,
             SERVICE_CLASS_text AS qos, RSVID_text AS reservation,
-            {meanings.dependencies("DEPENDENCY_text")} AS depends_on,
+            {records.dependencies("DEPENDENCY_text")} AS depends_on,
             submitted_at, started_at, ended_at,
             CASE WHEN ran THEN run_time END AS wall_s, CASE WHEN ran THEN cpu END AS cpu_s,
             nullif(time_limit, 0) AS time_limit_s, cores, hosts,
             CASE WHEN hosts IS NULL THEN FIRST_HOST_text END AS host,
             CASE WHEN hosts IS NULL THEN NEXEC_HOST_text END AS nodes,
-            coalesce(gpu_count, {meanings.total("devices", 1)}) AS gpus, nullif(rss, 0) AS max_rss_bytes,
-            nullif({meanings.total("memory", 2**20)}, 0) AS requested_memory_bytes,
+            coalesce(gpu_count, {records.total("devices", 1)}) AS gpus, nullif(rss, 0) AS max_rss_bytes,
+            nullif({records.total("memory", 2**20)}, 0) AS requested_memory_bytes,
             without_nulls(json_object('application', APPLICATION_text)) AS extra
         FROM typed"""
 

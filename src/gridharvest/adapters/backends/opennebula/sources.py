@@ -10,13 +10,13 @@ from defusedxml.ElementTree import ParseError, fromstring
 from pydantic import AfterValidator
 
 from gridharvest.adapters.backends.opennebula.documents import text
+from gridharvest.adapters.backends.opennebula.formats import history_batches, history_records
 from gridharvest.adapters.backends.opennebula.inventories import read_hosts
 from gridharvest.adapters.backends.opennebula.life_cycle import Phase, Record, interpreted, may_be_idle
-from gridharvest.adapters.backends.opennebula.records import history_batches, history_records
 from gridharvest.adapters.contract import Batch, Host
-from gridharvest.adapters.fetching.clouds import CloudSource
 from gridharvest.adapters.fetching.http import Client, server_address
 from gridharvest.adapters.fetching.settings import Duration, Secret
+from gridharvest.adapters.fetching.windows import CloudSource
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.masking import conceal, masked
 from gridharvest.common.errors import InputError

@@ -17,10 +17,9 @@ from gridharvest.adapters.backends.openstack.login import Login, from_clouds_fil
 from gridharvest.adapters.backends.openstack.records import from_server, instance_batch
 from gridharvest.adapters.backends.openstack.watch import Watch
 from gridharvest.adapters.contract import Batch, Host
-from gridharvest.adapters.fetching.clouds import CloudSource
 from gridharvest.adapters.fetching.http import Client, server_address
 from gridharvest.adapters.fetching.settings import Duration, Secret
-from gridharvest.adapters.fetching.windows import FIRST_HARVEST
+from gridharvest.adapters.fetching.windows import FIRST_HARVEST, CloudSource
 from gridharvest.adapters.source import Cursor, Fetched
 from gridharvest.common.errors import InputError
 from gridharvest.common.yaml_files.reading import FilePath

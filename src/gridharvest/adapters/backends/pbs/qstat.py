@@ -8,11 +8,9 @@ from typing import Any
 import msgspec
 
 from gridharvest.adapters.backends.pbs.records import ATTRIBUTES, TIMES, job_records
-from gridharvest.adapters.contract import UNFINISHED, Batch, ReadOptions
+from gridharvest.adapters.contract import UNFINISHED, Batch, ReadOptions, refuse_other_outputs
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.parsing.json_documents import DOCUMENT_START
-from gridharvest.adapters.parsing.json_records import json_values, record_tables
-from gridharvest.adapters.parsing.other_outputs import refuse_other_outputs
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, json_values, record_tables
 from gridharvest.common.quoting import literal, text_columns
 
 _COMMAND = "`qstat -fxt -F json`"

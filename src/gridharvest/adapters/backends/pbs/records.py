@@ -1,8 +1,13 @@
 """What the attributes of a job that has ended mean, whether they came from the log or from `qstat`."""
 
-from gridharvest.adapters.sql.host_lists import distinct_hosts
-from gridharvest.adapters.sql.normalised_time import overlong, scale_factor
-from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
+from gridharvest.adapters.sql.expressions import (
+    Cell,
+    all_unreadable,
+    distinct_hosts,
+    first_unreadable,
+    overlong,
+    scale_factor,
+)
 
 _NUMBER = "try_cast({0} AS DOUBLE)"
 _COUNT = "try_cast({0} AS INTEGER)"

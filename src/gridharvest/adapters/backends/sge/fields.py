@@ -2,7 +2,7 @@
 
 import json
 
-from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
+from gridharvest.adapters.sql.expressions import Cell, all_unreadable, first_unreadable
 from gridharvest.common.quoting import literal
 
 # Each field's place in a line of colons.

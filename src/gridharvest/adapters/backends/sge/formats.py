@@ -13,8 +13,7 @@ from gridharvest.adapters.contract import Batch, Format, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
 from gridharvest.adapters.parsing.arrays import from_lines, matches, to_arrow
-from gridharvest.adapters.parsing.json_documents import DOCUMENT_START
-from gridharvest.adapters.parsing.json_records import is_json_lines, json_values, record_tables
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, is_json_lines, json_values, record_tables
 
 _COLON_RECORD = re.compile(
     r"^(?:[^:\n]*:){5}\d+:[^:\n]*:-?\d+:(?:\d+:){4}(?:[^:\n]*:){30}|^# DO NOT MODIFY THIS FILE MANUALLY!", re.MULTILINE

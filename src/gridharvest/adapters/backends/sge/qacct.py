@@ -9,9 +9,9 @@ import msgspec
 
 from gridharvest.adapters.backends.sge.fields import CTIME
 from gridharvest.adapters.backends.sge.runs import MOST_OPEN_TASKS
+from gridharvest.adapters.contract import refuse_other_outputs
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import text_chunks
-from gridharvest.adapters.parsing.other_outputs import refuse_other_outputs
 
 _RENAMED = {"jobname": "job_name", "jobnumber": "job_number", "taskid": "task_number", "qsub_time": "submission_time"}
 _SAME = (

@@ -4,7 +4,7 @@ from functools import cache
 
 from gridharvest.adapters.backends.sge.fields import fields
 from gridharvest.adapters.backends.sge.runs import RUNS
-from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable
+from gridharvest.adapters.sql.expressions import Cell, all_unreadable
 
 # Values of `failed`. Univa's execd has codes of its own for the limits that it enforces.
 _RESCHEDULED = (24, 25)

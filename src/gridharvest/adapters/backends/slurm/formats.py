@@ -2,13 +2,12 @@
 
 import re
 
-from gridharvest.adapters.backends.slurm import jobcomp, json_jobs, parsable, resaved
+from gridharvest.adapters.backends.slurm import jobcomp, sacct_json, sacct_text, spreadsheet
 from gridharvest.adapters.backends.slurm.cells import USED_FIELDS
 from gridharvest.adapters.backends.slurm.headers import find_layout
-from gridharvest.adapters.backends.table import csv_jobs
-from gridharvest.adapters.contract import Format
+from gridharvest.adapters.backends.table.formats import fits_job_table_better
+from gridharvest.adapters.contract import Format, refuse_other_outputs
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.parsing.other_outputs import refuse_other_outputs
 
 _SLURM_S = {"", *map(str.lower, USED_FIELDS)}
 _YAML = {"Slurm's YAML": r"(?:%YAML|---|meta:|jobs:)(?s:.*)^\W*(?:allocation_nodes|data_parser|[Ss]lurm):"}
@@ -34,18 +33,20 @@ def _is_sacct_text(source: Input) -> bool:
     """Raises `UnrecognisedInput` for what Slurm's other tools print."""
     refuse_other_outputs(source, _YAML, "run sacct again with --json")
     refuse_other_outputs(source, _OTHER_TOOLS, _FROM_SACCT)
-    return parsable.recognises(source) and not resaved.recognises(source) and not _is_other_table(source)
+    return sacct_text.recognises(source) and not spreadsheet.recognises(source) and not _is_other_table(source)
 
 
 def _is_other_table(source: Input) -> bool:
     """Other tools' tables have a `submit` or an `elapsed` too, but no steps."""
     if (layout := find_layout(source.head)) and _SLURM_S.issuperset(layout.fields):
         return False
-    return csv_jobs.knows_better(source, USED_FIELDS) and not re.search(r"\b\d+\.(batch|extern)\b", source.head)
+    return fits_job_table_better(source, USED_FIELDS) and not re.search(r"\b\d+\.(batch|extern)\b", source.head)
 
 
-PARSABLE = Format("slurm", _is_sacct_text, parsable.read)
-JSON = Format("slurm", json_jobs.recognises, json_jobs.read)
+TEXT = Format("slurm", _is_sacct_text, sacct_text.read)
+JSON = Format("slurm", sacct_json.recognises, sacct_json.read)
 JOBCOMP = Format("slurm", jobcomp.recognises, jobcomp.read)
-RESAVED = Format("slurm", lambda source: resaved.recognises(source) and not _is_other_table(source), resaved.read)
-FORMATS = [PARSABLE, RESAVED, JSON, JOBCOMP]
+SPREADSHEET = Format(
+    "slurm", lambda source: spreadsheet.recognises(source) and not _is_other_table(source), spreadsheet.read
+)
+FORMATS = [TEXT, SPREADSHEET, JSON, JOBCOMP]

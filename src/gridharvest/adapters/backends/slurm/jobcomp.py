@@ -8,7 +8,7 @@ from gridharvest.adapters.backends.slurm.resources import tres_gpu_model, tres_g
 from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
-from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable
+from gridharvest.adapters.sql.expressions import Cell, all_unreadable
 
 _FIRST_FIELDS = re.compile(r"^JobId=\d+ UserId=\S+ GroupId=\S+ Name=", re.MULTILINE)
 # The name and the folder are free text; the fields after the folder depend on the release.

@@ -1,19 +1,24 @@
-"""Normalize SWF 2.2 lines: 18 numbers, with -1 for unknown.
+"""Read SWF 2.2: a header of `; Key: value` lines, then 18 numbers for each job, with -1 for unknown.
 
 The logs of the Alea simulator add three fields: the node of each core in braces, the queue, and the node request.
 """
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import groupby
 
-from gridharvest.adapters.backends.swf.header import Header, read_header
-from gridharvest.adapters.contract import Batch, Format, ReadOptions
+from gridharvest.adapters.contract import Batch, Format, ReadOptions, SiteFacts
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
-from gridharvest.adapters.sql.host_lists import distinct_hosts
-from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
+from gridharvest.adapters.sql.expressions import Cell, all_unreadable, distinct_hosts, first_unreadable
 from gridharvest.common.quoting import literal, lookup
+from gridharvest.common.zones import zones
+
+_ENTRY = re.compile(r"^\s*;\s*(\w+)\s*:[ \t]*(.*?)\s*$", re.MULTILINE)
+_STAFF_NOTE = re.compile(r"\bgroup (\d+) is (?:the )?system\b", re.IGNORECASE)
+
 
 _FIELDS = (
     "job",
@@ -53,12 +58,59 @@ _ESSENTIAL_FIELDS = 5
 _FILLERS = {6: 1, 7: 1024, 11: 1, 13: 1, 14: 1, 16: 1, 17: 1, 18: 1}
 
 
+@dataclass(frozen=True)
+class _Header:
+    start_time: int | None
+    queues: dict[str, str]
+    partitions: dict[str, str]
+    site: SiteFacts
+    processors_are_nodes: bool
+
+
+def _read_header(head: str, options: ReadOptions) -> _Header:
+    entries = [(key.lower(), value) for key, value in _ENTRY.findall(head.replace("\r", "\n"))]
+    values = dict(reversed(entries))
+
+    def number(key: str) -> int | None:
+        found = re.match(r"-?\d{1,10}\b", values.get(key, ""))
+        return int(found[0]) if found and found[0] != "-1" else None
+
+    def names(key: str) -> dict[str, str]:
+        found = (re.fullmatch(r"(\d+)\s+(.+)", value) for name, value in entries if name == key)
+        return {match[1]: match[2] for match in found if match}
+
+    start_time, queues = number("unixstarttime"), names("queue")
+    # The format reserves queue 0 for interactive jobs.
+    interactive = {queues.get("0", "0")} | {name for name in queues.values() if "interactive" in name.lower()}
+    site = SiteFacts(
+        site=options.site or " / ".join(filter(None, map(values.get, ("installation", "computer")))) or None,
+        timezone=_zone(values.get("timezonestring"), options.timezone, number("timezone")),
+        cores=number("maxprocs") or number("maxnodes"),
+        nodes=number("maxnodes"),
+        valid_from=None if start_time is None else datetime.fromtimestamp(start_time, UTC),
+        staff_groups=tuple(_STAFF_NOTE.findall(head)),
+        interactive_queues=tuple(sorted(interactive)),
+    )
+    processors_are_nodes = site.nodes is not None and site.nodes == number("maxprocs")
+    return _Header(start_time, queues, names("partition"), site, processors_are_nodes)
+
+
+def _zone(named: str | None, configured: str | None, offset_s: int | None) -> str | None:
+    """The numeric offset comes last: it is deprecated, knows no summer time and is wrong in some logs."""
+    if zone := zones().get(str(named).lower()):
+        return zone
+    if configured or offset_s is None or offset_s % 3600:
+        return configured
+    # The signs of the Etc zones are inverted.
+    return zones().get(f"etc/gmt{-offset_s // 3600:+d}")
+
+
 def recognises(source: Input) -> bool:
     return bool(_RECORD.search(source.head.replace("\r", "\n")))
 
 
 def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
-    for header, group in groupby(inputs, lambda source: read_header(source.head, options)):
+    for header, group in groupby(inputs, lambda source: _read_header(source.head, options)):
         notes = []
         if header.start_time is None:
             notes.append("An SWF log gives no UnixStartTime: its times count from 1970-01-01 UTC (assumed).")
@@ -95,7 +147,7 @@ def _numbered_fields() -> str:
         )"""
 
 
-def _query(header: Header) -> str:
+def _query(header: _Header) -> str:
     def label(number: str) -> str:
         return f"try_cast({number} AS BIGINT)::VARCHAR"
 

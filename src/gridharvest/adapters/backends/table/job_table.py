@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from gridharvest.adapters.backends.table.choosing import Choice, choose
-from gridharvest.adapters.backends.table.ids import ContentIds
-from gridharvest.adapters.backends.table.names import KINDS, Candidate, Ground
+from gridharvest.adapters.backends.table.column_choice import Choice, choose
+from gridharvest.adapters.backends.table.column_names import KINDS, Candidate, Ground
+from gridharvest.adapters.backends.table.content_ids import ContentIds
 from gridharvest.adapters.backends.table.proposals import column_options, mapping_advice, propose
 from gridharvest.adapters.backends.table.records import job_records
 from gridharvest.adapters.backends.table.sample import Sample

@@ -1,4 +1,8 @@
-"""Find the jobs that were deleted in the queue. They have no end record: only a Q, and later a D or an A."""
+"""Remember what the log said of each job as it was queued, until the job ends.
+
+A job that is deleted in the queue has no end record: only a Q, and later a D or an A. And OpenPBS logs a job's
+dependencies only in its Q record.
+"""
 
 import re
 from itertools import compress
@@ -24,6 +28,12 @@ _KEPT = re.compile(
     r"[; ]((?:user|group|account|project|jobname|queue|[cqe]time|"
     r'Resource_List\.(?:ncpus|ngpus|nodes|nodect|mem|walltime))=(?:"[^"]*"|[^ ]*))'
 )
+
+
+# By job id: its `depend` attribute.
+Dependencies = dict[str, str]
+
+_QUEUED = re.compile(rf"{STAMP};Q;([^;]*);.* depend=([^ ]+)")
 
 
 def sort_lines(lines: pa.Table, waiting: Waiting) -> dict[str, pa.Table]:
@@ -65,3 +75,20 @@ def _deleted(rows: list[int], lines: list[str], waiting: Waiting) -> dict[int, s
     for job_id in list(waiting)[:-MOST_WAITING]:
         del waiting[job_id]
     return deleted
+
+
+def dependency_table(lines: pa.Table, known: Dependencies) -> pa.Table:
+    """`id` and `depend`, for all jobs that may end in `lines`. `known` is left with those that have yet to end."""
+    texts = lines["text"].chunk(0)
+    rows = np.flatnonzero(matches(texts, " depend="))
+    for line in texts.take(to_arrow(rows)).to_pylist():
+        if found := _QUEUED.match(line):
+            known[found[1]] = found[2]
+    table = pa.table({"id": from_lines(known), "depend": from_lines(known.values())})
+    if known:
+        ended = pc.struct_field(pc.extract_regex(texts, rf"^{STAMP};E;(?P<id>[^;]*);"), "id")
+        for job_id in table["id"].filter(pc.is_in(table["id"], ended)).to_pylist():
+            del known[job_id]
+    for job_id in list(known)[:-MOST_WAITING]:
+        del known[job_id]
+    return table

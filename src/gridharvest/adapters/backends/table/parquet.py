@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from gridharvest.adapters.backends.table.ids import ContentIds
+from gridharvest.adapters.backends.table.column_names import candidates
+from gridharvest.adapters.backends.table.content_ids import ContentIds
 from gridharvest.adapters.backends.table.job_table import OPTIONAL, job_table
-from gridharvest.adapters.backends.table.names import candidates
 from gridharvest.adapters.backends.table.sample import Sample
 from gridharvest.adapters.contract import Batch, ReadOptions, SiteFacts
 from gridharvest.adapters.inputs import Input

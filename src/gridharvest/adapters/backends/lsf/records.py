@@ -1,6 +1,6 @@
 """What LSF's reasons, requests and dependencies mean, whether they came from lsb.acct or from `bjobs`."""
 
-from gridharvest.adapters.sql.host_lists import distinct_hosts
+from gridharvest.adapters.sql.expressions import distinct_hosts
 from gridharvest.common.quoting import lookup
 
 # exitInfo, as lsbatch.h numbers it.

@@ -12,13 +12,12 @@ from itertools import pairwise
 
 import msgspec
 
-from gridharvest.adapters.backends.htcondor import long_form
+from gridharvest.adapters.backends.htcondor.ads import EVENT, LABELLED_LINE
 from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES, FREE_TEXTS, NUMBERS, job_records
-from gridharvest.adapters.contract import Batch, ReadOptions
+from gridharvest.adapters.contract import Batch, ReadOptions, refuse_other_outputs
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import text_chunks
-from gridharvest.adapters.parsing.json_records import record_tables
-from gridharvest.adapters.parsing.other_outputs import refuse_other_outputs
+from gridharvest.adapters.parsing.json_documents import record_tables
 from gridharvest.common.errors import InputError
 from gridharvest.common.quoting import text_columns
 
@@ -41,8 +40,8 @@ _OTHER_OUTPUTS = {
     "the output of condor_status": r"Name +OpSys +Arch +State",
     "the output of condor_userprio": r"Last Priority Update: ",
     "HTCondor's XML": r"<classads>",
-    "an HTCondor job's event log": long_form.EVENT,
-    "HTCondor's labelled output (-af:l)": rf"(?=.*\b(?:{'|'.join(_JOB_ATTRIBUTES)}) = ){long_form.LABELLED_LINE}",
+    "an HTCondor job's event log": EVENT,
+    "HTCondor's labelled output (-af:l)": rf"(?=.*\b(?:{'|'.join(_JOB_ATTRIBUTES)}) = ){LABELLED_LINE}",
 }
 
 

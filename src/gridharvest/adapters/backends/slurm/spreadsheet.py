@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from gridharvest.adapters.backends.slurm.cells import TIME_ADVICE, TIMES, USED_FIELDS
 from gridharvest.adapters.backends.slurm.headers import HEADER_LINE, begins_with_a_job, find_layout
 from gridharvest.adapters.backends.slurm.layout import JOB_ID, STEP_ID, Layout
-from gridharvest.adapters.backends.slurm.text_jobs import lines_query
-from gridharvest.adapters.backends.table import csv_jobs
+from gridharvest.adapters.backends.slurm.text_records import lines_query
+from gridharvest.adapters.backends.table.formats import read_csv
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.record import COLUMNS
@@ -49,7 +49,7 @@ def recognises(source: Input) -> bool:
 def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     if options.columns:
         # The user has said what the columns mean.
-        yield from csv_jobs.read(inputs, options)
+        yield from read_csv(inputs, options)
         return
     for table in read_tables(inputs, _KINDS, options, _starts_job, optional=["Eligible"]):
         yield table.batch("slurm", _query(table))

@@ -1,13 +1,11 @@
-"""DiracX's OAuth2 tokens, kept in a file.
+"""Find and check the X.509 proxy for DIRAC, and keep DiracX's OAuth2 tokens fresh in their file."""
 
-A refresh revokes the refresh token that it uses, and a revoked one that is used again revokes all of its
-owner's. So a refresh token leaves the file before it is sent, and is never sent twice.
-"""
-
+import os
+import ssl
 import tempfile
 import time
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import msgspec
@@ -17,8 +15,37 @@ from gridharvest.adapters.fetching.http import Client
 from gridharvest.common.atomic_files import replace_durably
 from gridharvest.common.errors import InputError
 
+_GRID_CA_FOLDER = Path("/etc/grid-security/certificates")
+
+
 _EARLY_S = 60
 _LOG_IN = "run `dirac login` with DIRACX_CREDENTIALS_PATH set to this file"
+
+
+def usual_proxy() -> Path:
+    return Path(os.environ.get("X509_USER_PROXY") or f"/tmp/x509up_u{os.getuid()}")
+
+
+def usual_ca() -> Path | None:
+    if folder := os.environ.get("X509_CERT_DIR"):
+        return Path(folder)
+    return _GRID_CA_FOLDER if _GRID_CA_FOLDER.is_dir() else None
+
+
+def usable(certificate: Path, key: Path) -> tuple[str, str]:
+    """A server answers an expired proxy with a bare TLS alert, and OpenSSL would prompt for a pass phrase."""
+    from cryptography import x509
+
+    try:
+        expiry = min(link.not_valid_after_utc for link in x509.load_pem_x509_certificates(certificate.read_bytes()))
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(certificate, key, password="")
+    except (ValueError, ssl.SSLError):
+        raise InputError(f"{certificate}: not a PEM certificate with a matching key that has no pass phrase") from None
+    except OSError as error:
+        raise InputError(f"{error.filename or key}: {error.strerror}; make a proxy with dirac-proxy-init") from None
+    if expiry < datetime.now(UTC):
+        raise InputError(f"{certificate}: expired at {expiry:%Y-%m-%d %H:%M} UTC; renew it")
+    return str(certificate), str(key)
 
 
 class _Saved(msgspec.Struct):

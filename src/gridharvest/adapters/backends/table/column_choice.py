@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median_low
 
-from gridharvest.adapters.backends.table.names import KINDS, Candidate, Ground
+from gridharvest.adapters.backends.table.column_names import KINDS, Candidate, Ground, scale_of, units_of
 from gridharvest.adapters.backends.table.proposals import column_option
 from gridharvest.adapters.backends.table.sample import Sample
-from gridharvest.adapters.backends.table.units import scale_of, units_of
 from gridharvest.adapters.record import TIME_COLUMNS
 from gridharvest.adapters.tables.reading import Kind
 from gridharvest.common.errors import InputError

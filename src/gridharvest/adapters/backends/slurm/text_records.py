@@ -2,10 +2,15 @@
 
 from collections.abc import Mapping
 
-from gridharvest.adapters.backends.slurm import resources, submit_line
+from gridharvest.adapters.backends.slurm import resources
 from gridharvest.adapters.backends.slurm.cells import COUNT, DURATION, MIB, USED_FIELDS, read_cells, shown_text
 from gridharvest.adapters.backends.slurm.layout import Layout
-from gridharvest.adapters.backends.slurm.records import STATE_WORDS, job_records
+from gridharvest.adapters.backends.slurm.records import (
+    STATE_WORDS,
+    job_records,
+    submit_line_array_limit,
+    submit_line_dependencies,
+)
 from gridharvest.adapters.backends.slurm.resources import tres_number, tres_value
 from gridharvest.adapters.backends.slurm.steps import MEASURES, folded_steps, is_lifelong, job_usage
 from gridharvest.adapters.contract import ORIGIN_STRIDE
@@ -138,7 +143,7 @@ def _job_fields(jobs: str, layout: Layout) -> str:
         return f"coalesce({', '.join(counts)}, {requested}_value)"
 
     whole_states = f"[word FOR word IN {list(STATE_WORDS)} IF starts_with(word, before(State[:-2], ' '))]"
-    depends_on = submit_line.depends_on("SubmitLine", "Eligible <> Submit")
+    depends_on = submit_line_dependencies("SubmitLine", "Eligible <> Submit")
     return rf"""
         SELECT job.position, {shown_text(layout)} AS raw, problem, id, JobIDRaw AS raw_id, JobName AS job_name,
             CASE WHEN folded.flaw IS NULL THEN job.flaw ELSE concat_ws('; ', job.flaw, folded.flaw) END AS flaw,
@@ -158,7 +163,7 @@ def _job_fields(jobs: str, layout: Layout) -> str:
             {count("node", ("AllocNodes", "NNodes"), "ReqNodes")} AS nodes,
             {_gpus(layout)}, {tres_number("AllocTRES_value", "billing")} AS billing,
             {_if_present(layout, "SubmitLine", depends_on)}::VARCHAR[] AS depends_on,
-            {_if_present(layout, "SubmitLine", submit_line.array_limit("SubmitLine"))}::INTEGER AS array_limit,
+            {_if_present(layout, "SubmitLine", submit_line_array_limit("SubmitLine"))}::INTEGER AS array_limit,
             ends_with(ReqMem, 'n') AND ReqMem_value < {_PER_CPU_FLAG} AS memory_is_per_node,
             CASE
                 WHEN ReqMem_value IS NULL OR ReqMem_value >= {_MEMORY_NOT_SET}

@@ -7,15 +7,13 @@ from typing import Any
 
 import msgspec
 
-from gridharvest.adapters.backends.slurm import submit_line
-from gridharvest.adapters.backends.slurm.records import job_records
+from gridharvest.adapters.backends.slurm.records import job_records, submit_line_array_limit, submit_line_dependencies
 from gridharvest.adapters.backends.slurm.resources import joined_models
 from gridharvest.adapters.backends.slurm.steps import folded_steps, is_lifelong, job_usage
 from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_in_parts
-from gridharvest.adapters.parsing.json_records import json_texts, record_tables
-from gridharvest.adapters.sql.unreadable_cells import Cell, all_unreadable, first_unreadable
+from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_in_parts, json_texts, record_tables
+from gridharvest.adapters.sql.expressions import Cell, all_unreadable, first_unreadable
 from gridharvest.common.errors import InputError
 from gridharvest.common.quoting import literal
 
@@ -192,9 +190,9 @@ def _fields() -> str:
             -- Slurm 22.05 writes a number in place of the reservation's name.
             CASE WHEN json_type(job.reservation.name) = 'VARCHAR' THEN job.reservation.name ->> '$' END AS reservation,
             job.constraints AS constraints,
-            {submit_line.depends_on("job.submit_line", "eligible_at IS DISTINCT FROM submitted_at")} AS depends_on,
+            {submit_line_dependencies("job.submit_line", "eligible_at IS DISTINCT FROM submitted_at")} AS depends_on,
             coalesce(nullif(try_cast({_number("job.array.limits.max.running.tasks")} AS INTEGER), 0),
-                {submit_line.array_limit("job.submit_line")}) AS array_limit,
+                {submit_line_array_limit("job.submit_line")}) AS array_limit,
             -- Older releases write the raw codes for "unlimited" and "the partition's".
             CASE WHEN {time("limit")} < {2**32 - 2} THEN 60 * {time("limit")} END AS time_limit_s,
             coalesce({held("cpu")}, job.required.CPUs) AS cores, {held("node")} AS nodes,
