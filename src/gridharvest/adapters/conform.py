@@ -4,11 +4,10 @@ Whatever holds for every back end is done here, once, so that an adapter only re
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from importlib.resources import files
-from threading import Lock
 
 import duckdb
-from cachetools import LRUCache, cached
 
 from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.record import COLUMNS, ESSENTIAL, KINDS, STATES, TIME_COLUMNS, Basis
@@ -31,7 +30,7 @@ _YEAR_S = 365 * 86400
 
 
 def impossible(elapsed: str) -> str:
-    """SQL for why a job's size or its `elapsed` seconds cannot be true. No machine or job comes near these bounds."""
+    """Return SQL for why a job's size or its `elapsed` seconds cannot be true, which is NULL for any real job."""
     return f"""CASE
         WHEN cores > 1e8 OR cores > 1e5 * nullif(nodes, 0) THEN 'more cores than any machine has'
         WHEN nodes > 1e6 THEN 'more nodes than any machine has'
@@ -42,12 +41,14 @@ def impossible(elapsed: str) -> str:
 
 
 def prepare_connection(connection: duckdb.DuckDBPyConnection) -> None:
+    """Give the connection the macros and settings that the adapters' SQL needs."""
     # DuckDB takes an Arrow stream to have one row, and would choose a quadratic ASOF join for it.
     connection.execute("SET GLOBAL asof_loop_join_threshold = 0")
     connection.execute(files(__package__).joinpath("sql/macros.sql").read_text(encoding="utf-8"))
 
 
 def register(cursor: duckdb.DuckDBPyConnection, batch: Batch) -> None:
+    """Make the batch's Arrow tables visible to the cursor under their names."""
     for name, table in batch.tables.items():
         register_table(cursor, name, table)
 
@@ -92,14 +93,20 @@ def conformed_query(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: Re
         )"""
 
 
-@cached(
-    LRUCache(64),
-    key=lambda cursor, batch: (batch.query, *(str(table.schema) for table in batch.tables.values())),
-    lock=Lock(),
-)
 def _column_types(cursor: duckdb.DuckDBPyConnection, batch: Batch) -> dict[str, str]:
-    relation = cursor.sql(batch.query)
-    return dict(zip(relation.columns, map(str, relation.types), strict=True))
+    """Return the type of each column of the batch's query. Binding is slow, so like batches share the answer."""
+    types = _remembered_types(batch.query, *(str(table.schema) for table in batch.tables.values()))
+    if not types:
+        relation = cursor.sql(batch.query)
+        # In one step, since another thread may be looking.
+        types.update(dict(zip(relation.columns, map(str, relation.types), strict=True)))
+    return types
+
+
+@lru_cache(maxsize=64)
+def _remembered_types(query: str, *schemas: str) -> dict[str, str]:
+    """Return the same dictionary, empty at first, for the same query over tables of the same schemas."""
+    return {}
 
 
 class _Stream:
@@ -111,7 +118,7 @@ class _Stream:
 
 
 def _typed(query: str, given: Mapping[str, str]) -> str:
-    """Every column in its own type, beside `<name>_given` for the values that may not convert."""
+    """Return SQL for every column in its own type, beside `<name>_given` for the values that may not convert."""
     columns = [f"{name if name in given else 'NULL'}::{type} AS {name}" for name, type in _ACCOUNTING.items()]
     for name, column in COLUMNS.items():
         value = name if name in given else f"NULL::{column.type}"
@@ -130,7 +137,7 @@ def _typed(query: str, given: Mapping[str, str]) -> str:
 
 
 def _faults(given: Mapping[str, str], names: Collection[str]) -> Iterator[str]:
-    """For each of `names` that may not convert, SQL that says so, or gives NULL."""
+    """Yield SQL for each of `names` that may not convert. It gives a message if the value did not, else NULL."""
     for name in (name for name in COLUMNS if name in given and name in names):
         column_type = COLUMNS[name].type
         if name in TIME_COLUMNS or name in _WORDS:
@@ -152,6 +159,8 @@ def _in_range(name: str) -> str:
 
 
 def _derived(backend: str, options: ReadOptions, given: Mapping[str, str]) -> dict[str, str]:
+    """Return SQL for each column whose stored value is a default, a checked value or worked out from others."""
+
     def measured(value: str) -> str:
         # Logs write -1 or NaN for what they do not know.
         return f"CASE WHEN {value} >= 0 AND isfinite({value}) THEN {value} END"

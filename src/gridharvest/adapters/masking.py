@@ -4,12 +4,11 @@ import html
 import json
 import mmap
 import re
+from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
 from threading import Lock
 from urllib.parse import quote, quote_plus
-
-from cachetools import LRUCache
 
 _SECRET_NAME = re.compile(
     r"(token|jwt|secret|passw(or)?d|authorization|_pass|_pwd|(api|access|secret)[-_]?key)$", re.IGNORECASE
@@ -20,13 +19,15 @@ _SCHEME = re.compile(r"^(bearer|basic) +", re.IGNORECASE)
 # A server may quote a secret in part. This much of one is masked in a message.
 _PART_CHARS = 12
 
-# Each spelling of each secret. A daemon keeps getting new tokens, and a secret is noted again at each use.
-_spellings: LRUCache[str, None] = LRUCache(512)
+# A daemon keeps getting new tokens, so the spellings that have gone unused the longest are forgotten.
+_MOST_SPELLINGS = 512
+
+_spellings: OrderedDict[str, None] = OrderedDict()
 _lock = Lock()
 
 
 def conceal(secret: str) -> None:
-    """Mask it from now on, also as JSON, XML and addresses spell it."""
+    """Have the secret masked from now on, also in the spellings of JSON, XML and URLs."""
     spellings = {
         secret,
         json.dumps(secret)[1:-1],
@@ -37,7 +38,11 @@ def conceal(secret: str) -> None:
         quote_plus(secret, errors="replace"),
     }
     with _lock:
-        _spellings.update(dict.fromkeys(filter(None, spellings)))
+        for spelling in filter(None, spellings):
+            _spellings[spelling] = None
+            _spellings.move_to_end(spelling)
+        while len(_spellings) > _MOST_SPELLINGS:
+            _spellings.popitem(last=False)
 
 
 def conceal_named(values: object) -> None:
@@ -50,7 +55,7 @@ def conceal_named(values: object) -> None:
 
 
 def masked(message: str) -> str:
-    """The message with `***` for each secret, and for each long part of one."""
+    """Return the message with `***` for each secret, and for each long part of one."""
     hidden: set[int] = set()
     for secret in _known():
         if len(secret) < _PART_CHARS and not _is_unmistakable(secret):
@@ -65,14 +70,14 @@ def masked(message: str) -> str:
 
 
 def masked_reply(content: bytes) -> bytes:
-    """For what is yet to be parsed, and so may end up in a record or be quoted in part."""
+    """Return a server's reply with `***` for each secret, before parsing can put one into a record or a message."""
     for secret in _in_records():
         content = content.replace(secret, b"***")
     return content
 
 
 def mask_file(path: Path) -> None:
-    """As `masked_reply`, but each letter becomes `*`, so that aligned columns stay in place."""
+    """Overwrite each secret in the file with as many `*` as it has letters, so that aligned columns stay in place."""
     if not path.stat().st_size:
         return
     with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:

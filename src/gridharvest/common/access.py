@@ -1,4 +1,4 @@
-"""Who may read a file: a replacement as the file that it replaces, and a result no more than its store."""
+"""File permissions. A replacement keeps those of the old file, and a result has no more readers than its store."""
 
 import os
 import stat
@@ -6,6 +6,10 @@ import struct
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import duckdb
 
 # The store holds personal data.
 NEW_FILE_MODE = 0o640
@@ -14,9 +18,14 @@ _ACL = "system.posix_acl_access"
 # Linux's layout: a version, then entries of tag, id and rights, in the order of their tags.
 _ACL_VERSION = struct.pack("<I", 2)
 _NO_ID = 2**32 - 1
-_OWNER, _OWNING_GROUP, _MASK, _OTHERS = ((tag, _NO_ID) for tag in (0x01, 0x04, 0x10, 0x20))
+_OWNER = (0x01, _NO_ID)
+_OWNING_GROUP = (0x04, _NO_ID)
+_MASK = (0x10, _NO_ID)
+_OTHERS = (0x20, _NO_ID)
 _NAMED_GROUP = 0x08
-_READ, _WRITE, _ENTER = 4, 2, 1
+_READ = 4
+_WRITE = 2
+_ENTER = 1
 _PRIVATE = {_OWNER: _READ | _WRITE, _OWNING_GROUP: 0, _OTHERS: 0}
 
 Rights = dict[tuple[int, int], int]
@@ -30,6 +39,14 @@ def keep_access(model: Path, path: Path) -> None:
         return
     wanted = model.stat()
     _grant(path, _rights(model), wanted.st_gid, wanted.st_uid)
+
+
+def store_of(connection: "duckdb.DuckDBPyConnection | None") -> Path | None:
+    """Return the connection's file. For a database in memory that is a path to nothing, which makes results private."""
+    if connection is None:
+        return None
+    query = "SELECT coalesce(path, ':memory:') FROM duckdb_databases() WHERE database_name = current_database()"
+    return Path(connection.execute(query).fetchall()[0][0])
 
 
 def give_result_access(draft: Path, out: Path, store: Path | None) -> None:
@@ -50,7 +67,8 @@ def give_result_access(draft: Path, out: Path, store: Path | None) -> None:
         rights = {who: most if given & _READ else 0 for who, given in allowed.items()}
         _grant(draft, rights | {_OWNER: made.st_mode >> 6 & 7, _OTHERS: 0}, group)
         return
-    old, rights = out.stat(), _rights(out)
+    old = out.stat()
+    rights = _rights(out)
     if not allowed[_OTHERS] & _READ:
         rights[_OTHERS] = 0
         # Any other group was chosen by someone.
@@ -61,7 +79,7 @@ def give_result_access(draft: Path, out: Path, store: Path | None) -> None:
 
 
 def _readers(store: Path, out: Path) -> tuple[int, Rights]:
-    """The store's group and rights. It is private if it cannot be found, or if `out` leaves its private folder."""
+    """Return the store's group and rights. It counts as private if missing, or if `out` leaves its private folder."""
     with suppress(OSError):
         around = set(store.resolve().parents) - set(out.resolve().parents)
         if all(folder.stat().st_mode & (stat.S_IXGRP | stat.S_IXOTH) for folder in around):
@@ -83,7 +101,7 @@ def _rights(path: Path) -> Rights:
 
 
 def _grant(path: Path, rights: Rights, group: int, owner: int = -1) -> None:
-    """A group that we may not hand the file to gets its rights through the ACL. The file's own never inherits them."""
+    """Set owner, group and rights. A group that we may not hand the file to gets its rights through the ACL instead."""
     for ids in ((-1, group), (owner, -1)):
         with suppress(OSError):
             os.chown(path, *ids)

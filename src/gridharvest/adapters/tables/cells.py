@@ -4,7 +4,6 @@ import io
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
@@ -20,13 +19,15 @@ _MOST_RAGGED_ROWS = 250_000
 
 
 def with_its_encoding(source: Input) -> Input:
-    """Spreadsheets on Windows save in a legacy encoding and leave no mark of it."""
+    """Return the input, set to Windows-1252 unless it starts as UTF-8. Spreadsheets save that and leave no mark."""
     block = next(source.blocks(), b"")
     # A full block may end in the middle of a character.
     sample = block if len(block) < BLOCK_BYTES else block.rpartition(b"\n")[0]
-    # Most UTF-8 is valid Windows-1252 too, and a ranking of the two can go either way.
-    is_utf_8 = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8"], threshold=float("inf"))
-    return source if is_utf_8 else replace(source, encoding="cp1252")
+    try:
+        sample.decode()
+    except UnicodeDecodeError:
+        return replace(source, encoding="cp1252")
+    return source
 
 
 def read_cells(source: Input, header: Header, may_lead: Callable[[list[str]], bool]) -> Iterator[pa.Table]:

@@ -14,8 +14,9 @@ from gridharvest.analysis.exports.parquet import write_parquet
 from gridharvest.analysis.exports.simgrid import write_platform
 from gridharvest.analysis.exports.swf import write_swf
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
-from gridharvest.analysis.presenting.files import filling, replacing, store_of
 from gridharvest.analysis.simulation.inputs import SiteOrFile, as_site
+from gridharvest.common.access import store_of
+from gridharvest.common.atomic_files import filling, replacing
 from gridharvest.common.errors import AnalysisError
 
 

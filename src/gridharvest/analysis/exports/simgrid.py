@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from gridharvest.analysis.presenting.files import replacing
+from gridharvest.common.atomic_files import replacing
 from gridharvest.simulator.model.power import Power, SavingState
 from gridharvest.simulator.model.site import NodeType, Site
 

@@ -8,7 +8,7 @@ import duckdb
 from gridharvest.analysis.jobs.memory import little_memory
 from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.selection import Selection
-from gridharvest.analysis.presenting.files import replacing
+from gridharvest.common.atomic_files import replacing
 from gridharvest.common.errors import AnalysisError
 
 _SUBMITTED_S = "epoch(coalesce(submitted_at, started_at, ended_at))"

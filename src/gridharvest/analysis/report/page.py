@@ -15,13 +15,14 @@ from gridharvest.analysis.characterization.sentences import sentences
 from gridharvest.analysis.characterization.tallies import read_tallies
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import IS_SYNTHETIC
-from gridharvest.analysis.presenting.files import refuse_a_store, store_of
 from gridharvest.analysis.presenting.readable import counted, listed, minute, number, percent, period
 from gridharvest.analysis.report.html.blocks import Section
 from gridharvest.analysis.report.html.shell import write_page
 from gridharvest.analysis.report.pseudonyms import Pseudonyms
 from gridharvest.analysis.report.sections import coverage, jobs, life, nodes, simulator, sites, speeds, usage, workloads
 from gridharvest.analysis.report.subject import Subject
+from gridharvest.common.access import store_of
+from gridharvest.common.atomic_files import refuse_a_store
 
 _FEWEST_JOBS = 100
 _SECTIONS: dict[str, Callable[[Subject], Section | None]] = {

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from gridharvest.analysis.presenting.files import replacing
 from gridharvest.analysis.sweeps.runs import Result
+from gridharvest.common.atomic_files import replacing
 
 
 def open_journal(path: Path, store: Path | None) -> dict[str, Result]:

@@ -18,13 +18,13 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
-from gridharvest.analysis.presenting.files import store_of
 from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_generate, as_site, recorded
 from gridharvest.analysis.simulation.speeds import on_one_scale
 from gridharvest.analysis.sweeps.executors import on_dask, on_local_cores
 from gridharvest.analysis.sweeps.journal import add_to_journal, open_journal
 from gridharvest.analysis.sweeps.runs import Inputs, Run
 from gridharvest.analysis.sweeps.settings import Settings, Setup
+from gridharvest.common.access import store_of
 from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.long_arrays import parts_of
 from gridharvest.simulator.model.parts import instant_at

@@ -32,7 +32,8 @@ def _print_schema(context: click.Context, _: click.Parameter, asked: bool) -> No
 def command(connection: Any, selection: Any, out: Path, downtime_out: Path | None, no_search: bool) -> None:
     """Write a site file fitted to the store's jobs."""
     from gridharvest.analysis.calibration.calibrate import calibrate, downtime_calendar
-    from gridharvest.analysis.presenting.files import replacing, store_of
+    from gridharvest.common.access import store_of
+    from gridharvest.common.atomic_files import replacing
     from gridharvest.harvester.user_files.downtime import write_downtime
     from gridharvest.simulator.site_files import write_site_file
 

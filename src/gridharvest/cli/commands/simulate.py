@@ -35,8 +35,8 @@ def command(
     as_json: bool,
 ) -> None:
     """Run the store's jobs on a site, or on several behind a broker."""
-    from gridharvest.analysis.presenting.files import store_of
     from gridharvest.analysis.simulation.simulate import simulate
+    from gridharvest.common.access import store_of
     from gridharvest.harvester.user_files.demand_response import read_demand_response
     from gridharvest.harvester.user_files.downtime import read_downtime
     from gridharvest.harvester.user_files.results import write_table

@@ -1,5 +1,6 @@
 """Results on standard output; progress and remarks on standard error."""
 
+import os
 import re
 import sys
 import time
@@ -11,6 +12,7 @@ import click
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LOG_EVERY_S = 5
+_ERASE_LINE = "\r\x1b[K"
 
 
 def print_json(document: Any) -> None:
@@ -22,12 +24,12 @@ def print_json(document: Any) -> None:
 
 
 def printable(text: str) -> str:
-    """A job's name must not steer the terminal."""
+    """Return the text with its control characters escaped, so that a job's name cannot steer the terminal."""
     return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Never wraps or cuts a value, so that the output can be searched and copied."""
+    """Print an aligned table. No value is wrapped or cut, so that the output can be searched and copied."""
     from tabulate import tabulate
 
     rows = [[printable(value) if isinstance(value, str) else value for value in row] for row in rows]
@@ -37,18 +39,19 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 
 def remark(text: str) -> None:
-    click.echo(printable(text), err=True)
+    """Print a line on standard error, in place of any progress line."""
+    click.echo((_ERASE_LINE if _can_redraw() else "") + printable(text), err=True)
 
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[str], None]]:
-    """Yields a function that takes the current state: a spinner on a terminal, else a line now and then."""
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.text import Text
-
-        with Console(stderr=True).status(Text(label)) as status:
-            yield lambda state: status.update(Text(f"{label}: {state}"))
+    """Yield a function that shows how far the work is: in one line on a terminal, else in a new line now and then."""
+    if _can_redraw():
+        _redraw(f"{label} ...")
+        try:
+            yield lambda state: _redraw(f"{label}: {state} ...")
+        finally:
+            _redraw("")
         return
     last_shown = time.monotonic()
 
@@ -59,3 +62,13 @@ def progress(label: str) -> Iterator[Callable[[str], None]]:
             remark(f"{label}: {state}")
 
     yield show
+
+
+def _can_redraw() -> bool:
+    return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def _redraw(text: str) -> None:
+    # A line that wraps could not be erased.
+    width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+    click.echo(_ERASE_LINE + printable(text)[: width - 1], err=True, nl=False)

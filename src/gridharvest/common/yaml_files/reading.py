@@ -4,15 +4,14 @@ Site and scenario files use this, and so does the harvester's configuration.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import yaml
 from pydantic import AfterValidator, BaseModel, ValidationError, ValidationInfo
-from pydantic_core import ErrorDetails
 
 from gridharvest.common.yaml_files.text import yaml_text
 from gridharvest.common.yaml_files.values import Schema, TypedValues, folded
@@ -94,7 +93,7 @@ def _known_keys(model: type[BaseModel]) -> list[str]:
     return sorted({key for part in parts for key in part.get("properties", {})})
 
 
-def _explain(fault: ErrorDetails, root: yaml.Node, known_keys: Sequence[str]) -> str:
+def _explain(fault: Mapping[str, Any], root: yaml.Node, known_keys: Sequence[str]) -> str:
     node, line, path = root, root.start_mark.line, ""
     # Steps that are not in the file are the names of a union's members, or the missing key.
     for step in fault["loc"]:

@@ -7,9 +7,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from gridharvest.analysis.presenting.files import make_folder
 from gridharvest.common.access import give_result_access
-from gridharvest.common.atomic_files import replace_durably
+from gridharvest.common.atomic_files import make_folder, replace_durably
 from gridharvest.harvester.configuration.scheduling import Refresh
 from gridharvest.store.files.beside import work_folder
 

@@ -13,8 +13,8 @@ from gridharvest.analysis.calibration.calibrate import calibrate
 from gridharvest.analysis.demand_response.example import summer_afternoon_cap
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.speeds import perf
-from gridharvest.analysis.presenting.files import replacing
 from gridharvest.analysis.report.page import report
+from gridharvest.common.atomic_files import replacing
 from gridharvest.common.errors import HarvesterError
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.demo.facilities import FACILITIES, TRUE_SPEEDS

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gridharvest.adapters.tables.reading import Kind
-from gridharvest.analysis.presenting.files import replacing
+from gridharvest.common.atomic_files import replacing
 from gridharvest.common.errors import InputError
 from gridharvest.harvester.user_files.tables import read_user_table
 from gridharvest.simulator.model.site import Downtime

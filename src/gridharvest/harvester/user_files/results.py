@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from gridharvest.analysis.presenting.files import replacing
 from gridharvest.analysis.presenting.spreadsheet import inert_text_sql
+from gridharvest.common.atomic_files import replacing
 from gridharvest.common.quoting import identifier
 from gridharvest.store.database import open_database
 

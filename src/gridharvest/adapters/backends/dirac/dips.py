@@ -12,7 +12,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
-from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from gridharvest.adapters.backends.dirac import dencode
 from gridharvest.adapters.fetching.http import MAX_REPLY_BYTES
@@ -22,9 +21,12 @@ DEFAULT_PORT = 9130
 # `dka` marks a keep-alive message.
 _HEADER = re.compile(rb"(dka)?(\d{1,12}):")
 _LONGEST_HEADER = 16
+_RETRY_PAUSES_S = (0.5, 1)
 
 
 class Channel:
+    """Sends and receives the messages of one connection, all within one `timeout`."""
+
     def __init__(self, connection: socket.socket, timeout: timedelta) -> None:
         self._connection = connection
         self._deadline = time.monotonic() + timeout.total_seconds()
@@ -36,6 +38,7 @@ class Channel:
         self._connection.sendall(b"%d:%s" % (len(payload), payload))
 
     def receive(self) -> Any:
+        """Return the next message that is not a keep-alive."""
         while True:
             while not (header := _HEADER.match(bytes(self._buffer[:_LONGEST_HEADER]))):
                 if len(self._buffer) >= _LONGEST_HEADER:
@@ -63,6 +66,8 @@ class Channel:
 
 @dataclass(frozen=True)
 class Dips:
+    """A client for one dips:// service. `certificate` names the files of the certificate and of its key."""
+
     url: str
     timeout: timedelta
     ca: Path | None
@@ -70,8 +75,13 @@ class Dips:
     group: str | None
 
     def call(self, method: str, arguments: list[Any]) -> Any:
-        """DIRAC's reply, with its `OK` still to be checked."""
+        """Return DIRAC's reply, with its `OK` still to be checked. A broken connection is tried twice more."""
         try:
+            for pause_s in _RETRY_PAUSES_S:
+                try:
+                    return self._exchange(method, arguments)
+                except ConnectionError:
+                    time.sleep(pause_s)
             return self._exchange(method, arguments)
         except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
             raise InputError(f"{self.url}: {error}") from None
@@ -83,12 +93,6 @@ class Dips:
         context.load_cert_chain(*self.certificate)
         return context
 
-    @retry(
-        retry=retry_if_exception_type(ConnectionError),
-        stop=stop_after_attempt(3),
-        wait=wait_exponential(0.5),
-        reraise=True,
-    )
     def _exchange(self, method: str, arguments: list[Any]) -> Any:
         address = urlsplit(self.url)
         peer = (address.hostname, address.port or DEFAULT_PORT)

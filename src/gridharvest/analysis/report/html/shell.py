@@ -11,9 +11,9 @@ import jinja2
 from markupsafe import Markup, escape
 
 from gridharvest.analysis.presenting.documents import as_json
-from gridharvest.analysis.presenting.files import replacing
 from gridharvest.analysis.report.html.blocks import Section
 from gridharvest.analysis.report.html.charts import PALETTE
+from gridharvest.common.atomic_files import replacing
 
 
 def write_page(
