@@ -13,7 +13,7 @@ import pytest
 import gridharvest
 from gridharvest.common.access import keep_access
 from gridharvest.store import publication
-from gridharvest.store.files.beside import work_folder
+from gridharvest.store.files.sidecars import work_folder
 from gridharvest.store.publication import needs_replacing, publishing
 from gridharvest.store.reading import connect_without_lock
 from tests.support.clients import Client, plain_query
@@ -32,7 +32,7 @@ def change_the_store(store, statement):
         draft.changed = True
 
 
-def beside(store):
+def sidecar(store):
     return sorted(path.name for path in store.folder.glob("jobs.duckdb.*") if path.suffix != ".lock")
 
 
@@ -85,7 +85,7 @@ def test_what_a_client_saves_after_the_store_was_replaced_is_carried_over(filled
     assert plain_query(filled.path, COUNT) == [(3,)]
     add(filled, 4)
     assert plain_query(filled.path, "SELECT count(*), max(h), (SELECT sum(n) FROM notes) FROM ana.a") == [(4, 2, 3)]
-    assert beside(filled) == []
+    assert sidecar(filled) == []
 
 
 def test_a_first_write_to_a_replaced_store_fails_aloud_and_harms_no_one(filled):
@@ -95,7 +95,7 @@ def test_a_first_write_to_a_replaced_store_fails_aloud_and_harms_no_one(filled):
         assert plain_query(filled.path, COUNT, read_only=False) == [(2,)]
         client.kill()
     assert plain_query(filled.path, COUNT) == [(2,)]
-    assert (needs_replacing(filled.path), beside(filled)) == (False, [])
+    assert (needs_replacing(filled.path), sidecar(filled)) == (False, [])
 
 
 def test_a_table_changed_in_two_places_is_kept_twice(filled):
@@ -178,7 +178,7 @@ def test_a_client_that_keeps_connecting_loses_no_commit_and_undoes_no_import(fil
         saved += client.stdout.readlines()
     add(filled, 7)
     found = plain_query(filled.path, f"SELECT ({COUNT}), (SELECT count(*) FROM notes), n FROM total")
-    assert (found, beside(filled)) == ([(7, len(saved), len(saved))], [])
+    assert (found, sidecar(filled)) == ([(7, len(saved), len(saved))], [])
 
 
 def test_a_killed_clients_log_is_folded_in(filled):
@@ -217,9 +217,9 @@ def test_a_killed_process_leaves_nothing_for_long_and_a_live_one_is_left_alone(f
     script += "with publishing(pathlib.Path(sys.argv[1])): os._exit(9)"
     with work_folder(filled.path) as live:
         subprocess.run([sys.executable, "-c", script, filled.path], check=False)
-        assert len(beside(filled)) == 2
+        assert len(sidecar(filled)) == 2
         add(filled, 2)
-        assert beside(filled) == [live.parent.name]
+        assert sidecar(filled) == [live.parent.name]
 
 
 def test_a_new_store_is_private_and_a_replacement_keeps_owner_group_and_mode(filled):

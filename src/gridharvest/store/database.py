@@ -21,10 +21,11 @@ _OPENED = count(1)
 
 def open_database(path: Path | None = None, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
     """A connection that shows times in UTC; in memory when there is no `path`."""
-    connection = duckdb.connect(_new_spelling(path) if path else ":memory:", read_only=read_only, config=_SETTINGS)
+    connection = duckdb.connect(_unique_name(path) if path else ":memory:", read_only=read_only, config=_SETTINGS)
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     # DuckDB would derive this from the name, prefix and all. A reader may not be able to write beside the store.
-    spill = Path(f"{path}.tmp") if path and not read_only else Path(_temporary_folder().name, str(next(_OPENED)))
+    is_writer = path is not None and not read_only
+    spill = Path(f"{path}.tmp") if is_writer else Path(_temporary_folder().name, str(next(_OPENED)))
     connection.execute(f"SET temp_directory = {literal(str(spill))}")
     return connection
 
@@ -36,7 +37,7 @@ def _temporary_folder() -> "TemporaryDirectory[str]":
     return folder
 
 
-def _new_spelling(path: Path) -> str:
+def _unique_name(path: Path) -> str:
     """While any connection to a path is open, DuckDB hands out that snapshot again, even if the file was replaced.
 
     It compares names that have a prefix letter by letter, so each connection gets a name of its own.
@@ -47,7 +48,11 @@ def _new_spelling(path: Path) -> str:
 
 def first_value(connection: duckdb.DuckDBPyConnection, statement: str, *parameters: object) -> Any:
     """For a statement that writes, this is the number of rows."""
-    return connection.execute(statement, parameters).fetchall()[0][0]
+    return first_row(connection, statement, *parameters)[0]
+
+
+def first_row(connection: duckdb.DuckDBPyConnection, statement: str, *parameters: object) -> tuple[Any, ...]:
+    return connection.execute(statement, parameters).fetchall()[0]
 
 
 def has_rows(connection: duckdb.DuckDBPyConnection, rows: str) -> bool:

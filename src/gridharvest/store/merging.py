@@ -1,31 +1,35 @@
-"""Merge staged batches into a draft of the store. Merging the same records twice changes nothing.
-
-A merge that has nothing to change runs no writing statement, so it can be rehearsed on a read-only connection.
-"""
+"""Merge staged batches into a draft of the store. Merging the same records twice changes nothing."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import duckdb
 import msgspec
 
-from gridharvest.adapters.contract import ORIGIN_STRIDE
+from gridharvest.adapters.contract import ORIGIN_STRIDE, SiteFacts
 from gridharvest.adapters.cpu_names import canonical_cpu_name
 from gridharvest.common.quoting import literal
-from gridharvest.store.database import first_value, has_rows
+from gridharvest.store.database import first_row, first_value, has_rows
 from gridharvest.store.derived.attempts import number_attempts
-from gridharvest.store.derived.hardware import fill_cpu_models
+from gridharvest.store.derived.hardware import fill_hardware
 from gridharvest.store.derived.layers import link_layers
 from gridharvest.store.derived.probes import join_probes
 from gridharvest.store.derived.workloads import label_workloads
-from gridharvest.store.forgetting import without_forgotten, without_names
-from gridharvest.store.identity import origins
-from gridharvest.store.identity.placing import place
+from gridharvest.store.forgotten_users import without_forgotten, without_names
+from gridharvest.store.identity.origins import (
+    OriginTables,
+    describe_tables,
+    find_replaced,
+    number_origins,
+    save_origins,
+    with_origins,
+)
+from gridharvest.store.identity.placing import Placement, place
 from gridharvest.store.identity.readings import STORED
-from gridharvest.store.identity.rewriting import Rewritten, join_records, withdraw
+from gridharvest.store.identity.rewriting import Rewritten, join_records, joining_changes_jobs, withdraw
 from gridharvest.store.publication import Draft
-from gridharvest.store.sites import merge_site_headers
+from gridharvest.store.small_tables import sites_from_headers
 from gridharvest.store.staging import Staged
 
 
@@ -45,50 +49,84 @@ class Merged:
     first_doubt: str | None = None
     twin_sites: Counter[str] = field(default_factory=Counter)
     dropped: int = 0
+    # SQL for all the staged records, and for those that are now part of a job. It holds until the next merge.
+    staged_records: str = ""
+    accepted_records: str = ""
+
+
+@dataclass(frozen=True)
+class _Arrivals:
+    """Staged batches, and the names of the temporary views of all their `records` and of those that are `jobs`."""
+
+    batches: Sequence[Staged]
+    records: str
+    jobs: str
+    origins: OriginTables
+
+    @property
+    def sites(self) -> list[SiteFacts]:
+        return [facts for batch in self.batches for facts in batch.sites]
 
 
 def merge(draft: Draft, staged: Sequence[Staged], *, with_rejects: bool = True) -> Merged:
-    """Later batches, and later positions in a batch, are newer."""
+    """Store the jobs, site facts and rejects of the `staged` batches, and return what became of them.
+
+    Later batches, and later positions in a batch, are newer. Whatever can be written here must be foreseen by
+    `preview_merge`.
+    """
     if not staged:
         return Merged(0, 0)
     connection = draft.connection
-    paths = ", ".join(literal(str(batch.path)) for batch in staged)
-    rows = f"""
-        SELECT *, file_index::BIGINT AS batch, batch * {2**32} + file_row_number AS serial
-        FROM read_parquet([{paths}])"""
-    origins.number_origins(draft, staged)
-    connection.execute(
-        f"CREATE OR REPLACE TEMP VIEW staged AS {origins.with_origins(without_forgotten(connection, rows))}"
-    )
-    _define_incoming(connection)
-    origins.describe_tables(connection)
-
+    arrivals = _read_batches(connection, staged)
     last_row = last_stored_row(connection)
-    replaced = origins.find_replaced(connection)
+    replaced = find_replaced(connection, arrivals.origins)
     withdrawn = _withdraw_readings(connection, replaced) if replaced else 0
-    twin_sites = place(connection)
-    stored = _store_records(connection)
-    if stored.written and has_rows(connection, "repeated_ids"):
-        number_attempts(connection, last_row)
+
+    placement = place(connection, arrivals.jobs, arrivals.origins)
+    stored = _store_jobs(connection, arrivals, placement)
+    if stored.written and has_rows(connection, placement.repeated_ids):
+        number_attempts(connection, last_row, id_hashes=placement.repeated_ids, earlier_rows=placement.same_id_rows)
     if stored.written or replaced:
         derive(draft, last_row, relink=bool(replaced or stored.moved))
-    merge_site_headers(draft, [facts for batch in staged for facts in batch.sites])
-    rejected = _add_rejects(connection, staged) if with_rejects else 0
+
+    if arrivals.sites:
+        sites_from_headers(arrivals.sites).apply(draft)
+    rejected = 0
+    if with_rejects and (new_rejects := _find_new_rejects(connection, arrivals, placement)):
+        rejected = first_value(connection, f"INSERT INTO rejects FROM {new_rejects}")
     if rejected or stored.written or replaced:
-        _follow_files(connection)
-        origins.save_origins(connection)
+        save_origins(connection, arrivals.origins, placement.unchanged)
         draft.changed = True
+
     read_anew = min(withdrawn, stored.added)
-    doubtful, first_doubt = _doubts(connection, staged)
-    return Merged(
+    return replace(
+        _summary(connection, arrivals, placement),
         added=stored.added - read_anew,
         updated=stored.updated + read_anew,
         rejected=rejected,
-        doubtful=doubtful,
-        first_doubt=first_doubt,
-        twin_sites=twin_sites,
         dropped=withdrawn - read_anew,
     )
+
+
+def preview_merge(connection: duckdb.DuckDBPyConnection, staged: Sequence[Staged]) -> Merged | None:
+    """Return what `merge` would, if the store has all that the `staged` batches hold, and otherwise None.
+
+    Nothing is stored, so the connection may be read-only.
+    """
+    if not staged:
+        return Merged(0, 0)
+    arrivals = _read_batches(connection, staged)
+    if find_replaced(connection, arrivals.origins):
+        return None
+    placement = place(connection, arrivals.jobs, arrivals.origins)
+    if (
+        has_rows(connection, _single_records(connection, arrivals, placement))
+        or joining_changes_jobs(connection, arrivals.jobs, placement.joined, arrivals.origins.known)
+        or (arrivals.sites and sites_from_headers(arrivals.sites).would_change(connection))
+        or _find_new_rejects(connection, arrivals, placement)
+    ):
+        return None
+    return _summary(connection, arrivals, placement)
 
 
 def last_stored_row(connection: duckdb.DuckDBPyConnection) -> int:
@@ -99,7 +137,7 @@ def last_stored_row(connection: duckdb.DuckDBPyConnection) -> int:
 def derive(draft: Draft, last_row: int, *, relink: bool) -> None:
     """Fill the derived columns of the rows after `last_row`. `relink` renews all links, after rows went or moved."""
     scope = f"rowid > {last_row}"
-    fill_cpu_models(draft, scope)
+    fill_hardware(draft, scope)
     label_workloads(draft, scope)
     link_layers(draft, "true" if relink else scope)
     join_probes(draft, "true" if relink else scope)
@@ -117,9 +155,17 @@ def _withdraw_readings(connection: duckdb.DuckDBPyConnection, replaced: list[int
     return jobs
 
 
-def _define_incoming(connection: duckdb.DuckDBPyConnection) -> None:
-    """The view `incoming`: the staged jobs, with canonical CPU names."""
-    models = [row[0] for row in connection.sql("SELECT DISTINCT cpu_model FROM staged").fetchall() if row[0]]
+def _read_batches(connection: duckdb.DuckDBPyConnection, staged: Sequence[Staged]) -> _Arrivals:
+    """Define views of the staged records, with their origins and canonical CPU names, and without removed users."""
+    paths = ", ".join(literal(str(batch.path)) for batch in staged)
+    rows = f"""
+        SELECT *, file_index::BIGINT AS batch, batch * {2**32} + file_row_number AS serial
+        FROM read_parquet([{paths}])"""
+    origins = number_origins(connection, staged)
+    records = with_origins(without_forgotten(connection, rows), origins)
+    connection.execute(f"CREATE OR REPLACE TEMP VIEW staged AS {records}")
+
+    models = [model for (model,) in connection.sql("SELECT DISTINCT cpu_model FROM staged").fetchall() if model]
     connection.execute(
         "CREATE OR REPLACE TEMP TABLE cpu_names AS "
         "SELECT unnest(?::VARCHAR[]) AS spelling, unnest(?::VARCHAR[]) AS canonical",
@@ -130,71 +176,79 @@ def _define_incoming(connection: duckdb.DuckDBPyConnection) -> None:
         SELECT staged.* REPLACE (canonical AS cpu_model)
         FROM staged LEFT JOIN cpu_names ON cpu_model = spelling
         WHERE problem IS NULL AND skipped IS NULL""")
+    describe_tables(connection, "incoming", origins)
+    return _Arrivals(staged, records="staged", jobs="incoming", origins=origins)
 
 
-def _store_records(connection: duckdb.DuckDBPyConnection) -> Rewritten:
-    """A record that is a job's only one is streamed in as it is."""
-    connection.execute("""
-        CREATE OR REPLACE TEMP TABLE joined AS
-        FROM placed WHERE job >= 0 OR job IN (SELECT job FROM placed WHERE job <> -1 - serial)""")
-    stored = join_records(connection)
-    others = "(SELECT serial FROM joined UNION ALL SELECT serial FROM unchanged UNION ALL SELECT serial FROM doubtful)"
-    alone = f"incoming ANTI JOIN {others} USING (serial)" if has_rows(connection, others) else "incoming"
-    if has_rows(connection, alone):
+def _store_jobs(connection: duckdb.DuckDBPyConnection, arrivals: _Arrivals, placement: Placement) -> Rewritten:
+    """Rewrite the jobs that have several records, insert the others as they are, and return the counts of both."""
+    stored = join_records(connection, arrivals.jobs, placement.joined, arrivals.origins.known)
+    single = _single_records(connection, arrivals, placement)
+    if has_rows(connection, single):
         columns = ", ".join(STORED)
-        count = first_value(connection, f"INSERT INTO job_records ({columns}) SELECT {columns} FROM {alone}")
+        count = first_value(connection, f"INSERT INTO job_records ({columns}) SELECT {columns} FROM {single}")
         stored.added += count
         stored.written += count
     return stored
 
 
-def _follow_files(connection: duckdb.DuckDBPyConnection) -> None:
-    """Unchanged rows pass to the new version of their file, so that reading that with other options replaces them."""
-    connection.execute("""
-        CREATE OR REPLACE TEMP TABLE carried AS
-        SELECT stored_row, max(new.origin) AS origin FROM unchanged
-        JOIN new_origins new USING (origin) JOIN origins old ON old.origin = stored_origin
-        WHERE (old.source, old.file, old.mapping) = (new.source, new.file, new.mapping) AND new.file IS NOT NULL
-        GROUP BY stored_row""")
-    if has_rows(connection, "carried"):
-        connection.execute(
-            "UPDATE job_records SET origin = carried.origin FROM carried WHERE job_records.rowid = stored_row"
-        )
+def _single_records(connection: duckdb.DuckDBPyConnection, arrivals: _Arrivals, placement: Placement) -> str:
+    """Return SQL for the records that are each the only one of a new job."""
+    tables = (placement.joined, placement.unchanged, placement.doubtful)
+    others = " UNION ALL ".join(f"SELECT serial FROM {table}" for table in tables)
+    if not has_rows(connection, f"({others})"):
+        return arrivals.jobs
+    return f"{arrivals.jobs} ANTI JOIN ({others}) USING (serial)"
 
 
-def _doubts(connection: duckdb.DuckDBPyConnection, staged: Sequence[Staged]) -> tuple[int, str | None]:
-    count = first_value(connection, "SELECT count(*) FROM doubtful")
-    if not count:
-        return 0, None
-    (batch, position, job_id, reason), *_ = connection.sql(
-        "SELECT batch, position, job_id, reason FROM incoming JOIN doubtful USING (serial) ORDER BY serial LIMIT 1"
-    ).fetchall()
-    part, line = divmod(position, ORIGIN_STRIDE)
-    return count, f"{staged[batch].origins[part]}, line {line}: job {job_id} {reason}"
+def _summary(connection: duckdb.DuckDBPyConnection, arrivals: _Arrivals, placement: Placement) -> Merged:
+    """Return what the placement shows, with all counts of stored jobs and rejects at zero."""
+    doubtful = first_value(connection, f"SELECT count(*) FROM {placement.doubtful}")
+    first_doubt = None
+    if doubtful:
+        query = f"""
+            SELECT batch, position, job_id, reason FROM {arrivals.jobs} JOIN {placement.doubtful} USING (serial)
+            ORDER BY serial LIMIT 1"""
+        batch, position, job_id, reason = first_row(connection, query)
+        part, line = divmod(position, ORIGIN_STRIDE)
+        first_doubt = f"{arrivals.batches[batch].origins[part]}, line {line}: job {job_id} {reason}"
+    return Merged(
+        added=0,
+        updated=0,
+        doubtful=doubtful,
+        first_doubt=first_doubt,
+        twin_sites=placement.twin_sites,
+        staged_records=arrivals.records,
+        accepted_records=f"(FROM {arrivals.jobs} ANTI JOIN {placement.doubtful} USING (serial))",
+    )
 
 
-def _add_rejects(connection: duckdb.DuckDBPyConnection, staged: Sequence[Staged]) -> int:
-    """A broken or doubtful record that arrives again, in any file, is not listed again."""
-    any_doubt = has_rows(connection, "doubtful")
+def _find_new_rejects(connection: duckdb.DuckDBPyConnection, arrivals: _Arrivals, placement: Placement) -> str | None:
+    """Return the name of a table of the broken and doubtful records that `rejects` lacks, or None if there are none.
+
+    A record that arrives again, in any file, is not listed again.
+    """
+    any_doubt = has_rows(connection, placement.doubtful)
     places = [
         (number, index, without_names(connection, origin), msgspec.json.encode(batch.options).decode())
-        for number, batch in enumerate(staged)
+        for number, batch in enumerate(arrivals.batches)
         for index, origin in enumerate(batch.origins)
         if any_doubt or batch.tallies[index].rejected
     ]
     if not places:
-        return 0
+        return None
     shown = ("job_id", "user_name", "state", "submitted_at", "started_at", "ended_at", "wall_s", "cores")
-    as_text = f"json_merge_patch('{{}}', json_object({', '.join(f'{literal(name)}, {name}' for name in shown)}))"
+    members = ", ".join(f"{literal(name)}, {name}" for name in shown)
+    as_text = f"json_merge_patch('{{}}', json_object({members}))"
     connection.execute(
         f"""
         CREATE OR REPLACE TEMP TABLE new_rejects AS
         SELECT source, backend, site, file, position % {ORIGIN_STRIDE}, raw, problem, now(), job_id, read_options,
             origin
         FROM (
-            FROM staged WHERE problem IS NOT NULL
+            FROM {arrivals.records} WHERE problem IS NOT NULL
             UNION ALL SELECT staged.* REPLACE ({as_text}::VARCHAR AS raw, 'left out: it ' || reason AS problem)
-            FROM staged JOIN doubtful USING (serial)
+            FROM {arrivals.records} staged JOIN {placement.doubtful} USING (serial)
         ) new
         JOIN (SELECT unnest(?) AS number, unnest(?) AS part, unnest(?) AS file, unnest(?) AS read_options)
             ON batch = number AND position // {ORIGIN_STRIDE} = part
@@ -206,6 +260,4 @@ def _add_rejects(connection: duckdb.DuckDBPyConnection, staged: Sequence[Staged]
         ORDER BY batch, position""",
         [list(column) for column in zip(*places, strict=True)],
     )
-    if not has_rows(connection, "new_rejects"):
-        return 0
-    return int(first_value(connection, "INSERT INTO rejects FROM new_rejects"))
+    return "new_rejects" if has_rows(connection, "new_rejects") else None

@@ -12,13 +12,13 @@ import duckdb
 from gridharvest.common.access import keep_access
 from gridharvest.common.errors import HarvesterError
 from gridharvest.common.quoting import identifier, literal
-from gridharvest.store import own_objects
+from gridharvest.store import user_objects
 from gridharvest.store.database import first_value
-from gridharvest.store.files import held
-from gridharvest.store.files.beside import beside, locked, work_folder
+from gridharvest.store.files import displaced_copies
+from gridharvest.store.files.clients import is_unused, is_write_locked, without_new_writers
 from gridharvest.store.files.copying import Copied, copy_store, open_copy, restore_tail
-from gridharvest.store.files.openers import is_unused, is_write_locked, without_new_writers
-from gridharvest.store.forgetting import forget_again, note_removals
+from gridharvest.store.files.sidecars import locked, sidecar, work_folder
+from gridharvest.store.forgotten_users import forget_again, note_removals
 from gridharvest.store.reading import connect_without_lock
 from gridharvest.store.schema import create_views, migrate
 
@@ -56,23 +56,23 @@ def publishing(store: Path, *, keep_spare: bool = False) -> Iterator[Draft]:
                 yield draft
             # What a client saved meanwhile belongs in the store at once. If that fails, it waits for the next time.
             with suppress(HarvesterError, OSError):
-                if held.tend(store):
+                if displaced_copies.tend(store):
                     with _next_version(store, folder, keep_spare, guards):
                         pass
-        held.tend(store)
+        displaced_copies.tend(store)
 
 
 @contextmanager
 def _next_version(store: Path, folder: Path, keep_spare: bool, guards: ExitStack) -> Iterator[Draft]:
-    finished = held.tend(store)
+    finished = displaced_copies.tend(store)
     copy = folder / "draft.duckdb"
-    as_spare = keep_spare or beside(store, "spare").exists()
+    as_spare = keep_spare or sidecar(store, "spare").exists()
     copied = _copy(store, copy)
     try:
         with open_copy(copy) as connection:
             connection.execute(f"SET memory_limit = {literal(MEMORY_LIMIT)}")
             # Harvests, which must be quick, leave people's objects alone: those can be looked at later, if need be.
-            objects = own_objects.fingerprints(connection) if finished or not keep_spare else None
+            objects = user_objects.fingerprints(connection) if finished or not keep_spare else None
             carried = {file: _carry_over(connection, file) for file in finished}
             connection.execute("BEGIN")
             changed = migrate(connection, store) or bool(finished) or _is_obstructed(store)
@@ -91,15 +91,15 @@ def _next_version(store: Path, folder: Path, keep_spare: bool, guards: ExitStack
         restore_tail(store, result)
     keep_access(store, result)
     for file in filter(carried.get, carried):
-        held.note_carried(file, result)
-    if store.exists() and (finished or held.is_being_written(store, copied.signature)):
+        displaced_copies.note_carried(file, result)
+    if store.exists() and (finished or displaced_copies.is_being_written(store, copied.signature)):
         _keep_writers_out(store, result, guards)
-    old, is_held = held.replace_store(store, result, copied.signature)
+    old, is_held = displaced_copies.replace_store(store, result, copied.signature)
     if old and is_held:
         if objects is None:
             with connect_without_lock(store) as connection:
-                objects = own_objects.fingerprints(connection)
-        held.save_baseline(old, held.Baseline(copied.signature, objects))
+                objects = user_objects.fingerprints(connection)
+        displaced_copies.save_baseline(old, displaced_copies.Baseline(copied.signature, objects))
     elif old:
         _retire(old, store, as_spare and not draft.compact)
     for file, complete in carried.items():
@@ -119,21 +119,21 @@ def _keep_writers_out(store: Path, result: Path, guards: ExitStack) -> None:
 def needs_replacing(store: Path, *, wait: bool = True) -> bool:
     """Whether a read-write client blocks other readers, or has left work that belongs in the store."""
     store = store.resolve()
-    if held.held_files(store) or beside(store, "wal").is_symlink():
+    if displaced_copies.displaced_files(store) or sidecar(store, "wal").is_symlink():
         with locked(store, wait=wait):
-            if held.tend(store):
+            if displaced_copies.tend(store):
                 return True
     return _is_obstructed(store)
 
 
 def _is_obstructed(store: Path) -> bool:
-    return beside(store, "wal").exists() or is_write_locked(store)
+    return sidecar(store, "wal").exists() or is_write_locked(store)
 
 
 def _copy(store: Path, copy: Path) -> Copied:
     # Out of its place first: if we are killed while changing it, it goes with the work folder.
     with suppress(FileNotFoundError):
-        beside(store, "spare").replace(copy)
+        sidecar(store, "spare").replace(copy)
         if not (store.exists() and is_unused(copy)):
             copy.unlink()
     return copy_store(store, copy) if store.exists() else Copied("", 0)
@@ -144,13 +144,13 @@ def _retire(old: Path, store: Path, as_spare: bool) -> None:
     if as_spare and status.st_size >= SPARE_FROM_BYTES and status.st_nlink == 1:
         with suppress(PermissionError):
             old.chmod(0o600)
-            old.replace(beside(store, "spare"))
+            old.replace(sidecar(store, "spare"))
     old.unlink(missing_ok=True)
 
 
 def _carry_over(connection: duckdb.DuckDBPyConnection, file: Path) -> bool:
     try:
-        return own_objects.carry_over(connection, file, held.read_baseline(file).objects)
+        return user_objects.carry_over(connection, file, displaced_copies.read_baseline(file).objects)
     except duckdb.FatalException:
         raise
     except duckdb.Error:
@@ -160,13 +160,13 @@ def _carry_over(connection: duckdb.DuckDBPyConnection, file: Path) -> bool:
 
 def _let_go(file: Path, store: Path, complete: bool) -> None:
     if not complete:
-        kept = file.replace(beside(store, f"unmerged-{file.name.rpartition('-')[2]}"))
+        kept = file.replace(sidecar(store, f"unmerged-{file.name.rpartition('-')[2]}"))
         with suppress(FileNotFoundError):
-            beside(file, "wal").replace(beside(kept, "wal"))
+            sidecar(file, "wal").replace(sidecar(kept, "wal"))
         logging.getLogger(__name__).warning(
             "some of a client's own objects could not be carried into the store; they are in %s", kept
         )
-    held.discard(file)
+    displaced_copies.discard(file)
 
 
 def _compacted(connection: duckdb.DuckDBPyConnection, path: Path) -> Path:

@@ -8,7 +8,7 @@ import duckdb
 from gridharvest.common.errors import HarvesterError
 from gridharvest.store.database import open_database
 from gridharvest.store.files.copying import copy_store, open_copy
-from gridharvest.store.forgetting import forget_again, missing_removals
+from gridharvest.store.forgotten_users import forget_again, missing_removals
 from gridharvest.store.location import DEFAULT_STORE, StorePath
 from gridharvest.store.schema import FORMAT_VERSION, migrate, stored_version
 

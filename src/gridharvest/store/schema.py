@@ -104,15 +104,19 @@ def stored_version(connection: duckdb.DuckDBPyConnection, store: Path) -> int:
     return version
 
 
+def needs_migration(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
+    """Return whether the store's tables or views differ from this release's."""
+    return stored_version(connection, store) < FORMAT_VERSION or not _views_are_current(connection)
+
+
 def migrate(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
     """Bring the layout up to date, and say whether anything had to be done."""
-    version = stored_version(connection, store)
-    pending = _MIGRATIONS[version:]
-    if not pending and _views_are_current(connection):
+    if not needs_migration(connection, store):
         return False
+    version = stored_version(connection, store)
     if version == 1:
-        _make_room(connection, _NEW_IN_FORMAT_2)
-    for migration in pending:
+        _rename_user_objects(connection, _NEW_IN_FORMAT_2)
+    for migration in _MIGRATIONS[version:]:
         connection.execute(migration.read_text(encoding="utf-8"))
     connection.execute("DELETE FROM store_info")
     connection.execute(f"INSERT INTO store_info VALUES ({FORMAT_VERSION}, '{_VIEWS_DIGEST}')")
@@ -120,7 +124,7 @@ def migrate(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
     return True
 
 
-def _make_room(connection: duckdb.DuckDBPyConnection, names: tuple[str, ...]) -> None:
+def _rename_user_objects(connection: duckdb.DuckDBPyConnection, names: tuple[str, ...]) -> None:
     """Add `_own` to the name of each of people's tables and views that has one of the `names`."""
     taken = connection.sql(f"""
         SELECT table_name, if(table_type = 'VIEW', 'VIEW', 'TABLE') FROM information_schema.tables

@@ -13,9 +13,9 @@ from gridharvest.adapters.fetching.windows import WindowedSource
 from gridharvest.common.errors import HarvesterError
 from gridharvest.harvester.configuration.scheduling import cron_trigger, longest_pause
 from gridharvest.harvester.harvesting import publisher, runs
-from gridharvest.harvester.harvesting.pace import Pace
+from gridharvest.harvester.harvesting.publisher import Pace
 from gridharvest.harvester.harvesting.status import status
-from gridharvest.store import rehearsal
+from gridharvest.store import publication
 from tests.support.daemons import PbsLog
 from tests.support.sources import configure
 from tests.support.store import assert_has, utc
@@ -26,8 +26,14 @@ COUNT = "SELECT count(*) FROM jobs"
 @pytest.fixture
 def copies(monkeypatch):
     """One entry for each time that harvesting copies the store."""
-    made, publishing = [], rehearsal.publishing
-    monkeypatch.setattr(rehearsal, "publishing", lambda *a, **k: made.append(1) or publishing(*a, **k))
+    made = []
+    copy_store = publication.copy_store
+
+    def counting(store, target):
+        made.append(target)
+        return copy_store(store, target)
+
+    monkeypatch.setattr(publication, "copy_store", counting)
     monkeypatch.setattr("gridharvest.harvester.harvesting.one_pass._SHORTEST_BETWEEN_S", 3600)
     return made
 

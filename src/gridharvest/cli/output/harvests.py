@@ -8,7 +8,7 @@ import click
 from gridharvest.cli.output.terminal import print_json, remark
 
 if TYPE_CHECKING:
-    from gridharvest.harvester.harvesting.lanes import Outcome
+    from gridharvest.harvester.harvesting.source_state import Outcome
 
 
 def report_outcomes(outcomes: Sequence["Outcome"], as_json: bool) -> None:

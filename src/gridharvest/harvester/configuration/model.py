@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self, Union, get_args
 
+import duckdb
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from gridharvest.adapters.fetching.settings import Settings
@@ -17,11 +18,12 @@ from gridharvest.common.yaml_files.reading import FilePath, load_model
 from gridharvest.harvester.configuration.facts import HostRule, SiteSettings, WorkloadRule
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.scheduling import DaemonSettings, check_schedule
-from gridharvest.store.derived.hardware import replace_hosts
-from gridharvest.store.derived.workloads import replace_rules
+from gridharvest.store.derived.hardware import configured_hosts, fill_hardware
+from gridharvest.store.derived.workloads import label_workloads, workload_rules
+from gridharvest.store.dry_run import dry_run
 from gridharvest.store.location import DEFAULT_STORE
-from gridharvest.store.publication import Draft
-from gridharvest.store.sites import replace_configured_sites
+from gridharvest.store.publication import Draft, publishing
+from gridharvest.store.small_tables import Replacement, configured_sites
 
 
 @cache
@@ -91,10 +93,29 @@ class Configuration(Settings):
         return self.sites[site].timezone if site in self.sites else None
 
     def apply_to(self, draft: Draft) -> None:
-        """Bring the store's sites, hosts and workload rules in line with this file."""
-        replace_configured_sites(draft, [facts for name, site in self.sites.items() for facts in site.facts(name)])
-        replace_hosts(draft, "configuration", [host for rule in self.hosts for host in rule.inventory()])
-        replace_rules(draft, [rule.model_dump() for rule in self.workloads])
+        """Bring the draft's sites, hosts and workload rules in line with this file."""
+        sites, hosts, rules = self._replacements()
+        sites.apply(draft)
+        if hosts.apply(draft):
+            fill_hardware(draft)
+        if rules.apply(draft):
+            label_workloads(draft)
+
+    def publish_to(self, store: Path) -> None:
+        """Apply this file to `store`. A store that agrees with it already is neither copied nor changed."""
+        if not dry_run(store, self._is_applied):
+            with publishing(store, keep_spare=True) as draft:
+                self.apply_to(draft)
+
+    def _is_applied(self, connection: duckdb.DuckDBPyConnection) -> bool:
+        return not any(replacement.would_change(connection) for replacement in self._replacements())
+
+    def _replacements(self) -> tuple[Replacement, Replacement, Replacement]:
+        return (
+            configured_sites([facts for name, site in self.sites.items() for facts in site.facts(name)]),
+            configured_hosts(host for rule in self.hosts for host in rule.inventory()),
+            workload_rules([rule.model_dump() for rule in self.workloads]),
+        )
 
     def chosen_sources(self, names: Collection[str] = ()) -> list[Source]:
         """The named sources, or all, with their sites' time zones filled in."""

@@ -7,8 +7,8 @@ from datetime import timedelta
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from gridharvest.harvester.harvesting.lanes import Event
 from gridharvest.harvester.harvesting.publisher import Publisher
+from gridharvest.harvester.harvesting.source_state import Event
 from gridharvest.harvester.harvesting.status import lag_s, state_of
 
 _COUNTERS = {
@@ -37,7 +37,7 @@ class Monitor(Collector):
             self._counts[counter, outcome.source] += amount
 
     def states(self) -> dict[str, str]:
-        return {name: state_of(self._publisher.lanes[name].entry, limit) for name, limit in self.lag_limits.items()}
+        return {name: state_of(self._publisher.states[name].entry, limit) for name, limit in self.lag_limits.items()}
 
     def collect(self) -> Iterator[Metric]:
         states = self.states()
@@ -50,7 +50,7 @@ class Monitor(Collector):
         lag = GaugeMetricFamily("gridharvest_lag_seconds", "Age of its last full harvest", labels=["source"])
         for source, state in states.items():
             up.add_metric([source], state == "ok")
-            if (seconds := lag_s(self._publisher.lanes[source].entry)) is not None:
+            if (seconds := lag_s(self._publisher.states[source].entry)) is not None:
                 lag.add_metric([source], seconds)
         yield from (up, lag)
         yield CounterMetricFamily("gridharvest_publications", "Store replacements", self._publisher.publications)

@@ -10,7 +10,7 @@ from pathlib import Path
 from gridharvest.common.access import give_result_access
 from gridharvest.common.atomic_files import make_folder, replace_durably
 from gridharvest.harvester.configuration.scheduling import Refresh
-from gridharvest.store.files.beside import work_folder
+from gridharvest.store.files.sidecars import work_folder
 
 _LONGEST_S = 4 * 3600
 

@@ -23,13 +23,12 @@ from gridharvest.harvester.daemon.timetable import Schedule, Timetable
 from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.harvester.harvesting.harvester import Harvester
 from gridharvest.harvester.harvesting.journal import note_failure
-from gridharvest.harvester.harvesting.lanes import Event
-from gridharvest.harvester.harvesting.pace import Pace
+from gridharvest.harvester.harvesting.publisher import Pace
+from gridharvest.harvester.harvesting.source_state import Event
 from gridharvest.harvester.harvesting.status import lag_limit
-from gridharvest.store.files.beside import locked, work_folder
+from gridharvest.store.files.sidecars import locked, work_folder
 from gridharvest.store.location import StorePath
 from gridharvest.store.publication import needs_replacing
-from gridharvest.store.rehearsal import publish_if_needed
 
 _TICK_S = 0.25
 # A script that opens the store read-write for a moment is left to finish.
@@ -104,13 +103,13 @@ class _Service:
         """What may fail comes first, so that a bad configuration changes nothing."""
         sources = {source.name: source for source in settings.chosen_sources()}
         limits = {name: lag_limit(source, settings, by_daemon=True) for name, source in sources.items()}
-        publish_if_needed(self._store, settings.apply_to)
+        settings.publish_to(self._store)
 
         for name, source in self._sources.items():
             if sources.get(name) != source:
                 self._harvester.abandon(name)
         for name in sources:
-            self._harvester.publisher.lane(name)
+            self._harvester.publisher.state(name)
         self._sources, self._monitor.lag_limits = sources, limits
         self._harvester.publisher.pace.bytes_per_day = settings.daemon.bytes_per_day
         tasks = [Task("report", refresh) for refresh in settings.daemon.reports]
@@ -161,7 +160,7 @@ class _Service:
         for gap in outcome.gaps:
             log.warning("records are missing", source=name, gap=gap)
         if outcome.error:
-            failures = self._harvester.publisher.lane(name).entry.failures
+            failures = self._harvester.publisher.state(name).entry.failures
             retry_s = self._timetable.back_off(name, failures)
             log.error("harvest failed", source=name, error=outcome.error, failures=failures, retry_in_s=retry_s)
             self._failing.add(name)

@@ -14,7 +14,7 @@ import msgspec
 
 from gridharvest.adapters.source import Cursor
 from gridharvest.common.access import keep_access
-from gridharvest.store.files.beside import beside
+from gridharvest.store.files.sidecars import sidecar
 
 # Blanks at the file's end, in which a source's error finds room when the disk is full.
 _ROOM_BYTES = 1024
@@ -95,4 +95,4 @@ def _overwrite(store: Path, content: bytes) -> None:
 
 
 def _path(store: Path) -> Path:
-    return beside(store.resolve(), "status")
+    return sidecar(store.resolve(), "status")

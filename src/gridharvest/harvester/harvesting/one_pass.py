@@ -10,11 +10,10 @@ from gridharvest.harvester.configuration.model import load_configuration
 from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.harvester.harvesting.harvester import Harvester
 from gridharvest.harvester.harvesting.journal import note_failure
-from gridharvest.harvester.harvesting.lanes import Outcome
-from gridharvest.harvester.harvesting.pace import Pace
-from gridharvest.store.files.beside import work_folder
+from gridharvest.harvester.harvesting.publisher import Pace
+from gridharvest.harvester.harvesting.source_state import Outcome
+from gridharvest.store.files.sidecars import work_folder
 from gridharvest.store.location import StorePath
-from gridharvest.store.rehearsal import publish_if_needed
 
 _MOST_AT_ONCE = 8
 # A long pass publishes on the way, so that it can be resumed.
@@ -35,7 +34,7 @@ def harvest(
     path = Path(store or settings.store).resolve()
     with ExitStack() as stack:
         try:
-            publish_if_needed(path, settings.apply_to)
+            settings.publish_to(path)
             folder = stack.enter_context(work_folder(path))
         except Exception as error:
             note_failure(path, outcomes, describe_failure(error))
@@ -48,7 +47,7 @@ def harvest(
                 for event in harvester.advance(1):
                     outcomes[event.outcome.source].add(event.outcome)
                 for name in harvester.running:
-                    load = harvester.publisher.lane(name).waiting
+                    load = harvester.publisher.state(name).waiting
                     progress(name, outcomes[name].jobs + (load.jobs if load else 0))
         finally:
             for event in harvester.stop():

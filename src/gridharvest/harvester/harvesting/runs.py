@@ -5,16 +5,18 @@ import json
 import shutil
 import threading
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from uuid import uuid4
 
-from gridharvest.adapters.source import Cursor, Source
+from gridharvest.adapters.contract import Batch
+from gridharvest.adapters.source import Cursor, Fetched, Source
 from gridharvest.harvester.harvesting.checking import describe_failure
-from gridharvest.harvester.harvesting.lanes import Load
-from gridharvest.harvester.harvesting.steps import staged_steps
+from gridharvest.harvester.harvesting.source_state import Load
+from gridharvest.store.staging import Staged, stage
 
 # Each request has its timeout, and may be retried. Silence beyond all that is a hang.
 _TIMEOUTS_TO_A_HANG = 10
@@ -81,25 +83,70 @@ class Run(threading.Thread):
         self._send(report)
 
     def _harvest(self, scratch: Path) -> Load:
+        """Report each step as it is staged in `scratch`, and return a last load with the source's hosts."""
         cursor = self._cursor
-        for step in staged_steps(self.source, _copied(cursor), self.began, scratch, self._go_on):
-            cursor = _copied(step.cursor)
-            batches = [
-                replace(batch, path=batch.path.replace(self._folder / batch.path.name))
-                for batch in step.batches
-                if not batch.is_empty
-            ]
+        for load in _staged_loads(self.source, _copied(cursor), self.began, scratch, self._go_on):
+            cursor = load.cursor
+            load.batches = [self._move_out_of_scratch(batch) for batch in load.batches if not batch.is_empty]
             self._last_sign = None
-            self._send(Report(self, Load(cursor, batches, [step.gap] if step.gap else [])))
+            self._send(Report(self, load))
             self.taken.acquire()
             self._go_on()
         hosts = [replace(host, site=host.site or self.source.read_options.site) for host in self.source.inventory()]
         return Load(cursor, hosts=hosts, complete_as_of=self.began)
 
+    def _move_out_of_scratch(self, batch: Staged) -> Staged:
+        moved = batch.path.replace(self._folder / batch.path.name)
+        return replace(batch, path=moved)
+
     def _go_on(self) -> None:
         if self.abandoned:
             raise _Abandoned
         self._last_sign = time.monotonic()
+
+
+def _staged_loads(
+    source: Source, cursor: Cursor, now: datetime, folder: Path, on_batch: Callable[[], None]
+) -> Iterator[Load]:
+    """Fetch what follows `cursor`, and yield a load for each step once all its records are staged in `folder`.
+
+    If the source fails, the steps that it completed are still yielded before the error is raised.
+    """
+    # Each step that has been fetched whole, with its number of batches.
+    fetched: deque[tuple[Fetched, int]] = deque()
+    staged: list[Staged] = []
+    failures: list[Exception] = []
+
+    # One stream for all steps, so that the next is fetched while this one is parsed.
+    def batches() -> Iterator[Batch]:
+        try:
+            count = 0
+            for step in source.fetch(cursor, now):
+                for batch in step.batches:
+                    on_batch()
+                    count += 1
+                    yield batch
+                if not step.continues:
+                    fetched.append((step, count))
+                    count = 0
+        except Exception as error:
+            failures.append(error)
+
+    def complete_loads() -> Iterator[Load]:
+        while fetched:
+            step, count = fetched[0]
+            if len(staged) < count:
+                return
+            fetched.popleft()
+            yield Load(_copied(step.cursor), staged[:count], [step.gap] if step.gap else [])
+            del staged[:count]
+
+    for batch in stage(batches(), source.read_options, folder):
+        staged.append(batch)
+        yield from complete_loads()
+    yield from complete_loads()
+    if failures:
+        raise failures[0]
 
 
 @atexit.register

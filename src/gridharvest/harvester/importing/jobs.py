@@ -16,7 +16,7 @@ from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import recognise
 from gridharvest.common.errors import InputError, UnrecognisedInput
 from gridharvest.common.zones import known_zone
-from gridharvest.store.files.beside import work_folder
+from gridharvest.store.files.sidecars import work_folder
 from gridharvest.store.identity.origins import EarlierOptions, earlier_options
 from gridharvest.store.location import DEFAULT_STORE, StorePath
 from gridharvest.store.merging import Merged, merge

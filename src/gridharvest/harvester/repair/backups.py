@@ -9,8 +9,8 @@ from gridharvest.common.access import keep_access
 from gridharvest.common.atomic_files import replace_durably
 from gridharvest.common.errors import HarvesterError
 from gridharvest.store.database import first_value
-from gridharvest.store.files.beside import work_folder
 from gridharvest.store.files.copying import copy_store, open_copy
+from gridharvest.store.files.sidecars import work_folder
 from gridharvest.store.location import DEFAULT_STORE, StorePath
 from gridharvest.store.reading import existing_store
 

@@ -102,12 +102,13 @@ def _join_clipped(connection: duckdb.DuckDBPyConnection) -> Finding:
 
 
 def _join_doubles(connection: duckdb.DuckDBPyConnection, last_row: int) -> Finding:
-    place_stored(connection, f"job_records WHERE job_id IN (SELECT job_id FROM job_records WHERE {_OLD})")
+    placed = place_stored(connection, f"job_id IN (SELECT job_id FROM job_records WHERE {_OLD})")
     # A job that runs every hour under one id looks like one run read in many zones.
     connection.execute(f"""
         CREATE OR REPLACE TEMP TABLE doubles AS
-        SELECT serial AS stored_row, -1 - job AS first_row, job_id, job_key FROM placed JOIN incoming USING (serial)
-        QUALIFY count(DISTINCT started_at) OVER (PARTITION BY job) <= 2 AND bool_or({_OLD}) OVER (PARTITION BY job);
+        SELECT stored_row, first_row, job_id, job_key FROM ({placed}) JOIN job_records ON job_records.rowid = stored_row
+        WINDOW job AS (PARTITION BY first_row)
+        QUALIFY count(DISTINCT started_at) OVER job <= 2 AND bool_or({_OLD}) OVER job;
         DELETE FROM doubles WHERE stored_row = first_row;
 
         UPDATE job_records SET attempt = 1 WHERE kind = 'job' AND job_id IN (SELECT job_id FROM doubles);
@@ -116,18 +117,22 @@ def _join_doubles(connection: duckdb.DuckDBPyConnection, last_row: int) -> Findi
         SELECT row_number() OVER (ORDER BY stored_row, newness) AS serial, first_row AS job, serial AS arrival,
             0 AS batch, 0 AS position, NULL::VARCHAR[] AS withdrawn, {", ".join(f"later.{name}" for name in STORED)}
         FROM ({readings_of("rowid IN (SELECT stored_row FROM doubles)")}) later JOIN doubles USING (stored_row);
-        CREATE OR REPLACE TEMP VIEW incoming AS SELECT * EXCLUDE (job) FROM later_readings;
-        CREATE OR REPLACE TEMP TABLE joined AS SELECT serial, job FROM later_readings;
 
         DELETE FROM job_readings WHERE job_key IN (SELECT job_key FROM doubles);
         DELETE FROM job_records WHERE rowid IN (SELECT stored_row FROM doubles)""")
     if first_value(connection, "SELECT count(*) FROM doubles"):
-        join_records(connection)
-        connection.execute("""
-            CREATE OR REPLACE TEMP TABLE repeated_ids AS SELECT hash(job_id) AS id_hash FROM doubles;
-            CREATE OR REPLACE TEMP TABLE namesakes AS
-            SELECT rowid AS stored_row FROM job_records WHERE job_id IN (SELECT job_id FROM doubles)""")
-        number_attempts(connection, last_row)
+        join_records(
+            connection,
+            incoming="(SELECT * EXCLUDE (job) FROM later_readings)",
+            joined="(SELECT serial, job FROM later_readings)",
+            origins="origins",
+        )
+        number_attempts(
+            connection,
+            last_row,
+            id_hashes="(SELECT hash(job_id) FROM doubles)",
+            earlier_rows="(SELECT rowid AS stored_row FROM job_records WHERE job_id IN (SELECT job_id FROM doubles))",
+        )
     fault = "second rows of a job, from another zone, site or set of columns"
     return _finding(connection, fault, "doubles", "merge each into the first; the later row's values win")
 

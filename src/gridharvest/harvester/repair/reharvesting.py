@@ -10,8 +10,8 @@ from gridharvest.common.instants import utc_by_default
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import load_configuration
 from gridharvest.harvester.harvesting.checking import describe_failure
-from gridharvest.harvester.harvesting.lanes import Load, Outcome
-from gridharvest.store.files.beside import work_folder
+from gridharvest.harvester.harvesting.source_state import Load, Outcome
+from gridharvest.store.files.sidecars import work_folder
 from gridharvest.store.location import StorePath
 from gridharvest.store.merging import merge
 from gridharvest.store.publication import publishing

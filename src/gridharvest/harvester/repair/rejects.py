@@ -20,9 +20,9 @@ from gridharvest.common.errors import InputError
 from gridharvest.harvester.configuration.model import load_configuration
 from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.store.database import first_value
-from gridharvest.store.files.beside import work_folder
+from gridharvest.store.files.sidecars import work_folder
 from gridharvest.store.location import DEFAULT_STORE, StorePath
-from gridharvest.store.merging import last_stored_row, merge
+from gridharvest.store.merging import Merged, last_stored_row, merge
 from gridharvest.store.publication import Draft, publishing
 from gridharvest.store.reading import connect
 from gridharvest.store.staging import Staged, stage
@@ -60,8 +60,9 @@ def retry_rejects(store: StorePath = DEFAULT_STORE, configuration: str | os.Path
                     result.problems.append(f"{name}: {describe_failure(error)}")
         with publishing(Path(store)) as draft:
             last_row = last_stored_row(draft.connection)
-            result.added = merge(draft, staged, with_rejects=False).added
-            result.resolved = _delete_resolved(draft, last_row, staged) if staged else 0
+            merged = merge(draft, staged, with_rejects=False)
+            result.added = merged.added
+            result.resolved = _delete_resolved(draft, last_row, staged, merged) if staged else 0
             result.remaining = first_value(draft.connection, "SELECT count(*) FROM rejects")
             draft.changed |= bool(result.resolved)
     return result
@@ -119,7 +120,7 @@ def _read_readable(format: Format, inputs: list[Input], options: ReadOptions) ->
             yield from _read_readable(format, half, options)
 
 
-def _delete_resolved(draft: Draft, last_row: int, staged: list[Staged]) -> int:
+def _delete_resolved(draft: Draft, last_row: int, staged: list[Staged], merged: Merged) -> int:
     """A reject whose id could not be read is matched by the id of an added job standing in its text."""
     # An old text still fails after its source was corrected, so only the source's verdict keeps a reject.
     from_origin = [number for number, batch in enumerate(staged) if _OWN_TEXT not in batch.origins]
@@ -127,14 +128,14 @@ def _delete_resolved(draft: Draft, last_row: int, staged: list[Staged]) -> int:
         draft.connection,
         rf"""
         DELETE FROM rejects WHERE rowid IN (
-            SELECT old.rowid FROM rejects old JOIN incoming USING (backend, job_id)
-            WHERE (old.site IS NULL OR old.site = incoming.site) AND serial NOT IN (SELECT serial FROM doubtful)
+            SELECT old.rowid FROM rejects old JOIN {merged.accepted_records} accepted USING (backend, job_id)
+            WHERE old.site IS NULL OR old.site = accepted.site
             UNION
             SELECT place FROM (
                 SELECT rowid AS place, backend, site, unnest(regexp_extract_all(text, '[\w.\[\]-]+')) AS job_id
                 FROM rejects WHERE job_id IS NULL
             ) old JOIN (FROM job_records WHERE rowid > {last_row}) added USING (backend, job_id)
             WHERE old.site IS NULL OR old.site = added.site
-        ) AND text NOT IN (SELECT raw FROM staged WHERE raw IS NOT NULL AND batch IN {from_origin})""",
+        ) AND text NOT IN (SELECT raw FROM {merged.staged_records} WHERE raw IS NOT NULL AND batch IN {from_origin})""",
     )
     return resolved

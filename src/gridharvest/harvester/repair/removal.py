@@ -8,10 +8,10 @@ import duckdb
 from gridharvest.common.errors import HarvesterError
 from gridharvest.common.quoting import identifier, literal
 from gridharvest.harvester.harvesting.journal import update_journal
-from gridharvest.store.derived.hardware import fill_cpu_models
-from gridharvest.store.files.beside import all_beside, work_folder
-from gridharvest.store.files.held import held_files
-from gridharvest.store.forgetting import forget, pseudonyms_of, word_pattern
+from gridharvest.store.derived.hardware import fill_hardware
+from gridharvest.store.files.displaced_copies import displaced_files
+from gridharvest.store.files.sidecars import find_sidecars, work_folder
+from gridharvest.store.forgotten_users import forget, pseudonyms_of, word_pattern
 from gridharvest.store.identity.origins import delete_unused_origins
 from gridharvest.store.identity.rewriting import withdraw
 from gridharvest.store.location import DEFAULT_STORE, StorePath
@@ -49,7 +49,7 @@ def remove_source(name: str, store: StorePath = DEFAULT_STORE) -> int:
             draft.connection.execute(f"DELETE FROM {table} WHERE source = ?", [name])
         delete_unused_origins(draft.connection)
         derive(draft, last_row, relink=True)
-        fill_cpu_models(draft)
+        fill_hardware(draft)
         draft.changed = draft.compact = True
     with work_folder(path) as folder:
         update_journal(path, {name: None}, folder)
@@ -78,7 +78,7 @@ def remove_user(
             )
         draft.changed = draft.compact = True
         places = [] if name.isdigit() else _columns_naming(draft.connection, name)
-    copies = [*held_files(path), *all_beside(path, "unmerged-*")]
+    copies = [*displaced_files(path), *find_sidecars(path, "unmerged-*")]
     return RemovedUser(jobs, pseudonym, places + [str(copy) for copy in copies])
 
 

@@ -9,10 +9,11 @@ _REQUEUE_DELAY_S = 86400
 _CLOCK_SLACK_S = 5
 
 
-def number_attempts(connection: duckdb.DuckDBPyConnection, last_row: int) -> None:
-    """Renumber the stored jobs the hash of whose id is in the table `repeated_ids`.
+def number_attempts(connection: duckdb.DuckDBPyConnection, last_row: int, *, id_hashes: str, earlier_rows: str) -> None:
+    """Renumber the attempts of the jobs whose `hash(job_id)` is in the table `id_hashes`.
 
-    A higher number that the back end gave stands. They are in the table `namesakes`, or were written after `last_row`.
+    Only the rows after `last_row`, and those whose `stored_row` is in the table `earlier_rows`, are read. A higher
+    number that the back end gave stands.
     """
     connection.execute(f"""
         UPDATE job_records SET attempt = numbered.number
@@ -30,10 +31,10 @@ def number_attempts(connection: duckdb.DuckDBPyConnection, last_row: int) -> Non
                         AND (epoch(started_at) + {_CLOCK_SLACK_S} < epoch(lag(ended_at) OVER earlier)) IS NOT TRUE
                     ) AS continues
                 FROM (
-                    SELECT rowid AS stored_row, * FROM job_records WHERE rowid IN (SELECT stored_row FROM namesakes)
-                        AND rowid <= {last_row}
+                    SELECT rowid AS stored_row, * FROM job_records
+                    WHERE rowid IN (SELECT stored_row FROM {earlier_rows}) AND rowid <= {last_row}
                     UNION ALL SELECT rowid, * FROM job_records WHERE rowid > {last_row}
-                ) WHERE hash(job_id) IN (FROM repeated_ids)
+                ) WHERE hash(job_id) IN (FROM {id_hashes})
                 WINDOW earlier AS (
                     PARTITION BY backend, site, cluster, job_id ORDER BY coalesce(started_at, ended_at), submitted_at
                 )

@@ -4,80 +4,89 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import datetime
 
+import duckdb
+
 from gridharvest.adapters.contract import Host
 from gridharvest.adapters.cpu_names import canonical_cpu_name
-from gridharvest.common.quoting import literal
 from gridharvest.store.database import has_rows
 from gridharvest.store.publication import Draft
-from gridharvest.store.small_tables import load_rows, replace_rows
+from gridharvest.store.small_tables import Replacement, Rows, load_rows
 
 _SAME_HOST = "hosts.host = wanted.host AND hosts.site IS NOT DISTINCT FROM wanted.site AND hosts.source = wanted.source"
+_CURRENT_ENTRY = f"{_SAME_HOST} AND hosts.valid_to IS NULL"
+# A node that is down may report nothing, which is no change of hardware.
+_SAME_HARDWARE = " AND ".join(
+    f"(wanted.{name} IS NULL OR wanted.{name} IS NOT DISTINCT FROM hosts.{name})"
+    for name in ("cpu_model", "cores", "hs23", "gpus", "gpu_model", "features")
+)
 
 
 def short_name(host: str) -> str:
-    """SQL for a host's name without its domain. An address stays whole."""
+    """Return SQL for the name `host` without its domain. An address stays whole."""
     return rf"lower(regexp_replace({host}, '\.\D.*', ''))"
 
 
-def replace_hosts(draft: Draft, source: str, hosts: Iterable[Host]) -> None:
-    _load(draft, source, hosts)
-    if replace_rows(draft, "hosts", f"source = {literal(source)}"):
-        fill_cpu_models(draft)
+def configured_hosts(hosts: Iterable[Host]) -> Replacement:
+    """Return the change that stores the configuration's hosts. Call `fill_hardware` after applying it."""
+    return Replacement("hosts", _as_rows("configuration", hosts), "source = 'configuration'")
 
 
 def add_hosts(draft: Draft, source: str, hosts: Iterable[Host]) -> None:
-    """An entry corrects the one for the same host and `valid_from`."""
-    _load(draft, source, hosts)
+    """Store inventory entries. Each replaces an earlier one for the same host and `valid_from`."""
     corrected = f"EXISTS (FROM wanted WHERE {_SAME_HOST} AND hosts.valid_from IS NOT DISTINCT FROM wanted.valid_from)"
-    if replace_rows(draft, "hosts", corrected):
-        fill_cpu_models(draft)
+    if Replacement("hosts", _as_rows(source, hosts), corrected).apply(draft):
+        fill_hardware(draft)
+
+
+def hosts_have_changed(connection: duckdb.DuckDBPyConnection, source: str, hosts: Iterable[Host]) -> bool:
+    """Return whether `observe_hosts` would store anything. The connection may be read-only."""
+    _load_changed_hosts(connection, source, hosts)
+    return has_rows(connection, "wanted")
 
 
 def observe_hosts(draft: Draft, source: str, hosts: Iterable[Host], now: datetime) -> None:
-    """Record what a back end shows now. A host's first sighting is assumed to hold for its past too."""
-    _load(draft, source, {(host.site, host.host): host for host in hosts}.values())
-    # A node that is down may report nothing, which is no change of hardware.
-    unchanged = " AND ".join(
-        f"(wanted.{name} IS NULL OR wanted.{name} IS NOT DISTINCT FROM hosts.{name})"
-        for name in ("cpu_model", "cores", "hs23", "gpus", "gpu_model", "features")
-    )
+    """Store the hardware that a back end shows `now`. A host's first sighting is assumed to hold for its past too."""
     connection = draft.connection
-    _complete_hosts(draft)
-    connection.execute(f"DELETE FROM wanted USING hosts WHERE {_SAME_HOST} AND hosts.valid_to IS NULL AND {unchanged}")
+    _load_changed_hosts(connection, source, hosts)
     if not has_rows(connection, "wanted"):
         return
+    # Hosts that were first seen before their GPUs and features were read have had them all along.
+    connection.execute(f"""
+        UPDATE hosts SET gpus = wanted.gpus, gpu_model = wanted.gpu_model, features = wanted.features
+        FROM wanted WHERE {_CURRENT_ENTRY} AND hosts.gpus IS NULL AND hosts.features IS NULL
+            AND (wanted.gpus IS NOT NULL OR wanted.features IS NOT NULL)""")
+    _leave_out_unchanged(connection)
     connection.execute(f"UPDATE wanted SET valid_from = ? FROM hosts WHERE {_SAME_HOST}", [now])
-    connection.execute(
-        f"UPDATE hosts SET valid_to = ? FROM wanted WHERE {_SAME_HOST} AND hosts.valid_to IS NULL", [now]
-    )
+    connection.execute(f"UPDATE hosts SET valid_to = ? FROM wanted WHERE {_CURRENT_ENTRY}", [now])
     connection.execute("INSERT INTO hosts FROM wanted")
     draft.changed = True
-    fill_cpu_models(draft)
+    fill_hardware(draft)
 
 
-def _complete_hosts(draft: Draft) -> None:
-    """Hosts that were first seen before their GPUs and features were read have had them all along."""
-    lacking = f"""{_SAME_HOST} AND hosts.valid_to IS NULL AND hosts.gpus IS NULL AND hosts.features IS NULL
-        AND (wanted.gpus IS NOT NULL OR wanted.features IS NOT NULL)"""
-    if has_rows(draft.connection, f"hosts JOIN wanted ON {lacking}"):
-        draft.connection.execute(f"""
-            UPDATE hosts SET gpus = wanted.gpus, gpu_model = wanted.gpu_model, features = wanted.features
-            FROM wanted WHERE {lacking}""")
-        draft.changed = True
-        fill_cpu_models(draft)
+def _load_changed_hosts(connection: duckdb.DuckDBPyConnection, source: str, hosts: Iterable[Host]) -> None:
+    """Fill the temporary table `wanted` with the `hosts` that are new, or differ from their current entries."""
+    newest = {(host.site, host.host): host for host in hosts}
+    load_rows(connection, _as_rows(source, newest.values()), like="hosts", into="wanted")
+    _leave_out_unchanged(connection)
 
 
-def _load(draft: Draft, source: str, hosts: Iterable[Host]) -> None:
-    rows = [
-        asdict(host)
-        | {"source": source, "cpu_model_raw": host.cpu_model}
-        | {"cpu_model": canonical_cpu_name(host.cpu_model) if host.cpu_model else None}
+def _leave_out_unchanged(connection: duckdb.DuckDBPyConnection) -> None:
+    connection.execute(f"DELETE FROM wanted USING hosts WHERE {_CURRENT_ENTRY} AND {_SAME_HARDWARE}")
+
+
+def _as_rows(source: str, hosts: Iterable[Host]) -> Rows:
+    return [
+        {
+            **asdict(host),
+            "source": source,
+            "cpu_model_raw": host.cpu_model,
+            "cpu_model": canonical_cpu_name(host.cpu_model) if host.cpu_model else None,
+        }
         for host in hosts
     ]
-    load_rows(draft, "hosts", rows)
 
 
-def fill_cpu_models(draft: Draft, scope: str = "true") -> None:
+def fill_hardware(draft: Draft, scope: str = "true") -> None:
     """Where entries overlap, what people wrote wins over what was observed, and then the newest."""
     if scope != "true" and not has_rows(draft.connection, "hosts"):
         return

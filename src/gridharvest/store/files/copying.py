@@ -11,7 +11,7 @@ import duckdb
 
 from gridharvest.common.errors import HarvesterError
 from gridharvest.store.database import open_database
-from gridharvest.store.files.beside import beside
+from gridharvest.store.files.sidecars import sidecar
 
 # DuckDB's layout: three headers, of which each checkpoint rewrites one, then blocks.
 _HEADER_BYTES = 3 * 2**12
@@ -37,9 +37,9 @@ def copy_store(store: Path, target: Path) -> Copied:
     for _ in range(_TRIES):
         before = signature(store)
         written += _level(store, target) if target.exists() else shutil.copyfile(store, target).stat().st_size
-        beside(target, "wal").unlink(missing_ok=True)
+        sidecar(target, "wal").unlink(missing_ok=True)
         with suppress(FileNotFoundError):
-            shutil.copyfile(beside(store, "wal"), beside(target, "wal"))
+            shutil.copyfile(sidecar(store, "wal"), sidecar(target, "wal"))
         # A checkpoint reuses no block of the last one, so the copy is whole if the headers stood still.
         if before == signature(target) == signature(store):
             return Copied(before, written)
@@ -62,9 +62,9 @@ def open_copy(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnecti
     try:
         return open_database(path, read_only=read_only)
     except duckdb.Error:
-        if not beside(path, "wal").exists():
+        if not sidecar(path, "wal").exists():
             raise
-    beside(path, "wal").unlink()
+    sidecar(path, "wal").unlink()
     return open_database(path, read_only=read_only)
 
 

@@ -10,14 +10,28 @@ import msgspec
 from gridharvest.adapters.contract import ORIGIN_STRIDE, FileDigests
 from gridharvest.adapters.record import TABLE_BACKENDS
 from gridharvest.store.database import first_value, has_rows
-from gridharvest.store.publication import Draft
 from gridharvest.store.small_tables import load_rows
 from gridharvest.store.staging import Staged
 
 _KEY = ("source", "file", "content", "site", "timezone", "mapping")
 _SAME_KEY = " AND ".join(f"old.{name} IS NOT DISTINCT FROM new.{name}" for name in _KEY)
-# Every origin that a stored row or an arriving record may have.
-ALL_ORIGINS = "(FROM origins UNION ALL FROM new_origins)"
+
+
+class OriginTables(NamedTuple):
+    """The names of the temporary tables that hold the origins of one merge.
+
+    `arriving` has the origins of the staged records, and `new` those of them that the store does not know yet.
+    `by_part` gives the origin of each part of each batch.
+    """
+
+    arriving: str
+    new: str
+    by_part: str
+
+    @property
+    def known(self) -> str:
+        """SQL for every origin that a stored row or an arriving record may have."""
+        return f"(FROM origins UNION ALL FROM {self.new})"
 
 
 class EarlierOptions(NamedTuple):
@@ -43,7 +57,7 @@ def earlier_options(
     }
 
 
-def number_origins(draft: Draft, staged: Sequence[Staged]) -> None:
+def number_origins(connection: duckdb.DuckDBPyConnection, staged: Sequence[Staged]) -> OriginTables:
     """Fill the temporary tables `batch_origins`, with the origin of each part of each batch, and `new_origins`."""
     numbers: dict[tuple[str | None, ...], int] = {}
     parts = []
@@ -53,10 +67,12 @@ def number_origins(draft: Draft, staged: Sequence[Staged]) -> None:
             file, content = batch.files.get(name, (None, None))
             site = options.site if options.site_named else None
             key = (options.source, file, content, site, options.timezone, _mapping(batch, whole=file is not None))
-            parts.append({"batch": number, "part": index, "arrival": numbers.setdefault(key, len(numbers))})
-    load_rows(draft, "origins", [dict(zip(_KEY, key, strict=True), origin=arrival) for key, arrival in numbers.items()])
-    last = first_value(draft.connection, "SELECT coalesce(max(origin), 0) FROM origins")
-    draft.connection.execute(
+            arrival = numbers.setdefault(key, len(numbers))
+            parts.append({"batch": number, "part": index, "arrival": arrival})
+    rows = [dict(zip(_KEY, key, strict=True), origin=arrival) for key, arrival in numbers.items()]
+    load_rows(connection, rows, like="origins", into="wanted")
+    last = first_value(connection, "SELECT coalesce(max(origin), 0) FROM origins")
+    connection.execute(
         f"""
         CREATE OR REPLACE TEMP TABLE arriving_origins AS
         SELECT new.* REPLACE (coalesce(old.origin, {last} + 1 + new.origin) AS origin), new.origin AS arrival
@@ -73,13 +89,14 @@ def number_origins(draft: Draft, staged: Sequence[Staged]) -> None:
         ) JOIN arriving_origins USING (arrival)""",
         [msgspec.json.encode(parts).decode()],
     )
+    return OriginTables(arriving="arriving_origins", new="new_origins", by_part="batch_origins")
 
 
-def with_origins(rows: str) -> str:
+def with_origins(rows: str, origins: OriginTables) -> str:
     """`rows` is a query for staged rows, and the result adds their `origin` and its place of `arrival`."""
     return f"""
         SELECT staged.*, origin, arrival FROM ({rows}) staged
-        LEFT JOIN batch_origins ON staged.batch = batch_origins.batch AND position // {ORIGIN_STRIDE} = part"""
+        LEFT JOIN {origins.by_part} parts ON staged.batch = parts.batch AND position // {ORIGIN_STRIDE} = part"""
 
 
 def _mapping(batch: Staged, *, whole: bool) -> str:
@@ -89,13 +106,13 @@ def _mapping(batch: Staged, *, whole: bool) -> str:
     return hashlib.sha256(msgspec.json.encode(settings, order="sorted")).hexdigest()[:16]
 
 
-def describe_tables(connection: duckdb.DuckDBPyConnection) -> None:
+def describe_tables(connection: duckdb.DuckDBPyConnection, incoming: str, origins: OriginTables) -> None:
     """Note in `new_origins` how many rows each table has, when they end, and whether several jobs share an id."""
-    tables = f"incoming WHERE backend IN {TABLE_BACKENDS}"
-    if not has_rows(connection, "new_origins") or not has_rows(connection, tables):
+    tables = f"{incoming} WHERE backend IN {TABLE_BACKENDS}"
+    if not has_rows(connection, origins.new) or not has_rows(connection, tables):
         return
     connection.execute(f"""
-        UPDATE new_origins SET rows = found.rows, first_end = found.first_end, last_end = found.last_end,
+        UPDATE {origins.new} SET rows = found.rows, first_end = found.first_end, last_end = found.last_end,
             shares_ids = origin IN (
                 SELECT origin FROM {tables} AND state NOT IN ('requeued', 'preempted', 'node_fail')
                 GROUP BY origin, hash(job_id, submitted_at, site, cluster) HAVING min(ended_at) < max(ended_at)
@@ -107,21 +124,36 @@ def describe_tables(connection: duckdb.DuckDBPyConnection) -> None:
         ) found WHERE origin = number""")
 
 
-def find_replaced(connection: duckdb.DuckDBPyConnection) -> list[int]:
+def find_replaced(connection: duckdb.DuckDBPyConnection, origins: OriginTables) -> list[int]:
     """The origins that are earlier readings of an arriving file, made with other options.
 
     A copy at another path, for another named site, is that site's file.
     """
-    rows = connection.sql("""
-        SELECT DISTINCT old.origin FROM origins old JOIN arriving_origins new USING (source, content)
-        WHERE old.origin NOT IN (SELECT origin FROM arriving_origins)
+    rows = connection.sql(f"""
+        SELECT DISTINCT old.origin FROM origins old JOIN {origins.arriving} new USING (source, content)
+        WHERE old.origin NOT IN (SELECT origin FROM {origins.arriving})
             AND (old.site, old.timezone, old.mapping) IS DISTINCT FROM (new.site, new.timezone, new.mapping)
             AND (old.file = new.file OR (old.site <> new.site) IS NOT TRUE)""").fetchall()
     return [origin for (origin,) in rows]
 
 
-def save_origins(connection: duckdb.DuckDBPyConnection) -> None:
-    connection.execute("INSERT INTO origins FROM new_origins; DELETE FROM new_origins")
+def save_origins(connection: duckdb.DuckDBPyConnection, origins: OriginTables, unchanged: str) -> None:
+    """Store the new origins.
+
+    The rows in the table `unchanged` pass to the new version of their file, so that reading that version with other
+    options replaces them.
+    """
+    connection.execute(f"""
+        CREATE OR REPLACE TEMP TABLE carried AS
+        SELECT stored_row, max(new.origin) AS origin FROM {unchanged}
+        JOIN {origins.new} new USING (origin) JOIN origins old ON old.origin = stored_origin
+        WHERE (old.source, old.file, old.mapping) = (new.source, new.file, new.mapping) AND new.file IS NOT NULL
+        GROUP BY stored_row""")
+    if has_rows(connection, "carried"):
+        connection.execute(
+            "UPDATE job_records SET origin = carried.origin FROM carried WHERE job_records.rowid = stored_row"
+        )
+    connection.execute(f"INSERT INTO origins FROM {origins.new}")
 
 
 def delete_unused_origins(connection: duckdb.DuckDBPyConnection) -> None:

@@ -4,8 +4,11 @@ The newest reading wins, but what it does not know is kept: `sacct -X` must not 
 one source or file brought has no entry in `job_readings`; its row is its reading.
 """
 
+import duckdb
+
 from gridharvest.adapters.conform import impossible
 from gridharvest.adapters.record import COLUMNS, TABLE_BACKENDS, TIME_COLUMNS, Basis
+from gridharvest.store.database import first_row
 from gridharvest.store.identity.comparing import ZONE_STEP_S
 
 PROVENANCE = ("origin", "site_basis", "time_basis", "zone")
@@ -18,6 +21,15 @@ SITE_BASIS = f"coalesce(site_basis, if(site <> source, {Basis.NAMED:d}, {Basis.A
 # A back end's own record knows these better than a table does.
 _NATIVE_FIRST = f"(backend NOT IN {TABLE_BACKENDS}, newness)"
 _BEST_ZONE = "(coalesce(started_at, ended_at, submitted_at) IS NOT NULL, coalesce(time_basis, -1), newness)"
+
+
+def stored_rows(connection: duckdb.DuckDBPyConnection, table: str) -> str:
+    """Return a condition for the rows of `job_records` whose rowid is a `stored_row` of `table`."""
+    first, last = first_row(connection, f"SELECT min(stored_row), max(stored_row) FROM {table}")
+    if first is None:
+        return "false"
+    # The bounds let DuckDB skip the other rows unread.
+    return f"rowid BETWEEN {first} AND {last} AND rowid IN (SELECT stored_row FROM {table})"
 
 
 def readings_of(rows: str, of_job: str = "NULL AS nothing") -> str:

@@ -10,8 +10,8 @@ import duckdb
 
 from gridharvest.common.quoting import identifier, literal
 from gridharvest.store.database import first_value
-from gridharvest.store.files.beside import beside
-from gridharvest.store.files.held import Fingerprint
+from gridharvest.store.files.displaced_copies import Fingerprint
+from gridharvest.store.files.sidecars import sidecar
 from gridharvest.store.schema import OUR_NAMES
 
 _LISTING = """
@@ -57,7 +57,7 @@ def carry_over(connection: duckdb.DuckDBPyConnection, file: Path, baseline: Mapp
         connection.execute(attach)
     except duckdb.Error:
         # The client's last checkpoint made this log obsolete.
-        beside(file, "wal").unlink(missing_ok=True)
+        sidecar(file, "wal").unlink(missing_ok=True)
         connection.execute(attach)
     waiting = []
     for key, found in _objects(connection, "held").items():

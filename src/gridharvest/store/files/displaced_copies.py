@@ -15,9 +15,9 @@ import msgspec
 
 from gridharvest.common.access import keep_access
 from gridharvest.common.atomic_files import replace_durably
-from gridharvest.store.files.beside import all_beside, beside
+from gridharvest.store.files.clients import has_writer
 from gridharvest.store.files.copying import signature
-from gridharvest.store.files.openers import has_writer
+from gridharvest.store.files.sidecars import find_sidecars, sidecar
 
 _NOWHERE = "a-client-holds-an-old-copy-of-the-store/see-docs-operations"
 
@@ -39,14 +39,14 @@ class Baseline(msgspec.Struct):
     carried_into: int | None = None
 
 
-def held_files(store: Path) -> list[Path]:
+def displaced_files(store: Path) -> list[Path]:
     """Oldest first."""
-    return all_beside(store, "held-*[0-9]")
+    return find_sidecars(store, "held-*[0-9]")
 
 
 def replace_store(store: Path, draft: Path, copied_signature: str) -> tuple[Path | None, bool]:
     """Returns the old file's new name, if it could be given one, and whether a client may have work in it."""
-    old = beside(store, f"held-{time.time_ns()}")
+    old = sidecar(store, f"held-{time.time_ns()}")
     with suppress(OSError):
         old.hardlink_to(store)
     _block_log(store, old)
@@ -59,17 +59,17 @@ def replace_store(store: Path, draft: Path, copied_signature: str) -> tuple[Path
 
 def tend(store: Path) -> list[Path]:
     """Keep old clients' logs away from the store. Returns the held files that are closed and have work in them."""
-    files = held_files(store)
+    files = displaced_files(store)
     still_open = [file for file in files if has_writer(file)]
     if (others := [file for file in still_open or files if not _is_store(file, store)]) and not has_writer(store):
         # A client deletes the link when it makes a checkpoint.
         _block_log(store, others[-1])
-    if not still_open and beside(store, "wal").is_symlink():
-        beside(store, "wal").unlink(missing_ok=True)
+    if not still_open and sidecar(store, "wal").is_symlink():
+        sidecar(store, "wal").unlink(missing_ok=True)
     finished = []
     for file in files:
         # A publisher that was killed before its rename leaves a second name for the store itself.
-        if _is_store(file, store) and not beside(file, "wal").exists():
+        if _is_store(file, store) and not sidecar(file, "wal").exists():
             discard(file)
         elif file not in still_open:
             baseline = read_baseline(file)
@@ -82,7 +82,7 @@ def tend(store: Path) -> list[Path]:
 
 
 def save_baseline(file: Path, baseline: Baseline) -> None:
-    path = beside(file, "json")
+    path = sidecar(file, "json")
     path.touch(0o600)
     keep_access(file, path)
     path.chmod(path.stat().st_mode | stat.S_IWUSR)
@@ -104,13 +104,13 @@ def is_being_written(store: Path, copied_signature: str) -> bool:
 
 def read_baseline(file: Path) -> Baseline:
     try:
-        return msgspec.json.decode(beside(file, "json").read_bytes(), type=Baseline)
+        return msgspec.json.decode(sidecar(file, "json").read_bytes(), type=Baseline)
     except (FileNotFoundError, msgspec.DecodeError):
         return Baseline()
 
 
 def discard(file: Path) -> None:
-    for path in (beside(file, "wal"), beside(file, "json"), file):
+    for path in (sidecar(file, "wal"), sidecar(file, "json"), file):
         path.unlink(missing_ok=True)
 
 
@@ -119,14 +119,14 @@ def _is_store(file: Path, store: Path) -> bool:
 
 
 def _was_written(file: Path, copied_signature: str) -> bool:
-    return beside(file, "wal").exists() or signature(file) != copied_signature
+    return sidecar(file, "wal").exists() or signature(file) != copied_signature
 
 
 def _block_log(store: Path, owner: Path) -> None:
-    log = beside(store, "wal")
+    log = sidecar(store, "wal")
     while not log.is_symlink():
         with suppress(FileNotFoundError):
-            log.replace(beside(owner, "wal"))
+            log.replace(sidecar(owner, "wal"))
         try:
             log.symlink_to(_NOWHERE)
         except FileExistsError:

@@ -18,18 +18,18 @@ _OWNER_LOCK = "owner.lock"
 _NEWBORN_S = 5
 
 
-def beside(store: Path, suffix: str) -> Path:
+def sidecar(store: Path, suffix: str) -> Path:
     return store.with_name(f"{store.name}.{suffix}")
 
 
-def all_beside(store: Path, pattern: str) -> list[Path]:
+def find_sidecars(store: Path, pattern: str) -> list[Path]:
     return sorted(store.parent.glob(f"{glob.escape(store.name)}.{pattern}"))
 
 
 @contextmanager
 def locked(store: Path, name: str = "lock", *, wait: bool = True) -> Iterator[None]:
     """Raises `filelock.Timeout` unless told to `wait`. The system frees the lock of a killed process."""
-    path = beside(store, name)
+    path = sidecar(store, name)
     path.parent.mkdir(parents=True, exist_ok=True)
     is_new = not path.exists()
     with FileLock(path, blocking=wait):
@@ -54,7 +54,7 @@ def work_folder(store: Path) -> Iterator[Path]:
 
 def remove_leftovers(store: Path) -> None:
     """Delete the work folders of processes that were killed."""
-    for folder in all_beside(store, "work-*"):
+    for folder in find_sidecars(store, "work-*"):
         with suppress(Timeout, OSError):
             if (folder / "work").exists() or abs(time.time() - folder.stat().st_mtime) > _NEWBORN_S:
                 with FileLock(folder / _OWNER_LOCK, blocking=False):

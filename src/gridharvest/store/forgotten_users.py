@@ -21,7 +21,7 @@ from gridharvest.common.errors import HarvesterError
 from gridharvest.common.names import name_parts
 from gridharvest.common.quoting import literal
 from gridharvest.store.database import first_value, has_rows
-from gridharvest.store.files.beside import beside
+from gridharvest.store.files.sidecars import sidecar
 
 _REMOVED = "[removed]"
 # Holds the stand-in's place until all parts of a name are found, since one of them may occur in the stand-in.
@@ -148,11 +148,11 @@ def note_removals(connection: duckdb.DuckDBPyConnection, store: Path, folder: Pa
     if set(entries) - set(_noted(store)):
         (draft := folder / "forgotten").write_bytes(msgspec.json.encode(entries))
         keep_access(store, draft)
-        replace_durably(draft, beside(store, "forgotten"))
+        replace_durably(draft, sidecar(store, "forgotten"))
 
 
 def _noted(store: Path) -> list[_Entry]:
-    path = beside(store, "forgotten")
+    path = sidecar(store, "forgotten")
     try:
         return msgspec.json.decode(path.read_bytes(), type=list[_Entry])
     # Whoever is let into the store later may not be let into this file, and only reads.
