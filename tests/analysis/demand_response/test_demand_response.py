@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from gridharvest.analysis.demand_response.indexes import flattened
 from gridharvest.analysis.simulation.simulate import simulate
 from gridharvest.common.errors import InputError, SimulationError
 from gridharvest.harvester.user_files.demand_response import read_demand_response
@@ -139,3 +140,13 @@ def test_mistakes_are_named(tmp_path, text, rows, message):
 def test_a_run_in_which_no_job_fits_saves_nothing():
     result = compared(1, [window(0, 100, "stop")], (0, 10, 2), scenario={"tariff": [1] * 24})
     assert (result.figures["energy_saved_j"], result.figures["undeclared"]["jobs"], len(result.users)) == (0, 0, 0)
+
+
+def test_power_read_in_small_parts_adds_up_to_the_same(monkeypatch):
+    jobs = [(10 * number, 100 + 7 * number, 1) for number in range(30)]
+    whole = compared(4, [window(100, 900, "saving")], *jobs)
+    expected = flattened(whole.figures)
+    monkeypatch.setattr("gridharvest.analysis.demand_response.power._STEPS_AT_A_TIME", 7)
+    parted = compared(4, [window(100, 900, "saving")], *jobs)
+    assert len(list(parted.power_in_parts())) > 3
+    assert flattened(parted.figures) == pytest.approx(expected)

@@ -1,8 +1,8 @@
 import numpy as np
 
-from gridharvest.analysis.sweeps.best import Ranking
 from gridharvest.analysis.sweeps.figures import headline
 from gridharvest.analysis.sweeps.page import write_sweep_page
+from gridharvest.analysis.sweeps.ranking import Ranking
 from tests.support.sweeps import KWH, RESPONSE_FIGURES, made_up_sweep
 
 METHODS = ["saving", "stop", "both"]

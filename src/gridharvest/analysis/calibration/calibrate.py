@@ -29,7 +29,7 @@ def calibrate(
     progress: Callable[[str], None] | None = None,
     **filters: Any,
 ) -> Site:
-    """The model of the selected site. Raises `AnalysisError` unless the selection holds exactly one.
+    """Return a model of the selected site. Raises `AnalysisError` unless the selection holds exactly one site.
 
     With `search`, and where the log has waits, the scheduler's rules are fitted by simulation. All of the site's
     jobs shared its nodes and queues, so filters on users and the like choose only the jobs that `work` describes.
@@ -45,12 +45,14 @@ def calibrate(
     if search and (real.wait_s > 0).any():
         fitted = fit_rules(real, site.model_copy(update={"downtime": real.downtime()}), progress)
         site = site.model_copy(update={"nodes": fitted.nodes, "scheduler": fitted.scheduler})
-    jobs, which = real.jobs, ""
+    jobs = real.jobs
+    which = ""
     if chosen.partial_by:
         jobs = history_of(read_replay(connection, chosen), site).jobs
         which = f" of the site's {len(real.jobs):,}, chosen by {chosen.partial_by}"
     if work := fit_work(jobs, site.timezone):
-        site.work, site.basis["work"] = work, f"fitted: {len(jobs):,} jobs{which}; only simulate --generate uses it"
+        site.work = work
+        site.basis["work"] = f"fitted: {len(jobs):,} jobs{which}; only simulate --generate uses it"
     return site
 
 
@@ -59,7 +61,7 @@ def downtime_calendar(
     selection: Selectable = Selection(),
     **filters: Any,
 ) -> list[Downtime]:
-    """The spans of two hours or more in which nothing ran on the selected site, whichever of its jobs are chosen."""
+    """Return the spans of two hours or more in which nothing ran on the selected site, whichever jobs are chosen."""
     selection = selected(selection, filters).at_its_site(connection).whole_load
     selection.single_site(connection)
     replay = read_replay(connection, selection)
@@ -67,11 +69,12 @@ def downtime_calendar(
 
 
 def history_of(replay: Replay, site: Site) -> History:
+    """Return the replay's dated jobs with their real waits, each at the speed that the site records for its CPU."""
     return History(replay.at_speeds(site.recorded_speeds), replay.real_wait_s).take(replay.dated_part)
 
 
 def measured_site(connection: duckdb.DuckDBPyConnection, selection: Selection) -> Site:
-    """The hardware, under plain EASY."""
+    """Return the site's hardware as the store shows it, with plain EASY as its scheduler."""
     name = selection.single_site(connection)
     scheduler = Scheduler(policy="easy", basis={"policy": "assumed: not fitted to any waits"})
     try:
@@ -79,20 +82,22 @@ def measured_site(connection: duckdb.DuckDBPyConnection, selection: Selection) -
             nodes = node_types(connection, selection, name)
         site = Site(name=name or "unnamed", nodes=nodes, scheduler=scheduler)
     except ValidationError as error:
-        raise AnalysisError(_beyond_the_simulator(connection, selection, error)) from error
+        raise AnalysisError(_too_large_message(connection, selection, error)) from error
     if speeds := {kind.cpu_model: kind.speed for kind in nodes if kind.cpu_model}:
         site.recorded_speeds = speeds
         site.basis["recorded_speeds"] = "fitted: what the store's jobs ran at; keep it when you change the nodes"
     zone = connection.execute("SELECT max(timezone) FROM sites WHERE site IS NOT DISTINCT FROM ?", [name]).fetchone()
     if zone and zone[0]:
-        site.timezone, site.basis["timezone"] = zone[0], "measured"
+        site.timezone = zone[0]
+        site.basis["timezone"] = "measured"
     if has_synthetic_jobs(connection, selection):
-        site.synthetic, site.basis["synthetic"] = True, "these values describe synthetic jobs, not a real site"
+        site.synthetic = True
+        site.basis["synthetic"] = "these values describe synthetic jobs, not a real site"
     return site
 
 
-def _beyond_the_simulator(connection: duckdb.DuckDBPyConnection, selection: Selection, error: ValidationError) -> str:
-    """One job with a wrong size is the usual cause, so the widest is named."""
+def _too_large_message(connection: duckdb.DuckDBPyConnection, selection: Selection, error: ValidationError) -> str:
+    """Say why the site cannot be modelled, and name its widest job: one wrong size is the usual cause."""
     fault = error.errors()[0]
     words = f"the simulator cannot model a site of this size ({' '.join(map(str, fault['loc']))}: {fault['msg']})"
     widest = connection.execute(

@@ -9,6 +9,7 @@ import pandas as pd
 from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.times import dated_jobs, peak_use
+from gridharvest.analysis.presenting.readable import significant
 from gridharvest.analysis.simulation.speeds import comparable_speeds
 from gridharvest.simulator.model.site import NodeType
 
@@ -19,7 +20,7 @@ _SPANS = f"""
 
 
 def node_types(connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None) -> list[NodeType]:
-    """The site's node types, fastest first."""
+    """Return the site's node types, fastest first."""
     nodes = _from_hosts(connection, selection, site) or _from_capacity(connection, selection, site)
     _add_speeds(nodes, connection, selection)
     nodes.sort(key=lambda node: (-node.speed, node.name))
@@ -27,6 +28,7 @@ def node_types(connection: duckdb.DuckDBPyConnection, selection: Selection, site
 
 
 def _from_hosts(connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None) -> list[NodeType]:
+    """Group the hosts of the inventory and of the jobs into node types. Return none if too few jobs name a host."""
     # Numbers group and sort much faster than names.
     peaks = peak_use(_SPANS.format(place="hash(place)", jobs="placed"))
     hosts = connection.execute(
@@ -81,7 +83,7 @@ def _node_type(hosts: pd.DataFrame) -> NodeType:
 
 
 def _from_capacity(connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None) -> list[NodeType]:
-    """A pool of cores, split between CPU models by the core time that each gave."""
+    """Return a pool of cores, split between CPU models by the core time that each gave."""
     stated = connection.execute(
         """SELECT cores, nodes FROM sites WHERE site IS NOT DISTINCT FROM ? AND cores > 0
         ORDER BY coalesce(valid_from >= ?::TIMESTAMPTZ, false), valid_from DESC NULLS LAST LIMIT 1""",
@@ -91,30 +93,40 @@ def _from_capacity(connection: duckdb.DuckDBPyConnection, selection: Selection, 
     models = connection.execute(f"""
         SELECT cpu_model, sum(coalesce(cores * wall_s, 0)) + 1, coalesce(max(cores), 1) FROM {selection.jobs}
         GROUP BY ALL ORDER BY ALL""").fetchall()
-    node_cores, cores_basis = 1, "assumed: a pool of single cores, as the records name no hosts"
+    node_cores = 1
+    cores_basis = "assumed: a pool of single cores, as the records name no hosts"
     if stated:
-        cores, count_basis = stated[0], "measured: the site's stated size"
-        if stated[1] and cores % stated[1] == 0:
-            node_cores, cores_basis = cores // stated[1], count_basis
+        cores, node_count = stated
+        count_basis = "measured: the site's stated size"
+        if node_count and cores % node_count == 0:
+            node_cores = cores // node_count
+            cores_basis = count_basis
     elif peak:
-        cores, count_basis = int(peak[1]), _PEAK
+        cores = int(peak[1])
+        count_basis = _PEAK
     else:
-        node_cores, cores_basis = max(max(model[2] for model in models), 1), "assumed: the widest job"
-        cores, count_basis = node_cores * len(models), "assumed: the records have no hosts or times to count by"
+        node_cores = max(1, *(widest for _, _, widest in models))
+        cores_basis = "assumed: the widest job"
+        cores = node_cores * len(models)
+        count_basis = "assumed: the records have no hosts or times to count by"
     if len(models) > 1 and (stated or peak):
         count_basis = "fitted: the site's size times this model's share of core time"
-    total = sum(model[1] for model in models)
-    basis = {"count": count_basis, "cores": cores_basis}
-    counts = [math.ceil(cores // node_cores * (time / total)) for _, time, _ in models]
-    return _named(
-        [
-            NodeType(name="", count=count, cores=node_cores, cpu_model=model[0], basis=dict(basis))
-            for model, count in zip(models, counts, strict=True)
-        ]
-    )
+    total_core_s = sum(core_s for _, core_s, _ in models)
+    nodes = [
+        NodeType(
+            name="",
+            count=math.ceil(cores // node_cores * (core_s / total_core_s)),
+            cores=node_cores,
+            cpu_model=cpu_model,
+            basis={"count": count_basis, "cores": cores_basis},
+        )
+        for cpu_model, core_s, _ in models
+    ]
+    return _named(nodes)
 
 
 def _named(nodes: list[NodeType]) -> list[NodeType]:
+    """Give each node type a name of its own, made from its CPU model, and return them."""
     stems = [re.sub(r"\W+", "-", node.cpu_model or "standard").strip("-").lower() for node in nodes]
     taken: set[str] = set()
     for node, stem in zip(nodes, stems, strict=True):
@@ -131,11 +143,12 @@ def _add_speeds(nodes: list[NodeType], connection: duckdb.DuckDBPyConnection, se
     unknown = "assumed: the median of the other types" if speeds else "assumed: no other CPU to compare with"
     for node in nodes:
         speed, node.basis["speed"] = speeds.get(node.cpu_model or "", (typical, unknown))
-        node.speed = float(f"{speed:.4g}")
+        node.speed = significant(speed, 4)
         node.basis["cpu_model"] = "measured"
 
 
 def _fitted_speeds(connection: duckdb.DuckDBPyConnection, selection: Selection) -> dict[str, tuple[float, str]]:
+    """Return each comparable CPU model's speed, and its basis in words."""
     speeds = {}
     for row in comparable_speeds(connection, selection).to_dict("records"):
         interval = f", 95% interval {row['low']:.3g} to {row['high']:.3g}" if pd.notna(row["low"]) else ""

@@ -20,6 +20,8 @@ FEWEST_WAITERS = 30
 
 @dataclass(frozen=True)
 class History:
+    """Jobs in order of submission, with the waits that the log records."""
+
     jobs: Jobs
     wait_s: Floats
     """NaN where unknown; such a job is taken to have started at submission."""
@@ -33,8 +35,8 @@ class History:
         return self.start_s + self.jobs.run_s
 
     @property
-    def length_s(self) -> Floats:
-        """The time limit under the replay rules."""
+    def time_limit_s(self) -> Floats:
+        """Each job's time limit under the replay rules."""
         return self.jobs.time_limits(None)
 
     @property
@@ -46,17 +48,17 @@ class History:
         return History(self.jobs.take(which), self.wait_s[which])
 
     def downtime(self) -> list[Downtime]:
-        """The site's calendar: spans of two hours or more in which nothing ran."""
+        """Return the spans of two hours or more in which nothing ran."""
         # Nothing runs when as many jobs have ended as have started.
         spans = zip(*downtime_among(np.sort(self.end_s)[:-1], np.sort(self.start_s)[1:]), strict=True)
         return [Downtime(start=instant_at(start), end=instant_at(end)) for start, end in spans]
 
     def in_use(self, amount: NDArray[Any], times: Floats, owner: Any = 0, asker: Any = 0) -> Floats:
-        """At each time, the sum of `amount` over the running jobs whose `owner` is that time's `asker`."""
+        """Return, at each time, the sum of `amount` over the running jobs whose `owner` is that time's `asker`."""
         return self._total(self.start_s, self.end_s, amount, times, owner, asker)
 
     def backlog(self, owner: NDArray[Any]) -> Floats:
-        """For each job, how many of its owner's jobs were waiting just after its submission."""
+        """Return, for each job, how many of its owner's jobs were waiting just after its submission."""
         submit_s = self.jobs.submit_s
         return self._total(submit_s, self.start_s, np.ones(len(owner)), submit_s, owner, owner)
 

@@ -16,7 +16,7 @@ _WARM_UP_SHARE = 0.05
 
 
 class Misfit(NamedTuple):
-    """Each has one value per period."""
+    """How far a simulation is from the log. Each field has one value for each period."""
 
     of_jobs: Floats
     """In each job's own wait and in each day's completions. Only the true causes of waiting lower it."""
@@ -25,10 +25,14 @@ class Misfit(NamedTuple):
 
 
 class Loss:
+    """Call it with a simulation's waits and wall times to get their `Misfit` against the log."""
+
     def __init__(self, real: History) -> None:
         known = np.flatnonzero(~np.isnan(real.wait_s))
         self._periods = np.array_split(known[int(_WARM_UP_SHARE * len(known)) :], len(PERIOD_WEIGHTS))
-        self._real, self._unit_s, self._real_end_s = real, real.long_wait_s, real.end_s
+        self._real = real
+        self._unit_s = real.long_wait_s
+        self._real_end_s = real.end_s
         self._thresholds = self._unit_s * portable.exp2(np.arange(0, 12, 0.5))
         self._real_shares = [share_within(real.wait_s[period], self._thresholds) for period in self._periods]
         # A log of hours or minutes needs shorter days.
@@ -41,7 +45,9 @@ class Loss:
         end_s = self._real.jobs.submit_s + wait_s + wall_s
         # Jobs that the site cannot run are the same under every setting.
         wait_s = np.nan_to_num(wait_s)
-        errors, of_jobs, of_distribution = self._errors(wait_s), [], []
+        errors = self._errors(wait_s)
+        of_jobs = []
+        of_distribution = []
         for period, real_shares in zip(self._periods, self._real_shares, strict=True):
             missed = 1 - accuracy(self._real_end_s[period], end_s[period], self._day_s)
             of_jobs.append(0.5 * missed + 0.2 * errors[period].mean())
@@ -51,7 +57,7 @@ class Loss:
         return Misfit(np.array(of_jobs), np.array(of_distribution))
 
     def by_job(self, wait_s: Floats) -> Floats:
-        """Each job's error, weighted like its period; 0 where the real wait is unknown."""
+        """Return each job's error, weighted like its period; 0 where the real wait is unknown."""
         weighted: Floats = np.nan_to_num(self._recency * self._errors(wait_s))
         return weighted
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.presenting.readable import significant
 from gridharvest.simulator.model.power import Power, assumed_power
 from gridharvest.simulator.model.site import NodeType
 
@@ -17,7 +18,7 @@ _GLITCH = 10
 
 
 def add_power(types: list[NodeType], connection: duckdb.DuckDBPyConnection, selection: Selection) -> None:
-    """Fitted where the type's CPU model has jobs with `energy_j`, else assumed."""
+    """Set each node type's `power`: fitted where its CPU model has jobs with `energy_j`, else assumed."""
     readings = _readings(connection, selection)
     for nodes in types:
         own = readings["cpu_model"] == nodes.cpu_model if nodes.cpu_model else readings["cpu_model"].isna()
@@ -44,7 +45,10 @@ def _readings(connection: duckdb.DuckDBPyConnection, selection: Selection) -> pd
 
 
 def _fit(jobs: pd.DataFrame, node_cores: int) -> Power | None:
-    """A line through watts per node against load. Only jobs that had their nodes to themselves show the idle draw."""
+    """Fit a line to watts per node against load, or return None if the jobs are too few.
+
+    Only jobs that had their nodes to themselves show the idle draw.
+    """
     if len(jobs) < _FEWEST_JOBS:
         return None
     nodes = np.fmax(np.ceil(jobs["cores"] / node_cores), jobs["nodes"])
@@ -59,16 +63,20 @@ def _fit(jobs: pd.DataFrame, node_cores: int) -> Power | None:
     usual = np.average(known["efficiency"], weights=known["wall_s"] * known["cores"]) if len(known) else 1
     load = jobs["share"] * (jobs["efficiency"] / usual).fillna(1)
     default = assumed_power(node_cores)
-    idle_share, idle_basis = default.idle_w / default.busy_w, "assumed: a usual share of busy_w"
-    mean_w, mean_load = (np.average(values, weights=jobs["wall_s"]) for values in (jobs["watts"], load))
+    idle_share = default.idle_w / default.busy_w
+    idle_basis = "assumed: a usual share of busy_w"
+    mean_w = np.average(jobs["watts"], weights=jobs["wall_s"])
+    mean_load = np.average(load, weights=jobs["wall_s"])
     busy_w = mean_w / (idle_share + (1 - idle_share) * mean_load if exclusive else mean_load)
     if load.std() >= _LEAST_SPREAD:
         slope, intercept = np.polyfit(load, jobs["watts"], 1, w=np.sqrt(jobs["wall_s"]))
         busy_w = intercept + slope if slope > 0 else mean_w
         if exclusive and 0.05 * busy_w < intercept < 0.95 * busy_w:
-            idle_share, idle_basis = intercept / busy_w, "fitted: the same jobs' power, extended to no load"
-    off_w, idle_w, busy_w = (
-        float(f"{busy_w * share:.4g}") for share in (default.off_w / default.busy_w, idle_share, 1)
+            idle_share = intercept / busy_w
+            idle_basis = "fitted: the same jobs' power, extended to no load"
+    return Power(
+        off_w=significant(busy_w * (default.off_w / default.busy_w), 4),
+        idle_w=significant(busy_w * idle_share, 4),
+        busy_w=significant(busy_w, 4),
+        basis={"off_w": "assumed", "idle_w": idle_basis, "busy_w": f"fitted: the energy of {len(jobs):,} jobs"},
     )
-    basis = {"off_w": "assumed", "idle_w": idle_basis, "busy_w": f"fitted: the energy of {len(jobs):,} jobs"}
-    return Power(off_w=off_w, idle_w=idle_w, busy_w=busy_w, basis=basis)

@@ -13,7 +13,7 @@ WEEK_S = 7 * DAY_S
 
 @dataclass(frozen=True)
 class Score:
-    """The wait figures are None where the log knows no waits, and the ratio also where they are all 0."""
+    """One model's scores. The wait figures are None where the log knows no waits, and the ratio if all are 0."""
 
     daily_accuracy: float
     weekly_accuracy: float
@@ -25,15 +25,15 @@ class Score:
 
 
 def score(real: History, wait_s: Floats, wall_s: Floats, origin_s: float) -> Score:
-    """Days and weeks count from `origin_s`."""
+    """Score simulated waits and wall times against the real ones. Days and weeks count from `origin_s`."""
     end_s = real.jobs.submit_s + wait_s + wall_s
-    daily, weekly = (accuracy(real.end_s - origin_s, end_s - origin_s, width) for width in (DAY_S, WEEK_S))
-    known, unfit = ~np.isnan(real.wait_s), np.isnan(wait_s)
+    known = ~np.isnan(real.wait_s)
+    unfit = np.isnan(wait_s)
     mean = float(wait_s[known & ~unfit].mean()) if (known & ~unfit).any() else None
     real_mean = float(real.wait_s[known].mean()) if known.any() else None
     return Score(
-        daily_accuracy=daily,
-        weekly_accuracy=weekly,
+        daily_accuracy=accuracy(real.end_s - origin_s, end_s - origin_s, DAY_S),
+        weekly_accuracy=accuracy(real.end_s - origin_s, end_s - origin_s, WEEK_S),
         wait_ks=wait_ks(real.wait_s[known], wait_s[known]) if known.any() else None,
         mean_wait_ratio=mean / real_mean if mean is not None and real_mean else None,
         mean_wait_s=mean,
@@ -42,21 +42,23 @@ def score(real: History, wait_s: Floats, wall_s: Floats, origin_s: float) -> Sco
 
 
 def accuracy(real_end_s: Floats, end_s: Floats, width_s: float) -> float:
-    """1 - the sum over bins of the absolute error in completions / real completions."""
+    """Return 1 less the absolute error in completions, summed over bins of `width_s`, as a share of all jobs."""
     bins = np.floor(np.concatenate([real_end_s, end_s[~np.isnan(end_s)]]) / width_s).astype(np.int64)
     signs = np.where(np.arange(len(bins)) < len(real_end_s), -1, 1)
     bins -= bins.min()
+    # A stray date would otherwise need billions of empty bins.
     if bins.max() > 10 * len(bins):
         bins = np.unique(bins, return_inverse=True)[1]
     return float(1 - np.abs(np.bincount(bins, signs)).sum() / len(real_end_s))
 
 
 def wait_ks(real_s: Floats, simulated_s: Floats) -> float:
-    """The largest gap between the two cumulative distributions, at thresholds of 300 s and more."""
+    """Return the largest gap between the two cumulative distributions, at thresholds of 300 s and more."""
     waits = np.concatenate([real_s, simulated_s])
     thresholds = np.unique(np.append(waits[waits >= LONG_WAIT_S], LONG_WAIT_S))
     return float(np.abs(share_within(real_s, thresholds) - share_within(simulated_s, thresholds)).max())
 
 
 def share_within(wait_s: Floats, thresholds_s: Floats) -> Floats:
+    """Return, for each threshold, the share of the waits that are no longer."""
     return np.searchsorted(np.sort(wait_s), thresholds_s, "right") / len(wait_s)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gridharvest.analysis.calibration import habits
+from gridharvest.analysis.calibration.candidate_rules import cause_knobs, hold_knobs
 from gridharvest.analysis.calibration.history import History
+from gridharvest.analysis.calibration.knobs import Knob, Option, site_with
 from gridharvest.analysis.calibration.loss import PERIOD_WEIGHTS, Loss, Misfit
-from gridharvest.analysis.calibration.settings import Knob, Option, site_with
-from gridharvest.analysis.calibration.suspects import cause_knobs, hold_knobs
+from gridharvest.analysis.calibration.user_caps import USER_CAPS, user_caps_knob
 from gridharvest.simulator import portable
 from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.model.site import Site
@@ -29,6 +29,8 @@ _DISTRIBUTION_WEIGHT_AT_FIRST = 0.15
 
 @dataclass(frozen=True)
 class _Trial:
+    """One simulation, with the option that it took for each knob."""
+
     choices: dict[str, Option]
     misfit: Misfit
     wait_s: Floats
@@ -39,15 +41,16 @@ class _Trial:
 
 
 def fit_rules(real: History, site: Site, progress: Callable[[str], None] | None = None) -> Site:
-    """The site with its scheduler fitted to the latest jobs; as it was, if too few of them have a known wait."""
+    """Return the site with its scheduler fitted to the latest jobs, or as it was if too few have a known wait."""
     real = real.take(slice(-MOST_JOBS, None))
     if np.count_nonzero(~np.isnan(real.wait_s)) < FEWEST_JOBS or not np.nansum(real.wait_s):
         return site
-    search, causes = _Search(real, site, progress), cause_knobs(real, site)
+    search = _Search(real, site, progress)
+    causes = cause_knobs(real, site)
     search.turn(knob for knob in causes if knob.early)
-    search.find_habits()
+    search.fit_user_caps()
     search.turn_best_first([knob for knob in causes if knob.name not in search.best.choices])
-    search.find_habits()
+    search.fit_user_caps()
     search.distribution_weight = 1
     # A cause that helps only now, and at a second try, needs twice the gain.
     search.turn(replace(knob, needs_gain=2 * knob.needs_gain) for knob in causes if knob.name != "policy")
@@ -56,9 +59,15 @@ def fit_rules(real: History, site: Site, progress: Callable[[str], None] | None 
 
 
 class _Search:
+    """A greedy search, which sets one knob at a time and keeps the best trial so far in `best`."""
+
     def __init__(self, real: History, site: Site, progress: Callable[[str], None] | None) -> None:
-        self._real, self._site, self._progress, self._loss = real, site, progress, Loss(real)
-        self.distribution_weight, self._runs = _DISTRIBUTION_WEIGHT_AT_FIRST, 0
+        self._real = real
+        self._site = site
+        self._progress = progress
+        self._loss = Loss(real)
+        self._runs = 0
+        self.distribution_weight = _DISTRIBUTION_WEIGHT_AT_FIRST
         self.best = self._run({})
 
     @property
@@ -66,37 +75,43 @@ class _Search:
         return site_with(self._site, self.best.choices.values())
 
     def turn(self, knobs: Iterable[Knob]) -> None:
+        """Set each knob in order to its best option."""
         for knob in knobs:
             self.best = self._best_of(knob)
 
     def turn_best_first(self, knobs: list[Knob]) -> None:
+        """Turn the knobs in order of what each would gain alone."""
         self.turn(sorted(knobs, key=lambda knob: self._losses(self._best_of(knob)).sum()))
 
-    def find_habits(self) -> None:
-        self.best = self._without(habits.KNOB)
+    def fit_user_caps(self) -> None:
+        """Drop the caps on single users, and find them anew for the waits that the other rules leave."""
+        self.best = self._without(USER_CAPS)
         if self._losses(self.best).sum() > _GOOD_ENOUGH:
             delay_s = self.site.scheduler.dispatch_delay_s
-            self.turn([habits.own_limits(self._real, self._loss, self.best.wait_s, delay_s)])
+            self.turn([user_caps_knob(self._real, self._loss, self.best.wait_s, delay_s)])
 
     def _best_of(self, knob: Knob) -> _Trial:
-        """The knob's best position with all others as they are."""
+        """Return the trial of the knob's best option, with all other knobs as they are."""
         off = self._without(knob.name)
         last = self._losses(off).sum()
         best = off if last <= self._losses(self.best).sum() and off.job_loss <= self.best.job_loss else self.best
+        if not self._losses(best).sum() > _GOOD_ENOUGH:
+            return best
         rises = 0
-        for option in knob.options if self._losses(best).sum() > _GOOD_ENOUGH else ():
+        for option in knob.options:
             is_current = option is self.best.choices.get(knob.name)
             trial = self.best if is_current else self._run({**off.choices, knob.name: option})
             loss = self._losses(trial).sum()
             if loss < self._losses(best).sum() and self._convinces(trial, knob):
                 best = trial
-            rises, last = rises + 1 if loss > last else 0, loss
+            rises = rises + 1 if loss > last else 0
+            last = loss
             if rises == 2 and knob.ordered:
                 break
         return best
 
     def _convinces(self, trial: _Trial, knob: Knob) -> bool:
-        """The guard against overfitting: a clear gain, and no loss with the period that gained most left out."""
+        """Guard against overfitting: ask for a clear gain, and no loss with the period that gained most left out."""
         gains = self._losses(self.best) - self._losses(trial)
         return bool(
             gains.sum() > knob.needs_gain * self._losses(self.best).sum()
@@ -105,10 +120,15 @@ class _Search:
         )
 
     def _hits_the_right_jobs(self, trial: _Trial) -> bool:
-        """Any delay helps a model that waits too little. A cause must beat the same delays given to other jobs."""
+        """Tell whether the trial beats the same delays given to other jobs.
+
+        Any delay helps a model that waits too little, so a gain alone does not show a cause.
+        """
         change_s = trial.wait_s - self.best.wait_s
         misplaced_s = np.maximum(self.best.wait_s + np.roll(change_s, len(change_s) // 7), 0)
-        before, after, by_chance = map(self._loss.by_job, (self.best.wait_s, trial.wait_s, misplaced_s))
+        before = self._loss.by_job(self.best.wait_s)
+        after = self._loss.by_job(trial.wait_s)
+        by_chance = self._loss.by_job(misplaced_s)
         lead = by_chance - after
         standard_error = np.sqrt(portable.dot(lead, lead))
         least = max(_BETTER_THAN_CHANCE * np.abs(after - before).sum(), _STANDARD_ERRORS * standard_error)

@@ -25,6 +25,8 @@ _CURVE_POINTS = 60
 
 @dataclass(frozen=True)
 class Validation:
+    """The scores of a fitted model and of two baselines, on the same jobs."""
+
     site: Site
     """As fitted on the first two thirds of the jobs, with the downtime calendar."""
     fitted_jobs: int
@@ -42,7 +44,7 @@ class Validation:
     """What chose the scored jobs among those of the last third, as in "queue"; None if all are scored."""
 
     def document(self) -> dict[str, Any]:
-        """What `validate --json` prints."""
+        """Return what `validate --json` prints."""
         return {
             "site": self.site.name,
             "synthetic": self.site.synthetic,
@@ -72,6 +74,7 @@ def validate(
     name = selection.single_site(connection)
     split, earlier = _split(connection, selection)
     hardware = measured_site(connection, earlier)
+    # The replay marks the chosen jobs in `declared`, which is cleared again before anything is simulated.
     real = history_of(read_replay(connection, selection, marked=chosen.condition), hardware)
     later = split + np.flatnonzero(real.jobs.declared[split:]) if chosen.partial_by else slice(split, None)
     real = replace(real, jobs=replace(real.jobs, declared=np.zeros(len(real.jobs), bool)))
@@ -104,7 +107,7 @@ def validate(
 
 
 def _split(connection: duckdb.DuckDBPyConnection, selection: Selection) -> tuple[int, Selection]:
-    """How many jobs are to fit on, and their selection."""
+    """Return how many jobs to fit on, and a selection of them."""
     submit_s = submission_times(connection, selection)
     split = 2 * len(submit_s) // 3
     if not split:
@@ -114,7 +117,8 @@ def _split(connection: duckdb.DuckDBPyConnection, selection: Selection) -> tuple
 
 
 def _wait_distribution(real: History, simulated: dict[str, Floats]) -> pd.DataFrame:
-    known, waits = ~np.isnan(real.wait_s), {"real": real.wait_s, **simulated}
+    known = ~np.isnan(real.wait_s)
+    waits = {"real": real.wait_s, **simulated}
     if not known.any():
         return pd.DataFrame(columns=["wait_s", *waits])
     thresholds = np.geomspace(1, max(np.nanmax(wait_s, initial=10) for wait_s in waits.values()), _CURVE_POINTS)

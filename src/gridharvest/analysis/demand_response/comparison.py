@@ -1,4 +1,4 @@
-"""A run with fallback beside the same run without it."""
+"""A run with demand response beside the same run without it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
@@ -11,14 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gridharvest.analysis.demand_response import indexes
-from gridharvest.analysis.demand_response.power import Spans, Totals, power_spans
-from gridharvest.analysis.demand_response.series import steps_of
+from gridharvest.analysis.demand_response.power import Spans, Totals, power_spans, steps_of
 from gridharvest.analysis.presenting.readable import number, percent
 from gridharvest.simulator.cluster import Policy
 from gridharvest.simulator.demand_response.calendar import with_power
 from gridharvest.simulator.demand_response.metering import Meter, Steps
 from gridharvest.simulator.jobs import Floats, Jobs
-from gridharvest.simulator.long_arrays import in_parts
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.outcome import Outcome
@@ -29,7 +27,7 @@ J_PER_KWH = 3.6e6
 
 @dataclass(frozen=True)
 class Comparison:
-    """Both runs are metered from the first submission to the later one's end."""
+    """A run under a scenario, and its baseline. Both are metered from the first submission to the later one's end."""
 
     scenario: DemandResponse
     outcome: Outcome
@@ -46,6 +44,7 @@ class Comparison:
         return pd.concat(map(pd.DataFrame, self.power_in_parts()), ignore_index=True)
 
     def power_in_parts(self) -> Iterator[Spans]:
+        """Yield both runs' power over time, a part of the period at a time. `start_s` is in Unix seconds."""
         assert self.baseline.meter
         origin = self._origin
         watts = {"power_w": self._meter.watts, "baseline_w": self.baseline.meter.watts}
@@ -56,17 +55,12 @@ class Comparison:
     @cached_property
     def losses(self) -> dict[str, NDArray[Any]]:
         """What each job lost, by column. A job that did not run in both runs has NaN."""
-        outcome, baseline = self.outcome, self.baseline
-
-        def increase(after: Floats, before: Floats) -> Floats:
-            return in_parts(len(after), lambda part: (after[part] - before[part]).round(6) + 0.0)
-
         return {
-            "declared": outcome.jobs.declared,
-            "killed": outcome.killed,
-            "wait_increase_s": increase(outcome.wait_s, baseline.wait_s),
-            "run_increase_s": increase(outcome.wall_s, baseline.wall_s),
-            "baseline_energy_j": baseline.job_energy_j,
+            "declared": self.outcome.jobs.declared,
+            "killed": self.outcome.killed,
+            "wait_increase_s": _increase(self.outcome.wait_s, self.baseline.wait_s),
+            "run_increase_s": _increase(self.outcome.wall_s, self.baseline.wall_s),
+            "baseline_energy_j": self.baseline.job_energy_j,
         }
 
     @property
@@ -82,13 +76,17 @@ class Comparison:
     @cached_property
     def figures(self) -> dict[str, Any]:
         """The keys that `simulate --json` gains, but for `users`."""
-        energy_j, baseline_j = (run.energy_j(self.until_s) or 0.0 for run in (self.outcome, self.baseline))
-        whole, inside, declared = Totals(), Totals(), self.outcome.jobs.declared
+        energy_j = self.outcome.energy_j(self.until_s) or 0.0
+        baseline_j = self.baseline.energy_j(self.until_s) or 0.0
+        declared = self.outcome.jobs.declared
+        whole = Totals()
+        inside = Totals()
         for spans in self.power_in_parts():
             whole.add(spans)
             inside.add({name: values[spans["in_window"]] for name, values in spans.items()})
         saved_inside_j = inside.baseline_j - inside.energy_j
-        awake_s, planned_s = (loads.integral(*self._span) for loads in (self._meter.awake, self._meter.planned))
+        awake_s = self._meter.awake.integral(*self._span)
+        planned_s = self._meter.planned.integral(*self._span)
         capped = not np.isnan(whole.peak_above_cap_w)
         return {
             **whole.saving(),
@@ -110,7 +108,7 @@ class Comparison:
 
     @property
     def cautions(self) -> list[str]:
-        """What was assumed, and windows that miss the run."""
+        """Sentences on what was assumed, and on windows that miss the run."""
         notes = self.assumptions + [
             f"The {name} series does not cover the whole run; its nearest value is assumed for the rest."
             for name, (_, covers) in self._series.items()
@@ -123,7 +121,9 @@ class Comparison:
 
     @property
     def notes(self) -> list[str]:
-        notes, shortfall = self.cautions, self.figures["shortfall"]
+        """The `cautions`, and a sentence for each way in which the cut fell short."""
+        notes = self.cautions
+        shortfall = self.figures["shortfall"]
         if share := shortfall["share"]:
             notes.append(f"Shortfall: jobs kept nodes in the normal state for {percent(share)} of the planned time.")
         if watts := shortfall["peak_above_cap_w"]:
@@ -131,17 +131,14 @@ class Comparison:
         return notes
 
     def _worth(self, whole: Totals, saved_in_windows_j: float) -> dict[str, float | None]:
-        bill, money, grams = (
-            total / J_PER_KWH if name in self._series else None
-            for name, total in (
-                ("tariff", whole.baseline_cost),
-                ("tariff", whole.money_saved),
-                ("carbon", whole.carbon_saved),
-            )
-        )
+        """Return the figures in money and carbon. Each is None unless the scenario has what it needs."""
+        bill = whole.baseline_cost / J_PER_KWH if "tariff" in self._series else None
+        money = whole.money_saved / J_PER_KWH if "tariff" in self._series else None
+        grams = whole.carbon_saved / J_PER_KWH if "carbon" in self._series else None
         if reward := self.scenario.reward_per_kwh:
             money = (money or 0) + reward * max(saved_in_windows_j, 0) / J_PER_KWH
-        hours, declared_hours = float(self._core_hours.sum()), float(self._core_hours[self.outcome.jobs.declared].sum())
+        hours = float(self._core_hours.sum())
+        declared_hours = float(self._core_hours[self.outcome.jobs.declared].sum())
         price = self.scenario.price_per_core_hour or (bill / hours if bill and bill > 0 and hours else None)
         per_hour = money / declared_hours if money is not None and declared_hours else None
         return {
@@ -154,9 +151,9 @@ class Comparison:
 
     @cached_property
     def _core_hours(self) -> Floats:
-        """What users are charged for: nobody pays for having been slowed."""
-        wall_s, cores = self.baseline.wall_s, self.baseline.jobs.cores
-        return in_parts(len(cores), lambda part: np.nan_to_num(wall_s[part]) * cores[part] / 3600)
+        """Each job's core-hours in the baseline, which users are charged for: nobody pays for having been slowed."""
+        hours: Floats = np.nan_to_num(self.baseline.wall_s) * self.baseline.jobs.cores / 3600
+        return hours
 
     @property
     def _meter(self) -> Meter:
@@ -165,6 +162,7 @@ class Comparison:
 
     @cached_property
     def _origin(self) -> float:
+        """The instant from which the meters count."""
         return float(self.outcome.jobs.submit_s.min())
 
     @cached_property
@@ -174,7 +172,8 @@ class Comparison:
     @cached_property
     def _series(self) -> dict[str, tuple[Steps, bool]]:
         given = {"tariff": self.scenario.tariff, "carbon": self.scenario.carbon}
-        zone, first = self.outcome.sites[0].timezone, self.baseline.first_submit_s
+        zone = self.outcome.sites[0].timezone
+        first = self.baseline.first_submit_s
         return {name: steps_of(each, zone, first, self.until_s) for name, each in given.items() if each is not None}
 
 
@@ -194,3 +193,8 @@ def compare(
     # A policy may keep state, which must not carry over from one run to the next.
     baseline = baseline or run_jobs(jobs, sites, deepcopy(policy), progress, DemandResponse())
     return Comparison(scenario, run_jobs(jobs, sites, policy, progress, scenario), baseline, assumptions)
+
+
+def _increase(after: Floats, before: Floats) -> Floats:
+    # Adding 0 turns the -0 that rounding can leave into 0.
+    return (after - before).round(6) + 0.0

@@ -13,11 +13,11 @@ from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.jobs import Jobs
 from gridharvest.simulator.model.scenario import Accept
 
-_NAMED = 5
+_MOST_NAMED = 5
 
 
 def harvested_condition(accept: Accept) -> str:
-    """SQL over the jobs view for the declarations that were harvested. Letter case does not matter."""
+    """Return an SQL condition for the jobs whose `extra` fields declare them. Letter case does not matter."""
     conditions = []
     for key, wanted in accept.extra.items():
         pointer = duckdb.ConstantExpression("/" + key.lower().replace("~", "~0").replace("/", "~1"))
@@ -27,16 +27,18 @@ def harvested_condition(accept: Accept) -> str:
 
 
 def declare(jobs: Jobs, job_id: pa.ChunkedArray, accept: Accept) -> tuple[Jobs, list[str]]:
-    """The jobs with these declarations added to the harvested ones, and notes on names that match no job."""
+    """Return the jobs with these declarations added to the harvested ones, and notes on names that match no job."""
     if accept.file:
         raise AnalysisError(f"{accept.file} has not been read; load the scenario with read_demand_response")
     notes = ["No job has the fields under accept.extra."] if accept.extra and not jobs.declared.any() else []
     declared = jobs.declared.copy()
-    declared[np.random.default_rng(accept.seed).permutation(len(jobs))[: int(accept.share * len(jobs) + 0.5)]] = True
+    shuffled = np.random.default_rng(accept.seed).permutation(len(jobs))
+    declared[shuffled[: int(accept.share * len(jobs) + 0.5)]] = True
     for key in ("users", "groups", "queues", "workloads", "jobs"):
         if wanted := getattr(accept, key):
             labels = pd.Series(job_id.to_pandas() if key == "jobs" else getattr(jobs, key.removesuffix("s")))
-            declared |= (matches := labels.isin(wanted).to_numpy())
+            matches = labels.isin(wanted).to_numpy()
+            declared |= matches
             if absent := sorted(set(wanted) - set(labels[matches].unique())):
-                notes.append(f"{len(absent):,} of the accepting {key} match no job: {listed(absent, _NAMED)}.")
+                notes.append(f"{len(absent):,} of the accepting {key} match no job: {listed(absent, _MOST_NAMED)}.")
     return replace(jobs, declared=declared), notes

@@ -8,13 +8,17 @@ import pandas as pd
 
 from gridharvest.analysis.demand_response.comparison import J_PER_KWH
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
-from gridharvest.analysis.presenting.readable import duration, number, percent
+from gridharvest.analysis.presenting.readable import duration, number, percent, significant
 from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_site
 from gridharvest.analysis.simulation.simulate import Simulation, simulate
 from gridharvest.simulator.model.scenario import Accept, DemandResponse, Window
 
-_SUMMER, _AFTERNOON = [6, 7, 8], (13, 17)
-_USUAL_PRICE, _AFTERNOON_PRICE, _REWARD = 0.15, 0.45, 0.2
+_SUMMER = [6, 7, 8]
+_AFTERNOON = (13, 17)
+# For each kWh.
+_USUAL_PRICE = 0.15
+_AFTERNOON_PRICE = 0.45
+_REWARD = 0.2
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,10 @@ def summer_afternoon_cap(
 
     The cap holds from June to August; or throughout, if no selected job was submitted in those months.
     """
-    site, selection = as_site(site), selected(selection, filters)
+    site = as_site(site)
+    selection = selected(selection, filters)
     usual = simulate(connection, site, selection, generate=generate, demand_response=DemandResponse())
-    cap_w = float(f"{cap_share * usual.document()['peak_w']:.3g}")
+    cap_w = significant(cap_share * usual.document()["peak_w"], 3)
     has_summer = pd.to_datetime(usual.outcome.jobs.submit_s, unit="s").month.isin(_SUMMER).any()
     window = Window(
         hours=_AFTERNOON,
@@ -56,7 +61,8 @@ def summer_afternoon_cap(
     )
     result = simulate(connection, site, selection, generate=generate, demand_response=scenario)
     figures = result.document()
-    declared, undeclared = figures["declared"], figures["undeclared"]
+    declared = figures["declared"]
+    undeclared = figures["undeclared"]
     sentences = [
         f"{site.name} is capped at {number(cap_w / 1000)} kW on {'summer ' if has_summer else ''}weekday afternoons, "
         f"and {percent(accept_share)} of the jobs accept the effects.",

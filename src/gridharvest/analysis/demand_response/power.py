@@ -1,17 +1,23 @@
-"""The power of two runs side by side over time, and what their difference adds up to."""
+"""The power of two runs side by side over time, the tariff and carbon intensity beside it, and what it adds up to."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.demand_response.calendar import Calendar
 from gridharvest.simulator.demand_response.metering import Steps
 from gridharvest.simulator.jobs import Floats
-from gridharvest.simulator.long_arrays import parts_of, set_aside
+from gridharvest.simulator.model.parts import epoch_seconds
+from gridharvest.simulator.model.scenario import Series
+
+_STEPS_AT_A_TIME = 250_000
 
 Spans = dict[str, NDArray[Any]]
 """Columns with a row for each span in which nothing changes: `start_s`, `seconds`, `power_w`, `baseline_w`,
@@ -21,20 +27,22 @@ Spans = dict[str, NDArray[Any]]
 def power_spans(
     calendar: Calendar, watts: Mapping[str, Steps], series: Mapping[str, Steps], period: tuple[float, float]
 ) -> Iterator[Spans]:
-    """The period, a part at a time. `watts` has `power_w` and `baseline_w`."""
+    """Yield the spans of the period, a part at a time. `watts` has `power_w` and `baseline_w`."""
     windows = np.array([(each.start, each.end) for each in calendar.occurrences]).reshape(-1, 2)
     caps_w = np.array([each.cap_w for each in calendar.occurrences], float)
-    borders = [steps.times[part.start] for steps in watts.values() for part in parts_of(len(steps.times))]
+    borders = [time for steps in watts.values() for time in steps.times[::_STEPS_AT_A_TIME]]
     for first, last in pairwise(np.unique(np.clip([*period, *borders], *period))):
         near = {name: steps.between(first, last) for name, steps in (*watts.items(), *series.items())}
         changes = [np.array([first, last]), windows.ravel(), *(steps.times for steps in near.values())]
         edges = np.unique(np.concatenate(changes).clip(first, last))
         starts = edges[:-1]
-        in_window, cap_w = np.zeros(len(starts), bool), np.full(len(starts), np.nan)
+        in_window = np.zeros(len(starts), bool)
+        cap_w = np.full(len(starts), np.nan)
         rows = np.searchsorted(starts, windows)
         met = rows[:, 0] < rows[:, 1]
         for (begin, end), cap in zip(rows[met].tolist(), caps_w[met].tolist(), strict=True):
-            in_window[begin:end], cap_w[begin:end] = True, np.fmin(cap_w[begin:end], cap)
+            in_window[begin:end] = True
+            cap_w[begin:end] = np.fmin(cap_w[begin:end], cap)
         yield {
             "start_s": starts,
             "seconds": np.diff(edges),
@@ -43,7 +51,6 @@ def power_spans(
             "cap_w": cap_w,
             **{name: near[name].at(starts) for name in series},
         }
-        set_aside()
 
 
 @dataclass
@@ -63,8 +70,11 @@ class Totals:
     """These three are joules times the tariff or the carbon intensity."""
 
     def add(self, spans: Spans) -> None:
-        seconds, power_w, baseline_w = spans["seconds"], spans["power_w"], spans["baseline_w"]
-        above_w, saved_j = np.maximum(power_w - spans["cap_w"], 0), (baseline_w - power_w) * seconds
+        seconds = spans["seconds"]
+        power_w = spans["power_w"]
+        baseline_w = spans["baseline_w"]
+        above_w = np.maximum(power_w - spans["cap_w"], 0)
+        saved_j = (baseline_w - power_w) * seconds
         self.seconds += float(seconds.sum())
         self.energy_j += float((power_w * seconds).sum())
         self.baseline_j += float((baseline_w * seconds).sum())
@@ -77,6 +87,7 @@ class Totals:
         self.carbon_saved += float((saved_j * spans.get("carbon", 0)).sum())
 
     def saving(self) -> dict[str, Any]:
+        """Return both runs' energy and peak, and what was saved of each. The peaks are None if no span was added."""
         peaks = {
             "peak_w": self.peak_w,
             "baseline_peak_w": self.baseline_peak_w,
@@ -92,3 +103,24 @@ class Totals:
 
 def _highest(values: Floats, so_far: float) -> float:
     return float(np.fmax.reduce(values, initial=so_far))
+
+
+def steps_of(series: Series, timezone: str, first: float, last: float) -> tuple[Steps, bool]:
+    """Return a tariff or carbon intensity as steps in Unix seconds, and whether it covers `first` to `last`.
+
+    The first value also holds before its time, and the last for ever.
+    """
+    if isinstance(series, Path):
+        raise AnalysisError(f"{series} has not been read; load the scenario with read_demand_response")
+    if isinstance(series, dict):
+        times, values = np.array(sorted((epoch_seconds(time, timezone), value) for time, value in series.items())).T
+        reach = times[-1] + np.diff(times).max() if len(times) > 1 else np.inf
+        return Steps(np.append(-np.inf, times[1:]), values), bool(times[0] <= first and last <= reach)
+    if isinstance(series, list):
+        # Every zone's hours begin on a quarter of an hour.
+        quarters = np.arange(first // 900, last // 900 + 1) * 900
+        hours = pd.DatetimeIndex(quarters.astype("datetime64[s]"), tz="UTC").tz_convert(timezone).hour
+        values = np.array(series)[hours]
+        changes = np.diff(values, prepend=np.nan) != 0
+        return Steps(np.append(-np.inf, quarters[changes][1:]), values[changes]), True
+    return Steps(np.array([-np.inf]), np.array([series])), True

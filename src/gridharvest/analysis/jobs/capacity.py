@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any
 
 import duckdb
 import numpy as np
@@ -11,24 +10,28 @@ from numpy.typing import NDArray
 
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.times import RAN, dated_jobs, peak_use
-from gridharvest.simulator.long_arrays import in_parts, parts_of
 
 # A site with more jobs is searched for its peak every quarter of an hour, not every second.
-_MOST_JOBS_BY_SECOND, _STEP_S = 100_000, 900
+_MOST_JOBS_BY_SECOND = 100_000
+_STEP_S = 900
 PEAK_BASIS = "assumed: the most cores seen in use at once"
 
 
 @dataclass(frozen=True)
 class Capacity:
+    """A site's number of cores over time, and how it is known."""
+
     changes: list[tuple[float, float]]
     """In order: an instant in Unix seconds, and the cores from then on. The first size also holds before it."""
     basis: str
 
     @property
     def latest(self) -> float:
+        """The last size that was not 0."""
         return next(cores for _, cores in reversed(self.changes) if cores > 0)
 
     def at(self, instants: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return the number of cores at each instant."""
         since, cores = np.transpose(self.changes)
         return np.asarray(cores[np.maximum(np.searchsorted(since, instants, "right") - 1, 0)])
 
@@ -36,7 +39,7 @@ class Capacity:
 def site_capacities(
     connection: duckdb.DuckDBPyConnection, sites: Collection[str], peak_of: Callable[[str], float] | None = None
 ) -> dict[str, Capacity]:
-    """Each site's stated size, else its inventory's, else its peak use, if the store has any of them.
+    """Return each site's stated size, else its inventory's, else its peak use, if the store has any of them.
 
     The empty string stands for the jobs with no site. `peak_of` serves a caller that has read the jobs already.
     """
@@ -51,23 +54,14 @@ def site_capacities(
 
 
 def peak_cores(start_s: NDArray[np.float64], end_s: NDArray[np.float64], cores: NDArray[np.int32]) -> float:
-    """The most cores in use at once, among jobs whose times are NaN if they did not run."""
-    ran = in_parts(len(cores), lambda part: (end_s[part] >= start_s[part]) & (cores[part] > 0), bool)
-    step_s = 1 if np.count_nonzero(ran) <= _MOST_JOBS_BY_SECOND else _STEP_S
-    changes = []
-    for part in parts_of(len(cores)):
-        taken = cores[part][ran[part]]
-        steps = np.concatenate([instants[part][ran[part]] for instants in (start_s, end_s)]) / step_s
-        changes.append(_net_changes(np.floor(steps), np.concatenate([taken, -taken])))
-    _, net = _net_changes(*np.hstack(changes))
-    return float(max(np.cumsum(net).max(initial=0), cores.max(where=ran, initial=0)))
-
-
-def _net_changes(steps: NDArray[Any], changes: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The distinct steps in order, and the sum of the changes in each."""
+    """Return the most cores in use at once. A job that did not run has NaN for its times."""
+    ran = (end_s >= start_s) & (cores > 0)
+    cores = cores[ran]
+    step_s = 1 if len(cores) <= _MOST_JOBS_BY_SECOND else _STEP_S
+    steps = np.floor(np.concatenate([start_s[ran], end_s[ran]]) / step_s)
     codes, distinct = pd.factorize(steps)
-    order = np.argsort(distinct)
-    return distinct[order], np.bincount(codes, changes)[order]
+    net_changes = np.bincount(codes, np.concatenate([cores, -cores]))[np.argsort(distinct)]
+    return float(max(np.cumsum(net_changes).max(initial=0), cores.max(initial=0)))
 
 
 def _stated(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[str, Capacity]:
@@ -101,7 +95,8 @@ def _inventory(connection: duckdb.DuckDBPyConnection, sites: list[str]) -> dict[
     for site, own in hosts.groupby("place"):
         # An inventory that misses many of the hosts in use would make the site look overfull.
         if own["cores"].isna().mean() <= 0.05:
-            added, removed = (own.groupby(bound)["cores"].sum() for bound in ("since", "until"))
+            added = own.groupby("since")["cores"].sum()
+            removed = own.groupby("until")["cores"].sum()
             sizes = added.sub(removed, fill_value=0).sort_index().cumsum()
             if sizes.max() > 0:
                 found[str(site)] = Capacity(list(zip(sizes.index, sizes, strict=True)), "the inventory")

@@ -13,7 +13,7 @@ _LEAST_MB = 600
 
 @contextmanager
 def little_memory(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
-    """Meanwhile, large sorts and groupings spill to disk and little of the store stays cached."""
+    """Lower DuckDB's memory limit for the block, so that large sorts spill to disk, and empty its cache after it."""
     ((limit, threads),) = connection.execute(
         "SELECT current_setting('memory_limit'), current_setting('threads')"
     ).fetchall()

@@ -1,4 +1,4 @@
-"""SQL conditions on how a job ended, and on what it really needed."""
+"""SQL expressions for how a job ended, and for what it really needed."""
 
 FAILED_STATES = ("failed", "timeout", "out_of_memory", "node_fail")
 FAILED = f"(state IN {FAILED_STATES} OR (state = 'unknown' AND exit_code <> 0))"
@@ -11,7 +11,6 @@ TIMED_OUT = "(state = 'timeout' OR state IN ('failed', 'cancelled') AND wall_s >
 # Resident sizes summed over processes count shared pages many times; the proportional size counts them once.
 MEMORY_BYTES = """coalesce(CASE WHEN max_rss_bytes IS NOT NULL AND contains(extra::VARCHAR, 'max_pss_bytes')
     THEN try_cast(extra ->> 'max_pss_bytes' AS BIGINT) END, nullif(max_rss_bytes, 0))"""
-
 
 HOST_WIDE_TRAFFIC = "CASE WHEN net_rx_bytes IS NOT NULL THEN (extra ->> 'net_scope') = 'host' END"
 HOST_WIDE_NOTE = "For some jobs the probe saw only the whole host's network use, so their traffic is left out."

@@ -62,13 +62,13 @@ class Selection:
             raise AnalysisError(f"not_staff takes True or False, not {self.not_staff!r}")
 
     def names(self, field: str) -> tuple[str, ...]:
-        """What a filter such as "site" or "not_user" was given; nothing if it is not in use."""
+        """Return the names that a filter such as "site" or "not_user" was given; none if it is not in use."""
         given = getattr(self, field)
         return () if given is None else as_names(given, field)
 
     @property
     def period(self) -> tuple[datetime | None, datetime | None]:
-        """`since` and `until`."""
+        """`since` and `until` as instants with a zone."""
         return (
             None if self.since is None else as_instant(self.since, "since"),
             None if self.until is None else as_instant(self.until, "until"),
@@ -87,17 +87,19 @@ class Selection:
     @property
     def partial_by(self) -> str | None:
         """What picks the jobs out of the whole load, as in "user and queue"; None if nothing does. It names nobody."""
-        used = [subject for subject in _COLUMNS if self.names(subject) or self.names(f"not_{subject}")]
-        return " and ".join([each for each in used if each != "site"] + ["role (no staff)"] * self.not_staff) or None
+        used = [each for each in _COLUMNS if each != "site" and (self.names(each) or self.names(f"not_{each}"))]
+        if self.not_staff:
+            used.append("role (no staff)")
+        return " and ".join(used) or None
 
     @property
     def jobs(self) -> str:
-        """A subquery to put after FROM."""
+        """A subquery of the selected jobs, to put after FROM."""
         return f"(SELECT * FROM jobs WHERE counted AND {self.condition})"
 
     @property
     def records(self) -> str:
-        """The same, with the records that are not counted."""
+        """A subquery like `jobs` that also has the records that are not counted."""
         return f"(SELECT * FROM jobs WHERE {self.condition})"
 
     @property
@@ -105,7 +107,8 @@ class Selection:
         """The filters in SQL. That of `whole_sites` also suits any other table with a `site`."""
         conditions = []
         for subject, column in _COLUMNS.items():
-            kept, left_out = self.names(subject), self.names(f"not_{subject}")
+            kept = self.names(subject)
+            left_out = self.names(f"not_{subject}")
             if kept and "*" not in kept:
                 conditions.append(_has_any(column, kept))
             if left_out:
@@ -120,11 +123,11 @@ class Selection:
         return f"({' AND '.join(conditions) or 'true'})"
 
     def any(self, connection: duckdb.DuckDBPyConnection, condition: str = "true", *parameters: object) -> bool:
-        """Whether a selected job meets the SQL condition."""
+        """Tell whether any selected job meets the SQL condition."""
         return bool(connection.execute(f"SELECT 1 FROM {self.jobs} WHERE {condition} LIMIT 1", parameters).fetchall())
 
     def found(self, connection: duckdb.DuckDBPyConnection, subject: str) -> list[str | None]:
-        """The sites, users, groups, queues or workloads of the selected jobs, in order."""
+        """Return the sites, users, groups, queues or workloads of the selected jobs, in order."""
         rows = connection.execute(f"SELECT DISTINCT {_COLUMNS[subject]} FROM {self.jobs} ORDER BY 1").fetchall()
         return [name for (name,) in rows]
 
@@ -148,7 +151,7 @@ class Selection:
             )
 
     def single_site(self, connection: duckdb.DuckDBPyConnection) -> str | None:
-        """The one site of the selected jobs; None if they carry no site name."""
+        """Return the one site of the selected jobs, or None if they carry no site name. Several are an error."""
         self.require_jobs(connection)
         sites = self.found(connection, "site")
         if len(sites) > 1:
@@ -156,7 +159,7 @@ class Selection:
         return sites[0]
 
     def at_its_site(self, connection: duckdb.DuckDBPyConnection) -> "Selection":
-        """The same jobs with their one site named, so that `whole_load` is that site's alone."""
+        """Return the same jobs with their one site named, so that `whole_load` is that site's alone."""
         return replace(self, site=self.single_site(connection) or "") if self.partial_by else self
 
 
@@ -165,7 +168,7 @@ Selectable = Selection | Names
 
 
 def selected(selection: Selectable, filters: Mapping[str, Any]) -> Selection:
-    """What a public function was given. `filters` are keywords of `Selection`, and replace the same ones in it."""
+    """Return the `Selection` that a public function was given, with its keyword `filters` put in."""
     known = [field.name for field in fields(Selection)]
     if unknown := [name for name in filters if name not in known]:
         raise AnalysisError(f"{unknown[0]!r} is no option of this function and no filter; those are {', '.join(known)}")
@@ -182,7 +185,7 @@ def _has_any(column: str, names: Sequence[str]) -> str:
 
 
 def _require_known(connection: duckdb.DuckDBPyConnection, subject: str, names: Sequence[str]) -> None:
-    """A mistyped name would quietly select, or leave out, less than was meant."""
+    """Raise `AnalysisError` for a name that no job has: it would quietly select, or leave out, less than was meant."""
     column = _COLUMNS[subject]
     for name in names:
         if name == "*" or connection.execute(f"SELECT 1 FROM jobs WHERE {_has_any(column, [name])} LIMIT 1").fetchall():

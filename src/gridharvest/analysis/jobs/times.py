@@ -5,13 +5,14 @@ from gridharvest.simulator.jobs import Floats
 
 _SHORTEST_DOWNTIME_S = 7200
 # Times outside these years are errors in the records, and would stretch the timeline beyond use.
-_FIRST_S, _LAST_S = -86400, 4_102_444_800
+_FIRST_S = -86400
+_LAST_S = 4_102_444_800
 ARRIVED = f"arrival_s BETWEEN {_FIRST_S} AND {_LAST_S}"
 RAN = f"start_s >= {_FIRST_S} AND end_s BETWEEN start_s AND {_LAST_S}"
 
 
 def dated_jobs(selection: Selection) -> str:
-    """A subquery of the jobs that have `arrival_s`, `start_s` and `end_s` too."""
+    """Return a subquery of the selected jobs with the added columns `arrival_s`, `start_s` and `end_s`."""
     submitted, started, ended = (f"epoch_us({name}_at) / 1e6" for name in ("submitted", "started", "ended"))
     unqueued = f"CASE WHEN wall_s IS NOT NULL THEN {submitted} + coalesce(wait_s, 0) END"
     return f"""(
@@ -21,7 +22,7 @@ def dated_jobs(selection: Selection) -> str:
 
 
 def peak_use(spans: str) -> str:
-    """A query for the `peak` of `cores` in use in each `place`, from one for spans with a `start` and a `finish`.
+    """Return a query for the `peak` of `cores` in use in each `place`, given one for spans from `start` to `finish`.
 
     At one instant, ends count before starts.
     """
@@ -35,6 +36,6 @@ def peak_use(spans: str) -> str:
 
 
 def downtime_among(idle_from: Floats, idle_to: Floats) -> tuple[Floats, Floats]:
-    """Of the spans in which nothing ran, those that count as downtime."""
+    """Return the starts and ends of those idle spans that are long enough to count as downtime."""
     long = idle_to - idle_from >= _SHORTEST_DOWNTIME_S
     return idle_from[long], idle_to[long]

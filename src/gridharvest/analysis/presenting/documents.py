@@ -6,12 +6,12 @@ import msgspec
 
 
 def as_json(document: Any) -> bytes:
-    """Dataclasses, data frames and NumPy values are welcome; NaN becomes null."""
+    """Encode a document that may hold dataclasses, data frames and NumPy values. NaN becomes null."""
     return msgspec.json.encode(document, enc_hook=_plain)
 
 
 def as_records(frame: Any) -> list[dict[str, Any]]:
-    """A data frame's rows, with None for what is unknown."""
+    """Return a data frame's rows as dictionaries, with None for what is unknown."""
     return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))
 
 

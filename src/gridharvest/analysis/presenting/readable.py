@@ -13,6 +13,7 @@ _MOST_DECIMALS = 6
 _BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 
 Spelling = Callable[[Any], str]
+"""Turns a value into the text that is shown."""
 Columns = dict[str, tuple[str, Spelling]]
 """For each column to show, its heading and its spelling."""
 
@@ -21,9 +22,14 @@ def _or_unknown(spell: Spelling) -> Spelling:
     return wraps(spell)(lambda value: UNKNOWN if pd.isna(value) else spell(value))
 
 
+def significant(value: float, digits: int) -> float:
+    """Round to so many significant digits."""
+    return float(f"{value:.{digits}g}")
+
+
 @_or_unknown
 def number(value: float) -> str:
-    """Three significant digits, and whole numbers from 100 up."""
+    """Spell with three significant digits, and as a whole number from 100 up."""
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
@@ -33,7 +39,7 @@ def ratio(value: float) -> str:
 
 
 def ratios_apart(lows: Iterable[float], highs: Iterable[float]) -> Spelling:
-    """A spelling of ratios with enough decimals that each of these intervals shows its width."""
+    """Return a spelling of ratios with enough decimals that each of these intervals shows its width."""
     narrowest = min((high - low for low, high in zip(lows, highs, strict=True) if high > low), default=1)
     decimals = min(max(math.ceil(-math.log10(narrowest / 2)), 2), _MOST_DECIMALS)
     return _or_unknown(lambda value: f"{value:.{decimals}f}")
@@ -41,7 +47,7 @@ def ratios_apart(lows: Iterable[float], highs: Iterable[float]) -> Spelling:
 
 @_or_unknown
 def percent(share: float) -> str:
-    """A share near none or all is not rounded to it."""
+    """Spell a share as a percentage, never rounding it to none or all."""
     if 0 < abs(share) < 1e-4:
         return "<0.01%"
     if 0.9995 <= share < 1 - 1e-9:
@@ -51,8 +57,10 @@ def percent(share: float) -> str:
 
 @_or_unknown
 def duration(seconds: float) -> str:
-    size, unit = next(((size, unit) for least, size, unit in _TIME_UNITS if abs(seconds) >= least), (1, "s"))
-    return f"{number(round(seconds / size, 1))} {unit}"
+    for least_s, unit_s, unit in _TIME_UNITS:
+        if abs(seconds) >= least_s:
+            return f"{number(round(seconds / unit_s, 1))} {unit}"
+    return f"{number(round(float(seconds), 1))} s"
 
 
 @_or_unknown
@@ -84,12 +92,12 @@ def text(value: Any) -> str:
 
 @_or_unknown
 def wrapped(words: str) -> str:
-    """Sentences that hold users' text, and may take several lines."""
+    """Mark a column of sentences that hold users' text and may take several lines. The text is unchanged."""
     return words
 
 
 def prose(words: str) -> str:
-    """Our own sentences, in which backticks mark code."""
+    """Mark a column of our own sentences, in which backticks mark code. The text is unchanged."""
     return words
 
 
@@ -98,20 +106,21 @@ def counted(count: int, noun: str) -> str:
 
 
 def spelled(frame: pd.DataFrame, columns: Columns) -> tuple[list[str], list[list[str]]]:
-    """Headings and rows, less the columns in which nothing is known."""
+    """Return the table's headings and its rows as text, less the columns in which nothing is known."""
     shown = {name: column for name, column in columns.items() if frame[name].notna().any()}
     cells = [[spell(value) for value in frame[name]] for name, (_, spell) in shown.items()]
     return [heading for heading, _ in shown.values()], [list(row) for row in zip(*cells, strict=True)]
 
 
 def short(name: object, longest: int = 48) -> str:
-    """A name that fits in a sentence. It keeps its end, where like names often differ."""
-    words, end = str(name), longest // 3
+    """Shorten a name to fit in a sentence. It keeps its end, where like names often differ."""
+    words = str(name)
+    end = longest // 3
     return words if len(words) <= longest else f"{words[: longest - end - 1]}…{words[-end:]}"
 
 
 def listed(names: Sequence[str], most: int = 3, last: str = "and", *, count: int = 0) -> str:
-    """`count` is how many there are, if `names` has only the first."""
+    """Join names as in "a, b, c and 4 more". `count` is how many there are, if `names` has only the first."""
     more = max(count, len(names)) - most
     shown = [*names[:most], *([f"{more:,} more"] if more > 0 else [])]
     return f" {last} ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))

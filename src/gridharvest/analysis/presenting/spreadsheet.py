@@ -4,5 +4,5 @@ FORMULA_START = r"^[=+\-@\t\r]"
 
 
 def inert_text_sql(text: str) -> str:
-    """SQL for the VARCHAR expression `text`, with an apostrophe before anything that opens a formula."""
+    """Return SQL for the VARCHAR expression `text`, with an apostrophe before anything that opens a formula."""
     return rf"regexp_replace({text}, '{FORMULA_START}', '''\0')"

@@ -9,12 +9,14 @@ from gridharvest.analysis.sweeps.sweep import Sweep
 
 
 class Figure(NamedTuple):
+    """One result of a run, and how to show it."""
+
     name: str
     """Its column in `Sweep.runs`."""
     words: str
     unit: str
     size: float
-    """Of one `unit`, in the column's own."""
+    """One `unit`, measured in the column's own unit."""
     meaning: str = ""
     more_is_better: bool = False
 
@@ -101,22 +103,23 @@ _WITHOUT_RESPONSE = (
 
 
 def main_figures(result: Sweep) -> list[Figure]:
+    """Return the figures that the page and the terminal show for this sweep."""
     wanted = _WITH_RESPONSE if SAVED.name in result.runs else _WITHOUT_RESPONSE
     return [figure for figure in wanted if figure.name in result.runs]
 
 
 def trade_off(result: Sweep) -> tuple[Figure, list[Figure]]:
-    """The energy by which combinations are ranked, and the waits that pay for it."""
+    """Return the energy figure by which combinations are ranked, and the waits that pay for it."""
     return (SAVED, [UNDECLARED_WAIT, DECLARED_WAIT]) if SAVED.name in result.runs else (ENERGY, [WAIT])
 
 
 def over_seeds(result: Sweep, name: str, part: str = "mean") -> "pd.Series[float]":
-    """For each combination, the `mean`, `low` or `high` of any figure of the runs."""
+    """Return, for each combination, the `mean`, `low` or `high` of any figure of the runs."""
     return result.summary.loc[result.summary["figure"] == name, part].reset_index(drop=True)
 
 
 def headline(result: Sweep, part: str = "mean") -> pd.DataFrame:
-    """One row for each combination: its settings, then the main figures' `mean`, `low` or `high` in everyday units.
+    """Return a row for each combination: its settings, and the main figures' `mean`, `low` or `high` in their units.
 
     A group with no jobs has no added wait, not one of 0.
     """
@@ -130,7 +133,7 @@ def headline(result: Sweep, part: str = "mean") -> pd.DataFrame:
 
 
 def names_of(table: pd.DataFrame, keys: list[str]) -> "pd.Series[str]":
-    """For each row, its settings as in "method=stop, accept.share=0.5"."""
+    """Return each row's settings as text, as in "method=stop, accept.share=0.5"."""
     rows = table[keys].to_numpy(object).tolist()
     names = [", ".join(f"{key}={value}" for key, value in zip(keys, row, strict=True)) or "all" for row in rows]
     return pd.Series(names, table.index)

@@ -1,5 +1,6 @@
 """A sweep's trade-offs as one HTML page."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ from gridharvest.analysis.presenting.readable import Columns, counted, listed, n
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Bullets, Chart, Choice, Explorer, Section, Table
 from gridharvest.analysis.report.html.shell import write_page
-from gridharvest.analysis.sweeps.best import Ranking
 from gridharvest.analysis.sweeps.figures import (
     SAVED,
     SAVED_IN_WINDOWS,
@@ -19,14 +19,18 @@ from gridharvest.analysis.sweeps.figures import (
     names_of,
     trade_off,
 )
+from gridharvest.analysis.sweeps.ranking import Ranking
 from gridharvest.analysis.sweeps.sweep import Sweep
 
-_MOST_POINTS, _MOST_CHOICES, _MOST_WHISKERS = 5000, 40, 40
+_MOST_POINTS = 5000
+_MOST_CHOICES = 40
+_MOST_WHISKERS = 40
 
 
 def write_sweep_page(result: Sweep, out: Path) -> None:
     """Write the trade-off plots of a sweep as one HTML page that works offline."""
-    mean, figures = headline(result), main_figures(result)
+    mean = headline(result)
+    figures = main_figures(result)
     titles = [figure.title for figure in figures]
     columns: Columns = {name: (name, text if name in result.varied else number) for name in mean.columns}
     every = Table("Every combination", mean, columns, "Means over the seeds. `summary.csv` has their intervals.")
@@ -36,26 +40,29 @@ def write_sweep_page(result: Sweep, out: Path) -> None:
         Section("terms", "What the figures mean", [Bullets(meanings)]),
     ]
     if result.varied and len(figures) > 2:
-        ranking, margin = Ranking(result), headline(result, "high")[titles] - mean[titles]
+        ranking = Ranking(result)
+        margin = headline(result, "high")[titles] - mean[titles]
         sections[:0] = [
             Section("trade-offs", "Trade-offs", _trade_offs(result, mean, margin, ranking), ranking.findings()),
             Section("settings", "Effect of each setting", [_effects(result, mean, margin, titles)]),
         ]
+    banners = ["Synthetic data: the jobs or the site are made up."] if result.synthetic else []
+    banners += [note for note in result.notes if "assumed" in note]
     write_page(
         out,
         f"Sweep of {result.site}",
         sections,
         subtitle=f"{counted(len(mean), 'combination')}, each with {counted(len(result.runs) // len(mean), 'seed')}.",
-        banners=["Synthetic data: the jobs or the site are made up."] * result.synthetic
-        + [note for note in result.notes if "assumed" in note],
+        banners=banners,
         store=result.store,
     )
 
 
 def _trade_offs(result: Sweep, mean: pd.DataFrame, margin: pd.DataFrame, ranking: Ranking) -> list[Block]:
-    """Energy across, and what it costs up."""
+    """Return a plot of each cost against energy, and an explorer of all combinations."""
     energy, waits = trade_off(result)
     varied = result.varied
+    # Colour by a setting that varies; words before numbers, and the fewer values the better.
     colour = min(varied, key=lambda key: (mean[key].nunique() == 1, mean[key].dtype.kind != "O", mean[key].nunique()))
     shown = mean[(mean.index < _MOST_POINTS) | mean.index.isin(ranking.best)]
     plots = []
@@ -63,10 +70,9 @@ def _trade_offs(result: Sweep, mean: pd.DataFrame, margin: pd.DataFrame, ranking
         if energy.title in shown and len(points := shown.dropna(subset=[energy.title, figure.title])):
             plots.append(_trade_off(points, names_of(points, varied), colour, energy, figure, margin, ranking))
     axes = {figure.title: figure.title for figure in main_figures(result) if shown[figure.title].notna().any()}
-    across, up = (
-        {title: title for title in first if title in axes} | axes
-        for first in ([energy.title], [wait.title for wait in waits])
-    )
+    # The explorer opens on the first choice for each axis.
+    across = {title: title for title in [energy.title, *axes] if title in axes}
+    up = {title: title for title in [*(wait.title for wait in waits), *axes] if title in axes}
     labels = {key: key for key in [colour, *varied]}
     return [*plots, Explorer(shown, across, up, labels, labels, "combinations")]
 
@@ -89,11 +95,14 @@ def _trade_off(
         f"Each point is one combination. {'Higher' if up.more_is_better else 'Lower'} and further "
         f"{'right' if across.more_is_better else 'left'} is better."
     )
-    caption += f" Ringed: {listed(list(names[best.index]))}, best on energy overall." if len(best) else ""
-    caption += " Crosses lose jobs, and so do less work." * bool(ranking.loses_jobs.any())
-    caption += " Whiskers are 95% intervals over the seeds." * bool(with_whiskers)
+    if len(best):
+        caption += f" Ringed: {listed(list(names[best.index]))}, best on energy overall."
+    if ranking.loses_jobs.any():
+        caption += " Crosses lose jobs, and so do less work."
+    if with_whiskers:
+        caption += " Whiskers are 95% intervals over the seeds."
     chart = charts.scatter(
-        f"{up.words} against {'energy ' * (across is SAVED)}{across.words.lower()}",
+        f"{up.words} against {'energy ' if across is SAVED else ''}{across.words.lower()}",
         {name: (rows[across.title], rows[up.title], names[rows.index]) for name, rows in groups.items()},
         charts.axis(across.title, rangemode="tozero" if across is SAVED else "normal"),
         charts.axis(up.title),
@@ -103,7 +112,8 @@ def _trade_off(
     for trace, rows in zip(chart.traces, groups.values(), strict=True):
         trace["marker"]["symbol"] = ["x" if loses else "circle" for loses in ranking.loses_jobs[rows.index]]
         if with_whiskers:
-            trace["error_x"], trace["error_y"] = (_whiskers(margin[each.title][rows.index]) for each in (across, up))
+            trace["error_x"] = _whiskers(margin[across.title][rows.index])
+            trace["error_y"] = _whiskers(margin[up.title][rows.index])
     ring = {"size": 20, "symbol": "circle-open", "color": charts.GREY, "line": {"width": 2.5}}
     place = {"x": list(best[across.title]), "y": list(best[up.title])}
     chart.traces.append({"mode": "markers", "showlegend": False, "hoverinfo": "skip", "marker": ring, **place})
@@ -115,8 +125,8 @@ def _whiskers(margins: "pd.Series[float]") -> dict[str, Any]:
 
 
 def _effects(result: Sweep, mean: pd.DataFrame, margin: pd.DataFrame, figures: list[str]) -> Choice:
-    """For each setting, its effect with one line for each combination of the others, a few lines at a time."""
-    options: dict[str, list[Block]] = {}
+    """Plot each setting's effect, with one line for each combination of the others and a few lines at a time."""
+    options: dict[str, Sequence[Block]] = {}
     for key in result.varied:
         others = [other for other in result.varied if other != key]
         lines = [(str(name), rows) for name, rows in mean.groupby(names_of(mean, others), sort=False)]
@@ -125,7 +135,7 @@ def _effects(result: Sweep, mean: pd.DataFrame, margin: pd.DataFrame, figures: l
             some = lines[first : first + step]
             part = f" (lines {first + 1} to {first + len(some)} of {len(lines)})" if len(lines) > step else ""
             options[key + part] = [_effect(key, others, title, dict(some), margin) for title in figures]
-    return Choice("Setting", dict(options))
+    return Choice("Setting", options)
 
 
 def _effect(key: str, others: list[str], title: str, lines: dict[str, pd.DataFrame], margin: pd.DataFrame) -> Chart:

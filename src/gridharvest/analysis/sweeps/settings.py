@@ -20,22 +20,28 @@ _CHOICES = (".method", ".placement", ".per")
 # A window's depth is one or the other.
 _REPLACES = {"share": "cap_w", "cap_w": "share"}
 # These are settled when the files and the store are read, which is done once.
-_FIXED = ("name", "format", "recorded_speeds", "accept.file", "accept.extra")
+_FIXED_KEYS = ("name", "format", "recorded_speeds")
+_FIXED_PREFIXES = ("accept.file", "accept.extra")
 
 
 class Setup(NamedTuple):
+    """Everything that a sweep can vary."""
+
     site: Site
     scenario: DemandResponse | None
     generate: Generate | None
 
     def changed(self, settings: Settings) -> "Setup":
-        site, scenario, generate = {}, {}, self.generate
+        """Return the setup with these settings put in. Raises `AnalysisError` for one that cannot be."""
+        site = {}
+        scenario = {}
+        generate = self.generate
         for typed, value in settings.items():
             key = _SHORT_FOR.get(typed.lower(), typed)
             if key.endswith(_CHOICES) and isinstance(value, str):
                 value = value.lower()
             head = key.split(".")[0]
-            if head in _FIXED or key.startswith(_FIXED[-2:]):
+            if head in _FIXED_KEYS or key.startswith(_FIXED_PREFIXES):
                 raise AnalysisError(f"{key} cannot be varied")
             if key == "load" and generate:
                 if not isinstance(value, int | float) or not value > 0:
@@ -55,7 +61,9 @@ class Setup(NamedTuple):
         return Setup(_changed(self.site, site), self.scenario and _changed(self.scenario, scenario), generate)
 
     def reseeded(self, step: int) -> "Setup":
-        scenario, generate = self.scenario, self.generate
+        """Return the setup with `step` added to each of its seeds."""
+        scenario = self.scenario
+        generate = self.generate
         if scenario:
             accept = scenario.accept.model_copy(update={"seed": scenario.accept.seed + step})
             scenario = scenario.model_copy(update={"accept": accept})
@@ -75,12 +83,16 @@ def _changed(model: Model, settings: Settings) -> Model:
     try:
         return type(model).model_validate(document)
     except ValidationError as error:
-        fault, tried = error.errors()[0], ", ".join(f"{key}={value}" for key, value in settings.items())
+        fault = error.errors()[0]
+        tried = ", ".join(f"{key}={value}" for key, value in settings.items())
         raise AnalysisError(f"{tried}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
 
 
 def _assign(place: Any, steps: list[str], value: Any, key: str) -> None:
-    """In a list, a step is an item's name or number; any other step applies to every item."""
+    """Put `value` at the path `steps` in a document.
+
+    In a list, a step is an item's name or number; any other step applies to every item.
+    """
     step, *rest = steps
     if isinstance(place, list) and place and all(isinstance(item, dict) for item in place):
         named = [item for number, item in enumerate(place) if rest and step in (item.get("name"), str(number))]

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from hashlib import sha256
@@ -20,13 +20,10 @@ from scipy.special import stdtrit
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_generate, as_site, recorded
 from gridharvest.analysis.simulation.speeds import on_one_scale
-from gridharvest.analysis.sweeps.executors import on_dask, on_local_cores
-from gridharvest.analysis.sweeps.journal import add_to_journal, open_journal
-from gridharvest.analysis.sweeps.runs import Inputs, Run
+from gridharvest.analysis.sweeps.runs import Inputs, Result, Run, add_to_journal, on_dask, on_local_cores, open_journal
 from gridharvest.analysis.sweeps.settings import Settings, Setup
 from gridharvest.common.access import store_of
 from gridharvest.common.errors import AnalysisError
-from gridharvest.simulator.long_arrays import parts_of
 from gridharvest.simulator.model.parts import instant_at
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.policies import BUILT_IN, load_policy
@@ -34,7 +31,9 @@ from gridharvest.simulator.policies import BUILT_IN, load_policy
 MAX_RUNS = 100_000
 _DEFAULT_SEEDS = 5
 # In jobs simulated: what a run costs at least, a second's work or so, and what is worth starting processes for.
-_RUN_OVERHEAD, _BATCH, _WORTH_PROCESSES = 10_000, 500_000, 2_000_000
+_RUN_OVERHEAD = 10_000
+_BATCH = 500_000
+_WORTH_PROCESSES = 2_000_000
 # Each worker holds all of the jobs. This many take about 2 GB between them.
 _MOST_JOBS_AT_ONCE = 8_000_000
 _MOST_NOTES = 12
@@ -42,6 +41,8 @@ _MOST_NOTES = 12
 
 @dataclass(frozen=True)
 class Sweep:
+    """The results of `sweep`."""
+
     site: str
     varied: list[str]
     runs: pd.DataFrame
@@ -73,14 +74,18 @@ def sweep(
     progress: Callable[[str], None] | None = None,
     **filters: Any,
 ) -> Sweep:
-    """`vary` maps dotted keys of the site or scenario, such as `accept.share`, to their values.
+    """Simulate every combination of the values in `vary`, and return each run's figures and their means over seeds.
 
+    `vary` maps dotted keys of the site or scenario, such as `accept.share`, to their values.
     Each combination runs with `seeds` successive seeds: by default five if anything is random, else one. Runs go to
     `workers` local processes, or to the Dask scheduler at the address `dask`. Those in `journal` are not repeated.
     """
-    selection, site, generate = selected(selection, filters), as_site(site), as_generate(generate)
+    selection = selected(selection, filters)
+    site = as_site(site)
+    generate = as_generate(generate)
     journal = Path(journal) if journal else None
-    setup, combinations = Setup(site, demand_response, generate), _combinations(vary, seeds or _DEFAULT_SEEDS)
+    setup = Setup(site, demand_response, generate)
+    combinations = _combinations(vary, seeds or _DEFAULT_SEEDS)
     variants = [(each.is_random, each.site.scheduler.policy) for each in map(setup.changed, combinations)]
     seeds = seeds or (_DEFAULT_SEEDS if any(is_random for is_random, _ in variants) else 1)
     inputs, notes = _inputs(connection, selection, setup)
@@ -93,19 +98,15 @@ def sweep(
     store = store_of(connection)
     results = open_journal(journal, store) if journal else {}
     pending = [run for run in runs if run.key not in results]
-    done = resumed = len(runs) - len(pending)
-    if pending:
-        cost = _RUN_OVERHEAD + _job_count(inputs)
-        size = max(min(_BATCH // cost, len(pending) // 16), 1)
-        batches = [pending[first : first + size] for first in range(0, len(pending), size)]
-        workers = workers or _usual_workers(cost, len(pending))
-        for finished in on_dask(inputs, batches, dask) if dask else on_local_cores(inputs, batches, workers):
-            if journal:
-                add_to_journal(journal, finished)
-            results |= {result.key: result for result in finished}
-            done += len(finished)
-            if progress:
-                progress(f"{done:,} of {len(runs):,} runs")
+    resumed = len(runs) - len(pending)
+    done = resumed
+    for finished in _execute(inputs, pending, workers, dask):
+        if journal:
+            add_to_journal(journal, finished)
+        results |= {result.key: result for result in finished}
+        done += len(finished)
+        if progress:
+            progress(f"{done:,} of {len(runs):,} runs")
 
     labels = pd.DataFrame({key: _column([run.settings[key] for run in runs]) for key in vary}, range(len(runs)))
     figures = pd.DataFrame([results[run.key].figures for run in runs]).dropna(axis="columns", how="all")
@@ -116,16 +117,31 @@ def sweep(
     return Sweep(site.name, list(vary), table, summary, synthetic, resumed, notes, store, _submitted(inputs))
 
 
+def _execute(inputs: Inputs, runs: list[Run], workers: int | None, dask: str | None) -> Iterable[list[Result]]:
+    """Cut the runs into batches, and give each batch's results as it finishes."""
+    if not runs:
+        return []
+    cost = _RUN_OVERHEAD + _job_count(inputs)
+    size = max(min(_BATCH // cost, len(runs) // 16), 1)
+    batches = [runs[first : first + size] for first in range(0, len(runs), size)]
+    if dask:
+        return on_dask(inputs, batches, dask)
+    return on_local_cores(inputs, batches, workers or _usual_workers(cost, len(runs)))
+
+
 def _submitted(inputs: Inputs) -> tuple[datetime, datetime] | None:
     if not inputs.replay or not len(submit_s := inputs.replay.jobs.submit_s):
         return None
-    first, last = instant_at(submit_s.min()), instant_at(submit_s.max())
+    first = instant_at(submit_s.min())
+    last = instant_at(submit_s.max())
     # The times of a log with no dates count from 1970.
     return None if first.year == 1970 else (first, last)
 
 
 def _usual_workers(cost: int, runs: int) -> int:
-    return max(min(int(joblib.cpu_count()), _MOST_JOBS_AT_ONCE // cost), 1) if cost * runs > _WORTH_PROCESSES else 1
+    if cost * runs <= _WORTH_PROCESSES:
+        return 1
+    return max(min(int(joblib.cpu_count()), _MOST_JOBS_AT_ONCE // cost), 1)
 
 
 def _combinations(vary: Mapping[str, Sequence[Any]], seeds: int) -> list[Settings]:
@@ -139,7 +155,7 @@ def _combinations(vary: Mapping[str, Sequence[Any]], seeds: int) -> list[Setting
 
 
 def _plain(value: Any) -> Any:
-    """A policy's class goes by its name, under which workers import it."""
+    """Return a policy's class as the name under which workers import it, and any other value as it is."""
     return f"{value.__module__}:{value.__qualname__}" if isinstance(value, type) else value
 
 
@@ -162,20 +178,20 @@ def _job_count(inputs: Inputs) -> int:
 
 
 def _digest(inputs: Inputs, policies: set[str]) -> str:
-    """Of the jobs, the files and the code that all runs start from."""
+    """Return a digest of the jobs, the files and the code that all runs start from."""
     (site, scenario, generate), replay = inputs
     parts = [version("gridharvest"), site.model_dump_json(), scenario and scenario.model_dump_json(), generate]
     digest = sha256(repr(parts).encode())
-    for column in [*vars(replay.jobs).values(), replay.job_id.to_pandas()] if replay else ():
-        for part in parts_of(len(column)):
-            digest.update(pd.util.hash_pandas_object(pd.Series(column[part]), index=False).to_numpy().tobytes())
+    if replay:
+        for column in [*vars(replay.jobs).values(), replay.job_id.to_pandas()]:
+            digest.update(pd.util.hash_pandas_object(pd.Series(column), index=False).to_numpy().tobytes())
     for name in sorted(policy for policy in policies if policy.lower() not in BUILT_IN):
         digest.update(Path(inspect.getfile(type(load_policy(name)))).read_bytes())
     return digest.hexdigest()
 
 
 def _column(values: list[Any]) -> list[Any]:
-    """Numbers stay numbers, if all are."""
+    """Return a setting's values as they are if all are numbers, else as text."""
     return values if all(type(value) in (int, float) for value in values) else [str(value) for value in values]
 
 

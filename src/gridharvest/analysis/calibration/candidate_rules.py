@@ -1,4 +1,4 @@
-"""Everything that may have made jobs wait, with values on the scale of this log."""
+"""The rules that may have made jobs wait, as knobs with values on the scale of this log."""
 
 from collections.abc import Iterator
 
@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.analysis.calibration.history import FEWEST_WAITERS, History
-from gridharvest.analysis.calibration.limits import limit_knobs
-from gridharvest.analysis.calibration.opening_hours import opening_hours
-from gridharvest.analysis.calibration.settings import Knob, rounded
+from gridharvest.analysis.calibration.knobs import Knob, rounded
+from gridharvest.analysis.calibration.opening_hours import opening_hours_knobs
+from gridharvest.analysis.calibration.site_caps import site_cap_knobs
+from gridharvest.analysis.presenting.readable import significant
 from gridharvest.simulator import portable
 from gridharvest.simulator.model.parts import instant_at
 from gridharvest.simulator.model.scheduler import Capacity, Hold
@@ -20,6 +21,7 @@ _MOST_RANKED_QUEUES = 20
 
 
 def cause_knobs(real: History, site: Site) -> list[Knob]:
+    """Return a knob for each rule that this log gives a reason to try."""
     placements = ("whole", "pooled") if any(nodes.cores > 1 for nodes in site.nodes) else ()
     found = [
         _policy(real, site),
@@ -27,16 +29,19 @@ def cause_knobs(real: History, site: Site) -> list[Knob]:
         _dispatch_delay(real),
         _capacity(real, site.cores),
         *_priorities(real),
-        *limit_knobs(real),
-        *opening_hours(real, site.timezone),
-        _default_limit(real),
+        *site_cap_knobs(real),
+        *opening_hours_knobs(real, site.timezone),
+        _default_time_limit(real),
         Knob("drain", [{"drain_s": seconds} for seconds in (7200, 43_200, 604_800) if site.downtime]),
     ]
     return [knob for knob in found if knob.options]
 
 
 def hold_knobs(real: History) -> Iterator[Knob]:
-    """What no rule explains. Holds of days are left out: they say nothing about the months to come."""
+    """Yield random holds, for the waiting that no rule explains.
+
+    Holds of days are left out: they say nothing about the months to come.
+    """
     for mean_s in (rounded(times * real.long_wait_s) for times in (128, 16, 2)):
         holds = [Hold(share=share, mean_s=mean_s) for share in (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1)]
         yield Knob(f"holds of {mean_s} s", [{"holds": [hold]} for hold in holds], is_cause=False)
@@ -52,14 +57,16 @@ def _policy(real: History, site: Site) -> Knob:
 def _dispatch_delay(real: History) -> Knob:
     short = real.wait_s[real.wait_s < max(real.long_wait_s, 60)]
     typical = np.quantile(short, [0.05, 0.25, 0.5, 0.75]).tolist() if len(short) else []
+    delays: set[float] = {rounded(wait_s) for wait_s in typical}
     # Logs count whole seconds, which hides a shorter delay; it matters only where all waits are short.
-    delays = {*map(rounded, typical), *((0.25, 0.5, 0.75, 1) if real.long_wait_s < 60 else ())} - {0}
-    options = [{"dispatch_delay_s": delay} for delay in sorted(delays)]
+    if real.long_wait_s < 60:
+        delays |= {0.25, 0.5, 0.75, 1}
+    options = [{"dispatch_delay_s": delay} for delay in sorted(delays - {0})]
     return Knob("dispatch delay", options, ordered=False, early=True, is_cause=False)
 
 
 def _capacity(real: History, cores: int) -> Knob:
-    """The most cores seen in use in each period, and shares of that: a machine is seldom all in service."""
+    """Offer the most cores seen in use in each period, and shares of that: a machine is seldom all in service."""
     order = np.argsort(real.start_s, kind="stable")
     starts = real.start_s[order]
     busy = real.in_use(real.jobs.cores, starts)
@@ -75,7 +82,7 @@ def _capacity(real: History, cores: int) -> Knob:
 
     def scaled(factor: float) -> list[Capacity]:
         return [
-            Capacity(since=instant_at(since) if place else None, share=float(f"{peak * factor:.3g}"))
+            Capacity(since=instant_at(since) if place else None, share=significant(peak * factor, 3))
             for place, (since, peak) in enumerate(steps)
         ]
 
@@ -100,7 +107,7 @@ def _priorities(real: History) -> Iterator[Knob]:
     yield Knob("priority by length", [{"priority": {"length": weight}} for weight in (-1, 0.5, 2, 8)], ordered=False)
 
 
-def _default_limit(real: History) -> Knob:
+def _default_time_limit(real: History) -> Knob:
     missing = np.isnan(real.jobs.limit_s)
     limits = np.quantile(real.jobs.run_s[missing], [0.8, 0.99]).tolist() if missing.mean() > 0.05 else []
     return Knob("default limit", [{"default_time_limit_s": rounded(min(limit, 1e9))} for limit in limits])

@@ -32,15 +32,21 @@ _PRAISE = {
 _LOST_JOBS = ("unfit_jobs", "declared_killed_jobs", "undeclared_killed_jobs")
 # A smaller share is no lead: policies that only reorder jobs would be ranked by the last digits of their energy.
 _LEAST_LEAD = 0.001
-_MOST_LOADS, _LONGEST_NAME = 4, 120
+_MOST_LOADS = 4
+_LONGEST_NAME = 120
 
 
 class Ranking:
-    """Combinations compete only if they do the same work: the same load, and no more jobs lost than the others."""
+    """A sweep's combinations in order of merit.
+
+    Combinations compete only if they do the same work: the same load, and no more jobs lost than the others.
+    """
 
     def __init__(self, result: Sweep) -> None:
         self._result = result
-        self._mean, self._low, self._high = (headline(result, part) for part in ("mean", "low", "high"))
+        self._mean = headline(result, "mean")
+        self._low = headline(result, "low")
+        self._high = headline(result, "high")
         self._seeds = len(result.runs) // len(self._mean)
         self._names = names_of(self._mean, result.varied).map(lambda name: short(name, _LONGEST_NAME))
         self._energy, self._waits = trade_off(result)
@@ -50,6 +56,7 @@ class Ranking:
         self._lost = pd.DataFrame(lost, self._mean.index).sum(axis=1)
         self.loses_jobs = self._lost > self._lost.groupby(loads).transform("min")
         fair = self._mean[~self.loses_jobs].groupby(loads, sort=False)
+        # For each load, the words that open its sentences and the rows that compete.
         self._rivals = {f"With {load}: " if work else "": rows.index for load, rows in fair if len(rows) > 1}
 
     @property
@@ -59,6 +66,7 @@ class Ranking:
         return [order[0] for order in leaders if order]
 
     def findings(self) -> list[Finding]:
+        """Return a sentence on each combination that is best at something, then the warnings."""
         findings = []
         figures = [self._energy, *self._waits, *([SAVED_IN_WINDOWS] if self._energy is SAVED else [])]
         for opening, rows in list(self._rivals.items())[:_MOST_LOADS]:
@@ -77,7 +85,7 @@ class Ranking:
         return findings + self._warnings()
 
     def _order(self, figure: Figure, rows: "pd.Index[int]") -> list[int]:
-        """Best first, and among equals the best on the other figures; nothing if the figure tells none apart."""
+        """Return the rows best first, with ties settled by the other figures; none if the figure tells none apart."""
         known = self._mean.loc[rows].dropna(subset=figure.title)
         values = known[figure.title] * (-1 if figure.more_is_better else 1)
         is_level = np.isclose(values, values.min(), rtol=_LEAST_LEAD)
@@ -90,6 +98,7 @@ class Ranking:
         return [*level.index, *values[~is_level].sort_values().index]
 
     def _merit(self, figure: Figure, order: list[int]) -> str:
+        """Say what the first row of `order` is best at, and whether its lead over the second is in doubt."""
         first, second = order[:2]
         praise = _PRAISE[figure]
         if figure.more_is_better and self._mean[figure.title][first] <= 0:
@@ -105,7 +114,7 @@ class Ranking:
         return f"{praise} ({self._amount(figure, first)}{doubt})"
 
     def _costs(self, row: int, rows: "pd.Index[int]") -> str:
-        """The sides of the trade-off on which the row is not the best."""
+        """Return a sentence on the figures in which the row is not the best, or "" if there are none."""
         behind = [
             f"{figure.words.lower()} {self._amount(figure, row)}"
             for figure in (self._energy, *self._waits)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gridharvest.analysis.presenting.readable import significant
 from gridharvest.simulator.model.scheduler import Priority, Scheduler
 from gridharvest.simulator.model.site import Site
 
@@ -35,6 +36,7 @@ class Knob:
 
 
 def site_with(site: Site, options: Iterable[Option]) -> Site:
+    """Return a copy of the site with these options over plain EASY. Lists and tables under one key add up."""
     settings: dict[str, Any] = {"policy": "easy"}
     for option in options:
         for key, value in option.items():
@@ -58,5 +60,5 @@ def site_with(site: Site, options: Iterable[Option]) -> Site:
 
 
 def rounded(value: float) -> int:
-    """To two significant digits: the fit is no finer, and the file reads better."""
-    return round(float(f"{value:.2g}"))
+    """Round to two significant digits: the fit is no finer, and the file reads better."""
+    return round(significant(value, 2))
