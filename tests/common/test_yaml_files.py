@@ -1,8 +1,13 @@
 """Site, demand-response and configuration files as people type them."""
 
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
+import click
 import pytest
+
+from gridharvest.cli.commands.sweep import command as sweep_command
 
 from gridharvest.common.errors import HarvesterError, SimulationError
 from gridharvest.harvester.configuration.location import configured_store
@@ -144,3 +149,45 @@ def test_no_break_spaces_from_a_web_page_are_spaces(saved):
 def test_every_command_finds_the_same_store_after_a_no_break_space(saved):
     path = saved("store:\xa0north.duckdb\n")
     assert load_configuration(path).store == configured_store(path) == path.parent / "north.duckdb"
+
+
+@pytest.mark.parametrize(
+    "text", ["<<: {store: north.duckdb}", "store: north.duckdb\nsites: {a: {cores: 1, cores: !mistake 2}}"]
+)
+def test_the_store_is_found_through_a_merge_and_beside_mistakes(saved, text):
+    path = saved(text)
+    assert configured_store(path) == path.parent / "north.duckdb"
+
+
+def test_finding_the_store_loads_no_pydantic(saved):
+    program = f"""
+import pathlib, sys
+from gridharvest.harvester.configuration.location import configured_store
+configured_store(pathlib.Path({str(saved("store: a.duckdb"))!r}))
+sys.exit("pydantic" in sys.modules)"""
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("typed", "values"),
+    [
+        ("accept.users=[0123, 1e3],[true]", [["0123", "1e3"], ["true"]]),
+        ("nodes.old.count=010,20", [10, 20]),
+        ("nodes.count=5", [5]),
+        ("windows.0.cap_w=1e3,null", [1000.0, None]),
+        ("scheduler.priority.queues.long=5", [5]),
+        ("stretch_limits=True,false", [True, False]),
+        ("tariff=0.25", [0.25]),
+        ("load=0.8,1", [0.8, 1]),
+        ("policy=easy,sjf", ["easy", "sjf"]),
+    ],
+)
+def test_varied_values_have_the_type_of_their_key(typed, values):
+    context = sweep_command.make_context("sweep", ["site.yaml", "--vary", typed])
+    assert repr(context.params["vary"]) == repr({typed.partition("=")[0]: values})
+
+
+@pytest.mark.parametrize("typed", ["policy", "policy=[", "load=&a [*a]", "load=1]: [2"])
+def test_what_is_no_list_of_values_is_refused(typed):
+    with pytest.raises(click.BadParameter, match="is not a setting and its values"):
+        sweep_command.make_context("sweep", ["site.yaml", "--vary", typed])

@@ -83,7 +83,7 @@ def test_one_site_and_its_period_read_back_plainly():
 @pytest.mark.parametrize(
     ("filters", "message"),
     [
-        ({"since": "last week"}, "since takes a date such as"),
+        ({"since": "last week"}, "since: 'last week' is not a date"),
         ({"until": 1993}, "until takes a date such as"),
         ({"until": pd.NaT}, "until takes a date such as"),
         ({"user": {"ann": 1}}, "user takes a name"),

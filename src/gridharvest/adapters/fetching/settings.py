@@ -1,4 +1,4 @@
-"""Types for configuration values."""
+"""The base class and the value types of the configuration's sections."""
 
 import os
 from datetime import datetime, timedelta
@@ -14,6 +14,8 @@ from gridharvest.common.yaml_files.reading import FilePath
 
 
 class Settings(BaseModel):
+    """A section of the configuration. It refuses unknown keys and cannot be changed."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True)
 
 
@@ -49,6 +51,7 @@ class Secret(Settings):
         return self
 
     def read(self) -> str:
+        """Return the secret, and have it masked in all later messages. Raises `InputError` if there is none."""
         try:
             secret = self.file.read_text(encoding="utf-8-sig") if self.file else os.environ.get(str(self.env), "")
         except (OSError, UnicodeError) as error:

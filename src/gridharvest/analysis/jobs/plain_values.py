@@ -1,18 +1,18 @@
 """Names and instants, from the plain values that a Python caller has at hand."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime, time
 from numbers import Real
 
 import numpy as np
 import pandas as pd
 
 from gridharvest.common.errors import AnalysisError
+from gridharvest.common.instants import parse_instant, utc_by_default
 
 
 def as_names(given: object, what: str) -> tuple[str, ...]:
-    """One name or several, each once. A whole number stands for its digits. Errors call the value `what`."""
+    """Return one name or several as a tuple, each once. A whole number becomes its digits. Errors call the value `what`."""
     several = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
     names = []
     for name in given if several and isinstance(given, Iterable) else [given]:
@@ -28,13 +28,15 @@ def as_names(given: object, what: str) -> tuple[str, ...]:
 
 
 def as_instant(given: object, what: str) -> datetime:
-    """From ISO 8601 text, a date or a time. With no zone it is UTC. Errors call the value `what`."""
+    """Return the instant in a text, a date or a datetime, in UTC if it has no zone. Errors call the value `what`."""
     instant = pd.Timestamp(given) if isinstance(given, np.datetime64) else given
     if isinstance(instant, str):
-        with suppress(ValueError):
-            instant = datetime.fromisoformat(instant.strip())
+        try:
+            instant = parse_instant(instant)
+        except ValueError as error:
+            raise AnalysisError(f"{what}: {error}") from None
     if instant is pd.NaT or not isinstance(instant, date):
         raise AnalysisError(f"{what} takes a date such as '2026-07-01' or '2026-07-01T13:00+02:00', not {given!r}")
     if not isinstance(instant, datetime):
         instant = datetime.combine(instant, time())
-    return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
+    return utc_by_default(instant)

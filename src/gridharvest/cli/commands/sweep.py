@@ -1,4 +1,3 @@
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,34 +7,31 @@ from gridharvest.cli.options.common import FILE, json_option
 from gridharvest.cli.options.simulation import demand_response_option, job_options
 from gridharvest.cli.output.terminal import print_json, print_table, progress, remark
 
-_WORDS = {"true": True, "false": False, "null": None, "~": None}
-
-
-def _typed(value: Any) -> Any:
-    """YAML's own guesses would make 13:00 the number 780, and 010 the number 8."""
-    if isinstance(value, list):
-        return [_typed(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
-    for number in (int, float):
-        with suppress(ValueError):
-            return number(value)
-    return _WORDS.get(value.lower(), value)
-
 
 def _settings(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[Any]]:
+    """Return the values of each key, read as the site file or the demand-response file would read them there."""
+    import msgspec
     import yaml
+    from pydantic import TypeAdapter, create_model
 
+    from gridharvest.common.yaml_files.parsing import parse_text, reporting_faults
+    from gridharvest.common.yaml_files.values import TypedValues
+    from gridharvest.simulator.model.scenario import DemandResponse
+    from gridharvest.simulator.model.site import Site
+
+    generated_jobs = create_model("GeneratedJobs", load=float)
+    typed = TypedValues(TypeAdapter(Site | DemandResponse | generated_jobs).json_schema())
     vary: dict[str, list[Any]] = {}
     for text in texts:
-        key, _, listed = text.partition("=")
-        try:
-            values = _typed(yaml.load(f"[{listed}]", yaml.BaseLoader))
-        except (yaml.YAMLError, ValueError, RecursionError):
-            values = []
-        if not isinstance(values, list) or not values or "*" in listed:
-            raise click.BadParameter(f"{text!r} is not a setting and its values, such as accept.share=0.25,0.5")
-        vary.setdefault(key.strip(), []).extend(values)
+        key, _, listed = (part.strip() for part in text.partition("="))
+        mistake = f"{text!r} is not a setting and its values, such as accept.share=0.25,0.5"
+        with reporting_faults(mistake, click.BadParameter, lines=False):
+            nodes = parse_text(f"[{listed}]")
+            if not isinstance(nodes, yaml.SequenceNode) or not nodes.value:
+                raise click.BadParameter(mistake)
+            values = [typed.of(node, key.split(".")) for node in nodes.value]
+        # The values also label the results, so times become ISO 8601 text.
+        vary.setdefault(key, []).extend(msgspec.to_builtins(values))
     return vary
 
 
@@ -86,6 +82,7 @@ def command(site_file: Path, demand_response: Path | None, out: Path, as_json: b
     if as_json:
         print_json({name: value for name, value in vars(result).items() if name != "store"})
         return
-    table, settings = headline(result), len(result.varied)
+    table = headline(result)
+    settings = len(result.varied)
     rows = table.itertuples(index=False)
     print_table(list(table.columns), ([*row[:settings], *map(number, row[settings:])] for row in rows))

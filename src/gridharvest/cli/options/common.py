@@ -1,4 +1,4 @@
-"""Types of values, and the plainest options."""
+"""Value types and small options that many commands share."""
 
 from datetime import datetime
 from math import isfinite
@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from gridharvest.common.instants import parse_instant
+
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
@@ -14,17 +16,19 @@ sources_option = click.option("--source", "sources", multiple=True, help="Only t
 
 
 class Instant(click.ParamType):  # type: ignore[type-arg]
+    """A date or time as people type it. The result has a zone only if the text states one."""
+
     name = "date"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
         try:
-            return datetime.fromisoformat(value)
-        except ValueError:
-            self.fail(f"{value!r} is not a date such as 2026-07-01 or 2026-07-01T13:00+02:00", param, ctx)
+            return parse_instant(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
 
 
 class Positive(click.FloatRange):
-    """Click's own range lets nan and inf through."""
+    """A finite number above zero. Click's own range lets nan and inf through."""
 
     def __init__(self, most: float | None = None) -> None:
         super().__init__(0, most, min_open=True)

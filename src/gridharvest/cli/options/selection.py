@@ -39,7 +39,7 @@ def selection_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def analysis_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Add --store as well; the command gets `connection` and `selection`."""
+    """Add --store and the filters; the command gets `connection` and `selection`."""
 
     @store_option
     @selection_options

@@ -4,7 +4,7 @@ Site and scenario files use this, and so does the harvester's configuration.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
@@ -13,12 +13,8 @@ from typing import Annotated, Any, TypeVar
 import yaml
 from pydantic import AfterValidator, BaseModel, ValidationError, ValidationInfo
 
-from gridharvest.common.yaml_files.text import yaml_text
+from gridharvest.common.yaml_files.parsing import parse_file, reporting_faults
 from gridharvest.common.yaml_files.values import Schema, TypedValues, folded
-
-MAX_BYTES = 16 * 2**20
-# Aliases can make a small file stand for billions of values.
-MAX_VALUES = 2_000_000
 
 # In place of pydantic's messages, which speak of Python's types.
 _PLAIN_WORDS = {
@@ -42,45 +38,17 @@ FilePath = Annotated[Path, AfterValidator(_from_the_files_folder)]
 
 def load_model(path: Path, model: type[Model], error_class: type[Exception]) -> Model:
     """Return the file's content as a `model`, or raise `error_class` with the line and key of each fault."""
-    if path.stat().st_size > MAX_BYTES:
-        raise error_class(f"{path}: larger than {MAX_BYTES >> 20} MiB")
-    try:
-        root = yaml.compose(yaml_text(path), yaml.SafeLoader)
+    with reporting_faults(path, error_class):
+        root = parse_file(path)
         if root is None:
-            raise error_class(f"{path}: the file is empty")
-        _check_size(root)
-        return model.model_validate(TypedValues(_schema(model)).of(root), context={"folder": path.parent})
-    except ValidationError as error:
-        assert root is not None
-        keys = _known_keys(model)
-        raise error_class(
-            "\n".join(f"{path}, {_explain(fault, root, keys)}" for fault in error.errors()[:10])
-        ) from None
-    # The parser's own message quotes the line, which may hold a secret.
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " (indent with spaces, not tabs)" if "'\\t'" in str(error.problem) else ""
-        raise error_class(f"{path}{line}: {error.problem}{hint}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise error_class(f"{path}: {str(error).splitlines()[0]}") from None
-    except RecursionError:
-        raise error_class(f"{path}: nested too deeply") from None
-
-
-def _check_size(root: yaml.Node) -> None:
-    for count, _ in enumerate(_walk(root)):
-        if count > MAX_VALUES:
-            raise yaml.MarkedYAMLError(problem=f"more than {MAX_VALUES:,} values", problem_mark=root.start_mark)
-
-
-def _walk(root: yaml.Node) -> Iterator[yaml.Node]:
-    pending = [root]
-    while pending:
-        yield (node := pending.pop())
-        if isinstance(node, yaml.MappingNode):
-            pending += [value for _, value in node.value]
-        elif isinstance(node, yaml.SequenceNode):
-            pending += node.value
+            raise ValueError("the file is empty")
+        values = TypedValues(_schema(model)).of(root)
+        try:
+            return model.model_validate(values, context={"folder": path.parent})
+        except ValidationError as error:
+            faults = error.errors()[:10]
+    keys = _known_keys(model)
+    raise error_class("\n".join(f"{path}, {_explain(fault, root, keys)}" for fault in faults))
 
 
 @cache
@@ -94,16 +62,22 @@ def _known_keys(model: type[BaseModel]) -> list[str]:
 
 
 def _explain(fault: Mapping[str, Any], root: yaml.Node, known_keys: Sequence[str]) -> str:
-    node, line, path = root, root.start_mark.line, ""
+    """Return one of pydantic's faults in plain words, after its line and key in the file."""
+    node = root
+    line = root.start_mark.line
+    path = ""
     # Steps that are not in the file are the names of a union's members, or the missing key.
     for step in fault["loc"]:
         if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
-            node, path = node.value[step], f"{path}[{step}]"
+            node = node.value[step]
+            path += f"[{step}]"
             line = node.start_mark.line
         elif isinstance(node, yaml.MappingNode):
             for key, value in node.value:
                 if folded(key.value) == folded(str(step)):
-                    node, line, path = value, key.start_mark.line, f"{path}.{step}"
+                    node = value
+                    line = key.start_mark.line
+                    path += f".{step}"
                     break
 
     message = _PLAIN_WORDS.get(fault["type"]) or re.sub(r"^Value error, ", "", fault["msg"])

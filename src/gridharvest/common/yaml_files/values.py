@@ -5,38 +5,46 @@ value that it leaves open stays text for pydantic to read.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
-from itertools import product
 from typing import Any
 
 import yaml
 
+from gridharvest.common.instants import parse_instant
+
 Schema = dict[str, Any]
 
 _YAML_TAG = "tag:yaml.org,2002:"
-_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y")
-_NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", " %H:%M%z", " %H:%M:%S%z")
 
 
 def folded(word: str) -> str:
-    """What `Idle_W`, `idle-w` and `idle w` have in common."""
+    """Return the word in the form in which keys are compared: `idle_w` for `Idle_W`, `idle-w` and `idle w`."""
     return re.sub(r"[-\s]+", "_", word.strip().casefold())
 
 
 class TypedValues:
-    """Raises `yaml.MarkedYAMLError` for a repeated key and for a value with two meanings."""
+    """Reads nodes by one schema. Raises `yaml.MarkedYAMLError` for a repeated key or a value with two meanings."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
 
-    def of(self, root: yaml.Node) -> Any:
-        return self._value(root, [self._schema])
+    def of(self, node: yaml.Node, path: Sequence[str] = ()) -> Any:
+        """Return the node as plain values. It is the whole document, or the value under the keys in `path`."""
+        forms = list(self._forms([self._schema]))
+        for step in path:
+            forms = list(self._forms_under(step, forms))
+        return self._value(node, forms)
+
+    def _forms_under(self, step: str, forms: list[Schema]) -> Iterator[Schema]:
+        """In a list, a step is either a key of every item, or else the name or number of one item."""
+        for form in forms:
+            items = list(self._forms([form.get("items")]))
+            yield from list(self._forms_under(step, items)) or items
+            yield from self._forms([form.get("properties", {}).get(step, form.get("additionalProperties"))])
 
     def _forms(self, schemas: Iterable[Schema | bool | None]) -> Iterator[Schema]:
-        """With references followed and unions taken apart."""
+        """Yield the forms that a value may have: the schemas, with references followed and unions taken apart."""
         for schema in schemas:
             if not isinstance(schema, dict):
                 continue
@@ -92,7 +100,12 @@ def _scalar(node: yaml.Node, forms: list[Schema]) -> Any:
     if "string" in kinds:
         return text
     if "date-time" in kinds:
-        return _instant(node)
+        try:
+            return parse_instant(text)
+        except ValueError as error:
+            raise _fault(node, str(error)) from None
+    if "boolean" in kinds and folded(text) in ("true", "false"):
+        return folded(text) == "true"
     return _number(node, whole="number" not in kinds) if kinds & {"number", "integer"} else text
 
 
@@ -104,23 +117,6 @@ def _number(node: yaml.Node, whole: bool) -> float | str:
         with suppress(ValueError):
             return kind(text.replace(",", "."))
     return str(node.value)
-
-
-def _instant(node: yaml.Node) -> datetime:
-    text = re.sub(r"(?i)(?<=:\d\d) ?(?:UTC|GMT|Z)$", "Z", node.value.strip())
-    if re.fullmatch(r"\d{9,10}(\.\d+)?", text):
-        return datetime.fromtimestamp(float(text), UTC)
-    with suppress(ValueError):
-        return datetime.fromisoformat(text)
-    text = re.sub(r"(?<=:\d\d) (?=[-+])", "", re.sub(r"[,\s]+|(?<=\d)T(?=\d)", " ", text))
-    meanings = set()
-    for date, clock in product((*_DATES, *_NAMED_MONTHS), _CLOCKS):
-        with suppress(ValueError):
-            meanings.add(datetime.strptime(text, date + clock))  # noqa: DTZ007 (the model knows the zone)
-    if len(meanings) != 1:
-        problem = "may have the day or the month first" if meanings else "is not a date"
-        raise _fault(node, f"{node.value[:40]!r} {problem}; write 2026-07-01 or 2026-07-01 13:00+02:00")
-    return meanings.pop()
 
 
 def _fault(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:

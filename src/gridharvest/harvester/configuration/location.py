@@ -9,14 +9,9 @@ DEFAULT_CONFIGURATION = Path("gridharvest.yaml")
 
 
 def configured_store(configuration: Path) -> Path:
-    import yaml
+    """Return the path of the store that the configuration file names, or of the default store beside it."""
+    from gridharvest.common.yaml_files.parsing import parse_file, reporting_faults, text_under
 
-    from gridharvest.common.yaml_files.text import yaml_text
-
-    try:
-        settings = yaml.load(yaml_text(configuration), yaml.BaseLoader)
-    except (yaml.YAMLError, ValueError, RecursionError):
-        raise HarvesterError(f"{configuration} is not valid YAML; `gridharvest check` says where") from None
-    entries = settings.items() if isinstance(settings, dict) else ()
-    named = next((value for key, value in entries if key.casefold() == "store"), None)
-    return configuration.parent / Path(str(named or DEFAULT_STORE)).expanduser()
+    with reporting_faults(configuration, HarvesterError):
+        named = text_under("store", parse_file(configuration))
+    return configuration.parent / Path(named or DEFAULT_STORE).expanduser()
