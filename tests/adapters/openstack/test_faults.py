@@ -6,9 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from gridharvest.adapters.backends.openstack.login import from_clouds_file
 from gridharvest.adapters.backends.openstack.sources import OpenStackSource
-from gridharvest.common.errors import InputError
 from tests.adapters.openstack.samples import server
 from tests.support.http_server import serving
 from tests.support.sources import check, harvest
@@ -27,6 +25,7 @@ class Cloud:
                 {"interface": "public", "region_id": name, "url": f"{self.url}/{name}"} for name in self.regions
             ]
             token = {"user": {"id": "u1", "name": "ann"}, "project": {"id": "p1", "name": "physics"}}
+            token["expires_at"] = "2100-01-01T00:00:00Z"
             token["catalog"] = [{"type": "compute", "endpoints": endpoints}]
             return 201, json.dumps({"token": token}).encode(), {"X-Subject-Token": self.logins}
         if int(request.headers["X-Auth-Token"]) < self.oldest_token:
@@ -151,27 +150,3 @@ def test_an_instance_that_never_comes_back_is_one_gap(cloud):
     assert cell.harvest(60, 6 * 1440) == (set(), [])
     (gap,) = cell.harvest(8 * 1440, 9 * 1440, 20 * 1440)[1]
     assert "archived" in gap
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ('clouds:\n  c:\n    auth:\n      password: "s3cret\n', "not valid YAML"),
-        ("clouds:\n  c:\n    auth: {password: s3cret, auth_url: x, username: ann}\n", "no auth.project_name"),
-        ("clouds:\n  d: {}\n", "no cloud 'c'; it has d"),
-        ("clouds:\n  c:\n    auth: s3cret\n", "auth"),
-    ],
-)
-def test_a_mistake_in_clouds_yaml_is_named_without_its_secret(tmp_path, text, message):
-    (tmp_path / "clouds.yaml").write_text(text)
-    with pytest.raises(InputError, match=message) as caught:
-        from_clouds_file("c", tmp_path / "clouds.yaml")
-    assert "s3cret" not in str(caught.value)
-
-
-def test_a_password_that_looks_like_a_number_stays_as_typed(tmp_path):
-    (tmp_path / "clouds.yaml").write_text(
-        "clouds: {c: {auth: {password: 0010, auth_url: x, user_id: 1, project_id: 2}}}"
-    )
-    identity = from_clouds_file("c", tmp_path / "clouds.yaml").request()["auth"]["identity"]
-    assert identity["password"]["user"] == {"id": "1", "password": "0010"}

@@ -163,6 +163,10 @@ def test_an_application_credential_and_clouds_yaml(store, monkeypatch):
     by_password = {"auth_url": reader.keystone, "username": "admin", "project_name": "admin", "domain_name": "Default"}
     clouds = {
         "credential": {"auth": by_credential | {"application_credential_secret": made["secret"]}},
+        "token": {
+            "auth_type": "token",
+            "auth": {"auth_url": reader.keystone, "token": reader.headers["X-Auth-Token"], "project_name": "physics"},
+        },
         "password": {"auth": by_password, "region_name": "RegionOne", "interface": "internal"},
     }
     (store.folder / "clouds.yaml").write_text(yaml.safe_dump({"clouds": clouds}))
@@ -171,6 +175,7 @@ def test_an_application_credential_and_clouds_yaml(store, monkeypatch):
     for settings, words in [
         (by_credential | {"application_credential_secret": {"env": "SECRET"}}, "project physics"),
         ({"cloud": "credential", "clouds_file": "clouds.yaml"}, "project physics"),
+        ({"cloud": "token", "clouds_file": "clouds.yaml"}, "project physics"),
         ({"cloud": "password", "clouds_file": "clouds.yaml"}, "all projects"),
     ]:
         assert words in check(store, {"name": "cloud", "type": "openstack", **settings}).message

@@ -56,7 +56,7 @@ class _History:
 
 
 class Instances:
-    """An instance gets its record from the notification of its deletion; all others are counted."""
+    """Collects notifications, and then yields an instance for each deletion and counts of the other events."""
 
     def __init__(self) -> None:
         self._histories: dict[str, _History] = {}
@@ -65,6 +65,7 @@ class Instances:
         self._broken: list[Instance] = []
 
     def add(self, position: int, text: msgspec.Raw) -> None:
+        """Take in one notification's JSON. One that cannot be read becomes a rejected record."""
         try:
             kind = msgspec.json.decode(text, type=_Kind).event_type
             instance = self._add(position, msgspec.json.decode(text, type=_Event)) if kind.startswith(_PREFIX) else None

@@ -45,7 +45,7 @@ def _servers_in(document: object, origin: str) -> list[Any]:
 
 
 def _read_events(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
-    """All files at once, since an instance's events may be in any of them."""
+    """Yield one batch for all files, since an instance's events may be in any of them."""
     instances = Instances()
     for origin, source in enumerate(inputs):
         for place, text in enumerate(_events_in(source), 1):
@@ -54,7 +54,7 @@ def _read_events(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batc
 
 
 def _events_in(source: Input) -> Iterator[msgspec.Raw]:
-    """From lists, or from one event after another."""
+    """Return each event's JSON, from a file of lists or of one event after another."""
     if source.head.lstrip().startswith("["):
         return chain.from_iterable(decode_in_parts(source, list[msgspec.Raw], PLAIN_LIST))
     return decode_in_parts(source, msgspec.Raw, None)

@@ -16,7 +16,7 @@ class _Cpu(msgspec.Struct):
 
 
 class Hypervisor(msgspec.Struct):
-    """Microversion 2.88 leaves only the name."""
+    """An entry of /os-hypervisors/detail. From microversion 2.88 on, it has only the name."""
 
     hypervisor_hostname: str
     # Text before microversion 2.28.

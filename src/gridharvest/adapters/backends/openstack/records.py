@@ -1,20 +1,29 @@
 """What a Nova instance's fields mean, whether they come from the API, a saved listing or notifications."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
-from gridharvest.adapters.backends.openstack.flavors import gpus_of, traits_of
 from gridharvest.adapters.contract import UNFINISHED, Batch
 from gridharvest.adapters.sql.local_time import utc_instant, utc_text
 from gridharvest.common.quoting import literal
 
+_GPU_RESOURCE = re.compile(r"resources[\w-]*:(VGPU|PGPU|CUSTOM_\w*GPU\w*)")
+_OTHER_DEVICE = re.compile(r"accel:device_profile|resources[\w-]*:CUSTOM_\w+")
+# The operator names the aliases, so only a telling name shows that a device is a GPU.
+_GPU_ALIAS = re.compile(
+    r"gpu|nvidia|tesla|quadro|[rg]tx|radeon|instinct"
+    r"|(?<![a-z])([abhkpv][12]00|[al]40|a10|a16|a30|[lt]4|mi\d{2,3})(?!\d)",
+    re.IGNORECASE,
+)
+
 
 class Instance(msgspec.Struct, omit_defaults=True):
-    """Only these fields go further: a server's user data and metadata may hold secrets."""
+    """What is kept of an instance. Nothing else is, since its user data and metadata may hold secrets."""
 
     position: int
     id: Any = None
@@ -41,6 +50,7 @@ class Instance(msgspec.Struct, omit_defaults=True):
 
 
 def from_server(position: int, server: object) -> Instance:
+    """Return the instance that one entry of Nova's /servers/detail describes."""
     if not isinstance(server, dict):
         return Instance(position, problem="not a server")
     flavor, fault = (part if isinstance(part := server.get(key), dict) else {} for key in ("flavor", "fault"))
@@ -72,12 +82,39 @@ def from_server(position: int, server: object) -> Instance:
     )
 
 
+def gpus_of(specs: Mapping[str, object]) -> tuple[int | None, str | None]:
+    """Return how many GPUs a flavor's extra specs ask for, and their PCI alias if there is just one.
+
+    The count is None if some device may or may not be a GPU.
+    """
+    counts = []
+    aliases = set()
+    for key, value in specs.items():
+        if _GPU_RESOURCE.fullmatch(key):
+            counts.append(str(value))
+        elif _OTHER_DEVICE.fullmatch(key):
+            return None, None
+    for request in filter(None, str(specs.get("pci_passthrough:alias", "")).split(",")):
+        alias, _, count = request.partition(":")
+        if not _GPU_ALIAS.search(alias):
+            return None, None
+        aliases.add(alias.strip())
+        counts.append(count)
+    if not all(re.fullmatch(r"\s*[0-9]{1,6}\s*", count) for count in counts):
+        return None, None
+    return sum(map(int, counts)), aliases.pop() if len(aliases) == 1 else None
+
+
+def traits_of(specs: Mapping[str, object]) -> str:
+    """Return the traits that a host must have or lack, as `trait:NAME=required`."""
+    return ",".join(sorted(f"{key}={value}" for key, value in specs.items() if re.match(r"trait[\w-]*:", key)))
+
+
 _TEXTS = [name for name in Instance.__struct_fields__ if name != "position"]
 
 
 def instance_batch(instances: Sequence[Instance], origins: Sequence[str], now: datetime | None = None) -> Batch:
-    """Instances that still exist are counted up to `now`; without it their lifetime is unknown."""
-
+    """Return the instances as a batch. One that still exists is counted up to `now`, or else has no lifetime."""
     columns = {name: [getattr(instance, name) for instance in instances] for name in _TEXTS}
     columns["now"] = [now] * len(instances)
     table = pa.table(

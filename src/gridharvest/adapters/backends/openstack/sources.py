@@ -12,10 +12,10 @@ import msgspec
 from pydantic import AfterValidator, model_validator
 
 from gridharvest.adapters.backends.openstack.api import Cloud
+from gridharvest.adapters.backends.openstack.clouds_file import Login, from_clouds_file
 from gridharvest.adapters.backends.openstack.inventories import Hypervisor, as_hosts
-from gridharvest.adapters.backends.openstack.login import Login, from_clouds_file
+from gridharvest.adapters.backends.openstack.missing_instances import InstanceTracker
 from gridharvest.adapters.backends.openstack.records import from_server, instance_batch
-from gridharvest.adapters.backends.openstack.watch import Watch
 from gridharvest.adapters.contract import Batch, Host
 from gridharvest.adapters.fetching.http import Client, server_address
 from gridharvest.adapters.fetching.settings import Duration, Secret
@@ -24,7 +24,18 @@ from gridharvest.adapters.source import Cursor, Fetched
 from gridharvest.common.errors import InputError
 from gridharvest.common.yaml_files.reading import FilePath
 
-_SERVERS, _HYPERVISORS = "/servers/detail", "/os-hypervisors/detail"
+_SERVERS = "/servers/detail"
+_HYPERVISORS = "/os-hypervisors/detail"
+_LOGIN_KEYS = (
+    "auth_url",
+    "username",
+    "password",
+    "project_name",
+    "user_domain_name",
+    "project_domain_name",
+    "application_credential_id",
+    "application_credential_secret",
+)
 _BATCH_SERVERS = 10_000
 
 
@@ -85,24 +96,28 @@ class OpenStackSource(CloudSource):
         return f"Nova {cloud.microversion} lists {projects}, {hosts} hypervisors"
 
     def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
-        """Any listing may have lacked a cell. So each recount asks again for the changes since `complete`, the last
-        time at which no instance was missing. While one is missing, every harvest does."""
-        watch, counted = Watch(cursor, now), cursor.get("counted")
+        """Yield the instances that changed since the cursor, and those that an earlier listing may have left out.
+
+        Any listing may have lacked a cell. So each recount asks again for the changes since `complete`, the last
+        time at which no instance was missing. While one is missing, every harvest does.
+        """
+        tracker = InstanceTracker(cursor, now)
+        counted = cursor.get("counted")
         for step in super().fetch(cursor, now):
             cursor = step.cursor
-            yield replace(step, batches=watch.noting(step.batches))
+            yield replace(step, batches=tracker.noting(step.batches))
         if not cursor:
             return
         recounted = cursor["counted"] != counted
         complete = cursor.get("complete") or counted or (self.since or now - FIRST_HARVEST).isoformat()
-        if watch.missing or (recounted and counted):
+        if tracker.missing or (recounted and counted):
             start = min(datetime.fromisoformat(complete), now) - self.overlap
-            yield Fetched(watch.noting(self.fetch_window(max(start, self.since or start), now)), cursor)
-        gap = watch.close(all_were_listed=recounted)
-        if recounted and not watch.missing:
+            yield Fetched(tracker.noting(self.fetch_window(max(start, self.since or start), now)), cursor)
+        gap = tracker.close(all_were_listed=recounted)
+        if recounted and not tracker.missing:
             # Not `now`: a cell may have gone between the listings of this very harvest.
             complete = counted or now.isoformat()
-        yield Fetched((), cursor | watch.cursor | {"complete": complete}, gap)
+        yield Fetched((), cursor | tracker.cursor | {"complete": complete}, gap)
 
     def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
         # Only this filter shows deleted servers.
@@ -138,19 +153,18 @@ class OpenStackSource(CloudSource):
 
     @contextmanager
     def _cloud(self) -> Iterator[Cloud]:
+        # keystoneauth takes a while to import, and every command that reads the configuration imports this module.
+        from gridharvest.adapters.backends.openstack.keystone import Keystone
+
         if self.cloud:
             login = from_clouds_file(self.cloud, self.clouds_file)
         else:
-            keys = ("auth_url", "username", "password", "project_name", "user_domain_name", "project_domain_name")
-            given = {
-                key: getattr(self, key) for key in (*keys, "application_credential_id", "application_credential_secret")
-            }
-            login = Login(
-                {key: value.read() if isinstance(value, Secret) else value for key, value in given.items() if value}
-            )
+            given = {key: value for key in _LOGIN_KEYS if (value := getattr(self, key))}
+            auth = {key: value.read() if isinstance(value, Secret) else value for key, value in given.items()}
+            login = Login(f"source {self.name}", auth)
         login = replace(login, region=self.region or login.region, interface=self.interface or login.interface)
         with Client(self.timeout, self.ca or login.ca) as client:
-            yield Cloud(client, login)
+            yield Cloud(client, Keystone(client, login))
 
 
 SOURCES = [OpenStackSource]

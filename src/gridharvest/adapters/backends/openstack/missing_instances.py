@@ -10,7 +10,7 @@ from gridharvest.adapters.source import Cursor
 _LONGEST_OUTAGE = timedelta(days=7)
 
 
-class Watch:
+class InstanceTracker:
     """One harvest's account of the instances whose end is still to come. It is kept in the cursor."""
 
     def __init__(self, cursor: Cursor, now: datetime) -> None:
@@ -21,7 +21,7 @@ class Watch:
         self._missing_since = datetime.fromisoformat(cursor["missing_since"]) if self.missing else now
 
     def noting(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """Passes on the batches of `instance_batch`."""
+        """Yield the batches of `instance_batch` unchanged, and note which instances they list."""
         for batch in batches:
             for instance in batch.tables["instances"].select(["id", "status", "launched", "updated"]).to_pylist():
                 if instance["id"]:
@@ -40,11 +40,12 @@ class Watch:
             self._existing.discard(id)
 
     def close(self, *, all_were_listed: bool) -> str | None:
-        """Bring `missing` up to date. Returns the gap, if instances are given up."""
+        """Bring `missing` up to date, and return a message about the gap if instances are given up."""
         self.missing = (self._existing if all_were_listed else self.missing) - self._seen
         if not self.missing or self._now - self._missing_since < _LONGEST_OUTAGE:
             return None
-        lost, self.missing = self.missing, set()
+        lost = self.missing
+        self.missing = set()
         self._existing -= lost
         return f"Nova no longer lists {len(lost)} instances whose end it never gave, such as {min(lost)}"
 
