@@ -8,7 +8,6 @@ import click
 import pytest
 
 from gridharvest.cli.commands.sweep import command as sweep_command
-
 from gridharvest.common.errors import HarvesterError, SimulationError
 from gridharvest.harvester.configuration.location import configured_store
 from gridharvest.harvester.configuration.model import load_configuration

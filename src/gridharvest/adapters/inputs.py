@@ -22,7 +22,7 @@ _HARMLESS_BYTES = 256 * 2**20
 
 @dataclass
 class Input:
-    """`name` is how messages refer to it. `first_line` numbers a piece cut from a longer file."""
+    """A file or a reply to read. Messages call it `name`; `first_line` numbers a piece cut from a longer file."""
 
     name: str
     content: Path | bytes
@@ -30,7 +30,7 @@ class Input:
     encoding: str = "utf-8"
 
     def open(self) -> BinaryIO:
-        """The decompressed stream. Reading it raises `InputError` if the file expands as no log does."""
+        """Return the decompressed stream. Reading it raises `InputError` if the file expands far more than a log."""
         stream = self._unwatched()
         if isinstance(self.content, bytes) or _is_plain_file(stream):
             return stream
@@ -42,29 +42,33 @@ class Input:
 
     @property
     def plain_path(self) -> Path | None:
-        """The file, if it is not compressed."""
+        """The file's path, or None if the input is compressed or in memory."""
         with self.open() as stream:
             is_plain = _is_plain_file(stream)
         return self.content if is_plain and isinstance(self.content, Path) else None
 
     def blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
-        """The decompressed bytes."""
+        """Yield the decompressed bytes, `size` at a time."""
         return self._blocks_of(self.open, size)
 
     def document_blocks(self) -> Iterator[bytes]:
-        """As `blocks`, for a caller that keeps them all."""
+        """Yield `blocks` for a caller that keeps them all. Raises `InputError` if they would not fit in memory."""
         size = 0
         for block in self.blocks():
-            self.check_room(size, size := size + len(block))
+            self.check_room(size, size + len(block))
+            size += len(block)
             yield block
 
     def check_room(self, held: int, to_hold: int) -> None:
-        """Once what a caller holds of it grows large, the input is measured, before it fills the memory."""
+        """Raise `InputError` if the whole input is too large for memory.
+
+        It is measured only once, when the bytes that a caller keeps grow from a harmless `held` to a large `to_hold`.
+        """
         if held <= _HARMLESS_BYTES < to_hold and self._unpacked_size > MAX_DOCUMENT_BYTES:
             raise InputError(f"{self.name}: a document over {MAX_DOCUMENT_BYTES >> 30} GiB; split it")
 
     def text_blocks(self, size: int = BLOCK_BYTES) -> Iterator[str]:
-        """The text; a byte order mark overrules `encoding`. A stray byte costs only its character."""
+        """Yield the text. A byte order mark overrules `encoding`, and a stray byte costs only its character."""
         blocks: Iterator[str] = webencodings.iter_decode(self.blocks(size), self.encoding)[0]
         return blocks
 
@@ -88,8 +92,9 @@ class Input:
 
     @cached_property
     def _unpacked_size(self) -> int:
-        """Raises `InputError` as soon as the file proves to expand as no log does."""
-        stored, size, lines = self.stored_size, 0, 0
+        """The decompressed size. Raises `InputError` as soon as the file proves to expand far more than a log."""
+        stored = self.stored_size
+        size = lines = 0
         for block in self._blocks_of(self._unwatched, BLOCK_BYTES):
             size += len(block)
             lines += block.count(b"\n") or block.count(b"\r")

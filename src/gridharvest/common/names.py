@@ -13,8 +13,9 @@ _SHORTEST_SURNAME = 5
 
 
 def name_parts(name: str) -> set[str]:
-    """In lower case, with and without accents: `maria` and `garcia` for maria.garcia7, and `garcia` for mgarcia.
+    """Return the words of a user's name in lower case, with and without accents.
 
+    For maria.garcia7 they are `maria` and `garcia`, and for mgarcia they include `garcia`.
     Of a certificate's subject only the common names count, and of an address or a Windows account not the domain.
     """
     personal = " ".join(_COMMON_NAME.findall(name)) or name.rpartition("\\")[2]
@@ -27,7 +28,7 @@ def name_parts(name: str) -> set[str]:
 
 
 def folded(text: str) -> str:
-    """In lower case and without accents, each letter in its own place."""
+    """Return the text in lower case and without accents. Each letter keeps its position."""
     return text.lower() if text.isascii() else "".join(map(_plain_letter, text))
 
 

@@ -31,7 +31,10 @@ def with_its_encoding(source: Input) -> Input:
 
 
 def read_cells(source: Input, header: Header, may_lead: Callable[[list[str]], bool]) -> Iterator[pa.Table]:
-    """Bounded tables of the rows below the header: `position`, `problem`, `raw` and `c0`, `c1`, ..."""
+    """Yield the rows below the header in tables of bounded size, as `position`, `problem`, `raw`, `c0`, `c1`, ...
+
+    A table begins only at a row whose cells `may_lead`.
+    """
 
     def starts_row(line: str) -> bool:
         # Each quoted stretch counts as part of one cell.

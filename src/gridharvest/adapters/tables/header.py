@@ -13,7 +13,7 @@ _MOST_TITLE_LINES = 50
 
 @dataclass(frozen=True)
 class Header:
-    """`line` counts from 1."""
+    """A table's row of column names. `line` counts from 1."""
 
     line: int
     separator: str
@@ -25,13 +25,14 @@ class Header:
 
 
 def column_key(name: str) -> str:
-    """What 'Wall (s)', 'WALL_S' and 'wall s' have in common."""
+    """Return the form in which column names are compared: `walls` for 'Wall (s)', 'WALL_S' and 'wall s'."""
     return "".join(filter(str.isalnum, name.casefold()))
 
 
 def find_header(head: str, wanted: Collection[str]) -> Header | None:
-    """The first row that has the most of the `wanted` column names."""
-    keys, (lines, letters) = _keys_of(tuple(wanted)), _first_lines(head)
+    """Return the first row that has the most of the `wanted` column names, or None if no row has any."""
+    keys = _keys_of(tuple(wanted))
+    lines, letters = _first_lines(head)
     # Every file of a folder is tried as each kind of table, so most lines must cost next to nothing.
     mentioned = [key for key in keys if key in letters]
     rows = (
@@ -45,7 +46,10 @@ def find_header(head: str, wanted: Collection[str]) -> Header | None:
 
 
 def likely_header(head: str) -> dict[str, str]:
-    """For a table with no name that we know: the widest row of words above a row with digits, each with its cell."""
+    """Guess the header of a table with no known column, and return each of its names with the cell below.
+
+    The guess is the widest row of words above a row with digits.
+    """
     lines = [(number, line) for number, line in enumerate(_first_lines(head)[0], 1) if column_key(line)]
     pairs = (
         dict(zip(row.names, below.names, strict=True))
@@ -65,13 +69,13 @@ def _keys_of(names: tuple[str, ...]) -> frozenset[str]:
 
 @lru_cache(maxsize=1)
 def _first_lines(head: str) -> tuple[list[str], str]:
-    """The lines that may be the header, and the same as one text of their keys."""
+    """Return the lines that may be the header, and one text that has the `column_key` of each on a line."""
     lines = re.split(r"\r\n|\r|\n", head.replace("\0", ""), maxsplit=_MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
     return lines, "\n".join(map(column_key, lines))
 
 
 @lru_cache(maxsize=256)
 def _as_headers(number: int, line: str) -> list[Header]:
-    """The line as each separator would split it."""
+    """Return the line as each separator would split it."""
     splits = ((mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True))) for mark in _SEPARATORS)
     return [Header(number, separator, tuple(names)) for separator, names in splits]

@@ -26,6 +26,8 @@ RowTest = Callable[[Mapping[str, str]], bool]
 
 
 class Kind(Enum):
+    """What the cells of a column are read as."""
+
     TEXT = auto()
     NUMBER = auto()
     TIME = auto()
@@ -55,8 +57,11 @@ class Field(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """`query` reads the Arrow table `cells`. It gives `position`, `problem`, `flaw`, `raw` and each column
-    asked for, NULL unless it is `present`. Numbers are DOUBLE; times are text that `conform` reads."""
+    """Rows of text in the Arrow table `cells`, with the `query` that reads their values.
+
+    The query gives `position`, `problem`, `flaw`, `raw` and each column asked for, which is NULL unless it is
+    `present`. Numbers are DOUBLE, and times are text that `conform` reads.
+    """
 
     query: str
     cells: pa.Table
@@ -64,7 +69,7 @@ class Table:
     present: frozenset[str]
 
     def batch(self, backend: str, query: str, notes: Sequence[str] = ()) -> Batch:
-        """A batch whose `query` builds on this table's."""
+        """Return a batch whose `query` builds on this table's."""
         return Batch(backend, query, {"cells": self.cells}, self.origins, notes=notes)
 
     def reads_like(self, other: "Table") -> bool:
@@ -81,7 +86,7 @@ def read_tables(
     may_lead: RowTest = lambda cells: True,
     optional: Collection[str] = (),
 ) -> Iterator[Table]:
-    """Bounded tables. Small files with the same header and spelling share one.
+    """Yield the inputs' rows in tables of bounded size. Small files with the same header and spelling share one.
 
     A long file is cut only before a row that `may_lead`, going by its cells. An unreadable cell is its row's
     `problem`, or only a `flaw` if its column is `optional`.
@@ -90,13 +95,14 @@ def read_tables(
 
 
 def gathered(tables: Iterable[AnyTable]) -> Iterator[AnyTable]:
-    """The same rows, with small neighbours that are read alike joined."""
+    """Yield the same rows in fewer tables, by joining small neighbours that are read alike."""
     waiting: list[AnyTable] = []
     size = 0
     for table in tables:
         if waiting and (not table.reads_like(waiting[0]) or size > CHUNK_CHARS // 2):
             yield joined(waiting)
-            waiting, size = [], 0
+            waiting = []
+            size = 0
         waiting.append(table)
         size += table.cells.nbytes
     if waiting:
@@ -104,7 +110,7 @@ def gathered(tables: Iterable[AnyTable]) -> Iterator[AnyTable]:
 
 
 def joined(tables: Sequence[AnyTable]) -> AnyTable:
-    """One table from several that have the same query."""
+    """Return one table with the rows of several that have the same query."""
     origins = list(dict.fromkeys(origin for table in tables for origin in table.origins))
     numbers = {origin: number for number, origin in enumerate(origins)}
     pieces = []
@@ -122,7 +128,7 @@ def table_of(
     first: int = 1,
     optional: Collection[str] = (),
 ) -> Table:
-    """The same as `read_tables` gives, for records that came as dictionaries."""
+    """Return a table like those of `read_tables` for records that came as dictionaries, numbered from `first`."""
     names = [name for name in kinds if any(name in record for record in records)]
     no_text = pa.nulls(len(records), pa.string())
     columns = {
@@ -141,7 +147,7 @@ def table_of(
 def column_places(
     names: Sequence[str], wanted: Mapping[str, Kind], options: ReadOptions, origin: str
 ) -> dict[str, int]:
-    """Where each wanted column stands among `names`. The user's mapping comes first."""
+    """Return where each wanted column stands among `names`. The user's mapping comes first."""
     ours = {column_key(name): name for name in wanted}
     keys = [column_key(name) for name in names]
     places = {}
@@ -163,7 +169,7 @@ def column_places(
 def spelling_of(
     cells: pa.Table, fields: Collection[Field], origin: str, header: Header, options: ReadOptions
 ) -> Spelling:
-    """How those of `fields` that are text in `cells` spell their numbers and times."""
+    """Return how those of `fields` that are text in `cells` spell their numbers and times."""
     written = [field for field in fields if cells[field.cell].type == pa.string()]
     numbers = [field.cell for field in written if field.kind not in (Kind.TEXT, Kind.TIME)]
     times = [field.cell for field in written if field.kind is Kind.TIME]
@@ -171,7 +177,7 @@ def spelling_of(
 
 
 def text_rows(header: Header) -> str:
-    """SQL for the rows of `cells` that are records, each with its text as `raw`."""
+    """Return SQL for the rows of `cells` that are records, each with its text as `raw`."""
     every_cell = [f"c{place}" for place in range(len(header.names))] or ["''"]
     return f"""
         SELECT * REPLACE (
@@ -187,7 +193,7 @@ def text_rows(header: Header) -> str:
 def values_query(
     rows: str, fields: Mapping[str, Field], spelling: Spelling, optional: Collection[str], ready: Mapping[str, str]
 ) -> str:
-    """SQL that reads each of `fields` from the text cells of `rows`. `ready` has SQL for further columns.
+    """Return SQL that reads each of `fields` from the text cells of `rows`. `ready` has SQL for further columns.
 
     An unreadable cell is its row's `problem`, or only a `flaw` if its column is `optional`.
     """
@@ -253,6 +259,7 @@ def _value(cell: str, field: Field, spelling: Spelling) -> str:
 
 
 def _fault(name: str, field: Field) -> str:
+    """Return SQL for the message about a cell that could not be read. It is NULL for one that says "unknown"."""
     cell = f"t{field.place}"
     no_value = [*_NO_VALUE, *_ALSO_NO_VALUE.get(field.kind, ())]
     message = f"unreadable({literal(name)}, {cell})"

@@ -101,15 +101,22 @@ class Spelling:
         # The commonest forms come first, since LIKE is much cheaper than a regular expression.
         common = " ".join(f"WHEN {cell} LIKE '____-__-_____:__:__{zone}' THEN {cell}" for zone in ("", "Z", "+__:__"))
         return rf"""CASE {common}
-            WHEN regexp_matches({cell}, '{_ISO_CLOCK}') THEN {cell}
+            WHEN regexp_matches({cell}, '{_ISO_CLOCK}') THEN {_with_zone_attached(cell)}
             WHEN try_cast({cell} AS DOUBLE) > 1e17 THEN ({cell}::DOUBLE / 1e9)::VARCHAR
             WHEN try_cast({cell} AS DOUBLE) > 1e14 THEN ({cell}::DOUBLE / 1e6)::VARCHAR
             WHEN try_cast({cell} AS DOUBLE) > 1e11 THEN ({cell}::DOUBLE / 1000)::VARCHAR
             WHEN isfinite(try_cast({cell} AS DOUBLE)) THEN {cell}
-            WHEN regexp_matches({with_utc}, '{_ISO_CLOCK}') THEN {with_utc}
+            WHEN regexp_matches({with_utc}, '{_ISO_CLOCK}') THEN {_with_zone_attached(with_utc)}
             WHEN regexp_matches({cell}, '^\d{{4}}[-/.]') THEN {_date_and_clock(dashed, instants.YEAR_FIRST)}
             ELSE {_date_and_clock(cell, year_last)}
         END"""
+
+
+def _with_zone_attached(text: str) -> str:
+    """Return SQL for ISO 8601 text with no space before its zone. DuckDB would drop an offset after a space unread."""
+    for spelling, attached in (("UTC", "Z"), (" Z", "Z"), (" +", "+"), (" -", "-")):
+        text = f"replace({text}, '{spelling}', '{attached}')"
+    return text
 
 
 def _amount(cell: str, letter: str) -> str:

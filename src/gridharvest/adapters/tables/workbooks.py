@@ -34,7 +34,7 @@ def is_workbook(source: Input) -> bool:
 
 
 def worksheets(source: Input, most_rows: int = _MOST_ROWS) -> Iterator[tuple[str, Input]]:
-    """The title and the CSV of each visible worksheet, a line for each row. The CSV lasts until the next is asked for.
+    """Yield the title and the CSV of each visible worksheet. Each CSV lasts until the next is asked for.
 
     Raises `InputError` for a workbook that is damaged, or unpacks to far more than a table would.
     """
@@ -75,7 +75,7 @@ def _library_errors(source: Input) -> Iterator[None]:
 
 
 def _write_csv(rows: Iterable[tuple[object, ...]], path: Path, source: Input) -> None:
-    """A workbook leaves out the empty cells at a row's end, so each row is filled up to the widest of the first."""
+    """Write a line for each row, filled up to the widest of the first rows. A workbook omits trailing empty cells."""
     texts = _row_texts(rows, source)
     first = list(islice(texts, FIRST_ROWS))
     width = max(map(len, first), default=0)
@@ -86,7 +86,8 @@ def _write_csv(rows: Iterable[tuple[object, ...]], path: Path, source: Input) ->
 
 
 def _row_texts(rows: Iterable[tuple[object, ...]], source: Input) -> Iterator[list[str]]:
-    size, stored = 0, source.stored_size
+    stored = source.stored_size
+    size = 0
     for row in rows:
         texts = ["" if value is None else _text(value) for value in row]
         # One stored text can fill any number of cells.

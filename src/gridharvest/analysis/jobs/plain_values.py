@@ -12,7 +12,7 @@ from gridharvest.common.instants import parse_instant, utc_by_default
 
 
 def as_names(given: object, what: str) -> tuple[str, ...]:
-    """Return one name or several as a tuple, each once. A whole number becomes its digits. Errors call the value `what`."""
+    """Return one name or several, each once. A whole number becomes its digits. Errors call the value `what`."""
     several = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
     names = []
     for name in given if several and isinstance(given, Iterable) else [given]:

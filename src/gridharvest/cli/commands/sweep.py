@@ -12,15 +12,17 @@ def _settings(context: click.Context, option: click.Parameter, texts: tuple[str,
     """Return the values of each key, read as the site file or the demand-response file would read them there."""
     import msgspec
     import yaml
-    from pydantic import TypeAdapter, create_model
+    from pydantic import BaseModel, TypeAdapter
 
     from gridharvest.common.yaml_files.parsing import parse_text, reporting_faults
     from gridharvest.common.yaml_files.values import TypedValues
     from gridharvest.simulator.model.scenario import DemandResponse
     from gridharvest.simulator.model.site import Site
 
-    generated_jobs = create_model("GeneratedJobs", load=float)
-    typed = TypedValues(TypeAdapter(Site | DemandResponse | generated_jobs).json_schema())
+    class GeneratedJobs(BaseModel):
+        load: float
+
+    typed = TypedValues(TypeAdapter(Site | DemandResponse | GeneratedJobs).json_schema())
     vary: dict[str, list[Any]] = {}
     for text in texts:
         key, _, listed = (part.strip() for part in text.partition("="))
