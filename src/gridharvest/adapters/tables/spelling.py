@@ -99,9 +99,11 @@ class Spelling:
         dashed = rf"regexp_replace({cell}, '^(\d{{4}})[/.](\d\d?)[/.]', '\1-\2-')"
         with_utc = f"replace({dashed}, ' GMT', ' UTC')"
         # The commonest forms come first, since LIKE is much cheaper than a regular expression.
+        # A cell with no digit is ruled out early, since it would fail every format in turn.
         common = " ".join(f"WHEN {cell} LIKE '____-__-_____:__:__{zone}' THEN {cell}" for zone in ("", "Z", "+__:__"))
         return rf"""CASE {common}
             WHEN regexp_matches({cell}, '{_ISO_CLOCK}') THEN {_with_zone_attached(cell)}
+            WHEN NOT regexp_matches({cell}, '\d') THEN NULL
             WHEN try_cast({cell} AS DOUBLE) > 1e17 THEN ({cell}::DOUBLE / 1e9)::VARCHAR
             WHEN try_cast({cell} AS DOUBLE) > 1e14 THEN ({cell}::DOUBLE / 1e6)::VARCHAR
             WHEN try_cast({cell} AS DOUBLE) > 1e11 THEN ({cell}::DOUBLE / 1000)::VARCHAR
