@@ -1,3 +1,5 @@
+import ast
+import importlib
 import os
 import re
 import subprocess
@@ -18,6 +20,26 @@ CONTEXT = click.Context(main)
 COMMANDS = {name: main.get_command(CONTEXT, name) for name in main.list_commands(CONTEXT)}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
+# The manual of release 0.2.0 imported these, so they stay where they are.
+RELEASED_IMPORTS = [
+    ("gridharvest.adapters.contract", "Batch"),
+    ("gridharvest.adapters.contract", "Format"),
+    ("gridharvest.adapters.fetching.http", "Client"),
+    ("gridharvest.adapters.fetching.settings", "Secret"),
+    ("gridharvest.adapters.fetching.windows", "WindowedSource"),
+    ("gridharvest.adapters.inputs", "Input"),
+    ("gridharvest.adapters.lines", "read_lines"),
+    ("gridharvest.analysis.demand_response.example", "summer_afternoon_cap"),
+    ("gridharvest.analysis.performance.findings.summary", "perf_findings"),
+    ("gridharvest.analysis.performance.model.fit", "fit_jobs"),
+    ("gridharvest.analysis.report.html", "charts"),
+    ("gridharvest.analysis.report.html.blocks", "Finding"),
+    ("gridharvest.analysis.report.html.blocks", "Section"),
+    ("gridharvest.analysis.report.html.shell", "write_page"),
+    ("gridharvest.analysis.simulation.inputs", "Generate"),
+    ("gridharvest.simulator.site_files", "read_site_file"),
+]
+
 
 def text_of(page):
     return page.read_text(encoding="utf-8")
@@ -28,6 +50,27 @@ def test_every_command_and_public_name_is_on_the_api_page():
     assert {*COMMANDS, *gridharvest.__all__} - named == set()
     assert all(getattr(gridharvest, name).__doc__ for name in gridharvest.__all__)
     assert all(command.help for command in COMMANDS.values())
+
+
+@pytest.mark.parametrize(("module", "name"), RELEASED_IMPORTS)
+def test_what_the_released_manual_imported_still_imports(module, name):
+    found = getattr(importlib.import_module(module), name)
+    assert getattr(gridharvest, name, found) is found
+
+
+def deep_imports(code):
+    """Yield the module and the name of each import from below `gridharvest`."""
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("gridharvest."):
+            yield from ((node.module, each.name) for each in node.names)
+        elif isinstance(node, ast.Import):
+            yield from ((each.name, None) for each in node.names if each.name.startswith("gridharvest."))
+
+
+@each_page
+def test_the_manual_imports_from_gridharvest_wherever_it_can(page):
+    allowed = {(module, name) for module, name in RELEASED_IMPORTS if name not in gridharvest.__all__}
+    assert {each for code in code_blocks(page, "python") for each in deep_imports(code)} <= allowed
 
 
 def test_every_command_is_in_the_benchmark():

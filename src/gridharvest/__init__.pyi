@@ -14,6 +14,10 @@ from .analysis.performance.speeds import perf as perf
 from .analysis.planning.plan import plan as plan
 from .analysis.profiles.life import profile_over_life as profile_over_life
 from .analysis.profiles.profile import profile as profile
+from .analysis.report.html import charts as charts
+from .analysis.report.html.blocks import Finding as Finding
+from .analysis.report.html.blocks import Section as Section
+from .analysis.report.html.shell import write_page as write_page
 from .analysis.report.page import report as report
 from .analysis.simulation.inputs import Generate as Generate
 from .analysis.simulation.simulate import simulate as simulate
