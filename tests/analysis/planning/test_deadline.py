@@ -10,10 +10,10 @@ import pytest
 from pytest import approx
 
 from gridharvest import AnalysisError, plan
-from gridharvest.analysis.planning.bandwidth import Limits
+from gridharvest.analysis.planning.bandwidth import BandwidthLimits
 from gridharvest.analysis.planning.deadline import seconds_left
 from gridharvest.analysis.planning.run_times import RunTimes
-from gridharvest.analysis.planning.schedule import Figure, Site, fastest_split, shared_ends_s
+from gridharvest.analysis.planning.schedule import PlannedSite, Uncertain, fastest_split, shared_ends_s
 from tests.support.job_tables import load_jobs
 
 HOUR = 3600
@@ -31,7 +31,7 @@ def play(runs, *sites):
 
 
 def site(slots, wait_s=0, pace=1, **more):
-    return Site(slots, Figure.exact(wait_s), Figure.exact(pace), **more)
+    return PlannedSite(slots, Uncertain.exact(wait_s), Uncertain.exact(pace), **more)
 
 
 @pytest.mark.parametrize("spread", [0.01, 0.1, 0.6])
@@ -57,14 +57,14 @@ def test_no_other_split_ends_much_sooner():
 def test_jobs_move_to_the_site_that_turns_out_faster():
     random = np.random.default_rng(0)
     seen = random.lognormal(8, 0.3, 5000)
-    surprise = Site(50, Figure(0, 20_000), Figure(1, 0.5))
+    surprise = PlannedSite(50, Uncertain(0, 20_000), Uncertain(1, 0.5))
     ends = shared_ends_s([(2000, site(50)), (2000, surprise)], RunTimes(seen), np.inf)
     played = [play(random.choice(seen, 4000), (50, 0, 1), (50, 20_000, 0.5)) for _ in range(10)]
     assert np.median(ends) == approx(np.median(played), rel=0.05)
 
 
 def test_a_shared_link_is_used_from_the_first_site_s_start():
-    sites = [site(100, wait_s, job_bytes=Figure.exact(1000)) for wait_s in (0, 50_000)]
+    sites = [site(100, wait_s, job_bytes=Uncertain.exact(1000)) for wait_s in (0, 50_000)]
     times = RunTimes(np.full(10, 100.0))
     split = list(zip(fastest_split(150_000, sites, times), sites, strict=True))
     assert np.median(shared_ends_s(split, times, 500)) == approx(150_000 * 1000 / 500, rel=0.01)
@@ -148,10 +148,10 @@ def test_deadlines_and_rates_as_people_write_them():
     for deadline in ("2d", "48 hours", timedelta(days=2), 48 * HOUR, later, later.isoformat()):
         assert seconds_left(deadline) == approx(48 * HOUR, abs=60)
     for rate in ("8Gbit/s", "8 Gbps", "8Gb/s", "1GB/s", "1000 MB", 1e9):
-        assert Limits.of(rate).total == 1e9
+        assert BandwidthLimits.of(rate).total == 1e9
     for deadline in ("soon", "14", "2001-01-01", 0, float("nan")):
         with pytest.raises(AnalysisError, match="deadline"):
             seconds_left(deadline)
     for rate in ("fast", "100", "0MB/s", "10G", -1):
         with pytest.raises(AnalysisError, match="10Gbit/s or 500MB/s"):
-            Limits.of(rate)
+            BandwidthLimits.of(rate)

@@ -129,3 +129,9 @@ def test_the_store_is_never_overwritten(store):
     load_jobs(store, {"wall_s": [60]})
     with store.connect() as connection, pytest.raises(AnalysisError, match="is the store"):
         report(connection, out=store.path)
+
+
+def test_a_page_on_some_of_the_jobs_says_so_in_one_banner(store):
+    load_jobs(store, {"user_name": ["ann", "bob"] * 100, "wall_s": 60, "cores": 1})
+    banners = re.findall(r'class="banner"[^>]*>([^<]*)', page_of(store, Selection(user="ann")))
+    assert banners == ["These jobs were chosen by user: they are not the whole load."]

@@ -16,14 +16,14 @@ _LOCAL_NUMBERS = {"user_name": r"\d+", "workload": r"\d{1,5}"}
 
 
 def quotient(part: Any, whole: Any) -> Any:
-    """NaN where the whole is zero or unknown."""
+    """Divide numbers or series, giving NaN where the whole is zero or unknown."""
     if isinstance(whole, pd.Series):
         return part / whole.where(whole > 0)
     return part / whole if whole > 0 else part * np.nan
 
 
 def shares(mix: pd.DataFrame, key: str) -> pd.DataFrame:
-    """For each known value of `key`: its jobs and core time, their shares, and its mean run time and wait."""
+    """Return a row for each known value of `key`: jobs and core time, their shares, and the mean run time and wait."""
     sums = mix.groupby(key)[_MIX_SUMS].sum(min_count=1)
     return pd.DataFrame(
         {
@@ -38,7 +38,7 @@ def shares(mix: pd.DataFrame, key: str) -> pd.DataFrame:
 
 
 def by_size(mix: pd.DataFrame) -> pd.DataFrame:
-    """Classes end at powers of two, and are named after the sizes seen in them."""
+    """Return the `shares` by size. Classes end at powers of two, and are named after the sizes seen in them."""
     mix = mix.assign(power=np.ceil(np.log2(mix["size"])))
     seen = mix.groupby("power")["size"].agg(["min", "max"]).astype(int).reset_index(drop=True)
     names = [str(low) if low == high else f"{low}-{high}" for low, high in seen.itertuples(index=False)]
@@ -47,7 +47,7 @@ def by_size(mix: pd.DataFrame) -> pd.DataFrame:
 
 
 def by_state(mix: pd.DataFrame) -> pd.DataFrame:
-    """Shares are of the jobs whose outcome is known, so the row of the others has none."""
+    """Return the `shares` by outcome. They are of the jobs whose outcome is known, so the others' row has none."""
     table = shares(mix, "state").sort_values("jobs", ascending=False, kind="stable", ignore_index=True)
     for amount, share in (("jobs", "job_share"), ("core_hours", "core_time_share")):
         known = table[amount].where(table["state"] != "unknown")
@@ -56,7 +56,7 @@ def by_state(mix: pd.DataFrame) -> pd.DataFrame:
 
 
 def by_class(mix: pd.DataFrame) -> pd.DataFrame:
-    """Pairs of opposites. Each pair's shares are of the jobs for which it is known."""
+    """Return the `shares` of pairs of opposites, such as staff and users, each among the jobs for which it is known."""
     flags = {
         ("sequential", "parallel"): (mix["size"] == 1).astype(float).where(mix["size"].notna()),
         ("staff", "users"): mix["staff"],
@@ -73,9 +73,10 @@ def by_class(mix: pd.DataFrame) -> pd.DataFrame:
 
 
 def rates(steps: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Sites add their jobs but not their hours, so `jobs_per_hour` is the sum of each site's own rate.
+    """Return arrival rates, mean sizes and utilization for each value of `keys`.
 
-    `hours` is how long the rate was observed, at the site with least.
+    Sites add their jobs but not their hours, so `jobs_per_hour` is the sum of each site's own rate. `hours` is how
+    long the rate was observed, at the site with least.
     """
     by_site = steps.groupby(["site", *keys])[SUMS].sum(skipna=False)
     by_site["jobs_per_hour"] = quotient(3600 * by_site["jobs"], by_site["active_s"])
@@ -95,18 +96,20 @@ def rates(steps: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 
 def by_period(week: pd.DataFrame, *keys: str) -> pd.DataFrame:
+    """Return the `rates` by day, night and weekend, and by any further `keys`."""
     period = np.select([week["weekday"] >= 5, week["hour"].isin(DAY_HOURS)], ["weekend", "day"], "night")
     return rates(week.assign(period=period), ["period", *keys])
 
 
 def by_period_and_class(week: pd.DataFrame, mix: pd.DataFrame) -> pd.DataFrame:
-    """Empty unless every site knows its interactive jobs from its batch jobs."""
-    week = week if week["site"].nunique() == mix["site"].nunique() else week.iloc[:0]
+    """Return `by_period` for interactive and batch jobs apart; no rows unless every site tells them apart."""
+    if week["site"].nunique() != mix["site"].nunique():
+        week = week.iloc[:0]
     return by_period(week.assign(**{"class": np.where(week["interactive"], "interactive", "batch")}), "class")
 
 
 def by_name(tally: pd.DataFrame, name: str, keys: list[str]) -> pd.DataFrame:
-    """`jobs` and `core_s` for each user or application, within each of the `keys`.
+    """Sum `jobs` and `core_s` for each user or application, within each of the `keys`.
 
     A name is the same at every site, and its `site` is then empty; but each site's numbers are its own.
     """
@@ -117,7 +120,7 @@ def by_name(tally: pd.DataFrame, name: str, keys: list[str]) -> pd.DataFrame:
 
 
 def ranked(tally: pd.DataFrame, name: str, mix: pd.DataFrame) -> pd.DataFrame:
-    """Users or applications, by falling core time. Shares are of all jobs, named or not.
+    """Return the users or applications by falling core time. Shares are of all jobs, named or not.
 
     Among several sites, `site` tells apart those that are known only by a number.
     """
@@ -132,6 +135,6 @@ def ranked(tally: pd.DataFrame, name: str, mix: pd.DataFrame) -> pd.DataFrame:
 
 
 def by_application_runs(applications: pd.DataFrame) -> pd.DataFrame:
-    """How many of the `ranked` applications ran how often."""
+    """Count how many of the `ranked` applications ran how often."""
     runs = applications.assign(value=applications["jobs"], applications=1)
     return in_classes(runs, RUNS, "runs", {"applications": "application_share", "jobs": "job_share"})

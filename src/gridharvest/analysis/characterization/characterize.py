@@ -53,7 +53,7 @@ class Characterization(Figures):
     notes: list[str]
 
     def each_site(self) -> dict[str | None, Figures]:
-        """The rows of `by_site`, under their sites' names."""
+        """Return the rows of `by_site`, under their sites' names."""
         names = [None if pd.isna(site) else site for site in self.by_site["site"]]
         return dict(zip(names, as_figures(self.by_site), strict=True))
 
@@ -73,18 +73,23 @@ def characterize(
 
 
 def summarize(tallies: Tallies, by_site: pd.DataFrame | None = None) -> Characterization:
-    """`by_site` saves work: it is that of a characterization of which these sites were part."""
+    """Turn tallies into figures and tables.
+
+    To save work, pass the `by_site` of a characterization of which these sites were part.
+    """
     if by_site is None:
         by_site = site_figures(tallies)
     by_site = by_site[by_site["site"].fillna("").isin(tallies.mix["site"].unique())].reset_index(drop=True)
     together = _ran_together(by_site)
-    notes, downtime = notes_on(tallies, by_site, together), _downtime(tallies.downtime)
+    notes = notes_on(tallies, by_site, together)
+    downtime = _downtime(tallies.downtime)
     if not together:
         tallies = tallies.without_times()
     (figures,) = as_figures(by_site if len(by_site) == 1 else joint_figures(tallies))
     if len(dated := by_site.dropna(subset="start")):
         figures = replace(figures, start=dated["start"].min().to_pydatetime(), end=dated["end"].max().to_pydatetime())
-    mix, week = tallies.mix, tallies.week
+    mix = tallies.mix
+    week = tallies.week
     applications = breakdowns.ranked(tallies.applications, "workload", mix)
     days = breakdowns.rates(tallies.days, ["day"])
     return Characterization(
@@ -118,14 +123,16 @@ def summarize(tallies: Tallies, by_site: pd.DataFrame | None = None) -> Characte
 def _ran_together(by_site: pd.DataFrame) -> bool | None:
     if len(by_site) == 1:
         return True
-    start, end = by_site["start"].dropna(), by_site["end"].dropna()
+    start = by_site["start"].dropna()
+    end = by_site["end"].dropna()
     if len(start) > 1 and end.min() - start.max() < _LEAST_OVERLAP * (end.max() - start.min()):
         return False
     return True if len(start) == len(by_site) else None
 
 
 def _downtime(spans: pd.DataFrame) -> pd.DataFrame:
-    start, end = (pd.to_datetime(spans[bound], unit="s", utc=True) for bound in ("start", "end"))
+    start = pd.to_datetime(spans["start"], unit="s", utc=True)
+    end = pd.to_datetime(spans["end"], unit="s", utc=True)
     table = spans.assign(site=spans["site"].replace("", None), start=start, end=end)
     return table.assign(duration_s=spans["end"] - spans["start"]).reset_index(drop=True)
 

@@ -19,26 +19,28 @@ RUNS: Classes = {"1": 1, "2-4": 2, "5-9": 5, "10-99": 10, "100-999": 100, "1,000
 
 
 def bin_of(seconds: str, classes: Classes) -> str:
-    """SQL for the bin of a time. No bin straddles two classes: many jobs stop at exactly an hour or a day."""
+    """Return SQL for the bin of a time. No bin straddles two classes: many jobs stop at exactly an hour or a day."""
     return " + ".join(
         [f"floor(100 * ln({seconds} + 0.001))", *(f"({seconds} >= {low})::INT" for low in classes.values())]
     )
 
 
 def histogram_of(seconds: Floats, classes: Classes) -> dict[str, Any]:
-    """The columns `value`, `jobs`, `total` and `squares` for an array of times, which is sorted in place."""
-    seconds.sort()
+    """Return the histogram of an array of times, as the columns `value`, `jobs`, `total` and `squares`."""
+    seconds = np.sort(seconds)
     bounds = np.union1d(0.001 * np.exp(np.arange(3000) / 100), list(classes.values()))
     firsts = np.unique(np.searchsorted(seconds, bounds))
     firsts = firsts[firsts < len(seconds)]
-    columns = {"value": seconds[firsts], "jobs": np.diff(firsts, append=len(seconds))}
-    columns["total"] = np.add.reduceat(seconds, firsts)
-    columns["squares"] = np.add.reduceat(np.square(seconds, out=seconds), firsts)
-    return columns
+    return {
+        "value": seconds[firsts],
+        "jobs": np.diff(firsts, append=len(seconds)),
+        "total": np.add.reduceat(seconds, firsts),
+        "squares": np.add.reduceat(seconds**2, firsts),
+    }
 
 
 def quantiles(histogram: pd.DataFrame, shares: dict[str, float]) -> pd.DataFrame:
-    """A row for each `place`, and a column for each of the named shares."""
+    """Return a row for each `place`, and a column for the quantile at each of the named shares."""
     ordered = histogram[["place", "value", "jobs"]].sort_values("value")
     jobs = ordered.groupby("place")["jobs"]
     reached = jobs.cumsum() / jobs.transform("sum")
@@ -48,7 +50,7 @@ def quantiles(histogram: pd.DataFrame, shares: dict[str, float]) -> pd.DataFrame
 
 
 def in_classes(histogram: pd.DataFrame, classes: Classes, name: str, sums: dict[str, str]) -> pd.DataFrame:
-    """A row for each class, under `name`, or none if the histogram is empty.
+    """Sum a histogram into a row for each class, labelled in the column `name`. An empty one gives no rows.
 
     `sums` are the columns to add up, each with the name for its share.
     """

@@ -13,12 +13,22 @@ from gridharvest.analysis.characterization.periods import DAY_S
 from gridharvest.analysis.characterization.tallies import Tallies
 from gridharvest.analysis.presenting.documents import as_records
 
-FEWEST_DAYS, FEWEST_ARRIVALS = 14, 100
+FEWEST_DAYS = 14
+FEWEST_ARRIVALS = 100
 """A weekly pattern needs every day of the week twice, and more than a handful of jobs."""
 _FEWEST_RUNS = 5
 _COUNTS = [
-    *("jobs", "users", "applications", "peak_hour"),
-    *("judged_jobs", "sized_jobs", "size_assumed_jobs", "timed_jobs", "waited_jobs", "limited_jobs", "labelled_jobs"),
+    "jobs",
+    "users",
+    "applications",
+    "peak_hour",
+    "judged_jobs",
+    "sized_jobs",
+    "size_assumed_jobs",
+    "timed_jobs",
+    "waited_jobs",
+    "limited_jobs",
+    "labelled_jobs",
 ]
 
 
@@ -95,7 +105,7 @@ class Figures:
 
 
 def site_figures(tallies: Tallies) -> pd.DataFrame:
-    """A row for each `site`, by falling core time, with a column for each of the `Figures`."""
+    """Return a row for each `site`, by falling core time, with a column for each of the `Figures`."""
     sites = pd.Index(sorted(tallies.mix["site"].unique()), dtype="str")
     table = _figures(tallies.changed(lambda frame: frame.assign(place=_places(frame["site"], sites))))
     table.insert(0, "site", sites.where(sites != ""))
@@ -103,12 +113,12 @@ def site_figures(tallies: Tallies) -> pd.DataFrame:
 
 
 def joint_figures(tallies: Tallies) -> pd.DataFrame:
-    """One such row for all sites as one. It adds up their sizes and rates whether or not they ran together."""
+    """Return one row of `Figures` for all sites as one. Sizes and rates are added whether or not they ran together."""
     return _figures(tallies.changed(lambda frame: frame.assign(place=0)))
 
 
 def as_figures(table: pd.DataFrame) -> list[Figures]:
-    """The rows of either table, with plain Python values."""
+    """Return the rows of `site_figures` or `joint_figures` as objects with plain Python values."""
     rows = as_records(table[[field.name for field in fields(Figures)]])
     return [Figures(**{name: _plain(value) for name, value in row.items()}) for row in rows]
 
@@ -123,7 +133,7 @@ def _places(column: "pd.Series[str]", sites: "pd.Index[str]") -> Any:
 
 
 def _figures(tallies: Tallies) -> pd.DataFrame:
-    """Every frame has a `place`, numbered from 0, and the result has a row for each."""
+    """Return a row of figures for each `place`: a number from 0, which every frame of the tallies must have."""
     parts = [_of_the_mix, _of_distributions, _of_users, _of_applications, _of_capacity, _of_the_week]
     table = pd.concat([part(tallies) for part in parts], axis="columns").sort_index()
     table = table.fillna({"limited_jobs": 0, "labelled_jobs": 0}).astype(dict.fromkeys(_COUNTS, "Int64"))
@@ -132,13 +142,14 @@ def _figures(tallies: Tallies) -> pd.DataFrame:
 
 def _of_the_mix(tallies: Tallies) -> pd.DataFrame:
     mix = tallies.mix
-    sized, sequential = mix["size"].notna(), mix["size"] == 1
+    sized = mix["size"].notna()
+    sequential = mix["size"] == 1
 
     def total(column: str, where: Any = True) -> Any:
         return (mix[column] * where).groupby(mix["place"]).sum()
 
     def share_with(role: str, among: Any = True) -> Any:
-        """One site's staff says nothing of another's, so every site must know the role."""
+        """Return the share of jobs in a role, if every site knows it: one site's staff says nothing of another's."""
         known = mix[role].notna()
         everywhere = known.groupby([mix["place"], mix["site"]]).any().groupby("place").all()
         return quotient(total("jobs", (mix[role] == 1) & among), total("jobs", known & among)).where(everywhere)
@@ -186,9 +197,11 @@ def _of_distributions(tallies: Tallies) -> pd.DataFrame:
 
 def _of_users(tallies: Tallies) -> pd.DataFrame:
     users = by_name(tallies.users, "user_name", ["place"]).sort_values("core_s", ascending=False)
-    core_s, places = users["core_s"], users["place"]
+    core_s = users["core_s"]
+    places = users["place"]
     each = core_s.groupby(places)
-    rank, timed = each.cumcount(), each.transform("count")
+    rank = each.cumcount()
+    timed = each.transform("count")
     busiest = core_s.where(rank < np.ceil(each.transform("size") / 10)).groupby(places).sum(min_count=1)
     # The Gini coefficient is 0 if all are equal, and near 1 if one has everything.
     spread = (core_s * (timed - 1 - 2 * rank)).groupby(places).sum()
@@ -202,7 +215,8 @@ def _of_users(tallies: Tallies) -> pd.DataFrame:
 
 
 def _of_applications(tallies: Tallies) -> pd.DataFrame:
-    alike, runs = tallies.applications, by_name(tallies.applications, "workload", ["place"])
+    alike = tallies.applications
+    runs = by_name(tallies.applications, "workload", ["place"])
     each = runs.groupby("place")["jobs"]
     variation = _variation(alike["timed"], alike["wall_s"], alike["wall_squares"])
     return pd.DataFrame(
@@ -217,9 +231,10 @@ def _of_applications(tallies: Tallies) -> pd.DataFrame:
 
 
 def _of_capacity(tallies: Tallies) -> pd.DataFrame:
-    """A site of unknown size leaves the size and utilization of its whole place unknown."""
+    """Return the period, size and utilization. A site of unknown size leaves the last two unknown for its place."""
     sites = tallies.sites.assign(zone=tallies.sites["timezone"].fillna("UTC"))
-    each, dated = sites.groupby("place"), sites[sites["has_dates"] == 1].groupby("place")
+    each = sites.groupby("place")
+    dated = sites[sites["has_dates"] == 1].groupby("place")
     sums = each[["cores", "all_busy_s", "down_capacity_s"]].sum(skipna=False)
     days = tallies.days.groupby("place")[["busy_s", "capacity_s"]].sum(skipna=False)
     downtime_s = (tallies.downtime["end"] - tallies.downtime["start"]).groupby(tallies.downtime["place"]).sum()
@@ -269,6 +284,6 @@ def _job_mean(histogram: pd.DataFrame, values: "pd.Series[Any]") -> Any:
 
 
 def _variation(count: "pd.Series[Any]", total: "pd.Series[float]", squares: "pd.Series[float]") -> Any:
-    """The coefficient of variation, where there are enough values."""
+    """Return the coefficient of variation, or NaN where the values are too few."""
     mean = total / count.where(count >= _FEWEST_RUNS)
     return quotient(((squares - count * mean**2).clip(lower=0) / (count - 1)) ** 0.5, mean)

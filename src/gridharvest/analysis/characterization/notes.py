@@ -11,15 +11,15 @@ from gridharvest.analysis.presenting.readable import listed
 
 
 def notes_on(tallies: Tallies, by_site: pd.DataFrame, together: bool | None) -> list[str]:
-    """`by_site` is from `site_figures`. Among several sites, a note names those that it is about."""
+    """Return the notes that apply. `by_site` is from `site_figures`. A note names its sites unless it is about all."""
     figures = by_site.set_index(by_site["site"].fillna(""))
-    sites, mix = tallies.sites.set_index("site"), tallies.mix.groupby("site")
+    sites = tallies.sites.set_index("site")
+    mix = tallies.mix.groupby("site")
     dated = figures["start"].notna()
+    untimed = figures["observed_days"].isna()
     lifetimes = tallies.mix["kind"].isin(["vm", "pilot"]).groupby(tallies.mix["site"]).any()
     of_sites: dict[str, Any] = {
-        "The records have no timestamps, so arrivals, utilization and downtime are unknown": figures[
-            "observed_days"
-        ].isna(),
+        "The records have no timestamps, so arrivals, utilization and downtime are unknown": untimed,
         "The log gives no dates, so its days count from 1970-01-01 (assumed), and weekdays and hours are unknown": (
             sites["has_dates"] == 0
         ),

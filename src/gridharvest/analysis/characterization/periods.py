@@ -11,15 +11,19 @@ from gridharvest.analysis.characterization.job_times import JobTimes
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.simulator.jobs import Floats
 
-HOUR_S, DAY_S = 3600, 86400
+HOUR_S = 3600
+DAY_S = 86400
 # A log that ends before 1980 counts its seconds from its own beginning.
 _FIRST_REAL_DATE_S = 315_532_800
 # Fewer jobs, or a shorter log, cannot show how it was cut.
-_FEWEST_JOBS, _SHORTEST_S = 96, DAY_S
+_FEWEST_JOBS = 96
+_SHORTEST_S = DAY_S
 
 
 @dataclass(frozen=True)
 class Period:
+    """The span that a site's figures are about, in Unix seconds."""
+
     start: float
     end: float
     last_arrival: float
@@ -35,29 +39,39 @@ class Period:
 
 
 def period_of(jobs: JobTimes, selection: Selection) -> Period | None:
-    """From the first submission to the last end, within the selected period. None if no job in it has a time."""
-    start = first_start = first_end = last_arrival = last_start = end = np.nan
-    for part in jobs.parts():
-        start = np.fmin.reduce(part.arrival_s, where=part.in_period, initial=start)
-        first_start = np.fmin.reduce(part.start_s, initial=first_start)
-        first_end = np.fmin.reduce(part.end_s, initial=first_end)
-        last_arrival = np.fmax.reduce(part.arrival_s, initial=last_arrival)
-        last_start = np.fmax.reduce(part.start_s, initial=last_start)
-        end = np.fmax.reduce(part.end_s, initial=np.fmax(end, last_arrival))
+    """Return the span from the first submission to the last end, within the selected period.
+
+    Return None if no job in that period has a time.
+    """
+    start = _earliest(jobs.arrival_s[jobs.in_period])
     if np.isnan(start):
         return None
+    first_start = _earliest(jobs.start_s)
+    first_end = _earliest(jobs.end_s)
+    last_arrival = _latest(jobs.arrival_s)
+    last_start = _latest(jobs.start_s)
+    end = np.fmax(_latest(jobs.end_s), last_arrival)
     since, until = selection.period
     if since is not None:
         start = min(start, np.fmax(since.timestamp(), first_start))
     if until is not None:
         end = min(end, until.timestamp())
-    telling = len(jobs.cores) >= _FEWEST_JOBS and last_start - first_end >= _SHORTEST_S
+    is_long_enough = len(jobs.cores) >= _FEWEST_JOBS and last_start - first_end >= _SHORTEST_S
     few_before = np.count_nonzero(jobs.in_period & (jobs.arrival_s < first_end)) < 0.25 * jobs.in_period.sum()
-    head_cut = bool(telling and few_before and start + 0.25 * (end - start) < first_end < end)
+    head_cut = bool(is_long_enough and few_before and start + 0.25 * (end - start) < first_end < end)
     start = first_end if head_cut else start
     # Where the jobs arrived in the first half, working off that backlog is the load.
-    tail_cut = bool(telling and start + 0.5 * (end - start) < last_arrival < start + 0.9 * (end - start))
+    tail_cut = bool(is_long_enough and start + 0.5 * (end - start) < last_arrival < start + 0.9 * (end - start))
     return Period(float(start), float(last_arrival if tail_cut else end), float(last_arrival), head_cut, tail_cut)
+
+
+def _earliest(instants: Floats) -> float:
+    """Return the earliest known instant, or NaN if there is none."""
+    return float(np.fmin.reduce(instants, initial=np.nan))
+
+
+def _latest(instants: Floats) -> float:
+    return float(np.fmax.reduce(instants, initial=np.nan))
 
 
 @dataclass(frozen=True)
@@ -71,7 +85,8 @@ class Hours:
 
     @classmethod
     def covering(cls, periods: Collection[Period], zone: str) -> "Hours":
-        start, end = min(period.start for period in periods), max(period.end for period in periods)
+        start = min(period.start for period in periods)
+        end = max(period.end for period in periods)
         # Some zones are not whole hours from UTC.
         past_the_hour = int(_on_the_clock(np.array([end]), zone)[0] - int(end)) % HOUR_S
         first = (start + past_the_hour) // HOUR_S * HOUR_S - past_the_hour
@@ -85,7 +100,7 @@ class Hours:
         return Hours(self.at[stretch], self.local_s[stretch])
 
     def of(self, instants: Floats) -> NDArray[np.int64]:
-        """The hour in which each instant falls."""
+        """Return the index of the hour in which each instant falls."""
         return np.asarray((instants - self.at[0]) / HOUR_S, np.int64)
 
 

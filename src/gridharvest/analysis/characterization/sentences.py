@@ -12,13 +12,13 @@ _NEARLY_ALL = 0.98
 
 
 def scope(found: Figures) -> str:
-    """The jobs and the period that the sentences are about."""
+    """Say which jobs and period the sentences are about, as in "500 jobs, 2026-01-01 to 2026-02-01"."""
     period = f", {day(found.start)} to {day(found.end)}" if found.start else ""
     return counted(found.jobs, "job") + period
 
 
 def sentences(found: Figures) -> dict[str, str]:
-    """What stands out, by topic. A topic that the records say nothing of is left out."""
+    """Return a sentence on each topic. A topic that the records say nothing of is left out."""
     said = {
         "utilization": _utilization(found),
         "size": _size(found),
@@ -35,7 +35,7 @@ def sentences(found: Figures) -> dict[str, str]:
 
 
 def _among(found: Figures, known: int, fact: str) -> str:
-    """How a sentence opens that is not about all jobs."""
+    """Return the opening of a sentence that is about only some jobs, or "" if it is about nearly all."""
     return "" if known >= _NEARLY_ALL * found.jobs else f"of the {counted(known, 'job')} whose {fact} is known, "
 
 

@@ -64,7 +64,7 @@ TABLES: dict[str, tuple[str, Columns]] = {
 
 
 def shown_tables(found: Characterization) -> dict[str, tuple[str, Columns]]:
-    """Those of `TABLES` that have rows. A log that is too short for a weekly pattern is shown day by day."""
+    """Return those of `TABLES` that have rows. A log that is too short for a weekly pattern is shown day by day."""
     hidden = [] if found.has_weekly_pattern else list(_WEEKLY)
     if found.has_weekly_pattern or len(found.by_day) > _MOST_DAYS or not found.start:
         hidden.append("by_day")

@@ -57,11 +57,12 @@ class Tallies:
         return self.changed(lambda frame: frame[frame["site"].isin(sites)])
 
     def without_times(self) -> "Tallies":
-        """What still adds up for sites that did not run together."""
+        """Return only what still adds up for sites that did not run together."""
         names = ("sites", "days", "week", "week_by_class", "downtime", "interarrivals")
         return replace(self, **{name: getattr(self, name).iloc[:0] for name in names})
 
     def changed(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> "Tallies":
+        """Return the tallies with `change` applied to every frame."""
         frames: dict[str, Any] = {
             name: change(frame) for name, frame in vars(self).items() if isinstance(frame, pd.DataFrame)
         }
@@ -69,6 +70,7 @@ class Tallies:
 
 
 def read_tallies(connection: duckdb.DuckDBPyConnection, selection: Selection) -> Tallies:
+    """Sum up the selected jobs by site. Raises `AnalysisError` if there are none."""
     selection.require_jobs(connection)
 
     def tally(columns: str, where: str = "true") -> pd.DataFrame:
@@ -111,7 +113,10 @@ def read_tallies(connection: duckdb.DuckDBPyConnection, selection: Selection) ->
 
 
 def _with_outcomes(mix: pd.DataFrame, *, whole: bool) -> pd.DataFrame:
-    """`state_ignored` marks a site's states that cannot be true. A part of its jobs may well all fail."""
+    """Add `judged`, `failed` and `state_ignored`, which marks a site whose states cannot be true.
+
+    That is decided only on a site's `whole` load: a part of its jobs may well all fail.
+    """
     bare_failures = mix["jobs"].where((mix["state"] == "failed") & (mix["exit_codes"] == 0), 0)
     jobs = mix["jobs"].groupby(mix["site"]).transform("sum")
     ignored = whole & (jobs >= _FEWEST_FOR_FILLER) & (bare_failures.groupby(mix["site"]).transform("sum") == jobs)
@@ -125,12 +130,13 @@ def _with_outcomes(mix: pd.DataFrame, *, whole: bool) -> pd.DataFrame:
 
 
 def _with_roles(connection: duckdb.DuckDBPyConnection, mix: pd.DataFrame) -> pd.DataFrame:
-    """`staff` and `interactive` are 1 or 0, and NaN where the site does not say which groups or queues are which."""
+    """Add `staff` and `interactive` as 1 or 0, or NaN where the site does not say which groups or queues are which."""
     facts = connection.execute("SELECT site, max(staff_groups), max(interactive_queues) FROM sites GROUP BY site")
     staff: dict[str, list[str]] = {}
     interactive: dict[str, list[str]] = {}
     for site, groups, queues in facts.fetchall():
-        staff[site or NO_SITE], interactive[site or NO_SITE] = groups, queues
+        staff[site or NO_SITE] = groups
+        interactive[site or NO_SITE] = queues
     for site, queue in mix[["site", "queue"]].dropna().drop_duplicates().itertuples(index=False):
         if "interactive" in queue.lower():
             interactive.setdefault(site, []).append(queue)

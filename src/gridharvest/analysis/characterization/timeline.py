@@ -1,6 +1,5 @@
 """Arrivals and busy cores over time, on each site's own clock."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -17,16 +16,20 @@ from gridharvest.analysis.jobs.capacity import Capacity, peak_cores, site_capaci
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.times import downtime_among
 from gridharvest.simulator.jobs import Floats
-from gridharvest.simulator.long_arrays import in_parts, parts_of
 
 Columns = dict[str, Any]
-Which = Callable[[JobTimes], NDArray[np.bool_]]
 
-_ARRIVAL_SUMS = ["jobs", "sized", "cores", "timed", "wall_s", "parallel", "parallel_cores"]
-SUMS = [*_ARRIVAL_SUMS, "busy_s", "capacity_s", "active_s"]
+SUMS = ["jobs", "sized", "cores", "timed", "wall_s", "parallel", "parallel_cores", "busy_s", "capacity_s", "active_s"]
+"""What is added up for each hour."""
 _COLUMNS = {
     "sites": [
-        *("timezone", "cores", "capacity_basis", "has_dates", "placed", "all_busy_s", "down_capacity_s"),
+        "timezone",
+        "cores",
+        "capacity_basis",
+        "has_dates",
+        "placed",
+        "all_busy_s",
+        "down_capacity_s",
         *(field.name for field in fields(Period)),
     ],
     "days": ["day", *SUMS],
@@ -44,7 +47,7 @@ _LEAST_PLACED = 0.9
 def read_timelines(
     connection: duckdb.DuckDBPyConnection, selection: Selection, queues: pd.DataFrame
 ) -> dict[str, pd.DataFrame]:
-    """Those frames of `Tallies` that need times, by name. `queues` is as for `read_job_times`."""
+    """Return those frames of `Tallies` that need times, by name. `queues` is as for `read_job_times`."""
     times = read_job_times(connection, selection, queues)
     periods = {site: period for site, jobs in times.items() if (period := period_of(jobs, selection))}
     stated = dict(connection.execute("SELECT coalesce(site, ''), max(timezone) FROM sites GROUP BY 1").fetchall())
@@ -73,16 +76,19 @@ class _Timeline:
     hours: Hours
 
     def tables(self, capacity: Capacity | None, zone: str | None, partial: bool) -> list[tuple[str, Columns]]:
-        period, hours = self.period, self.hours
-        whole = self._hourly(lambda jobs: np.ones(len(jobs.cores), bool))
+        """Return this site's rows of each frame in `_COLUMNS`. `partial` says that only some jobs are chosen."""
+        period = self.period
+        hours = self.hours
+        whole = self._hourly(np.ones(len(self.jobs.cores), bool))
         day = hours.local_s // DAY_S
-        first_day, placed = day.min(), self._is_placed()
+        first_day = day.min()
+        placed = self._is_placed()
         elapsed_s = np.minimum(hours.at + HOUR_S, period.end) - np.maximum(hours.at, period.start)
-        room = {
+        available = {
             "capacity_s": elapsed_s * (capacity.at(hours.at) if capacity and placed else np.nan),
             "active_s": elapsed_s * self._is_open(day - first_day, whole),
         }
-        chosen = (self._hourly(lambda jobs: jobs.chosen) if partial else whole) | room
+        chosen = (self._hourly(self.jobs.chosen) if partial else whole) | available
         idle_from, idle_to = self._downtime()
         facts = asdict(period) | {
             "timezone": zone,
@@ -102,12 +108,13 @@ class _Timeline:
         ]
         if period.has_dates:
             tables.append(("week", self._by_hour_of_week(chosen)))
-            tables += [("week_by_class", week) for week in self._weeks_by_class(room)]
+            tables += [("week_by_class", week) for week in self._weeks_by_class(available)]
         return tables
 
-    def _weeks_by_class(self, room: Columns) -> list[Columns]:
+    def _weeks_by_class(self, available: Columns) -> list[Columns]:
         def week_of(flag: int) -> Columns:
-            week = self._by_hour_of_week(self._hourly(lambda jobs: jobs.chosen & (jobs.interactive == flag)) | room)
+            hourly = self._hourly(self.jobs.chosen & (self.jobs.interactive == flag))
+            week = self._by_hour_of_week(hourly | available)
             return week | {"interactive": np.full(len(week["hour"]), flag)}
 
         return [week_of(1), week_of(0)] if self.jobs.interactive.max() >= 0 else []
@@ -117,71 +124,79 @@ class _Timeline:
         hours, sums = _summed(hourly, (self.hours.local_s // HOUR_S + 3 * 24) % (7 * 24))
         return {"weekday": hours // 24, "hour": hours % 24, **sums}
 
-    def _hourly(self, which: Which) -> Columns:
-        """For each hour, sums over the jobs that arrived in it, and the exact core time that ran in it."""
-        hours, count = self.hours, len(self.hours.at)
-        sums: Columns = {name: np.zeros(count) for name in _ARRIVAL_SUMS}
-        change, rest = np.zeros(count), np.zeros(count)
-        for jobs in self.jobs.parts():
-            wanted = which(jobs)
-            arrived = wanted & self._arrived(jobs)
-            hour, cores, wall_s = hours.of(jobs.arrival_s[arrived]), jobs.cores[arrived], jobs.wall_s[arrived]
-            timed, parallel = ~np.isnan(wall_s), cores > 1
-            weights = (None, cores > 0, cores, timed, np.where(timed, wall_s, 0), parallel, cores * parallel)
-            for name, weight in zip(_ARRIVAL_SUMS, weights, strict=True):
-                sums[name] += np.bincount(hour, weight, count)
-            # Jobs submitted before a chosen period still fill the machine during it.
-            ran = wanted & (jobs.end_s > self.period.start) & (jobs.start_s < self.period.end)
-            for instants, sign in ((jobs.start_s, 1.0), (jobs.end_s, -1.0)):
-                inside, taken = instants[ran].clip(self.period.start, self.period.end), sign * jobs.cores[ran]
-                hour = hours.of(inside)
-                change += np.bincount(hour, taken, count)
-                rest += np.bincount(hour, taken * (hours.at[hour] + HOUR_S - inside), count)
-        busy_s = (np.cumsum(change) - change) * HOUR_S + rest
-        return sums | {"busy_s": np.maximum(busy_s.round(3), 0)}
+    def _hourly(self, wanted: NDArray[np.bool_]) -> Columns:
+        """Return, for each hour, sums over the wanted jobs that arrived in it, and the core time that ran in it."""
+        arrived = wanted & self._arrived()
+        hour = self.hours.of(self.jobs.arrival_s[arrived])
+        cores = self.jobs.cores[arrived]
+        wall_s = self.jobs.wall_s[arrived]
+        timed = ~np.isnan(wall_s)
+        parallel = cores > 1
 
-    def _arrived(self, jobs: JobTimes) -> NDArray[np.bool_]:
+        def total(values: NDArray[Any]) -> Floats:
+            return np.bincount(hour, values, len(self.hours.at)).astype(float)
+
+        return {
+            "jobs": total(np.ones(len(hour))),
+            "sized": total(cores > 0),
+            "cores": total(cores),
+            "timed": total(timed),
+            "wall_s": total(np.where(timed, wall_s, 0)),
+            "parallel": total(parallel),
+            "parallel_cores": total(cores * parallel),
+            "busy_s": self._busy_s(wanted),
+        }
+
+    def _busy_s(self, wanted: NDArray[np.bool_]) -> Floats:
+        """Return the exact core-seconds that the wanted jobs ran in each hour."""
+        jobs = self.jobs
+        count = len(self.hours.at)
+        # Jobs submitted before a chosen period still fill the machine during it.
+        ran = wanted & (jobs.end_s > self.period.start) & (jobs.start_s < self.period.end)
+        # Each start or end changes the cores in use for the rest of its own hour, and for all later hours.
+        change = np.zeros(count)
+        in_own_hour_s = np.zeros(count)
+        for instants, sign in ((jobs.start_s, 1.0), (jobs.end_s, -1.0)):
+            inside = instants[ran].clip(self.period.start, self.period.end)
+            cores = sign * jobs.cores[ran]
+            hour = self.hours.of(inside)
+            change += np.bincount(hour, cores, count)
+            in_own_hour_s += np.bincount(hour, cores * (self.hours.at[hour] + HOUR_S - inside), count)
+        busy_s = (np.cumsum(change) - change) * HOUR_S + in_own_hour_s
+        return np.asarray(np.maximum(busy_s.round(3), 0))
+
+    def _arrived(self) -> NDArray[np.bool_]:
+        jobs = self.jobs
         return jobs.in_period & (jobs.arrival_s >= self.period.start) & (jobs.arrival_s <= self.period.end)
 
     def _is_open(self, day: NDArray[np.int64], whole: Columns) -> NDArray[np.bool_]:
-        """The hours of the days on which jobs could arrive: not in a long silence, nor after the log's last arrival."""
+        """Mark the hours of the days on which jobs could arrive: not in a long silence, nor after the last arrival."""
         silent = np.bincount(day, whole["jobs"] + whole["busy_s"]) == 0
         closed = binary_opening(silent, np.ones(_CLOSED_DAYS))
         last_day = day[np.searchsorted(self.hours.at, self.period.last_arrival, "right") - 1]
         return np.asarray(~closed[day] & (day <= last_day))
 
     def _is_placed(self) -> bool:
-        known = placed = 0.0
-        for jobs in self.jobs.parts():
-            timed = jobs.in_period & (jobs.wall_s > 0)
-            known += jobs.wall_s.sum(where=timed)
-            placed += jobs.wall_s.sum(where=timed & (jobs.cores > 0) & (jobs.end_s >= jobs.start_s))
+        """Tell whether enough of the run time has a core count and a start to judge utilization."""
+        jobs = self.jobs
+        timed = jobs.in_period & (jobs.wall_s > 0)
+        known = jobs.wall_s.sum(where=timed)
+        placed = jobs.wall_s.sum(where=timed & (jobs.cores > 0) & (jobs.end_s >= jobs.start_s))
         return bool(placed >= _LEAST_PLACED * known)
 
     def _downtime(self) -> tuple[Floats, Floats]:
         # Nothing runs when as many jobs have ended as have started. Unknown times sort last and give no span.
-        ends, starts = _sorted(self.jobs.end_s)[:-1], _sorted(self.jobs.start_s)[1:]
-        spans = [
-            downtime_among(np.maximum(ends[part], self.period.start), np.minimum(starts[part], self.period.end))
-            for part in parts_of(len(ends))
-        ]
-        idle_from, idle_to = np.hstack([np.empty((2, 0)), *spans])
-        return idle_from, idle_to
+        ends = np.sort(self.jobs.end_s)[:-1]
+        starts = np.sort(self.jobs.start_s)[1:]
+        return downtime_among(np.maximum(ends, self.period.start), np.minimum(starts, self.period.end))
 
     def _interarrivals(self) -> Columns:
-        arrival_s = np.concatenate([jobs.arrival_s[jobs.chosen & self._arrived(jobs)] for jobs in self.jobs.parts()])
-        arrival_s.sort()
+        arrival_s = np.sort(self.jobs.arrival_s[self.jobs.chosen & self._arrived()])
         return histogram_of(np.diff(arrival_s), INTERARRIVALS)
 
 
-def _sorted(instants: Floats) -> Floats:
-    copy = in_parts(len(instants), instants.__getitem__)
-    copy.sort()
-    return copy
-
-
 def _summed(hourly: Columns, key: NDArray[np.int64]) -> tuple[NDArray[np.int64], Columns]:
-    """The keys that occur, and the `SUMS` for each."""
+    """Return the keys that occur, and the `SUMS` for each."""
     keys = np.flatnonzero(np.bincount(key))
     return keys, {name: np.bincount(key, hourly[name])[keys] for name in SUMS}
 

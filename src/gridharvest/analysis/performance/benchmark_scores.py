@@ -12,7 +12,7 @@ from gridharvest.analysis.performance.grouped import Array, means, some_of_each
 from gridharvest.analysis.performance.model.comparison import KEYS, compare
 from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs, fit_sample
 from gridharvest.analysis.performance.sampling.reading import BENCHMARKS
-from gridharvest.analysis.performance.speeds import perf
+from gridharvest.analysis.performance.speeds import matching_workloads, speeds_of
 
 _FIGURES = ["benchmark", "score", "measured", "low", "high", "error", "misleads", "speed", "jobs", "group"]
 _MISLEADING_ERROR = 0.1
@@ -29,7 +29,7 @@ def compare_benchmarks(
     fit: JobFit | None = None,
     **filters: Any,
 ) -> pd.DataFrame:
-    """A row per benchmark and CPU model, host or site that has both a score and a speed.
+    """Return a row for each benchmark and each CPU model, host or site that has both a score and a speed.
 
     Each job's time is held against its own per-core score, unless `scores` (the `by` column, and db12 or hs23) has one
     for its hardware. `score` is the geometric mean of those. `measured`, `low` and `high` are what the jobs got, in the
@@ -38,8 +38,8 @@ def compare_benchmarks(
     """
     selection = selected(selection, filters)
     fit = fit or fit_jobs(connection, selection, with_times=False, gpus=by == "gpu_model")
-    speeds = perf(connection, selection, by, workload=workload, fit=fit).table
-    workloads = None if workload is None else replace(selection, workload=workload).found(connection, "workload")
+    workloads = matching_workloads(connection, selection, workload)
+    speeds = speeds_of(fit, by, workloads).table
     columns = [*KEYS[by], *_FIGURES]
     tables = [
         _per_score(fit, by, score, workloads).assign(benchmark=name)
@@ -66,7 +66,7 @@ def compare_benchmarks(
 
 
 def _log_scores(fit: JobFit, by: str, name: str, scores: pd.DataFrame | None) -> Array:
-    """For each job of the fit; NaN is unknown."""
+    """Return the logarithm of each job's score in the benchmark `name`, or NaN where it is unknown."""
     jobs = fit.sample.jobs
     own = jobs.get(name, np.broadcast_to(np.float32("nan"), len(fit.sample)))
     if scores is None or name not in scores:
@@ -77,9 +77,10 @@ def _log_scores(fit: JobFit, by: str, name: str, scores: pd.DataFrame | None) ->
 
 
 def _per_score(fit: JobFit, by: str, log_score: Array, workloads: list[str | None] | None) -> pd.DataFrame:
-    """`perf`'s table with the mean `score`, and for a speed the work `delivered` for each point of it."""
+    """Return `perf`'s table with the mean `score`, and in place of the speed the work `delivered` for each point."""
     sample = fit.sample
-    unit, wanted = sample.jobs["unit"], ~np.isnan(log_score)
+    unit = sample.jobs["unit"]
+    wanted = ~np.isnan(log_score)
     if workloads is not None:
         wanted &= sample.works["workload"].isin(workloads).to_numpy()[sample.jobs["work"]]
     counts = np.bincount(unit[wanted], minlength=len(sample.units))

@@ -28,14 +28,15 @@ def perf_by_workload(
     fit: JobFit | None = None,
     **filters: Any,
 ) -> pd.DataFrame:
-    """`workload` and the columns of `perf`'s table, for the `most` workloads with most jobs that compare anything.
+    """Return `perf`'s table for each of the `most` workloads with most jobs, with the added column `workload`.
 
     Each workload is fitted alone, and has the overall reference wherever it ran there often enough.
     """
     selection = selected(selection, filters)
     columns = ["workload", *columns_of(by)]
     fit = fit or fit_jobs(connection, selection, with_times=False, gpus=by == "gpu_model")
-    sample, cells = fit.sample, fit.cells
+    sample = fit.sample
+    cells = fit.cells
     overall = compare(sample, cells, by, [reference] if reference else [])
     references = list(overall.table["reference"].unique())
     row = overall.row_of_unit
@@ -61,9 +62,9 @@ def perf_over_time(
     fit: JobFit | None = None,
     **filters: Any,
 ) -> pd.DataFrame:
-    """`period` (its first instant, UTC) and the columns of `perf`'s table, by the jobs' start.
+    """Return `perf`'s table for each day, week or month in which jobs started.
 
-    `period` is "day", "week" or "month". Speed 1.0 is the reference over the whole selection.
+    The added column `period` has its first instant, in UTC. Speed 1.0 is the reference over the whole selection.
     """
     selection = selected(selection, filters)
     columns = ["period", *columns_of(by)]
@@ -76,7 +77,8 @@ def perf_over_time(
     dated = (fit.times > 0) & (row >= 0)
     if not dated.any():
         return pd.DataFrame(columns=columns)
-    row, work = row[dated], jobs["work"][dated]
+    row = row[dated]
+    work = jobs["work"][dated]
     day, days = pd.factorize(fit.times[dated] // _DAY_S)
     period_of_day, starts = pd.factorize(pd.to_datetime(days, unit="D").to_period(_PERIODS[period]).start_time)
     cell, cell_rows, cell_periods = pairs(row, period_of_day[day])

@@ -14,16 +14,18 @@ Bandwidth = Rate | Mapping[str | None, Rate]
 
 
 @dataclass(frozen=True)
-class Limits:
-    """In bytes a second: for all sites together, and for single ones."""
+class BandwidthLimits:
+    """Limits in bytes a second, on all sites together and on single ones."""
 
     total: float
     by_site: Mapping[str, float]
 
     @classmethod
-    def of(cls, given: Bandwidth | None) -> "Limits":
-        """From one rate for all sites together, or a rate by site, among which None stands for all together."""
-        rates = given if isinstance(given, Mapping) else {} if given is None else {None: given}
+    def of(cls, given: Bandwidth | None) -> "BandwidthLimits":
+        """Read one rate for all sites together, or a rate by site, among which None stands for all together."""
+        if given is None:
+            return cls(inf, {})
+        rates = given if isinstance(given, Mapping) else {None: given}
         by_site = {site: _bytes_per_s(rate) for site, rate in rates.items() if site is not None}
         return cls(_bytes_per_s(rates[None]) if None in rates else inf, by_site)
 
@@ -32,7 +34,7 @@ class Limits:
 
 
 def _bytes_per_s(rate: Rate) -> float:
-    """A number is bytes a second. Text needs a unit, in which a small b stands for bits."""
+    """Return a rate in bytes a second. A number is that already; text needs a unit, in which a small b means bits."""
     try:
         if isinstance(rate, str):
             size = re.sub(r"(?<!\d)b$", "bit", re.sub(r"(/s|ps)$", "", rate.strip()))

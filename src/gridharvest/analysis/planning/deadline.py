@@ -8,7 +8,7 @@ import numpy as np
 
 from gridharvest.analysis.jobs.plain_values import as_instant
 from gridharvest.analysis.planning.run_times import RunTimes
-from gridharvest.analysis.planning.schedule import Figure, Site
+from gridharvest.analysis.planning.schedule import PlannedSite, Uncertain
 from gridharvest.common.durations import seconds_in
 from gridharvest.common.errors import AnalysisError
 
@@ -16,7 +16,7 @@ Deadline = timedelta | date | str | float
 
 
 def seconds_left(deadline: Deadline) -> float:
-    """From a duration ("14d", a timedelta or seconds) or a time, which is UTC if it has no zone."""
+    """Return the seconds until a deadline: a duration ("14d", a timedelta, seconds), or a time, by default in UTC."""
     if isinstance(deadline, timedelta):
         seconds = deadline.total_seconds()
     elif isinstance(deadline, Real):
@@ -35,28 +35,33 @@ def seconds_left(deadline: Deadline) -> float:
     return seconds
 
 
-def slots_needed(jobs: int, site: Site, times: RunTimes, deadline_s: float, chance: float) -> float:
-    """The fewest slots with which the site alone ends in time with that `chance`; NaN if no number is enough."""
+def slots_needed(jobs: int, site: PlannedSite, times: RunTimes, deadline_s: float, chance: float) -> float:
+    """Return the fewest slots with which the site alone ends in time with that `chance`; NaN if none are enough."""
 
     def enough(slots: int) -> bool:
         return bool(np.mean(replace(site, slots=slots).ends_s(jobs, times) <= deadline_s) >= chance)
 
-    too_few, sufficient = 0, 1
+    too_few = 0
+    sufficient = 1
     while not enough(sufficient):
         if sufficient == jobs:
             return np.nan
-        too_few, sufficient = sufficient, min(4 * sufficient, jobs)
+        too_few = sufficient
+        sufficient = min(4 * sufficient, jobs)
     while sufficient - too_few > max(1, sufficient / 1000):
         middle = (too_few + sufficient) // 2
-        too_few, sufficient = (too_few, middle) if enough(middle) else (middle, sufficient)
+        if enough(middle):
+            sufficient = middle
+        else:
+            too_few = middle
     return sufficient
 
 
-def obstacle(jobs: int, site: Site, times: RunTimes, deadline_s: float, chance: float) -> str:
-    """Why no number of slots is enough."""
+def obstacle(jobs: int, site: PlannedSite, times: RunTimes, deadline_s: float, chance: float) -> str:
+    """Name what keeps any number of slots from being enough."""
     unlimited = replace(site, bandwidth=np.inf)
     if slots_needed(jobs, unlimited, times, deadline_s, chance) > 0:
         return "bandwidth"
-    if slots_needed(jobs, replace(unlimited, wait_s=Figure.exact(0)), times, deadline_s, chance) > 0:
+    if slots_needed(jobs, replace(unlimited, wait_s=Uncertain.exact(0)), times, deadline_s, chance) > 0:
         return "queue wait"
     return "longest job"

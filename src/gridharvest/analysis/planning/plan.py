@@ -13,12 +13,12 @@ from gridharvest.analysis.jobs.capacity import PEAK_BASIS
 from gridharvest.analysis.jobs.outcomes import HOST_WIDE_NOTE
 from gridharvest.analysis.jobs.selection import Names, Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
-from gridharvest.analysis.planning.bandwidth import Bandwidth, Limits
+from gridharvest.analysis.planning.bandwidth import Bandwidth, BandwidthLimits
 from gridharvest.analysis.planning.deadline import Deadline, seconds_left
-from gridharvest.analysis.planning.outlook import Outlook, Production
-from gridharvest.analysis.planning.room import Shape, daily_waits, site_room
+from gridharvest.analysis.planning.projection import Production, Projection
 from gridharvest.analysis.planning.run_times import RunTimes
 from gridharvest.analysis.planning.sample import BOUNDS, FEWEST_JOBS, Estimate, read_sample, slot_times_s, total_cost
+from gridharvest.analysis.planning.slots import JobShape, daily_waits, site_slots
 from gridharvest.analysis.planning.speeds import ASSUMED, site_speeds
 from gridharvest.analysis.profiles.requests import recommend_memory
 from gridharvest.common.errors import AnalysisError
@@ -28,7 +28,7 @@ _SMALL_SAMPLE = 20
 
 @dataclass(frozen=True)
 class Plan:
-    """Each `_low` and `_high` bounds a 90% interval. None is unknown, or was not asked for."""
+    """The result of `plan`. Each `_low` and `_high` bounds a 90% interval. None is unknown, or was not asked for."""
 
     workload: str | None
     jobs: int
@@ -90,7 +90,8 @@ def plan(
     if not all(isinstance(value, Real) and 0 < value < 1e15 for value in amounts) or share > 1 or chance >= 1:
         raise AnalysisError("jobs, work units and cores must be positive, and the share and chance between 0 and 1")
     jobs = int(np.ceil(jobs))
-    deadline_s, limits = None if deadline is None else seconds_left(deadline), Limits.of(bandwidth)
+    deadline_s = None if deadline is None else seconds_left(deadline)
+    limits = BandwidthLimits.of(bandwidth)
 
     recorded = read_sample(connection, selection)
     sample = recorded.fillna({"cores": 1, "site": ""})
@@ -106,25 +107,28 @@ def plan(
     memory_bytes, memory_withheld = recommend_memory(connection, selection)
     asked_bytes = good["requested_memory_bytes"].max() if good["requested_memory_bytes"].count() else None
     mean_cores = sample["core_s"].sum() / sample["wall_s"].sum()
-    shape = Shape(mean_cores, good["cores"].max(), memory_bytes or asked_bytes, good["nodes"].max() > 1)
+    shape = JobShape(mean_cores, good["cores"].max(), memory_bytes or asked_bytes, good["nodes"].max() > 1)
     # With work units, the production's jobs may be larger or smaller than the sample's.
     seen_s = slot_times_s(sample)
     times = RunTimes(seen_s * (cost.value * 3600 / jobs / mean_cores) / seen_s.mean())
 
-    room = site_room(connection, shape, cores, share)
-    if strangers := sorted(set(limits.by_site) - set(room.index)):
-        raise AnalysisError(f"the plan has no site {strangers[0]!r} to limit; its sites are {', '.join(room.index)}")
-    room = room.join(site_speeds(connection, sample, list(room.index)))
+    site_table = site_slots(connection, shape, cores, share)
+    if strangers := sorted(set(limits.by_site) - set(site_table.index)):
+        raise AnalysisError(
+            f"the plan has no site {strangers[0]!r} to limit; its sites are {', '.join(site_table.index)}"
+        )
+    site_table = site_table.join(site_speeds(connection, sample, list(site_table.index)))
     production = Production(jobs, shape, times, cost, network, limits, deadline_s, chance)
-    outlook = Outlook(production, room, daily_waits(connection))
-    split, whole = outlook.split()
+    projection = Projection(production, site_table, daily_waits(connection))
+    split, whole = projection.split()
     notes = {
         SYNTHETIC_NOTE: has_synthetic_jobs(connection, Selection()),
         f"The sample has only {len(good)} successful jobs; 30 or more give a steadier plan.": len(good) < _SMALL_SAMPLE,
         "Jobs with no core count are taken to use one core (assumed).": recorded["cores"].isna().any(),
         f"No memory is advised: {memory_withheld}.": memory_withheld,
-        "The sample's memory request decides how many jobs fit (assumed).": not memory_bytes
-        and room["memory_fit"].notna().any(),
+        "The sample's memory request decides how many jobs fit (assumed).": (
+            not memory_bytes and site_table["memory_fit"].notna().any()
+        ),
         HOST_WIDE_NOTE: good["host_wide"].any(),
         "Network use is the size of input and output files (assumed).": network and network_column == "file_bytes",
         "Bandwidth is not judged, and times and chances leave the limit out: the sample has no network figures. "
@@ -132,9 +136,10 @@ def plan(
         "The production has each whole site to itself (assumed); --share or --cores give it less.": (
             not cores and share == 1 and len(split)
         ),
-        "A site with no recorded waits is taken to start the jobs at once (assumed).": deadline_s
-        and room["wait_s"].isna().any(),
-    } | _site_notes(room)
+        "A site with no recorded waits is taken to start the jobs at once (assumed).": (
+            deadline_s and site_table["wait_s"].isna().any()
+        ),
+    } | _site_notes(site_table)
     low, high = cost.at(BOUNDS).tolist()
     return Plan(
         workload=", ".join(selection.names("workload")) or next(iter(sample["workload"].dropna()), None),
@@ -151,14 +156,14 @@ def plan(
         wanted_chance=chance if deadline_s else None,
         bandwidth_needed_bytes_per_s=network.value / deadline_s if network and deadline_s else None,
         bandwidth_limit_bytes_per_s=limits.total if limits.total < np.inf else None,
-        sites=outlook.alone(),
+        sites=projection.alone(),
         split=split,
         notes=[note for note, applies in notes.items() if applies],
     )
 
 
 def _traffic(sample: pd.DataFrame, column: str, wanted: float) -> Estimate | None:
-    """The production's bytes, from the attempts that have them in `column`; None if too few succeeded."""
+    """Estimate the production's bytes from the attempts that have them in `column`; None if too few succeeded."""
     known = sample.dropna(subset=column)
     if known["succeeded"].sum() < FEWEST_JOBS:
         return None
@@ -167,16 +172,16 @@ def _traffic(sample: pd.DataFrame, column: str, wanted: float) -> Estimate | Non
     return total_cost(known[column].to_numpy(), known["yield"].to_numpy(), wanted)
 
 
-def _site_notes(room: pd.DataFrame) -> dict[str, Any]:
-    """Each note, and whether it applies."""
+def _site_notes(site_table: pd.DataFrame) -> dict[str, Any]:
+    """Return each note on the sites, and whether it applies."""
     return {
         "Where a site states no size, it is the most cores seen in use at once (assumed); --cores gives sizes.": (
-            room["cores_basis"] == PEAK_BASIS
+            site_table["cores_basis"] == PEAK_BASIS
         ).any(),
         "A site of unknown size has no elapsed time and no part in the split; --cores SITE=N gives sizes.": (
-            room["cores"].isna().any()
+            site_table["cores"].isna().any()
         ),
         "A site whose speed the records do not show is taken to match the sample's (assumed).": (
-            room["speed_basis"] == ASSUMED
+            site_table["speed_basis"] == ASSUMED
         ).any(),
     }

@@ -10,15 +10,20 @@ from gridharvest.simulator.jobs import Floats
 
 DRAWS = 2000
 # Start times are found by playing so many slots; after so many rounds they only repeat.
-_SLOTS_PLAYED, _ROUNDS_KEPT = 1000, 20
+_SLOTS_PLAYED = 1000
+_ROUNDS_KEPT = 20
 # Jobs are taken in blocks that grow from the last job backwards, since the last ones matter most.
 _BLOCK_EDGES = np.unique(np.round(np.append(0, 1.4 ** np.arange(112))))
-_FEWEST_IN_TAIL, _MOST_IN_TAIL = 2, 40
+_FEWEST_IN_TAIL = 2
+_MOST_IN_TAIL = 40
 _LARGEST_LOG_EXCESS = 20
 
 
 class RunTimes:
-    """From the seconds that each of three or more jobs held its slot, failed attempts included, at speed 1."""
+    """A model of run times, from the seconds that each of three or more jobs held its slot at speed 1.
+
+    Those seconds include the job's failed attempts.
+    """
 
     def __init__(self, seen_s: Floats) -> None:
         random = np.random.default_rng(0)
@@ -34,27 +39,29 @@ class RunTimes:
         count = len(seen_s)
         in_tail = min(max(count // 3, _FEWEST_IN_TAIL), _MOST_IN_TAIL)
         self._share_below = np.arange(1, count + 1) / (count + 1)
-        logs, scores = np.log(self._seen_s[-1 - in_tail :]), special.ndtri(self._share_below[-1 - in_tail :])
+        logs = np.log(self._seen_s[-1 - in_tail :])
+        scores = special.ndtri(self._share_below[-1 - in_tail :])
         slope = (logs - logs[0]).sum() / (scores - scores[0]).sum()
-        self._tail_s, self._tail_score = self._seen_s[-1 - in_tail], scores[0]
+        self._tail_s = self._seen_s[-1 - in_tail]
+        self._tail_score = scores[0]
         self._slopes = slope * in_tail / random.gamma(in_tail, size=(DRAWS, 1))
 
         self._chances = random.random((DRAWS, len(_BLOCK_EDGES) - 1))
         self._longest_in_block_s = self._longest_s(np.diff(_BLOCK_EDGES), self._chances)
 
     def start_s(self, rounds: Floats) -> Floats:
-        """When the slots have started `rounds` jobs each, on average."""
+        """Return the time by which the slots have started `rounds` jobs each, on average."""
         skipped = np.maximum(np.floor(rounds) + 1 - _ROUNDS_KEPT, 0)
         return np.asarray(self._starts_s[((rounds - skipped) * _SLOTS_PLAYED).astype(int)] + skipped * self.mean_s)
 
     def rounds_started(self, seconds: Floats) -> Floats:
-        """The inverse of `start_s`."""
+        """Return how many jobs each slot has started by these times, on average: the inverse of `start_s`."""
         skipped = np.maximum(np.ceil((seconds - self._starts_s[-1]) / self.mean_s), 0)
         started = np.searchsorted(self._starts_s, seconds - skipped * self.mean_s, "right")
         return np.asarray(started / _SLOTS_PLAYED + skipped)
 
     def ends_s(self, jobs: float, slots: float) -> Floats:
-        """`DRAWS` draws of the time from the first start to the last end."""
+        """Return `DRAWS` draws of the time from the first start to the last end."""
         whole = int(np.searchsorted(_BLOCK_EDGES, jobs)) - 1
         edges = np.append(_BLOCK_EDGES[: whole + 1], jobs)
         first_block = self._longest_s(np.diff(edges[-2:]), self._chances[:, [whole]])
@@ -63,7 +70,7 @@ class RunTimes:
         return np.asarray((starts_s * np.exp(self._luck / np.sqrt(jobs)) + longest_s).max(axis=1))
 
     def _longest_s(self, counts: Floats, chances: Floats) -> Floats:
-        """The run time below which the longest of `counts` jobs stays with each of `chances`."""
+        """Return the run time below which the longest of `counts` jobs stays with each of `chances`."""
         share_above = -np.expm1(np.log(chances) / counts)
         beyond = -special.ndtri(share_above) - self._tail_score
         tail_s = self._tail_s * np.exp(np.minimum(self._slopes * beyond, _LARGEST_LOG_EXCESS))

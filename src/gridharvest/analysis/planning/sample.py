@@ -26,17 +26,19 @@ class Estimate:
     log_error: float
     df: int
     sample_error: float
-    """The part of `log_error` that is the sample's luck, and not the production's own."""
+    """The part of `log_error` that is sampling error. The rest is chance in the production itself."""
 
-    def without_luck(self) -> "Estimate":
+    def of_the_mean(self) -> "Estimate":
+        """Return the estimate with only its sampling error."""
         return replace(self, log_error=self.sample_error)
 
     def at(self, probability: NDArray[np.float64] | float) -> NDArray[np.float64]:
+        """Return the quantiles at these probabilities."""
         return np.asarray(self.value * np.exp(self.log_error * special.stdtrit(self.df, probability)))
 
 
 def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection) -> pd.DataFrame:
-    """The workload's successful and failed attempts, a row each. A cancelled job says nothing of the cost."""
+    """Return a row for each successful or failed attempt of the workload. A cancelled job says nothing of the cost."""
     selection.require_jobs(connection)
     largest = connection.execute(f"""
         SELECT workload FROM {selection.jobs} GROUP BY workload ORDER BY count(*) DESC, workload LIMIT 10""").fetchall()
@@ -65,18 +67,20 @@ def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection) -> 
 
 
 def slot_times_s(sample: pd.DataFrame) -> NDArray[np.float64]:
-    """The wall time of each success, with the failed attempts dealt out among them at random."""
-    done, lost = (sample.loc[sample["succeeded"] == outcome, "wall_s"].to_numpy() for outcome in (True, False))
+    """Return the wall time of each success, with the failed attempts dealt out among them at random."""
+    done = sample.loc[sample["succeeded"], "wall_s"].to_numpy()
+    lost = sample.loc[~sample["succeeded"], "wall_s"].to_numpy()
     retried = np.random.default_rng(0).integers(len(done), size=len(lost))
     return np.asarray(done + np.bincount(retried, lost, len(done)))
 
 
 def total_cost(costs: NDArray[np.float64], amounts: NDArray[np.float64], wanted: float) -> Estimate:
-    """The cost of `wanted` units, from attempts that each cost and yielded so much. A failure yields nothing.
+    """Estimate the cost of `wanted` units, from attempts that each cost and yielded so much; a failure yields 0.
 
-    This is the ratio estimator. Its error has two parts: the sample's luck and the production's own.
+    This is the ratio estimator. Its error has two parts: sampling error, and chance in the production itself.
     """
-    count, rate = len(costs), costs.sum() / amounts.sum()
+    count = len(costs)
+    rate = costs.sum() / amounts.sum()
     misses = (costs - rate * amounts) / costs.mean()
     variance = misses @ misses / (count - 1)
     attempts = wanted / amounts.mean()

@@ -12,18 +12,21 @@ from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.planning.sample import total_cost
 from gridharvest.analysis.profiles.wall_speeds import log_errors, wall_speeds
 
-OWN_JOBS, ASSUMED = "the sample ran here", "assumed"
-_BY_SITE, _BY_MODEL = "shared workloads", "CPU models"
+OWN_JOBS = "the sample ran here"
+ASSUMED = "assumed"
+_BY_SITE = "shared workloads"
+_BY_MODEL = "CPU models"
 # Assumed standard errors of log speed, for what other work or a benchmark cannot say of this workload.
 _TRANSFER_ERRORS = {_BY_SITE: 0.05, _BY_MODEL: 0.1}
-_BENCHMARK_ERROR, _GUESS_ERROR = 0.2, 0.35
+_BENCHMARK_ERROR = 0.2
+_GUESS_ERROR = 0.35
 _LEAST_KNOWN_SHARE = 0.8
 _FEWEST_OWN_JOBS = 5
 _UNLIKE_INPUTS = 1.25
 
 
 class Speed(NamedTuple):
-    """Against the sample's own hardware."""
+    """A site's speed against the hardware that the sample ran on."""
 
     speed: float
     log_error: float
@@ -31,22 +34,24 @@ class Speed(NamedTuple):
 
 
 def site_speeds(connection: duckdb.DuckDBPyConnection, sample: pd.DataFrame, sites: list[str]) -> pd.DataFrame:
-    """A row of `Speed` for each site. The sample has `core_s`. A site with no name is the empty string."""
+    """Return a row of `Speed` for each site. The sample has `core_s`. A site with no name is the empty string."""
     fleets = connection.execute(f"""
         SELECT coalesce(site, '') AS site, cpu_model, avg(nullif(db12, 0)) AS db12, avg(nullif(hs23, 0)) AS hs23,
             sum(wall_s * coalesce(cores, 1)) AS core_s
         FROM {Selection().jobs} WHERE wall_s > 0 GROUP BY ALL""").df()
     measured = wall_speeds(connection, Selection(), ["site", "cpu_model"])
-    by_site, by_model = (_sample_s_group(each.table.set_index(each.by), sample[each.by]) for each in measured)
+    by_site, by_model = (_group_of_sample(each.table.set_index(each.by), sample[each.by]) for each in measured)
     found = dict(_own_speeds(sample))
     waiting = _waiting_share(sample)
 
     # At its only site, the sample may have met just some of the CPU models.
-    (home, *others), at_home = set(sample["site"]), 1.0
+    home, *others = set(sample["site"])
+    at_home = 1.0
     if not others and (fleet := fleets[fleets["site"] == home])["cpu_model"].nunique() > 1:
         whole_site = _compared(by_model, sample, fleet, _BY_MODEL)
         if whole_site and whole_site.log_error <= _GUESS_ERROR:
-            found[home], at_home = whole_site, whole_site.speed
+            found[home] = whole_site
+            at_home = whole_site.speed
 
     for site, fleet in fleets[fleets["site"].isin(set(sites) - set(found))].groupby("site"):
         evidence = list(_by_benchmarks(sample, fleet, waiting))
@@ -64,7 +69,7 @@ def site_speeds(connection: duckdb.DuckDBPyConnection, sample: pd.DataFrame, sit
 
 
 def _own_speeds(sample: pd.DataFrame) -> Iterator[tuple[str, Speed]]:
-    """For the sites that ran enough of the sample, of all its kinds: what their jobs cost against like ones."""
+    """Yield the speed of each site that ran enough of the sample, of all its kinds: its cost against like jobs'."""
     good = sample["succeeded"]
     counts_work = (sample.loc[good, "work_units"] > 0).all()
     jobs = sample.assign(amount=sample["work_units"].where(good, 0) if counts_work else good.astype(float))
@@ -85,7 +90,7 @@ def _own_speeds(sample: pd.DataFrame) -> Iterator[tuple[str, Speed]]:
 
 
 def _got_other_inputs(own: pd.DataFrame, others: pd.DataFrame) -> bool:
-    """Whether one site's jobs read much more or less than the rest, where longer jobs are those that read more."""
+    """Tell whether one site's jobs read much more or less than the rest, where jobs that read more take longer."""
     sides = [jobs.loc[jobs["read_bytes"] > 0, ["read_bytes", "core_s"]].map(np.log) for jobs in (own, others)]
     if any(side.empty for side in sides):
         return False
@@ -97,17 +102,18 @@ def _got_other_inputs(own: pd.DataFrame, others: pd.DataFrame) -> bool:
 
 
 def _waiting_share(sample: pd.DataFrame) -> float:
+    """Return the share of the sample's core time in which its cores were idle."""
     timed = sample[sample["cpu_s"] > 0]
     return float(max(1 - timed["cpu_s"].sum() / timed["core_s"].sum(), 0)) if len(timed) else 0
 
 
-def _sample_s_group(speeds: pd.DataFrame, met: "pd.Series[str]") -> pd.DataFrame:
-    """Speeds compare only within a group; this is the one that ran most of the sample."""
+def _group_of_sample(speeds: pd.DataFrame, met: "pd.Series[str]") -> pd.DataFrame:
+    """Return the speeds of the group that ran most of the sample, since speeds compare only within a group."""
     return speeds[speeds["group"].isin(met.map(speeds["group"]).mode()[:1])]
 
 
 def _compared(speeds: pd.DataFrame, sample: pd.DataFrame, fleet: pd.DataFrame, basis: str) -> Speed | None:
-    """The fleet's mean speed over the sample's, each weighted by core time. None if too little of either has one."""
+    """Return the fleet's mean speed over the sample's, weighted by core time; None if too little of either has one."""
     weights = []
     for jobs in (sample, fleet):
         core_s = jobs.groupby(str(speeds.index.name))["core_s"].sum().reindex(speeds.index, fill_value=0)
@@ -120,9 +126,10 @@ def _compared(speeds: pd.DataFrame, sample: pd.DataFrame, fleet: pd.DataFrame, b
 
 
 def _by_benchmarks(sample: pd.DataFrame, fleet: pd.DataFrame, waiting: float) -> Iterator[Speed]:
-    """A benchmark scales only the time in which the cores are busy."""
+    """Yield a speed from each benchmark that both have. It scales only the time in which the cores are busy."""
     for score in ("hs23", "db12"):
-        own, other = (_mean_score(jobs, score) for jobs in (sample, fleet))
+        own = _mean_score(sample, score)
+        other = _mean_score(fleet, score)
         if own and other:
             yield Speed(1 / (waiting + (1 - waiting) * own / other), _BENCHMARK_ERROR, f"{score.upper()} scores")
 

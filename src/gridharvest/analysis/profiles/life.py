@@ -22,8 +22,9 @@ _COLUMNS = ["workload", "jobs", "life", "elapsed_s", *(f"{name}_{point}" for nam
 def profile_over_life(
     connection: duckdb.DuckDBPyConnection, selection: Selectable = Selection(), *, top: int = 10, **filters: Any
 ) -> pd.DataFrame:
-    """Forty rows for each of the `top` workloads with most probed jobs that completed; none if there is no such job.
+    """Return how memory, CPU and network use change over a job's life, from the probe's samples.
 
+    There are forty rows for each of the `top` workloads with most probed jobs that completed.
     `life` is the middle of a step, from 0 (the job's first probed command starts) to 1 (its last ends), and
     `elapsed_s` is that point in the median job. `rss_bytes_*`, `busy_cores_*`, `net_rx_bytes_per_s_*` and
     `net_tx_bytes_per_s_*` are the `p10`, `p50` and `p90` over `jobs` jobs, at most 100. Traffic is NaN where the
@@ -40,7 +41,8 @@ def profile_over_life(
         table = pd.DataFrame(
             {f"{name}_{point}": by_step[name].quantile(share) for name in _MEASURES for point, share in _POINTS.items()}
         )
-        table["workload"], table["jobs"] = of_workload["workload"].iloc[0], len(jobs)
+        table["workload"] = of_workload["workload"].iloc[0]
+        table["jobs"] = len(jobs)
         table["life"] = (_EDGES[:-1] + _EDGES[1:]) / 2
         table["elapsed_s"] = table["life"] * np.median([job["at_s"].max() for job in jobs])
         tables.append(table[_COLUMNS])
@@ -48,7 +50,10 @@ def profile_over_life(
 
 
 def _read_samples(connection: duckdb.DuckDBPyConnection, selection: Selection, top: int) -> pd.DataFrame:
-    """`at_s` counts from the start of the job's first command, and `from_s` is when the sample's command started."""
+    """Return the samples of the chosen jobs.
+
+    `at_s` counts from the start of the job's first command, and `from_s` is when the sample's command started.
+    """
     job = "hash(source, backend, site, job_id, attempt, started_at)"
     return connection.execute(f"""
         WITH probed AS (
@@ -70,7 +75,7 @@ def _read_samples(connection: duckdb.DuckDBPyConnection, selection: Selection, t
 
 
 def _steps(job: pd.DataFrame) -> pd.DataFrame:
-    """One job's measures in each step of its life, added up over its commands."""
+    """Return one job's measures in each step of its life, added up over its commands."""
     edges = _EDGES * job["at_s"].max()
     totals = {name: np.zeros(_STEPS) for name in _MEASURES}
     for _, command in job.groupby("command"):
@@ -84,6 +89,6 @@ def _steps(job: pd.DataFrame) -> pd.DataFrame:
 
 
 def _peaks(times: Floats, values: Floats, edges: Floats) -> Floats:
-    """The highest value between each two edges, where `values[n]` holds from `times[n]` to `times[n + 1]`."""
+    """Return the highest value between each two edges, where `values[n]` holds from `times[n]` to `times[n + 1]`."""
     overlaps = (times[:-1] < edges[1:, None]) & (times[1:] > edges[:-1, None])
     return np.asarray(np.where(overlaps, values, 0).max(axis=1))

@@ -14,12 +14,12 @@ _PARTIAL_MEMORY = f"""if(max_rss_bytes IS NULL,
 
 
 def jobs_for_advice(kill_rate: float) -> int:
-    """So many jobs of a workload show its tail well enough; of more, a sample is taken."""
+    """Return how many jobs of a workload show its tail well enough. Of more, a sample is taken."""
     return min(max(10_000, round(100 / kill_rate)), 10**9)
 
 
 def with_needs(jobs: str, share: str) -> str:
-    """The subquery `jobs` with more columns.
+    """Return the subquery `jobs` with more columns.
 
     They are `succeeded`, the whole job's `memory_bytes`, and for the `share` of jobs that advice rests on,
     `time_need`, `memory_need` and `partial_memory`: whether only one task's or process's memory is known.

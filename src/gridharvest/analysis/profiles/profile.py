@@ -1,5 +1,6 @@
 """One row of distributions and advice per workload."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,13 +37,17 @@ _MEDIANS = {
 }
 _CORE_TIME = {"timed_core_s": "CASE WHEN cpu_s IS NOT NULL THEN wall_s * cores END"}
 _POINTS = {"p05": 0.05, "p25": 0.25, "p50": 0.5, "p75": 0.75, "p95": 0.95, "max": 1.0}
-_MOST_JOBS_READ, _LEAST_JOBS_EACH = 1_000_000, 1000
+_MOST_JOBS_READ = 1_000_000
+_LEAST_JOBS_EACH = 1000
 # A speed known less well than this does not scale a time, and at least this share of a workload's jobs must have one.
-_WIDEST_LOG_ERROR, _LEAST_SCALED_SHARE = 0.2, 0.5
+_WIDEST_LOG_ERROR = 0.2
+_LEAST_SCALED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
 class Profiles:
+    """The result of `profile`."""
+
     table: pd.DataFrame
     """One row per `workload`, by falling core time. docs/workloads.md lists the columns."""
     workloads: int
@@ -77,44 +82,58 @@ def profile(
     if speeds is None or speeds.time_basis in ("cpu", "mixed"):
         by = "cpu_model" if selection.any(connection, "cpu_model IS NOT NULL") else "site"
         (speeds,) = wall_speeds(connection, selection.whole_load, [speeds.by if speeds else by])
-    each = max(_MOST_JOBS_READ // len(totals), _LEAST_JOBS_EACH) if totals["jobs"].sum() > _MOST_JOBS_READ else jobs
+    jobs_each = jobs
+    if totals["jobs"].sum() > _MOST_JOBS_READ:
+        jobs_each = max(_MOST_JOBS_READ // len(totals), _LEAST_JOBS_EACH)
     with connection.cursor() as scratch:
-        shares = {"kept": each / totals["jobs"], "advised": jobs_for_advice(kill_rate) / totals["jobs"]}
+        shares = {"kept": jobs_each / totals["jobs"], "advised": jobs_for_advice(kill_rate) / totals["jobs"]}
         scratch.register("chosen", totals[["workload"]].assign(number=totals.index, **shares))
         _read_sample(scratch, named_jobs, speeds)
         advice = [recommend(scratch, resource, kill_rate) for resource in (TIME, MEMORY)]
         table = totals.drop(columns="workloads").join([_distributions(scratch), *advice])
     table["reference"] = table["reference"].map(speeds.references)
-    notes = {
-        SYNTHETIC_NOTE: has_synthetic_jobs(connection, selection),
-        HOST_WIDE_NOTE: selection.any(connection, f"{chosen} AND {HOST_WIDE_TRAFFIC}"),
-        "No job has a workload label, so all are profiled together. Rules under `workloads` in the configuration "
-        "can label them by user, group or queue.": not labelled,
-        f"{jobs - labelled:,} of {jobs:,} jobs have no workload label and are left out.": 0 < labelled < jobs,
-        f"Distributions come from a sample of about {each:,} jobs of each larger workload.": (
-            totals["jobs"].max() > each
-        ),
-        f"A job stopped at its limit is taken to have needed {KILLED_JOB_NEEDS} times what it had (assumed).": (
-            totals[["timed_out", "out_of_memory"]].any(axis=None)
-        ),
-        "RAM counts pages that processes share once. Summed resident sizes (`max_rss_bytes`) count them in each "
-        "process, and are much larger here.": (table["max_rss_bytes_p95"] > 1.5 * table["memory_bytes_p95"]).any(),
-        "No memory is advised where only one task's or process's peak is known. Read such jobs again with the whole "
-        "job's memory (TRESUsageInTot in sacct), or use `gridharvest probe`.": (
-            table[MEMORY.withheld] == ONE_TASK
-        ).any(),
-        "Kill rates hold for jobs like those seen; other inputs or settings need new advice.": (
-            table[[TIME.request, MEMORY.request]].notna().any(axis=None)
-        ),
-        f"Nothing is advised where jobs are too few, for how much they vary, to keep kills to {100 * kill_rate:g}%.": (
-            table[[TIME.withheld, MEMORY.withheld]] == TOO_VARIED
-        ).any(axis=None),
-    }
-    return Profiles(table, int(totals["workloads"][0]), [note for note, applies in notes.items() if applies])
+    notes = []
+    if has_synthetic_jobs(connection, selection):
+        notes.append(SYNTHETIC_NOTE)
+    if selection.any(connection, f"{chosen} AND {HOST_WIDE_TRAFFIC}"):
+        notes.append(HOST_WIDE_NOTE)
+    if not labelled:
+        notes.append(
+            "No job has a workload label, so all are profiled together. Rules under `workloads` in the configuration "
+            "can label them by user, group or queue."
+        )
+    elif labelled < jobs:
+        notes.append(f"{jobs - labelled:,} of {jobs:,} jobs have no workload label and are left out.")
+    if totals["jobs"].max() > jobs_each:
+        notes.append(f"Distributions come from a sample of about {jobs_each:,} jobs of each larger workload.")
+    return Profiles(table, int(totals["workloads"][0]), [*notes, *_notes_on_advice(table, kill_rate)])
+
+
+def _notes_on_advice(table: pd.DataFrame, kill_rate: float) -> Iterator[str]:
+    if table[["timed_out", "out_of_memory"]].any(axis=None):
+        yield f"A job stopped at its limit is taken to have needed {KILLED_JOB_NEEDS} times what it had (assumed)."
+    if (table["max_rss_bytes_p95"] > 1.5 * table["memory_bytes_p95"]).any():
+        yield (
+            "RAM counts pages that processes share once. Summed resident sizes (`max_rss_bytes`) count them in each "
+            "process, and are much larger here."
+        )
+    if (table[MEMORY.withheld] == ONE_TASK).any():
+        yield (
+            "No memory is advised where only one task's or process's peak is known. Read such jobs again with the "
+            "whole job's memory (TRESUsageInTot in sacct), or use `gridharvest probe`."
+        )
+    if table[[TIME.request, MEMORY.request]].notna().any(axis=None):
+        yield "Kill rates hold for jobs like those seen; other inputs or settings need new advice."
+    if (table[[TIME.withheld, MEMORY.withheld]] == TOO_VARIED).any(axis=None):
+        most = f"{100 * kill_rate:g}%"
+        yield f"Nothing is advised where jobs are too few, for how much they vary, to keep kills to {most}."
 
 
 def _with_distinct_labels(connection: duckdb.DuckDBPyConnection, selection: Selection) -> str:
-    """The selected jobs. Each SWF log numbers its applications afresh, so among several logs a number gets its site."""
+    """Return a subquery of the selected jobs, in which applications of different SWF logs have different labels.
+
+    Each log numbers its applications afresh, so among several logs a number gets its site.
+    """
     is_number = "backend = 'swf' AND regexp_full_match(workload, '[0-9]+')"
     ((logs,),) = connection.sql(f"SELECT count(DISTINCT [site]) FROM {selection.jobs} WHERE {is_number}").fetchall()
     if logs < 2:
@@ -137,7 +156,9 @@ def _read_sample(scratch: duckdb.DuckDBPyConnection, named_jobs: str, speeds: Sp
     """Make the table `sample`. A workload's times are normalized within the speed group that ran most of it."""
     compared = speeds.table[~(log_errors(speeds.table) > _WIDEST_LOG_ERROR)]
     compared = compared[compared.duplicated("group", keep=False) | (speeds.by == "cpu_model")]
-    scratch.register("speeds", compared[[speeds.by, "speed", "group"]].set_axis(["name", "speed", "circle"], axis=1))
+    scratch.register(
+        "speeds", compared[[speeds.by, "speed", "group"]].set_axis(["name", "speed", "speed_group"], axis=1)
+    )
     figures = ", ".join(
         f"CASE WHEN succeeded AND draw < kept THEN try_cast({value} AS DOUBLE) END AS {name}"
         for name, value in (_MEASURES | _MEDIANS | _CORE_TIME).items()
@@ -149,17 +170,18 @@ def _read_sample(scratch: duckdb.DuckDBPyConnection, named_jobs: str, speeds: Sp
     )"""
     scratch.execute(f"""
         CREATE TEMP TABLE sample AS
-        SELECT number, circle::INTEGER AS circle, cores AS width, time_need, memory_need, partial_memory, {figures}
+        SELECT number, speed_group::INTEGER AS speed_group, cores AS width, time_need, memory_need, partial_memory,
+            {figures}
         FROM {with_needs(jobs, "advised")}
         LEFT JOIN (SELECT * REPLACE (speed::DOUBLE AS speed) FROM speeds) ON name::VARCHAR = {speeds.by};
-        UPDATE sample SET normalized_wall_s = NULL, circle = NULL FROM (
-            SELECT number AS own, arg_max(circle, (scaled, circle)) AS main,
+        UPDATE sample SET normalized_wall_s = NULL, speed_group = NULL FROM (
+            SELECT number AS own, arg_max(speed_group, (scaled, speed_group)) AS main,
                 max(scaled) < {_LEAST_SCALED_SHARE} * sum(timed) AS too_few
             FROM (
-                SELECT number, circle, count(normalized_wall_s) AS scaled, count(wall_s) AS timed
+                SELECT number, speed_group, count(normalized_wall_s) AS scaled, count(wall_s) AS timed
                 FROM sample GROUP BY ALL
             ) GROUP BY own
-        ) WHERE number = own AND (circle <> main OR too_few AND circle IS NOT NULL)""")
+        ) WHERE number = own AND (speed_group <> main OR too_few AND speed_group IS NOT NULL)""")
 
 
 def _distributions(scratch: duckdb.DuckDBPyConnection) -> pd.DataFrame:
@@ -173,7 +195,7 @@ def _distributions(scratch: duckdb.DuckDBPyConnection) -> pd.DataFrame:
     ]
     medians = [f"quantile_disc({name}, 0.5) AS {name}_p50" for name in _MEDIANS]
     query = f"""
-        SELECT number, max(circle) AS reference,
+        SELECT number, max(speed_group) AS reference,
             sum(cpu_efficiency * timed_core_s) / nullif(sum(timed_core_s), 0) AS cpu_efficiency,
             {", ".join(measures + medians)}
         FROM sample GROUP BY number"""

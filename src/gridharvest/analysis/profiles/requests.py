@@ -12,7 +12,9 @@ from gridharvest.simulator.jobs import Floats
 
 KILL_RATE = 0.01
 FEWEST_JOBS = 5
-TOO_FEW, TOO_VARIED, ONE_TASK = "too few jobs", "too varied for so few jobs", "only one task's is known"
+TOO_FEW = "too few jobs"
+TOO_VARIED = "too varied for so few jobs"
+ONE_TASK = "only one task's is known"
 _MARGIN = 1.1
 _MOST_OVER_LARGEST = 3
 _TAIL_JOBS = 10
@@ -20,6 +22,8 @@ _TAIL_JOBS = 10
 
 @dataclass(frozen=True)
 class Resource:
+    """Time or memory, and how a request for it is worked out."""
+
     need: str
     """The sample's column; the next three are the result's."""
     request: str
@@ -36,27 +40,28 @@ class Resource:
 
 
 TIME = Resource(
-    "time_need",
-    "recommended_time_s",
-    "time_kill_rate",
-    "time_withheld",
-    0.9,
-    ((0, 60), (600, 300), (3600, 900), (21600, 3600)),
+    need="time_need",
+    request="recommended_time_s",
+    kill_rate="time_kill_rate",
+    withheld="time_withheld",
+    usual_spread=0.9,
+    steps=((0, 60), (600, 300), (3600, 900), (21600, 3600)),
 )
 MEMORY = Resource(
-    "memory_need",
-    "recommended_memory_bytes",
-    "memory_kill_rate",
-    "memory_withheld",
-    0.15,
-    ((0, 2**26), (2**30, 2**28), (2**33, 2**30)),
+    need="memory_need",
+    request="recommended_memory_bytes",
+    kill_rate="memory_kill_rate",
+    withheld="memory_withheld",
+    usual_spread=0.15,
+    steps=((0, 2**26), (2**30, 2**28), (2**33, 2**30)),
 )
 
 
 def recommend(sample: duckdb.DuckDBPyConnection, resource: Resource, kill_rate: float) -> pd.DataFrame:
-    """By `number`, from the connection's table `sample`: the request, its expected kill rate, or why there is none.
+    """Return each workload's request and expected kill rate, or why there is none.
 
-    The expected rate is never above `kill_rate`.
+    The jobs are in the connection's table `sample`, and the result is indexed by its `number`. The expected rate is
+    never above `kill_rate`.
     """
     # Enough of the largest needs to reach the percentile in a sample that came out larger than planned.
     top = _TAIL_JOBS + round(2 * kill_rate * jobs_for_advice(kill_rate))
@@ -71,7 +76,7 @@ def recommend(sample: duckdb.DuckDBPyConnection, resource: Resource, kill_rate: 
 
 
 def recommend_memory(connection: duckdb.DuckDBPyConnection, selection: Selection) -> tuple[float | None, str | None]:
-    """What `profile` advises by default for the selected jobs as one workload, and why not if it does not."""
+    """Return the bytes that `profile` would advise for the selected jobs as one workload, and why not if none."""
     ((jobs,),) = connection.execute(f"SELECT count(*) FROM {selection.jobs}").fetchall()
     needs = with_needs(selection.jobs, str(jobs_for_advice(KILL_RATE) / jobs))
     with connection.cursor() as scratch:
@@ -83,7 +88,7 @@ def recommend_memory(connection: duckdb.DuckDBPyConnection, selection: Selection
 
 
 def _advice(jobs: int, largest: Floats, resource: Resource, kill_rate: float) -> tuple[float, float, str | None]:
-    """`largest` are the highest needs among `jobs`, in falling order.
+    """Return a request, its kill rate and why it is withheld, from the `largest` needs among `jobs`, in falling order.
 
     A new job is equally likely to fall in any of the gaps between those seen. Beyond the largest, the chance falls
     off as a power law, which is fitted to the upper half of the jobs or to the top ten.
@@ -107,7 +112,10 @@ def _advice(jobs: int, largest: Floats, resource: Resource, kill_rate: float) ->
 
 
 def _with_unseen_tasks(sample: duckdb.DuckDBPyConnection, kill_rate: float) -> list[int]:
-    """The workloads in which too many jobs are known by one task, and are wider than enough that are known whole."""
+    """Return the workloads whose memory cannot be advised.
+
+    Too many of their jobs are known only by one task's peak, and are wider than the jobs that are known whole.
+    """
     rows = sample.execute(f"""
         SELECT number FROM sample JOIN (
             SELECT number, max(coalesce(width, 1), {FEWEST_JOBS}) FILTER (memory_need > 0)[{FEWEST_JOBS}] AS known

@@ -16,7 +16,7 @@ _INTERVAL_ERRORS = 2 * 1.96
 
 
 def wall_speeds(connection: duckdb.DuckDBPyConnection, selection: Selection, by: Sequence[str]) -> list[Speeds]:
-    """What `perf --time wall` gives for each of `by`, from a sample of the jobs if they are very many."""
+    """Return what `perf --time wall` gives for each of `by`, from a sample of the jobs if they are very many."""
     ((jobs, database),) = connection.execute(f"SELECT count(*), current_database() FROM {selection.jobs}").fetchall()
     with connection.cursor() as scratch:
         if jobs > _MOST_JOBS_FITTED:
@@ -31,5 +31,5 @@ def wall_speeds(connection: duckdb.DuckDBPyConnection, selection: Selection, by:
 
 
 def log_errors(table: pd.DataFrame) -> "pd.Series[float]":
-    """The standard error of each speed's logarithm, from its interval."""
+    """Return the standard error of each speed's logarithm, from its interval."""
     return pd.Series(np.log(table["high"].astype(float) / table["low"].astype(float)) / _INTERVAL_ERRORS)

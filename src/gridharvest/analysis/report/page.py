@@ -42,6 +42,8 @@ _NEED_NO_FIT = ("workloads", "probes", "usage", "coverage")
 
 @dataclass(frozen=True)
 class Report:
+    """What `report` wrote: the file, how many jobs it covers, and its findings as sentences."""
+
     out: Path
     jobs: int
     findings: list[str]
@@ -73,8 +75,8 @@ def report(
     with threadpool_limits(1, "blas"), connection.cursor() as second, ThreadPoolExecutor(1) as background:
         tallying = background.submit(read_tallies, second, selection)
         subject = Subject(connection, selection, disguised, pseudonymize, validate, tallying)
-        beside = replace(subject, connection=second)
-        started = {state: background.submit(_SECTIONS[state], beside) for state in _NEED_NO_FIT}
+        in_background = replace(subject, connection=second)
+        started = {state: background.submit(_SECTIONS[state], in_background) for state in _NEED_NO_FIT}
         sections = []
         try:
             for state, make in _SECTIONS.items():
@@ -94,7 +96,9 @@ def report(
     banners = _banners(subject)
     if pseudonyms:
         hide = pseudonyms.with_places_disguised
-        title, banners, sections = hide(title), hide(banners), hide(sections)
+        title = hide(title)
+        banners = hide(banners)
+        sections = hide(sections)
     write_page(
         out,
         title,
@@ -116,14 +120,13 @@ def _banners(subject: Subject) -> list[str]:
     if sum(count for _, count in made_up) == subject.usage.jobs:
         banners.append("Synthetic data: every site, host, user and job on this page is made up.")
     elif made_up:
-        names, count = listed([name for name, _ in made_up]), sum(count for _, count in made_up)
+        names = listed([name for name, _ in made_up])
+        count = sum(count for _, count in made_up)
         banners.append(f"Partly synthetic data: the figures include {counted(count, 'made-up job')} at {names}.")
     if subject.selection.partial_by:
         banners.append(f"These jobs were chosen by {subject.selection.partial_by}: they are not the whole load.")
     if subject.usage.jobs < _FEWEST_JOBS:
         banners.append(f"Shares and percentiles of only {counted(subject.usage.jobs, 'job')} say little about a site.")
-    if chosen_by := subject.selection.partial_by:
-        banners.append(f"These are only some of the jobs, chosen by {chosen_by}.")
     if subject.pseudonymize:
         banners.append("Users are shown by pseudonyms, also within the names of workloads, hosts and sites.")
     return banners

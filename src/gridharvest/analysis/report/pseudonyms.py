@@ -15,7 +15,8 @@ _MAY_HOLD_NAMES = ("workload", "host", "job_id")
 _SOMEONE = "anon"
 # A shorter part is replaced only where it is a word of its own.
 _SHORTEST_INSIDE = 3
-_SHORTEST_END, _LONGEST_END = 4, 30
+_SHORTEST_END = 4
+_LONGEST_END = 30
 # A home folder names someone, who may be known to the store only by a number.
 _HOME = re.compile(r"(/(?:home\d*|homes|users?)/)(?!anon-\d+(/|$))[^/]+", re.IGNORECASE)
 
@@ -48,7 +49,7 @@ class Pseudonyms:
         self._of_place_word = {word: hidden for word in place_words if (hidden := self._scrubbed(word)) != word}
 
     def applied(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Job names are free text, so they are blanked."""
+        """Return the frame with users' names replaced. Job names are free text, so they are blanked."""
         changed = {name: frame[name].map(self._scrubbed, "ignore") for name in _MAY_HOLD_NAMES if name in frame}
         if "user_name" in frame:
             changed["user_name"] = frame["user_name"].map(self._of_user)
@@ -57,7 +58,7 @@ class Pseudonyms:
         return frame.assign(**changed)
 
     def with_places_disguised(self, shown: Shown) -> Shown:
-        """For sites and sources that are named after a user. Their names stand in sentences, charts and tables."""
+        """Return text, blocks or sections in which the sites and sources that are named after a user are disguised."""
         return self._disguised(shown) if self._of_place_word else shown
 
     def _disguised(self, shown: Any) -> Any:
@@ -78,8 +79,10 @@ class Pseudonyms:
         return replace(shown, **parts)
 
     def _scrubbed(self, label: str) -> str:
+        """Return a label with every user's name in it replaced."""
         plain = folded(label)
-        parts, place = [], 0
+        parts = []
+        place = 0
         while place < len(label):
             alias, length = self._name_at(plain, place)
             parts.append(alias or label[place])
@@ -87,7 +90,7 @@ class Pseudonyms:
         return _HOME.sub(rf"\1{_SOMEONE}", "".join(parts))
 
     def _name_at(self, plain: str, place: int) -> tuple[str | None, int]:
-        """The pseudonym and the length of the longest name that starts there, or None and 1."""
+        """Return the pseudonym and the length of the longest name that starts at `place`, or None and 1."""
         starts_word = not plain[max(place - 1, 0) : place].isalpha()
         word = found[0] if starts_word and (found := WORD.match(plain, place)) else ""
         for length in self._lengths:

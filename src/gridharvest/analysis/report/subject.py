@@ -1,5 +1,6 @@
 """What the sections share."""
 
+import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
@@ -47,12 +48,12 @@ class Subject:
 
     @cached_property
     def sites(self) -> list[str]:
-        """By falling core time; the tallies' name for no site is among them."""
+        """The sites by falling core time, with `NO_SITE` for the jobs that have none."""
         return list(self.usage.by_site["site"].fillna(NO_SITE))
 
     @property
     def undated_sites(self) -> list[str]:
-        """Those whose times count from an unknown day."""
+        """The sites whose times count from an unknown day."""
         timelines = self.tallies.sites
         return list(timelines.loc[timelines["has_dates"] == 0, "site"])
 
@@ -73,7 +74,7 @@ class Subject:
     @property
     def step_for_changes(self) -> int:
         """Changes of speed are sought in one job of this many."""
-        return -(-len(self.fit.sample) // _MOST_JOBS_FOR_CHANGES) or 1
+        return max(math.ceil(len(self.fit.sample) / _MOST_JOBS_FOR_CHANGES), 1)
 
     @cached_property
     def node_findings(self) -> Findings:
@@ -89,11 +90,12 @@ class Subject:
         )
 
     def basis(self, jobs: str = "", **named: Iterable[object]) -> str:
-        """The sites, period and number of the jobs that have one of the given values in each `named` column.
+        """Say the sites, period and number of the jobs that have one of the given values in each `named` column.
 
         `jobs` replaces the number, for a finding that rests on only some of them. Values are those of the store.
         """
-        conditions, values = ["true"], []
+        conditions = ["true"]
+        values = []
         for column, given in named.items():
             names = [None if pd.isna(name) else name for name in pd.Series(list(given)).unique()]
             conditions.append(f"({column} IN ({', '.join('?' * len(names))}) OR {column} IS NULL AND {None in names})")
@@ -111,4 +113,5 @@ class Subject:
         return f"{where}, {when}, {jobs or counted(int(sites['jobs'].sum()), 'job')}."
 
     def knows(self, column: str) -> bool:
+        """Tell whether any selected job has a value in the column."""
         return self.selection.any(self.connection, f"{column} IS NOT NULL")

@@ -123,7 +123,9 @@ class Ranking:
         return f" Its other figures: {'; '.join(behind)}." if behind else ""
 
     def _amount(self, figure: Figure, row: int) -> str:
-        mean, low, high = (figure.spelled(table[figure.title][row]) for table in (self._mean, self._low, self._high))
+        mean = figure.spelled(self._mean[figure.title][row])
+        low = figure.spelled(self._low[figure.title][row])
+        high = figure.spelled(self._high[figure.title][row])
         return mean if low == high else f"{mean}, 95% from {low} to {high}"
 
     def _warnings(self) -> list[Finding]:

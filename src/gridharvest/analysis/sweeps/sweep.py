@@ -197,7 +197,8 @@ def _column(values: list[Any]) -> list[Any]:
 
 def _summary(labels: pd.DataFrame, figures: pd.DataFrame, seeds: int) -> pd.DataFrame:
     by_combination = figures.astype(float).groupby(np.arange(len(figures)) // seeds * seeds)
-    mean, count = by_combination.mean(), by_combination.count()
+    mean = by_combination.mean()
+    count = by_combination.count()
     # The last digits of t depend on the C library.
     margin = by_combination.sem() * stdtrit(count - 1, 0.975).round(9)
     parts = {"seeds": count, "mean": mean, "low": mean - margin, "high": mean + margin}

@@ -27,6 +27,7 @@ _WINDOWS = ("0", "coalesce(epoch(moment) // 86400, -1)::BIGINT")
 
 
 def black_holes(connection: duckdb.DuckDBPyConnection, selection: Selection) -> pd.DataFrame:
+    """Return the hosts on which far more jobs fail fast than on others, as `Findings.black_holes` describes."""
     found = []
     for window in _WINDOWS:
         table = connection.execute(_query(selection, window)).df()
@@ -43,10 +44,10 @@ def black_holes(connection: duckdb.DuckDBPyConnection, selection: Selection) -> 
     )
     # The bad days date the fault better, unless they miss much of it.
     both = pd.concat(
-        [episodes.assign(say=episodes["fast_failures"] * 1.25), always.assign(say=always["fast_failures"])]
+        [episodes.assign(rank=episodes["fast_failures"] * 1.25), always.assign(rank=always["fast_failures"])]
     )
     return (
-        both.sort_values(["say", "host"], ascending=[False, True])
+        both.sort_values(["rank", "host"], ascending=[False, True])
         .drop_duplicates(["host", "site"])[_COLUMNS]
         .reset_index(drop=True)
     )
@@ -67,16 +68,16 @@ def _query(selection: Selection, window: str) -> str:
             FROM ran LEFT JOIN usual USING (work)
         ), counts AS (
             SELECT place, span, count(*) AS jobs, count_if(fast)::BIGINT AS fast_failures FROM marked GROUP BY ALL
-        ), suspects AS (
+        ), candidates AS (
             FROM counts WHERE fast_failures >= {FEWEST_FAILURES} AND fast_failures >= jobs / 2
         ), elsewhere AS (
             -- A broken workload fails on every host. Work that no sound host ran is taken for broken.
             SELECT work, span, (count_if(fast) + 1) / (count(*) + 1) AS share
-            FROM marked ANTI JOIN suspects USING (place, span) SEMI JOIN suspects USING (span) GROUP BY ALL
+            FROM marked ANTI JOIN candidates USING (place, span) SEMI JOIN candidates USING (span) GROUP BY ALL
         )
         SELECT host, site, jobs, fast_failures, avg(coalesce(share, 1)) AS expected_share,
             median(wall_s) FILTER (fast) AS median_wall_s, min(moment) FILTER (fast) AS first_at,
             max(moment) FILTER (fast) AS last_at,
             (SELECT count(*) FROM counts WHERE jobs >= {FEWEST_FAILURES}) AS tests
-        FROM marked JOIN suspects USING (place, span) LEFT JOIN elsewhere USING (work, span)
+        FROM marked JOIN candidates USING (place, span) LEFT JOIN elsewhere USING (work, span)
         GROUP BY host, site, span, jobs, fast_failures"""

@@ -9,7 +9,7 @@ FALSE_DISCOVERY_RATE = 0.025
 
 
 def q_values(p_values: Array, tests: int = 0) -> Array:
-    """Benjamini and Hochberg's adjustment. `tests` may exceed the p-values given; the others count as 1."""
+    """Return Benjamini and Hochberg's q-values. `tests` may exceed the p-values given; the others count as 1."""
     from scipy.stats import false_discovery_control  # Slow to import, and plain speeds do not need it.
 
     if not len(p_values):

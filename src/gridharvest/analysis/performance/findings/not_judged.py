@@ -21,7 +21,7 @@ _PLACE = ["host", "site"]
 def not_judged(
     connection: duckdb.DuckDBPyConnection, selection: Selection, fit: JobFit, tested_hosts: pd.DataFrame
 ) -> pd.DataFrame:
-    """A row for each finding and reason, as `Findings.not_judged` describes. `tested_hosts` is from `judge_hosts`."""
+    """Return a row for each finding and reason, as in `Findings.not_judged`. `tested_hosts` is from `judge_hosts`."""
     units = fit.sample.units.assign(jobs=fit.cells.row_totals(fit.cells.jobs), dated=_dated_jobs(fit))
     hosts = units[units["host"].notna()].groupby(_PLACE, dropna=False, as_index=False)[["jobs", "dated"]].sum()
     reasons = {
@@ -37,7 +37,7 @@ def not_judged(
 
 
 def _rows(finding: str, reasons: pd.Series) -> Iterator[tuple[str, int, int, str, list[str]]]:
-    """`reasons` is indexed by name, and is empty text for what was judged."""
+    """Yield a row for each distinct reason. `reasons` is indexed by name, and is "" for what was judged."""
     if reasons.empty:
         yield finding, 0, 0, f"no job names its {'CPU model' if finding == 'two_speed_models' else 'host'}", []
     judged = int((reasons == "").sum())
@@ -52,12 +52,13 @@ def _by_host(hosts: pd.DataFrame, untested: pd.Series | np.ndarray, reason: str)
 def _dated_jobs(fit: JobFit) -> np.ndarray:
     step = 1 + len(fit.sample) // _MOST_JOBS_COUNTED
     some = replace(fit.sample, jobs={name: values[::step] for name, values in fit.sample.jobs.items()})
-    usable = speed_changes.telling_jobs(replace(fit, sample=some))
+    usable = speed_changes.steady_jobs(replace(fit, sample=some))
     return step * np.bincount(some.jobs["unit"][usable], minlength=len(some.units))
 
 
 def _of_slow_nodes(hosts: pd.DataFrame, tested: pd.DataFrame) -> pd.Series:
-    key, tested_key = (pd.MultiIndex.from_frame(frame[_PLACE].astype("str").fillna("")) for frame in (hosts, tested))
+    key = pd.MultiIndex.from_frame(hosts[_PLACE].astype("str").fillna(""))
+    tested_key = pd.MultiIndex.from_frame(tested[_PLACE].astype("str").fillna(""))
     reasons = _by_host(
         hosts,
         ~key.isin(tested_key[tested["is_judged"].to_numpy(bool)]),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,8 +43,12 @@ class _Jobs:
 
 
 def speed_changes(fit: JobFit) -> pd.DataFrame:
-    units, dated = fit.sample.units, telling_jobs(fit)
-    unit, work, residual = (fit.sample.jobs[name][dated] for name in ("unit", "work", "residual"))
+    """Return the steps in the speed of sites and hosts, as `Findings.speed_changes` describes."""
+    units = fit.sample.units
+    dated = steady_jobs(fit)
+    unit = fit.sample.jobs["unit"][dated]
+    work = fit.sample.jobs["work"][dated]
+    residual = fit.sample.jobs["residual"][dated]
     if len(unit) < 2 * FEWEST_JOBS:
         return pd.DataFrame(columns=_COLUMNS)
     spread = fit.spread.astype(np.float32)[work]
@@ -58,8 +63,8 @@ def speed_changes(fit: JobFit) -> pd.DataFrame:
     return table.reset_index(drop=True)
 
 
-def telling_jobs(fit: JobFit) -> Array:
-    """A mask for the jobs that can show a change of speed. Work of varying size drifts by itself."""
+def steady_jobs(fit: JobFit) -> Array:
+    """Mark the jobs that can show a change of speed. Work of varying size drifts by itself."""
     work = fit.sample.jobs["work"]
     telling = (fit.has_known_size | (fit.spread < _WIDEST_SD))[work] & _clear_of_the_edges(fit)
     if not np.isnan(fit.unlabelled_levels).all():
@@ -68,8 +73,12 @@ def telling_jobs(fit: JobFit) -> Array:
 
 
 def _clear_of_the_edges(fit: JobFit) -> Array:
-    """A log holds the jobs that ended in some span, so its first starts are long jobs and its last are short."""
-    jobs, at = fit.sample.jobs, fit.times
+    """Mark the jobs that started well inside their site's log.
+
+    A log holds the jobs that ended in some span, so its first starts are long jobs and its last are short.
+    """
+    jobs = fit.sample.jobs
+    at = fit.times
     site = codes(fit.sample.units, ["site"]).astype(np.int32)[jobs["unit"]]
     ends = pd.Series(np.where(at > 0, at + jobs["wall_s"], np.nan)).groupby(site).agg(["min", "max"])
     first, last = ends.reindex(range(len(fit.sample.units))).to_numpy().T
@@ -79,30 +88,31 @@ def _clear_of_the_edges(fit: JobFit) -> Array:
 
 
 def _changes(level: str, jobs: _Jobs, units: pd.DataFrame, series_of_unit: Array, peers_of_unit: Array) -> pd.DataFrame:
+    """Return the steps in each series, which is a host or a site, that its peer group did not see too."""
     series = series_of_unit.astype(np.int32)[jobs.unit]
+    # By series, and within it by time.
     order = order_by(series.astype(np.int64) << 32 | jobs.at)
     ends = np.cumsum(np.bincount(series))
     # Without hosts that moved together, a site's change of speed cannot be told from a change in its users' work.
     named = np.bincount(series_of_unit, units["host"].notna())[series_of_unit] > 0
-    rows, tests, unexplained = [], 0, None
+    rows = []
+    tests = 0
+    unexplained = None
     for members in np.split(order, ends[:-1]):
         if len(members) < 2 * FEWEST_JOBS or not named[jobs.unit[members[0]]]:
             continue
         tests += 1
         for start, cut, end, p_value in _steps(jobs.level[members], jobs.weight[members], jobs.at[members]):
-            before, after = members[start:cut], members[cut:end]
+            before = members[start:cut]
+            after = members[cut:end]
             step = _site_step(jobs, before, after) if level == "site" else _step(jobs, before, after)
             if abs(step) < _LEAST_STEP[level]:
                 continue
             if unexplained is None:
-                unexplained = jobs.level - _seen_by_peers(
-                    jobs, series, peers_of_unit.astype(np.int32)[jobs.unit], level == "host"
-                )
-            whole, own = (
-                np.average(values[after], weights=jobs.weight[after])
-                - np.average(values[before], weights=jobs.weight[before])
-                for values in (jobs.level, unexplained)
-            )
+                peers = peers_of_unit.astype(np.int32)[jobs.unit]
+                unexplained = jobs.level - _seen_by_peers(jobs, series, peers, across_workloads=level == "host")
+            whole = _change_in_mean(jobs.level, jobs.weight, before, after)
+            own = _change_in_mean(unexplained, jobs.weight, before, after)
             # What its peers saw too is a change in the work, or in the host's whole site.
             if own * np.sign(whole) >= 0.6 * abs(whole):
                 host, site = units.loc[jobs.unit[members[0]], ["host", "site"]]
@@ -116,9 +126,14 @@ def _changes(level: str, jobs: _Jobs, units: pd.DataFrame, series_of_unit: Array
     return table[table["q_value"] <= FALSE_DISCOVERY_RATE]
 
 
+def _change_in_mean(values: Array, weight: Array, before: Array, after: Array) -> Any:
+    return np.average(values[after], weights=weight[after]) - np.average(values[before], weights=weight[before])
+
+
 def _steps(level: Array, weight: Array, at: Array) -> Iterator[tuple[int, int, int, float]]:
-    """Binary segmentation. Yields each cut between its neighbouring cuts, with its p-value."""
-    cuts, spans = {}, [(0, len(level))]
+    """Find steps by binary segmentation. Yield the cut before, the cut itself, the cut after, and its p-value."""
+    cuts = {}
+    spans = [(0, len(level))]
     for _ in range(_DEEPEST_SPLIT):
         found = [(start, end, _best_cut(level[start:end], weight[start:end], at[start:end])) for start, end in spans]
         spans = []
@@ -132,14 +147,18 @@ def _steps(level: Array, weight: Array, at: Array) -> Iterator[tuple[int, int, i
 
 
 def _best_cut(level: Array, weight: Array, at: Array) -> tuple[int, float]:
+    """Return the index at which the level most likely stepped, and the p-value of that step."""
     count = len(level)
     cuts = np.flatnonzero(at[1:] > at[:-1]) + 1
     cuts = cuts[(cuts >= FEWEST_JOBS) & (cuts <= count - FEWEST_JOBS)]
     if not len(cuts):
         return 0, 1.0
-    weights, sums = np.cumsum(weight, dtype=float), np.cumsum(weight * level, dtype=float)
-    left, right = weights[cuts - 1], weights[-1] - weights[cuts - 1]
-    before, after = sums[cuts - 1] / left, (sums[-1] - sums[cuts - 1]) / right
+    weights = np.cumsum(weight, dtype=float)
+    sums = np.cumsum(weight * level, dtype=float)
+    left = weights[cuts - 1]
+    right = weights[-1] - weights[cuts - 1]
+    before = sums[cuts - 1] / left
+    after = (sums[-1] - sums[cuts - 1]) / right
     gains = (after - before) ** 2 * left * right / weights[-1]
     best = int(gains.argmax())
     cut = int(cuts[best])
@@ -160,11 +179,13 @@ def _best_cut(level: Array, weight: Array, at: Array) -> tuple[int, float]:
 
 
 def _variance_of_mean(jobs: _Jobs, rows: Array) -> float:
-    level, share = jobs.level[rows], jobs.weight[rows] / jobs.weight[rows].sum()
+    level = jobs.level[rows]
+    share = jobs.weight[rows] / jobs.weight[rows].sum()
     return float(share**2 @ (level - share @ level) ** 2)
 
 
 def _step(jobs: _Jobs, before: Array, after: Array) -> float:
+    """Return the change in the weighted median residual."""
     earlier, later = (
         np.quantile(jobs.residual[side], 0.5, weights=jobs.weight[side], method="inverted_cdf")
         for side in (before, after)
@@ -173,9 +194,10 @@ def _step(jobs: _Jobs, before: Array, after: Array) -> float:
 
 
 def _site_step(jobs: _Jobs, before: Array, after: Array) -> float:
-    """The step of the median host, or 0 unless two thirds of the hosts moved that way: a few are not their site."""
+    """Return the median host's step, or 0 unless two thirds of the hosts moved that way: a few are not their site."""
     size = int(jobs.unit[-1]) + 1
-    earlier, later = (medians(jobs.unit[side], jobs.residual[side], size) for side in (before, after))
+    earlier = medians(jobs.unit[before], jobs.residual[before], size)
+    later = medians(jobs.unit[after], jobs.residual[after], size)
     moves = (later - earlier)[~np.isnan(later - earlier)]
     if not len(moves):
         return _step(jobs, before, after)
@@ -184,16 +206,16 @@ def _site_step(jobs: _Jobs, before: Array, after: Array) -> float:
 
 
 def _seen_by_peers(jobs: _Jobs, series: Array, peers: Array, across_workloads: bool) -> Array:
-    """For each job, the mean residual of like work at about that time in the other series of its peer group."""
+    """Return, for each job, the mean residual of like work at about that time in the other series of its peer group."""
     edges = np.quantile(jobs.at[:: 1 + len(series) // 100_000], np.linspace(0, 1, _TIME_BINS + 1)[1:-1])
     moment = np.searchsorted(edges, jobs.at).astype(np.int32) + peers * _TIME_BINS
 
     def of_others(cell: Array) -> tuple[Array, Array]:
         own, its_cell, _ = pairs(cell, series)
-        totals, counts = np.bincount(own, jobs.level), np.bincount(own)
-        total, count = (
-            (np.bincount(its_cell, sums)[its_cell] - sums).astype(np.float32)[own] for sums in (totals, counts)
-        )
+        totals = np.bincount(own, jobs.level)
+        counts = np.bincount(own)
+        total = (np.bincount(its_cell, totals)[its_cell] - totals).astype(np.float32)[own]
+        count = (np.bincount(its_cell, counts)[its_cell] - counts).astype(np.float32)[own]
         return total, count + 0.5
 
     # Where no peer ran that work just then, their other work stands in.

@@ -17,7 +17,7 @@ from gridharvest.analysis.performance.model.fit import JobFit, fit_jobs
 
 @dataclass(frozen=True)
 class Findings:
-    """`q_value` is the share of false finds to expect among the rows at least this certain."""
+    """The result of `perf_findings`. `q_value` is the share of false finds to expect among rows at least as certain."""
 
     slow_nodes: pd.DataFrame
     """host, site, cpu_model, speed (the median of its `peers` is 1.0), low, high, jobs, peers, q_value."""
@@ -41,7 +41,7 @@ def perf_findings(
     fit: JobFit | None = None,
     **filters: Any,
 ) -> Findings:
-    """Slow nodes, changes of speed, black holes and two-speed CPU models. Each frame may be empty."""
+    """Find slow nodes, changes of speed, black holes and two-speed CPU models. Each frame may be empty."""
     selection = selected(selection, filters)
     fit = fit or fit_jobs(connection, selection)
     hosts = judge_hosts(fit)

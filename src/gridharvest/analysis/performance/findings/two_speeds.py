@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.performance.findings.slow_nodes import hosts_among_their_like
+from gridharvest.analysis.performance.findings.slow_nodes import hosts_against_peers
 from gridharvest.analysis.performance.grouped import MEDIAN_MARGIN, Array
 from gridharvest.analysis.performance.model.fit import JobFit
 
@@ -26,19 +26,28 @@ class _Modes:
 
 
 def two_speed_models(fit: JobFit) -> pd.DataFrame:
-    units, jobs = fit.sample.units, fit.sample.jobs
+    """Return the models whose hosts, or else whose jobs, fall into two speeds, as in `Findings.two_speed_models`."""
+    units = fit.sample.units
+    jobs = fit.sample.jobs
     model, names = pd.factorize(units["cpu_model"], sort=True)
-    hosts = hosts_among_their_like(fit, model + 1)
+    hosts = hosts_against_peers(fit, model + 1)
     tested = slice(None, None, 1 + len(fit.sample) // _MOST_JOBS_TESTED)
-    unit, work, residual = (jobs[name][tested] for name in ("unit", "work", "residual"))
-    job_model, rows = model[unit], []
+    unit = jobs["unit"][tested]
+    work = jobs["work"][tested]
+    residual = jobs["residual"][tested]
+    job_model = model[unit]
+    rows = []
     for number, name in enumerate(names):
         own = hosts[hosts["cpu_model"] == name]
-        own = own[own["circle"].isin(own["circle"].mode()[:1])]
-        values, sites, between = own["offset"].to_numpy(), own["site"], "hosts"
+        own = own[own["peer_group"].isin(own["peer_group"].mode()[:1])]
+        values = own["offset"].to_numpy()
+        sites = own["site"]
+        between = "hosts"
         if (modes := _two_modes(values, between)) is None:
             mine = job_model == number
-            values, sites, between = residual[mine], units["site"].iloc[unit[mine]], "jobs"
+            values = residual[mine]
+            sites = units["site"].iloc[unit[mine]]
+            between = "jobs"
             modes = _two_modes(values, between)
             # Two kinds of job under one name split on every model; that is not the hardware.
             if modes is None or not _one_mode_elsewhere(residual[~mine & np.isin(work, work[mine])], modes):
@@ -58,7 +67,7 @@ def _one_mode_elsewhere(residuals: Array, modes: _Modes) -> bool:
 
 
 def _two_modes(values: Array, between: str) -> _Modes | None:
-    """The best split in two, if two normal distributions explain the values far better than one."""
+    """Return the best split in two, or None unless two normal distributions explain the values far better than one."""
     tail = len(values) // 25
     ordered = np.sort(values.astype(float))[tail : len(values) - tail]
     count = len(ordered)

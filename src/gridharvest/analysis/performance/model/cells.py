@@ -6,14 +6,17 @@ import numpy as np
 from scipy import sparse
 
 from gridharvest.analysis.performance.grouped import Array, order_by
-from gridharvest.analysis.performance.model.network import Network
+from gridharvest.analysis.performance.model.network import Network, with_entries
 
 _BORROWED_JOBS = 20
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Hardware is in the rows and work classes are in the columns. The arrays follow the entries of `weights`."""
+    """A sparse table with hardware in the rows and work classes in the columns.
+
+    An *entry* is a cell that has jobs. Each array has a value for each entry, in the order of `weights.data`.
+    """
 
     weights: sparse.csr_array
     """The precision of each cell's mean cost."""
@@ -27,24 +30,23 @@ class Cells:
 
     @classmethod
     def of(cls, row: Array, column: Array, shape: tuple[int, int], values: list[Array]) -> "Cells":
-        """Add up the entries that share a row and a column. `values`, in the order of the fields, is used up."""
-        keys = row.astype(np.int64)
-        keys *= shape[1]
-        keys += column
+        """Add up the entries that share a row and a column. `values` are in the order of the fields."""
+        keys = row.astype(np.int64) * shape[1] + column
         order: Array | slice = order_by(keys) if (keys[1:] < keys[:-1]).any() else slice(None)
         keys = keys[order]
-        starts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]][: len(keys)])
+        is_first = np.ones(len(keys), bool)
+        is_first[1:] = keys[1:] != keys[:-1]
+        starts = np.flatnonzero(is_first)
         row_starts = np.searchsorted(keys[starts], np.arange(shape[0] + 1) * shape[1]).astype(np.int32)
-        del keys
-        weights, *rest = (np.add.reduceat(values.pop(0)[order], starts) for _ in range(len(values)))
+        weights, *rest = (np.add.reduceat(each[order], starts) for each in values)
         return cls(sparse.csr_array((weights, column[order][starts].astype(np.int32), row_starts), shape), *rest)
 
-    def spread(self, row_values: Array) -> Array:
-        """Each entry's value from its row's."""
+    def per_entry(self, row_values: Array) -> Array:
+        """Return, for each entry, the value of its row."""
         return np.repeat(row_values, np.diff(self.weights.indptr))
 
     def matrix(self, entries: Array) -> sparse.csr_array:
-        return sparse.csr_array((entries, self.weights.indices, self.weights.indptr), self.weights.shape)
+        return with_entries(self.weights, entries)
 
     def row_totals(self, entries: Array) -> Array:
         totals: Array = self.matrix(entries) @ np.ones(self.weights.shape[1], dtype=entries.dtype)
@@ -54,24 +56,28 @@ class Cells:
         totals: Array = self.matrix(entries).T @ np.ones(self.weights.shape[0], dtype=entries.dtype)
         return totals
 
-    def times(self, factor: Array) -> "Cells":
-        """The same mean costs, with each entry's weight multiplied."""
+    def reweighted(self, factor: Array) -> "Cells":
+        """Return the same mean costs, with each entry's weight multiplied by its factor."""
         sizes = None if self.sizes is None else self.sizes * factor
         return Cells(self.matrix(self.weights.data * factor), self.sums * factor, self.squares, self.jobs, sizes)
 
     def links(self, weights: Array) -> Array:
-        """What each entry's weight tells of its row against the others; nothing if it is alone in its column."""
+        """Return how much of each entry's weight compares its row with others; none if it is alone in its column."""
         share = weights / self.column_totals(weights)[self.weights.indices]
         return np.where(share < 1 - 1e-9, weights * (1 - share), 0)
 
-    def misfit(self) -> Array:
-        """Each entry's mean cost, less the fitted effects of its row and column."""
-        rows, columns = Network(self.weights).effects(self.row_totals(self.sums), self.column_totals(self.sums))
-        left: Array = self.sums / self.weights.data - self.spread(rows) - columns[self.weights.indices]
+    def effects(self, network: Network) -> tuple[Array, Array]:
+        """Return the fitted effect of each row and of each column. `network` is that of `weights`."""
+        return network.effects(self.row_totals(self.sums), self.column_totals(self.sums))
+
+    def misfit(self, effects: tuple[Array, Array] | None = None) -> Array:
+        """Return each entry's mean cost less the effects of its row and column, which are fitted unless given."""
+        rows, columns = effects or self.effects(Network(self.weights))
+        left: Array = self.sums / self.weights.data - self.per_entry(rows) - columns[self.weights.indices]
         return left
 
     def freedom(self) -> Array:
-        """Each entry's share of the degrees of freedom that the fit leaves in its connected part."""
+        """Return each entry's share of the degrees of freedom that the fit leaves in its connected part."""
         of_row, of_column = Network(self.weights).groups
         part = of_column[self.weights.indices]
         size = len(of_row) + len(of_column)
@@ -80,8 +86,9 @@ class Cells:
         return free
 
     def noisiness(self, kind: Array) -> Array:
-        """For each row, how much its kind's jobs vary compared with all jobs, as a factor on their variance."""
-        squares, jobs = (np.bincount(kind, self.row_totals(entries)) for entries in (self.squares, self.jobs))
+        """Return, for each row, the variance of its kind's jobs as a multiple of that of all jobs."""
+        squares = np.bincount(kind, self.row_totals(self.squares))
+        jobs = np.bincount(kind, self.row_totals(self.jobs))
         usual = (squares.sum() + 1) / (jobs.sum() + 1)
         factor: Array = (squares / usual + _BORROWED_JOBS) / (jobs + _BORROWED_JOBS)
         return factor[kind]
@@ -91,16 +98,19 @@ class Cells:
         columns = np.arange(self.weights.shape[1]) if columns is None else columns
         if all(np.array_equal(numbers, np.arange(len(numbers))) for numbers in (rows, columns)):
             return self
-        row, column = self.spread(rows.astype(np.int32)), columns.astype(np.int32)[self.weights.indices]
+        row = self.per_entry(rows.astype(np.int32))
+        column = columns.astype(np.int32)[self.weights.indices]
         kept = row >= 0 if (rows < 0).any() else slice(None)
         shape = (int(rows.max(initial=0)) + 1, int(columns.max(initial=0)) + 1)
         return Cells.of(row[kept], column[kept], shape, self.entries(kept))
 
     def only_columns(self, wanted: Array) -> "Cells":
+        """Return a table of the same shape that is empty outside the wanted columns."""
         kept = np.flatnonzero(wanted[self.weights.indices])
         row = np.searchsorted(self.weights.indptr, kept, side="right") - 1
         return Cells.of(row, self.weights.indices[kept], self.weights.shape, self.entries(kept))
 
     def entries(self, kept: Array | slice = slice(None)) -> list[Array]:
+        """Return the arrays of the kept entries, as `of` takes them."""
         fields = (self.weights.data, self.sums, self.squares, self.jobs, self.sizes)
         return [values[kept] for values in fields if values is not None]

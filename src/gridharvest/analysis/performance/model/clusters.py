@@ -4,22 +4,28 @@ import numpy as np
 from scipy import special
 
 from gridharvest.analysis.performance.grouped import Array, means, ratio
-from gridharvest.analysis.performance.model.network import Network, merger
+from gridharvest.analysis.performance.model.network import Network, summing_matrix
 from gridharvest.analysis.performance.model.scatter import ASSUMED_HOST_SD, estimate_scatter
-from gridharvest.analysis.performance.model.weighing import Weighed
+from gridharvest.analysis.performance.model.weighting import WeightedCells
 
 _CHUNK_VALUES = 2**23
 
 
 class ClusterFit:
-    """A cluster weighs at most as much as its own random offset allows, however many jobs it ran."""
+    """The `effects` of kinds of hardware, from cells with a cluster in each row. `kind` is each cluster's kind.
 
-    def __init__(self, weighed: Weighed, kind: Array, *, hosts_known: bool) -> None:
-        cells = weighed.cells
-        self.weighed, self.cells, self.kind = weighed, cells, kind
-        self._totals, self._sums = cells.row_totals(cells.weights.data), cells.row_totals(cells.sums)
+    A cluster weighs at most as much as its own random offset allows, however many jobs it ran.
+    """
+
+    def __init__(self, weighted: WeightedCells, kind: Array, *, hosts_known: bool) -> None:
+        cells = weighted.cells
+        self.weighted = weighted
+        self.cells = cells
+        self.kind = kind
+        self._totals = cells.row_totals(cells.weights.data)
+        self._sums = cells.row_totals(cells.sums)
         self._per_total = ratio(np.ones(len(kind)), self._totals)
-        self._noise = cells.row_totals(weighed.noise) * self._per_total**2
+        self._noise = cells.row_totals(weighted.noise) * self._per_total**2
         self._squared_weights = cells.matrix(cells.weights.data**2)
         self.damping = 1 / (1 + ASSUMED_HOST_SD**2 * self._totals)
         for _ in range(2):
@@ -29,7 +35,7 @@ class ClusterFit:
         self._solve()
 
     def _solve(self) -> None:
-        self.network = Network(merger(self.kind, self.damping) @ self.cells.weights)
+        self.network = Network(summing_matrix(self.kind, self.damping) @ self.cells.weights)
         column_means = ratio(self.cells.matrix(self.cells.sums).T @ self.damping, self.network.column_weights)
         right = np.bincount(self.kind, self.damping * self._sums) - self.network.weights @ column_means
         self.effects: Array = self.network.inverse @ right
@@ -38,7 +44,7 @@ class ClusterFit:
         self.offsets[self._totals == 0] = 0
 
     def _freedom(self) -> Array:
-        """1 less each cluster's leverage. One that alone ran its work, or alone is of its kind, has none."""
+        """Return 1 less each cluster's leverage. One that alone ran its work, or alone is of its kind, has none."""
         per_column = ratio(np.ones(len(self.work_effects)), self.network.column_weights)
         by_work = self.damping * self._per_total * (self._squared_weights @ per_column)
         by_kind = ratio(self.damping * self._totals, self.network.row_weights[self.kind])
@@ -56,11 +62,10 @@ class ClusterFit:
         return np.where(self.scatter.trust < 1, self.offsets**2, self.scatter.variance[self.kind])
 
     def margins(self, contrasts: Array) -> Array:
-        """Half the width of the 95% interval of `column @ effects`, for each column of `contrasts`."""
-        of_jobs = merger(self.kind, self.damping**2 * self.cells.noisiness(self.kind)) @ self.cells.matrix(
-            self.weighed.noise
-        )
-        squared = Network(of_jobs + (self.network.weights.power(2) * self.weighed.disagreement).tocsr())
+        """Return half the width of the 95% interval of `column @ effects`, for each column of `contrasts`."""
+        by_kind = summing_matrix(self.kind, self.damping**2 * self.cells.noisiness(self.kind))
+        of_jobs = by_kind @ self.cells.matrix(self.weighted.noise)
+        squared = Network(of_jobs + (self.network.weights.power(2) * self.weighted.disagreement).tocsr())
         scatter = self.scatter
         margins = []
         step = max(1, _CHUNK_VALUES // max(self.cells.weights.shape))
@@ -84,11 +89,15 @@ class ClusterFit:
         return np.concatenate(margins)
 
     def differ_by(self, part: Array) -> bool:
-        """Whether the clusters of a kind differ by `part` (their site), beyond the scatter within a part."""
+        """Tell whether the clusters of a kind differ by `part` (their site), beyond the scatter within a part."""
         weight = self.damping * self._totals
         seen = weight > 0
-        part, weight, offsets, kind = part[seen], weight[seen], self.offsets[seen], self.kind[seen]
-        parts, kinds = len(np.unique(part)), len(np.unique(kind))
+        part = part[seen]
+        weight = weight[seen]
+        offsets = self.offsets[seen]
+        kind = self.kind[seen]
+        parts = len(np.unique(part))
+        kinds = len(np.unique(kind))
         if not kinds < parts < len(part):
             return False
         centre = means(part, offsets, weights=weight)[part]

@@ -14,9 +14,9 @@ from gridharvest.analysis.performance.model.hosts import HostFit
 from gridharvest.analysis.performance.model.network import Network
 from gridharvest.analysis.performance.model.robust import FEWEST_JOBS
 from gridharvest.analysis.performance.model.scatter import ASSUMED_HOST_SD
-from gridharvest.analysis.performance.model.size_margins import with_signs, with_unknown_sizes
+from gridharvest.analysis.performance.model.size_margins import with_proxies, with_unknown_sizes
 from gridharvest.analysis.performance.model.unknown_sizes import UnknownSizes, unknown_sizes
-from gridharvest.analysis.performance.model.weighing import Weighed, weigh
+from gridharvest.analysis.performance.model.weighting import WeightedCells, reweight
 from gridharvest.analysis.performance.sampling.sample import Sample
 from gridharvest.analysis.presenting.readable import listed
 from gridharvest.common.errors import AnalysisError
@@ -33,6 +33,8 @@ _NOTABLE_DISAGREEMENT_SD = 0.02
 
 @dataclass(frozen=True)
 class Comparison:
+    """The result of `compare`."""
+
     rows: pd.DataFrame
     """Every named model, site or host: its keys, `FIGURES` and `reference`. With too little data, speed is NaN."""
     row_of_unit: Array
@@ -44,19 +46,25 @@ class Comparison:
 
     @property
     def table(self) -> pd.DataFrame:
+        """The rows that have a speed, by group and fastest first."""
         measured = self.rows[self.rows["speed"].notna()]
         return measured.sort_values(["group", "speed"], ascending=[True, False], ignore_index=True)
 
 
 def columns_of(by: str) -> list[str]:
+    """Return the columns of a table of speeds. Raises `AnalysisError` if speeds cannot be compared by `by`."""
     if by not in KEYS:
         raise AnalysisError(f"speeds are by {', '.join(KEYS)}, not by {by!r}")
     return [by, *FIGURES, *KEYS[by][1:], *(["cpu_model"] if by == "host" else []), "reference"]
 
 
 def compare(sample: Sample, cells: Cells, by: str, references: Sequence[str] = ()) -> Comparison:
-    """`cells` has the sample's units and work classes, though it may be empty in some."""
-    columns, units = columns_of(by), sample.units
+    """Return the speed of each CPU model, host or site, against one of `references` where its group has one.
+
+    `cells` has the sample's units and work classes, though it may be empty in some.
+    """
+    columns = columns_of(by)
+    units = sample.units
     if (by == "gpu_model") != (sample.model == "gpu_model"):
         raise AnalysisError("speeds by gpu_model, and no others, need a fit from fit_jobs(..., gpus=True)")
     unit_jobs = cells.row_totals(cells.jobs)
@@ -79,44 +87,49 @@ def compare(sample: Sample, cells: Cells, by: str, references: Sequence[str] = (
     table = cells.regroup(row_of_unit, work)
     sizes = unknown_sizes(table, works)
     if by == "host":
-        weighed = weigh(table, np.arange(len(rows)), np.zeros(len(rows)), sizes)
-        hosts = HostFit(weighed.cells)
-        effect, work_effects = hosts.effects, hosts.work_effects
+        weighted = reweight(table, np.arange(len(rows)), np.zeros(len(rows)), sizes)
+        hosts = HostFit(weighted.cells)
+        effect = hosts.effects
+        work_effects = hosts.work_effects
         anchor = _choose_references(rows, by, hosts.network.groups[0], references, hosts.typicality)
-        margin = special.stdtrit(hosts.df, 0.975) * np.sqrt(hosts.network.resistances(anchor, weighed.whole_noise))
+        margin = special.stdtrit(hosts.df, 0.975) * np.sqrt(hosts.network.resistances(anchor, weighted.whole_noise))
     else:
         fit = _fit_clusters(sample, cells, by, named, work, sizes, notes)
         row_of_kind = _row_of_kind(sample, by, named, row_of_unit)
         mix, part = _mixes(fit, row_of_kind)
-        effect, work_effects = fit.effects @ mix, fit.work_effects
+        effect = fit.effects @ mix
+        work_effects = fit.work_effects
         anchor = _choose_references(rows, by, part, references, rows["jobs"].to_numpy())
         margin = fit.margins(mix - mix[:, anchor])
-        weighed = fit.weighed
+        weighted = fit.weighted
         if table.sizes is not None or sizes.spread.any():
-            weighed = weighed.regroup(row_of_kind[fit.kind])
+            weighted = weighted.regroup(row_of_kind[fit.kind])
 
     log_time = effect - effect[anchor]
-    margin = with_signs(margin, weighed, anchor, works, sample.curve_errors)
-    widened = with_unknown_sizes(margin, weighed, anchor, log_time, sizes)
+    margin = with_proxies(margin, weighted, anchor, works, sample.curve_errors)
+    widened = with_unknown_sizes(margin, weighted, anchor, log_time, sizes)
     if by == "host":
         # Nobody sorts jobs among the hosts of one model.
         fleet = codes(rows, ["site", sample.model])
         widened = np.where((fleet == fleet[anchor]) & rows[sample.model].notna(), margin, widened)
     is_figure = (rows["jobs"] >= FEWEST_JOBS) & (margin < _WIDEST_MARGIN)
     is_figure &= (widened < _WIDEST_MARGIN) | (np.abs(log_time) < _WIDEST_UNCHECKED_GAP)
-    speed, factor = np.where(is_figure, np.exp(-log_time), np.nan), np.exp(np.where(is_figure, widened, 0))
+    speed = np.where(is_figure, np.exp(-log_time), np.nan)
+    factor = np.exp(np.where(is_figure, widened, 0))
     rows = rows.assign(speed=speed, low=speed / factor, high=speed * factor)
     jobs = table.column_totals(table.jobs)
-    notes += _notes_on_work(works.assign(jobs=jobs), sizes, weighed, is_widened=bool((widened > 1.1 * margin).any()))
+    notes += _notes_on_work(works.assign(jobs=jobs), sizes, weighted, is_widened=bool((widened > 1.1 * margin).any()))
     return Comparison(rows[columns], row_of_unit, effect[anchor], work_effects[work], notes)
 
 
-def _notes_on_work(works: pd.DataFrame, sizes: UnknownSizes, weighed: Weighed, *, is_widened: bool) -> Iterator[str]:
-    if (by := np.sqrt(weighed.disagreement.max())) > _NOTABLE_DISAGREEMENT_SD:
+def _notes_on_work(
+    works: pd.DataFrame, sizes: UnknownSizes, weighted: WeightedCells, *, is_widened: bool
+) -> Iterator[str]:
+    if (by := np.sqrt(weighted.disagreement.max())) > _NOTABLE_DISAGREEMENT_SD:
         yield f"Speeds differ from workload to workload by about {by:.0%}, and the intervals allow for that."
-    for sign, jobs in works[works["sign"] != ""].groupby("sign")["jobs"].sum().items():
+    for proxy, jobs in works[works["proxy"] != ""].groupby("proxy")["jobs"].sum().items():
         if jobs:
-            yield f"The size of {jobs:,} jobs was taken from their {sign}, which explain their time."
+            yield f"The size of {jobs:,} jobs was taken from their {proxy}, which explain their time."
     if mixed := sorted(set(works.loc[(works["kind"] > 0) & (works["jobs"] > 0), "workload"].dropna())):
         yield f"Light and heavy jobs were compared apart in {listed(mixed, 5)}."
     if sizes.are_alike.any():
@@ -129,13 +142,14 @@ def _notes_on_work(works: pd.DataFrame, sizes: UnknownSizes, weighed: Weighed, *
 
 
 def _numbered(units: pd.DataFrame, keys: list[str], named: Array) -> Array:
+    """Number the named units by their `keys`; the others get -1."""
     number = np.full(len(units), -1)
     number[named] = codes(units[named], keys)
     return number
 
 
 def _linked_core_counts(sample: Sample, cells: Cells, row_of_unit: Array) -> Array:
-    """New class numbers that join a workload's core counts where nothing else links them and work is counted."""
+    """Return new class numbers that join a workload's core counts, where work is counted and nothing links them."""
     works = sample.works.assign(number=np.arange(len(sample.works)), jobs=cells.column_totals(cells.jobs))
     works["family"] = codes(works, ["workload", "log", "user", "kind"])
     candidates = works[works["per_unit"] & ~works["unlabelled"] & (works["jobs"] > 0)]
@@ -159,7 +173,7 @@ def _row_of_kind(sample: Sample, by: str, named: Array, row_of_unit: Array) -> A
 
 
 def _parents(child: Array, parent: Array) -> Array:
-    """The parent of each child number, from both numbers of each unit."""
+    """Return the parent of each child number, given both numbers for each unit."""
     result = np.zeros(child.max() + 1, dtype=int)
     result[child[child >= 0]] = parent[child >= 0]
     return result
@@ -168,6 +182,7 @@ def _parents(child: Array, parent: Array) -> Array:
 def _fit_clusters(
     sample: Sample, cells: Cells, by: str, named: Array, work: Array, sizes: UnknownSizes, notes: list[str]
 ) -> ClusterFit:
+    """Fit the kinds of hardware with hosts as clusters, or sites if a model differs between them. Adds to `notes`."""
     units = sample.units
     kind = _numbered(units, _kind_keys(sample, by), named)
     if kind.max() >= _MOST_KINDS:
@@ -178,15 +193,17 @@ def _fit_clusters(
     cluster = np.cumsum(named | usable) - 1
     cluster[~(named | usable)] = -1
     kept = cluster >= 0
-    by_host = Weighed.by_precision(cells.regroup(cluster, work))
+    by_host = WeightedCells.by_precision(cells.regroup(cluster, work))
     fit = ClusterFit(by_host, np.maximum(kind[kept], 0), hosts_known=hosts_known)
     fleet = _numbered(units, ["site", sample.model], named)
     by_site = by == sample.model and fit.differ_by(fleet[kept])
     if by_site:
-        fit = ClusterFit(Weighed.by_precision(cells.regroup(fleet, work)), _parents(fleet, kind), hosts_known=True)
-    weighed = weigh(fit.cells, fit.kind, fit.likely_offsets, sizes)
-    if weighed.cells is not fit.cells:
-        fit = ClusterFit(weighed, fit.kind, hosts_known=hosts_known or by_site)
+        fit = ClusterFit(
+            WeightedCells.by_precision(cells.regroup(fleet, work)), _parents(fleet, kind), hosts_known=True
+        )
+    weighted = reweight(fit.cells, fit.kind, fit.likely_offsets, sizes)
+    if weighted.cells is not fit.cells:
+        fit = ClusterFit(weighted, fit.kind, hosts_known=hosts_known or by_site)
     if by_site:
         notes.append("The same model differs from site to site, so the intervals count sites rather than hosts.")
     elif not hosts_known:
@@ -197,7 +214,7 @@ def _fit_clusters(
 
 
 def _mixes(fit: ClusterFit, row_of_kind: Array) -> tuple[Array, Array]:
-    """Each row as a mix of its kinds by jobs (kinds by rows), and the connected part in which it is compared."""
+    """Return each row as a mix of its kinds by jobs (kinds by rows), and the connected part in which it is compared."""
     kinds = pd.DataFrame({"row": row_of_kind, "part": fit.network.groups[0]})
     kinds["jobs"] = np.bincount(fit.kind, fit.cells.row_totals(fit.cells.jobs))
     kinds["shared"] = kinds.groupby("part")["row"].transform("nunique") > 1
@@ -209,7 +226,7 @@ def _mixes(fit: ClusterFit, row_of_kind: Array) -> tuple[Array, Array]:
 
 
 def _choose_references(rows: pd.DataFrame, by: str, part: Array, wanted: Sequence[str], merit: Array) -> Array:
-    """Add `group`, numbered from the largest, and `reference`. Returns the row that each row is measured against."""
+    """Add `group`, numbered from the largest, and `reference` to `rows`. Return the index of each row's reference."""
     enough = rows["jobs"] >= FEWEST_JOBS
     ranks = pd.DataFrame({"part": part, "enough": enough, "wanted": rows[by].isin(wanted), "merit": merit})
     best = ranks.sort_values(["enough", "wanted", "merit"], ascending=False).drop_duplicates("part")

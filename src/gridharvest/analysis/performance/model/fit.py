@@ -22,8 +22,10 @@ from gridharvest.analysis.performance.sampling.users import split_by_user
 from gridharvest.common.errors import AnalysisError
 
 # Beyond these, the jobs of a class are not the same work.
-_WIDEST_SD, _WIDEST_UNLABELLED_SD = 2.5, 0.5
-_STEADY_SD, _WIDEST_UNLABELLED_GAP = 0.15, np.log(2)
+_WIDEST_SD = 2.5
+_WIDEST_UNLABELLED_SD = 0.5
+_STEADY_SD = 0.15
+_WIDEST_UNLABELLED_GAP = np.log(2)
 
 
 @dataclass(frozen=True)
@@ -45,26 +47,32 @@ class JobFit:
 
     @property
     def has_known_size(self) -> Array:
-        """For each work class."""
+        """For each work class, whether its costs allow for the size of its jobs."""
         return has_known_size(self.sample.works)
 
     @cached_property
     def unlabelled_levels(self) -> Array:
         """For each class that only its user holds together, the median cost; NaN for the others."""
-        jobs, doubtful = self.sample.jobs, self.sample.works["unlabelled"].to_numpy() & ~self.has_known_size
+        jobs = self.sample.jobs
+        doubtful = self.sample.works["unlabelled"].to_numpy() & ~self.has_known_size
         rows = doubtful[jobs["work"]] if doubtful.any() else slice(0)
         return medians(jobs["work"][rows], jobs["cost"][rows], len(doubtful))
 
     def is_like_work(self, work: Array, cost: Array) -> Array:
-        """Whether these costs can show a host's speed. A user's unnamed jobs do so only if they are much alike."""
+        """Mark the costs that can show a host's speed. A user's unnamed jobs do so only if they are much alike."""
         level = self.unlabelled_levels[work]
         is_alike = (self.spread[work] < _STEADY_SD) & (np.abs(cost - level) < _WIDEST_UNLABELLED_GAP)
         return np.asarray(np.isnan(level) | is_alike)
 
     @property
     def time_basis(self) -> str:
+        """What the jobs were timed by: "cpu", "wall", "mixed", or "none" if there are no jobs."""
         on_cpu = self.sample.jobs["on_cpu"]
-        return "none" if not len(on_cpu) else "cpu" if on_cpu.all() else "mixed" if on_cpu.any() else "wall"
+        if not len(on_cpu):
+            return "none"
+        if on_cpu.all():
+            return "cpu"
+        return "mixed" if on_cpu.any() else "wall"
 
 
 def fit_jobs(
@@ -106,7 +114,7 @@ def fit_jobs(
 
 
 def fit_sample(sample: Sample) -> JobFit:
-    """The sample's jobs have a `cost`, and are ordered by unit and class."""
+    """Fit a sample whose jobs have a `cost` and are ordered by unit and class. The sample is changed in place."""
     jobs = sample.jobs
     jobs["residual"], jobs["tamed"], spread = _tame(sample)
     sample.works["spread"] = spread
@@ -124,11 +132,11 @@ def fit_sample(sample: Sample) -> JobFit:
     ]
     if "size" in jobs:
         values.append(precision * jobs["size"])
-    del precision, sums, tamed
     return JobFit(sample, Cells.of(jobs["unit"], jobs["work"], shape, values), spread)
 
 
 def _tame(sample: Sample) -> tuple[Array, Array, Array]:
+    """Return each job's residual, the same with outliers tamed, and each class's standard deviation."""
     if not len(sample):
         return np.zeros(0), np.zeros(0), np.ones(len(sample.works))
     fit = RobustFit(sample)

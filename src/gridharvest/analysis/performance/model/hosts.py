@@ -8,12 +8,14 @@ from gridharvest.analysis.performance.model.network import Network
 
 
 class HostFit:
+    """The `effects` of hosts on log time, and the `work_effects` of classes, from cells with a host in each row."""
+
     def __init__(self, cells: Cells) -> None:
-        self.network = network = Network(cells.weights)
-        self.effects, self.work_effects = network.effects(cells.row_totals(cells.sums), cells.column_totals(cells.sums))
+        self.network = Network(cells.weights)
+        self.effects, self.work_effects = cells.effects(self.network)
         weights = cells.weights.data
-        misfit = cells.sums / weights - cells.spread(self.effects) - self.work_effects[cells.weights.indices]
-        fitted = network.parameters
+        misfit = cells.misfit((self.effects, self.work_effects))
+        fitted = self.network.parameters
         # Jobs that a host ran side by side share its load, which shows as cells that miss by more than chance.
         self.dispersion = max(1.0, float(weights @ misfit**2 + 10) / (max(len(weights) - fitted, 0) + 10))
         self.df = max(int(cells.jobs.sum() - fitted), 2)

@@ -20,15 +20,21 @@ _DRAWS = 16
 _RIDGE = 1e-10
 
 
-def merger(group: Array, factor: Array | None = None) -> sparse.csr_array:
-    """The matrix that adds up the rows of each group, each times its `factor`."""
+def summing_matrix(group: Array, factor: Array | None = None) -> sparse.csr_array:
+    """Return the matrix that adds up the rows of each group, each times its `factor`."""
     places = (group.astype(np.int32), np.arange(len(group), dtype=np.int32))
     return sparse.csr_array((np.ones(len(group)) if factor is None else factor, places))
 
 
+def with_entries(matrix: sparse.csr_array, entries: Array) -> sparse.csr_array:
+    """Return a matrix that has `entries` in the places where `matrix` has its own."""
+    return sparse.csr_array((entries, matrix.indices, matrix.indptr), matrix.shape)
+
+
 class Network:
+    """The normal equations for `weights`, which holds the precision of what each row saw of each column."""
+
     def __init__(self, weights: sparse.csr_array) -> None:
-        """`weights` holds the precision of what each row saw of each column."""
         self.weights = weights
         self.row_weights: Array = weights @ np.ones(weights.shape[1])
         self.column_weights: Array = weights.T @ np.ones(weights.shape[0])
@@ -50,20 +56,24 @@ class Network:
         return int(seen.sum() + (self.column_weights > 0).sum()) - len(np.unique(self.groups[0][seen]))
 
     def column_means(self, row_values: Array) -> Array:
-        """Each column's weighted mean of its rows' values, for one vector or a matrix of them."""
+        """Return each column's weighted mean of its rows' values, for one vector or a matrix of them."""
         averaged: Array = ((self.weights.T @ row_values).T * self._per_column).T
         return averaged
 
     def effects(self, row_sums: Array, column_sums: Array, *, tolerance: float = 1e-6) -> tuple[Array, Array]:
-        """Row and column effects from the weighted sums of the values. Only differences within a group have meaning."""
+        """Return the row and column effects, given the weighted sums of the values.
+
+        Only differences within a group have meaning.
+        """
         row_effects = self.row_effects(row_sums, column_sums, tolerance=tolerance)
         return row_effects, column_sums * self._per_column - self.column_means(row_effects)
 
     def row_effects(self, row_sums: Array, column_sums: Array, *, tolerance: float = 1e-6) -> Array:
-        """For one vector of sums, or a matrix of them."""
+        """Return the row effects alone, for one vector of sums or a matrix of them."""
         return self._iterate(row_sums - self.weights @ (column_sums.T * self._per_column).T, tolerance)
 
     def _iterate(self, right: Array, tolerance: float) -> Array:
+        """Solve for the row effects by conjugate gradients."""
         # Scaled by the row weights, so that the tolerance means the same for light and heavy rows.
         scale = ratio(np.ones(len(right)), np.sqrt(self.row_weights)).reshape(-1, *[1] * (right.ndim - 1))
 
@@ -81,7 +91,7 @@ class Network:
         """The covariance of the row effects, with the heaviest row of each group held still. Dense."""
         rows = self.weights.shape[0]
         scaled = self.weights * np.sqrt(self._per_column)
-        normal = np.diag(self.row_weights * (1 + _RIDGE)) - _dense_product(scaled, scaled)
+        normal = np.diag(self.row_weights * (1 + _RIDGE)) - dense_product(scaled, scaled)
         heaviest_first = np.argsort(-self.row_weights, kind="stable")
         free = np.ones(rows, dtype=bool)
         free[heaviest_first[np.unique(self.groups[0][heaviest_first], return_index=True)[1]]] = False
@@ -96,40 +106,41 @@ class Network:
         return np.where(shared > 1e-9 * self.row_weights, shared, 0)
 
     def resistances(self, reference: Array, noise: Array) -> Array:
-        """The variance of each row's effect less that of row `reference[row]`.
+        """Return the variance of each row's effect less that of row `reference[row]`.
 
         `noise` is the variance of each entry's weighted value, which is its weight if the weights are precisions.
         """
         rows = np.arange(len(reference))
-        noisy = Network(self._with_entries(noise))
-        shares = self._with_entries(self.weights.data * self._per_column[self.weights.indices])
+        noisy = Network(with_entries(self.weights, noise))
+        shares = with_entries(self.weights, self.weights.data * self._per_column[self.weights.indices])
         # With `shares`, this gives the covariance of the right-hand sides.
-        mixed = self._with_entries(noise - shares.data * noisy.column_weights[self.weights.indices] / 2)
+        mixed = with_entries(self.weights, noise - shares.data * noisy.column_weights[self.weights.indices] / 2)
         if len(rows) <= MOST_DENSE_ROWS:
-            shared = _dense_product(mixed, shares)
+            shared = dense_product(mixed, shares)
             covariance = self.inverse @ (np.diag(noisy.row_weights) - shared - shared.T) @ self.inverse
             own = covariance.diagonal()
             exact: Array = np.maximum(own + own[reference] - 2 * covariance[rows, reference], 0)
             return exact
         # The two rows' own noise is known. What the path between them adds is found by solving for random noise.
         local = ratio(noisy.row_weights - 2 * (mixed * shares).sum(axis=1), self.information**2)
-        random, roots = np.random.default_rng(0), np.sqrt(noise)
+        random = np.random.default_rng(0)
+        roots = np.sqrt(noise)
         right = np.empty((len(rows), _DRAWS))
         for draw in right.T:
-            drawn = Network(self._with_entries(roots * (2 * random.integers(2, size=len(roots), dtype=np.int8) - 1)))
+            plus_or_minus = 2 * random.integers(2, size=len(roots), dtype=np.int8) - 1
+            drawn = Network(with_entries(self.weights, roots * plus_or_minus))
             draw[:] = drawn.row_weights - self.weights @ (drawn.column_weights * self._per_column)
-        whole, own = self._iterate(right, 1e-2), right * ratio(np.ones(len(rows)), self.information)[:, None]
+        whole = self._iterate(right, 1e-2)
+        own = right * ratio(np.ones(len(rows)), self.information)[:, None]
         path = ((whole - whole[reference]) ** 2 - (own - own[reference]) ** 2).mean(axis=1)
         return np.where(rows == reference, 0, local + local[reference] + np.maximum(path, 0))
 
-    def _with_entries(self, entries: Array) -> sparse.csr_array:
-        return sparse.csr_array((entries, self.weights.indices, self.weights.indptr), self.weights.shape)
 
-
-def _dense_product(first: sparse.csr_array, second: sparse.csr_array) -> Array:
-    """`first @ second.T`, in dense blocks, which is quicker where rows share many columns."""
+def dense_product(first: sparse.csr_array, second: sparse.csr_array) -> Array:
+    """Return `first @ second.T`, worked out in dense blocks, which is quicker where rows share many columns."""
     rows, columns = first.shape
-    left, right = first.tocsc(), second.tocsc()
+    left = first.tocsc()
+    right = second.tocsc()
     product = np.zeros((rows, rows))
     step = max(1, _CHUNK_VALUES // rows)
     for start in range(0, columns, step):

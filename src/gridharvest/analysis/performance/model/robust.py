@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import sparse
 
 from gridharvest.analysis.performance.grouped import Array, codes, means, pairs, ratio
-from gridharvest.analysis.performance.model.network import Network, merger
+from gridharvest.analysis.performance.model.network import Network, summing_matrix
 from gridharvest.analysis.performance.sampling.sample import Sample
 
 FEWEST_JOBS = 5
@@ -23,9 +23,10 @@ _MOST_ROUNDS = 40
 
 
 class RobustFit:
-    """Fitted values plus `tamed` are Huber's pseudo-observations.
+    """Each job's `residual`, its `tamed` residual in which outliers count less, and each class's `spread`.
 
-    Least squares on them gives the robust estimate and its variance, so everything later is linear.
+    Fitted values plus `tamed` are Huber's pseudo-observations: least squares on them gives the robust estimate and
+    its variance, so everything later is linear.
     The sample's jobs must be ordered by unit.
     """
 
@@ -35,7 +36,7 @@ class RobustFit:
         # A host with few jobs cannot tell which of them is the outlier, so it is judged with its fleet.
         own = self._unit_jobs >= FEWEST_JOBS
         self._row = pd.factorize(np.where(own, np.arange(len(own)), -1 - sample.fleets))[0]
-        self._merge = None if own[self._unit_jobs > 0].all() else merger(self._row)
+        self._merge = None if own[self._unit_jobs > 0].all() else summing_matrix(self._row)
         if self._merge is None:
             self._row = np.arange(len(own))
         self._column, self._work = _pairings(sample)
@@ -60,7 +61,7 @@ class RobustFit:
         self._spare_unlike_hosts(sample, ~own)
 
     def _spare_unlike_hosts(self, sample: Sample, pooled: Array) -> None:
-        """Where many jobs of a small pool are odd, its hosts differ; they are judged later, as hosts."""
+        """Leave a small pool's jobs untamed where many are odd: its hosts differ, and are judged later as hosts."""
         small = pooled & (np.bincount(self._row, self._unit_jobs)[self._row] < _FEWEST_JOBS_OF_A_POOL)
         jobs = np.flatnonzero(np.repeat(small, self._unit_jobs))
         pool = self._row[sample.jobs["unit"][jobs]]
@@ -72,14 +73,15 @@ class RobustFit:
         return sparse.csr_array((values, self._column, self._starts), (len(self._unit_jobs), len(self._work)))
 
     def _totals(self, values: Array) -> Array:
-        """Per work class."""
+        """Sum a value of each job by work class."""
         return np.bincount(self._work, self._matrix(values).T @ np.ones(len(self._unit_jobs)), self._classes)
 
     def _per_job(self, of_class: Array) -> Array:
         return of_class[self._work].take(self._column)
 
     def _variances(self, squares: Array, jobs: Array) -> Array:
-        own, free = ratio(squares * self._jobs, jobs * self._free), self._free
+        own = ratio(squares * self._jobs, jobs * self._free)
+        free = self._free
         usual = np.median(own[free >= 1]) if (free >= 1).any() else _SD_IF_UNKNOWN**2
         blended: Array = np.maximum((own * free + usual * _BORROWED_DF) / (free + _BORROWED_DF), _LEAST_SD**2)
         return blended
@@ -88,19 +90,18 @@ class RobustFit:
         return self._variances(ratio(self._totals(np.abs(self.residual)) ** 2, self._jobs), self._jobs)
 
     def _iterate(self) -> Array:
-        """Reweighted least squares. Returns the squared scale of each class."""
+        """Fit by reweighted least squares, and return the squared scale of each class."""
         # Wild classes get little say from the start, as they do in the end.
         self._refit(self._per_job(1 / (self._rough_scale() + 0.1)))
         scale = self._rough_scale()
         # With many jobs, the last Newton step in `tamed` does more cheaply what further rounds would.
         settled = np.clip(len(self.residual) / 5e7, 1e-3, 0.05)
-        squares, weight = np.empty_like(self.residual), np.empty_like(self.residual)
         for _ in range(_MOST_ROUNDS):
-            np.square(self.residual, out=squares)
-            np.add(squares, self._per_job(_TAIL_DF * scale), out=weight)
-            np.divide(_TAIL_DF + 1, weight, out=weight)
+            squares = self.residual**2
+            weight = (_TAIL_DF + 1) / (squares + self._per_job(_TAIL_DF * scale))
             squares *= weight
-            previous, scale = scale, self._variances(self._totals(squares), self._totals(weight))
+            previous = scale
+            scale = self._variances(self._totals(squares), self._totals(weight))
             if self._refit(weight) < settled and np.median(np.abs(np.log(scale / previous))) < 0.2:
                 break
         return scale
@@ -119,7 +120,7 @@ class RobustFit:
 
 
 def _pairings(sample: Sample) -> tuple[Array, Array]:
-    """Each job's column, and each column's class.
+    """Return each job's column, and each column's class.
 
     A class has a column on each CPU model, lest a model that suits it badly look like a heap of outliers.
     Where that leaves too few jobs, they join the class's largest column.

@@ -10,7 +10,7 @@ from gridharvest.analysis.performance.grouped import MAD_PER_SD, Array, means, m
 ASSUMED_HOST_SD = 0.03
 _BORROWED_DF = 3
 _OUTLYING_SD = 2.5
-# What giving outliers less say leaves of a normal distribution's variance.
+# What giving outliers less weight leaves of a normal distribution's variance.
 _TRIMMED_VARIANCE = 0.966
 # More of a kind's hosts than this are no outliers: they are what the kind is like.
 _MOST_OUTLIERS = 0.3
@@ -28,22 +28,30 @@ class Scatter:
 
 
 def estimate_scatter(kind: Array, offsets: Array, noise: Array, free: Array, *, hosts_known: bool) -> Scatter:
-    """`offsets` are residuals, with the variance `free * (scatter + noise)`."""
-    size, seen, trust = int(kind.max()) + 1, free > 0, np.ones(len(kind))
+    """Estimate the scatter from each host's residual `offsets`, whose variance is `free * (scatter + noise)`."""
+    size = int(kind.max()) + 1
+    seen = free > 0
+    trust = np.ones(len(kind))
     df = np.bincount(kind, free, size)
     if not seen.any():
         return Scatter(np.full(size, ASSUMED_HOST_SD**2 * hosts_known), np.array([np.inf]), trust)
-    kind, offsets, noise, free = kind[seen], offsets[seen], noise[seen], free[seen]
+    kind = kind[seen]
+    offsets = offsets[seen]
+    noise = noise[seen]
+    free = free[seen]
 
     def step(centred: Array, variance: Array, wide: Array) -> tuple[Array, Array, Array, Array]:
-        """Each host's say and new residual, and each kind's estimate as a quotient."""
+        """Return each host's weight and new residual, and each kind's estimate as a numerator and a denominator."""
         total = variance[kind] + noise
-        say = np.where(wide[kind], 1, _OUTLYING_SD**4 / np.maximum(centred**2 / (free * total), _OUTLYING_SD**2) ** 2)
-        centred = offsets - means(kind, offsets, size, say / total)[kind]
-        excess = np.bincount(kind, say * (centred**2 / _TRIMMED_VARIANCE - free * noise) / total**2, size)
-        return say, centred, excess, np.bincount(kind, say * free / total**2, size)
+        weight = np.where(
+            wide[kind], 1, _OUTLYING_SD**4 / np.maximum(centred**2 / (free * total), _OUTLYING_SD**2) ** 2
+        )
+        centred = offsets - means(kind, offsets, size, weight / total)[kind]
+        excess = np.bincount(kind, weight * (centred**2 / _TRIMMED_VARIANCE - free * noise) / total**2, size)
+        return weight, centred, excess, np.bincount(kind, weight * free / total**2, size)
 
-    centred, wide = offsets - medians(kind, offsets)[kind], np.zeros(size, dtype=bool)
+    centred = offsets - medians(kind, offsets)[kind]
+    wide = np.zeros(size, dtype=bool)
     sizes = np.abs(centred) / np.sqrt(free) / MAD_PER_SD
     pooled = float(np.quantile(sizes, 0.6)) ** 2
     for _ in range(_ROUNDS):
@@ -65,8 +73,9 @@ def estimate_scatter(kind: Array, offsets: Array, noise: Array, free: Array, *, 
 
 
 def _unequal(squares: Array, df: Array) -> bool:
-    """Bartlett's test of equal variances."""
-    squares, df = np.maximum(squares[df >= 1], 1e-3), df[df >= 1]
+    """Tell whether the kinds' variances differ, by Bartlett's test."""
+    squares = np.maximum(squares[df >= 1], 1e-3)
+    df = df[df >= 1]
     if len(df) < 2:
         return False
     statistic = df.sum() * np.log(squares.sum() / df.sum()) - df @ np.log(squares / df)

@@ -6,23 +6,26 @@ import pandas as pd
 from gridharvest.analysis.performance.grouped import Array, ratio
 from gridharvest.analysis.performance.model.network import Network
 from gridharvest.analysis.performance.model.unknown_sizes import UnknownSizes
-from gridharvest.analysis.performance.model.weighing import Weighed
+from gridharvest.analysis.performance.model.weighting import WeightedCells
 
 # Two machines may have got opposite tails of the sizes, but a true speed is seldom beyond a factor of 3.
-_SORTED_APART_SD, _USUAL_SPEED_RANGE = 4, np.log(3)
+_SORTED_APART_SD = 4
+_USUAL_SPEED_RANGE = np.log(3)
 _Z = 1.96
 
 
-def with_signs(margin: Array, weighed: Weighed, anchor: Array, works: pd.DataFrame, curve_errors: Array) -> Array:
-    """`margin` with the error of the fitted curves, and the size that their signs may have missed.
+def with_proxies(
+    margin: Array, weighted: WeightedCells, anchor: Array, works: pd.DataFrame, curve_errors: Array
+) -> Array:
+    """Return `margin` widened by the error of the fitted curves, and by the size that their proxies may have missed.
 
-    `weighed` has the compared hardware in its rows, `anchor` is each row's reference, and `works` are its columns.
+    `weighted` has the compared hardware in its rows, `anchor` is each row's reference, and `works` are its columns.
     """
-    table = weighed.cells
+    table = weighted.cells
     if table.sizes is None:
         return margin
     # Each column of `shares` changes every class's curve by some share; the first by its flaw.
-    shares = np.column_stack([works["sign_flaw"], curve_errors[:, works["curve"]].T])
+    shares = np.column_stack([works["proxy_flaw"], curve_errors[:, works["curve"]].T])
     sizes = table.matrix(table.sizes)
     moved = Network(table.weights).row_effects(sizes @ shares, table.column_totals(table.sizes)[:, None] * shares)
     moved -= moved[anchor]
@@ -30,12 +33,14 @@ def with_signs(margin: Array, weighed: Weighed, anchor: Array, works: pd.DataFra
     return widened
 
 
-def with_unknown_sizes(margin: Array, weighed: Weighed, anchor: Array, log_time: Array, sizes: UnknownSizes) -> Array:
-    """`margin` if the jobs of unknown size may have been sorted by it, as far as the other work leaves that open.
+def with_unknown_sizes(
+    margin: Array, weighted: WeightedCells, anchor: Array, log_time: Array, sizes: UnknownSizes
+) -> Array:
+    """Return `margin` widened in case jobs of unknown size were sorted by it, as far as other work leaves that open.
 
     `log_time` is each row's fitted time against its reference's.
     """
-    table = weighed.cells
+    table = weighted.cells
     if not sizes.spread.any():
         return margin
     links = table.links(table.weights.data)
@@ -45,9 +50,9 @@ def with_unknown_sizes(margin: Array, weighed: Weighed, anchor: Array, log_time:
     is_sound = sizes.spread == 0
     sound = table.only_columns(is_sound)
     network = Network(sound.weights)
-    effects, _ = network.effects(sound.row_totals(sound.sums), sound.column_totals(sound.sums))
+    effects, _ = sound.effects(network)
     linked = network.groups[0] == network.groups[0][anchor]
-    noise = weighed.whole_noise[is_sound[table.weights.indices]]
+    noise = weighted.whole_noise[is_sound[table.weights.indices]]
     own_margin = _Z * np.sqrt(network.resistances(np.where(linked, anchor, np.arange(len(anchor))), noise))
     by_sound_work = np.abs(log_time - (effects - effects[anchor])) + np.maximum(own_margin, margin)
     widened: Array = np.minimum(margin + worst, np.where(linked, by_sound_work, np.inf))

@@ -14,7 +14,8 @@ from gridharvest.analysis.performance.sampling.sizes import has_known_size
 # Above this spread of log time on one machine, jobs begin to differ in size; at half as much again they surely do.
 _NOISE_SD = 0.2
 # Sorting jobs by size leaves little spread on each machine, but more in all than hardware explains.
-_SORTED_NOISE_SD, _WIDEST_HARDWARE_SD = 0.12, 0.5
+_SORTED_NOISE_SD = 0.12
+_WIDEST_HARDWARE_SD = 0.5
 _SIGNIFICANCE = 0.005
 # The variance of a tamed job's squared residual, as a share of its class's. Normal noise gives more.
 _SQUARE_VARIANCE = 0.5
@@ -22,16 +23,18 @@ _SQUARE_VARIANCE = 0.5
 
 @dataclass(frozen=True)
 class UnknownSizes:
-    """By work class: `spread` is the standard deviation of log size that nothing accounts for, and `credit` is how
-    much its jobs count. Its sizes `are_alike` if all machines that are compared with it got much the same jobs."""
+    """What the unknown sizes mean for each work class."""
 
     spread: Array
+    """The standard deviation of log size that nothing accounts for."""
     credit: Array
+    """How much the class's jobs count, up to 1."""
     are_alike: Array
+    """Whether all machines that are compared with it got much the same jobs."""
 
 
 def unknown_sizes(table: Cells, works: pd.DataFrame) -> UnknownSizes:
-    """`table` has the compared hardware in its rows, and `works` describes its columns."""
+    """Judge each class's sizes. `table` has the compared hardware in its rows, and `works` describes its columns."""
     jobs = table.column_totals(table.jobs)
     cost = table.sums / table.weights.data
     centre = ratio(table.column_totals(table.jobs * cost), jobs)
@@ -50,8 +53,9 @@ def unknown_sizes(table: Cells, works: pd.DataFrame) -> UnknownSizes:
         return np.bincount(part, values)[part]
 
     varied = table.only_columns(varies > 0)
-    agree = [_is_far_below(*map(in_part, test(varied))) for test in (_misfit_of_levels, _misfit_of_spreads)]
-    are_alike = (agree[0] | agree[1]) & (in_part(jobs * varies * (0.7 * within - between)) > 0)
+    levels_agree = _is_far_below(*map(in_part, _misfit_of_levels(varied)))
+    spreads_agree = _is_far_below(*map(in_part, _misfit_of_spreads(varied)))
+    are_alike = (levels_agree | spreads_agree) & (in_part(jobs * varies * (0.7 * within - between)) > 0)
     varies *= ~are_alike
     # Once a quarter of the jobs have known sizes, these count for a tenth.
     credit = 1 - 0.9 * varies * np.minimum(1, 4 * ratio(in_part(jobs * is_known), in_part(jobs)))
@@ -59,12 +63,12 @@ def unknown_sizes(table: Cells, works: pd.DataFrame) -> UnknownSizes:
 
 
 def _misfit_of_levels(table: Cells) -> tuple[Array, Array]:
-    """By class, a chi-square for how the machines differ in its mean cost, and the degrees of freedom."""
+    """Return, by class, a chi-square for how the machines differ in its mean cost, and the degrees of freedom."""
     return table.column_totals(table.weights.data * table.misfit() ** 2), table.column_totals(table.freedom())
 
 
 def _misfit_of_spreads(table: Cells) -> tuple[Array, Array]:
-    """The same for how they differ in its spread."""
+    """Return, by class, a chi-square for how the machines differ in its spread, and the degrees of freedom."""
     enough = (table.jobs >= 5) & (table.squares > 0)
     usual = ratio(table.column_totals(table.squares * enough), table.column_totals(table.jobs * enough))
     gaps = ratio(table.squares / table.jobs, usual[table.weights.indices], 1) - 1
@@ -73,6 +77,6 @@ def _misfit_of_spreads(table: Cells) -> tuple[Array, Array]:
 
 
 def _is_far_below(chi_square: Array, df: Array) -> Array:
-    """Whether the machines agree far better than random samples would."""
+    """Tell whether the machines agree far better than random samples would."""
     below: Array = (df > 0.5) & (chi_square < 0.6 * df) & (special.chdtr(np.maximum(df, 1), chi_square) < _SIGNIFICANCE)
     return below

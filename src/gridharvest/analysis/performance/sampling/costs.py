@@ -12,8 +12,12 @@ _EQUAL_WORK = 1.02
 
 
 def add_costs(sample: Sample, time: str) -> None:
-    """Add `cost`, and `on_cpu`: whether it is CPU time. `wall_s` stays only beside `at`."""
-    jobs, size = sample.jobs, len(sample.works)
+    """Replace the jobs' times by `cost` and `on_cpu`, which says whether that is from CPU time.
+
+    Jobs that cannot be timed are left out. `wall_s` is kept only in a sample that has start times.
+    """
+    jobs = sample.jobs
+    size = len(sample.works)
     if time != "auto":
         sample.leave_out(jobs[f"{time}_s"] <= 0, f"no {time.replace('cpu', 'CPU')} time", name_workloads=False)
     jobs["on_cpu"] = (jobs["cpu_s"] > 0) & (time != "wall")
@@ -32,15 +36,18 @@ def add_costs(sample: Sample, time: str) -> None:
 
 
 def _busy_cores(sample: Sample, cpu_s: Array) -> Array:
-    """CPU seconds per elapsed second in each class, so that jobs with no CPU time compare with the rest."""
-    jobs, cores = sample.jobs, sample.works["cores"].to_numpy()
+    """Return each class's CPU seconds per elapsed second, by which jobs with no CPU time compare with the rest."""
+    jobs = sample.jobs
+    cores = sample.works["cores"].to_numpy()
     both = jobs["on_cpu"] & (jobs["wall_s"] > 0)
     (seen,) = quantiles(jobs["work"][both], cpu_s[both] / jobs["wall_s"][both], [0.5], len(cores))
     return np.where(np.isnan(seen), cores, seen).astype(np.float32)
 
 
 def _divide_by_work(sample: Sample) -> None:
-    jobs, size = sample.jobs, len(sample.works)
+    """Make the costs per unit of work where that is known, and mark those classes as `per_unit`."""
+    jobs = sample.jobs
+    size = len(sample.works)
     amount = jobs.pop("work_units")
     known = amount > 0
     counted = np.bincount(jobs["work"][known], minlength=size)

@@ -27,11 +27,15 @@ _JOBS_PER_CLASS_TESTED = 1000
 
 
 def leave_out_fixed_time(sample: Sample) -> None:
-    jobs, size = sample.jobs, len(sample.works)
+    """Drop from the sample the classes whose time does not depend on the hardware."""
+    jobs = sample.jobs
+    size = len(sample.works)
     if not len(sample):
         return
     rows = some_of_each(jobs["work"], np.bincount(jobs["work"], minlength=size), _JOBS_PER_CLASS_TESTED)
-    unit, work, cost = (jobs[name][rows] for name in ("unit", "work", "cost"))
+    unit = jobs["unit"][rows]
+    work = jobs["work"][rows]
+    cost = jobs["cost"][rows]
     low, high = quantiles(work, cost, [0.25, 0.75], size)
     spread = np.nan_to_num(high - low) / IQR_PER_SD
     models = codes(sample.units, [sample.model])
@@ -48,21 +52,23 @@ def leave_out_fixed_time(sample: Sample) -> None:
 
 
 def _cells(hardware: Array, work: Array, cost: Array) -> tuple[Array, Array, Array, Array]:
+    """Return the hardware, class, number of jobs and median cost of each pair of hardware and class."""
     cell, cell_hardware, cell_works = pairs(hardware, work)
     return cell_hardware, cell_works, np.bincount(cell), medians(cell, cost)
 
 
 def _same_on_many_models(model: Array, work: Array, cost: Array, spread: Array) -> Array:
-    """Needs no other workload: three CPU models do not agree to 1% on real work."""
+    """Mark the classes on which three CPU models agree to 1%, which they do not on real work."""
     _, works, counts, typical = _cells(model, work, cost)
-    works, typical = works[counts >= 3], typical[counts >= 3]
+    works = works[counts >= 3]
+    typical = typical[counts >= 3]
     least, most = quantiles(works, typical, [0, 1], len(spread))
     same: Array = (np.bincount(works, minlength=len(spread)) >= 3) & (most - least < 0.01) & (spread < 0.02)
     return same
 
 
 def _on_the_clock(fleet: Array, work: Array, cost: Array, size: int) -> Array:
-    """Jobs that fill each site's slot: whole quarters of an hour, with none of the noise that other work has."""
+    """Mark the classes that fill a slot: whole quarters of an hour, with none of the noise that other work has."""
     cell, _, works = pairs(fleet, work)
     enough = np.bincount(cell) >= 5
     low, middle, high = quantiles(cell, cost, [0.25, 0.5, 0.75])[:, enough]
@@ -73,12 +79,14 @@ def _on_the_clock(fleet: Array, work: Array, cost: Array, size: int) -> Array:
 
 
 def _unresponsive(hardware: Array, work: Array, cost: Array, spread: Array) -> Array:
+    """Mark the classes whose time hardly follows the differences in hardware that the others show."""
     size = len(spread)
     places, works, counts, typical = _cells(hardware, work, cost)
     noise = (1.25 * spread[works]) ** 2 / counts
     weight = np.minimum(counts, 20.0)
     # Times that vary may match by chance, so they need more evidence.
-    jobs, places_seen = np.bincount(work, minlength=size), np.bincount(works, minlength=size)
+    jobs = np.bincount(work, minlength=size)
+    places_seen = np.bincount(works, minlength=size)
     testable = np.where(spread < _STEADY_SD, (jobs >= 8) & (places_seen >= 2), (jobs >= 40) & (places_seen >= 3))
 
     def average(values: Array) -> Array:
@@ -93,10 +101,12 @@ def _unresponsive(hardware: Array, work: Array, cost: Array, spread: Array) -> A
     fixed = np.zeros(size, dtype=bool)
     # Fixed-time workloads flatten the first estimate of the hardware; each round removes some.
     for _ in range(4):
-        say = weight * np.where(fixed[works], 1e-6, 1) / (0.1 + spread[works] ** 2)
-        network = Network(sparse.csr_array((say, (places, works)), shape=(places.max() + 1, size)))
-        effect, _ = network.effects(np.bincount(places, say * typical), np.bincount(works, say * typical, size))
-        effect_noise = ratio(np.bincount(places, say**2 * noise), network.row_weights**2)[places]
+        precision = weight * np.where(fixed[works], 1e-6, 1) / (0.1 + spread[works] ** 2)
+        network = Network(sparse.csr_array((precision, (places, works)), shape=(places.max() + 1, size)))
+        effect, _ = network.effects(
+            np.bincount(places, precision * typical), np.bincount(works, precision * typical, size)
+        )
+        effect_noise = ratio(np.bincount(places, precision**2 * noise), network.row_weights**2)[places]
         expected = effect[places] - average(effect[places])[works]
         signal = average(expected**2)
         slope = ratio(average(seen * expected), signal)

@@ -10,7 +10,7 @@ from gridharvest.analysis.jobs.outcomes import CRASHED
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.grouped import Array, means, pairs
 from gridharvest.analysis.performance.sampling.sample import Sample
-from gridharvest.analysis.performance.sampling.sizes import SIGNS
+from gridharvest.analysis.performance.sampling.sizes import SIZE_PROXIES
 
 _AT_LIMIT = "stopped at the time limit"
 # The first condition that holds is the reason.
@@ -56,21 +56,23 @@ _BATCH_ROWS = 2**19
 
 
 def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection, *, with_times: bool, gpus: bool) -> Sample:
-    """The jobs have `unit`, `work`, `user`, `wall_s`, `cpu_s`, `work_units` and perhaps `at`; 0 is unknown.
+    """Read the selected jobs, with an account of those whose record disqualifies them.
 
-    They also have the logarithm, or NaN, of each sign of size and benchmark score that any of them has.
+    The jobs have `unit`, `work`, `user`, `wall_s`, `cpu_s`, `work_units` and, `with_times`, `at`; 0 is unknown. They
+    also have the logarithm, or NaN, of each proxy for size and benchmark score that any of them has.
     """
     selection.require_jobs(connection)
     model = "gpu_model" if gpus else "cpu_model"
     unit = {"site": _UNIT["site"], model: model} | _UNIT
     work = _WORK | {"cores": "coalesce(gpus, 0)"} if gpus else _WORK
     reasons = _UNFIT_FOR_GPUS if gpus else _UNFIT
-    units, works = (_distinct(connection, selection, columns) for columns in (unit, work))
+    units = _distinct(connection, selection, unit)
+    works = _distinct(connection, selection, work)
     names = works["workload"].astype("str")
     works["unlabelled"] = names.isna() | names.str.fullmatch(_GENERIC_NAMES, case=False)
     unfit = " ".join(f"WHEN {condition} THEN {code}" for code, condition in enumerate(reasons.values(), 1))
     amounts = ", ".join(f"coalesce(try_cast({name} AS FLOAT), 0) AS {name}" for name in _AMOUNTS)
-    for name in _present(connection, selection, [*SIGNS] if gpus else [*SIGNS, *BENCHMARKS]):
+    for name in _present(connection, selection, [*SIZE_PROXIES] if gpus else [*SIZE_PROXIES, *BENCHMARKS]):
         amounts += f", CASE WHEN {name} > 0 THEN ln({name})::FLOAT ELSE 'NaN'::FLOAT END AS {name}"
     at = ", coalesce(try_cast(epoch(coalesce(started_at, ended_at, submitted_at)) AS UINTEGER), 0) AS at"
     batches = connection.sql(f"""
@@ -91,6 +93,7 @@ def read_sample(connection: duckdb.DuckDBPyConnection, selection: Selection, *, 
 
 
 def _present(connection: duckdb.DuckDBPyConnection, selection: Selection, columns: list[str]) -> list[str]:
+    """Return those of the columns in which some selected record has a positive value."""
     tests = ", ".join(f"bool_or({name} > 0)" for name in columns)
     (found,) = connection.sql(f"SELECT {tests} FROM {selection.records}").fetchall()
     return list(compress(columns, found))
@@ -101,6 +104,7 @@ def _key(columns: dict[str, str]) -> str:
 
 
 def _distinct(connection: duckdb.DuckDBPyConnection, selection: Selection, columns: dict[str, str]) -> pd.DataFrame:
+    """Return the distinct values of some SQL expressions, by name, indexed by their `_key`."""
     named = ", ".join(f"{value} AS {name}" for name, value in columns.items())
     return (
         connection.execute(f"""
@@ -122,14 +126,16 @@ def _leave_out_unfit(sample: Sample, reasons: list[str]) -> None:
 
 
 def _censored(sample: Sample, finished: Array, stopped: Array) -> Array:
-    """Where a limit stops most jobs and the rest come close to it, the rest flatter the hardware."""
-    work, size = sample.jobs["work"], len(sample.works)
+    """Mark the jobs that flatter their hardware, since a limit stopped most others there and they came close to it."""
+    work = sample.jobs["work"]
+    size = len(sample.works)
     result = np.zeros(len(work), dtype=bool)
     stops = np.bincount(work[stopped], minlength=size)
     rows = np.flatnonzero((stops >= 5)[work] & (finished | stopped)) if stops.any() else stops[:0]
     if len(rows):
         cell, cell_works, _ = pairs(work[rows], sample.fleets[sample.jobs["unit"][rows]])
-        hit, wall = stopped[rows], sample.jobs["wall_s"][rows]
+        hit = stopped[rows]
+        wall = sample.jobs["wall_s"][rows]
         limit, typical = (means(cell[part], wall[part], len(cell_works)) for part in (hit, ~hit))
         common = (means(cell, hit) > 0.5) & (np.bincount(cell) >= 10)
         result[rows] = (common & (typical > 0.7 * limit) & (typical < limit))[cell]

@@ -12,7 +12,9 @@ _MOST_JOBS_TESTED = 500_000
 
 @dataclass
 class Sample:
-    """A *unit* is one host with one CPU model, or all of a site's unnamed hosts of that model.
+    """Jobs as arrays, with the hardware that they ran on and the work that they did.
+
+    A *unit* is one host with one CPU model, or all of a site's unnamed hosts of that model.
 
     A *work class* is the jobs expected to take equally long on equal hardware: one workload, core
     count and node count, and one user where users differ.
@@ -25,6 +27,7 @@ class Sample:
     works: pd.DataFrame
     """workload, cores, nodes, `log`, `unlabelled`, `per_unit`, and `user`: a number, 0 unless users were split."""
     omissions: dict[str, tuple[int, set[str]]] = field(default_factory=dict)
+    """For each reason, how many jobs were left out and of which workloads."""
     model: str = "cpu_model"
     """In a sample of GPU jobs this is "gpu_model", and a class's `cores` are its GPUs."""
     curve_errors: Array = field(default_factory=lambda: np.zeros((0, 0)))
@@ -34,16 +37,18 @@ class Sample:
         return len(self.jobs["work"])
 
     def take(self, rows: Array) -> None:
+        """Keep only these jobs, in this order."""
         for name, values in self.jobs.items():
             self.jobs[name] = values[rows]
 
     def some_jobs(self) -> Array:
-        """A mask for enough jobs of each class to show its shape."""
+        """Return a mask for enough jobs of each class to show its shape."""
         counts = np.bincount(self.jobs["work"], minlength=len(self.works))
         most = np.clip(_MOST_JOBS_TESTED / max(int(np.count_nonzero(counts)), 1), 20, 10_000)
         return some_of_each(self.jobs["work"], counts, most)
 
     def leave_out(self, unwanted: Array, reason: str, *, name_workloads: bool = True) -> None:
+        """Drop the jobs in the mask `unwanted`, and count them under `reason`."""
         if count := int(np.count_nonzero(unwanted)):
             names = set(self.works["workload"].iloc[pd.unique(self.jobs["work"][unwanted])].dropna())
             before, named = self.omissions.get(reason, (0, set()))
@@ -51,6 +56,7 @@ class Sample:
             self.take(~unwanted)
 
     def leave_out_works(self, unwanted: Array, reason: str) -> None:
+        """Drop the jobs of the work classes in the mask `unwanted`."""
         if unwanted.any():
             self.leave_out(unwanted[self.jobs["work"]], reason)
 
@@ -75,6 +81,7 @@ class Sample:
 
     @property
     def left_out(self) -> pd.DataFrame:
+        """`omissions` as a table, with the commonest reason first."""
         rows = [(reason, count, sorted(names)) for reason, (count, names) in self.omissions.items()]
         frame = pd.DataFrame(rows, columns=["reason", "jobs", "workloads"])
         return frame.sort_values(["jobs", "reason"], ascending=[False, True], ignore_index=True)

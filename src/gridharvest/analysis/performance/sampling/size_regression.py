@@ -1,4 +1,4 @@
-"""Fit `cost = hardware + work class + the class's own curve in a sign of size` by least squares."""
+"""Fit `cost = hardware + work class + the class's own curve in a proxy for size` by least squares."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from gridharvest.analysis.performance.grouped import Array, means, ratio
+from gridharvest.analysis.performance.model.network import dense_product
 
 DRAWS = 32
 # A job's fixed overhead bends the line, but few jobs cannot show that.
@@ -21,20 +22,22 @@ _DENSE_FROM = 0.05
 
 
 class SizeRegression:
-    """All arguments but `classes` have a value for each job. `sign` is a logarithm.
+    """The fitted curves. All arguments but `classes` have a value for each job, and `proxy` is a logarithm.
 
-    By class, `slope` is the change in cost for one standard deviation of the sign, and `variance` is that of the
+    By class, `slope` is the change in cost for one standard deviation of the proxy, and `variance` is that of the
     residuals. `slope_errors` and `curve_errors` have a row for each of `DRAWS` random draws of the fit's error: in the
     slope, and as a share of the whole curve.
     """
 
-    def __init__(self, hardware: Array, work: Array, cost: Array, sign: Array, classes: int) -> None:
-        self._hardware, self._work = hardware, work
+    def __init__(self, hardware: Array, work: Array, cost: Array, proxy: Array, classes: int) -> None:
+        self._hardware = hardware
+        self._work = work
         self._jobs = np.bincount(work, minlength=classes)
-        self._centre = self._mean(sign)
-        self._width = np.sqrt(self._mean((sign - self._centre[work]) ** 2))
-        line = self._line(work, sign)
-        self._square_mean, self._skew = self._mean(line**2), self._mean(line**3)
+        self._centre = self._mean(proxy)
+        self._width = np.sqrt(self._mean((proxy - self._centre[work]) ** 2))
+        line = self._line(work, proxy)
+        self._square_mean = self._mean(line**2)
+        self._skew = self._mean(line**3)
         self._bend_scale = np.ones(classes)
         bend_width = np.sqrt(self._mean(self._bend(work, line) ** 2))
         is_curved = (self._jobs >= _FEWEST_JOBS_OF_A_CURVE) & (bend_width > 0.1)
@@ -54,21 +57,21 @@ class SizeRegression:
         self.residual: Array = tamed - fitted
         self.slope_errors, self.curve_errors = self._draw_errors()
 
-    def curve(self, work: Array, sign: Array) -> Array:
-        """The part of the cost that the sign explains, for any jobs of the fitted classes."""
-        line = self._line(work, sign)
+    def curve(self, work: Array, proxy: Array) -> Array:
+        """Return the part of the cost that the proxy explains, for any jobs of the fitted classes."""
+        line = self._line(work, proxy)
         explained: Array = self.slope[work] * line + self._curvature[work] * self._bend(work, line)
         return explained
 
     def _mean(self, values: Array) -> Array:
         return means(self._work, values, len(self._jobs))
 
-    def _line(self, work: Array, sign: Array) -> Array:
-        standard = ratio(sign - self._centre[work], np.where(self._width > 1e-4, self._width, 0)[work])
+    def _line(self, work: Array, proxy: Array) -> Array:
+        standard = ratio(proxy - self._centre[work], np.where(self._width > 1e-4, self._width, 0)[work])
         return np.clip(standard, -_FURTHEST_SD, _FURTHEST_SD)
 
     def _bend(self, work: Array, line: Array) -> Array:
-        """The square, less what the constant and the line have of it, so that each term is fitted by itself."""
+        """Return the square less what the constant and the line have of it, so that each term is fitted by itself."""
         bend: Array = (line**2 - self._square_mean[work] - self._skew[work] * line) * self._bend_scale[work]
         return bend
 
@@ -95,7 +98,7 @@ class SizeRegression:
         return fitted
 
     def _draw_errors(self) -> tuple[Array, Array]:
-        """An error in the hardware's effects moves every class's slope the same way."""
+        """Draw `slope_errors` and `curve_errors`. An error in the hardware's effects moves all slopes the same way."""
         random = np.random.default_rng(0)
         root = (self._axes * np.sqrt(self._axis_variances)) @ self._axes.T
         hardware_errors = random.standard_normal((DRAWS, len(root))) @ root
@@ -110,8 +113,8 @@ class SizeRegression:
 
 
 def _weighted_square(matrix: sparse.csr_array, weights: Array) -> Array:
-    """Where most hardware ran most classes, a dense product is many times faster."""
+    """Return `matrix @ diag(weights) @ matrix.T` as a dense array."""
+    weighted = (matrix * weights).tocsr()
     if matrix.nnz < _DENSE_FROM * matrix.shape[0] * matrix.shape[1]:
-        return np.asarray(((matrix * weights) @ matrix.T).toarray())
-    dense = matrix.toarray()
-    return np.asarray((dense * weights) @ dense.T)
+        return np.asarray((weighted @ matrix.T).toarray())
+    return dense_product(weighted, matrix)

@@ -15,13 +15,18 @@ _SIGNIFICANCE = 1e-3
 
 
 def split_by_user(sample: Sample) -> None:
-    """Users stay together where the data allow it, since a shared production is what links sites."""
+    """Split a work class by user where its users' times differ, or its name says nothing.
+
+    Users stay together where the data allow it, since a shared production is what links sites.
+    """
     user = sample.jobs.pop("user")
     sample.works["user"] = 0
     if not len(user) or (user == user[0]).all():
         return
     rows = slice(None, None, 1 + len(user) // _MOST_JOBS_TESTED)
-    work, cost, size = sample.jobs["work"][rows], sample.jobs["cost"][rows], len(sample.works)
+    work = sample.jobs["work"][rows]
+    cost = sample.jobs["cost"][rows]
+    size = len(sample.works)
     on_fleet, _, _ = pairs(work, sample.fleets[sample.jobs["unit"][rows]])
     between, _, chance = _user_effect(work, user[rows], cost, size)
     apart = (between > _IMPLAUSIBLE_SD**2) & (chance < _SIGNIFICANCE)
@@ -33,10 +38,12 @@ def split_by_user(sample: Sample) -> None:
 
 
 def _user_effect(work: Array, user: Array, values: Array, size: int) -> tuple[Array, Array, Array]:
-    """One-way analysis of variance in each class: variance between users, within them, and the p-value."""
+    """Return, for each class, the variance between users and within them, and the p-value of a one-way ANOVA."""
     cell, cell_works, _ = pairs(work, user)
-    counts, centres = np.bincount(cell), means(cell, values)
-    jobs, users = np.bincount(work, minlength=size), np.bincount(cell_works, minlength=size)
+    counts = np.bincount(cell)
+    centres = means(cell, values)
+    jobs = np.bincount(work, minlength=size)
+    users = np.bincount(cell_works, minlength=size)
     within = ratio(np.bincount(work, (values - centres[cell]) ** 2, size), jobs - users) + 1e-4
     gaps = centres - means(work, values, size)[cell_works]
     among = ratio(np.bincount(cell_works, counts * gaps**2, size), users - 1)

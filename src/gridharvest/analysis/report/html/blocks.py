@@ -1,7 +1,7 @@
 """What a page is made of. Every string is plain text, and stays text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
@@ -11,7 +11,8 @@ import pandas as pd
 from gridharvest.analysis.presenting.readable import Columns, Spelling, prose, short, spelled, text, wrapped
 from gridharvest.analysis.presenting.spreadsheet import FORMULA_START
 
-_LONGEST_CSV_TEXT, _LONGEST_IN_FILE_NAME = 500, 60
+_LONGEST_CSV_TEXT = 500
+_LONGEST_IN_FILE_NAME = 60
 _STYLES: dict[Spelling, str] = {text: "name", prose: "prose", wrapped: "wrapped"}
 
 
@@ -72,11 +73,13 @@ class Table:
         return *spelled(frame, self.columns), styles
 
     def file_name(self, about: str) -> str:
-        """`about` names the site, or whatever else the table is about."""
+        """Return the name of the download. `about` names the site, or whatever else the table is about."""
         return re.sub(r"\W+", "-", f"{short(about, _LONGEST_IN_FILE_NAME)} {self.title}".lower()).strip("-") + ".csv"
 
     @property
     def csv_address(self) -> str:
+        """The whole frame as a `data:` address, with no text that a spreadsheet would run."""
+
         def inert(value: Any) -> Any:
             return re.sub(FORMULA_START, r"'\g<0>", value[:_LONGEST_CSV_TEXT]) if isinstance(value, str) else value
 
@@ -104,6 +107,7 @@ class Explorer:
 
     @property
     def data(self) -> dict[str, Any]:
+        """What the page's script needs to draw the plot."""
         columns: dict[str, Any] = {}
         for name in {**self.x, **self.y, **self.colours, **self.details}:
             values = self.points[name]
@@ -126,7 +130,7 @@ class Choice:
     """Several sets of blocks, of which a menu shows one."""
 
     label: str
-    options: dict[str, Sequence["Block"]]
+    options: Mapping[str, Sequence["Block"]]
 
 
 Block = Text | Bullets | Tiles | Chart | Table | Explorer | Choice
@@ -134,7 +138,7 @@ Block = Text | Bullets | Tiles | Chart | Table | Explorer | Choice
 
 @dataclass(frozen=True)
 class Finding:
-    """`basis` says what it rests on: the site, the period and the number of jobs."""
+    """A sentence for the top of a page. `basis` says what it rests on: the site, the period and the number of jobs."""
 
     text: str
     urgent: bool = False
@@ -146,7 +150,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Section:
-    """`findings` go to the top of the page, and link back here."""
+    """A titled part of a page. Its `findings` go to the top of the page, and link back here."""
 
     id: str
     title: str
@@ -156,4 +160,5 @@ class Section:
 
     @classmethod
     def without_data(cls, id: str, title: str, why: str) -> "Section":
+        """Return a section that only says why it is empty."""
         return cls(id, title, [Text(why, quiet=True)], empty=True)

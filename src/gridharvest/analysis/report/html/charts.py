@@ -14,24 +14,26 @@ from gridharvest.analysis.report.html.blocks import Chart
 PALETTE = ("#0a7cc1", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#8a68c4", "#9c7a37")
 GREY = "#9aa5b1"
 _LONGEST_LABEL = 40
+_SHARES = {"tickformat": ".0%", "hoverformat": ".1%"}
 Values = Iterable[Any]
 
 
 def label(name: object) -> str:
+    """Return a name shortened and escaped for a chart."""
     return escape(short(name, _LONGEST_LABEL), quote=False)
 
 
 def axis(title: str = "", *, share: bool = False, log: bool = False, **settings: Any) -> dict[str, Any]:
-    """`settings` are Plotly's own. A logarithmic axis whose title ends in " (h)" gets ticks such as "10 min"."""
+    """Return an axis for Plotly, whose own keys go in `settings`.
+
+    A logarithmic axis whose title ends in " (h)" gets ticks such as "10 min".
+    """
     kind = {"type": "log", "dtick": 1, "tickformat": ",~r"} if log else {"rangemode": "tozero"}
     return {"title": {"text": escape(title, quote=False)}, **kind, **(_SHARES if share else {}), **settings}
 
 
-_SHARES = {"tickformat": ".0%", "hoverformat": ".1%"}
-
-
 def bars(title: str, names: Values, series: Mapping[str, Values], x: str, y: dict[str, Any], **rest: Any) -> Chart:
-    """Upright bars, grouped by name. `rest` goes to `Chart`."""
+    """Draw upright bars, grouped by name. `rest` goes to `Chart`."""
     labels = [label(name) for name in names]
     traces = [{"type": "bar", "name": label(name), "x": labels, "y": list(values)} for name, values in series.items()]
     return _side_by_side(title, traces, axis(x, type="category"), y, **rest)
@@ -40,7 +42,7 @@ def bars(title: str, names: Values, series: Mapping[str, Values], x: str, y: dic
 def lines(
     title: str, series: Mapping[str, tuple[Values, Values]], x: dict[str, Any], y: dict[str, Any], **rest: Any
 ) -> Chart:
-    """A line through each series' x and y values."""
+    """Draw a line through each series' x and y values."""
     traces = []
     for name, (across, up) in series.items():
         xs = list(across)
@@ -50,7 +52,7 @@ def lines(
 
 
 def _side_by_side(title: str, traces: list[dict[str, Any]], x: dict[str, Any], y: dict[str, Any], **rest: Any) -> Chart:
-    """Series that are read against each other at each x."""
+    """Return a chart of series that are read against each other at each x, with their table."""
     values = [dict(zip(trace["x"], trace["y"], strict=True)) for trace in traces]
     unit = f" ({_heading(y)})" if _heading(y) else ""
     cells = [[_heading(x) or "Date", *(unescape(trace["name"]) + unit for trace in traces)]]
@@ -79,7 +81,7 @@ def scatter(
     diagonal: bool = False,
     **rest: Any,
 ) -> Chart:
-    """Points from each series' x values, y values and names. `diagonal` draws the line on which x equals y."""
+    """Draw points from each series' x values, y values and names. `diagonal` adds the line on which x equals y."""
     traces: list[dict[str, Any]] = [
         {
             "mode": "markers",
@@ -94,7 +96,8 @@ def scatter(
     ]
     layout: dict[str, Any] = {"xaxis": x, "yaxis": y}
     if diagonal and (values := [value for trace in traces for value in trace["x"] + trace["y"]]):
-        low, high = min(values), max(values)
+        low = min(values)
+        high = max(values)
         layout["shapes"] = [_guide(x0=low, y0=low, x1=high, y1=high)]
     cells = [["Name", _heading(x), _heading(y), "Series"]]
     for trace in traces:
@@ -112,7 +115,7 @@ def intervals(
     spell: Spelling = number,
     **rest: Any,
 ) -> Chart:
-    """A dot with whiskers for each row, whose columns are name, centre, low and high. `mark` draws an upright line.
+    """Draw a dot with whiskers for each row, whose columns are name, centre, low and high. `mark` adds an upright line.
 
     `spell` words the figures, on hover and in the table.
     """
@@ -142,7 +145,7 @@ def intervals(
 
 
 def heatmap(title: str, rows: Sequence[str], columns: Values, shares: Any, x: str, **rest: Any) -> Chart:
-    """The array `shares` has a row for each of `rows`, with values from 0 to 1."""
+    """Draw a grid of `shares` from 0 to 1, which has a row for each of `rows`."""
     trace: dict[str, Any] = {
         "type": "heatmap",
         "x": list(columns),

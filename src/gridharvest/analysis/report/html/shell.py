@@ -26,9 +26,10 @@ def write_page(
     figures: dict[str, str] | None = None,
     store: Path | None = None,
 ) -> None:
-    """`banners` are warnings and `figures` are tiles, both above the findings. Replaces `out` in one step.
+    """Write the sections as one HTML file that works offline, replacing `out` in one step.
 
-    A page that can name users is made no more open than their `store`.
+    `banners` are warnings and `figures` are tiles, both above the findings. A page that can name users is made no
+    more open than their `store`.
     """
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "assets"),
@@ -55,7 +56,7 @@ def write_page(
 
 
 def _json(value: Any) -> Markup:
-    """For the inside of a script element, which a `<` could end."""
+    """Return JSON that is safe inside a script element, which a `<` could end."""
     return Markup(as_json(value).decode().replace("<", "\\u003c"))
 
 

@@ -89,7 +89,7 @@ def section(subject: Subject) -> Section:
 
 
 def _losses(subject: Subject, jobs: int) -> tuple[list[Block], list[Finding]]:
-    """Reasons can quote a record, so only counts are shown."""
+    """Report the records that were rejected, impossible or lost. Reasons can quote a record, so only counts show."""
     connection = subject.connection
     ((rejected,),) = connection.execute(
         f"SELECT count(*) FROM rejects WHERE {subject.selection.whole_sites.condition}"

@@ -6,7 +6,8 @@ from gridharvest.analysis.report.html.blocks import Explorer, Section, Text
 from gridharvest.analysis.report.subject import Subject
 
 _POINTS = 4000
-_MOST_MARKED, _POINTS_OF_MARKED = 8, 50
+_MOST_MARKED = 8
+_POINTS_OF_MARKED = 50
 _LONGEST_TEXT = 120
 _X = {
     "db12": "DB12 score",
@@ -69,9 +70,9 @@ def _hosts_that_stand_out(subject: Subject) -> pd.DataFrame:
 
 
 def _sample(subject: Subject, marked: pd.DataFrame) -> tuple[pd.DataFrame, int]:
-    """Jobs with a DB12 score and jobs without are sampled apart, so that a few scored ones are not lost.
+    """Return a sample of the jobs that ran, and how many there are in all.
 
-    The same goes for the jobs of the `marked` hosts.
+    Jobs with a DB12 score, and those of the `marked` hosts, are sampled apart, so that a few of them are not lost.
     """
     ran = f"FROM {subject.selection.jobs} WHERE wall_s IS NOT NULL"
     hosts = list(marked["host"])
@@ -92,6 +93,5 @@ def _sample(subject: Subject, marked: pd.DataFrame) -> tuple[pd.DataFrame, int]:
         hosts,
     ).df()
     points = subject.disguised(points)
-    return points.assign(
-        **{name: points[name].astype("str").str[:_LONGEST_TEXT] for name in _COLOURS | _DETAILS}
-    ), total
+    shortened = {name: points[name].astype("str").str[:_LONGEST_TEXT] for name in _COLOURS | _DETAILS}
+    return points.assign(**shortened), total

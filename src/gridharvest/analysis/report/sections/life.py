@@ -18,24 +18,26 @@ _POINTS = {"p50": "Median job", "p10": "10th percentile", "p90": "90th percentil
 
 
 def section(subject: Subject) -> Section | None:
-    """None where no job ran under the probe."""
+    """Return the section, or None if no job ran under the probe."""
     table = subject.disguised(profile_over_life(subject.connection, subject.selection))
     if table.empty:
         return None
     groups = table.groupby(table["workload"].fillna("No workload label"), sort=False)
     options = {short(name, 120): _blocks(rows) for name, rows in groups}
-    return Section("life", "Over a job's life", [Choice("Workload", dict(options))])
+    return Section("life", "Over a job's life", [Choice("Workload", options)])
 
 
 def _blocks(rows: pd.DataFrame) -> list[Block]:
-    jobs, last = int(rows["jobs"].iloc[0]), rows.iloc[-1]
+    jobs = int(rows["jobs"].iloc[0])
+    last = rows.iloc[-1]
     words = (
         f"From the probe's samples of {counted(jobs, 'completed job')}, each stretched to the same length. "
         f"The median one ran for {duration(last['elapsed_s'] / last['life'])}."
     )
     points = _POINTS if jobs > 1 else {"p50": "The job"}
     across = charts.axis("Share of the job's run time", share=True)
-    drawn, unknown = [], []
+    drawn = []
+    unknown = []
     for measure, (title, unit, size) in _MEASURES.items():
         if rows[f"{measure}_p50"].isna().all():
             unknown.append(title)

@@ -25,7 +25,9 @@ from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Tab
 from gridharvest.analysis.report.sections.speeds import speed_columns, speed_spelling
 from gridharvest.analysis.report.subject import Subject
 
-_MOST_ROWS, _MOST_DRAWN, _MOST_NAMED = 2000, 20, 3
+_MOST_ROWS = 2000
+_MOST_DRAWN = 20
+_MOST_NAMED = 3
 _VERDICT_COLOURS = {"Not slow": charts.PALETTE[0], "Not judged": charts.GREY, "Slow": charts.PALETTE[3]}
 _PLACE: Columns = {"host": ("Host", text), "site": ("Site", text)}
 _TABLES: dict[str, tuple[str, Columns]] = {
@@ -90,7 +92,7 @@ def section(subject: Subject) -> Section:
 
 
 def _outcomes(subject: Subject, found: Findings) -> Table:
-    """Finding nothing is a clean bill only for what could be tested."""
+    """Return the table of what each check found and could not test: finding nothing clears only what was tested."""
     rows = []
     for name, (title, _) in _TABLES.items():
         noun = "CPU model" if name == "two_speed_models" else "host"
@@ -112,7 +114,8 @@ def _outcomes(subject: Subject, found: Findings) -> Table:
 
 
 def _every_node(subject: Subject) -> list[Block]:
-    hosts, slow = subject.hosts, subject.node_findings.slow_nodes
+    hosts = subject.hosts
+    slow = subject.node_findings.slow_nodes
     if hosts.empty:
         return []
     is_slow = hosts[list(_PLACE)].merge(slow, "left")["speed"].notna().to_numpy()
@@ -199,14 +202,15 @@ def _two_speeds(subject: Subject, table: pd.DataFrame) -> list[Finding]:
 
 
 def _with_interval(table: pd.DataFrame) -> str:
-    """The first row's speed."""
+    """Spell the first row's speed with its interval."""
     speed, low, high = map(speed_spelling(table.head(1)), table[["speed", "low", "high"]].iloc[0])
     return f"{speed} (95% from {low} to {high})"
 
 
 def _doubt(subject: Subject, places: pd.DataFrame) -> str:
-    """A warning, if most jobs of these hosts or sites are only assumed to be the same work."""
-    sample, cells = subject.fit.sample, subject.fit.cells
+    """Return a warning if most jobs of these hosts or sites are only assumed to be the same work, else ""."""
+    sample = subject.fit.sample
+    cells = subject.fit.cells
     units = sample.units[list(places)].astype("str").assign(unit=range(len(sample.units)))
     jobs = cells.matrix(cells.jobs)[units.merge(places.astype("str"))["unit"].to_numpy()].sum(axis=0)
     if jobs[sample.works["unlabelled"].to_numpy()].sum() <= jobs.sum() / 2:

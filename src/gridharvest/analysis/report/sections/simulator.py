@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 _FEWEST_WAITS = 300
 # Fitting a site takes many simulations, so by default only this much is checked.
-_USUAL_SITES, _USUAL_JOBS, _MOST_SITES = 3, 50_000, 12
+_USUAL_SITES = 3
+_USUAL_JOBS = 50_000
+_MOST_SITES = 12
 _RUNS = {"real": "Real", "model": "Calibrated", "easy": "Plain EASY", "no_queue": "No queue"}
 _SCORES: Columns = {
     "model": ("Model", text),
@@ -39,10 +41,11 @@ def section(subject: Subject) -> Section:
         return Section.without_data("simulator", title, why)
     chosen = _chosen(sizes, subject.validate)
     left = len(sizes) - len(chosen)
-    skipped = f"To keep the report quick, {left:,} of the {len(sizes):,} sites with waits are not checked. " * (
-        len(sizes) > 1
-    )
-    skipped += "`gridharvest validate --site SITE` checks one, and `report --validate` the largest twelve."
+    skipped = "`gridharvest validate --site SITE` checks one, and `report --validate` the largest twelve."
+    if len(sizes) > 1:
+        skipped = (
+            f"To keep the report quick, {left:,} of the {len(sizes):,} sites with waits are not checked. {skipped}"
+        )
     if not chosen:
         opening = "Checking a site this large takes a while. " if len(sizes) == 1 and subject.validate is None else ""
         return Section.without_data("simulator", title, opening + skipped)
@@ -71,7 +74,7 @@ def section(subject: Subject) -> Section:
         "fitted rules only if it beats two baselines: plain EASY is first come, first served with backfilling on the "
         "same nodes, and with no queue every job starts when it is submitted."
     )
-    blocks: list[Block] = [Text(f"{words} {skipped}" if left else words, quiet=True), Choice("Site", dict(options))]
+    blocks: list[Block] = [Text(f"{words} {skipped}" if left else words, quiet=True), Choice("Site", options)]
     return Section("simulator", title, blocks, findings)
 
 
@@ -84,6 +87,7 @@ def _finding(site: str, result: "Validation", judged: "Verdict", has_dates: bool
 
 
 def _chosen(sizes: "pd.Series[int]", validate: bool | None) -> list[str]:
+    """Return the sites to check, given the number of jobs at each and the `validate` of `report`."""
     if validate is not None:
         return list(sizes.index[:_MOST_SITES]) if validate else []
     small = sizes[sizes <= _USUAL_JOBS]
@@ -91,7 +95,8 @@ def _chosen(sizes: "pd.Series[int]", validate: bool | None) -> list[str]:
 
 
 def _blocks(result: "Validation", judged: "Verdict") -> list[Block]:
-    waits, days = result.wait_distribution, result.daily_completions
+    waits = result.wait_distribution
+    days = result.daily_completions
     blocks: list[Block] = [Text(f"Verdict: {judged.grade}. {judged.advice}"), Bullets(judged.reasons)]
     if len(waits):
         blocks.append(
@@ -108,7 +113,6 @@ def _blocks(result: "Validation", judged: "Verdict") -> list[Block]:
     scores = scores.drop(columns=judged.withheld)
     caption = f"Scored on {result.scored_jobs:,} jobs, whose real mean wait was {duration(result.real_mean_wait_s)}."
     caption += " The gap is between the simulated and real curves of waits, from 5 minutes up."
-    caption += " Daily completions are scored from five days on, and weekly ones from four weeks." * bool(
-        judged.withheld
-    )
+    if judged.withheld:
+        caption += " Daily completions are scored from five days on, and weekly ones from four weeks."
     return [*blocks, Table("Scores", scores, {name: _SCORES[name] for name in _SCORES if name in scores}, caption)]

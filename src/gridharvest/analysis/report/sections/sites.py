@@ -29,8 +29,9 @@ def section(subject: Subject) -> Section:
 
 
 def _speeds(subject: Subject) -> Speeds:
-    """Of the largest sites, if there are very many."""
-    fit, units = subject.fit, subject.fit.sample.units
+    """Return the speeds by site; of only the largest, if there are very many."""
+    fit = subject.fit
+    units = subject.fit.sample.units
     kinds = units.drop_duplicates(["site", "cpu_model"])["site"].value_counts().reindex(subject.sites).dropna()
     largest = kinds.index[: max((kinds.cumsum() <= _MOST_KINDS).sum(), 2)]
     if len(largest) == len(kinds):

@@ -21,7 +21,8 @@ from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Chart, Finding, Section, Table, Text
 from gridharvest.analysis.report.subject import Subject
 
-_MOST_GROUPS, _MOST_ROWS = 4, 30
+_MOST_GROUPS = 4
+_MOST_ROWS = 30
 _BASES = {"cpu": "CPU time", "wall": "wall time", "mixed": "CPU time where known, else wall time", "none": "nothing"}
 _NOUNS = {"cpu_model": "CPU model", "gpu_model": "GPU model", "site": "site"}
 _WIDEST_LINEAR_RANGE = 10
@@ -35,7 +36,8 @@ def section(subject: Subject) -> Section:
     speeds = perf(subject.connection, subject.selection, "cpu_model", fit=subject.fit)
     if not comparable_groups(speeds):
         return Section.without_data("speed", title, not_compared(speeds))
-    blocks, findings = speed_blocks(subject, speeds), range_findings(subject, speeds)
+    blocks = speed_blocks(subject, speeds)
+    findings = range_findings(subject, speeds)
     scores = compare_benchmarks(subject.connection, subject.selection, fit=subject.fit)
     for name, rows in scores.groupby("benchmark"):
         blocks += _benchmark(str(name).upper(), rows)
@@ -44,7 +46,7 @@ def section(subject: Subject) -> Section:
 
 
 def gpu_section(subject: Subject) -> Section | None:
-    """None where no job names a GPU model, as at most sites."""
+    """Return the section, or None if no job names a GPU model, as at most sites."""
     if not subject.knows("gpu_model"):
         return None
     speeds = perf(subject.connection, subject.selection, "gpu_model")
@@ -54,8 +56,9 @@ def gpu_section(subject: Subject) -> Section | None:
 
 
 def speed_blocks(subject: Subject, speeds: Speeds) -> list[Block]:
-    """The rankings and their table, with all that had to be assumed or left out."""
-    heading, groups = _NOUNS[speeds.by].replace("site", "Site"), comparable_groups(speeds)
+    """Return the rankings and their table, with all that had to be assumed or left out."""
+    heading = _NOUNS[speeds.by].replace("site", "Site")
+    groups = comparable_groups(speeds)
     columns: Columns = {speeds.by: (heading, text), **speed_columns(speeds.table), "jobs": ("Jobs", number)}
     if len(groups) > 1:
         columns["reference"] = ("Against", text)
@@ -73,6 +76,7 @@ def speed_blocks(subject: Subject, speeds: Speeds) -> list[Block]:
 
 
 def not_compared(speeds: Speeds) -> str:
+    """Say why there are no speeds to show."""
     return f"Speeds are not judged: no two {_NOUNS[speeds.by]}s ran enough of the same work. {_left_out(speeds)}"
 
 
@@ -81,7 +85,7 @@ def _per(speeds: Speeds) -> str:
 
 
 def speed_spelling(rows: pd.DataFrame) -> Spelling:
-    """One for the sentence, the chart and the table, so that they agree to the digit."""
+    """Return one spelling for the sentence, the chart and the table, so that they agree to the digit."""
     return ratios_apart(rows["low"], rows["high"])
 
 
@@ -91,7 +95,7 @@ def speed_columns(rows: pd.DataFrame) -> Columns:
 
 
 def comparable_groups(speeds: Speeds) -> list[pd.DataFrame]:
-    """The groups with something to compare, most jobs first. A reference has no interval against itself."""
+    """Return the groups with something to compare, most jobs first. A reference has no interval against itself."""
     is_measured = speeds.table[speeds.by] != speeds.table["reference"]
     table = speeds.table.assign(**{end: speeds.table[end].where(is_measured) for end in ("low", "high")})
     groups = [rows for _, rows in table.groupby("group") if len(rows) > 1]
@@ -99,8 +103,9 @@ def comparable_groups(speeds: Speeds) -> list[pd.DataFrame]:
 
 
 def _rankings(speeds: Speeds) -> list[Chart]:
-    """A chart per group, since groups share no work and must not be ranked together."""
-    drawn, groups = [], comparable_groups(speeds)
+    """Return a chart for each group, since groups share no work and must not be ranked together."""
+    drawn = []
+    groups = comparable_groups(speeds)
     for place, rows in enumerate(groups[:_MOST_GROUPS], 1):
         shown = _drawn(rows)
         caption = f"{short(rows['reference'].iloc[0])} is 1.0. Whiskers are 95% intervals; "
@@ -127,8 +132,9 @@ def _drawn(group: pd.DataFrame) -> pd.DataFrame:
 
 
 def range_findings(subject: Subject, speeds: Speeds) -> list[Finding]:
-    """Of the first chart that shows a difference, the rows most surely faster and slower than the reference."""
-    by, spell = speeds.by, speed_spelling(speeds.table)
+    """Name the rows most surely faster and slower than the reference, in the first chart that shows a difference."""
+    by = speeds.by
+    spell = speed_spelling(speeds.table)
     groups = [_drawn(rows) for rows in comparable_groups(speeds)[:_MOST_GROUPS]]
     if not groups:
         return []
@@ -193,8 +199,10 @@ def _benchmark(name: str, rows: pd.DataFrame) -> list[Block]:
 
 
 def _benchmark_finding(subject: Subject, name: str, rows: pd.DataFrame) -> Finding:
-    """A score that is not clearly wrong is right only if its interval is narrow enough to show it."""
-    wrong, models, spell = rows[rows["misleads"]], counted(len(rows), "CPU model"), speed_spelling(rows)
+    """Say how many scores are right. One counts as right only if its interval is narrow enough to show it."""
+    wrong = rows[rows["misleads"]]
+    models = counted(len(rows), "CPU model")
+    spell = speed_spelling(rows)
     right = ((rows["score"] <= 1.1 * rows["low"]) & (rows["score"] >= 0.9 * rows["high"])).sum()
     outcomes = {
         "within 10%": right,
@@ -203,7 +211,8 @@ def _benchmark_finding(subject: Subject, name: str, rows: pd.DataFrame) -> Findi
     }
     counts = listed([f"{count:,} {said}" for said, count in outcomes.items() if count])
     sentence = f"{name} scores against real work on {models}: {counts}"
-    for row in wrong.loc[wrong["error"].abs().nlargest(1).index].to_dict("records") if len(wrong) else []:
+    if len(wrong):
+        (row,) = wrong.loc[wrong["error"].abs().nlargest(1).index].to_dict("records")
         sentence += (
             f". {name} {'overstates' if row['error'] > 0 else 'understates'} {short(row['cpu_model'])} by "
             f"{percent(abs(row['error']))}: it scores {spell(row['score'])}, and {counted(row['jobs'], 'job')} got "

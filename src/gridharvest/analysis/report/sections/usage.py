@@ -13,12 +13,15 @@ from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Bullets, Chart, Choice, Finding, Section, Table, Text
 from gridharvest.analysis.report.subject import LONGEST_SITE, UNNAMED_SITE, Subject
 
-_MOST_SITES, _MOST_IN_FINDINGS = 12, 4
+_MOST_SITES = 12
+_MOST_IN_FINDINGS = 4
 # Among this many sites, a menu holds mere examples, and each one costs time.
-_VERY_MANY_SITES, _EXAMPLES = 100, 4
+_VERY_MANY_SITES = 100
+_EXAMPLES = 4
 _HEADLINES = ("utilization", "failures", "waits")
 _OF_A_LONE_SITE = ("size", "arrivals", "limits", "users")
-_FEWEST_DAYS, _MOST_DAYS = 5, 200
+_FEWEST_DAYS = 5
+_MOST_DAYS = 200
 _DOWNTIME: Columns = {
     "site": ("Site", text),
     "start": ("From (UTC)", minute),
@@ -28,7 +31,8 @@ _DOWNTIME: Columns = {
 
 
 def section(subject: Subject) -> Section:
-    found, sites = subject.usage, subject.sites
+    found = subject.usage
+    sites = subject.sites
     options: dict[str, list[Block]] = {}
     if subject.adds_up:
         name = f"All {len(sites):,} sites" if len(sites) > 1 else sites[0] or UNNAMED_SITE
@@ -44,11 +48,10 @@ def section(subject: Subject) -> Section:
         tallies = subject.tallies.of_sites([site])
         options[site or UNNAMED_SITE] = _blocks(subject, tallies, summarize(tallies, found.by_site))
     label = "Site" if len(sites) <= most else f"Site (the {most} largest; --site gives any other)"
-    blocks: list[Block] = [Choice(label, dict(options))]
+    blocks: list[Block] = [Choice(label, options)]
     if not subject.adds_up:
-        blocks.insert(
-            0, Text("The records do not show that the sites ran at the same time, so each stands apart.", True)
-        )
+        why = "The records do not show that the sites ran at the same time, so each stands apart."
+        blocks.insert(0, Text(why, quiet=True))
     return Section("usage", "Usage", blocks, findings)
 
 
@@ -84,7 +87,8 @@ def _over_time(found: Characterization) -> list[Chart]:
     days = found.by_day.set_index(pd.to_datetime(found.by_day["day"]))["utilization"]
     weekly = len(days) > _MOST_DAYS
     days = days.resample("W").mean() if weekly else days
-    title, series = f"Utilization by {'week' if weekly else 'day'}", {"Utilization": (days.index, days)}
+    title = f"Utilization by {'week' if weekly else 'day'}"
+    series = {"Utilization": (days.index, days)}
     return [charts.lines(title, series, {"type": "date"}, charts.axis(share=True), wide=True, height=220)]
 
 
@@ -110,7 +114,8 @@ def _over_the_week(tallies: Tallies, found: Characterization) -> list[Chart]:
 
 
 def _distributions(found: Characterization) -> list[Chart]:
-    sizes, drawn = found.by_size, []
+    sizes = found.by_size
+    drawn = []
     of_jobs = charts.axis("Share of jobs", share=True)
     if len(sizes) > 1:
         series = {"Jobs": sizes["job_share"], "Core time": sizes["core_time_share"]}
@@ -125,6 +130,7 @@ def _distributions(found: Characterization) -> list[Chart]:
     if len(waits := found.by_wait):
         drawn.append(charts.bars("How long jobs waited", waits["wait"], {"Jobs": waits["job_share"]}, "Wait", of_jobs))
     if len(limits := found.by_limit_use):
-        title, across = "Accuracy of time limits", "Share of the limit used"
+        title = "Accuracy of time limits"
+        across = "Share of the limit used"
         drawn.append(charts.bars(title, limits["limit_use"], {"Jobs": limits["job_share"]}, across, of_jobs))
     return drawn

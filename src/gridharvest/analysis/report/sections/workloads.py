@@ -15,7 +15,9 @@ from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Chart, Choice, Finding, Section, Table, Text
 from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject
 
-_LISTED, _DRAWN, _MOST_SITES = 100, 10, 8
+_LISTED = 100
+_DRAWN = 10
+_MOST_SITES = 8
 _SPREADS = {
     "wall_s": ("Wall time", "Wall time (h)", 3600, duration),
     "memory_bytes": ("Peak RAM", "GiB", 2**30, data_size),
@@ -39,7 +41,7 @@ def section(subject: Subject) -> Section:
     for name, selection in parts.items():
         options[name], found = _profiles(replace(subject, selection=selection))
         findings = found | findings
-    blocks: list[Block] = [Choice("Site", dict(options))]
+    blocks: list[Block] = [Choice("Site", options)]
     if apart:
         words = "Each of these sites numbers its own workloads, so they are profiled apart; `--site` gives any other."
         blocks.insert(0, Text(words, quiet=True))
@@ -47,7 +49,7 @@ def section(subject: Subject) -> Section:
 
 
 def _sites_whose_numbers_clash(subject: Subject) -> list[str]:
-    """Application 3 of one log is not application 3 of another."""
+    """Return the sites that use the same numbers for their applications: 3 in one log is not 3 in another."""
     named = by_name(subject.tallies.applications, "workload", [])
     clashing = set(named.loc[named.duplicated("workload", keep=False), "site"])
     return [site for site in subject.sites if site in clashing]
@@ -93,7 +95,10 @@ def _spread(table: pd.DataFrame, measure: str) -> Chart | None:
 
 
 def _findings(subject: Subject, largest: pd.DataFrame) -> dict[str, Finding]:
-    """At most one of each kind, on the largest workload that it holds for. `label` is its name in the store."""
+    """Return at most one finding of each kind, on the largest workload that it holds for.
+
+    `label` is a workload's name in the store.
+    """
     found: dict[str, Finding] = {}
     for row in largest.to_dict("records"):
         for kind, describe in (("failures", _failures), ("efficiency", _efficiency), ("requests", _requests)):

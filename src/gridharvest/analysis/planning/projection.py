@@ -7,16 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.planning.bandwidth import Limits
+from gridharvest.analysis.planning.bandwidth import BandwidthLimits
 from gridharvest.analysis.planning.deadline import obstacle, slots_needed
-from gridharvest.analysis.planning.room import Shape
 from gridharvest.analysis.planning.run_times import DRAWS, RunTimes
 from gridharvest.analysis.planning.sample import BOUNDS, Estimate
-from gridharvest.analysis.planning.schedule import Figure, Site, fastest_split, shared_ends_s
+from gridharvest.analysis.planning.schedule import PlannedSite, Uncertain, fastest_split, shared_ends_s
+from gridharvest.analysis.planning.slots import JobShape
 from gridharvest.simulator.jobs import Floats
 
 _PART = [
-    *(f"{name}{end}" for name in ("core_hours", "elapsed_s") for end in ("", "_low", "_high")),
+    "core_hours",
+    "core_hours_low",
+    "core_hours_high",
+    "elapsed_s",
+    "elapsed_s_low",
+    "elapsed_s_high",
     "network_bytes_per_s",
 ]
 _EVEN_CHANCE = 0.5
@@ -24,47 +29,57 @@ _EVEN_CHANCE = 0.5
 
 @dataclass(frozen=True)
 class Production:
+    """The work that is planned, and the terms that it must meet."""
+
     jobs: int
-    shape: Shape
+    shape: JobShape
     times: RunTimes
     core_hours: Estimate
     network_bytes: Estimate | None
-    limits: Limits
+    limits: BandwidthLimits
     deadline_s: float | None
     wanted_chance: float
 
 
-class Outlook:
-    """`room` has a row by site with `slots`, `wait_s`, `memory_fit`, `speed` and `log_error`.
+class Projection:
+    """A production's cost and duration at some sites, with random draws for all that is uncertain.
 
-    `waits` has, for some sites, waits that are each as likely.
+    `site_table` has a row by site with `slots`, `wait_s`, `memory_fit`, `speed` and `log_error`. `waits` has, for some
+    sites, waits that are each as likely.
     """
 
-    def __init__(self, production: Production, room: pd.DataFrame, waits: Mapping[str, Floats]) -> None:
-        self.production, self.room = production, room
+    def __init__(self, production: Production, site_table: pd.DataFrame, waits: Mapping[str, Floats]) -> None:
+        self.production = production
+        self.site_table = site_table
         random = np.random.default_rng(0)
         chances = (np.arange(DRAWS) + 0.5) / DRAWS
-        cost, traffic = production.core_hours, production.network_bytes
-        job_bytes = Figure.exact(0)
+        cost = production.core_hours
+        traffic = production.network_bytes
+        job_bytes = Uncertain.exact(0)
         if traffic:
-            job_bytes = Figure(traffic.value / production.jobs, traffic.at(chances) / production.jobs)
+            job_bytes = Uncertain(traffic.value / production.jobs, traffic.at(chances) / production.jobs)
         # The sample's error is common to all sites; each site's speed has its own.
-        common = cost.without_luck().at(chances) / cost.value
+        common = cost.of_the_mean().at(chances) / cost.value
         self._luck = cost.at(chances) / cost.value / common
-        self.sites: dict[str, Site] = {}
-        for name, row in zip(room.index, room.fillna({"wait_s": 0}).to_dict("records"), strict=True):
-            pace = Figure(1 / row["speed"], common * np.exp(random.normal(0, row["log_error"], DRAWS)) / row["speed"])
-            wait_s = Figure(row["wait_s"], random.choice(waits.get(name, [row["wait_s"]]), DRAWS))
-            self.sites[name] = Site(row["slots"], wait_s, pace, job_bytes, production.limits.at(name))
+        self.sites: dict[str, PlannedSite] = {}
+        for name, row in zip(site_table.index, site_table.fillna({"wait_s": 0}).to_dict("records"), strict=True):
+            pace = Uncertain(
+                1 / row["speed"], common * np.exp(random.normal(0, row["log_error"], DRAWS)) / row["speed"]
+            )
+            wait_s = Uncertain(row["wait_s"], random.choice(waits.get(name, [row["wait_s"]]), DRAWS))
+            self.sites[name] = PlannedSite(row["slots"], wait_s, pace, job_bytes, production.limits.at(name))
 
     def alone(self) -> pd.DataFrame:
+        """Return `Plan.sites`: the whole production at each site alone, quickest first."""
         rows = [self._part(self.production.jobs, site) | self._needs(name) for name, site in self.sites.items()]
-        table = self.room.drop(columns="log_error").join(pd.DataFrame(rows, self.room.index))
+        table = self.site_table.drop(columns="log_error").join(pd.DataFrame(rows, self.site_table.index))
         return _with_site_column(table.sort_values(["elapsed_s", "core_hours"]))
 
     def split(self) -> tuple[pd.DataFrame, dict[str, Any]]:
-        """The table, and the split's `elapsed_s` with its bounds, `chance` and `network_bytes_per_s`."""
-        jobs, times, limit = self.production.jobs, self.production.times, self.production.limits.total
+        """Return `Plan.split`, and the whole split's `elapsed_s` with bounds, `chance` and `network_bytes_per_s`."""
+        jobs = self.production.jobs
+        times = self.production.times
+        limit = self.production.limits.total
         usable = {name: site for name, site in self.sites.items() if site.slots >= 1}
         counts = fastest_split(jobs, list(usable.values()), times) if usable else np.zeros(0)
         parts = {name: (count, site) for count, (name, site) in zip(counts, usable.items(), strict=True) if count}
@@ -73,7 +88,8 @@ class Outlook:
         whole = dict.fromkeys(("elapsed_s", "elapsed_s_low", "elapsed_s_high", "chance", "network_bytes_per_s"))
         if parts:
             expected = [(count, site.as_expected()) for count, site in parts.values()]
-            whole |= self._ending(*(shared_ends_s(each, times, limit) for each in (expected, list(parts.values()))))
+            planned = list(parts.values())
+            whole |= self._ending(shared_ends_s(expected, times, limit), shared_ends_s(planned, times, limit))
             if self.production.network_bytes:
                 whole["network_bytes_per_s"] = float(table["network_bytes_per_s"].sum())
             if table["network_bytes_per_s"].sum() > limit:
@@ -81,8 +97,9 @@ class Outlook:
                 table = table.assign(**{name: whole[name] for name in _PART if name.startswith("elapsed")})
         return _with_site_column(table.sort_values("jobs", ascending=False, kind="stable")), whole
 
-    def _part(self, jobs: float, site: Site) -> dict[str, Any]:
-        production, times = self.production, self.production.times
+    def _part(self, jobs: float, site: PlannedSite) -> dict[str, Any]:
+        production = self.production
+        times = self.production.times
         hours = production.core_hours.value * jobs / production.jobs
         low, high = np.quantile(hours * site.pace.draws * self._luck, BOUNDS)
         row = dict.fromkeys([*_PART, "chance"], np.nan)
@@ -105,8 +122,9 @@ class Outlook:
         return row
 
     def _needs(self, name: str) -> dict[str, Any]:
-        """The cores and bandwidth with which the site alone meets the deadline."""
-        production, site = self.production, self.sites[name]
+        """Return the cores and bandwidth with which the site alone meets the deadline."""
+        production = self.production
+        site = self.sites[name]
         row: dict[str, Any] = dict.fromkeys(
             ("cores_needed", "cores_for_even_chance", "bandwidth_needed_bytes_per_s"), np.nan
         )
@@ -116,7 +134,7 @@ class Outlook:
         if production.network_bytes and production.deadline_s > site.wait_s.value:
             running_s = production.deadline_s - site.wait_s.value
             row["bandwidth_needed_bytes_per_s"] = production.network_bytes.value / running_s
-        memory_fit = self.room["memory_fit"].fillna(1)[name]
+        memory_fit = self.site_table["memory_fit"].fillna(1)[name]
         if not memory_fit:
             return row | {"obstacle": "memory"}
         task = (production.jobs, site, production.times, production.deadline_s)

@@ -15,7 +15,7 @@ _WAITS_KEPT = 200
 
 
 @dataclass(frozen=True)
-class Shape:
+class JobShape:
     """What one job occupies."""
 
     cores: float
@@ -25,10 +25,13 @@ class Shape:
     spans_nodes: bool
 
 
-def site_room(
-    connection: duckdb.DuckDBPyConnection, shape: Shape, cores: Mapping[str, float], share: float
+def site_slots(
+    connection: duckdb.DuckDBPyConnection, shape: JobShape, cores: Mapping[str, float], share: float
 ) -> pd.DataFrame:
-    """By site: `cores`, `cores_basis`, `memory_fit`, `slots` and `wait_s`. Given `cores`, only those sites."""
+    """Return a row by site with `cores`, `cores_basis`, `memory_fit`, `slots` and `wait_s`.
+
+    The sites and sizes are those in `cores`; if that is empty, they are all sites, each with `share` of its size.
+    """
     waits = connection.execute(f"""
         SELECT coalesce(site, '') AS site, median(wait_s::FLOAT)::DOUBLE AS wait_s
         FROM {Selection().jobs} GROUP BY ALL ORDER BY site""").df()
@@ -36,11 +39,14 @@ def site_room(
     capacities = {} if cores else site_capacities(connection, list(waits["site"]))
     for site in cores or waits["site"]:
         if cores:
-            size, basis = float(cores[site]), "given"
+            size = float(cores[site])
+            basis = "given"
         elif capacity := capacities.get(site):
-            size, basis = float(np.floor(capacity.latest * share)), capacity.basis
+            size = float(np.floor(capacity.latest * share))
+            basis = capacity.basis
         else:
-            size, basis = np.nan, "unknown"
+            size = np.nan
+            basis = "unknown"
         rows.append((site, size, basis, _memory_fit(connection, site, shape)))
     table = pd.DataFrame(rows, columns=["site", "cores", "cores_basis", "memory_fit"]).merge(waits, "left")
     usable = table["cores"] * table["memory_fit"].fillna(1)
@@ -49,7 +55,7 @@ def site_room(
 
 
 def daily_waits(connection: duckdb.DuckDBPyConnection) -> dict[str, Floats]:
-    """By site, equally likely waits: each is the median of the day on which a random job was submitted."""
+    """Return equally likely waits by site: each is the median of the day on which a random job was submitted."""
     days = connection.execute(f"""
         SELECT coalesce(site, '') AS site, floor(epoch(submitted_at) / 86400) AS day,
             median(wait_s::FLOAT)::DOUBLE AS wait_s, count(*) AS jobs
@@ -61,8 +67,8 @@ def daily_waits(connection: duckdb.DuckDBPyConnection) -> dict[str, Floats]:
     }
 
 
-def _memory_fit(connection: duckdb.DuckDBPyConnection, site: str, shape: Shape) -> float:
-    """The share of the inventory's job slots that still have enough memory when all are in use."""
+def _memory_fit(connection: duckdb.DuckDBPyConnection, site: str, shape: JobShape) -> float:
+    """Return the share of the inventory's job slots that still have enough memory when all are in use."""
     hosts = connection.execute(
         f"""SELECT cores::DOUBLE AS cores, memory_bytes::DOUBLE AS memory_bytes FROM hosts
         WHERE cores > 0 AND memory_bytes > 0 AND (valid_to IS NULL OR valid_to > now())
@@ -73,7 +79,8 @@ def _memory_fit(connection: duckdb.DuckDBPyConnection, site: str, shape: Shape) 
     ).df()
     if hosts.empty or shape.memory_bytes is None:
         return np.nan
-    by_cores, by_memory = hosts["cores"] / shape.cores, hosts["memory_bytes"] / shape.memory_bytes
+    by_cores = hosts["cores"] / shape.cores
+    by_memory = hosts["memory_bytes"] / shape.memory_bytes
     if not shape.spans_nodes:
         by_memory = np.floor(by_memory)
     return float(np.minimum(by_cores, by_memory).sum() / by_cores.sum())
