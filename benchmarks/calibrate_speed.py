@@ -8,7 +8,8 @@ from simulate_speed import KTH, site_of, synthetic_jobs
 from support.measuring import GRIDHARVEST, measure
 
 import gridharvest
-from gridharvest.simulator.model.scheduler import Limit, Scheduler
+from gridharvest.simulator.model.caps import Limit
+from gridharvest.simulator.model.scheduler import Scheduler
 from gridharvest.simulator.running import run_jobs
 
 

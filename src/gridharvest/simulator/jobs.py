@@ -1,7 +1,8 @@
-"""The work that a site is given."""
+"""The work that a site is given, and the state in which a run finds the site."""
 
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,18 @@ from numpy.typing import ArrayLike, NDArray
 from gridharvest.common.errors import SimulationError
 
 Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 # Shorter jobs count as this long, or they would swamp the mean slowdown.
 SLOWDOWN_FLOOR_S = 10
+
+
+_FLOATS = ("submit_s", "run_s", "limit_s", "memory_bytes", "speed", "cpu_efficiency", "begin_s")
+_COUNTS = ("cores", "gpus", "nodes", "array_limit")
+_FLAGS = ("declared", "whole_nodes", "even")
+_LABELS = ("user", "group", "queue", "workload", "qos", "gpu_model", "features", "reservation", "array")
+_NO_LABELS = pd.CategoricalDtype(pd.Index([], dtype=str))
 
 
 @dataclass(frozen=True)
@@ -22,47 +32,149 @@ class Jobs:
     submit_s: Floats
     """Seconds since 1970-01-01 UTC."""
     run_s: Floats
-    cores: NDArray[np.int64]
+    cores: Integers
+    """For the whole job, as are memory, GPUs and resources."""
     limit_s: Floats
-    """NaN where unknown, as in the next two."""
+    """NaN where unknown, as in the next four."""
     memory_bytes: Floats
-    """For the whole job."""
     speed: Floats
-    """Of the node on which `run_s` was measured. Where unknown, the job takes `run_s` on any node."""
+    """Of the node on which `run_s` was measured. Where unknown, the site's `reference_speed`."""
     cpu_efficiency: Floats
     """The share of its time that a slower CPU stretches. Where unknown, all of it."""
-    declared: NDArray[np.bool_]
+    begin_s: Floats
+    """The job may not start before this instant."""
+    gpus: Integers
+    nodes: Integers
+    """How many nodes it asks for, or 0 to leave that to the scheduler."""
+    array_limit: Integers
+    """How many jobs of its `array` may run at once, or 0 for any number."""
+    declared: Flags
     """Whether it accepts the effects of demand response."""
+    whole_nodes: Flags
+    """Whether it shares its nodes with no other job."""
+    even: Flags
+    """Whether each of its `nodes` must give the same number of cores."""
     user: pd.Categorical
     group: pd.Categorical
+    """Its account."""
     queue: pd.Categorical
+    """Its partition, or several with commas between them."""
     workload: pd.Categorical
+    qos: pd.Categorical
+    gpu_model: pd.Categorical
+    features: pd.Categorical
+    """What its nodes must have, such as `ib&(epyc|xeon)`."""
+    reservation: pd.Categorical
+    array: pd.Categorical
+    resources: Mapping[str, Integers]
+    """Other resources of nodes, and licences, by name."""
+    depends_on: Integers
+    """Rows of two positions in these arrays: a job, and one that must end before it may start."""
 
     @classmethod
     def of(cls, submit_s: ArrayLike, run_s: ArrayLike, cores: ArrayLike, **optional: Any) -> Self:
-        """`optional` takes any of the other fields. A single number stands for all jobs."""
+        """Return jobs from their columns. A single number or label stands for all jobs.
+
+        `optional` takes any of the other fields. It also takes `per_node`, which maps `memory_bytes`, `gpus` or the
+        name of a resource to the amount on each of a job's `nodes`. Such jobs spread their cores evenly.
+        """
         count = len(np.atleast_1d(submit_s))
-        columns: dict[str, Any] = {"submit_s": submit_s, "run_s": run_s, **optional}
-        for name in ("submit_s", "run_s", "limit_s", "memory_bytes", "speed", "cpu_efficiency"):
-            columns[name] = np.broadcast_to(np.asarray(columns.get(name, np.nan), np.float64), count)
-        columns["declared"] = np.broadcast_to(np.asarray(columns.get("declared", False), bool), count)
-        for name in ("user", "group", "queue", "workload"):
-            unknown = pd.Categorical.from_codes(np.full(count, -1, np.int8), pd.Index([], dtype=str))
-            columns[name] = pd.Categorical(columns.get(name, unknown))
-            if len(columns[name]) != count:
-                raise SimulationError(f"{name} has {len(columns[name])} values for {count} jobs")
-        jobs = cls(cores=np.broadcast_to(np.asarray(cores, np.int64), count), **columns)
-        sound = (np.abs(jobs.submit_s) < 1e15) & (jobs.run_s > 0) & (jobs.run_s < 1e15) & (jobs.cores > 0)
-        if not sound.all() or (jobs.speed <= 0).any():
-            raise SimulationError("every job needs a submission time, and a positive run time, size and speed")
+        given: dict[str, Any] = {"submit_s": submit_s, "run_s": run_s, "cores": cores, **optional}
+        per_node = given.pop("per_node", {})
+        if unknown := given.keys() - {each.name for each in fields(cls)}:
+            raise SimulationError(f"jobs have no field {min(unknown)!r}")
+        columns: dict[str, Any] = {name: _labels(name, given.get(name), count) for name in _LABELS}
+        columns |= {name: _numbers(name, given.get(name, np.nan), np.float64, count) for name in _FLOATS}
+        columns |= {name: _numbers(name, given.get(name, 0), np.int64, count) for name in _COUNTS}
+        columns |= {name: _numbers(name, given.get(name, False), np.bool_, count) for name in _FLAGS}
+        resources = given.get("resources", {})
+        columns["resources"] = {name: _numbers(name, each, np.int64, count) for name, each in resources.items()}
+        columns["depends_on"] = np.asarray(given.get("depends_on", ()), np.int64).reshape(-1, 2)
+        for name, amounts in per_node.items():
+            _add_per_node(columns, name, _numbers(name, amounts, np.int64, count))
+        jobs = cls(**columns)
+        jobs._check()
         return jobs
+
+    def _check(self) -> None:
+        sound = (np.abs(self.submit_s) < 1e15) & (self.run_s > 0) & (self.run_s < 1e15) & (self.cores > 0)
+        if not sound.all() or (self.speed <= 0).any():
+            raise SimulationError("every job needs a submission time, and a positive run time, size and speed")
+        if any((each < 0).any() for each in (self.gpus, self.nodes, self.array_limit, *self.resources.values())):
+            raise SimulationError("a job cannot ask for a negative number of GPUs, nodes or any other resource")
+        if ((self.depends_on < 0) | (self.depends_on >= len(self))).any():
+            raise SimulationError(f"depends_on takes positions of jobs, from 0 to {len(self) - 1}")
 
     def __len__(self) -> int:
         return len(self.submit_s)
 
     def time_limits(self, default_s: float | None) -> Floats:
-        """A missing limit is the default, and no limit is below the run time."""
+        """Return each job's time limit. A missing one is `default_s`, and none is below the run time."""
         return np.maximum(np.where(self.limit_s > 0, np.minimum(self.limit_s, 1e15), default_s or 0), self.run_s)
 
     def take(self, which: slice | NDArray[Any]) -> Self:
-        return type(self)(**{field.name: getattr(self, field.name)[which] for field in fields(self)})
+        """Return some of the jobs. Their dependencies on the others are dropped."""
+        columns = {name: getattr(self, name)[which] for name in (*_FLOATS, *_COUNTS, *_FLAGS, *_LABELS)}
+        links = self.depends_on
+        if len(links):
+            new_position = np.full(len(self), -1)
+            new_position[which] = np.arange(len(columns["submit_s"]))
+            links = new_position[links]
+            links = links[(links >= 0).all(axis=1)]
+        resources = {name: amounts[which] for name, amounts in self.resources.items()}
+        return type(self)(**columns, resources=resources, depends_on=links)
+
+
+def _numbers(name: str, values: ArrayLike, kind: type[np.generic], count: int) -> NDArray[Any]:
+    numbers = np.asarray(values, kind)
+    if numbers.size not in (1, count):
+        raise SimulationError(f"{name} has {numbers.size} values for {count} jobs")
+    return np.broadcast_to(numbers, count)
+
+
+def _labels(name: str, values: Any, count: int) -> pd.Categorical:
+    if values is None:
+        return pd.Categorical.from_codes(np.broadcast_to(np.int8(-1), count), dtype=_NO_LABELS, validate=False)
+    labels = pd.Categorical([values] * count if isinstance(values, str) else values)
+    if len(labels) != count:
+        raise SimulationError(f"{name} has {len(labels)} values for {count} jobs")
+    return labels
+
+
+def _add_per_node(columns: dict[str, Any], name: str, amounts: Integers) -> None:
+    asking = amounts > 0
+    if (columns["nodes"][asking] == 0).any():
+        raise SimulationError(f"a job that asks for {name} per node must say how many nodes it needs")
+    totals = columns if name in ("memory_bytes", "gpus") else columns["resources"]
+    totals[name] = np.where(asking, amounts * columns["nodes"], totals.get(name, 0))
+    columns["even"] = columns["even"] | asking
+
+
+class RunningJob(NamedTuple):
+    """A job that is already running when a run begins."""
+
+    job: int
+    """Its position in the run's `Jobs`, whose `run_s` is its whole run time."""
+    start_s: float
+    hosts: Sequence[str] = ()
+    """The nodes that it is on. They count where nodes are chosen one by one, if the site has them all."""
+
+
+class PastUsage(NamedTuple):
+    """Work that was done before a run begins, which counts towards fair share."""
+
+    user: str | None
+    group: str | None
+    at_s: float
+    """The instant from which it decays."""
+    amount: float
+    """Core-seconds, or billed seconds where partitions have their own `billing`."""
+
+
+@dataclass(frozen=True)
+class InitialState:
+    """The site at the instant `at_s`, when a run begins. Jobs submitted earlier that are not running are waiting."""
+
+    at_s: float
+    running: Sequence[RunningJob] = field(default_factory=tuple)
+    usage: Sequence[PastUsage] = field(default_factory=tuple)

@@ -98,7 +98,9 @@ def run_jobs(
 
 def _run_built_in(state: State, scheduler: Scheduler) -> Iterator[None]:
     """Pauses now and then, since compiled code cannot be interrupted."""
-    bookings = no_bookings(len(state.jobs), scheduler.backfill_depth) if scheduler.policy == "conservative" else None
+    bookings = (
+        no_bookings(len(state.jobs), scheduler.backfill_depth or 200) if scheduler.policy == "conservative" else None
+    )
     while run_conservative(state, INSTANTS_AT_A_TIME, bookings) if bookings else run_easy(state, INSTANTS_AT_A_TIME):
         yield
 

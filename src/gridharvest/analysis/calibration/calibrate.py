@@ -17,8 +17,9 @@ from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import has_synthetic_jobs
 from gridharvest.analysis.simulation.replay import Replay, read_replay
 from gridharvest.common.errors import AnalysisError
+from gridharvest.simulator.model.rules import Downtime
 from gridharvest.simulator.model.scheduler import Scheduler
-from gridharvest.simulator.model.site import Downtime, Site
+from gridharvest.simulator.model.site import Site
 
 
 def calibrate(

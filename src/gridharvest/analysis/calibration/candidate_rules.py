@@ -10,8 +10,8 @@ from gridharvest.analysis.calibration.knobs import Knob, rounded
 from gridharvest.analysis.calibration.opening_hours import opening_hours_knobs
 from gridharvest.analysis.calibration.site_caps import site_cap_knobs
 from gridharvest.analysis.presenting.readable import significant
+from gridharvest.common.instants import instant_at
 from gridharvest.simulator import portable
-from gridharvest.simulator.model.parts import instant_at
 from gridharvest.simulator.model.scheduler import Capacity, Hold
 from gridharvest.simulator.model.site import Site
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridharvest.analysis.jobs.times import downtime_among
+from gridharvest.common.instants import instant_at
 from gridharvest.simulator.jobs import Floats, Jobs
-from gridharvest.simulator.model.parts import instant_at
-from gridharvest.simulator.model.site import Downtime
+from gridharvest.simulator.model.rules import Downtime
 
 Mask = NDArray[np.bool_]
 

@@ -9,7 +9,7 @@ import pandas as pd
 from gridharvest.analysis.calibration.history import FEWEST_WAITERS, History
 from gridharvest.analysis.calibration.knobs import Knob
 from gridharvest.simulator.jobs import Floats
-from gridharvest.simulator.model.scheduler import Day, Limit
+from gridharvest.simulator.model.caps import Day, Limit
 
 _WEEK_H = 168
 _MOST_RULES = 4

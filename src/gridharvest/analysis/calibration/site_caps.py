@@ -8,7 +8,7 @@ import pandas as pd
 
 from gridharvest.analysis.calibration.history import FEWEST_WAITERS, History, Mask
 from gridharvest.analysis.calibration.knobs import Knob, rounded
-from gridharvest.simulator.model.scheduler import Limit
+from gridharvest.simulator.model.caps import Limit
 
 _MOST_QUEUES = 5
 # A cap that the log breaks more often than this was no rule.

@@ -13,7 +13,8 @@ from gridharvest.analysis.calibration.loss import Loss
 from gridharvest.analysis.calibration.scoring import DAY_S
 from gridharvest.simulator import portable
 from gridharvest.simulator.jobs import Floats, Jobs
-from gridharvest.simulator.model.scheduler import Limit, Scheduler
+from gridharvest.simulator.model.caps import Limit
+from gridharvest.simulator.model.scheduler import Scheduler
 from gridharvest.simulator.model.site import NodeType, Site
 from gridharvest.simulator.running import run_jobs
 

@@ -15,8 +15,8 @@ from gridharvest.analysis.calibration.search import fit_rules
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.simulation.replay import read_replay, submission_times
 from gridharvest.common.errors import AnalysisError
+from gridharvest.common.instants import instant_at
 from gridharvest.simulator.jobs import Floats
-from gridharvest.simulator.model.parts import instant_at
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.running import run_jobs
 

@@ -11,10 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gridharvest.common.errors import AnalysisError
+from gridharvest.common.instants import epoch_seconds
 from gridharvest.simulator.demand_response.calendar import Calendar
 from gridharvest.simulator.demand_response.metering import Steps
 from gridharvest.simulator.jobs import Floats
-from gridharvest.simulator.model.parts import epoch_seconds
 from gridharvest.simulator.model.scenario import Series
 
 _STEPS_AT_A_TIME = 250_000

@@ -19,8 +19,8 @@ from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.presenting.readable import percent
 from gridharvest.analysis.simulation.replay import Replay, read_replay
 from gridharvest.common.errors import AnalysisError
+from gridharvest.common.instants import epoch_seconds, instant_at
 from gridharvest.simulator.generating import DEFAULT_START, generate_jobs
-from gridharvest.simulator.model.parts import epoch_seconds, instant_at
 from gridharvest.simulator.model.scenario import DemandResponse, Window
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.site_files import read_site_file

@@ -23,8 +23,9 @@ from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.cluster import Policy
 from gridharvest.simulator.jobs import Jobs
 from gridharvest.simulator.long_arrays import parts_of
+from gridharvest.simulator.model.rules import Downtime
 from gridharvest.simulator.model.scenario import DemandResponse
-from gridharvest.simulator.model.site import Downtime, Site
+from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.outcome import Outcome, Summary
 from gridharvest.simulator.running import run_jobs
 

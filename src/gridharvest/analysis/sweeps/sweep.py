@@ -24,7 +24,7 @@ from gridharvest.analysis.sweeps.runs import Inputs, Result, Run, add_to_journal
 from gridharvest.analysis.sweeps.settings import Settings, Setup
 from gridharvest.common.access import store_of
 from gridharvest.common.errors import AnalysisError
-from gridharvest.simulator.model.parts import instant_at
+from gridharvest.common.instants import instant_at
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.policies import BUILT_IN, load_policy
 

@@ -7,7 +7,7 @@ from gridharvest.adapters.tables.reading import Kind
 from gridharvest.common.atomic_files import replacing
 from gridharvest.common.errors import InputError
 from gridharvest.harvester.user_files.tables import read_user_table
-from gridharvest.simulator.model.site import Downtime
+from gridharvest.simulator.model.rules import Downtime
 
 
 def read_downtime(path: Path, timezone: str = "UTC") -> list[Downtime]:

@@ -9,7 +9,8 @@ from gridharvest.simulator import portable
 from gridharvest.simulator.engine.state import COUNTER, LANE, ROUND, Queue, Table
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.long_arrays import in_parts, parts_of, set_aside
-from gridharvest.simulator.model.scheduler import Limit, Scheduler
+from gridharvest.simulator.model.caps import Limit
+from gridharvest.simulator.model.scheduler import Scheduler
 
 _UNLIMITED = 2**62
 _MOST_MEMORY_SIZES = 256

@@ -5,10 +5,11 @@ from typing import get_args
 
 import numpy as np
 
+from gridharvest.common.instants import epoch_seconds
 from gridharvest.simulator.engine.state import CLOSED, EVENT, SET_CLOSING, SET_RULE, SET_USABLE, Table
-from gridharvest.simulator.model.parts import epoch_seconds
+from gridharvest.simulator.model.caps import Day
 from gridharvest.simulator.model.pools import Pool
-from gridharvest.simulator.model.scheduler import Day, Scheduler
+from gridharvest.simulator.model.scheduler import Scheduler
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.model.spans import RECURRING_FOR_S, Span, merged_spans, recurring, service_span
 

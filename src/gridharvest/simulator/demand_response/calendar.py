@@ -9,14 +9,14 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from gridharvest.common.errors import SimulationError
+from gridharvest.common.instants import epoch_seconds
 from gridharvest.simulator.demand_response.depth import affected_nodes
 from gridharvest.simulator.engine.state import Table
 from gridharvest.simulator.jobs import Floats, Jobs
-from gridharvest.simulator.model.parts import epoch_seconds
+from gridharvest.simulator.model.caps import Day
 from gridharvest.simulator.model.pools import Pool, pools_of
 from gridharvest.simulator.model.power import Power, assumed_power, assumed_saving
 from gridharvest.simulator.model.scenario import DemandResponse, Window
-from gridharvest.simulator.model.scheduler import Day
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.model.spans import RECURRING_FOR_S, Span, merged_spans, recurring, service_span
 

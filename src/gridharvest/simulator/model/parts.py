@@ -1,9 +1,8 @@
 """What all parts of a site file have in common."""
 
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Any
-from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
@@ -26,6 +25,7 @@ def _from_hours_minutes_seconds(value: Any) -> Any:
 
 
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS), BeforeValidator(_from_hours_minutes_seconds)]
+Count = Annotated[int, Field(ge=1, le=10**12)]
 
 
 def check_span(start: datetime, end: datetime) -> None:
@@ -33,12 +33,3 @@ def check_span(start: datetime, end: datetime) -> None:
         raise ValueError("give both start and end a time zone, or neither")
     if end <= start:
         raise ValueError("end must be after start")
-
-
-def epoch_seconds(instant: datetime, timezone: str) -> float:
-    """`timezone` is for an instant written without one."""
-    return (instant if instant.tzinfo else instant.replace(tzinfo=ZoneInfo(timezone))).timestamp()
-
-
-def instant_at(epoch_s: float) -> datetime:
-    return datetime.fromtimestamp(epoch_s, UTC)

@@ -17,9 +17,9 @@ class Pool(NamedTuple):
 
 
 def pools_of(sites: Sequence[Site]) -> list[Pool]:
-    """In the order in which jobs try them: fastest first, then as written."""
+    """In the order in which jobs try them: lowest weight first, then fastest, then as written."""
     pools = [Pool(index, nodes) for index, site in enumerate(sites) for nodes in site.nodes if nodes.count]
-    return sorted(pools, key=lambda pool: -pool.nodes.speed)
+    return sorted(pools, key=lambda pool: (pool.nodes.weight, -pool.nodes.speed))
 
 
 def kinds_of(pools: Sequence[Pool]) -> NDArray[np.intp]:

@@ -4,16 +4,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Discriminator, Field, Tag, ValidationInfo, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
+from gridharvest.common.yaml_files.reading import FilePath
+from gridharvest.simulator.model.caps import Hour, WrittenDay
 from gridharvest.simulator.model.parts import Part, Seconds, check_span
-from gridharvest.simulator.model.scheduler import Hour, WrittenDay
 
 Share = Annotated[float, Field(ge=0, le=1)]
-
-
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "."), path.expanduser())
 
 
 def _series_form(value: Any) -> str:
@@ -21,12 +18,11 @@ def _series_form(value: Any) -> str:
     return next((form for form, kind in forms.items() if isinstance(value, kind)), "constant")
 
 
-File = Annotated[Path, AfterValidator(_beside_the_file)]
 Series = Annotated[
     Annotated[float, Tag("constant")]
     | Annotated[list[float], Field(min_length=24, max_length=24), Tag("hourly")]
     | Annotated[dict[datetime, float], Field(min_length=1), Tag("steps")]
-    | Annotated[File, Tag("file")],
+    | Annotated[FilePath, Tag("file")],
     Discriminator(_series_form),
 ]
 """One value; one for each local hour; values by the time from which they hold; or a CSV file of those."""
@@ -43,7 +39,7 @@ class Accept(Part):
     queues: list[str] = Field(default_factory=list)
     workloads: list[str] = Field(default_factory=list)
     jobs: list[str] = Field(default_factory=list)
-    file: File | None = None
+    file: FilePath | None = None
     """A CSV file with the column job_id, and optionally accept (yes or no)."""
     extra: dict[str, str | bool] = Field(default_factory=dict)
     """Harvested fields of `jobs.extra`, such as a QOS or comment, each with a pattern in which * is any text."""

@@ -1,34 +1,21 @@
 """The `scheduler` section of a site file."""
 
-import re
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr
 
 from gridharvest.common.errors import SimulationError
+from gridharvest.simulator.model.caps import Limit
 from gridharvest.simulator.model.parts import MAX_SECONDS, Part, Seconds
 
-_DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-
-
-def _short_day(value: Any) -> Any:
-    return value[:3].lower() if isinstance(value, str) and value.lower() in _DAY_NAMES else value
-
-
-def _from_the_clock(value: Any) -> Any:
-    found = re.fullmatch(r"(\d\d?):([0-5]\d)(?::00)?", value) if isinstance(value, str) else None
-    return int(found[1]) + int(found[2]) / 60 if found else value
-
-
-Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
-WrittenDay = Annotated[Day, BeforeValidator(_short_day)]
-Hour = Annotated[float, Field(ge=0, le=24), BeforeValidator(_from_the_clock)]
 Bonus = Annotated[float, Field(ge=-MAX_SECONDS, le=MAX_SECONDS)]
+Weight = Annotated[float, Field(ge=0, le=1e12)]
+Period = Annotated[Seconds, Field(ge=1)]
 
 
 class Priority(Part):
-    """The order of the multifactor policy. Each factor is worth so many seconds of waiting."""
+    """The multifactor order. Each factor is worth so many seconds of waiting."""
 
     queues: dict[str, Bonus] = Field(default_factory=dict)
     """Head start of each queue's jobs."""
@@ -42,46 +29,29 @@ class Priority(Part):
     """How fast use is forgotten."""
 
 
-class Limit(Part):
-    """A cap on the running jobs that match all of the conditions given. It delays jobs and refuses none."""
+class Weights(Part):
+    """The weighted order, which is Slurm's. A job's priority is the sum of each weight times a factor from 0 to 1."""
 
-    queue: str | None = None
-    user: str | None = None
-    group: str | None = None
-    min_cores: int | None = Field(default=None, ge=1)
-    """Only jobs at least this wide."""
-    max_cores: int | None = Field(default=None, ge=1)
-    """Only jobs at most this wide."""
-    longer_than_s: Seconds | None = None
-    """Only jobs with a longer time limit."""
-    per: Literal["site", "user", "group", "queue"] = "site"
-    """Whether the matching jobs count together, or those of each user, group or queue apart."""
-    jobs: int | None = Field(default=None, ge=0, le=10**12)
-    """The most jobs running at once."""
-    cores: int | None = Field(default=None, ge=1, le=10**12)
-    """The most cores in use at once. A wider job runs alone."""
-    days: list[WrittenDay] | None = Field(default=None, min_length=1)
-    """In force only on these days."""
-    hours: tuple[Hour, Hour] | None = None
-    """In force only from the first local hour to the second, which may be on the next day."""
-    at_most_s: Seconds | None = None
-    """A job that has waited this long is no longer held."""
-    at_most_waiting: int | None = Field(default=None, ge=1, le=10**12)
-    """No job is held while more than this many of those counted together are waiting."""
-
-    @model_validator(mode="after")
-    def _caps_something(self) -> Self:
-        if self.jobs is None and self.cores is None:
-            raise ValueError("a limit needs jobs or cores")
-        if self.jobs == 0 and self.days is None and self.hours is None and self.at_most_s is None:
-            raise ValueError("jobs: 0 would hold jobs for ever; add days, hours or at_most_s")
-        if self.hours and self.hours[0] == self.hours[1]:
-            raise ValueError("hours must be two different hours, such as [8, 17]")
-        return self
+    age: Weight = 0
+    """The factor is the time since the job became eligible, over `max_age_s`."""
+    fair_share: Weight = 0
+    size: Weight = 0
+    """The factor is the mean of the job's shares of the site's nodes and of its cores."""
+    qos: Weight = 0
+    partition: Weight = 0
+    max_age_s: Period = 604_800
+    favor_small: bool = False
+    """Whether the size factor is turned round, so that small jobs go first."""
+    formula: Literal["fair_tree", "classic"] = "fair_tree"
+    """How the fair-share factor follows from shares and usage."""
+    half_life_s: Seconds = 604_800
+    """How fast usage is forgotten. With 0 it never is."""
+    period_s: Period = 300
+    """How often age and fair share are worked out anew."""
 
 
 class Hold(Part):
-    """Waiting that has nothing to do with load: dependencies, begin times, holds. Drawn with a fixed seed."""
+    """Stands in for dependencies, begin times and holds where the records have none. Drawn with a fixed seed."""
 
     share: float = Field(ge=0, le=1)
     """Share of jobs that are held before they join the queue."""
@@ -98,18 +68,27 @@ class Capacity(Part):
 
 class Scheduler(Part):
     policy: str = "easy"
-    """fcfs, easy, conservative, sjf, multifactor, or an installed policy's name. Give module:Class with --policy."""
+    """fcfs, easy, conservative, sjf, multifactor, slurm, ORDER+BACKFILL, or an installed policy's name."""
     default_time_limit_s: Seconds | None = None
     """The limit of jobs that have none; without it, their run time."""
     dispatch_delay_s: Seconds = 0
     """From the decision to start a job to its start. Its cores are taken meanwhile."""
     drain_s: Seconds = 0
     """For this long before downtime, only jobs whose limit ends before it may start."""
-    backfill_depth: int = Field(default=200, ge=1, le=100_000)
-    """How many waiting jobs the conservative policy reserves for."""
+    requeue_delay_s: Seconds = 0
+    """From a job's requeueing until it may start again. Slurm's is 121 s."""
+    backfill_depth: int | None = Field(default=None, ge=1, le=100_000)
+    """How many waiting jobs get a booking: by default 200 under conservative backfill and 500 under periodic."""
+    backfill_interval_s: Period = 30
+    """The time between two passes of periodic backfill."""
+    backfill_window_s: Seconds = 86_400
+    """How far ahead periodic backfill books nodes."""
+    backfill_resolution_s: Period = 60
+    """Periodic backfill rounds its bookings outwards to multiples of this."""
     capacity: list[Capacity] = Field(default_factory=list)
     priority: Priority = Field(default_factory=Priority)
-    limits: list[Limit] = Field(default_factory=list, max_length=1000)
+    weights: Weights = Field(default_factory=Weights)
+    limits: list[Limit] = Field(default_factory=list, max_length=10_000)
     holds: list[Hold] = Field(default_factory=list, max_length=100)
     _class_in_file: str | None = PrivateAttr(None)
 

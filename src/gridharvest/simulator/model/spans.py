@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from gridharvest.simulator.model.parts import epoch_seconds
-from gridharvest.simulator.model.scheduler import Day
+from gridharvest.common.instants import epoch_seconds
+from gridharvest.simulator.model.caps import Day
 from gridharvest.simulator.model.site import NodeType
 
 Span = tuple[float, float]

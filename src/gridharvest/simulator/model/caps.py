@@ -1,0 +1,87 @@
+"""Caps on what may run at once."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from gridharvest.simulator.model.parts import Count, Part, Seconds
+
+_DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
+
+def _short_day(value: Any) -> Any:
+    return value[:3].lower() if isinstance(value, str) and value.lower() in _DAY_NAMES else value
+
+
+def _from_the_clock(value: Any) -> Any:
+    found = re.fullmatch(r"(\d\d?):([0-5]\d)(?::00)?", value) if isinstance(value, str) else None
+    return int(found[1]) + int(found[2]) / 60 if found else value
+
+
+Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+WrittenDay = Annotated[Day, BeforeValidator(_short_day)]
+Hour = Annotated[float, Field(ge=0, le=24), BeforeValidator(_from_the_clock)]
+
+LABELS = ("user", "group", "queue", "qos", "gpu_model")
+"""The conditions of a cap that name one of a job's labels."""
+
+
+class Limit(Part):
+    """A cap on the running jobs that match all of the conditions given. It delays jobs and refuses none."""
+
+    queue: str | None = None
+    """Only jobs in this queue or partition."""
+    user: str | None = None
+    group: str | None = None
+    """Only jobs of this group or account, or of an account below it."""
+    qos: str | None = None
+    gpu_model: str | None = None
+    """Only jobs that ask for GPUs of this model."""
+    min_cores: int | None = Field(default=None, ge=1)
+    """Only jobs at least this wide."""
+    max_cores: int | None = Field(default=None, ge=1)
+    """Only jobs at most this wide."""
+    longer_than_s: Seconds | None = None
+    """Only jobs with a longer time limit."""
+    per: Literal["site", "user", "group", "queue", "qos"] = "site"
+    """Whether the matching jobs count together, or those of each user, group, queue or QOS apart."""
+    jobs: int | None = Field(default=None, ge=0, le=10**12)
+    """The most jobs running at once."""
+    cores: Count | None = None
+    """The most cores in use at once. A job that needs more runs alone, as under the next four."""
+    nodes: Count | None = None
+    """The most nodes, summed over jobs. A job that gives no number counts the fewest that could hold it."""
+    memory_gib: float | None = Field(default=None, gt=0, le=1e9)
+    gpus: Count | None = None
+    resources: dict[str, Count] = Field(default_factory=dict)
+    """The most of any other resource or licence, by name."""
+    days: list[WrittenDay] | None = Field(default=None, min_length=1)
+    """In force only on these days."""
+    hours: tuple[Hour, Hour] | None = None
+    """In force only from the first local hour to the second, which may be on the next day."""
+    at_most_s: Seconds | None = None
+    """A job that has waited this long is no longer held."""
+    at_most_waiting: Count | None = None
+    """No job is held while more than this many of those counted together are waiting."""
+
+    @property
+    def amounts(self) -> dict[str, int]:
+        """The most that may be in use, by resource. Memory is in bytes."""
+        memory = None if self.memory_gib is None else round(self.memory_gib * 2**30)
+        named = {"jobs": self.jobs, "cores": self.cores, "nodes": self.nodes, "memory": memory, "gpus": self.gpus}
+        return {name: most for name, most in named.items() if most is not None} | self.resources
+
+    def depends_on(self, label: str) -> bool:
+        """Return whether the cap treats jobs differently by this one of `LABELS`."""
+        return self.per == label or getattr(self, label) is not None
+
+    @model_validator(mode="after")
+    def _caps_something(self) -> Self:
+        if not self.amounts:
+            raise ValueError("a limit needs jobs or cores, or else nodes, memory_gib, gpus or resources")
+        if self.jobs == 0 and self.days is None and self.hours is None and self.at_most_s is None:
+            raise ValueError("jobs: 0 would hold jobs for ever; add days, hours or at_most_s")
+        if self.hours and self.hours[0] == self.hours[1]:
+            raise ValueError("hours must be two different hours, such as [8, 17]")
+        return self

@@ -1,0 +1,100 @@
+"""Find the nodes that a site file names."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+
+MAX_NODES = 2_000_000
+
+
+class _NamedType(Protocol):
+    name: str
+    count: int
+    names: str | None
+
+
+class NodeRange(NamedTuple):
+    """The nodes `first` to `end - 1` of one node type, counted from 0."""
+
+    node_type: str
+    first: int
+    end: int
+
+
+def expanded(names: str) -> list[str]:
+    """Return each name that a list such as `c[01-16],f1` stands for, in natural order. Raises `ValueError`."""
+    try:
+        _refuse_huge_ranges(names)
+        return list(NodeSet(names, resolver=RESOLVER_NOGROUP))
+    except NodeSetException as error:
+        raise ValueError(f"cannot read the node list {names[:80]!r}: {str(error)[:80]}") from None
+
+
+def _refuse_huge_ranges(names: str) -> None:
+    """NodeSet lays out a range before it can be asked for its size."""
+    total = 0
+    for pattern in re.findall(r"(?:[^,\[]|\[[^\]]*\]?)+", names):
+        total += math.prod(map(_range_size, re.findall(r"\[([^\]]*)", pattern)))
+    if total > MAX_NODES:
+        raise ValueError(f"the node list {names[:80]!r} stands for more than {MAX_NODES:,} nodes")
+
+
+def _range_size(ranges: str) -> int:
+    bounds = re.findall(r"(\d+)(?:\s*-\s*(\d+))?", ranges)
+    return sum(abs(int(last or first) - int(first)) + 1 for first, last in bounds)
+
+
+class NodeNames:
+    """A type's nodes are called as its `names` say. Those that have no name there are TYPE-1, TYPE-2 and so on."""
+
+    def __init__(self, types: Sequence[_NamedType]) -> None:
+        self._counts = {nodes.name: nodes.count for nodes in types}
+        self._places: dict[str, tuple[str, int]] = {}
+        for nodes in types:
+            for number, name in enumerate(expanded(nodes.names) if nodes.names else ()):
+                if name in self._places:
+                    raise ValueError(f"the node {name} is in the types {self._places[name][0]} and {nodes.name}")
+                self._places[name] = nodes.name, number
+
+    def __contains__(self, name: str) -> bool:
+        return self._place_of(name) is not None
+
+    def ranges(self, entries: Iterable[str] | None) -> list[NodeRange]:
+        """Return the nodes that these node types and node lists stand for, or all nodes for None.
+
+        A name beyond its type's `count` is a node that was retired, and is left out. An unknown one is a `ValueError`.
+        """
+        found: list[NodeRange] = []
+        for entry in self._counts if entries is None else entries:
+            if entry in self._counts:
+                found.append(NodeRange(entry, 0, self._counts[entry]))
+                continue
+            for name in expanded(entry):
+                self._add(found, name)
+        return found
+
+    def _add(self, found: list[NodeRange], name: str) -> None:
+        if name in self._counts:
+            found.append(NodeRange(name, 0, self._counts[name]))
+            return
+        place = self._place_of(name)
+        if place is None:
+            raise ValueError(f"the site has no node or node type {name!r}; a node type's `names` lists its nodes")
+        node_type, number = place
+        if number >= self._counts[node_type]:
+            return
+        if found and (found[-1].node_type, found[-1].end) == place:
+            found[-1] = found[-1]._replace(end=number + 1)
+        else:
+            found.append(NodeRange(node_type, number, number + 1))
+
+    def _place_of(self, name: str) -> tuple[str, int] | None:
+        if name in self._places:
+            return self._places[name]
+        node_type, _, number = name.rpartition("-")
+        if node_type in self._counts and number.isdecimal() and int(number) > 0:
+            return node_type, int(number) - 1
+        return None
