@@ -1,11 +1,12 @@
 """What all parts of a site file have in common."""
 
-import re
 from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
+
+from gridharvest.common.durations import seconds_in
 
 MAX_SECONDS = 1e10
 
@@ -19,12 +20,12 @@ class Part(BaseModel):
     """For each key, whether its value was measured, fitted or assumed, and how. Written as comments."""
 
 
-def _from_hours_minutes_seconds(value: Any) -> Any:
-    found = re.fullmatch(r"(\d+):([0-5]\d):([0-5]\d)", value) if isinstance(value, str) else None
-    return int(found[1]) * 3600 + int(found[2]) * 60 + int(found[3]) if found else value
+def _from_a_duration(value: Any) -> Any:
+    seconds = seconds_in(value) if isinstance(value, str) else None
+    return value if seconds is None else seconds
 
 
-Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS), BeforeValidator(_from_hours_minutes_seconds)]
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS), BeforeValidator(_from_a_duration)]
 Count = Annotated[int, Field(ge=1, le=10**12)]
 
 
