@@ -20,14 +20,13 @@ ORIGIN_STRIDE = 2**40
 
 UNFINISHED = "unfinished jobs, left for a later import"
 
-
-# A heading comes early, and other formats' records may quote one.
+# `refuse_other_outputs` looks no further: a heading comes early, and other formats' records may quote one.
 _OPENING_CHARS = 4096
 
 
 @dataclass(frozen=True)
 class SiteFacts:
-    """What a log's header or the configuration says about a facility."""
+    """What a log's header or the configuration says about a facility. A value is None where it says nothing."""
 
     site: str | None
     timezone: str | None = None
@@ -41,7 +40,10 @@ class SiteFacts:
 
 @dataclass(frozen=True)
 class Host:
-    """One machine of the inventory. `cores` counts what the back end hands out; a None bound is open."""
+    """One machine of the inventory, from `valid_from` to `valid_to`; None leaves that end open.
+
+    `cores` counts what the back end hands out to jobs.
+    """
 
     host: str
     cpu_model: str | None = None
@@ -58,7 +60,7 @@ class Host:
 
 @dataclass(frozen=True)
 class InventoryFormat:
-    """A tool's description of its hosts, saved to a file."""
+    """One way in which a back end's tool lists its hosts: how to recognise the saved output, and how to read it."""
 
     name: str
     recognises: Callable[[Input], bool]
@@ -66,13 +68,17 @@ class InventoryFormat:
 
 
 class FileDigests(NamedTuple):
-    """By these the store knows a file again. It keeps no path, since a path may name a person."""
+    """Digests of a file's path and content, by which the store knows the file again.
+
+    The path itself is not kept, since it may name a person.
+    """
 
     path: str
     content: str
 
     @classmethod
     def of(cls, file: Input) -> "FileDigests":
+        """Return the digests of `file`, which is read to its end."""
         if isinstance(file.content, bytes):
             content = xxhash.xxh3_128(file.content)
         else:
@@ -106,13 +112,13 @@ class Batch:
     origins: Sequence[str]
     sites: Sequence[SiteFacts] = ()
     notes: Sequence[str] = ()
-    # For the `origins` that are whole files. Whoever asked for the batch fills this in, not the format.
+    # The digests of those `origins` that are whole files. The caller of `Format.read` fills this in.
     files: Mapping[str, FileDigests] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the user knows and the records may not."""
+    """What the user has said about the input, where the records themselves may not say it."""
 
     source: str = "import"
     site: str | None = None
@@ -138,17 +144,20 @@ class Format:
     name: str
     recognises: Callable[[Input], bool]
     read: Callable[[Sequence[Input], ReadOptions], Iterator[Batch]]
-    # Tried after the others, for formats that many back ends' files would also satisfy.
+    # A generic format is tried after the others, since many back ends' files would also satisfy it.
     generic: bool = False
-    # For a table with a back end's own headings. If the user maps its columns, it is read as any other table.
+    # True for a table with a back end's own headings, which is read as any other table if the user maps its columns.
     yields_to_mapping: bool = False
-    # For a file that no format recognises: how `--column` would make this one read it, or None.
+    # Given a file that no format recognises, returns how `--column` would make this one read it, or None.
     advice: Callable[[Input], str | None] = lambda source: None
 
 
-def refuse_other_outputs(source: Input, outputs: Mapping[str, str], instead: str) -> None:
-    """`outputs` has, for each output's name, a pattern that one of its first lines begins with."""
+def refuse_other_outputs(source: Input, outputs: Mapping[str, str], advice: str) -> None:
+    """Raise `UnrecognisedInput`, with `advice`, if `source` is a tool's output that cannot be read.
+
+    `outputs` maps the name of each such output to a pattern with which one of its first lines begins.
+    """
     opening = source.head[:_OPENING_CHARS].replace("\r\n", "\n")
     for name, pattern in outputs.items():
         if re.search(f"^(?:{pattern})", opening, re.MULTILINE):
-            raise UnrecognisedInput(f"{source.name}: this looks like {name}, which is not read; {instead}")
+            raise UnrecognisedInput(f"{source.name}: this looks like {name}, which is not read; {advice}")

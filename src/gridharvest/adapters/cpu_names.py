@@ -48,7 +48,10 @@ _FAMILIES: list[tuple[str, Callable[[re.Match[str]], str]]] = [
 
 @cache
 def canonical_cpu_name(raw: str) -> str:
-    """A name of no known family keeps its own spelling, less trademarks and doubled spaces."""
+    """Return the one name of a CPU model, such as 'AMD EPYC 7742' for 'epyc7742'.
+
+    A name of no known family keeps its own spelling, without trademarks and doubled spaces.
+    """
     plain = " ".join(_TRADEMARKS.sub("", raw).split())
     squashed = _FILLER.sub("", plain.lower())
     for pattern, spell in _FAMILIES:

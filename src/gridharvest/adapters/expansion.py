@@ -19,7 +19,7 @@ _MONOTONOUS_EXPANSION = 40
 
 
 def check_expansion(name: str, stored: int, size: int, lines: int = 0) -> None:
-    """Raises `InputError` if a file of `stored` bytes cannot well hold `size` bytes, or that many lines or rows."""
+    """Raise `InputError` if a file of `stored` bytes unpacks to more bytes (`size`) or `lines` than any log would."""
     if size > max(_HARMLESS_BYTES, _MOST_EXPANSION * stored):
         excess = f"expands more than {_MOST_EXPANSION} times"
     elif lines > max(_HARMLESS_LINES, _MOST_LINES_A_BYTE * stored):
@@ -30,9 +30,9 @@ def check_expansion(name: str, stored: int, size: int, lines: int = 0) -> None:
 
 
 class WatchedStream(io.BufferedIOBase):
-    """Passes a decompressed stream on, and calls `measure` when it meets a stretch that only repeats itself.
+    """A decompressed stream that calls `measure` when it meets a stretch that only repeats itself.
 
-    Measuring means unpacking the file a second time, which an ordinary log is thus spared.
+    Measuring unpacks the file a second time, so an ordinary log is spared it.
     """
 
     def __init__(self, stream: BinaryIO, measure: Callable[[], object]) -> None:

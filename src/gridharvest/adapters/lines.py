@@ -25,14 +25,20 @@ _SAMPLE_CHARS = 2**13
 
 @dataclass(frozen=True)
 class Lines:
-    """`table` has `position` and `text`, for every line, blank ones included."""
+    """A chunk of text. `table` has `position` and `text` for every line, blank ones included.
+
+    `origins` names the inputs to which the positions refer.
+    """
 
     table: pa.Table
     origins: list[str]
 
 
 def read_lines(inputs: Sequence[Input], starts_record: Callable[[str], bool] = lambda line: True) -> Iterator[Lines]:
-    """Small inputs share a chunk. A large one is cut only before a line that `starts_record`."""
+    """Yield the lines of `inputs` in chunks of bounded size.
+
+    Small inputs share a chunk. A large one is cut only before a line for which `starts_record` is true.
+    """
     pieces: list[pa.Table] = []
     origins: list[str] = []
     size = 0
@@ -47,18 +53,20 @@ def read_lines(inputs: Sequence[Input], starts_record: Callable[[str], bool] = l
             size += sum(map(_weight, texts))
             if size >= CHUNK_CHARS // 2:
                 yield Lines(pa.concat_tables(pieces).combine_chunks(), origins)
-                pieces, origins, size = [], [], 0
+                pieces = []
+                origins = []
+                size = 0
     if pieces:
         yield Lines(pa.concat_tables(pieces).combine_chunks(), origins)
 
 
 def text_chunks(source: Input, starts_record: Callable[[str], bool]) -> Iterator[str]:
-    """Whole records, each line with a plain line break at its end."""
+    """Yield the text of `source` in chunks of whole records. Every line ends in a plain line feed."""
     return map("".join, _record_groups(source, starts_record))
 
 
 def _record_groups(source: Input, starts_record: Callable[[str], bool]) -> Iterator[list[str]]:
-    """A chunk stays in small texts for as long as it can: they fit the cache, and their memory is reused."""
+    """Yield each chunk of whole records as a list of small texts, which fit the cache and whose memory is reused."""
     texts: list[str] = []
     size = uncut_lines = 0
     for index, text in _whole_lines(source):
@@ -66,7 +74,9 @@ def _record_groups(source: Input, starts_record: Callable[[str], bool]) -> Itera
         if size >= CHUNK_CHARS and (cut := _last_record_start(text, starts_record)) is not None:
             if done := [part for part in (*texts, text[:cut]) if part]:
                 yield done
-            texts, size, uncut_lines = [text[cut:]], _weight(text[cut:]), 0
+            texts = [text[cut:]]
+            size = _weight(text[cut:])
+            uncut_lines = 0
             continue
         texts.append(text)
         if size >= CHUNK_CHARS:
@@ -80,18 +90,19 @@ def _record_groups(source: Input, starts_record: Callable[[str], bool]) -> Itera
 
 
 def _weight(text: str) -> int:
-    """Its share of a chunk, in characters. A sample shows whether its lines are worth counting."""
+    """Return how many characters `text` counts for in a chunk. Lines are counted only if a sample shows short ones."""
     if text.count("\n", -_SAMPLE_CHARS) * _SHORT_LINE_CHARS <= _SAMPLE_CHARS:
         return len(text)
     return max(len(text), text.count("\n") * _ORDINARY_LINE_CHARS)
 
 
 def _whole_lines(source: Input) -> Iterator[tuple[int, str]]:
-    """The lines that end in each block, with the block's index."""
-    rest, index = "", 0
+    """Yield the index of each block of `source`, and the text of the lines that end in it."""
+    rest = ""
+    index = 0
     for index, block in enumerate(source.text_blocks()):
         # A CR at the end may be half of a CRLF, so it waits for the next block.
-        held = "\r" * block.endswith("\r")
+        held = "\r" if block.endswith("\r") else ""
         text = _with_plain_line_ends(rest + block.removesuffix(held))
         cut = text.rfind("\n") + 1
         rest = text[cut:] + held
@@ -104,6 +115,7 @@ def _whole_lines(source: Input) -> Iterator[tuple[int, str]]:
 
 
 def _place(source: Input, block_index: int) -> str:
+    """Return the file and line at which a block begins, for a message."""
     breaks = sum(block.count("\n") for block in islice(source.text_blocks(), block_index))
     return f"{source.name}, line {source.first_line + breaks}"
 
@@ -113,6 +125,7 @@ def _with_plain_line_ends(text: str) -> str:
 
 
 def _last_record_start(text: str, starts_record: Callable[[str], bool]) -> int | None:
+    """Return the index in `text` of the last line that starts a record, or None if no line does."""
     end = text.rfind("\n")
     while end > 0:
         start = text.rfind("\n", 0, end) + 1

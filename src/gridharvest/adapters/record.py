@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 
 class Column(NamedTuple):
+    """A column's DuckDB type, and its meaning as the manual gives it."""
+
     type: str
     meaning: str
 
 
 class Basis(IntEnum):
-    """On what a record's site or time zone rests. The better founded one wins."""
+    """Where a record's site or time zone came from. Of two readings of a job, the higher basis wins."""
 
     ASSUMED = 0
     NAMED = 1  # By the user.

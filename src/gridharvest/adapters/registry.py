@@ -15,7 +15,11 @@ from gridharvest.common.errors import InputError, UnrecognisedInput
 
 
 def discover(kind: str) -> Iterator[Any]:
-    """Each back end's `<kind>.<KIND>` list, then the entry points of the group `gridharvest.<kind>`."""
+    """Yield every back end's "formats", "sources" or "inventories", as `kind` says.
+
+    A built-in back end lists them in its module of that name, such as `formats.FORMATS`. An installed package names
+    them as entry points, in a group such as `gridharvest.formats`.
+    """
     for backend in pkgutil.iter_modules(backends.__path__):
         module = f"{backends.__name__}.{backend.name}.{kind}"
         if find_spec(module):
@@ -26,6 +30,7 @@ def discover(kind: str) -> Iterator[Any]:
 
 @cache
 def formats() -> list[Format]:
+    """Return all formats in the order in which they are tried: the generic ones come last."""
     return sorted(discover("formats"), key=lambda format: format.generic)
 
 
@@ -34,9 +39,10 @@ def format_names() -> list[str]:
 
 
 def recognise(source: Input, name: str | None = None, *, mapped: bool = False) -> Format:
-    """The format of `source`, among those called `name` if one is given.
+    """Return the format of `source`, from among those called `name` if one is given.
 
-    A table whose columns the user has `mapped` needs no names that we know.
+    `mapped` says that the user has mapped the columns, so a table needs no names that we know. Raises
+    `UnrecognisedInput` if no format fits.
     """
     candidates = [format for format in formats() if name in (None, format.name)]
     known = ", ".join(format_names())

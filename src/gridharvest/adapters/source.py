@@ -1,4 +1,4 @@
-"""What a back end's live source must do. A source is its own settings: one entry of `sources:`."""
+"""What a back end's live source must do."""
 
 import re
 from abc import ABC, abstractmethod
@@ -13,16 +13,16 @@ from gridharvest.adapters.contract import Batch, Host, ReadOptions
 from gridharvest.adapters.fetching.settings import Duration, Instant, Settings
 from gridharvest.common.zones import Zone
 
-# Plain JSON, private to the source. It is empty at the first harvest.
+# How far a source has come, as JSON that only the source reads. It is empty at the first harvest.
 Cursor = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Fetched:
-    """A bounded step of a harvest. `cursor` is stored with the batches' records, or not at all.
+    """One step of a harvest: a bounded number of records, and the cursor that is stored together with them.
 
-    `batches` may be lazy; it is used up before the next step is asked for. `gap` describes records that
-    are gone for good. A step that `continues` is stored together with the next.
+    `batches` may be lazy; it is read to its end before the next step is asked for. `gap` describes records that are
+    gone for good. A step that `continues` is stored together with the next.
     """
 
     batches: Iterable[Batch]
@@ -38,7 +38,10 @@ def _plain_name(name: str) -> str:
 
 
 class Source(Settings, ABC):
-    """A subclass narrows `type` to a Literal. Its methods raise `InputError` with no secret in the text."""
+    """The base of every live source. Its fields are the settings of one entry of `sources:`.
+
+    A subclass narrows `type` to a Literal. Its methods raise `InputError`, with no secret in the text, on any failure.
+    """
 
     # A few YAML lines for `init`: one list item that shows the usual settings.
     example: ClassVar[str]
@@ -67,17 +70,17 @@ class Source(Settings, ABC):
 
     @abstractmethod
     def check(self) -> str:
-        """Try the access and the credentials, and say in a few words what answered."""
+        """Try the access and the credentials, and return a few words on what answered."""
 
     @abstractmethod
     def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
-        """What is new since `cursor`, oldest first. Fetching a record twice is harmless."""
+        """Yield what is new since `cursor`, oldest first. Fetching a record twice is harmless."""
 
     def fetch_again(self, since: datetime, until: datetime) -> Iterator[Batch]:
-        """At least the records of that period, whatever the cursor says."""
+        """Yield at least the records from `since` to `until`, whatever has been harvested before."""
         for step in self.fetch({}, until):
             yield from step.batches
 
     def inventory(self) -> Iterable[Host]:
-        """The back end's hosts as they are now."""
+        """Return the back end's hosts as they are now, if it knows them."""
         return ()

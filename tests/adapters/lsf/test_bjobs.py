@@ -81,3 +81,8 @@ def test_tasks_that_cannot_be_told_apart_are_refused(store):
 def test_other_outputs_name_the_command_to_run(store, output):
     with pytest.raises(InputError, match="bjobs -a -u all -o all -json"):
         store.load_text(output)
+
+
+def test_a_job_with_no_name_is_read_whatever_its_command(store):
+    store.load_text(bjobs(job(JOB_NAME="-", COMMAND="None")))
+    assert_has(store.job("7"), job_name=None, wall_s=100)

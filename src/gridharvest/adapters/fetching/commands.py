@@ -30,7 +30,10 @@ _POLL_S = 0.2
 
 
 class Ssh(Settings):
-    """What is left out comes from ~/.ssh/config. The host's key must be known already."""
+    """How to reach the machine that has a back end's tools.
+
+    What is left out comes from ~/.ssh/config. The host's key must be known already.
+    """
 
     host: str = Field(pattern=r"^\w[\w.@:%-]*$")
     """A name, an alias or user@host."""
@@ -46,7 +49,7 @@ class Ssh(Settings):
         return {"host": value} if isinstance(value, str) else value
 
     def wrap(self, command: Sequence[str]) -> list[str]:
-        """The remote shell gets each argument quoted."""
+        """Return the ssh command that runs `command` on the host, with each argument quoted for the remote shell."""
         words = ["ssh", "-T", "-a", "-x", "-o", "BatchMode=yes", "-o", "LogLevel=ERROR"]
         if self.user:
             words += ["-l", self.user]
@@ -60,6 +63,8 @@ class Ssh(Settings):
 
 
 class CommandSource(Source):
+    """The base of sources that run a back end's own tools, here or over ssh."""
+
     ssh: Ssh | None = None
     """Run the tools on another machine: user@host, or {host, user, port, key, known_hosts}."""
     tools: PurePosixPath | None = None
@@ -71,7 +76,7 @@ class CommandSource(Source):
     def run(
         self, tool: str, *arguments: str, environment: Mapping[str, str] | None = None, failure: str | None = None
     ) -> Iterator[Input]:
-        """The tool's output, for as long as the block lasts. See `output_of` for `failure`."""
+        """Run `tool` and give its output, which is deleted when the block ends. `failure` is as for `output_of`."""
         conceal_named(self.environment)
         variables = (f"{name}={value}" for name, value in {**self.environment, **(environment or {})}.items())
         command = ["env", *variables, str(self.tools / tool) if self.tools else tool, *arguments]
@@ -82,28 +87,30 @@ class CommandSource(Source):
 
 @contextmanager
 def output_of(name: str, command: Sequence[str], timeout: timedelta, failure: str | None = None) -> Iterator[Input]:
-    """Standard output, in a private file.
+    """Run `command` and give its standard output, in a private file that is deleted when the block ends.
 
-    Raises `InputError` in the tool's own words if it exits non-zero or, as some tools hide their failures,
-    if its standard error matches the pattern `failure`.
+    Raises `InputError` in the tool's own words if it exits non-zero or, since some tools hide their failures, if its
+    standard error matches the pattern `failure`.
     """
     conceal_named(os.environ)
     with TemporaryDirectory(prefix="gridharvest-") as folder:
-        output, errors = Path(folder, "output"), Path(folder, "errors")
-        status = _finish(name, command, timeout, output, errors)
+        output = Path(folder, "output")
+        errors = Path(folder, "errors")
+        status = _run_to_files(name, command, timeout, output, errors)
         mask_file(output)
         mask_file(errors)
-        complaint = _last_words(errors)
+        complaint = _last_lines(errors)
         if status or (failure and re.search(failure, complaint)):
             ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             # Anything longer than a message is records, which may hold command lines and environments.
-            printed = _last_words(output) if output.stat().st_size <= _SHORT_MESSAGE_BYTES else ""
+            printed = _last_lines(output) if output.stat().st_size <= _SHORT_MESSAGE_BYTES else ""
             message = complaint or printed or "no message"
             raise InputError(f"{name} {ending if status else 'failed'}: {masked(message)[-_SHOWN_CHARS:]}")
         yield Input(name, output)
 
 
-def _finish(name: str, command: Sequence[str], timeout: timedelta, output: Path, errors: Path) -> int:
+def _run_to_files(name: str, command: Sequence[str], timeout: timedelta, output: Path, errors: Path) -> int:
+    """Run `command` and return its exit status. It is killed if it takes too long or writes too much."""
     deadline = time.monotonic() + timeout.total_seconds()
     with output.open("wb") as stdout, errors.open("wb") as stderr:
         try:
@@ -129,7 +136,8 @@ def _finish(name: str, command: Sequence[str], timeout: timedelta, output: Path,
             process.wait()
 
 
-def _last_words(path: Path) -> str:
+def _last_lines(path: Path) -> str:
+    """Return the distinct lines at the end of a file, joined into one."""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _MESSAGE_BYTES))
         lines = file.read().decode(errors="replace").splitlines()

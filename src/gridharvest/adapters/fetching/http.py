@@ -18,6 +18,7 @@ from gridharvest.common.errors import InputError
 
 MAX_REPLY_BYTES = 512 * 2**20
 _BLOCK_BYTES = 2**20
+_HINTS = {401: " (the credential is missing, wrong or expired)", 403: " (the credential lacks the right)"}
 
 # Sources only read, so any method may be repeated; a caller that must not repeat says so.
 _RETRIES = urllib3.Retry(
@@ -33,7 +34,10 @@ _RETRIES = urllib3.Retry(
 
 
 def server_address(url: str, schemes: Sequence[str] = ("https",)) -> str:
-    """Validates a setting. Plain HTTP, which shows the credential to the network, is for loopback only."""
+    """Return the setting `url` without a final slash. Raises `ValueError` unless it has one of `schemes`.
+
+    Plain HTTP, which shows the credential to the network, is always allowed on loopback.
+    """
     address = urlsplit(url.strip().rstrip("/"))
     if address.username or address.query:
         raise ValueError("a secret does not belong in the address; leave out user:password@ and ?...")
@@ -44,7 +48,7 @@ def server_address(url: str, schemes: Sequence[str] = ("https",)) -> str:
 
 
 class Reply(msgspec.Struct):
-    """`origin` is the address without its credentials and query, and so safe to show."""
+    """A server's whole answer. `origin` is the address without credentials and query, which is safe to show."""
 
     origin: str
     status: int
@@ -52,6 +56,7 @@ class Reply(msgspec.Struct):
     content: bytes
 
     def json(self, shape: Any = Any) -> Any:
+        """Return the content decoded as `shape`. Raises `InputError` if it is not such JSON."""
         try:
             return msgspec.json.decode(self.content, type=shape)
         except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
@@ -59,7 +64,11 @@ class Reply(msgspec.Struct):
 
 
 class Client:
-    """`ca` is a bundle file or a hashed folder such as /etc/grid-security/certificates."""
+    """An HTTP session whose requests each take at most `timeout`.
+
+    `ca` is a bundle file or a hashed folder such as /etc/grid-security/certificates. `certificate` is the path of the
+    client's certificate, or the paths of it and its key.
+    """
 
     def __init__(
         self,
@@ -87,10 +96,10 @@ class Client:
     def request(
         self, method: str, url: str, *, accept: Collection[int] = (), grants_secret: bool = False, **options: Any
     ) -> Reply:
-        """Raises `InputError` unless the status is 2xx or in `accept`.
+        """Send a request and return the reply. Raises `InputError` unless its status is 2xx or in `accept`.
 
-        Redirects are not followed: they would carry token headers and bodies to another host.
-        Secrets that the server sends back are masked, unless it is asked for one: `grants_secret`.
+        `options` go to `requests`. Redirects are not followed: they would carry tokens to another host. Secrets in the
+        reply are masked, unless the request is one that `grants_secret`.
         """
         address = urlsplit(url)
         origin = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
@@ -107,13 +116,13 @@ class Client:
         if not grants_secret:
             reply.content = masked_reply(reply.content)
         if reply.status // 100 != 2 and reply.status not in accept:
-            hint = {401: " (the credential is missing, wrong or expired)", 403: " (the credential lacks the right)"}
-            raise InputError(f"{origin}: HTTP {reply.status} {response.reason}{hint.get(reply.status, '')}")
+            raise InputError(f"{origin}: HTTP {reply.status} {response.reason}{_HINTS.get(reply.status, '')}")
         return reply
 
     def _read(self, response: requests.Response, origin: str) -> bytes:
         deadline = time.monotonic() + self._timeout_s
-        blocks, size = [], 0
+        blocks = []
+        size = 0
         # read1 returns whatever has come, so a server that trickles still meets the deadline.
         while block := response.raw.read1(_BLOCK_BYTES, decode_content=True):
             blocks.append(block)

@@ -14,15 +14,18 @@ _LEAPS_KEPT = 8
 
 
 def _before_the_clock_leapt(leaps: list[list[str]], ahead: timedelta, now: datetime, default: datetime) -> datetime:
-    """While the clock was ahead, each harvest asked for a period that had not come, and found nothing.
+    """Return the time from which to harvest again, after a clock that ran `ahead` has been put right.
 
-    `leaps` are the last long pauses between harvests. The wrong step forward looked like one of them.
+    While it was ahead, each harvest asked for a period that had not come, and found nothing. `leaps` are the last long
+    pauses between harvests, and the wrong step forward looked like one of them. If none fits, return `default`.
     """
     spans = [(datetime.fromisoformat(first), datetime.fromisoformat(last)) for first, last in leaps]
     return min((first for first, last in spans if last - first >= ahead and first <= now), default=default)
 
 
 class WindowedSource(Source):
+    """The base of sources that ask for one period after another. The cursor is the end of the last period."""
+
     overlap: Duration = timedelta(minutes=30)
     """How far each harvest reaches back into the last, for late and corrected records."""
     window: Duration = timedelta(days=1)
@@ -32,17 +35,21 @@ class WindowedSource(Source):
 
     @abstractmethod
     def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
-        """The records that ended or changed from `start` to `end`. Both are in UTC."""
+        """Yield the records that ended or changed from `start` to `end`. Both are in UTC."""
 
     def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
-        start, gap = self.since or now - FIRST_HARVEST, None
+        start = self.since or now - FIRST_HARVEST
+        gap = None
         leaps: list[list[str]] = cursor.get("leaps", [])
         if cursor:
             reached = datetime.fromisoformat(cursor["until"])
             if reached - self.overlap > now:
-                reached, leaps = _before_the_clock_leapt(leaps, reached - now - self.overlap, now, start), []
+                reached = _before_the_clock_leapt(leaps, reached - now - self.overlap, now, start)
+                leaps = []
             reached = min(reached, now)
-            start = max(reached - self.overlap, min(self.since, reached)) if self.since else reached - self.overlap
+            start = reached - self.overlap
+            if self.since:
+                start = max(start, min(self.since, reached))
             if self.retention and reached < now - self.retention:
                 gap = (
                     f"the server may have purged records from {reached:%Y-%m-%d %H:%M} "
@@ -59,21 +66,25 @@ class WindowedSource(Source):
             yield from self.fetch_window(first, last)
 
     def _windows(self, start: datetime, end: datetime) -> Iterator[tuple[datetime, datetime]]:
-        start, end = start.astimezone(UTC), end.astimezone(UTC)
+        start = start.astimezone(UTC)
+        end = end.astimezone(UTC)
         while start < end:
             yield start, min(start + self.window, end)
             start += self.window
 
 
 class CloudSource(WindowedSource):
-    """A running machine has one record with no end. Its identity never changes, so recounts update it."""
+    """The base of sources of virtual machines, which may run for years and so are stored before they end.
+
+    A running machine has one record with no end, which each recount updates.
+    """
 
     recount: Duration = timedelta(hours=1)
     """How often all running machines are listed, to bring their `wall_s` up to date."""
 
     @abstractmethod
     def fetch_running(self, now: datetime) -> Iterator[Batch]:
-        """Every machine that has not ended, with its time up to `now`."""
+        """Yield the record of every machine that has not ended, with its time up to `now`."""
 
     def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
         for step in super().fetch(cursor, now):

@@ -14,19 +14,20 @@ _TEXTS_AT_ONCE = 4096
 
 
 def to_arrow(numbers: np.ndarray) -> pa.Array:
+    """Return `numbers` as an Arrow array of 64-bit integers."""
     buffers = [None, pa.py_buffer(np.ascontiguousarray(numbers, np.int64))]
     return pa.Array.from_buffers(pa.int64(), len(numbers), buffers)
 
 
 def to_numpy(array: pa.Array) -> np.ndarray:
-    """For numbers or booleans with no nulls."""
+    """Return an Arrow array of numbers or booleans, which has no nulls, as a NumPy array."""
     if pa.types.is_boolean(array.type):
         return np.from_dlpack(array.cast(pa.int8())).astype(bool)
     return np.from_dlpack(array)
 
 
 def split_lines(text: str) -> pa.Array:
-    """`text` ends with a line break."""
+    """Return the lines of `text`, which ends with a line break, as Arrow strings without their breaks."""
     encoded = text.encode()
     ends = np.flatnonzero(np.frombuffer(encoded, np.uint8) == ord("\n")) + 1
     offsets = np.concatenate([[0], ends], dtype=np.int32)
@@ -34,12 +35,17 @@ def split_lines(text: str) -> pa.Array:
     return pc.binary_slice(lines, 0, -1).view(pa.string())
 
 
+def text_buffers(texts: pa.Array) -> tuple[np.ndarray, pa.Buffer]:
+    """Return the offsets and the bytes of Arrow strings: text `i` runs from offset `i` to offset `i + 1`."""
+    _, offsets, data = texts.buffers()
+    return np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts) + 1], data
+
+
 def count_in_each(texts: pa.Array, mark: str) -> np.ndarray:
-    """How often each text holds `mark`. For one byte, NumPy is three times as quick as Arrow."""
+    """Return how often each text holds `mark`. For a single byte, NumPy is three times as quick as Arrow."""
     if len(mark.encode()) > 1:
         return to_numpy(pc.count_substring(texts, mark))
-    _, offsets, data = texts.buffers()
-    bounds = np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts) + 1]
+    bounds, data = text_buffers(texts)
     characters = np.frombuffer(data, np.uint8)
     counts = np.empty(len(texts), np.int64)
     # A few texts at a time, so that the work stays in the cache.
@@ -51,16 +57,17 @@ def count_in_each(texts: pa.Array, mark: str) -> np.ndarray:
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
-    """Which texts contain the RE2 `pattern`. RE2 takes linear time on any input."""
+    """Return whether each text contains the RE2 `pattern`. RE2 takes linear time on any input."""
     return to_numpy(pc.match_substring_regex(texts, pattern))
 
 
 def from_lines(lines: Iterable[str]) -> pa.Array:
+    """Return `lines`, of which none holds a line break, as Arrow strings."""
     return split_lines("".join(f"{line}\n" for line in lines))
 
 
 def from_texts(texts: Sequence[Any]) -> pa.Array:
-    """Each of `texts` is a buffer that holds UTF-8."""
+    """Return `texts`, which are buffers of UTF-8, as large Arrow strings."""
     offsets = np.cumsum([0, *map(len, texts)])
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))]
     return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)

@@ -16,14 +16,15 @@ MAX_DEPTH = 100
 
 @lru_cache(maxsize=1024)
 def local_name(name: str) -> str:
-    """A tag's or attribute's name without its namespace, which differs between versions and writers."""
+    """Return a tag's or attribute's name without its namespace, which differs between versions and writers."""
     return name.rpartition("}")[2]
 
 
 def elements(source: Input, *tags: str, as_text: bool = False) -> Iterator[Element]:
-    """The outermost elements with one of these tags. Each is emptied after its turn, and no tag has a namespace.
+    """Yield the outermost elements that have one of `tags`, with the namespace taken off every tag.
 
-    `as_text` ignores the encoding that the document declares, and forgives a stray byte.
+    Each element is emptied when the next is asked for. `as_text` ignores the encoding that the document declares, and
+    forgives a stray byte.
     """
     blocks = source.text_blocks() if as_text else source.blocks()
     depth = inside = 0
@@ -31,11 +32,13 @@ def elements(source: Input, *tags: str, as_text: bool = False) -> Iterator[Eleme
         for event, element in iterparse(SimpleNamespace(read=lambda size: next(blocks, b"")), ("start", "end")):
             if event == "start":
                 element.tag = local_name(element.tag)
-                depth, inside = depth + 1, inside + (element.tag in tags)
+                depth += 1
+                inside += element.tag in tags
                 if depth > MAX_DEPTH:
                     raise InputError(f"{source.name}: XML nested too deeply")
                 continue
-            depth, inside = depth - 1, inside - (element.tag in tags)
+            depth -= 1
+            inside -= element.tag in tags
             if element.tag in tags and not inside:
                 yield element
                 element.clear()

@@ -8,14 +8,17 @@ from typing import NamedTuple
 
 from gridharvest.common.quoting import literal
 
-# Clocks and polling account for smaller differences.
+# Clocks and polling can make a wall time this much longer than from start to end.
 _TOLERANCE_S = 60
-# No two machines of one cluster differ by more.
+# No two machines of one cluster differ in speed by more than this factor.
 _LARGEST_FACTOR = 10
 
 
 class Cell(NamedTuple):
-    """`name` is the back end's own. `text` and `value` are SQL; a NULL text is an absent cell."""
+    """One field of a record: the back end's `name` for it, and SQL for its `text` and for the `value` read from that.
+
+    A cell is unreadable if it has a text but no value.
+    """
 
     name: str
     text: str
@@ -23,12 +26,12 @@ class Cell(NamedTuple):
 
 
 def first_unreadable(cells: Iterable[Cell]) -> str:
-    """For a batch's `problem`."""
+    """Return SQL that describes the first unreadable cell, or gives NULL. It suits a batch's `problem`."""
     return f"coalesce({_complaints(cells)})"
 
 
 def all_unreadable(cells: Iterable[Cell]) -> str:
-    """For a batch's `flaw`."""
+    """Return SQL that describes all the unreadable cells, or gives NULL. It suits a batch's `flaw`."""
     return f"nullif(concat_ws('; ', {_complaints(cells)}), '')"
 
 
@@ -40,12 +43,12 @@ def _complaints(cells: Iterable[Cell]) -> str:
 
 
 def host_of(address: str) -> str:
-    """The host in lower case, from 'https://host:443/arex', 'host:8443/queue' or 'host'."""
+    """Return SQL for the host, in lower case, of an address such as 'https://host:443/arex' or 'host:8443/queue'."""
     return rf"nullif(lower(regexp_extract({address}, '^(?:\w+://)?([^:/\s]*)', 1)), '')"
 
 
 def distinct_hosts(names: str) -> str:
-    """The first host, where the job's script ran, then the others in order of name."""
+    """Return SQL for the list `names` without repeats: first the host where the script ran, then the others by name."""
     # No lambda may refer to the list: DuckDB would copy it for each element.
     ordered = f"list_sort(list_distinct({names}))"
     first = f"list_position({ordered}, {names}[1])"
@@ -54,24 +57,27 @@ def distinct_hosts(names: str) -> str:
 
 
 def scale_factor(wall: str, span: str, known_scaled: str = "false") -> str:
-    """By how much a site multiplied `wall`, or NULL if it did not. `span` is the end minus the start.
+    """Return SQL for the factor by which a site multiplied `wall`, or NULL. `span` is the end minus the start.
 
-    Nothing else makes a job's wall time longer than its span, but suspension makes it shorter. So a factor
-    below 1 counts only where durations are `known_scaled`.
+    Nothing else makes a job's wall time longer than its span, but suspension makes it shorter. So a factor below 1
+    counts only where durations are `known_scaled`.
     """
     return f"""CASE WHEN {span} > 0 AND {wall} / {span} BETWEEN {1 / _LARGEST_FACTOR} AND {_LARGEST_FACTOR} AND (
         {wall} > 1.02 * {span} + {_TOLERANCE_S} OR {known_scaled} AND abs({wall} - {span}) > 1
     ) THEN {wall} / {span} END"""
 
 
-def overlong(wall: str, span: str) -> str:
-    """The `suspect` of a wall time that no scaling explains."""
+def overlong_wall_time(wall: str, span: str) -> str:
+    """Return SQL for a job's `suspect` if its wall time exceeds `span` by more than any scaling explains."""
     return f"""CASE WHEN {span} >= 0 AND {wall} > {_LARGEST_FACTOR} * {span} + {_TOLERANCE_S}
         THEN 'wall time far longer than from start to end' END"""
 
 
 def hs23(benchmark: str, score: str) -> str:
-    """A score of 1 is what ARC and APEL write when none is configured. WLCG counts 250 SI2k as one HS06."""
+    """Return SQL for the `score` of the named `benchmark` as HEPScore23. WLCG counts 250 SI2k as one HS06.
+
+    A score of 1 gives NULL, since ARC and APEL write it when none is configured.
+    """
     return f"""CASE WHEN try_cast({score} AS DOUBLE) > 1 THEN try_cast({score} AS DOUBLE) / CASE
         WHEN lower({benchmark}) IN ('hepspec', 'hepspec06', 'hepscore23') THEN 1
         WHEN lower({benchmark}) = 'si2k' THEN 250

@@ -8,7 +8,10 @@ _WORD_AFTER_CLOCK = r"':\d\d(\.\d+)? *[A-Za-z]'"
 
 
 def stated_instant(column: str, given_type: str) -> str:
-    """The instant, where the value itself fixes it: a TIMESTAMPTZ, Unix seconds or text with an offset."""
+    """Return SQL for the instant in `column`, whose DuckDB type is `given_type`, or NULL if it needs a zone.
+
+    A TIMESTAMPTZ, Unix seconds and text with an offset need none.
+    """
     if given_type == "TIMESTAMP WITH TIME ZONE":
         return column
     if given_type.startswith(("TIMESTAMP", "DATE")):
@@ -24,7 +27,7 @@ def stated_instant(column: str, given_type: str) -> str:
 
 
 def clock_reading(column: str, given_type: str) -> str:
-    """The value as a local clock showed it, for values that state no instant."""
+    """Return SQL for `column` as a TIMESTAMP on a local clock, for the values that state no instant."""
     if given_type.startswith(("TIMESTAMP", "DATE")):
         return f"try_cast({column} AS TIMESTAMP)"
     if given_type == "VARCHAR":
@@ -35,26 +38,35 @@ def clock_reading(column: str, given_type: str) -> str:
 
 
 def instant(text: str, zone: str) -> str:
-    """The instant of one time on its own, read in `zone` if it states none."""
+    """Return SQL for the instant of the time in `text`, read in `zone` if it states none."""
     return f"coalesce({stated_instant(text, 'VARCHAR')}, timezone({literal(zone)}, {clock_reading(text, 'VARCHAR')}))"
 
 
 def utc_instant(text: str) -> str:
-    """For a back end whose times are UTC, whether they say so or not."""
+    """Return SQL for the instant of a time that is in UTC unless it states an offset."""
     return f"try_cast({text} AS TIMESTAMPTZ)"
 
 
 def utc_text(text: str) -> str:
-    """The same as text. What cannot be read stays, so that its record is rejected with it."""
+    """Return SQL for `utc_instant` as text. A time that cannot be read stays, so that the reject shows it."""
     return f"coalesce({utc_instant(text)}::VARCHAR, {text})"
 
 
-def instants(rows: str, zone: str) -> str:
-    """Add each of `TIME_COLUMNS` to `rows`.
+def from_seconds(seconds: str, *, local_clock: bool) -> str:
+    """Return SQL for a record's time from `seconds` since 1970.
 
-    `rows` has `wall_s`, `extra` and, for each time, `<time>_stated` and `<time>_clock`. A clock reading in the
-    repeated hour has an early and a late meaning; the pair that best fits the elapsed time wins. Where `wall_s`
-    leaves out a suspension, `extra.suspended_s` may say how long that was.
+    With `local_clock` they count as if the local clock showed UTC, and become a TIMESTAMP to be read in the site's
+    zone.
+    """
+    return f"try(make_timestamp(({seconds} * 1e6)::BIGINT))" if local_clock else seconds
+
+
+def instants(rows: str, zone: str) -> str:
+    """Return the query `rows` with each of `TIME_COLUMNS` added as an instant. Clock readings are read in `zone`.
+
+    `rows` has `wall_s`, `extra` and, for each time, `<time>_stated` and `<time>_clock`. A clock reading in the repeated
+    hour has an early and a late meaning; the pair that best fits the elapsed time wins. Where `wall_s` leaves out a
+    suspension, `extra.suspended_s` may say how long that was.
     """
     if zone == "UTC":
         columns = (f"coalesce({t}_stated, make_timestamptz(epoch_us({t}_clock))) AS {t}" for t in TIME_COLUMNS)

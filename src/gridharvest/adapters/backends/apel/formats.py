@@ -18,8 +18,10 @@ from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, Format, ReadOpti
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
 from gridharvest.adapters.parsing.arrays import matches, to_arrow, to_numpy
+from gridharvest.adapters.parsing.json_documents import record_tables
 from gridharvest.adapters.parsing.xml_documents import elements, local_name
 from gridharvest.common.errors import UnrecognisedInput
+from gridharvest.common.quoting import text_columns
 
 _HEADER = re.compile(r"\s*APEL-([\w-]+)-message\s*:")
 _OTHER_KINDS = {
@@ -28,8 +30,6 @@ _OTHER_KINDS = {
     "cloud": "APEL cloud records",
 }
 
-
-_BATCH_RECORDS = 50_000
 _CAR_RECORD = re.compile(r"<(?:\w+:)?(Usage|Summary)Records?[\s>]")
 _RENAMED = {"Group": "VO"}
 # APEL's unloader names a record by its machine, job and end.
@@ -37,7 +37,7 @@ _UNLOADED_ID = re.compile(r" \d{4}-\d\d-\d\d \d\d:\d\d:\d\d$")
 
 
 def _recognises_messages(source: Input) -> bool:
-    """Raises `UnrecognisedInput`, saying what it is, for an APEL message of another kind."""
+    """Return whether `source` has job messages. Raises `UnrecognisedInput` for an APEL message of another kind."""
     header = _HEADER.match(source.head)
     if header and header[1] != "individual-job":
         what = next((what for word, what in _OTHER_KINDS.items() if word in header[1]), "another kind of APEL message")
@@ -52,6 +52,7 @@ def _no_single_jobs(source: Input, what: str) -> UnrecognisedInput:
 
 
 def read_messages(inputs: Sequence[Input], options: ReadOptions, *, scaled: bool = False) -> Iterator[Batch]:
+    """Yield the jobs in APEL messages. `scaled` says that the site multiplies durations by each node's factor."""
     values = ", ".join(f"contents[list_position(keys, '{name.lower()}')] AS {name}" for name in FIELDS)
     fields = f"""
         SELECT position, text AS raw, {values} FROM (
@@ -66,8 +67,9 @@ def read_messages(inputs: Sequence[Input], options: ReadOptions, *, scaled: bool
 
 
 def _message_records(lines: pa.Table) -> pa.Table:
-    """One row for each record, at the position of its first line."""
-    texts, positions = lines["text"].chunk(0), to_numpy(lines["position"].chunk(0))
+    """Return one row for each record, with its lines joined, at the position of its first line."""
+    texts = lines["text"].chunk(0)
+    positions = to_numpy(lines["position"].chunk(0))
     is_border = matches(texts, r"^\s*(%%\s*$|APEL-[\w-]+-message\s*:)")
     rows = np.flatnonzero(~is_border & matches(texts, r"\S"))
     numbers = (np.cumsum(is_border) + positions // ORIGIN_STRIDE)[rows]
@@ -77,7 +79,7 @@ def _message_records(lines: pa.Table) -> pa.Table:
 
 
 def _recognises_car(source: Input) -> bool:
-    """Raises `UnrecognisedInput`, saying what it is, for summaries."""
+    """Return whether `source` is CAR XML of single jobs. Raises `UnrecognisedInput` for summaries."""
     found = _CAR_RECORD.search(source.head) if source.head.lstrip().startswith("<") else None
     if found and found[1] == "Summary":
         raise _no_single_jobs(source, "APEL summaries: monthly totals (aggregated CAR)")
@@ -85,51 +87,44 @@ def _recognises_car(source: Input) -> bool:
 
 
 def read_car(inputs: Sequence[Input], options: ReadOptions, *, scaled: bool = False) -> Iterator[Batch]:
-    shape = json.dumps(dict.fromkeys(FIELDS, "VARCHAR"))
-    query = job_records(f"SELECT position, raw, unnest(from_json(raw, '{shape}')) FROM records", scaled=scaled)
-    origins: list[str] = []
-    records: dict[int, str] = {}
+    """Yield the jobs in CAR XML. `scaled` says that the site multiplies durations by each node's factor."""
+    query = job_records(f"SELECT position, text AS raw, unnest({text_columns(FIELDS)}) FROM records", scaled=scaled)
+    for table, origins in record_tables(inputs, _car_records):
+        yield Batch("apel", query, {"records": table}, origins)
 
-    def batch() -> Batch:
-        table = pa.table({"position": list(records), "raw": list(records.values())})
-        return Batch("apel", query, {"records": table}, origins)
 
-    for source in inputs:
-        origins.append(source.name)
-        for number, element in enumerate(elements(source, "UsageRecord"), 1):
-            if len(records) == _BATCH_RECORDS:
-                yield batch()
-                origins, records = [source.name], {}
-            records[(len(origins) - 1) * ORIGIN_STRIDE + number] = json.dumps(_car_fields(element))
-    if records:
-        yield batch()
+def _car_records(source: Input) -> Iterator[tuple[int, bytes]]:
+    for number, element in enumerate(elements(source, "UsageRecord"), 1):
+        yield number, json.dumps(_car_fields(element)).encode()
 
 
 def _car_fields(record: Element) -> dict[str, str]:
+    """Return the values of one UsageRecord under the names of `FIELDS`."""
     fields: dict[str, str] = {}
     hosts: list[str] = []
     cpu_times: dict[str, str] = {}
     for element in record.iter():
-        name, text = element.tag, (element.text or "").strip()
-        about = {local_name(key): value for key, value in element.items()}
+        name = element.tag
+        text = (element.text or "").strip()
+        attributes = {local_name(key): value for key, value in element.items()}
         if name == "CpuDuration":
-            cpu_times[about.get("usageType", "")] = text
+            cpu_times[attributes.get("usageType", "")] = text
         elif name == "Host":
-            hosts.insert(0 if about.get("primary") == "true" else len(hosts), text)
+            hosts.insert(0 if attributes.get("primary") == "true" else len(hosts), text)
         elif name == "Memory":
-            if about.get("type", "").lower() == "physical" and about.get("metric", "max") == "max":
-                fields |= {"MemoryReal": text, "MemoryUnit": about.get("storageUnit", "B")}
+            if attributes.get("type", "").lower() == "physical" and attributes.get("metric", "max") == "max":
+                fields |= {"MemoryReal": text, "MemoryUnit": attributes.get("storageUnit", "B")}
         elif name == "RecordIdentity":
-            fields["Unloaded"] = "yes" if _UNLOADED_ID.search(about.get("recordId", "")) else ""
+            fields["Unloaded"] = "yes" if _UNLOADED_ID.search(attributes.get("recordId", "")) else ""
         elif name == "TimeInstant":
-            if about.get("type", "").lower() == "etime":
+            if attributes.get("type", "").lower() == "etime":
                 fields["EligibleTime"] = text
         elif name == "Infrastructure":
-            fields["InfrastructureDescription"] = about.get("description", "")
+            fields["InfrastructureDescription"] = attributes.get("description", "")
         elif name == "ServiceLevel":
-            if name not in fields or about.get("type", "").lower() == "hepscore23":
-                fields |= {name: text, "ServiceLevelType": about.get("type", "")}
-        elif name == "GroupAttribute" and about.get("type") == "FQAN":
+            if name not in fields or attributes.get("type", "").lower() == "hepscore23":
+                fields |= {name: text, "ServiceLevelType": attributes.get("type", "")}
+        elif name == "GroupAttribute" and attributes.get("type") == "FQAN":
             fields.setdefault("FQAN", text)
         elif _RENAMED.get(name, name) in FIELDS:
             fields.setdefault(_RENAMED.get(name, name), text)

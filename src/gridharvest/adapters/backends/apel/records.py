@@ -7,13 +7,13 @@ from gridharvest.adapters.sql.expressions import (
     first_unreadable,
     host_of,
     hs23,
-    overlong,
+    overlong_wall_time,
     scale_factor,
 )
 from gridharvest.adapters.sql.local_time import utc_instant
 from gridharvest.common.quoting import literal, lookup
 
-# As the message format names them. The rest are CAR's own.
+# The first three rows are as messages name them. The other fields come only from CAR.
 FIELDS = (
     *("Site", "SubmitHost", "MachineName", "Queue", "LocalJobId", "LocalUserId", "GlobalUserName", "FQAN", "VO"),
     *("WallDuration", "CpuDuration", "Processors", "NodeCount", "StartTime", "EndTime", "MemoryReal"),
@@ -26,7 +26,7 @@ _ACTIVE = ("started", "queued", "held", "suspended", "in-progress")
 
 
 def _seconds(text: str) -> str:
-    """Plain seconds, or an ISO 8601 duration. A year counts 365 days and a month 30, as in APEL."""
+    """Return SQL that reads plain seconds or an ISO 8601 duration. As in APEL, a year has 365 days and a month 30."""
     number = r"(?:([\d.]+){})?"
     pattern = f"^P{''.join(map(number.format, 'YMWD'))}(?:T{''.join(map(number.format, 'HMS'))})?$"
     units = {"y": 365 * 86400, "mo": 30 * 86400, "w": 7 * 86400, "d": 86400, "h": 3600, "mi": 60, "s": 1}
@@ -36,19 +36,22 @@ def _seconds(text: str) -> str:
 
 
 def _instant(text: str) -> str:
-    """Unix seconds or an ISO time. APEL's times are in UTC."""
+    """Return SQL that reads Unix seconds or an ISO time as Unix seconds. APEL's times are in UTC."""
     return f"coalesce(try_cast({text} AS DOUBLE), epoch({utc_instant(text)}))"
 
 
 def job_records(fields: str, *, scaled: bool) -> str:
-    """SQL for job records, from SQL with `position`, `raw` and each of `FIELDS` as text."""
+    """Return SQL for job records, from the query `fields`, which has `position`, `raw` and each of `FIELDS` as text."""
     # APEL's database has no NULL, and writes None.
     known = ", ".join(f"CASE WHEN {name} NOT IN ('', 'None') THEN {name} END AS {name}" for name in FIELDS)
     score = "try_cast(coalesce(nullif(level.score, ''), ServiceLevel) AS DOUBLE)"
     essential = {"WallDuration": "wall", "StartTime": "start", "EndTime": "finish"}
     optional = {
-        **{"CpuDuration": "own_cpu", "SystemDuration": "system_cpu", "MemoryReal": "memory"},
-        **{"EligibleTime": "eligible", "ServiceLevel": score},
+        "CpuDuration": "own_cpu",
+        "SystemDuration": "system_cpu",
+        "MemoryReal": "memory",
+        "EligibleTime": "eligible",
+        "ServiceLevel": score,
     }
     faults = first_unreadable(Cell(name, name, value) for name, value in essential.items())
     flaws = all_unreadable(Cell(name, name, value) for name, value in optional.items())
@@ -105,7 +108,7 @@ def job_records(fields: str, *, scaled: bool) -> str:
             CASE WHEN ran AND from_arc THEN greatest(start, finish - wall) WHEN ran THEN start END AS started_at,
             CASE WHEN ran THEN CASE WHEN factor IS NULL THEN wall ELSE span END END AS wall_s,
             CASE WHEN ran AND cpu_is_allocation IS NOT TRUE THEN cpu / coalesce(factor, 1) END AS cpu_s,
-            {overlong("wall", "span")} AS suspect,
+            {overlong_wall_time("wall", "span")} AS suspect,
             Processors AS cores, NodeCount AS nodes, string_split(Host, ' ') AS hosts,
             CASE WHEN memory_is_peak THEN nullif(memory, 0) END AS max_rss_bytes,
             -- With scaled durations, the published score is that of the reference machine.

@@ -1,3 +1,5 @@
+"""Follow APEL's messages and CAR files, as they appear in a spool folder."""
+
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -9,6 +11,7 @@ from gridharvest.adapters.inputs import Input
 
 
 def _closed_records(data: bytes) -> int:
+    """Return the length of `data` up to its last `%%`."""
     return data.rfind(b"\n%%") + 3 if b"\n%%" in data else 0
 
 

@@ -25,8 +25,12 @@ _NUMBERS = (
     *("UsedCPUUserTime", "UsedCPUKernelTime", "StageInVolume", "StageOutVolume"),
 )
 # Ids are handed out on first use, so their meaning differs from one database to the next.
-_LOOKUPS = {"status": ("Status", "StatusID"), "queue": ("Queues", "QueueID"), "dn": ("Users", "UserID")}
-_LOOKUPS |= {"vo": ("WLCGVOs", "VOID")}
+_LOOKUPS = {
+    "status": ("Status", "StatusID"),
+    "queue": ("Queues", "QueueID"),
+    "dn": ("Users", "UserID"),
+    "vo": ("WLCGVOs", "VOID"),
+}
 _EVENTS = ("ACCEPTED", "SUBMIT", "LRMSSTART", "LRMSEND", "CANCELING", "FINISHING", "FINISHED")
 _INFORMATION = ("jobname", "localuser", "nodenames", "benchmark", "lrms", "projectname")
 _DUMPED = re.compile(r"CREATE (TABLE|(UNIQUE )?INDEX) |INSERT INTO ", re.IGNORECASE)
@@ -34,7 +38,11 @@ _DUMPED = re.compile(r"CREATE (TABLE|(UNIQUE )?INDEX) |INSERT INTO ", re.IGNOREC
 
 @contextmanager
 def opened(path: Path, name: str, *, at_rest: bool = False) -> Iterator[sqlite3.Connection]:
-    """In WAL mode a reader never holds A-REX up. `at_rest` spares a copy the side files of that mode."""
+    """Give a read-only connection to the database at `path`, which messages call `name`.
+
+    In WAL mode a reader never holds A-REX up. `at_rest` says that nothing writes the file, so that none of that mode's
+    side files need be made.
+    """
     # With no log of its own the file is complete, and SQLite could not make one in a folder that is not ours.
     immutable = not Path(f"{path.resolve()}-wal").exists() and (at_rest or not os.access(path.parent, os.W_OK))
     try:
@@ -47,7 +55,7 @@ def opened(path: Path, name: str, *, at_rest: bool = False) -> Iterator[sqlite3.
 
 @contextmanager
 def opened_input(source: Input) -> Iterator[sqlite3.Connection]:
-    """The database itself, a compressed copy, or its SQL dump."""
+    """Give a read-only connection to `source`, which is the database itself, a compressed copy, or its SQL dump."""
     with TemporaryDirectory() as folder:
         path = Path(folder, "accounting.db")
         if not source.head.startswith(MAGIC):
@@ -62,10 +70,13 @@ def opened_input(source: Input) -> Iterator[sqlite3.Connection]:
 
 
 def _restore(dump: Input, path: Path) -> None:
-    """Only tables, indexes and literal rows: a dump is data, and may not attach files or run queries."""
+    """Build a database at `path` from an SQL dump.
+
+    Only tables, indexes and literal rows are made: a dump is data, and may not attach files or run queries.
+    """
     with closing(sqlite3.connect(path)) as db:
         db.execute("PRAGMA synchronous = OFF")
-        db.set_authorizer(lambda action, *_: sqlite3.SQLITE_DENY * (action == sqlite3.SQLITE_SELECT))
+        db.set_authorizer(_deny_queries)
         for number, statement in _statements(dump):
             try:
                 if _DUMPED.match(statement):
@@ -75,14 +86,21 @@ def _restore(dump: Input, path: Path) -> None:
         db.commit()
 
 
+def _deny_queries(action: int, *details: str | None) -> int:
+    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_SELECT else sqlite3.SQLITE_OK
+
+
 def _statements(dump: Input) -> Iterator[tuple[int, str]]:
-    statement, first = "", 0
+    """Yield the number of each statement's first line, and its text."""
+    statement = ""
+    first = 0
     for lines in read_lines([dump]):
         for number, line in zip(lines.table["position"].to_pylist(), lines.table["text"].to_pylist(), strict=True):
             if "\0" in line:
                 raise InputError(f"{dump.name}, line {number}: a NUL byte, which no SQL dump has")
             if not statement:
-                first, line = number, "" if line.startswith("--") else line.lstrip()
+                first = number
+                line = "" if line.startswith("--") else line.lstrip()
             statement += f"{line}\n" if line else ""
             if line.rstrip().endswith(";") and sqlite3.complete_statement(statement):
                 yield first, statement
@@ -94,7 +112,7 @@ def _statements(dump: Input) -> Iterator[tuple[int, str]]:
 
 
 def pages(db: sqlite3.Connection, after: float = float("-inf"), until: float = float("inf")) -> Iterator[pa.Table]:
-    """The jobs whose EndTime is in that span, in its order, with every value as text."""
+    """Yield tables of the jobs that ended between two Unix times, in order of their end, with every value as text."""
     columns = _columns(db)
     query = f"""
         SELECT EndTime, RecordID, {", ".join(f"CAST({value} AS TEXT)" for value in columns.values())} FROM AAR
@@ -109,13 +127,15 @@ def pages(db: sqlite3.Connection, after: float = float("-inf"), until: float = f
 
 
 def _columns(db: sqlite3.Connection) -> dict[str, str]:
-    def pair(table: str, prefix: str, value: str, key: str) -> str:
+    """Return the SQLite expression for each column of a page."""
+
+    def keyed_value(table: str, prefix: str, value: str, key: str) -> str:
         # The + keeps SQLite on the index by record: by key, it would scan all jobs for each job.
         return f"(SELECT max({value}) FROM {table} t WHERE t.RecordID = AAR.RecordID AND +{prefix}Key = '{key}')"
 
     columns = {name: name for name in ("JobID", "LocalJobID", *_NUMBERS)}
-    columns |= {key: pair("JobEvents", "Event", "EventTime", key) for key in _EVENTS}
-    columns |= {key: pair("JobExtraInfo", "Info", "InfoValue", key) for key in _INFORMATION}
+    columns |= {key: keyed_value("JobEvents", "Event", "EventTime", key) for key in _EVENTS}
+    columns |= {key: keyed_value("JobExtraInfo", "Info", "InfoValue", key) for key in _INFORMATION}
     lookups = dict(_LOOKUPS)
     # ARC 7 gives the benchmark a table of its own.
     if db.execute("SELECT 1 FROM pragma_table_info('AAR') WHERE name = 'BenchmarkID'").fetchall():

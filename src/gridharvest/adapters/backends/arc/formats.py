@@ -1,4 +1,4 @@
-"""Normalize A-REX accounting records (AAR), from the database file or its SQL dump."""
+"""Read A-REX accounting records (AAR), from the database file or its SQL dump."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -35,11 +35,12 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
 
 
 def batch(page: pa.Table, origin: str) -> Batch:
+    """Return the batch for one of the tables that `database.pages` yields."""
     return Batch("arc", _query(), {"page": page}, [origin])
 
 
 def _text(column: str) -> str:
-    """A-REX stores a quote, a # or a line break as %xx."""
+    """Return SQL for the decoded text of `column`. A-REX stores a quote, a # or a line break as %xx."""
     return f"nullif(coalesce(try(url_decode({column})), {column}), '')"
 
 

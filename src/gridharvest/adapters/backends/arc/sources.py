@@ -1,3 +1,5 @@
+"""Harvest the accounting database of a running ARC CE."""
+
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -31,7 +33,10 @@ class ArcSource(Source):
         return f"an ARC accounting database with {count:,} jobs"
 
     def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
-        """Jobs are taken by their end: a row is made at submission, and changed in place."""
+        """Yield the jobs that ended since `cursor`.
+
+        The cursor is a time and not a row id, since A-REX makes a job's row at its submission and changes it later.
+        """
         after = self.since.timestamp() if self.since else 0
         if cursor:
             after = max(after, cursor["ended"] - max(self.overlap.total_seconds(), SETTLING_S))

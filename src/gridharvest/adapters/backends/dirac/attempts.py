@@ -21,19 +21,17 @@ _AT_SITE = re.compile(r"\w*Job(?:Agent|Wrapper)@(.+)")
 # DIRAC cuts a record's source to this length.
 _SOURCE_CHARS = 32
 
-
 FINAL = ("Done", "Failed", "Killed")
 _ENDINGS = (*FINAL, "Completed", "Rescheduled", "Deleted")
 _SHARED = ("JobID", "Owner", "OwnerGroup", "JobName", "JobGroup", "JobType", "VO")
 
-
 # The job agent sends the first, the wrapper the second as it starts, and the watchdog the third as the payload starts.
-OF_QUEUE = ("GridCE", "CEQueue")
-OF_PILOT = ("Pilot_Reference", "CPUNormalizationFactor")
-OF_NODE = ("HostName", "ModelName", "LocalJobID")
+_QUEUE_PARAMETERS = ("GridCE", "CEQueue")
+_PILOT_PARAMETERS = ("Pilot_Reference", "CPUNormalizationFactor")
+_NODE_PARAMETERS = ("HostName", "ModelName", "LocalJobID")
 # These are sent once the payload has ended.
-OF_USAGE = ("TotalCPUTime(s)", "WallClockTime(s)", "MemoryUsed(kb)", "MemoryUsed(MB)")
-PARAMETERS = (*OF_QUEUE, *OF_PILOT, *OF_NODE, *OF_USAGE)
+USAGE_PARAMETERS = ("TotalCPUTime(s)", "WallClockTime(s)", "MemoryUsed(kb)", "MemoryUsed(MB)")
+PARAMETERS = (*_QUEUE_PARAMETERS, *_PILOT_PARAMETERS, *_NODE_PARAMETERS, *USAGE_PARAMETERS)
 
 STATUSES_AFTER_PAYLOAD = ("Completing", "Completed", "Done")
 MINOR_STATUSES_AFTER_PAYLOAD = (
@@ -47,10 +45,12 @@ _MINOR_STATUSES_BEFORE_PAYLOAD = (
     *("Downloading InputSandbox LFN(s)", "Failed Downloading InputSandbox LFN(s)"),
     *("Input Data Resolution", "Application not found"),
 )
-_SILENCE = ("Job stalled", "Stalling for")
+_STALLED = ("Job stalled", "Stalling for")
 
 
 class Event(NamedTuple):
+    """One of a job's logging records."""
+
     status: str
     minor_status: str
     application_status: str | None
@@ -62,7 +62,10 @@ Cycle = list[Event]
 
 
 def _cycles_in(records: Any) -> list[Cycle]:
-    """Each cycle begins with the status Received. DiracX gives objects where DIRAC gives rows."""
+    """Return a job's logging records in cycles: one for its submission and one for each rescheduling.
+
+    Each cycle begins with the status Received. DiracX gives objects where DIRAC gives rows.
+    """
     names = ("Status", "MinorStatus", "ApplicationStatus", "StatusTime", "Source")
     if not isinstance(records, list):
         return []
@@ -84,7 +87,7 @@ def _first_with(status: str, cycle: Cycle) -> Event | None:
 
 
 def _site_of(cycle: Cycle, known_sites: Collection[str]) -> str | None:
-    """The site that a job agent or wrapper named. A name that was cut short must fit just one of `known_sites`."""
+    """Return the site that a job agent or wrapper named. A name that was cut must fit just one of `known_sites`."""
     named = [found for event in cycle if (found := _AT_SITE.fullmatch(event.source))]
     for found in named:
         if len(found[0]) != _SOURCE_CHARS:
@@ -95,6 +98,7 @@ def _site_of(cycle: Cycle, known_sites: Collection[str]) -> str | None:
 
 
 def instant(value: object) -> datetime | None:
+    """Return one of DIRAC's times, which are in UTC, or None if `value` is no time."""
     try:
         return utc_by_default(datetime.fromisoformat(str(value)))
     except ValueError:
@@ -102,6 +106,7 @@ def instant(value: object) -> datetime | None:
 
 
 def has_stale_times(job: Job) -> bool:
+    """Return whether the job's start or end is that of an attempt before its last rescheduling."""
     rescheduled = instant(job.get("RescheduleTime"))
     return rescheduled is not None and any(
         (moment := instant(job.get(name))) and moment <= rescheduled for name in ("StartExecTime", "EndExecTime")
@@ -109,10 +114,10 @@ def has_stale_times(job: Job) -> bool:
 
 
 def attempts(job: Job, attic: Mapping[str, Job], sites_of_ces: Mapping[str, str]) -> Iterator[Job]:
-    """The job itself or, if its times are stale and it has `LoggingInfo`, each attempt that ran and the last.
+    """Yield each attempt that ran, and the last, if the job has stale times and `LoggingInfo`; else yield the job.
 
-    `attic` has the parameters of earlier attempts by cycle. An attempt gets the same site and times
-    whenever it is harvested, because they identify its record.
+    `attic` has the parameters of earlier attempts by cycle, and `sites_of_ces` the site of each known CE. An attempt
+    gets the same site and times whenever it is harvested, because they identify its record.
     """
     cycles = _cycles_in(job.get("LoggingInfo"))
     if len(cycles) < 2 or not has_stale_times(job):
@@ -125,10 +130,10 @@ def attempts(job: Job, attic: Mapping[str, Job], sites_of_ces: Mapping[str, str]
         if not start and not last:
             continue
         after_start = events[events.index(start) :] if start else events
-        # A job that is rescheduled while it runs ends as its next cycle begins.
-        end = next(
-            (event for event in after_start if event.status in _ENDINGS), None if last else cycles[number + 1][0]
-        )
+        end = next((event for event in after_start if event.status in _ENDINGS), None)
+        if end is None and not last:
+            # A job that is rescheduled while it runs ends as its next cycle begins.
+            end = cycles[number + 1][0]
         times = {
             "SubmissionTime": events[0].time if runs else job.get("SubmissionTime"),
             "EligibleTime": _eligibility(events),
@@ -149,13 +154,13 @@ def attempts(job: Job, attic: Mapping[str, Job], sites_of_ces: Mapping[str, str]
 
 
 def _eligibility(cycle: Cycle) -> str | None:
-    """Before a job is Waiting, it is checked and its input is staged."""
+    """Return when the job became Waiting. Until then it is checked and its input is staged."""
     waiting = _first_with("Waiting", cycle)
     return waiting.time if waiting else None
 
 
 def _own_parameters(job: Job, attic: Mapping[str, Job], cycles: Sequence[Cycle]) -> list[Job]:
-    """For each cycle, the parameters that it sent. One whose sender cannot be told goes to none.
+    """Return, for each cycle, the parameters that it sent. One whose sender cannot be told goes to no cycle.
 
     `attic` has the job's parameters as each earlier cycle left them, by the cycle's number.
     """
@@ -174,7 +179,10 @@ def _own_parameters(job: Job, attic: Mapping[str, Job], cycles: Sequence[Cycle])
 
 
 def _last_sender(sends: Callable[[Cycle], bool | None], cycles: Sequence[Cycle]) -> int | None:
-    """`sends` gives None for a cycle that may or may not have sent the parameter."""
+    """Return the number of the last cycle that sent a parameter, or None if that is in doubt.
+
+    `sends` says whether a cycle got far enough to send it, and gives None where the records do not tell.
+    """
     candidates = [number for number, cycle in enumerate(cycles) if sends(cycle) is not False]
     if len(candidates) == 1 or (candidates and sends(cycles[candidates[-1]])):
         return candidates[-1]
@@ -205,12 +213,12 @@ def _ended_payload(cycle: Cycle) -> bool | None:
         event.status in STATUSES_AFTER_PAYLOAD or event.minor_status in MINOR_STATUSES_AFTER_PAYLOAD for event in cycle
     ):
         return True
-    return False if any(event.minor_status.startswith(_SILENCE) for event in cycle) else None
+    return False if any(event.minor_status.startswith(_STALLED) for event in cycle) else None
 
 
 _SENDS: dict[str, Callable[[Cycle], bool | None]] = {
-    **dict.fromkeys(OF_QUEUE, _was_matched),
-    **dict.fromkeys(OF_PILOT, _ran),
-    **dict.fromkeys(OF_NODE, _began_payload),
-    **dict.fromkeys(OF_USAGE, _ended_payload),
+    **dict.fromkeys(_QUEUE_PARAMETERS, _was_matched),
+    **dict.fromkeys(_PILOT_PARAMETERS, _ran),
+    **dict.fromkeys(_NODE_PARAMETERS, _began_payload),
+    **dict.fromkeys(USAGE_PARAMETERS, _ended_payload),
 }

@@ -17,23 +17,27 @@ from gridharvest.common.errors import InputError
 
 _GRID_CA_FOLDER = Path("/etc/grid-security/certificates")
 
-
 _EARLY_S = 60
 _LOG_IN = "run `dirac login` with DIRACX_CREDENTIALS_PATH set to this file"
 
 
-def usual_proxy() -> Path:
+def default_proxy() -> Path:
+    """Return the path at which grid tools keep the user's proxy."""
     return Path(os.environ.get("X509_USER_PROXY") or f"/tmp/x509up_u{os.getuid()}")
 
 
-def usual_ca() -> Path | None:
+def default_ca() -> Path | None:
+    """Return the folder of the grid's certificate authorities, or None if this machine has none."""
     if folder := os.environ.get("X509_CERT_DIR"):
         return Path(folder)
     return _GRID_CA_FOLDER if _GRID_CA_FOLDER.is_dir() else None
 
 
-def usable(certificate: Path, key: Path) -> tuple[str, str]:
-    """A server answers an expired proxy with a bare TLS alert, and OpenSSL would prompt for a pass phrase."""
+def checked_certificate(certificate: Path, key: Path) -> tuple[str, str]:
+    """Return both paths as text. Raises `InputError` if the certificate has expired or the key cannot be used.
+
+    Unchecked, an expired proxy would get a bare TLS alert, and OpenSSL would prompt for a pass phrase.
+    """
     from cryptography import x509
 
     try:
@@ -64,6 +68,12 @@ class _Granted(msgspec.Struct):
 
 @dataclass(frozen=True)
 class TokenFile:
+    """The file that holds the OAuth2 tokens for the DiracX at `url`.
+
+    A refresh revokes the refresh token that it uses, and a revoked one that is used again revokes all of its owner's.
+    So a refresh token leaves the file before it is sent, and is never sent twice.
+    """
+
     path: Path
     url: str
     client_id: str
@@ -71,7 +81,7 @@ class TokenFile:
     ca: Path | None
 
     def access_token(self, refused: str | None = None) -> str:
-        """A token that has not expired and is not the one that the server `refused`."""
+        """Return an access token, after a refresh if the saved one has expired or is the one that was `refused`."""
         # Replacing a link would leave the spent token in the file behind it.
         path = self.path.resolve()
         try:
@@ -116,7 +126,7 @@ def _load(path: Path) -> _Saved:
 
 
 def _save(path: Path, saved: _Saved) -> None:
-    """On disk, and readable by its owner alone, when this returns."""
+    """Replace the file, durably, with one that only its owner can read."""
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
         file.write(msgspec.json.encode(saved))
     replace_durably(Path(file.name), path)

@@ -7,12 +7,12 @@ from typing import Any
 MAX_DEPTH = 32
 # A float's exponent has a sign, which tells its `e` from the closing one.
 _FLOAT = re.compile(rb"([^e]+(?:e[-+]\d+)?)e")
-_MOMENTS: dict[bytes, Any] = {b"a": datetime, b"d": date, b"t": time}
+_TIME_TYPES: dict[bytes, Any] = {b"a": datetime, b"d": date, b"t": time}
 _STRING, _DICT, _END = b"sde"
 
 
 def encode(value: object) -> bytes:
-    """The types that a request needs."""
+    """Return `value` as DEncode. Only the types that a request needs are known."""
     match value:
         case None:
             return b"n"
@@ -30,7 +30,10 @@ def encode(value: object) -> bytes:
 
 
 def decode(data: bytes) -> Any:
-    """Tuples come back as lists, and times as text. Raises `ValueError` for anything but one whole value."""
+    """Return the value in `data`, with tuples as lists and times as text.
+
+    Raises `ValueError` for anything but one whole value.
+    """
     try:
         value, end = _value_at(data, 0, 0)
     except (IndexError, KeyError, TypeError, OverflowError) as error:
@@ -41,7 +44,9 @@ def decode(data: bytes) -> Any:
 
 
 def _value_at(data: bytes, start: int, depth: int) -> tuple[Any, int]:
-    kind, place = data[start], start + 1
+    """Return the value that begins at `start`, and the index after it."""
+    kind = data[start]
+    place = start + 1
     if kind == _STRING or kind == ord("u"):
         colon = data.index(b":", place)
         end = colon + 1 + abs(int(data[place:colon]))
@@ -63,7 +68,7 @@ def _value_at(data: bytes, start: int, depth: int) -> tuple[Any, int]:
         return data[place] != ord("0"), place + 1
     if kind == ord("z"):
         parts, end = _value_at(data, place + 1, depth + 1)
-        return str(_MOMENTS[data[place : place + 1]](*parts)), end
+        return str(_TIME_TYPES[data[place : place + 1]](*parts)), end
     if kind == ord("f") and (number := _FLOAT.match(data, place)):
         return float(number[1]), number.end()
     raise ValueError(f"not DEncode at byte {start}")

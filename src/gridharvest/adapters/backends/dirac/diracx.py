@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from gridharvest.adapters.backends.dirac.attempts import FINAL, attempts, has_stale_times
-from gridharvest.adapters.backends.dirac.monitoring import is_news
+from gridharvest.adapters.backends.dirac.monitoring import is_new
 from gridharvest.adapters.backends.dirac.replies import Job
 from gridharvest.adapters.fetching.http import Client, Reply
 from gridharvest.common.errors import InputError
@@ -16,13 +16,17 @@ _PARTIAL = 206
 
 @dataclass(frozen=True)
 class Search:
-    """`token(refused)` gives an access token; a new one, if it can, when told which one was refused."""
+    """The job search of the DiracX at `url`.
+
+    `token(None)` returns an access token. Given one that was refused, it returns a new one if it can.
+    """
 
     url: str
     client: Client
     token: Callable[[str | None], str]
 
     def jobs(self, where: Mapping[str, Sequence[str]], start: datetime, end: datetime) -> Iterator[list[Job]]:
+        """Yield, a page at a time, the attempts of the finished jobs that match `where` and changed in the period."""
         # Both comparisons are strict, and a time stands for its whole second.
         second = timedelta(seconds=1)
         conditions = [
@@ -30,7 +34,8 @@ class Search:
             _compared("LastUpdateTime", "gt", f"{start - second:%Y-%m-%d %H:%M:%S}"),
             _compared("LastUpdateTime", "lt", f"{end + second:%Y-%m-%d %H:%M:%S}"),
         ]
-        last_id, more = 0, True
+        last_id = 0
+        more = True
         # Page numbers shift as jobs change, so each page is the first one after an id.
         while more:
             reply = self._page([*conditions, _compared("JobID", "gt", last_id)], JOBS_PER_PAGE)
@@ -39,13 +44,14 @@ class Search:
                 return
             if jobs[-1]["JobID"] <= last_id:
                 raise InputError(f"{reply.origin}: the search ignored the order of job ids")
-            last_id, more = jobs[-1]["JobID"], reply.status == _PARTIAL
-            jobs = [job for job in jobs if is_news(job, start)]
+            last_id = jobs[-1]["JobID"]
+            more = reply.status == _PARTIAL
+            jobs = [job for job in jobs if is_new(job, start)]
             logs = self._logs([job["JobID"] for job in jobs if has_stale_times(job)])
             yield [run for job in jobs for run in attempts(job | {"LoggingInfo": logs.get(job["JobID"])}, {}, {})]
 
     def shows_several_owners(self) -> bool:
-        """DiracX may narrow each search to the caller's own jobs, and does not say so."""
+        """Return whether jobs of more than one owner are visible. DiracX may silently show only the caller's own."""
         first = _jobs_in(self._page([], 1, ["JobID", "Owner"]))
         return bool(first and _jobs_in(self._page([_compared("Owner", "neq", first[0].get("Owner"))], 1, ["JobID"])))
 
@@ -67,6 +73,7 @@ class Search:
         return send(self.token(token), ()) if reply.status == 401 else reply
 
     def _logs(self, ids: list[int]) -> dict[int, object]:
+        """Return the logging records of each of these jobs."""
         if not ids:
             return {}
         reply = self._page([_among("JobID", ids)], len(ids), ["Status", "LoggingInfo"])

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from gridharvest.adapters.backends.dirac.attempts import attempts
 from gridharvest.adapters.backends.dirac.records import KINDS, OPTIONAL, job_batch, job_batches
-from gridharvest.adapters.backends.dirac.replies import Job, flat, value_of
+from gridharvest.adapters.backends.dirac.replies import Job, flattened, value_of
 from gridharvest.adapters.contract import Batch, Format, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_in_parts
@@ -13,14 +13,14 @@ from gridharvest.adapters.tables.header import column_key, find_header
 from gridharvest.adapters.tables.reading import read_tables
 from gridharvest.common.errors import InputError
 
-_TELLING = ("TotalCPUTime(s)", "WallClockTime(s)", "CPUNormalizationFactor", "StartExecTime", "ExecTime")
+_DISTINCTIVE = ("TotalCPUTime(s)", "WallClockTime(s)", "CPUNormalizationFactor", "StartExecTime", "ExecTime")
 _BEFORE_JOBS = re.compile(rb'\s*(?:\{\s*"OK"\s*:\s*true\s*,\s*"Value"\s*:\s*)?(?:\[|\{(?=\s*"\d))')
-_JSON_MARK = re.compile("|".join([*(re.escape(f'"{name}"') for name in _TELLING), r'\A\s*\{\s*"OK"\s*:\s*false']))
+_JSON_MARK = re.compile("|".join([*(re.escape(f'"{name}"') for name in _DISTINCTIVE), r'\A\s*\{\s*"OK"\s*:\s*false']))
 
 
 def _recognises_csv(source: Input) -> bool:
     header = find_header(source.head, KINDS)
-    return header is not None and "jobid" in header.keys and any(column_key(n) in header.keys for n in _TELLING)
+    return header is not None and "jobid" in header.keys and any(column_key(n) in header.keys for n in _DISTINCTIVE)
 
 
 def _read_csv(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
@@ -33,22 +33,24 @@ def _recognises_json(source: Input) -> bool:
 
 def _read_json(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     for source in inputs:
-        first = 1
-        for document in decode_in_parts(source, object, _BEFORE_JOBS):
-            runs = [run for job in _jobs_in(document, source.name) for run in attempts(job, {}, {})]
-            yield from job_batches(runs, source.name, first)
-            first += len(runs)
+        yield from job_batches(_pages(source), source.name)
+
+
+def _pages(source: Input) -> Iterator[list[Job]]:
+    """Yield the attempts of the jobs in each part of the JSON."""
+    for document in decode_in_parts(source, object, _BEFORE_JOBS):
+        yield [run for job in _jobs_in(document, source.name) for run in attempts(job, {}, {})]
 
 
 def _jobs_in(document: object, origin: str) -> list[Job]:
     if isinstance(document, dict) and "OK" in document:
         document = value_of(document, origin)
     if isinstance(document, dict) and "JobID" in document:
-        return [flat(document)]
+        return [flattened(document)]
     if isinstance(document, dict):
-        return [{"JobID": job_id} | flat(job) for job_id, job in document.items()]
+        return [{"JobID": job_id} | flattened(job) for job_id, job in document.items()]
     if isinstance(document, list):
-        return [flat(job) for job in document]
+        return [flattened(job) for job in document]
     raise InputError(f"{origin}: expected DIRAC jobs as a JSON object keyed by job id, or a list")
 
 

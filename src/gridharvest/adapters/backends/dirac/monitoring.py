@@ -9,32 +9,34 @@ from typing import Any
 import msgspec
 
 from gridharvest.adapters.backends.dirac.attempts import FINAL, PARAMETERS, attempts, has_stale_times, instant
-from gridharvest.adapters.backends.dirac.replies import Job, Refused, flat, value_of
+from gridharvest.adapters.backends.dirac.replies import Job, Refused, flattened, value_of
 from gridharvest.common.errors import InputError
 
 JOBS_PER_REQUEST = 2000
-# For each request's jobs; the largest families come first.
+# The most JDLs that are asked for with each request's jobs. The largest families come first.
 MAX_JDL_REQUESTS = 8
 _PROCESSORS = re.compile(r'^\s*NumberOfProcessors\s*=\s*"?(\d{1,6})', re.MULTILINE | re.IGNORECASE)
 
 
 class Monitoring:
-    """One harvest's conversation. `call(method, arguments)` gives DIRAC's whole reply."""
+    """The JobMonitoring service, for one harvest. `call(method, arguments)` returns DIRAC's whole reply."""
 
     def __init__(self, origin: str, call: Callable[[str, list[Any]], object]) -> None:
-        self._origin, self._call = origin, call
+        self._origin = origin
+        self._call = call
         self._has_attic = True
         self._vo_has_parameters: dict[str, bool] = {}
         self._sites_of_ces: dict[str, str] = {}
         self._processors: dict[tuple[object, ...], str | None] = {}
 
     def ids(self, where: Mapping[str, object], since: datetime) -> list[int]:
+        """Return the sorted ids of the finished jobs that match `where` and changed after `since`."""
         # A user may delete a job as soon as it ends.
         conditions = {"Status": [*FINAL, "Deleted"], **where}
         return sorted(self._ask("getJobs", [conditions, f"{since:%Y-%m-%d %H:%M:%S}"], list[int]))
 
     def jobs(self, where: Mapping[str, object], since: datetime) -> Iterator[list[Job]]:
-        """The attempts of the finished jobs that changed since then. Ids, unlike page offsets, do not shift."""
+        """Yield the attempts of the jobs that `ids` lists, a page at a time. Ids, unlike page offsets, do not shift."""
         ids = self.ids(where, since)
         for first in range(0, len(ids), JOBS_PER_REQUEST):
             jobs = self._with_parameters(ids[first : first + JOBS_PER_REQUEST], since)
@@ -44,13 +46,16 @@ class Monitoring:
             yield runs
 
     def sample(self, ids: list[int], since: datetime) -> None:
-        """Read the newest of these jobs, for the sake of `warning`."""
+        """Read the newest of these jobs, so that `warning` has something to judge by."""
         if ids:
             self._with_parameters(ids[-JOBS_PER_REQUEST:], since)
 
     @property
     def warning(self) -> str | None:
-        """Version 9 lists every VO's jobs, but gives the parameters of the caller's VO alone, with no error."""
+        """A message that names the VOs whose jobs came with no parameters, or None.
+
+        Version 9 lists every VO's jobs, but gives the parameters of the caller's VO alone, with no error.
+        """
         hidden = sorted(vo for vo, has_parameters in self._vo_has_parameters.items() if not has_parameters)
         if not hidden:
             return None
@@ -61,7 +66,7 @@ class Monitoring:
 
     def _with_parameters(self, ids: list[int], since: datetime) -> list[Job]:
         summaries = self._by_number("getJobsSummary", [ids])
-        wanted = {number: job for number, job in summaries.items() if is_news(job, since)}
+        wanted = {number: job for number, job in summaries.items() if is_new(job, since)}
         parameters = self._by_number("getJobParameters", [list(wanted), list(PARAMETERS)]) if wanted else {}
         for number, job in wanted.items():
             if (vo := job.get("VO")) and instant(job.get("StartExecTime")):
@@ -76,18 +81,19 @@ class Monitoring:
             raise InputError(f"{self._origin}: an unexpected reply to {method}: {error}") from None
 
     def _by_number(self, method: str, arguments: list[Any]) -> dict[int, Job]:
-        """The keys are text in JSON, and numbers in DEncode."""
-        return {number: flat(job) for number, job in self._ask(method, arguments, dict[int, Any]).items()}
+        """Return a reply that has values for each job or cycle. Its keys are text in JSON, and numbers in DEncode."""
+        return {number: flattened(job) for number, job in self._ask(method, arguments, dict[int, Any]).items()}
 
     def _learn_sites(self, jobs: list[Job]) -> None:
         for job in jobs:
-            ce, site = job.get("GridCE"), job.get("Site", "")
+            ce = job.get("GridCE")
+            site = job.get("Site", "")
             # A CE that serves several sites tells nothing.
             if ce and self._sites_of_ces.setdefault(ce, site) != site:
                 self._sites_of_ces[ce] = ""
 
     def _attempts(self, job: Job) -> Iterator[Job]:
-        """Only a job that had run or ended before it was rescheduled costs requests of its own."""
+        """Return the job's attempts. Only a job that ran or ended before it was rescheduled costs further requests."""
         attic = {}
         if has_stale_times(job):
             try:
@@ -100,6 +106,7 @@ class Monitoring:
         return attempts(job, attic, self._sites_of_ces)
 
     def _attic(self, number: int) -> dict[str, Job]:
+        """Return the parameters that each of a job's earlier cycles left, if the server keeps them."""
         if self._has_attic:
             try:
                 return {str(cycle): job for cycle, job in self._by_number("getAtticJobParameters", [number]).items()}
@@ -110,7 +117,11 @@ class Monitoring:
         return {}
 
     def _count_processors(self, jobs: list[Job]) -> None:
-        """Only the JDL has the count, one job a call. Multi-core jobs that look alike share one answer."""
+        """Set `ProcessorsOfFamily` in each job that used several processors.
+
+        Only the JDL has the count, and it takes one call for each job. So jobs that look alike form a family, and share
+        one answer.
+        """
         families = defaultdict(list)
         for job in jobs:
             if (busy := _busy_processors(job)) > 1.1:
@@ -127,8 +138,8 @@ class Monitoring:
                 job["ProcessorsOfFamily"] = self._processors.get(family)
 
 
-def is_news(job: Job, since: datetime) -> bool:
-    """Purging updates a job once more, a week after it was harvested with its outcome still known."""
+def is_new(job: Job, since: datetime) -> bool:
+    """Return False for a job whose only change after `since` is that it was purged, and so has lost its outcome."""
     if job.get("Status") != "Deleted":
         return True
     moments = (instant(job.get(name)) for name in ("EndExecTime", "RescheduleTime", "HeartBeatTime"))
@@ -136,7 +147,9 @@ def is_news(job: Job, since: datetime) -> bool:
 
 
 def _busy_processors(job: Job) -> float:
-    start, end = instant(job.get("StartExecTime")), instant(job.get("EndExecTime"))
+    """Return a lower bound on the job's processors, or 0. DIRAC's wall time is multiplied by their number."""
+    start = instant(job.get("StartExecTime"))
+    end = instant(job.get("EndExecTime"))
     try:
         busy = float(job["WallClockTime(s)"]) / ((end - start).total_seconds() + 2) if start and end else 0
     except (KeyError, TypeError, ValueError, ZeroDivisionError):

@@ -1,12 +1,12 @@
 """What DIRAC's job attributes and parameters mean, under their own names."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from gridharvest.adapters.backends.dirac.attempts import (
     MINOR_STATUSES_AFTER_PAYLOAD,
-    OF_USAGE,
     PARAMETERS,
     STATUSES_AFTER_PAYLOAD,
+    USAGE_PARAMETERS,
 )
 from gridharvest.adapters.contract import UNFINISHED, Batch
 from gridharvest.adapters.sql.local_time import utc_instant, utc_text
@@ -23,8 +23,11 @@ KINDS = {
     **dict.fromkeys(PARAMETERS, Kind.TEXT),
     **dict.fromkeys(("CPUNormalizationFactor", "TotalCPUTime(s)", "WallClockTime(s)"), Kind.NUMBER),
     # Not DIRAC's: these come from `attempts` and `monitoring`.
-    **{"Attempt": Kind.NUMBER, "Superseded": Kind.TEXT, "ProcessorsOfFamily": Kind.NUMBER},
-    **{"EligibleTime": Kind.TIME, "Inherited": Kind.TEXT},
+    "Attempt": Kind.NUMBER,
+    "Superseded": Kind.TEXT,
+    "ProcessorsOfFamily": Kind.NUMBER,
+    "EligibleTime": Kind.TIME,
+    "Inherited": Kind.TEXT,
 }
 OPTIONAL = ("CPUNormalizationFactor", "TotalCPUTime(s)", "CPUTime", "HeartBeatTime", "LastUpdateTime", "EligibleTime")
 _FROM_PARAMETERS = [
@@ -36,14 +39,20 @@ _NO_GROUP = ("00000000", "NoGroup")
 _BATCH_JOBS = 50_000
 
 
-def job_batches(jobs: Sequence[Mapping[str, object]], origin: str, first: int = 1) -> Iterator[Batch]:
-    for offset in range(0, len(jobs), _BATCH_JOBS):
-        yield job_batch(table_of(jobs[offset : offset + _BATCH_JOBS], KINDS, origin, first + offset, OPTIONAL))
+def job_batches(pages: Iterable[Sequence[Mapping[str, object]]], origin: str) -> Iterator[Batch]:
+    """Yield batches for pages of jobs under DIRAC's own names. The jobs are numbered from 1 across all pages."""
+    first = 1
+    for page in pages:
+        for offset in range(0, len(page), _BATCH_JOBS):
+            jobs = page[offset : offset + _BATCH_JOBS]
+            yield job_batch(table_of(jobs, KINDS, origin, first, OPTIONAL))
+            first += len(jobs)
 
 
 def job_batch(table: Table) -> Batch:
+    """Return the batch for a table that has some of the columns of `KINDS`."""
     own_parameters = ", ".join(
-        f"CASE WHEN {'usage_is_own' if name in OF_USAGE else 'node_is_own'} THEN {identifier(name)} END "
+        f"CASE WHEN {'usage_is_own' if name in USAGE_PARAMETERS else 'node_is_own'} THEN {identifier(name)} END "
         f"AS {identifier(name)}"
         for name in PARAMETERS
     )

@@ -8,11 +8,11 @@ Job = dict[str, Any]
 
 
 class Refused(InputError):
-    """DIRAC answered, with an error."""
+    """DIRAC was reached, and answered with an error."""
 
 
 def value_of(reply: object, origin: str) -> Any:
-    """An error arrives like a result, over HTTPS with status 200."""
+    """Return the value in DIRAC's `reply`. Raises `Refused` for an error, which arrives like a result."""
     if not isinstance(reply, dict) or "OK" not in reply:
         raise InputError(f"{origin}: not a reply from DIRAC")
     if not reply["OK"]:
@@ -20,8 +20,8 @@ def value_of(reply: object, origin: str) -> Any:
     return reply.get("Value")
 
 
-def flat(job: object) -> Job:
-    """One job's values, from its sections too, with DIRAC's wrapped times unwrapped."""
+def flattened(job: object) -> Job:
+    """Return one job's values in one dictionary, with those of its sections, and with DIRAC's times unwrapped."""
     if not isinstance(job, dict):
         return {"JobID": f"not a job: {job!r}"}
     sections = (job.get("environment"), job.get("jobparams"), job)

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -11,12 +11,11 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from gridharvest.adapters.backends.dirac.credentials import TokenFile, usable, usual_ca, usual_proxy
+from gridharvest.adapters.backends.dirac.credentials import TokenFile, checked_certificate, default_ca, default_proxy
 from gridharvest.adapters.backends.dirac.dips import Dips
 from gridharvest.adapters.backends.dirac.diracx import Search
 from gridharvest.adapters.backends.dirac.monitoring import Monitoring
 from gridharvest.adapters.backends.dirac.records import job_batches
-from gridharvest.adapters.backends.dirac.replies import Job
 from gridharvest.adapters.contract import Batch
 from gridharvest.adapters.fetching.http import Client, server_address
 from gridharvest.adapters.fetching.settings import Duration, Secret
@@ -41,12 +40,6 @@ class _GridSource(WindowedSource):
     """How long the server keeps users' finished jobs."""
     window: Duration = timedelta(days=36500)
     """Jobs are fetched in pages of ids, so a shorter window only repeats work."""
-
-    def _batches(self, pages: Iterable[list[Job]]) -> Iterator[Batch]:
-        count = 0
-        for jobs in pages:
-            yield from job_batches(jobs, self.url, count + 1)
-            count += len(jobs)
 
     @property
     def _conditions(self) -> dict[str, list[str]]:
@@ -92,15 +85,16 @@ class DiracSource(_GridSource):
 
     def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
         with self._monitoring() as monitoring:
-            yield from self._batches(monitoring.jobs(self._conditions, start))
+            yield from job_batches(monitoring.jobs(self._conditions, start), self.url)
         if monitoring.warning:
             logging.getLogger(__name__).warning("%s: %s", self.name, monitoring.warning)
 
     @contextmanager
     def _monitoring(self) -> Iterator[Monitoring]:
         url = self.url if urlsplit(self.url).path else f"{self.url}/WorkloadManagement/JobMonitoring"
-        ca, proxy = self.ca or usual_ca(), self.proxy or usual_proxy()
-        certificate = None if self.token else usable(proxy, self.key or proxy)
+        ca = self.ca or default_ca()
+        proxy = self.proxy or default_proxy()
+        certificate = None if self.token else checked_certificate(proxy, self.key or proxy)
         if certificate and url.startswith("dips"):
             yield Monitoring(url, Dips(url, self.timeout, ca, certificate, self.group).call)
             return
@@ -113,7 +107,7 @@ class DiracSource(_GridSource):
             form["extraCredentials"] = json.dumps(self.group)
         headers = {"Authorization": f"Bearer {self.token.read()}"} if self.token else {}
         reply = client.request("POST", url, data=form, headers=headers, accept=(501,))
-        # As dips words it.
+        # HTTPS answers an unknown method with status 501. Callers expect the error that dips gives for it.
         return {"OK": False, "Message": f"Unknown method {method}"} if reply.status == 501 else reply.json()
 
 
@@ -152,10 +146,11 @@ class DiracxSource(_GridSource):
 
     def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
         with Client(self.timeout, self.ca) as client:
-            yield from self._batches(self._search(client).jobs(self._conditions, start, end))
+            yield from job_batches(self._search(client).jobs(self._conditions, start, end), self.url)
 
     def _search(self, client: Client) -> Search:
-        url, token = self.url.removesuffix("/api"), self.token
+        url = self.url.removesuffix("/api")
+        token = self.token
         if token:
             return Search(url, client, lambda refused: token.read())
         assert self.token_file

@@ -1,3 +1,5 @@
+"""Follow files of any format that `import` reads."""
+
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,6 +23,7 @@ _SWF_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*(?:;.*)?\r?\n)*")
 
 
 def _swf_header(start: bytes) -> int:
+    """Return the length of the comment lines with which an SWF log begins."""
     header = _SWF_HEADER.match(start)
     return header.end() if header else 0
 
@@ -63,15 +66,16 @@ class FileSource(FollowedSource):
         return format if named or self.columns or format.recognises(log) else None
 
     def framing(self, format: Format, log: Input) -> Framing | None:
-        if owner := self._owner(format):
-            return owner.framing(format, log)
+        if source := self._own_source(format):
+            return source.framing(format, log)
         return Framing(header=_swf_header) if format.name == "swf" else None
 
     def read(self, format: Format, inputs: Sequence[Input], notes: dict[str, Any]) -> Iterator[Batch]:
-        owner = self._owner(format)
-        return owner.read(format, inputs, notes) if owner else super().read(format, inputs, notes)
+        source = self._own_source(format)
+        return source.read(format, inputs, notes) if source else super().read(format, inputs, notes)
 
     def document(self, format: Format, log: Input, *, quiet: bool) -> tuple[Input, bool]:
+        """Return what to read and whether that is all. A table's last line is left out while it may be half written."""
         if quiet or format.name not in _TABLES or DOCUMENT_START.match(log.head):
             return log, True
         last = ""
@@ -83,18 +87,18 @@ class FileSource(FollowedSource):
         return Input(log.name, data[: data.rfind(b"\n") + 1]), False
 
     def grows(self, format: Format) -> bool:
-        """An export is often written afresh, and then nothing is lost."""
+        """Return True only for accounting logs. An export is often written afresh, and then nothing is lost."""
         return format.name in _ACCOUNTING_LOGS
 
-    def _owner(self, format: Format) -> FollowedSource | None:
-        """The back end's own source, which knows where its records end."""
-        kind = _followers().get(format)
+    def _own_source(self, format: Format) -> FollowedSource | None:
+        """Return the back end's own source for `format`, which knows where its records end, or None if it has none."""
+        kind = _source_of_format().get(format)
         settings = {name: getattr(self, name) for name in FollowedSource.model_fields}
         return kind.model_construct(**settings) if kind else None
 
 
 @cache
-def _followers() -> dict[Format, type[FollowedSource]]:
+def _source_of_format() -> dict[Format, type[FollowedSource]]:
     kinds = (kind for kind in discover("sources") if issubclass(kind, FollowedSource) and kind is not FileSource)
     return {format: kind for kind in kinds for format in kind.formats}
 

@@ -11,23 +11,25 @@ import pyarrow.compute as pc
 from gridharvest.adapters.contract import ORIGIN_STRIDE
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import Lines, read_lines
-from gridharvest.adapters.parsing.arrays import to_arrow, to_numpy
+from gridharvest.adapters.parsing.arrays import text_buffers, to_arrow, to_numpy
 
 BANNER = "***"
 # Two outputs quote attributes but hold no ads in the long form: a job's event log, and `-af:l`.
 EVENT = r"\d{3} \(\d+\.\d+\.\d+\) "
 LABELLED_LINE = r"\w+ = [^\s\"]+,?[ \t]+\w+ = "
-# What a line may be, besides the attribute with that index.
-_OTHER, _BLANK, _BANNER = -1, -2, -3
+# A line's kind is the index of its attribute among the wanted names, or one of these.
+_OTHER = -1
+_BLANK = -2
+_BANNER = -3
 
 
 @dataclass
 class Ads:
-    """An Arrow stream with, for each of `names`, the text after its "=", or NULL. The last of a repeated name wins.
+    """An Arrow stream with a row for each ad in `lines`. The thread that reads the stream does the work.
 
-    It also has `position`, `first_line`, `banner` (the line that closes the ad), `id_lines` (how many lines give
-    the first of `names`), and `cut_short`, which is 1 if the ads above have a banner and this one has none.
-    The work is done by the thread that reads the stream.
+    For each of `names` it has the text after the "=", or NULL; the last of a repeated name wins. It also has
+    `position`, `first_line`, `banner` (the line that closes the ad), `id_lines` (how many lines give the first of
+    `names`), and `cut_short`, which is 1 if the ads above have a banner and this one has none.
     """
 
     lines: Lines
@@ -51,12 +53,13 @@ class Ads:
 
 
 def read_ads(inputs: Sequence[Input], names: Sequence[str]) -> Iterator[Ads]:
-    """`names` match in any letter case, as in HTCondor."""
+    """Yield the ads of `inputs` in chunks, with the attributes `names`. As in HTCondor, letter case does not matter."""
     for lines, following in pairwise(chain(read_lines(inputs, _closes_ad), [None])):
         assert lines
         next_line = None
         if following and following.origins[0] == lines.origins[-1]:
-            last, first = lines.table["position"][-1].as_py(), following.table["position"][0].as_py()
+            last = lines.table["position"][-1].as_py()
+            first = following.table["position"][0].as_py()
             if first == last % ORIGIN_STRIDE + 1:
                 next_line = _take(following.table["text"].chunk(0), np.zeros(1, np.int64))
         yield Ads(lines, names, next_line)
@@ -67,19 +70,26 @@ def _closes_ad(line: str) -> bool:
 
 
 def _pivot(lines: pa.Table, names: Sequence[str], next_line: pa.Array | None) -> list[pa.Array]:
-    texts, positions = lines["text"].chunk(0), to_numpy(lines["position"].chunk(0))
+    """Return the columns of `Ads`, in the order of its schema."""
+    texts = lines["text"].chunk(0)
+    positions = to_numpy(lines["position"].chunk(0))
     keys, halves = _cut_at_equals(texts)
     kinds = _kinds(keys, names)
 
-    closes, origins = kinds <= _BLANK, positions // ORIGIN_STRIDE
+    # Number the ads. A blank line, a banner or a new input ends one.
+    closes = kinds <= _BLANK
+    origins = positions // ORIGIN_STRIDE
     joins_above = np.concatenate([[False], ~closes[:-1] & (origins[1:] == origins[:-1])])
     opens = ~closes & ~joins_above
-    firsts, ad_of_line = np.flatnonzero(opens), np.cumsum(opens, dtype=np.int32) - 1
+    firsts = np.flatnonzero(opens)
+    ad_of_line = np.cumsum(opens, dtype=np.int32) - 1
 
+    # For each name and ad, the place of its value in `halves`.
     values = np.full((len(names), len(firsts)), -1)
     used = np.flatnonzero(kinds >= 0)
     values[kinds[used], ad_of_line[used]] = 2 * used + 1
 
+    # Give each ad the banner below it.
     all_banners = np.flatnonzero(kinds == _BANNER)
     closing = all_banners[joins_above[all_banners]]
     banner_lines = np.full(len(firsts), -1)
@@ -89,7 +99,8 @@ def _pivot(lines: pa.Table, names: Sequence[str], next_line: pa.Array | None) ->
     last_banner[origins[all_banners]] = all_banners
     cut_short = firsts > last_banner[origins[firsts]]
     if next_line is not None and not closes[-1]:
-        banners, cut_short[-1] = pa.concat_arrays([banners[:-1], next_line]), False
+        banners = pa.concat_arrays([banners[:-1], next_line])
+        cut_short[-1] = False
 
     columns = [_take(halves, places) for places in values]
     id_lines = np.bincount(ad_of_line[kinds == 0], minlength=len(firsts))
@@ -97,17 +108,18 @@ def _pivot(lines: pa.Table, names: Sequence[str], next_line: pa.Array | None) ->
 
 
 def _cut_at_equals(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Each line up to its first "="; and, without a copy, both halves of each line in turn."""
-    _, offset_buffer, data = texts.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int32)[texts.offset :][: len(texts) + 1]
+    """Return each line up to and including its first "=", and an array with both halves of each line in turn."""
+    offsets, data = text_buffers(texts)
     equals = to_numpy(pc.find_substring(texts, "="))
     bounds = np.empty(2 * len(texts) + 1, np.int32)
-    bounds[::2], bounds[1::2] = offsets, np.where(equals < 0, offsets[1:], offsets[:-1] + equals + 1)
+    bounds[::2] = offsets
+    bounds[1::2] = np.where(equals < 0, offsets[1:], offsets[:-1] + equals + 1)
     halves = pa.Array.from_buffers(pa.string(), 2 * len(texts), [None, pa.py_buffer(bounds), data])
     return halves.take(to_arrow(np.arange(0, len(halves), 2))), halves
 
 
 def _kinds(keys: pa.Array, names: Sequence[str]) -> np.ndarray:
+    """Return each line's kind, from its text up to the "="."""
     indices = {name.lower(): index for index, name in enumerate(names)}
 
     def kind(key: str) -> int:
@@ -122,6 +134,6 @@ def _kinds(keys: pa.Array, names: Sequence[str]) -> np.ndarray:
 
 
 def _take(texts: pa.Array, places: np.ndarray) -> pa.Array:
-    """NULL where the place is negative."""
+    """Return the texts at `places`, with NULL where a place is negative."""
     valid = pa.py_buffer(np.packbits(places >= 0, bitorder="little"))
     return texts.take(pa.Array.from_buffers(pa.int64(), len(places), [valid, to_arrow(places).buffers()[1]]))

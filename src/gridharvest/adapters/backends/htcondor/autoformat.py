@@ -1,4 +1,4 @@
-"""Normalize what `condor_history -af:h` prints: a heading of attribute names, then a line for each job.
+"""Read what `condor_history -af:h` prints: a heading of attribute names, then a line for each job.
 
 Nothing is quoted, and a long value pushes the next columns aside. So where a text holds the separator, the cells are
 told apart by what each attribute can hold.
@@ -28,7 +28,7 @@ _MAY_BE_HEADING = re.compile("|".join(name.lower() for name in _JOB_ATTRIBUTES))
 _NUMBER_COLUMNS = {*NUMBERS, "ID", "RoutedToJobId", "RoutedFromJobId"}
 _NUMBER = re.compile(r"\s*(?:-?\d[\d.]*(?:[eE][-+]?\d+)?|undefined|error)\s*")
 _WORD = re.compile(r'(?:"(?:\\.|[^"\\]){0,1000}"(?!\S)|\S+)\s*')
-# The last two are a spreadsheet's.
+# The last two are written by spreadsheets.
 _SEPARATORS = (",\t", "\t", ", ", ",", ";")
 _MOST_PIECES = 1000
 _PREAMBLE_LINES = 50
@@ -47,7 +47,7 @@ _OTHER_OUTPUTS = {
 
 @dataclass(frozen=True)
 class _Heading:
-    """`names` has None for an attribute that is not in use. A `separator` of None stands for spaces."""
+    """The columns of a table. `names` has None for an attribute not in use; a `separator` of None means spaces."""
 
     names: list[str | None]
     separator: str | None
@@ -57,7 +57,7 @@ class _Heading:
         return [place for place, name in enumerate(self.names) if name in _NUMBER_COLUMNS]
 
     def cells(self, line: str) -> Sequence[str | None] | None:
-        """None for a cell whose ends are in doubt, or for all if the line does not fit."""
+        """Return the line's cells, or None if it does not fit. A cell whose ends are in doubt is None."""
         pieces = line.split(self.separator)
         is_one_each = len(pieces) == len(self.names)
         if is_one_each and all(_NUMBER.fullmatch(pieces[place]) for place in self.number_places):
@@ -73,6 +73,7 @@ class _Heading:
 
 
 def recognises(source: Input) -> bool:
+    """Return whether `source` has a heading of attributes. Raises `UnrecognisedInput` for HTCondor's other outputs."""
     if any(map(_heading, source.head.splitlines()[:_PREAMBLE_LINES])):
         return True
     refuse_other_outputs(source, _OTHER_OUTPUTS, "save the output of `condor_history -long` or `-json`")
@@ -85,6 +86,7 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
 
 
 def _heading(line: str) -> _Heading | None:
+    """Return the heading that `line` is, or None."""
     if not _MAY_BE_HEADING.search(line.lower()) or " = " in line:
         return None
     separator = next((mark for mark in _SEPARATORS if mark in line), None)
@@ -95,7 +97,8 @@ def _heading(line: str) -> _Heading | None:
     if not has_id or "job_id" in words or _JOB_ATTRIBUTES.isdisjoint(names) or any(map(_NUMBER.fullmatch, words)):
         return None
     # A sentence or a command line may name attributes too.
-    return _Heading(names, separator) if 2 * names.count(None) <= len(names) or all(map(_is_name, words)) else None
+    mostly_known = 2 * names.count(None) <= len(names)
+    return _Heading(names, separator) if mostly_known or all(map(_is_name, words)) else None
 
 
 def _is_name(word: str) -> bool:
@@ -103,7 +106,7 @@ def _is_name(word: str) -> bool:
 
 
 def _records(source: Input) -> Iterator[tuple[int, bytes]]:
-    """Each job's line number and its ad as JSON. Each appended output brings its own heading."""
+    """Yield each job's line number and its ad as JSON. Each appended output brings its own heading."""
     lines = (line for chunk in text_chunks(source, lambda line: True) for line in chunk[:-1].split("\n"))
     heading = None
     for number, line in enumerate(lines, source.first_line):
@@ -116,6 +119,7 @@ def _records(source: Input) -> Iterator[tuple[int, bytes]]:
 
 
 def _ad(heading: _Heading, line: str) -> dict[str, str]:
+    """Return the attributes in `line`, with a `problem` or `flaw` if some cannot be told apart."""
     advice = "`condor_history -af:ht` or `-long` keeps the values apart"
     opening = line.split()[0][:20]
     if (cells := heading.cells(line)) is None:
@@ -137,7 +141,10 @@ def _ad(heading: _Heading, line: str) -> dict[str, str]:
 
 
 def _borders(names: list[str | None], parts: list[str]) -> list[set[int]] | None:
-    """Before each column and after the last, the places among `parts` where it can be cut. None if there is no way."""
+    """Return, for the start of each column and the end of the last, the indexes of `parts` at which it can be.
+
+    Return None if the parts cannot be shared among the columns at all.
+    """
     from_left = _reachable(names, parts)
     from_right = _reachable(names[::-1], parts[::-1])[::-1]
     borders = [
@@ -147,7 +154,10 @@ def _borders(names: list[str | None], parts: list[str]) -> list[set[int]] | None
 
 
 def _reachable(names: list[str | None], parts: list[str]) -> list[set[int]]:
-    """How many parts the first columns can take up. An attribute that is not in use may hold anything, or nothing."""
+    """Return, for no columns, the first, the first two and so on, the numbers of parts that they can take up.
+
+    An attribute that is not in use may hold anything, or nothing.
+    """
     undefined = [part.strip() == "undefined" for part in parts]
     taken = [{0}]
     for name in names:

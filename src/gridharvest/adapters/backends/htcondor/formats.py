@@ -23,7 +23,6 @@ _NO_ADS = re.compile(rf"^{EVENT}|\A{LABELLED_LINE}", re.MULTILINE)
 _PREAMBLE_LINES = 50
 _LONG_MACHINE = re.compile(r'^MyType = "(?:Machine|Slot)"', re.MULTILINE)
 
-
 _JSON_JOB_ATTRIBUTE = re.compile(r'"ClusterId"\s*:\s*\d|"GlobalJobId"\s*:\s*"')
 _JSON_MACHINE = re.compile(r'"MyType"\s*:\s*"(?:Machine|Slot)"')
 # A name keeps the letter case in which it was first written.
@@ -45,7 +44,7 @@ def _read_long(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]
 
 
 def whole_ads(data: bytes) -> int:
-    """The length of `data` up to its last banner or blank line."""
+    """Return the length of `data` up to and including its last banner or blank line."""
     data = data[: data.rfind(b"\n") + 1]
     last = max(data.rfind(mark) for mark in (b"\n" + BANNER.encode(), b"\n\n", b"\n\r\n"))
     return data.index(b"\n", last + 1) + 1 if last >= 0 else 0

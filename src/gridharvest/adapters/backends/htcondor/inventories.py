@@ -10,13 +10,13 @@ from gridharvest.adapters.contract import Host, InventoryFormat
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.json_documents import DOCUMENT_START, decode_document
 
-# Every slot repeats its machine's totals; its own Cpus and Memory are only a share, or what is still free.
 # HTCondor itself publishes no CPU model name. Sites and pilots add one.
 _CPU_MODELS = ("CPUModel", "CPUModelName")
 _GPU_MODELS = ("GPUs_DeviceName", "CUDADeviceName")
 # The processor flags that HTCondor publishes, each as `has_<flag>`.
 _FLAGS = ("avx", "avx2", "avx512_vnni", "avx512dq", "avx512f", "sse4_1", "sse4_2", "ssse3")
 _FEATURES = tuple(f"has_{flag}" for flag in _FLAGS)
+# Every slot repeats its machine's totals; its own Cpus and Memory are only a share, or what is still free.
 ATTRIBUTES = ("Machine", "TotalCpus", "TotalMemory", "TotalGPUs", *_CPU_MODELS, *_GPU_MODELS, *_FEATURES)
 _TOTAL = re.compile(r'^\s*"?TotalCpus"?\s*[=:]', re.MULTILINE)
 
@@ -26,6 +26,7 @@ def recognises(source: Input) -> bool:
 
 
 def read(source: Input) -> Iterator[Host]:
+    """Yield one host for each machine, from the ads of all its slots."""
     machines: dict[str, dict[str, Any]] = {}
     for slot in _slots(source):
         # Only the slots that hold a GPU name its model.
@@ -55,6 +56,7 @@ def _count(value: Any, unit: int) -> int | None:
 
 
 def _slots(source: Input) -> Iterator[dict[str, Any]]:
+    """Yield the attributes of each slot, under names in lower case."""
     if DOCUMENT_START.search(source.head):
         for slot in decode_document(source, list[dict[str, Any]]):
             yield {name.lower(): value for name, value in slot.items() if not str(value).startswith("/Expr(")}
@@ -65,6 +67,7 @@ def _slots(source: Input) -> Iterator[dict[str, Any]]:
 
 
 def _literal(text: str) -> str | float | None:
+    """Return a ClassAd string, number or `true` as a Python value, and None for anything else."""
     if text.lower() == "true":
         return True
     if text.startswith('"'):

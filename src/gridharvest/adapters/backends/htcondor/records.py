@@ -38,9 +38,15 @@ TEXTS = (
 )
 ATTRIBUTES = (*NUMBERS, *TEXTS, "ExitBySignal")
 
-_REMOVED, _COMPLETED, _HELD = 3, 4, 5
-_SCHEDULER, _GRID, _PARALLEL, _LOCAL = 7, 9, 11, 12
-_OUT_OF_RESOURCES, _OUT_OF_TIME = 34, (46, 47)
+_REMOVED = 3
+_COMPLETED = 4
+_HELD = 5
+_SCHEDULER = 7
+_GRID = 9
+_PARALLEL = 11
+_LOCAL = 12
+_OUT_OF_RESOURCES = 34
+_OUT_OF_TIME = (46, 47)
 # A CE removes a job that is past its limit without holding it. Sites' own rules often use the second wording.
 _REMOVED_FOR_TIME = "(?i)exceeded allowed wall ?time|wall ?time exceeded"
 # From 25.10 on, a shadow that only transfers a cluster's common files has this ProcId or a lower one.
@@ -48,6 +54,7 @@ _FIRST_TRANSFER_PROC = -1000
 
 
 def _cells(*names: str) -> list[Cell]:
+    """Return the cells of attributes that should be numbers. One that is `undefined` counts as absent."""
     text = "CASE WHEN {0} NOT ILIKE '%undefined%' THEN trim({0}) END".format
     return [Cell(name, text(name), f"try_cast({name} AS DOUBLE)") for name in names]
 
@@ -57,10 +64,10 @@ def _machine(slot: str) -> str:
 
 
 def job_records(ads: str) -> str:
-    """SQL for job records.
+    """Return SQL for job records, from the query `ads`.
 
-    `ads` has `position`, `opening` (its first words), `problem`, `flaw`, `ad_type` (from the banner) and a
-    text column for each of `ATTRIBUTES`, which for `TEXTS` is unquoted.
+    `ads` has `position`, `opening` (its first words), `problem`, `flaw`, `ad_type` (from the banner) and a text column
+    for each of `ATTRIBUTES`, which for `TEXTS` is unquoted.
     """
     numbers = ", ".join(f"try_cast({name} AS DOUBLE) AS {name}" for name in NUMBERS)
     # A reject keeps only the attributes in use: a job's environment and arguments may hold secrets.

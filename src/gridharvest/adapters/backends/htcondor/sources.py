@@ -40,9 +40,10 @@ class HistoryFiles(FollowedSource):
 
 
 class History(CommandSource):
-    """A job enters the history when it leaves the queue, which may be days after it ended.
+    """Harvests one schedd with `condor_history`.
 
-    So the cursor is no time, but the newest record seen; `condor_history` reads back only as far as that.
+    A job enters the history when it leaves the queue, which may be days after it ended. So the cursor is not a time but
+    the newest record seen, and `condor_history` reads back only as far as that.
     """
 
     example = """\
@@ -59,14 +60,17 @@ class History(CommandSource):
     """Read the epoch history too, which has a record for each run of a job that ran more than once."""
 
     def check(self) -> str:
-        newest = [self._newest(options) for options in self._histories.values()][-1]
+        # Each history is tried. That of the jobs comes last, and is the one reported.
+        for options in self._histories.values():
+            newest = self._newest(options)
         if newest is None:
             return f"{self._tool} answers, but its history is empty"
         return f"{self._tool} answers; the newest job is {newest[0]}.{newest[1]}"
 
     def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
         for history, options in self._histories.items():
-            last, newest = cursor.get(history), self._newest(options)
+            last = cursor.get(history)
+            newest = self._newest(options)
             if newest is None or newest == last:
                 continue
             gap = None
@@ -98,10 +102,11 @@ class History(CommandSource):
 
     @property
     def _histories(self) -> dict[str, list[str]]:
-        """Epochs come first, since a job's final record knows more about its last run."""
-        return ({"epochs": ["-epochs"]} if self.epochs else {}) | {"jobs": []}
+        """The options that select each history. Epochs come first, since a job's final record knows more."""
+        return {"epochs": ["-epochs"], "jobs": []} if self.epochs else {"jobs": []}
 
     def _newest(self, options: list[str]) -> list[int] | None:
+        """Return the values of `_KEY` in the newest record that `options` select, or None if there is none."""
         with self.run(self._tool, *options, "-limit", "1", "-af", *_KEY, failure=_READ_FAILURE) as output:
             found = _KEY_LINE.search(output.head)
             if not found and "undefined" in output.head:
@@ -115,6 +120,7 @@ class History(CommandSource):
 
 
 def _matching(key: list[int]) -> str:
+    """Return the ClassAd expression that selects the record with this key."""
     return " && ".join(f"{name} == {value:d}" for name, value in zip(_KEY, key, strict=True))
 
 

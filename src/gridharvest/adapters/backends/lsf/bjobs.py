@@ -44,6 +44,7 @@ _OTHER_OUTPUTS = {
 
 
 def recognises(source: Input) -> bool:
+    """Return whether `source` is the JSON of bjobs. Raises `UnrecognisedInput` for LSF's other outputs."""
     head = source.head
     if DOCUMENT_START.search(head) and (_OWN_DOCUMENT.search(head) or ('"JOBID"' in head and _FIELD.search(head))):
         return True
@@ -58,18 +59,22 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
 
 
 def _records(source: Input) -> Iterator[tuple[int, bytes]]:
-    """Each job's number in the input, and its fields in use as JSON."""
+    """Yield each job's number in the input, and its fields in use as JSON."""
     jobs = (job for value in json_values(source, _OPENING) for job in _jobs(source, value))
     for number, job in enumerate(jobs, 1):
         fields = {name: job[name] for name in _FIELDS if job.get(name) not in (None, "", "-")}
         # A job with no name is called by its command line, which may hold secrets.
-        name = str(fields.get("JOB_NAME"))
-        if name == job.get("COMMAND") or ("COMMAND" not in job and _COMMAND_LINE.search(name)):
+        if "JOB_NAME" in fields and _is_command_line(str(fields["JOB_NAME"]), job):
             del fields["JOB_NAME"]
         yield number, msgspec.json.encode(fields)
 
 
+def _is_command_line(name: str, job: dict[str, Any]) -> bool:
+    return bool(name == job["COMMAND"] if "COMMAND" in job else _COMMAND_LINE.search(name))
+
+
 def _jobs(source: Input, value: Any) -> list[dict[str, Any]]:
+    """Return the jobs in one JSON value. Raises `InputError` if the tasks of an array cannot be told apart."""
     listed = value.get("RECORDS", [value]) if isinstance(value, dict) else [value]
     jobs = [job if isinstance(job, dict) else {} for job in (listed if isinstance(listed, list) else [listed])]
     ids = [str(job["JOBID"]) for job in jobs if "JOBID" in job and not job.keys() & {"JOBINDEX", "JOB_NAME"}]
@@ -85,7 +90,7 @@ def _clock(text: str) -> str:
 
 
 def _duration(text: str) -> str:
-    """'580 second(s)', or a clock's form where LSB_HMS_TIME_FORMAT is set."""
+    """Return SQL that reads '580 second(s)', or the clock form that LSB_HMS_TIME_FORMAT gives, as seconds."""
     return f"clock_seconds(replace({text}, ' second(s)', ''))"
 
 

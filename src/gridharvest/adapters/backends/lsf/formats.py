@@ -19,14 +19,30 @@ _RECORD = re.compile(r'^"(?:JOB_FINISH|JOB_RESIZE|EVENT_ADRSV_FINISH)" "[\d.]+" 
 # Stands for a doubled quote inside a string.
 _QUOTE = "chr(1)"
 
-_TIMES, _USER, _QUEUE, _REQUEST, _DEPENDENCY, _ASKED_COUNT = 5, 6, 8, 10, 12, 27
+# Places among the parts of a line.
+_TIMES = 5
+_USER = 6
+_QUEUE = 8
+_REQUEST = 10
+_DEPENDENCY = 12
+_ASKED_COUNT = 27
 # Places after the command.
-_RUSAGE, _PROJECT, _EXIT_STATUS, _INDEX, _EXIT_INFO, _APPLICATION, _EXTENSION_COUNT = 1, 4, 5, 9, 19, 26, 39
-_RESERVATION, _SERVICE_CLASS = 14, 16
+_RUSAGE = 1
+_PROJECT = 4
+_EXIT_STATUS = 5
+_INDEX = 9
+_EXIT_INFO = 19
+_APPLICATION = 26
+_EXTENSION_COUNT = 39
+_RESERVATION = 14
+_SERVICE_CLASS = 16
 # Places after the run limit.
-_EFFECTIVE_REQUEST, _RUN_TIME = 1, 10
+_EFFECTIVE_REQUEST = 1
+_RUN_TIME = 10
 
-_DONE, _EXIT = 64, 32
+# Bits of jStatus.
+_DONE = 64
+_EXIT = 32
 _BLOCK_BYTES = 512
 
 
@@ -40,7 +56,7 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
 
 
 def _words(place: object) -> str:
-    """The numbers of a part begin at index 2, since it starts with a space."""
+    """Return SQL for the words of the part at `place`. They begin at index 2, since the part starts with a space."""
     return f"string_split(parts[{place}], ' ')"
 
 

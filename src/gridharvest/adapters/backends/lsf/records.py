@@ -46,11 +46,11 @@ REASONS = {
 
 
 def exit_state(reason: str, ran: str) -> str:
-    """The state of a job with the status EXIT. `reason` is SQL for its keyword."""
+    """Return SQL for the state of a job with the status EXIT. `reason` is SQL for its keyword, such as TERM_OWNER."""
     return lookup(reason, dict(REASONS.values()), f"CASE WHEN {ran} THEN 'failed' ELSE 'cancelled' END")
 
 
-# From `slots`, which has one entry for each slot, or '16*name' for several.
+# SQL for `hosts` and `slot_count`, from `slots`, which has one entry for each slot, or '16*name' for several.
 ALLOCATION = f"""
     [CASE WHEN contains(slot, '*') THEN string_split(slot, '*')[2] ELSE slot END FOR slot IN slots] AS slot_hosts,
     {distinct_hosts("slot_hosts")} AS hosts,
@@ -60,7 +60,7 @@ ALLOCATION = f"""
 
 
 def _reserved(*resources: str) -> str:
-    """What `request` reserves of the first of these that it names: text such as '512.00', '2G' or '512/task'."""
+    """Return SQL for what the column `request` reserves of one of `resources`, as text: '2G' or '512/task'."""
     names = "|".join(resources)
     return rf"""CASE WHEN contains(request, 'rusage[')
         THEN nullif(regexp_extract(request, 'rusage\[(?:[^\]]*?[:, ])??(?:{names})=([\d.]+\w*(?:/\w+)?)', 1), '') END"""
@@ -71,14 +71,17 @@ RESERVED_GPUS = _reserved("ngpus_physical", "ngpus_excl_p", "ngpus_excl_t", "ngp
 
 
 def total(reservation: str, unit: int) -> str:
-    """A reservation is for each host, unless it says otherwise."""
+    """Return SQL for the whole job's amount of a `reservation`, whose bare numbers count in `unit`.
+
+    A reservation is for each host, unless it says otherwise. The query must have `cores` and `hosts`.
+    """
     return f"""coalesce(try_cast({reservation} AS DOUBLE) * {unit},
         binary_bytes(rtrim(before({reservation}, '/'), 'B'), {unit})) * CASE WHEN ends_with({reservation}, '/task')
         THEN cores WHEN ends_with({reservation}, '/job') THEN 1 ELSE greatest(len(hosts), 1) END"""
 
 
 def dependencies(condition: str) -> str:
-    """The job ids in a condition such as `done(7) && exit(8[2], > 1)`. Jobs that it calls by name are left out."""
+    """Return SQL for the job ids in a condition such as `done(7) && exit(8[2], > 1)`. Job names are left out."""
     ids_only = f"""regexp_replace({condition}, '"[^"]*"|''[^'']*''|,[^)]*|\\[\\*\\]', '', 'g')"""
     return rf"""CASE WHEN {condition} <> '' THEN [
         word FOR word IN regexp_split_to_array({ids_only}, '[()&|! ]+') IF regexp_full_match(word, '\d+(\[\d+\])?')
@@ -86,10 +89,11 @@ def dependencies(condition: str) -> str:
 
 
 def constraints(request: str) -> str:
+    """Return SQL for the text within `select[...]` of a resource request."""
     return rf"CASE WHEN contains({request}, 'select[') THEN regexp_extract({request}, 'select\[([^\]]*)\]', 1) END"
 
 
-# From `job_number`, `task` and `job_name`, which for an array is as in 'fold[1-90]%10'.
+# SQL for the id and the array's columns, from `job_number`, `task` and a `job_name` such as 'fold[1-90]%10'.
 ID_AND_ARRAY = r"""
     CASE WHEN task > 0 THEN job_number || '[' || task || ']' ELSE job_number::VARCHAR END AS job_id,
     CASE WHEN task > 0 THEN job_number::VARCHAR END AS array_id,

@@ -1,3 +1,5 @@
+"""Follow LSF's accounting file."""
+
 from typing import Literal
 
 from gridharvest.adapters.backends.lsf.formats import ACCOUNTING

@@ -13,12 +13,13 @@ _DISPLAY_CLASS = "03"
 
 
 def root_of(source: Input) -> str | None:
+    """Return the tag of the document's root, or None if `source` is no XML."""
     found = _ROOT.match(source.head)
     return found[1] if found else None
 
 
 def text(element: Element | None, *paths: str) -> str | None:
-    """The first of the paths that has a value."""
+    """Return the text at the first of `paths` that has any, or None."""
     if element is not None:
         for path in paths:
             if value := element.findtext(path, "").strip():
@@ -27,6 +28,7 @@ def text(element: Element | None, *paths: str) -> str | None:
 
 
 def number(element: Element | None, *paths: str) -> int | None:
+    """Return the whole number at the first of `paths` that has any text, or None."""
     return whole_number(text(element, *paths))
 
 
@@ -35,10 +37,11 @@ def whole_number(value: str | None) -> int | None:
 
 
 def gpus_among(devices: Sequence[Element]) -> tuple[int | None, str | None]:
-    """How many of these PCI devices are GPUs, and their model if they have one and the same."""
+    """Return how many of these PCI devices are GPUs, and their model if all have the same. None is unknown."""
     models = []
     for device in devices:
-        kind, vendor = text(device, "CLASS"), text(device, "VENDOR")
+        kind = text(device, "CLASS")
+        vendor = text(device, "VENDOR")
         if kind is None and text(device, "TYPE") != "NIC":
             return None, None
         if kind and kind.startswith(_DISPLAY_CLASS) and (vendor is None or vendor.lower() in _GPU_VENDORS):

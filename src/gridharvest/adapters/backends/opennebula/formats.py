@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from gridharvest.adapters.backends.opennebula.documents import gpus_among, number, root_of, text
 from gridharvest.adapters.backends.opennebula.inventories import lists_hosts
-from gridharvest.adapters.backends.opennebula.life_cycle import ACTIONS, COUNTERS, Phase, Record, interpreted
+from gridharvest.adapters.backends.opennebula.life_cycle import ACTIONS, COUNTERS, Phase, Record, with_phase_and_traffic
 from gridharvest.adapters.contract import UNFINISHED, Batch, Format, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.parsing.xml_documents import elements
@@ -21,42 +21,46 @@ from gridharvest.common.errors import UnrecognisedInput
 from gridharvest.common.quoting import literal, lookup
 
 _TIMES = ("STIME", "ETIME", "RSTIME", "RETIME")
-_OWN = ("OID", "SEQ", "HOSTNAME", "ACTION", "REASON", *_TIMES)
+_RECORD_FIELDS = ("OID", "SEQ", "HOSTNAME", "ACTION", "REASON", *_TIMES)
 # The record's own UID and GID are those of whoever asked for the action. A template may hold secrets,
 # so nothing else is taken from it.
-_OF_VM = {
+_VM_FIELDS = {
     **{name: (name,) for name in ("NAME", "UID", "UNAME", "GNAME")},
     **{name: (f"TEMPLATE/{name}",) for name in ("CPU", "VCPU", "MEMORY")},
     "CREATED": ("STIME",),
     "REQUIREMENTS": ("USER_TEMPLATE/SCHED_REQUIREMENTS", "TEMPLATE/SCHED_REQUIREMENTS"),
 }
-_MOMENTARY = {
+_CHANGING_FIELDS = {
     **{name: (name,) for name in ("STATE", "LCM_STATE")},
     **{name: (f"MONITORING/NET{name}", f"NET_{name}") for name in COUNTERS},
     "SAMPLED": ("MONITORING/TIMESTAMP", "LAST_POLL"),
 }
 _WHOLE_NUMBERS = ("SEQ", "GPUS", "OWN_RX", "OWN_TX")
-_TEXTS = (*(name for name in _OWN if name != "SEQ"), *_OF_VM, *COUNTERS, "GPU_MODEL", "PHASE", "LEFT_OUT")
+_TEXTS = (*(name for name in _RECORD_FIELDS if name != "SEQ"), *_VM_FIELDS, *COUNTERS, "GPU_MODEL", "PHASE", "LEFT_OUT")
 _BATCH_RECORDS = 50_000
 
 
 def history_records(source: Input) -> Iterator[Record]:
-    """From an accounting reply, where each record holds its VM, or from VMs, which hold their records."""
+    """Yield the history records in `source`, as dictionaries under OpenNebula's own names.
+
+    In an accounting reply each record holds its VM. In the output of `onevm`, each VM holds its records.
+    """
     for element in elements(source, "HISTORY", "VM", as_text=True):
         if element.tag == "HISTORY":
-            yield _record(element, element.find("VM"), of_its_time=True)
+            yield _record(element, element.find("VM"), is_contemporary=True)
             continue
         histories = element.findall("HISTORY_RECORDS/HISTORY")
         # The VM's state and counters are those of its last record.
-        yield from (_record(history, element, of_its_time=history is histories[-1]) for history in histories)
+        yield from (_record(history, element, is_contemporary=history is histories[-1]) for history in histories)
         if not histories:
             yield {"OID": text(element, "ID"), "SEQ": None, "LEFT_OUT": "VMs that were never deployed"}
 
 
-def _record(history: Element, vm: Element | None, *, of_its_time: bool) -> Record:
-    record: Record = {name: text(history, name) for name in _OWN}
-    record |= {name: text(vm, *paths) for name, paths in _OF_VM.items()}
-    record |= {name: text(vm, *paths) if of_its_time else None for name, paths in _MOMENTARY.items()}
+def _record(history: Element, vm: Element | None, *, is_contemporary: bool) -> Record:
+    """Return one record's fields. The VM's state and counters are taken only if its copy `is_contemporary`."""
+    record: Record = {name: text(history, name) for name in _RECORD_FIELDS}
+    record |= {name: text(vm, *paths) for name, paths in _VM_FIELDS.items()}
+    record |= {name: text(vm, *paths) if is_contemporary else None for name, paths in _CHANGING_FIELDS.items()}
     if vm is not None and (template := vm.find("TEMPLATE")) is not None:
         record["GPUS"], record["GPU_MODEL"] = gpus_among(template.findall("PCI"))
     return record | {"SEQ": number(history, "SEQ")}
@@ -65,7 +69,7 @@ def _record(history: Element, vm: Element | None, *, of_its_time: bool) -> Recor
 def history_batches(
     records: Iterable[Record], origin: str, now: datetime | None = None, *, current: bool = False
 ) -> Iterator[Batch]:
-    """`records` come from `life_cycle.interpreted`. Those that run are counted up to `now`, if it is given.
+    """Yield batches for records from `with_phase_and_traffic`. Running ones are counted up to `now`, if it is given.
 
     `current` says that they come from the server itself, and so cannot be older than what is stored.
     """
@@ -96,7 +100,7 @@ def _query(current: bool) -> str:
     flaws = all_unreadable(Cell(name, column, f"try_cast({column} AS DOUBLE)") for name, column in optional.items())
     return f"""
         SELECT position, OID AS job_id, SEQ + 1 AS attempt, 'vm' AS kind,
-            json_object({", ".join(f"'{name}', {name}" for name in _OWN)}) AS raw,
+            json_object({", ".join(f"'{name}', {name}" for name in _RECORD_FIELDS)}) AS raw,
             CASE WHEN LEFT_OUT IS NOT NULL THEN NULL WHEN SEQ IS NULL THEN 'no SEQ' ELSE {faults} END AS problem,
             {flaws} AS flaw,
             -- A record with no start must never gain one, or it would be stored twice.
@@ -147,7 +151,7 @@ def _recognises(source: Input) -> bool:
 
 def _read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     for source in inputs:
-        yield from history_batches(interpreted(history_records(source)), source.name)
+        yield from history_batches(with_phase_and_traffic(history_records(source)), source.name)
 
 
 FORMATS = [Format("opennebula", _recognises, _read)]

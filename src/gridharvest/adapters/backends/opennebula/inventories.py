@@ -15,9 +15,8 @@ def lists_hosts(source: Input) -> bool:
 def read_hosts(source: Input) -> Iterator[Host]:
     for host in elements(source, "HOST", as_text=True):
         # Percent of a core, and KiB. MAX_ is what reservations and overcommitment make of TOTAL_.
-        cpu, memory = (
-            number(host, f"HOST_SHARE/TOTAL_{name}", f"HOST_SHARE/MAX_{name}") or 0 for name in ("CPU", "MEM")
-        )
+        cpu = number(host, "HOST_SHARE/TOTAL_CPU", "HOST_SHARE/MAX_CPU") or 0
+        memory = number(host, "HOST_SHARE/TOTAL_MEM", "HOST_SHARE/MAX_MEM") or 0
         # A host lists only the devices that its PCI filter lets through, so no GPU is no proof of none.
         gpus, gpu_model = gpus_among(host.findall("HOST_SHARE/PCI_DEVICES/PCI"))
         features = text(host, "TEMPLATE/KVM_CPU_FEATURES")

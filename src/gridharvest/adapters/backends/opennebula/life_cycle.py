@@ -15,19 +15,45 @@ COUNTERS = ("RX", "TX")
 
 # After these the VM runs in a new libvirt domain, whose counters start at 0.
 _NEW_DOMAIN = {
-    **{"1": "migrate", "2": "live-migrate", "5": "undeploy", "6": "undeploy-hard", "9": "stop", "10": "suspend"},
-    **{"11": "resume", "14": "delete-recreate", "19": "poweroff", "20": "poweroff-hard", "44": "monitor"},
-    **{"48": "poweroff-migrate", "49": "poweroff-hard-migrate"},
+    "1": "migrate",
+    "2": "live-migrate",
+    "5": "undeploy",
+    "6": "undeploy-hard",
+    "9": "stop",
+    "10": "suspend",
+    "11": "resume",
+    "14": "delete-recreate",
+    "19": "poweroff",
+    "20": "poweroff-hard",
+    "44": "monitor",
+    "48": "poweroff-migrate",
+    "49": "poweroff-hard-migrate",
 }
 # These close a record and open the next, and leave the VM as it was: running or not.
 _IN_PLACE = {
-    **{"21": "disk-attach", "22": "disk-detach", "23": "nic-attach", "24": "nic-detach", "29": "disk-resize"},
-    **{"25": "disk-snapshot-create", "26": "disk-snapshot-delete", "41": "disk-snapshot-revert", "35": "resize"},
-    **{"46": "alias-attach", "47": "alias-detach", "50": "backup", "51": "nic-update", "58": "pci-attach"},
-    **{"59": "pci-detach", "60": "restore", "61": "exec", "63": "exec-cancel"},
+    "21": "disk-attach",
+    "22": "disk-detach",
+    "23": "nic-attach",
+    "24": "nic-detach",
+    "29": "disk-resize",
+    "25": "disk-snapshot-create",
+    "26": "disk-snapshot-delete",
+    "41": "disk-snapshot-revert",
+    "35": "resize",
+    "46": "alias-attach",
+    "47": "alias-detach",
+    "50": "backup",
+    "51": "nic-update",
+    "58": "pci-attach",
+    "59": "pci-detach",
+    "60": "restore",
+    "61": "exec",
+    "63": "exec-cancel",
 }
 ACTIONS = {"0": "none", "13": "delete", "27": "terminate", "28": "terminate-hard", **_NEW_DOMAIN, **_IN_PLACE}
-_NONE, _RESUME, _NIC_DETACH = "0", "11", "24"
+_NONE = "0"
+_RESUME = "11"
+_NIC_DETACH = "24"
 # A record has one of these while its VM boots. A boot that succeeds clears it.
 _WHILE_BOOTING = (_NONE, _RESUME, "1", "48", "49")
 # Terminating a VM that is in a failure state is recorded as a deletion.
@@ -44,6 +70,8 @@ _OLDEST_SAMPLE_S = 900
 
 
 class Phase(StrEnum):
+    """What a VM was doing in a record, or how the record ended."""
+
     RUNNING = "running"
     OVER = "over"
     IDLE = "not running"
@@ -53,8 +81,8 @@ class Phase(StrEnum):
     REMOVED = "removed"
 
 
-class _Left(NamedTuple):
-    """How a record left its VM. A counter is None where it is unknown."""
+class _Outcome(NamedTuple):
+    """The state in which a record left its VM. A counter is None where it is unknown."""
 
     sequence: int
     still_off: bool = False
@@ -62,25 +90,28 @@ class _Left(NamedTuple):
     counters: tuple[int | None, ...] = (None, None)
 
 
-_BEFORE_FIRST = _Left(-1, counters=(0, 0))
+_BEFORE_FIRST = _Outcome(-1, counters=(0, 0))
 
 
-def interpreted(records: Iterable[Record]) -> Iterator[Record]:
-    """Each record with its `PHASE` and its own traffic, `OWN_RX` and `OWN_TX`. A VM's records come in order."""
-    last: dict[str, _Left] = {}
+def with_phase_and_traffic(records: Iterable[Record]) -> Iterator[Record]:
+    """Yield each record with its `PHASE` and its own traffic, `OWN_RX` and `OWN_TX`, added.
+
+    Each VM's records must come in order.
+    """
+    last: dict[str, _Outcome] = {}
     for record in records:
         if (sequence := record["SEQ"]) is not None:
             before = last.get(record["OID"], _BEFORE_FIRST) if sequence else _BEFORE_FIRST
             if before.sequence != sequence - 1:
-                before = _Left(sequence - 1)
+                before = _Outcome(sequence - 1)
             record["PHASE"] = _phase(record, before)
             record |= _traffic(record, before)
-            last[record["OID"]] = _left_by(record)
+            last[record["OID"]] = _outcome_of(record)
         yield record
 
 
 def may_be_idle(record: Record) -> bool:
-    """Whether only the record before it can tell that the VM never ran in this one."""
+    """Return whether it takes the record before this one to tell if the VM ran in it."""
     return record["RSTIME"] == record["STIME"] and _shows_vm_off(record) and not _is_plainly_idle(record)
 
 
@@ -97,7 +128,7 @@ def _time(record: Record, name: str) -> int:
     return whole_number(record[name]) or 0
 
 
-def _phase(record: Record, before: _Left) -> Phase:
+def _phase(record: Record, before: _Outcome) -> Phase:
     began, stopped, closed = (_time(record, name) for name in ("RSTIME", "RETIME", "ETIME"))
     action = record["ACTION"]
     opened_while_off = before.still_off and (record["STATE"] is None or _shows_vm_off(record))
@@ -118,14 +149,16 @@ def _phase(record: Record, before: _Left) -> Phase:
 
 
 def _counters(record: Record) -> tuple[int | None, ...]:
-    """The counters as the record ended, if it has them."""
-    began, sampled = _time(record, "RSTIME"), _time(record, "SAMPLED")
+    """Return the network counters as the record ended, with None for one that is unknown."""
+    began = _time(record, "RSTIME")
+    sampled = _time(record, "SAMPLED")
     too_early = sampled and (sampled <= began or sampled < _time(record, "RETIME") - _OLDEST_SAMPLE_S)
     known = began and record["PHASE"] != Phase.IDLE and not too_early
     return tuple(whole_number(record[name]) if known else None for name in COUNTERS)
 
 
-def _traffic(record: Record, before: _Left) -> dict[str, int]:
+def _traffic(record: Record, before: _Outcome) -> dict[str, int]:
+    """Return `OWN_RX` and `OWN_TX`, the growth of the counters during the record, where it is known."""
     if before.migration_undone and record["RSTIME"] == record["STIME"]:
         return {}
     return {
@@ -136,7 +169,7 @@ def _traffic(record: Record, before: _Left) -> dict[str, int]:
     }
 
 
-def _left_by(record: Record) -> _Left:
+def _outcome_of(record: Record) -> _Outcome:
     began, stopped, closed = (_time(record, name) for name in ("RSTIME", "RETIME", "ETIME"))
     action = record["ACTION"]
     idle = record["PHASE"] == Phase.IDLE
@@ -147,4 +180,4 @@ def _left_by(record: Record) -> _Left:
     elif action == _NIC_DETACH:
         # The counters are sums over the NICs, and lose the share of the one that goes.
         counters = (None, None)
-    return _Left(record["SEQ"], still_off, not began and not stopped, counters)
+    return _Outcome(record["SEQ"], still_off, migration_undone=not began and not stopped, counters=counters)

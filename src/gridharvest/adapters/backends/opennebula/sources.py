@@ -12,7 +12,7 @@ from pydantic import AfterValidator
 from gridharvest.adapters.backends.opennebula.documents import text
 from gridharvest.adapters.backends.opennebula.formats import history_batches, history_records
 from gridharvest.adapters.backends.opennebula.inventories import read_hosts
-from gridharvest.adapters.backends.opennebula.life_cycle import Phase, Record, interpreted, may_be_idle
+from gridharvest.adapters.backends.opennebula.life_cycle import Phase, Record, may_be_idle, with_phase_and_traffic
 from gridharvest.adapters.contract import Batch, Host
 from gridharvest.adapters.fetching.http import Client, server_address
 from gridharvest.adapters.fetching.settings import Duration, Secret
@@ -22,7 +22,8 @@ from gridharvest.adapters.masking import conceal, masked
 from gridharvest.common.errors import InputError
 from gridharvest.common.yaml_files.reading import FilePath
 
-_ALL_VISIBLE, _OPEN_ENDED = -2, -1
+_ALL_VISIBLE = -2
+_OPEN_ENDED = -1
 # How long before a record its predecessor is looked for.
 _LOOK_BACK_S = 3600
 _Key = tuple[str, int]
@@ -33,7 +34,7 @@ def _key(record: Record) -> _Key:
 
 
 class OpenNebulaSource(CloudSource):
-    """The accounting history."""
+    """Harvests the accounting history and the hosts over XML-RPC."""
 
     example = """\
 - name: nebula
@@ -58,11 +59,12 @@ class OpenNebulaSource(CloudSource):
 
     def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
         # Both of the server's bounds are strict.
-        first, last = int(start.timestamp()) - 1, int(end.timestamp()) + 1
+        first = int(start.timestamp()) - 1
+        last = int(end.timestamp()) + 1
         records = list(self._history(_ALL_VISIBLE, first, last))
         present = set(map(_key, records))
         earlier = [other for record in records for other in self._missing_predecessor(record, present, last)]
-        measured = interpreted(sorted(earlier + records, key=lambda record: record["SEQ"] or 0))
+        measured = with_phase_and_traffic(sorted(earlier + records, key=lambda record: record["SEQ"] or 0))
         yield from history_batches((record for record in measured if _key(record) in present), self.url, current=True)
 
     def fetch_running(self, now: datetime) -> Iterator[Batch]:
@@ -72,15 +74,20 @@ class OpenNebulaSource(CloudSource):
         return list(read_hosts(self._call("one.hostpool.info")))
 
     def _running(self, now: datetime) -> Iterator[Record]:
-        """A powered-off VM's record stays open too."""
-        records = interpreted(self._history(_ALL_VISIBLE, int(now.timestamp()), _OPEN_ENDED))
+        """Return the records of the VMs that run at `now`. A powered-off VM's record is open too, but is left out."""
+        records = with_phase_and_traffic(self._history(_ALL_VISIBLE, int(now.timestamp()), _OPEN_ENDED))
         return (record for record in records if record.get("PHASE") == Phase.RUNNING and record["RSTIME"] != "0")
 
     def _missing_predecessor(self, record: Record, present: set[_Key], window_end: int) -> list[Record]:
-        """The record before tells whether the VM was off, and has the counters for one that closes in this window."""
+        """Fetch the record before this one if it is needed and not `present`, and return it in a list.
+
+        It tells whether the VM was off, and has the counters for a record that closes in this window.
+        """
         try:
-            key, owner = (record["OID"], record["SEQ"] - 1), int(record["UID"])
-            began, ended = int(record["STIME"]), int(record["ETIME"])
+            key = (record["OID"], record["SEQ"] - 1)
+            owner = int(record["UID"])
+            began = int(record["STIME"])
+            ended = int(record["ETIME"])
         except (TypeError, ValueError):
             return []
         has_traffic = record["RX"] is not None and 0 < began <= ended <= window_end
@@ -88,10 +95,11 @@ class OpenNebulaSource(CloudSource):
             return []
         return [other for other in self._history(owner, began - _LOOK_BACK_S, began + 1) if _key(other) == key]
 
-    def _history(self, whose: int, start: int, end: int) -> Iterator[Record]:
-        yield from history_records(self._call("one.vmpool.accounting", whose, start, end))
+    def _history(self, owner: int, start: int, end: int) -> Iterator[Record]:
+        yield from history_records(self._call("one.vmpool.accounting", owner, start, end))
 
     def _call(self, method: str, *arguments: int) -> Input:
+        """Call `method` and return the XML document in its reply. Raises `InputError` if the server refuses."""
         secret = self.auth.read()
         conceal(secret.partition(":")[2])
         body = xmlrpc.client.dumps((secret, *arguments), method).encode()

@@ -1,4 +1,4 @@
-"""Normalize CSV exports of PanDA's job records."""
+"""Read CSV exports of PanDA's job records."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -30,12 +30,12 @@ def recognises(source: Input) -> bool:
 
 def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     for table in read_tables(inputs, _KINDS, options, optional=_OPTIONAL):
-        named = [] if "jeditaskid" in table.present else ["PanDA files with no jeditaskid: each is one task (assumed)."]
-        yield table.batch("panda", _query(table), named)
+        notes = [] if "jeditaskid" in table.present else ["PanDA files with no jeditaskid: each is one task (assumed)."]
+        yield table.batch("panda", _query(table), notes)
 
 
 def _task_name(origin: str) -> str:
-    """Exports are made task by task, and named after it."""
+    """Return the task's number in a file's name, or else its stem. Exports are made task by task, and named so."""
     stem = Path(origin).name.split(".")[0]
     number = re.search(r"\d{6,}", stem)
     return number[0] if number else stem

@@ -12,7 +12,7 @@ from gridharvest.adapters.backends.pbs.queued_jobs import (
     Dependencies,
     Waiting,
     dependency_table,
-    sort_lines,
+    ending_lines,
 )
 from gridharvest.adapters.backends.pbs.records import ATTRIBUTES, TIMES, job_records
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, Format, ReadOptions
@@ -23,7 +23,6 @@ from gridharvest.common.quoting import literal
 
 _CHUNKS_IN_BATCH = 3
 _RECORD = re.compile(rf"^{STAMP};[A-Za-z];[^;\n]*;", re.MULTILINE)
-
 
 # These may hold an equals sign.
 _FREE_TEXT = ("jobname", "account", "Resource_List.nodes", "Resource_List.select")
@@ -44,7 +43,10 @@ def read(
     *,
     scaled: bool = False,
 ) -> Iterator[Batch]:
-    """`waiting` and `dependencies` carry what is known of queued jobs from one call to the next."""
+    """Yield the jobs in accounting logs. `scaled` says that the nodes multiply durations by a factor.
+
+    `waiting` and `dependencies` are updated in place, and carry what is known of queued jobs to the next call.
+    """
     waiting = {} if waiting is None else waiting
     dependencies = {} if dependencies is None else dependencies
     query = _log_query(options.timezone, scaled=scaled)
@@ -58,18 +60,19 @@ def read(
     # Most lines are no job's end, so a batch worth its planning takes several chunks.
     for lines in read_lines(inputs):
         positions = to_numpy(lines.table["position"].chunk(0)) + len(origins) * ORIGIN_STRIDE
-        tables = sort_lines(lines.table.set_column(0, "position", to_arrow(positions)), waiting)
+        tables = ending_lines(lines.table.set_column(0, "position", to_arrow(positions)), waiting)
         parts.append(tables | {"dependencies": dependency_table(lines.table, dependencies)})
         origins += lines.origins
         if len(parts) == _CHUNKS_IN_BATCH:
             yield batch()
-            parts, origins = [], []
+            parts = []
+            origins = []
     if parts:
         yield batch()
 
 
 def _value(key: str) -> str:
-    """NULL where the key is absent. Of the `words`, only keys begin with a space."""
+    """Return SQL for the value of `key`, or NULL if the line lacks it. Of the `words`, only keys begin with a space."""
     value = f"words[list_position(words, ' {key}') + 1]"
     if key not in _FREE_TEXT:
         return value
@@ -82,7 +85,7 @@ def _unquoted(name: str) -> str:
 
 
 def _log_query(timezone: str | None, *, scaled: bool) -> str:
-    """SQL over the tables of `sort_lines`."""
+    """Return SQL for job records, from the tables of `ending_lines` and `dependency_table`."""
 
     def instant(text: str) -> str:
         clock = f"try_strptime({text}, ['%m/%d/%Y %H:%M:%S', '%m/%d/%Y_%H:%M:%S'])"

@@ -19,8 +19,13 @@ _OPENING = re.compile(rb'\s*\[|\s*\{(?=\s*"\d)|\s*\{[^{]*"Jobs"\s*:\s*\{')
 _ID_NAMES = ("id", "Job_Id", "job_id", "jobid", "key")
 # What qstat calls the attributes that the log spells otherwise.
 _RENAMED = {
-    **{"start": "stime", "end": "obittime", "user": "euser", "group": "egroup", "jobname": "Job_Name"},
-    **{"account": "Account_Name", "resvID": "reserve_ID"},
+    "start": "stime",
+    "end": "obittime",
+    "user": "euser",
+    "group": "egroup",
+    "jobname": "Job_Name",
+    "account": "Account_Name",
+    "resvID": "reserve_ID",
 }
 _OWN = ("job_state", "Job_Owner", "mtime", "depend")
 _PATHS = {name: _RENAMED.get(key, key).partition(".") for name, key in ATTRIBUTES.items()}
@@ -37,6 +42,7 @@ _OTHER_OUTPUTS = {
 
 
 def recognises(source: Input) -> bool:
+    """Return whether `source` is qstat's JSON of jobs. Raises `UnrecognisedInput` for PBS's other outputs."""
     if DOCUMENT_START.search(source.head) and _JOB_ATTRIBUTE.search(source.head):
         return True
     refuse_other_outputs(source, _OTHER_OUTPUTS, f"save the output of {_COMMAND}, or import the accounting logs")
@@ -49,13 +55,18 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
 
 
 def _records(source: Input) -> Iterator[tuple[int, bytes]]:
-    """Each job's number in the input, and its attributes in use as JSON. An array is listed before its tasks."""
-    array_id, array_limit = None, None
+    """Yield each job's number in the input, and its attributes in use as JSON.
+
+    An array is listed before its tasks, and they take its limit.
+    """
+    array_id = None
+    array_limit = None
     jobs = (job for value in json_values(source, _OPENING) for job in _jobs(value))
     for number, (job_id, job) in enumerate(jobs, 1):
         record = {name: _attribute(job, group, member) for name, (group, _, member) in _PATHS.items()}
         if "[]" in job_id:
-            array_id, array_limit = job_id.partition("[")[0], job.get("max_run_subjobs")
+            array_id = job_id.partition("[")[0]
+            array_limit = job.get("max_run_subjobs")
         elif job_id.startswith(f"{array_id}["):
             record["array_limit"] = array_limit
         known = {name: value for name, value in record.items() if value not in (None, "")}
@@ -63,7 +74,7 @@ def _records(source: Input) -> Iterator[tuple[int, bytes]]:
 
 
 def _jobs(value: Any) -> Iterator[tuple[str, dict[str, Any]]]:
-    """With its id, each job of a document, of its `Jobs`, or of an entry that `jq` made. The id may be empty."""
+    """Yield the id, which may be empty, and the attributes of each job in a document or in what `jq` made of it."""
     if not isinstance(value, dict):
         yield "", {}
     elif "Jobs" in value or "pbs_version" in value:
@@ -85,7 +96,7 @@ def _attribute(job: dict[str, Any], group: str, member: str) -> Any:
 
 
 def _seconds(text: str) -> str:
-    """As if the clock showed UTC. A time of zero is printed as a day near the start of 1970."""
+    """Return SQL for a printed time in seconds, as if the clock showed UTC. Zero is printed as a day around 1970."""
     clock = f"try_strptime({text}, '%a %b %d %H:%M:%S %Y')"
     return f"CASE WHEN year({clock}) <= 1970 THEN 0 ELSE epoch({clock}) END"
 

@@ -1,13 +1,16 @@
 """What the attributes of a job that has ended mean, whether they came from the log or from `qstat`."""
 
+from functools import partial
+
 from gridharvest.adapters.sql.expressions import (
     Cell,
     all_unreadable,
     distinct_hosts,
     first_unreadable,
-    overlong,
+    overlong_wall_time,
     scale_factor,
 )
+from gridharvest.adapters.sql.local_time import from_seconds
 
 _NUMBER = "try_cast({0} AS DOUBLE)"
 _COUNT = "try_cast({0} AS INTEGER)"
@@ -17,7 +20,7 @@ _DURATION = "clock_seconds({0})"
 _SIZE = "binary_bytes(rtrim({0}, 'bBwW'), 1) * CASE WHEN ends_with(lower({0}), 'w') THEN 8 ELSE 1 END"
 _JOULES_IN_KWH = 3.6e6
 
-# Each column's attribute, as the log spells it, and its reader.
+# Each column's attribute, as the log spells it. A measure also has the SQL that reads it.
 TIMES = {"ctime": "ctime", "start": "start", "finish": "end", "etime": "etime"}
 _MEASURES = {
     "status": ("Exit_status", _COUNT),
@@ -33,19 +36,36 @@ _MEASURES = {
 }
 _ESSENTIAL = ("ctime", "start", "finish", "wall")
 _LABELS = {
-    **{"owner": "user", "queue_name": "queue", "account": "account", "project": "project", "unix_group": "group"},
-    **{"name": "jobname", "exec_host": "exec_host", "exec_vnode": "exec_vnode", "reservation": "resvID"},
-    **{"node_requests": "Resource_List.nodes", "chunk_requests": "Resource_List.select"},
-    **{"ncpus": "Resource_List.ncpus", "procs": "Resource_List.procs", "ncpus_used": "resources_used.ncpus"},
-    **{"nodect": "Resource_List.nodect", "gpus_asked": "Resource_List.gpus", "gpu_asked": "Resource_List.gpu"},
-    **{"gpu_type": "Resource_List.gpu_type", "qos": "Resource_List.qos", "feature": "Resource_List.feature"},
+    "owner": "user",
+    "queue_name": "queue",
+    "account": "account",
+    "project": "project",
+    "unix_group": "group",
+    "name": "jobname",
+    "exec_host": "exec_host",
+    "exec_vnode": "exec_vnode",
+    "reservation": "resvID",
+    "node_requests": "Resource_List.nodes",
+    "chunk_requests": "Resource_List.select",
+    "ncpus": "Resource_List.ncpus",
+    "procs": "Resource_List.procs",
+    "ncpus_used": "resources_used.ncpus",
+    "nodect": "Resource_List.nodect",
+    "gpus_asked": "Resource_List.gpus",
+    "gpu_asked": "Resource_List.gpu",
+    "gpu_type": "Resource_List.gpu_type",
+    "qos": "Resource_List.qos",
+    "feature": "Resource_List.feature",
 }
 _READ = TIMES | {name: key for name, (key, _) in _MEASURES.items()}
 ATTRIBUTES = {f"{name}_text": key for name, key in _READ.items()} | _LABELS
 
 
 def _total(requests: str, resource: str, default: int) -> str:
-    """Over Torque's `nodes=2:ppn=8:gpus=1+bigmem:ppn=4`, or PBS Pro's `select=2:ncpus=8:ngpus=1+ncpus=4`."""
+    """Return SQL for the sum of `resource` over a request, in which a chunk that does not name it has `default`.
+
+    Torque writes `nodes=2:ppn=8:gpus=1+bigmem:ppn=4`, and PBS Pro `select=2:ncpus=8:ngpus=1+ncpus=4`.
+    """
     return f"""list_sum([
         coalesce(try_cast(before(request, ':') AS DOUBLE), 1)
             * coalesce(try_cast(before(string_split(':' || request, ':{resource}=')[2], ':') AS DOUBLE), {default})
@@ -54,7 +74,7 @@ def _total(requests: str, resource: str, default: int) -> str:
 
 
 def job_records(attributes: str, *, scaled: bool = False, local_clock: bool = False) -> str:
-    """SQL for job records.
+    """Return SQL for job records, from the query `attributes`.
 
     `attributes` has a text column for each of `ATTRIBUTES`, NULL where it is absent, and the seconds of each of
     `TIMES`. With `local_clock` those count as if the clock showed UTC. It also has:
@@ -64,9 +84,7 @@ def job_records(attributes: str, *, scaled: bool = False, local_clock: bool = Fa
     - `logged` and `queued`, the seconds to use where the job has no end or no ctime.
     """
 
-    def time(seconds: str) -> str:
-        return f"try(make_timestamp(({seconds} * 1e6)::BIGINT))" if local_clock else seconds
-
+    time = partial(from_seconds, local_clock=local_clock)
     measures = ", ".join(f"{reader.format(f'{name}_text')} AS {name}" for name, (_, reader) in _MEASURES.items())
     cells = {name: Cell(key, f"nullif({name}_text, '')", name) for name, key in _READ.items()}
     essential = [cells.pop(name) for name in _ESSENTIAL]
@@ -122,7 +140,8 @@ def job_records(attributes: str, *, scaled: bool = False, local_clock: bool = Fa
             {time("CASE WHEN start > 0 THEN start END")} AS started_at, {time("ended")} AS ended_at,
             CASE WHEN ran THEN CASE WHEN factor IS NULL THEN wall ELSE span END END AS wall_s,
             CASE WHEN ran THEN cpu / coalesce(factor, 1) END AS cpu_s,
-            nullif(time_limit, 0) / coalesce(factor, 1) AS time_limit_s, {overlong("wall", "span")} AS suspect,
+            nullif(time_limit, 0) / coalesce(factor, 1) AS time_limit_s,
+            {overlong_wall_time("wall", "span")} AS suspect,
             cores, hosts, gpus, CASE WHEN hosts IS NULL THEN try_cast(before(nodect, ':') AS INTEGER) END AS nodes,
             CASE WHEN gpus > 0 THEN coalesce(gpu_type, regexp_extract(chunk_requests, ':gpu_type=([^:+]+)', 1)) END
                 AS gpu_model,
@@ -141,7 +160,7 @@ def job_records(attributes: str, *, scaled: bool = False, local_clock: bool = Fa
 
 
 def _state() -> str:
-    """A negative status is the server's own, and the two lines of descent number them differently."""
+    """Return SQL for the state. A negative status is the server's own, which PBS Pro and Torque number differently."""
     return """CASE
         WHEN deleted THEN 'cancelled'
         WHEN type = 'R' THEN 'requeued'

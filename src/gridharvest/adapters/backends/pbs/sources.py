@@ -1,3 +1,5 @@
+"""Follow the accounting logs of PBS Pro, OpenPBS or Torque."""
+
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -20,7 +22,8 @@ class PbsSource(FollowedSource):
     """Whether the nodes multiply their times by `$wallmult` and `$cputmult`. Needed for factors below 1."""
 
     def read(self, format: Format, inputs: Sequence[Input], notes: dict[str, Any]) -> Iterator[Batch]:
-        waiting, dependencies = notes.setdefault("waiting", {}), notes.setdefault("dependencies", {})
+        waiting = notes.setdefault("waiting", {})
+        dependencies = notes.setdefault("dependencies", {})
         return read(inputs, self.read_options, waiting, dependencies, scaled=self.scaled_durations)
 
 

@@ -1,4 +1,4 @@
-"""Normalize the probe's records: one JSON object a line."""
+"""Read the probe's records: one JSON object a line."""
 
 import json
 from collections.abc import Iterator, Sequence

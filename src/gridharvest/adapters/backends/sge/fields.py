@@ -6,8 +6,16 @@ from gridharvest.adapters.sql.expressions import Cell, all_unreadable, first_unr
 from gridharvest.common.quoting import literal
 
 # Each field's place in a line of colons.
-_TEXTS = {"qname": 1, "hostname": 2, "group": 3, "owner": 4, "job_name": 5, "account": 7, "project": 32}
-_TEXTS |= {"granted_pe": 34}
+_TEXTS = {
+    "qname": 1,
+    "hostname": 2,
+    "group": 3,
+    "owner": 4,
+    "job_name": 5,
+    "account": 7,
+    "project": 32,
+    "granted_pe": 34,
+}
 _TIMES = {"submission_time": 9, "start_time": 10, "end_time": 11}
 _WHOLE_NUMBERS = {"job_number": 6, "failed": 12, "exit_status": 13, "slots": 35, "task_number": 36}
 _RUSAGE = {"ru_wallclock": 14, "ru_maxrss": 17, "ru_inblock": 25, "ru_oublock": 26}
@@ -73,15 +81,19 @@ def _json_lines() -> str:
 
 
 def fields(*, colons: bool, in_json: bool, local_clock: bool) -> str:
-    """SQL over `lines`, for the forms that they have. Times come as seconds, NULL for never.
+    """Return SQL for the fields in the table `lines`, which may have lines of `colons`, lines `in_json`, or both.
 
-    With `local_clock` the times are text, and their seconds count as if the clock showed UTC.
+    Times come as seconds, and NULL for never. With `local_clock` the lines have them as text, and their seconds count
+    as if the clock showed UTC.
     """
-    forms = [_COLON_LINES] * colons + [_json_lines()] * in_json
+    forms = [_COLON_LINES] if colons else []
+    if in_json:
+        forms.append(_json_lines())
     values = {name: _clock_microseconds(name) if local_clock else f"try_cast({name} AS BIGINT)" for name in _TIMES}
     values |= {name: f"try_cast({name} AS BIGINT)" for name in _WHOLE_NUMBERS}
     values |= {name: f"try_cast({name} AS DOUBLE)" for name in (*_RUSAGE, *_USAGE)}
-    essential, optional = ([Cell(name, name, f"{name}_value") for name in names] for names in (_ESSENTIAL, _OPTIONAL))
+    essential = [Cell(name, name, f"{name}_value") for name in _ESSENTIAL]
+    optional = [Cell(name, name, f"{name}_value") for name in _OPTIONAL]
     numbers = (f"{_seconds(f'{name}_value') if name in _TIMES else f'{name}_value'} AS {name}" for name in values)
     return f"""
         SELECT * EXCLUDE ({", ".join(f"{name}_value" for name in values)}, misshapen, harmless)
@@ -101,5 +113,5 @@ def _clock_microseconds(text: str) -> str:
 
 
 def _seconds(time: str) -> str:
-    """Univa counts milliseconds from 8.2 on, and JSON has microseconds. Zero stands for never."""
+    """Return SQL for `time` in seconds, or NULL for zero. Univa 8.2 counts milliseconds, and JSON microseconds."""
     return f"CASE WHEN {time} > 1e14 THEN {time} / 1e6 WHEN {time} > 1e11 THEN {time} / 1e3 ELSE nullif({time}, 0) END"

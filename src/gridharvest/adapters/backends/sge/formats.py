@@ -32,13 +32,16 @@ def _is_json(source: Input) -> bool:
 def read_accounting(
     inputs: Sequence[Input], options: ReadOptions, open_tasks: list[str] | None = None
 ) -> Iterator[Batch]:
-    """`open_tasks` carries, from one call to the next, the lines of tasks whose job has not ended."""
+    """Yield the jobs in accounting files.
+
+    `open_tasks` is updated in place, and carries to the next call the lines of tasks whose job has not ended.
+    """
     tables = ((lines.table, lines.origins) for lines in read_lines(inputs))
     return _batches(tables, [] if open_tasks is None else open_tasks, local_clock=False)
 
 
 def _read_documents(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
-    """The JSON lines as `jq` indents or lists them."""
+    """Yield the jobs in the accounting file's JSON, after `jq` has indented or listed it."""
     tables = record_tables(inputs, lambda source: enumerate(map(_as_object, json_values(source)), 1))
     return _batches(tables, [], local_clock=False)
 
@@ -54,6 +57,7 @@ def _read_qacct(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch
 def _batches(
     tables: Iterable[tuple[pa.Table, list[str]]], open_tasks: list[str], *, local_clock: bool
 ) -> Iterator[Batch]:
+    """Yield a batch for each table of lines. The tasks left open by one table are put before the next."""
     for new, origins in tables:
         earlier = pa.table({"position": to_arrow(np.full(len(open_tasks), -1)), "text": from_lines(open_tasks)})
         table = pa.concat_tables([earlier, new]).combine_chunks() if open_tasks else new

@@ -32,6 +32,8 @@ _OTHER_OUTPUTS = {
 
 
 class _Printed(NamedTuple):
+    """One record as qacct printed it, and the number of its first line."""
+
     line: int
     values: dict[str, str]
 
@@ -42,10 +44,12 @@ class _Times(NamedTuple):
     end: datetime
 
     def holds(self, task: "_Times") -> bool:
+        """Return whether `task` was submitted during this run and ended with it or before."""
         return self.start <= task.submission <= self.end and task.end - self.end <= _SLACK
 
 
 def recognises(source: Input) -> bool:
+    """Return whether `source` is the output of `qacct -j`. Raises `UnrecognisedInput` for a summary or for qstat's."""
     if _JOB_NUMBER.search(source.head.replace("\r", "\n")):
         return True
     refuse_other_outputs(source, _OTHER_OUTPUTS, "save the output of `qacct -j`, or import the accounting file")
@@ -53,17 +57,18 @@ def recognises(source: Input) -> bool:
 
 
 def records(source: Input) -> Iterator[tuple[int, bytes]]:
-    """Each record's first line and JSON."""
+    """Yield the number of each record's first line, and the record as JSON."""
     for line, values in _with_task_ids(_printed(source)):
         yield line, msgspec.json.encode(_record(values))
 
 
 def _printed(source: Input) -> Iterator[_Printed]:
-    """A rule of equals signs, or a name that comes again, begins the next record."""
+    """Yield each record. A rule of equals signs, or a name that comes again, begins the next."""
     values: dict[str, str] = {}
     line = first_line = source.first_line - 1
     for chunk in text_chunks(source, lambda line: True):
-        text, counted = f"\n{chunk}", 0
+        text = f"\n{chunk}"
+        counted = 0
         for found in _LINE.finditer(text):
             name = found[1]
             if values and (name is None or name in values):
@@ -71,7 +76,8 @@ def _printed(source: Input) -> Iterator[_Printed]:
                 values = {}
             if name and not values:
                 line += text.count("\n", counted, found.start() + 1)
-                first_line, counted = line, found.start() + 1
+                first_line = line
+                counted = found.start() + 1
             if name:
                 values[name] = found[2].strip()
         line += text.count("\n", counted) - 1
@@ -80,18 +86,25 @@ def _printed(source: Input) -> Iterator[_Printed]:
 
 
 def _with_task_ids(printed: Iterable[_Printed]) -> Iterator[_Printed]:
-    """Son of Grid Engine prints no pe_taskid. There a task is submitted as it starts, in a run that is listed later."""
+    """Yield the records, with a made-up `pe_taskid` for each parallel task, since Son of Grid Engine prints none.
+
+    A task is known by being submitted as it starts, within a run of the same job that is listed later.
+    """
     maybe_tasks: dict[tuple[str | None, ...], list[tuple[_Printed, _Times]]] = {}
     for record in printed:
-        is_open = "pe_taskid" not in record.values and record.values.get("granted_pe", "NONE") != "NONE"
-        if not (times := _times(record.values) if is_open else None):
+        may_be_task = "pe_taskid" not in record.values and record.values.get("granted_pe", "NONE") != "NONE"
+        times = _times(record.values) if may_be_task else None
+        if times is None:
             yield record
             continue
         job = tuple(map(record.values.get, ("jobnumber", "taskid", "owner", "jobname")))
         earlier = maybe_tasks.pop(job, [])
-        while earlier and earlier[-1][0].values != record.values and times.holds(earlier[-1][1]):
-            line, values = earlier.pop()[0]
-            yield _Printed(line, values | {"pe_taskid": f"0.{hash(tuple(values.values()))}"})
+        while earlier:
+            task, task_times = earlier[-1]
+            if task.values == record.values or not times.holds(task_times):
+                break
+            earlier.pop()
+            yield _Printed(task.line, task.values | {"pe_taskid": f"0.{hash(tuple(task.values.values()))}"})
         if times.start - times.submission <= _SLACK:
             earlier.append((record, times))
         else:
@@ -99,13 +112,15 @@ def _with_task_ids(printed: Iterable[_Printed]) -> Iterator[_Printed]:
         if earlier:
             maybe_tasks[job] = earlier
         if len(maybe_tasks) > MOST_OPEN_TASKS:
-            yield from (held for held, _ in maybe_tasks.pop(next(iter(maybe_tasks))))
+            oldest = next(iter(maybe_tasks))
+            yield from (held for held, _ in maybe_tasks.pop(oldest))
     yield from (held for records in maybe_tasks.values() for held, _ in records)
 
 
 def _times(values: dict[str, str]) -> _Times | None:
     try:
-        start, end = _clock(values["start_time"]), _clock(values["end_time"])
+        start = _clock(values["start_time"])
+        end = _clock(values["end_time"])
         submission = start if _NEVER.fullmatch(values["qsub_time"]) else _clock(values["qsub_time"])
     except (KeyError, ValueError):
         return None
@@ -113,11 +128,12 @@ def _times(values: dict[str, str]) -> _Times | None:
 
 
 def _clock(text: str) -> datetime:
-    """Only compared with others of its kind, so any zone will do."""
+    """Return a printed time as if it were in UTC. Any zone will do, since it is only compared with others."""
     return datetime.strptime(text, CTIME).replace(tzinfo=UTC)
 
 
 def _record(values: dict[str, str]) -> dict[str, Any]:
+    """Return the printed values in the shape of a record of `accounting.jsonl`."""
     defined = {name: value for name, value in values.items() if value != "undefined" or name not in ("taskid", "arid")}
     record: dict[str, Any] = {_RENAMED.get(name, name): defined.get(name) for name in (*_RENAMED, *_SAME)}
     # Each may be followed by its meaning: '137  (Killed)', '100 : assumedly after job'.
@@ -132,13 +148,16 @@ def _record(values: dict[str, str]) -> dict[str, Any]:
 
 
 def _size(text: str) -> int | str:
-    """Text that is no size stays, to be reported."""
+    """Return a size such as '1.5GB' in bytes. Text that is no size is returned as it is, to be reported."""
     found = _SIZE.fullmatch(text)
     return round(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else text
 
 
 def _largest_process(text: str, maxvmem: int | str | None) -> int | str | None:
-    """In KiB. Son of Grid Engine takes them for bytes, and prints 4 MiB as '4.000KB'."""
+    """Return ru_maxrss in KiB, or None if its unit is in doubt.
+
+    Son of Grid Engine takes the KiB for bytes, and prints 4 MiB as '4.000KB'.
+    """
     size = _size(text)
     # Only bytes would fit the job's virtual memory here, so the unit is in doubt.
     if isinstance(size, int) and isinstance(maxvmem, int) and text.endswith(("MB", "GB")) and 0 < maxvmem < 64 * size:

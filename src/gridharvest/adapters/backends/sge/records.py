@@ -1,15 +1,18 @@
 """What the fields of accounting(5) mean."""
 
-from functools import cache
+from functools import cache, partial
 
 from gridharvest.adapters.backends.sge.fields import fields
 from gridharvest.adapters.backends.sge.runs import RUNS
 from gridharvest.adapters.sql.expressions import Cell, all_unreadable
+from gridharvest.adapters.sql.local_time import from_seconds
 
 # Values of `failed`. Univa's execd has codes of its own for the limits that it enforces.
 _RESCHEDULED = (24, 25)
-_LIMIT, _AFTER_JOB = 37, 100
-_TIME_LIMITS, _MEMORY_LIMITS = (44, 45), (46, 52)
+_LIMIT = 37
+_AFTER_JOB = 100
+_TIME_LIMITS = (44, 45)
+_MEMORY_LIMITS = (46, 52)
 # Each is a request for one slot.
 _MEMORY_REQUESTS = ("h_vmem", "m_mem_free", "h_rss", "mem_free", "virtual_free", "s_vmem")
 # Each site names its own complex.
@@ -19,12 +22,13 @@ _REQUESTS = [Cell("time limit", "time_request", "time_limit"), Cell("memory requ
 
 
 def _request(*names: str) -> str:
+    """Return SQL for the value of the first of these resources that the job requested."""
     values = (f"nullif(before(string_split(requests, ',{name}=')[2], ','), 'INFINITY')" for name in names)
     return f"CASE WHEN requests IS NOT NULL THEN coalesce({', '.join(values)}) END"
 
 
 def _bytes(size: str) -> str:
-    """A small letter counts in thousands, a capital in 1024s."""
+    """Return SQL for `size` in bytes. A small letter counts in thousands, and a capital in 1024s."""
     return f"""CASE WHEN right({size}, 1) IN ('k', 'm', 'g', 't')
         THEN try_cast(left({size}, -1) AS DOUBLE) * pow(1000, instr('kmgt', right({size}, 1)))
         ELSE binary_bytes({size}, 1) END"""
@@ -32,11 +36,12 @@ def _bytes(size: str) -> str:
 
 @cache
 def job_records(*, colons: bool, in_json: bool, local_clock: bool) -> str:
-    """SQL over `lines`, as for `fields`. Those with a negative position are tasks that an earlier batch has counted."""
+    """Return SQL for job records, from the table `lines`. The arguments are those of `fields`.
 
-    def time(seconds: str) -> str:
-        return f"try(make_timestamp(({seconds} * 1e6)::BIGINT))" if local_clock else seconds
+    Lines with a negative position are tasks from an earlier batch: they add to their job, and are not counted again.
+    """
 
+    time = partial(from_seconds, local_clock=local_clock)
     return f"""
         WITH fields AS MATERIALIZED ({fields(colons=colons, in_json=in_json, local_clock=local_clock)}), {RUNS},
         joined AS (

@@ -23,7 +23,8 @@ _JSON_PARALLEL = r'"granted_pe": ?"'
 
 _SAME_JOB = " AND ".join(f"task.{name} IS NOT DISTINCT FROM own.{name}" for name in (*_JOB, "granted_pe"))
 
-# Over `fields`, for the jobs with several lines: the line that leads each run with its totals, and the `folded` ones.
+# Common table expressions over `fields`. For the jobs with several lines, `runs` has the first line of each run,
+# with the run's totals, and the job's other lines, marked `folded`.
 RUNS = f"""
     several AS MATERIALIZED (
         SELECT DISTINCT ON (origin, text) *, position // {ORIGIN_STRIDE} AS origin FROM fields SEMI JOIN (
@@ -69,7 +70,7 @@ RUNS = f"""
 
 
 def open_tasks(texts: pa.Array, *, in_json: bool) -> list[str]:
-    """The lines of tasks whose job's own line has yet to come, without their command lines."""
+    """Return the lines of the tasks whose job's own line has yet to come, without their command lines."""
     is_task = matches(texts, f"{_COLON_TASK}|{_JSON_TASK}" if in_json else _COLON_TASK)
     if not is_task.any():
         return []
@@ -82,7 +83,8 @@ def open_tasks(texts: pa.Array, *, in_json: bool) -> list[str]:
             tasks.setdefault(_job_of(line), []).append(line)
         else:
             tasks.pop(_job_of(line), None)
-    return [_without_command(line) for line in [line for lines in tasks.values() for line in lines][-MOST_OPEN_TASKS:]]
+    still_open = [line for lines in tasks.values() for line in lines]
+    return [_without_command(line) for line in still_open[-MOST_OPEN_TASKS:]]
 
 
 def _job_of(line: str) -> tuple[str, ...]:

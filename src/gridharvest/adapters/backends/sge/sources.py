@@ -1,3 +1,5 @@
+"""Follow Grid Engine's accounting file."""
+
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 

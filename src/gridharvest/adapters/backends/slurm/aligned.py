@@ -28,16 +28,17 @@ _DEFAULT_WIDTHS = {
 
 
 def widths_of_rule(line: str) -> tuple[int, ...]:
-    """The columns' widths if `line` is the row of dashes below a header; otherwise none."""
+    """Return the columns' widths if `line` is the row of dashes below a header, and otherwise an empty tuple."""
     return tuple(map(len, line.split())) if _RULE.fullmatch(line) else ()
 
 
 def default_width(field: str) -> int:
+    """Return the width that sacct gives `field`, whose name is in lower case, unless it is told another."""
     return next((width for width, fields in _DEFAULT_WIDTHS.items() if field in fields.split()), 10)
 
 
 def with_tabs(texts: pa.Array, widths: Sequence[int]) -> pa.Array:
-    """The lines with a tab between their cells and no padding. A line that does not fit the columns stays as it is."""
+    """Return the lines with a tab between their cells and no padding. A line that does not fit is unchanged."""
     # sacct counts bytes, and may cut within a character.
     data = pc.replace_substring(texts, "\ufffd+", "?+").view(pa.binary())
     ends = list(accumulate(width + 1 for width in widths))

@@ -53,18 +53,22 @@ def read_cells(
     essential: Collection[str] = (),
     zones: Mapping[str, str] | None = None,
 ) -> str:
-    """SQL for the table job_lines or step_lines, with `id`, `problem`, `flaw` and a column for each of `names`.
+    """Return SQL that splits the table `lines`, job_lines or step_lines, into `id`, `problem`, `flaw` and `names`.
 
-    A field that is no plain text has `<name>_value`. Either is NULL where the file lacks the field. Times are read
-    only if `zones` is given. An unreadable cell is a `problem` if it is `essential`, and otherwise a `flaw`.
+    A field that is no plain text also has `<name>_value`. Either is NULL where the file lacks the field. Times are read
+    only if `zones`, the offsets of zone abbreviations, is given. An unreadable cell is a `problem` if it is
+    `essential`, and otherwise a `flaw`.
     """
-    values, faults = [], ["split_problem"]
+    values = []
+    faults = ["split_problem"]
     flaws: list[str] = []
     for name in names:
-        text, is_time = f'"{name}"', name in TIMES and zones is not None
+        text = f'"{name}"'
+        is_time = name in TIMES and zones is not None
+        complaints = faults if name in essential else flaws
         if layout.widths and layout.has(name) and name not in _READ_WHEN_CUT:
             complaint = f"CASE WHEN {_is_cut(name, layout)} AND NOT misfit THEN '{name}: {_CUT}' END"
-            (faults if name in essential else flaws).append(complaint)
+            complaints.append(complaint)
         if name not in _READERS and not is_time:
             continue
         if not layout.has(name):
@@ -73,17 +77,15 @@ def read_cells(
         value = _time(text, zones or {}) if is_time else _READERS[name].format(text)
         values.append(f"CASE WHEN {text} <> '' THEN {value} END AS {name}_value")
         complaint = f"unreadable('{name}', {text})" + (f" || {literal(TIME_ADVICE)}" if is_time else "")
-        (faults if name in essential else flaws).append(
-            f"CASE WHEN {name}_value IS NULL AND {text} NOT IN {_NO_VALUE} THEN {complaint} END"
-        )
+        complaints.append(f"CASE WHEN {name}_value IS NULL AND {text} NOT IN {_NO_VALUE} THEN {complaint} END")
     flaw = f"nullif(concat_ws('; ', {', '.join(flaws)}), '')" if flaws else "NULL::VARCHAR"
     return f"""
         SELECT *, coalesce({", ".join(faults)}) AS problem, {flaw} AS flaw
         FROM (SELECT {", ".join(["*", *values])} FROM ({_split(lines, layout, names)}))"""
 
 
-def shown_text(layout: Layout) -> str:
-    """SQL for what may be kept of a rejected line's `text`: nothing of a command line, which can hold secrets."""
+def reject_text(layout: Layout) -> str:
+    """Return SQL for a rejected line's `text` without its command line, which can hold secrets."""
     if not layout.has("SubmitLine"):
         return "text"
     delimiter = literal(layout.delimiter)
@@ -96,7 +98,7 @@ def shown_text(layout: Layout) -> str:
 
 @cache
 def zone_offsets(own_zone: str | None) -> dict[str, str]:
-    """The UTC offset of each abbreviation that has one meaning in the world, or that `own_zone` uses."""
+    """Return the UTC offset of each zone abbreviation that has one meaning in the world, or that `own_zone` uses."""
 
     def in_use(zone: str) -> dict[str, str]:
         seasons = (datetime(2025, month, 15, tzinfo=ZoneInfo(zone)) for month in (1, 7))
@@ -111,7 +113,7 @@ def zone_offsets(own_zone: str | None) -> dict[str, str]:
 
 
 def _time(text: str, zones: Mapping[str, str]) -> str:
-    """The time as ISO 8601 or Unix seconds."""
+    """Return SQL for the time in `text` as ISO 8601 or Unix seconds, with an offset in place of an abbreviation."""
     iso = r"\d{4}-\d\d-\d\d([T ]\d\d?:\d\d(:\d\d(\.\d+)?)?( ?(Z|UTC|[-+]\d\d(:?\d\d)?))?)?"
     offset = lookup(f"regexp_extract({text}, '[A-Z]+$')", zones)
     named = f"ELSE regexp_replace({text}, ' ?[A-Z]+$', '') || {offset}" if zones else ""
@@ -127,11 +129,18 @@ def _part(name: str, layout: Layout) -> str:
 
 
 def _is_cut(name: str, layout: Layout) -> str:
-    part, width = _part(name, layout), layout.widths[layout.fields.index(name.lower())]
+    """Return SQL for whether sacct cut the field short to fit its aligned column."""
+    part = _part(name, layout)
+    width = layout.widths[layout.fields.index(name.lower())]
     return f"(ends_with({part}, '+') AND strlen({part}) >= {width} AND {part} NOT IN {_NO_VALUE})"
 
 
 def _split(lines: str, layout: Layout, names: Collection[str]) -> str:
+    """Return SQL for the text of each of `names`, the `id` and a `split_problem`.
+
+    A line with too many delimiters is split by the layout's pattern instead.
+    """
+
     def column(name: str) -> str:
         if not layout.has(name):
             return f'NULL::VARCHAR AS "{name}"'
@@ -148,8 +157,10 @@ def _split(lines: str, layout: Layout, names: Collection[str]) -> str:
     # Of a number that the file lacks, only the value is asked for.
     texts = [name for name in names if layout.has(name) or name not in _READERS or name in ("ReqMem", "ExitCode")]
     present = [field for field in dict.fromkeys(layout.fields) if field in map(str.lower, names)]
-    count, not_blank = len(layout.fields), rf"[^ \t{re.escape(layout.delimiter)}]"
-    given_id, faults = layout.id_field, []
+    count = len(layout.fields)
+    not_blank = rf"[^ \t{re.escape(layout.delimiter)}]"
+    given_id = layout.id_field
+    faults = []
     # A step's line was picked out by its id.
     is_id = is_record = "true"
     if lines == "job_lines":

@@ -1,4 +1,4 @@
-"""The forms in which Slurm's records are read, and a pointer to sacct for the output of its other tools."""
+"""Tell the forms of Slurm's records apart, and refuse the output of its other tools with the command to run."""
 
 import re
 
@@ -9,7 +9,7 @@ from gridharvest.adapters.backends.table.formats import fits_job_table_better
 from gridharvest.adapters.contract import Format, refuse_other_outputs
 from gridharvest.adapters.inputs import Input
 
-_SLURM_S = {"", *map(str.lower, USED_FIELDS)}
+_SACCT_FIELDS = {"", *map(str.lower, USED_FIELDS)}
 _YAML = {"Slurm's YAML": r"(?:%YAML|---|meta:|jobs:)(?s:.*)^\W*(?:allocation_nodes|data_parser|[Ss]lurm):"}
 _OTHER_TOOLS = {
     "the output of squeue": r"(?:[A-Z_ |]*[ |])?JOBID[ |].*\b(?:ST|TIME_LEFT|MIN_MEMORY|NODELIST\(REASON\))(?:[ |]|$)",
@@ -30,15 +30,19 @@ _FROM_SACCT = (
 
 
 def _is_sacct_text(source: Input) -> bool:
-    """Raises `UnrecognisedInput` for what Slurm's other tools print."""
+    """Return whether `source` is text as sacct printed it. Raises `UnrecognisedInput` for Slurm's other outputs."""
     refuse_other_outputs(source, _YAML, "run sacct again with --json")
     refuse_other_outputs(source, _OTHER_TOOLS, _FROM_SACCT)
     return sacct_text.recognises(source) and not spreadsheet.recognises(source) and not _is_other_table(source)
 
 
+def _is_from_spreadsheet(source: Input) -> bool:
+    return spreadsheet.recognises(source) and not _is_other_table(source)
+
+
 def _is_other_table(source: Input) -> bool:
-    """Other tools' tables have a `submit` or an `elapsed` too, but no steps."""
-    if (layout := find_layout(source.head)) and _SLURM_S.issuperset(layout.fields):
+    """Return whether `source` is another tool's table, which may have a `submit` or an `elapsed` too, but no steps."""
+    if (layout := find_layout(source.head)) and _SACCT_FIELDS.issuperset(layout.fields):
         return False
     return fits_job_table_better(source, USED_FIELDS) and not re.search(r"\b\d+\.(batch|extern)\b", source.head)
 
@@ -46,7 +50,5 @@ def _is_other_table(source: Input) -> bool:
 TEXT = Format("slurm", _is_sacct_text, sacct_text.read)
 JSON = Format("slurm", sacct_json.recognises, sacct_json.read)
 JOBCOMP = Format("slurm", jobcomp.recognises, jobcomp.read)
-SPREADSHEET = Format(
-    "slurm", lambda source: spreadsheet.recognises(source) and not _is_other_table(source), spreadsheet.read
-)
+SPREADSHEET = Format("slurm", _is_from_spreadsheet, spreadsheet.read)
 FORMATS = [TEXT, SPREADSHEET, JSON, JOBCOMP]

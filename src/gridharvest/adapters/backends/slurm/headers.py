@@ -28,10 +28,21 @@ _XDMOD = [
         ("", ""),
     )
 ]
-# It names the id and holds no digit.
+# A header names the id and holds no digit.
 HEADER_LINE = r"(?i)^\D*\bjobid(raw)?\b\D*$"
 _USED = [name.lower() for name in USED_FIELDS]
-_TELLING = {"state", "elapsed", "elapsedraw", "submit", "start", "end", "jobname", "totalcpu", "maxrss", "submitline"}
+_DISTINCTIVE = {
+    "state",
+    "elapsed",
+    "elapsedraw",
+    "submit",
+    "start",
+    "end",
+    "jobname",
+    "totalcpu",
+    "maxrss",
+    "submitline",
+}
 _HEADER = re.compile(r"[A-Za-z]+([^\w\s]{1,4}|\t)[A-Za-z]")
 _STATE_CELL = r"(COMPLETED|FAILED|CANCELLED|TIMEOUT|OUT_OF_ME|NODE_FAIL|RUNNING|PENDING)"
 # A first line with a job's id and state, between bars or in aligned columns.
@@ -42,12 +53,13 @@ _FIRST_LINES = 200
 
 
 def begins_with_a_job(head: str) -> bool:
+    """Return whether the text starts with a job's line, as the output of `sacct -n` does."""
     return bool(_HEADERLESS.match(head))
 
 
 @lru_cache(maxsize=1)
 def find_layout(head: str) -> Layout | None:
-    """The layout of a dump that has a header, or one of XDMoD's field lists."""
+    """Return the layout of a dump that has a header or one of XDMoD's field lists, and None for any other."""
     lines = head.splitlines()[:_FIRST_LINES]
     if begins_with_a_job(head):
         # A header further down belongs to a dump that was appended.
@@ -60,7 +72,7 @@ def find_layout(head: str) -> Layout | None:
 
 @lru_cache(maxsize=256)
 def header_layout(line: str, widths: tuple[int, ...]) -> Layout | None:
-    """None if `line` is no header. `widths` are those of the dashes below it, if there are any."""
+    """Return the layout that `line` names, or None if it is no header. `widths` are those of any dashes below it."""
     if widths and len(names := line.lower().split()) == len(widths):
         # A name that fills its column may have been cut.
         fields = tuple(
@@ -72,11 +84,11 @@ def header_layout(line: str, widths: tuple[int, ...]) -> Layout | None:
     else:
         return None
     well_named = all(name.isalpha() for name in layout.fields[:-1]) and "_" not in layout.fields[-1]
-    return layout if well_named and layout.has("jobid", "jobidraw") and layout.has(*_TELLING) else None
+    return layout if well_named and layout.has("jobid", "jobidraw") and layout.has(*_DISTINCTIVE) else None
 
 
 def listed_layout(source: Input, field_list: str) -> Layout:
-    """The layout of a dump made with `sacct -n`. `field_list` is what sacct's --format was given.
+    """Return the layout of a dump made with `sacct -n`. `field_list` is what sacct's --format was given.
 
     Raises `InputError` if no line fits it.
     """
@@ -98,13 +110,13 @@ def listed_layout(source: Input, field_list: str) -> Layout:
 
 
 def _completed(name: str) -> str:
-    """The one field that we use and that begins so, or else `name` itself."""
+    """Return the field in use that begins with `name`, if there is just one, and otherwise `name` itself."""
     longer = [field for field in _USED if field.startswith(name)]
     return longer[0] if len(longer) == 1 else name
 
 
 def _best_fit(layouts: Iterable[Layout], lines: Sequence[str]) -> Layout | None:
-    """The first of the layouts that the most lines fit."""
+    """Return the first of the layouts that the most lines fit, or None if no line fits any."""
 
     def fitting(layout: Layout) -> int:
         texts = aligned.with_tabs(from_lines(lines), layout.widths).to_pylist() if layout.widths else lines

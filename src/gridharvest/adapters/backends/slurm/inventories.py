@@ -37,7 +37,7 @@ def read(source: Input) -> Iterator[Host]:
 def node_host(
     name: str, cpus: int | None, memory_mib: int | None, features: Iterable[str], gres: str | None, comment: str | None
 ) -> Host:
-    """The host for what scontrol or slurmrestd says of a node."""
+    """Return the host for what scontrol or slurmrestd says of a node."""
     features = tuple(sorted(set(features) - {"", "(null)"}))
     gpus, gpu_model = node_gpus(gres)
     return Host(
@@ -53,7 +53,7 @@ def node_host(
 
 
 def _cpu_model_among(texts: Iterable[str]) -> str | None:
-    """Slurm knows no CPU model, but sites name it in a feature ('epyc7742') or in the node's comment."""
+    """Return the first text that names a CPU model. Slurm knows none, but sites put it in a feature or a comment."""
     for text in texts:
         if _MODEL.match(canonical_cpu_name(text)):
             return text.strip()

@@ -1,4 +1,4 @@
-"""Normalize the log of `jobcomp/filetxt`, which is all that a cluster with no slurmdbd keeps. It has no usage."""
+"""Read the log of `jobcomp/filetxt`, which is all that a cluster with no slurmdbd keeps. It has no usage."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -31,6 +31,7 @@ _GROUPS = [
     "cpus",
     "tail",
 ]
+# Slurm's code for no value.
 _NO_TASK = str(2**32 - 2)
 
 
@@ -44,32 +45,37 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
 
 
 def _fields() -> str:
-    def late(name: str) -> str:
+    """Return SQL for the columns that `job_records` takes, from the table `lines`."""
+
+    def tail_field(name: str) -> str:
         return f"nullif(nullif(regexp_extract(job.tail, '.* {name}=(\\S*)', 1), ''), 'unknown')"
 
     limit = Cell("TimeLimit", "nullif(job.minutes, 'UNLIMITED')", "try_cast(job.minutes AS DOUBLE)")
     # Tres is the request. Its billing is not yet weighted for the partition, so it is not the allocation's.
     return f"""
-        SELECT position, text AS raw, job.id AS raw_id, {late("Tres")} AS tres, {late("ArrayTaskId")} AS task,
+        SELECT position, text AS raw, job.id AS raw_id,
+            {tail_field("Tres")} AS tres, {tail_field("ArrayTaskId")} AS task,
             CASE WHEN job.id = '' THEN 'not a whole line of the job completion log' END AS problem,
             coalesce(
-                {late("ArrayJobId")} || '_' || nullif(task, '{_NO_TASK}'),
-                {late("HetJobId")} || '+' || {late("HetJobOffset")}, job.id
+                {tail_field("ArrayJobId")} || '_' || nullif(task, '{_NO_TASK}'),
+                {tail_field("HetJobId")} || '+' || {tail_field("HetJobOffset")}, job.id
             ) AS id,
-            job.name AS job_name, job.owner AS user_name, coalesce({late("Account")}, job.team) AS group_name,
-            job.queue AS queue, {late("QOS")} AS qos, {late("Cluster")} AS cluster, NULL::VARCHAR AS comment,
+            job.name AS job_name, job.owner AS user_name, coalesce({tail_field("Account")}, job.team) AS group_name,
+            job.queue AS queue, {tail_field("QOS")} AS qos, {tail_field("Cluster")} AS cluster,
+            NULL::VARCHAR AS comment,
             -- A requeued run is logged once the job is back in the queue.
             CASE WHEN job.state = 'PENDING' THEN 'REQUEUED' ELSE job.state END AS native_state,
-            try_cast(before({late("ExitCode")}, ':') AS INTEGER) AS exit_status,
-            try_cast(split_part({late("ExitCode")}, ':', 2) AS INTEGER) AS exit_signal,
-            {late("SubmitTime")} AS submitted_at, nullif(job.began, 'Unknown') AS started_at, job.ended AS ended_at,
+            try_cast(before({tail_field("ExitCode")}, ':') AS INTEGER) AS exit_status,
+            try_cast(split_part({tail_field("ExitCode")}, ':', 2) AS INTEGER) AS exit_signal,
+            {tail_field("SubmitTime")} AS submitted_at,
+            nullif(job.began, 'Unknown') AS started_at, job.ended AS ended_at,
             true AS ended, job.hosts IN ('(null)', '') AS never_started, job.hosts AS node_list,
             60 * {limit.value} AS time_limit_s,
             coalesce(nullif(try_cast(job.cpus AS DOUBLE), 0), {tres_number("tres", "cpu")}) AS cores,
             coalesce(nullif(try_cast(job.nodes AS DOUBLE), 0), {tres_number("tres", "node")}) AS nodes,
             CASE WHEN tres IS NOT NULL THEN coalesce({tres_gpus("tres")}, 0) END AS gpus,
             {tres_gpu_model("tres")} AS gpu_model, {all_unreadable([limit])} AS flaw,
-            {late("ReservationName")} AS reservation, {late("EligibleTime")} AS eligible_at,
+            {tail_field("ReservationName")} AS reservation, {tail_field("EligibleTime")} AS eligible_at,
             binary_bytes({tres_value("tres", "mem")}, {2**20}) AS requested_memory_bytes, false AS memory_is_per_node,
             NULL::DOUBLE AS wall_s, NULL::DOUBLE AS cpu_s, NULL::DOUBLE AS max_rss_bytes, NULL::DOUBLE AS energy_j,
             NULL::DOUBLE AS disk_read_bytes, NULL::DOUBLE AS disk_write_bytes, NULL::DOUBLE AS suspended_s,

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 STEP_ID = r"\d+(?:[_+]\d+)?\.[\w+]+"
 JOB_ID = r"\d+(?:[_+]\d+|_\[[-,:%.\d]*\]?)?"
 
+# These three match the names of fields that hold free text.
 _ONE_LINE_TEXT = re.compile(r"workdir|constraints|std(in|out|err)")
 _LONG_TEXT = re.compile(r"submitline|(admin|system)?comment|extra")
 _FREE_TEXT = re.compile(f"jobname|{_LONG_TEXT.pattern}|{_ONE_LINE_TEXT.pattern}")
+# For a pattern of field names, the pattern of their values.
 _SHAPES = {
     r"jobid(raw)?": f"(?:{JOB_ID}|{STEP_ID})",
     r"submit|eligible|start|end": r"(?:\d[-+:T \dZ]+[A-Z]*|Unknown|None)?",
@@ -31,14 +33,16 @@ _LIST_ITEMS = {
     r"nodelist": r"None assigned|(?:[-\w.]|\[[-\d,]*\])+",
     r"partition|flags": r"[-\w.]+",
 }
-_JOB_CELL, _STEP_CELL = re.compile(r"\d+(_\d+)?"), re.compile(STEP_ID)
+_JOB_CELL = re.compile(r"\d+(_\d+)?")
+_STEP_CELL = re.compile(STEP_ID)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`fields` are in lower case. Aligned output has `widths`, and is read with tabs between its cells.
+    """The fields of a dump, in lower case, and the delimiter between them.
 
-    `header_line` counts from 1; it is 0 where there is no header.
+    Aligned output has `widths`, and is read with tabs between its cells. `header_line` counts from 1; it is 0 where
+    there is no header.
     """
 
     fields: tuple[str, ...]
@@ -56,10 +60,11 @@ class Layout:
         return bool(_LONG_TEXT.fullmatch(self.fields[-1]))
 
     def has(self, *names: str) -> bool:
+        """Return whether the dump has any of these fields, in any letter case."""
         return any(name.lower() in self.fields for name in names)
 
     def pattern(self, captured: Collection[str] = (), *, short_lists: bool = False) -> str:
-        """A regular expression for one whole record, with a group for each `captured` field.
+        """Return a regular expression for one whole record, with a group for each `captured` field.
 
         Spare commas go to the first list that can take them. With `short_lists` they go anywhere else if they can.
         """
@@ -71,20 +76,23 @@ class Layout:
         return "^" + re.escape(self.delimiter).join(parts) + "$"
 
     def opening_pattern(self, id_shape: str = f"(?:{JOB_ID}|{STEP_ID})") -> str:
-        """Matches the start of a record, up to its id."""
+        """Return a regular expression for the start of a record, up to an id that has `id_shape`."""
         shapes = [*map(self._shape, self.fields[: self.fields.index(self.id_field)]), id_shape]
         delimiter = re.escape(self.delimiter)
         return f"^{delimiter.join(shapes)}({delimiter}|$)"
 
     def step_pattern(self) -> str:
-        """Matches a step's line. A name ahead of the id may hold delimiters; the whole line then decides."""
+        """Return a regular expression for a step's line.
+
+        It covers the whole line if free text, which may hold delimiters, comes before the id.
+        """
         if not any(map(_FREE_TEXT.fullmatch, self.fields[: self.fields.index(self.id_field)])):
             return self.opening_pattern(STEP_ID)
         shapes = [STEP_ID if field == self.id_field else self._shape(field) for field in self.fields]
         return f"^{re.escape(self.delimiter).join(shapes)}$"
 
     def starts_job(self, line: str) -> bool:
-        """Whether a long dump may be cut before `line`."""
+        """Return whether `line` is a job's own, so that a long dump may be cut before it."""
         values = line.split(self.delimiter)
         if len(values) == len(self.fields) and _JOB_CELL.fullmatch(values[self.fields.index(self.id_field)]):
             return True
@@ -93,6 +101,7 @@ class Layout:
         return len(words) > 2 and any(map(_JOB_CELL.fullmatch, words[:2])) and not any(map(_STEP_CELL.fullmatch, words))
 
     def _shape(self, field: str, *, short_lists: bool = False) -> str:
+        """Return a regular expression for the values of `field`."""
         mark = re.escape(self.delimiter[len(self.delimiter) // 2])
         if field == "submitline":
             # It takes all that it can, so that no part of a command is stored as another field.

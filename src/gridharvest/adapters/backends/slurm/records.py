@@ -23,7 +23,6 @@ MAX_ARRAY_TASKS = 4_000_001
 # Slurm turns "no limit" into one year.
 _NO_LIMIT_S = 365 * 86400
 
-
 # Accounting keeps some options only in a job's command line. Nothing else of that line is stored.
 _FLAGS = (
     "-[hHkOQsvW]+|--(?:parsable|hold|wait|quiet|verbose|(?:no-)?requeue|exclusive|over(?:subscribe|commit)|contiguous"
@@ -36,17 +35,17 @@ _ARRAY_LIMIT = r"\s(?:-a\s*|--ar[a-z]*[=\s])\d[-,:\d]*%(\d+)"
 
 
 def _seconds(time: str) -> str:
-    """Enough to compare two times of one record, whether they are text or numbers."""
+    """Return SQL for a time, text or number, in seconds. It ignores zones, and only serves to compare two times."""
     text = f"{time}::VARCHAR"
     return f"if(contains({text}, '-'), epoch(try_cast({text} AS TIMESTAMP)), try_cast({time} AS DOUBLE))"
 
 
 def job_records(fields: str) -> str:
-    """SQL for job records, from SQL that gives one row per job with its steps' usage folded in.
+    """Return SQL for job records, from the query `fields`, which has a row for each job with its steps' usage.
 
-    `fields` has the record's own columns where the meaning is the same, and `id`, `raw_id`, `ended`,
-    `never_started`, `exit_status`, `exit_signal`, `node_list`, `comment`, `memory_is_per_node`, `suspended_s`,
-    `max_task_rss_bytes` and `gpu_percent`, which is summed over its GPUs.
+    `fields` has the record's own columns where the meaning is the same, and `id`, `raw_id`, `ended`, `never_started`,
+    `exit_status`, `exit_signal`, `node_list`, `comment`, `memory_is_per_node`, `suspended_s`, `max_task_rss_bytes` and
+    `gpu_percent`, which is summed over its GPUs.
     """
     extra = {
         "cluster": "nullif(cluster, '')",
@@ -128,10 +127,10 @@ def job_records(fields: str) -> str:
 
 
 def submit_line_dependencies(line: str, was_kept: str) -> str:
-    """The ids that --dependency names. `was_kept` is SQL for whether the job became eligible after its submission.
+    """Return SQL for the job ids that --dependency names in the command `line`.
 
-    Slurm drops the line's quotes, so an option after --wrap may be part of the wrapped command.
-    It counts only for a job that was kept waiting.
+    Slurm drops the line's quotes, so an option after --wrap may be part of the wrapped command. It counts only if
+    `was_kept`, which is SQL for whether the job became eligible later than it was submitted.
     """
     options = f"regexp_extract({line} || ' ', '{_OPTIONS}')"
     own = rf"""CASE WHEN {was_kept} AND contains({options}, ' --wrap')
@@ -143,5 +142,5 @@ def submit_line_dependencies(line: str, was_kept: str) -> str:
 
 
 def submit_line_array_limit(line: str) -> str:
-    """The number after the percent sign of --array."""
+    """Return SQL for the number after the percent sign of --array in the command `line`."""
     return f"CASE WHEN contains({line}, '%') THEN try_cast(regexp_extract({line}, '{_ARRAY_LIMIT}', 1) AS INTEGER) END"

@@ -1,4 +1,4 @@
-"""Normalize the JSON of `sacct --json` and slurmrestd, from Slurm 21.08 on."""
+"""Read the JSON of `sacct --json` and slurmrestd, from Slurm 21.08 on."""
 
 import json
 import re
@@ -31,7 +31,7 @@ _PRIVATE_TEXT = r'("(?:submit_line|script)"\s*:\s*)"(?:[^"\\]|\\.)*"'
 _TRES = [{"type": "VARCHAR", "name": "VARCHAR", "count": "DOUBLE"}]
 _TIMES = ("submission", "eligible", "start", "end", "elapsed", "suspended", "limit")
 _CPU_TIME = {"seconds": "DOUBLE", "microseconds": "DOUBLE"}
-# JSON marks what changed its form between releases.
+# The members in use, with their types. One that changed its form between releases is left as JSON.
 _JOB = {
     **dict.fromkeys(("job_id", "name", "user", "account", "group", "partition", "qos", "cluster"), "VARCHAR"),
     **dict.fromkeys(("nodes", "constraints", "submit_line"), "VARCHAR"),
@@ -75,7 +75,7 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
 
 
 def _jobs(source: Input) -> Iterator[msgspec.Raw]:
-    """From whole replies, or from what `jq .jobs` or `jq '.jobs[]'` leaves of them."""
+    """Yield each job's JSON, from whole replies or from what `jq .jobs` or `jq '.jobs[]'` leaves of them."""
     if not _REPLY_KEY.search(source.head):
         yield from json_texts(source)
         return
@@ -86,6 +86,7 @@ def _jobs(source: Input) -> Iterator[msgspec.Raw]:
 
 
 def require_success(origin: str, errors: Sequence[Any]) -> None:
+    """Raise `InputError` if a reply's `errors` hold any but "nothing found"."""
     for error in errors:
         details = error if isinstance(error, dict) else {"error": error}
         if details.get("error_number") != _NOTHING_FOUND:
@@ -94,13 +95,14 @@ def require_success(origin: str, errors: Sequence[Any]) -> None:
 
 
 def _number(value: str) -> str:
-    """A plain number or, since 23.02, an object with `set`, `infinite` and `number`."""
+    """Return SQL that reads a plain number or, since 23.02, an object with `set`, `infinite` and `number`."""
     return f"""try_cast(CASE WHEN NOT starts_with({value}, '{{') THEN {value} ->> '$'
         WHEN contains({value}, '"set":true') AND NOT contains({value}, '"infinite":true') THEN {value} ->> 'number'
     END AS DOUBLE)"""
 
 
 def _count(resources: str, kind: str, name: str = "") -> str:
+    """Return SQL for the count of one resource in a list of TRES."""
     matches = f"r.type = '{kind}' AND coalesce(r.name, '') = '{name}' AND r.count >= 0"
     return f"[r.count FOR r IN {resources} IF {matches}][1]"
 
@@ -120,7 +122,7 @@ def _query() -> str:
 
 
 def _steps() -> str:
-    """Slurm lists what a step read, and the memory that it used, as "requested"."""
+    """Return SQL for the steps as `folded_steps` takes them. Slurm lists their reads and memory as "requested"."""
 
     def total(kind: str, name: str = "") -> str:
         return _count("step.tres.requested.total", kind, name)
@@ -140,6 +142,8 @@ def _steps() -> str:
 
 
 def _fields() -> str:
+    """Return SQL for the columns that `job_records` takes, from the tables `parsed` and `folded`."""
+
     def time(name: str) -> str:
         return f"nullif(time_{name}, 0)"
 

@@ -27,15 +27,14 @@ from gridharvest.adapters.backends.slurm.text_records import lines_query
 from gridharvest.adapters.contract import ORIGIN_STRIDE, Batch, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import Lines, read_lines
-from gridharvest.adapters.parsing.arrays import count_in_each, matches, to_arrow, to_numpy
+from gridharvest.adapters.parsing.arrays import count_in_each, matches, text_buffers, to_arrow, to_numpy
 from gridharvest.common.errors import InputError
 
 _ZONE_NAME = re.compile(r":\d\d ?[A-Z]{3}")
 _MARKS_WITHIN_FIELDS = tuple(":-=/.+")
 
-
+# In place of a layout's number, for a line that is a header or stands above the first.
 _NO_RECORD = -1
-
 
 # A script passed to --wrap can be long; few of its lines hold the delimiter.
 _MOST_LINES = 500
@@ -50,7 +49,8 @@ def recognises(source: Input) -> bool:
 
 def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     for first, group in groupby(inputs, lambda source: _first_layout(source, options)):
-        sources, sections = list(group), _Sections(first)
+        sources = list(group)
+        sections = _Sections(first)
         names_zones = any(_ZONE_NAME.search(source.head, 0, 4096) for source in sources)
         zones = zone_offsets(options.timezone) if names_zones else {}
         for lines in read_lines(sources, first.starts_job):
@@ -60,6 +60,7 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
 
 
 def _first_layout(source: Input, options: ReadOptions) -> Layout:
+    """Return the layout with which `source` begins. Raises `InputError`, with advice, if it cannot be told."""
     layout = find_layout(source.head)
     if options.fields and not (layout and layout.header_line):
         return listed_layout(source, options.fields)
@@ -77,14 +78,14 @@ def _first_layout(source: Input, options: ReadOptions) -> Layout:
 
 
 def _records(lines: pa.Table, layout: Layout) -> pa.Table:
-    """One row for each record, with the delimiter between its cells."""
+    """Return one row for each record, with the delimiter between its cells."""
     if layout.widths:
         lines = lines.set_column(1, "text", aligned.with_tabs(lines["text"].chunk(0), layout.widths))
     return _rejoin(lines, layout)
 
 
 def _jobs_and_steps(lines: pa.Table, layout: Layout) -> dict[str, pa.Table]:
-    """Each step also gets `above`, the position of the nearest line above it that is no step."""
+    """Return the tables `job_lines` and `step_lines`. A step's `above` is the position of the job line before it."""
     is_step = matches(lines["text"].chunk(0), layout.step_pattern())
     above = np.maximum.accumulate(np.where(is_step, 0, to_numpy(lines["position"].chunk(0))))
     steps = lines.take(to_arrow(np.flatnonzero(is_step))).append_column("above", to_arrow(above[is_step]))
@@ -92,28 +93,34 @@ def _jobs_and_steps(lines: pa.Table, layout: Layout) -> dict[str, pa.Table]:
 
 
 class _Sections:
-    """For files that all begin with the layout `first`. It remembers each one's last header from chunk to chunk."""
+    """Sorts lines by the header above them, since dumps that were appended to each other may have different ones.
+
+    All the files begin with the layout `first`. Each file's last header is remembered from chunk to chunk.
+    """
 
     def __init__(self, first: Layout) -> None:
         self._preamble_lines = first.header_line
         self._layouts = [replace(first, header_line=0)]
-        self._reached: dict[str, int] = {}
+        self._last_layout: dict[str, int] = {}
 
     def split(self, lines: Lines) -> Iterator[tuple[Layout, pa.Table]]:
-        """Each layout with its lines, but for headers and what stands above a file's first."""
-        texts, positions = lines.table["text"].chunk(0), to_numpy(lines.table["position"].chunk(0))
+        """Yield each layout with its lines. Headers, and what stands above a file's first header, are left out."""
+        texts = lines.table["text"].chunk(0)
+        positions = to_numpy(lines.table["position"].chunk(0))
         origin_starts = np.searchsorted(positions, np.arange(len(lines.origins) + 1) * ORIGIN_STRIDE)
         headers = _likely_headers(texts)
+        # For each line, the place of its layout in `_layouts`.
         numbers = np.empty(len(texts), np.int64)
         for origin, start, end in zip(lines.origins, origin_starts, origin_starts[1:], strict=False):
-            number = self._reached.get(origin, 0)
+            number = self._last_layout.get(origin, 0)
             for row in headers[slice(*np.searchsorted(headers, [start, end]))]:
                 below = texts[row + 1].as_py() if row + 1 < end else ""
                 if layout := header_layout(texts[row].as_py(), aligned.widths_of_rule(below)):
                     numbers[start:row] = number
-                    number, start = self._number(layout), row + (2 if layout.widths else 1)
+                    number = self._number(layout)
+                    start = row + (2 if layout.widths else 1)
                     numbers[row:start] = _NO_RECORD
-            numbers[start:end] = self._reached[origin] = number
+            numbers[start:end] = self._last_layout[origin] = number
         numbers[positions % ORIGIN_STRIDE <= self._preamble_lines] = _NO_RECORD
         for number, layout in enumerate(self._layouts):
             rows = np.flatnonzero(numbers == number)
@@ -129,9 +136,9 @@ class _Sections:
 
 
 def _likely_headers(texts: pa.Array) -> np.ndarray:
-    """The rows that may be headers. Most lines begin with a digit, which is quick to see."""
-    _, offsets, data = texts.buffers()
-    starts = np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts)]
+    """Return the rows that may be headers. Most lines begin with a digit, which rules them out quickly."""
+    offsets, data = text_buffers(texts)
+    starts = offsets[:-1]
     if not data.size:
         return starts[:0]
     first_bytes = np.frombuffer(data, np.uint8).take(starts, mode="clip")
@@ -140,14 +147,18 @@ def _likely_headers(texts: pa.Array) -> np.ndarray:
 
 
 def _rejoin(lines: pa.Table, layout: Layout) -> pa.Table:
-    """`lines` has `position` and `text`. A record that is put together has the position of its first line."""
+    """Return `lines` with those of one record joined, where a name, comment or command holds a line break.
+
+    A joined record has the position of its first line.
+    """
     lines = _join_broken_records(lines, layout)
     return _join_last_field(lines, layout) if layout.ends_in_long_text else lines
 
 
 def _join_last_field(lines: pa.Table, layout: Layout) -> pa.Table:
-    """The first line of such a record looks whole, so all that does not open another record belongs to it."""
-    texts, positions = lines["text"].chunk(0), to_numpy(lines["position"].chunk(0))
+    """Join records whose last field runs on. The first line looks whole, so all up to the next record is added."""
+    texts = lines["text"].chunk(0)
+    positions = to_numpy(lines["position"].chunk(0))
     opens = matches(texts, layout.opening_pattern())
     opens |= np.diff(positions // ORIGIN_STRIDE, prepend=-1) > 0
     if opens.all():
@@ -160,6 +171,7 @@ def _join_last_field(lines: pa.Table, layout: Layout) -> pa.Table:
 
 
 def _join_broken_records(lines: pa.Table, layout: Layout) -> pa.Table:
+    """Join records that a line break cut before their last field, and that so begin with too few delimiters."""
     texts = lines["text"].chunk(0)
     delimiters = count_in_each(texts, layout.delimiter)
     needed = len(layout.fields) - 1
@@ -169,34 +181,43 @@ def _join_broken_records(lines: pa.Table, layout: Layout) -> pa.Table:
     whole = delimiters == needed
     long = np.flatnonzero(delimiters > needed)
     whole[long] = matches(texts.take(long), layout.pattern())
-    wholes_before, delimiters_so_far = np.cumsum(whole), np.cumsum(delimiters)
+    wholes_before = np.cumsum(whole)
+    delimiters_so_far = np.cumsum(delimiters)
     positions = lines["position"].to_numpy()
 
+    # A broken record ends no sooner than where it has all its delimiters. If those lines do not fit the layout,
+    # the next try takes in the next line that has a delimiter.
     firsts = np.flatnonzero(~whole & (delimiters > 0))
     reached = delimiters_so_far[firsts] - delimiters[firsts] + needed
     lasts = np.maximum(firsts + 1, np.searchsorted(delimiters_so_far, reached))
     joined: dict[int, tuple[int, str]] = {}
     for _ in range(_MOST_TRIES):
         inside = lasts < len(texts)
-        firsts, lasts = firsts[inside], lasts[inside]
+        firsts = firsts[inside]
+        lasts = lasts[inside]
         open_run = (wholes_before[lasts] == wholes_before[firsts]) & (
             positions[lasts] - positions[firsts] <= _MOST_LINES
         )
-        firsts, lasts = firsts[open_run], lasts[open_run]
+        firsts = firsts[open_run]
+        lasts = lasts[open_run]
         spans = pa.ListViewArray.from_arrays(firsts, lasts - firsts + 1, texts)
         offsets = np.concatenate([[0], np.cumsum(lasts - firsts + 1)])
         candidates = pc.binary_join(pa.ListArray.from_arrays(offsets, spans.flatten()), "\n")
         fits = matches(candidates, layout.pattern())
         found = zip(lasts[fits].tolist(), candidates.filter(fits).to_pylist(), strict=True)
         joined.update(zip(firsts[fits].tolist(), found, strict=True))
-        firsts, lasts = firsts[~fits], lasts[~fits]
+        firsts = firsts[~fits]
+        lasts = lasts[~fits]
         lasts = np.searchsorted(delimiters_so_far, delimiters_so_far[lasts] + 1)
 
-    keep, starts = np.ones(len(texts), bool), np.zeros(len(texts), bool)
+    # Each joined record replaces its first line, and its other lines are dropped.
+    keep = np.ones(len(texts), bool)
+    starts = np.zeros(len(texts), bool)
     records = []
     for first, (last, text) in sorted(joined.items()):
         if keep[first]:
-            keep[first + 1 : last + 1], starts[first] = False, True
+            keep[first + 1 : last + 1] = False
+            starts[first] = True
             records.append(text)
     texts = pc.replace_with_mask(texts, pa.array(starts), pa.array(records, pa.string()))
     return pa.table({"position": positions, "text": texts}).filter(keep)

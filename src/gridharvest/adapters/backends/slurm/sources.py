@@ -36,12 +36,12 @@ ENDED_STATES = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,RV,TO"
 _ENVIRONMENT = {"TZ": "UTC0", "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 _DATABASE_FAILURE = r"(?i)error:[^;]*(slurmdbd|database|DBD_|persist|date range)"
 
-
 # A plain period misses jobs that ended without ever being eligible; asking for their states finds them.
 # Each goes in a request of its own, since the versions disagree on how a list is written.
 _STATES = ("CANCELLED", "FAILED", "DEADLINE")
 # Up to v0.0.37 states are codes.
-_STATE_CODES, _STATE_NAMES_FROM = ("4", "5", "10"), 38
+_STATE_CODES = ("4", "5", "10")
+_STATE_NAMES_FROM = 38
 # Earlier versions refuse the flags.
 _ASK_FOR_DUPLICATES_FROM = 40
 
@@ -51,6 +51,8 @@ def _slurm_time(instant: datetime) -> str:
 
 
 class Sacct(CommandSource, WindowedSource):
+    """Harvests jobs with `sacct`, and hosts with `scontrol`."""
+
     example = """\
 - name: cluster
   type: slurm
@@ -88,6 +90,7 @@ class Sacct(CommandSource, WindowedSource):
 
     @contextmanager
     def _sacct(self, start: datetime, end: datetime, *options: str) -> Iterator[Input]:
+        """Give sacct's output for the jobs that ended from `start` to `end`."""
         with self.run(
             "sacct",
             *("--allusers", "--duplicates", "--parsable2", "--delimiter=^|^", "--noconvert"),
@@ -134,6 +137,8 @@ def _states(version: str) -> tuple[str, ...]:
 
 
 class SlurmRest(WindowedSource):
+    """Harvests jobs and hosts from slurmrestd."""
+
     example = """\
 - name: supercomputer
   type: slurmrestd
@@ -196,6 +201,7 @@ class SlurmRest(WindowedSource):
         ]
 
     def _version(self, client: Client) -> str:
+        """Return the configured version of the API, or else the newest that the server offers."""
         if self.api_version:
             return self.api_version
         reply = self._get(client, "openapi/v3")
@@ -217,7 +223,7 @@ class SlurmRest(WindowedSource):
         return self._get(client, f"slurmdb/{version}/jobs", query)
 
     def _get(self, client: Client, path: str, query: dict[str, str] | None = None) -> Reply:
-        """Slurm puts the cause of a failure in the body, and some releases call it HTTP 200."""
+        """Return the reply for `path`. Raises `InputError` for errors in its body, even if the status is 200."""
         headers = {"X-SLURM-USER-TOKEN": self.token.read().removeprefix("SLURM_JWT="), "Accept": "application/json"}
         if self.user:
             headers["X-SLURM-USER-NAME"] = self.user

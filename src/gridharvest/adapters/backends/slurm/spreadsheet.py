@@ -1,4 +1,4 @@
-"""A sacct dump that has been through a spreadsheet: its cells may be quoted or padded, and its dates respelled."""
+"""Read a sacct dump that a spreadsheet has saved, with its cells quoted or padded, or its dates respelled."""
 
 import csv
 import re
@@ -17,19 +17,21 @@ from gridharvest.adapters.tables.reading import Kind, Table, read_tables
 from gridharvest.common.quoting import identifier, literal
 
 _KINDS = {name: Kind.TIME if name in TIMES else Kind.TEXT for name in USED_FIELDS}
-_ONLY_SLURM_S = {"submit", "elapsed", "elapsedraw", "totalcpu", "maxrss", "submitline"}
+_ONLY_IN_SACCT = {"submit", "elapsed", "elapsedraw", "totalcpu", "maxrss", "submitline"}
 _RESPELLED_TIME = re.compile(r"\s*(\d{1,4}[./]\d|\d\d?[- ]\w+[- ]\d|[A-Z][a-z]+ \d\d?, |\d{5}([.,]\d*)?$)")
 _DELIMITER = "^|^"
 
 
 def recognises(source: Input) -> bool:
+    """Return whether `source` has sacct's fields, but quotes or dates that sacct does not write."""
     if begins_with_a_job(source.head):
         return False
     if not (layout := find_layout(source.head)):
         header = find_header(source.head, _KINDS)
         keys = set(header.keys if header else ())
-        own, the_view_s = (len(keys & set(map(column_key, names))) for names in (_KINDS, COLUMNS))
-        return bool(keys & {"jobid", "jobidraw"} and keys & _ONLY_SLURM_S) and own > the_view_s
+        sacct_names = len(keys & set(map(column_key, _KINDS)))
+        view_names = len(keys & set(map(column_key, COLUMNS)))
+        return bool(keys & {"jobid", "jobidraw"} and keys & _ONLY_IN_SACCT) and sacct_names > view_names
     if not layout.header_line or layout.widths or layout.delimiter not in (",", ";", "\t", "|"):
         return False
     lines = source.head.splitlines()[layout.header_line :]
@@ -60,11 +62,12 @@ def _starts_job(cells: Mapping[str, str]) -> bool:
 
 
 def _query(table: Table) -> str:
-    """Each row is written again as the line that sacct printed."""
+    """Return SQL for job records. It writes each row again as the line that sacct printed, and reads that."""
     names = [name for name in USED_FIELDS if name in table.present]
     layout = Layout(tuple(map(str.lower, names)), _DELIMITER)
     cells = (f"coalesce({identifier(name)}, {literal('Unknown' if name in TIMES else '')})" for name in names)
-    raw, problem = "raw", "problem"
+    raw = "raw"
+    problem = "problem"
     if layout.has("SubmitLine"):
         # A command line can hold secrets, and a row with no id may be a piece of one.
         raw = f"CASE WHEN regexp_full_match({layout.id_field}, '{JOB_ID}|{STEP_ID}') THEN {layout.id_field} END"

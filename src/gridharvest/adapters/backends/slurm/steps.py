@@ -9,12 +9,12 @@ MEASURES = (*_FOLDS, *_PEAKS, "gpu_percent")
 
 
 def is_lifelong(step_name: str) -> str:
-    """Whether a step lasts as long as its job: batch, extern or interactive, but none that srun launched."""
+    """Return SQL for whether a step lasts as long as its job, as batch, extern and interactive do."""
     return f"{step_name} >= 'a'"
 
 
 def folded_steps(steps: str, measures: Collection[str] = MEASURES) -> str:
-    """SQL for one row for each `job_position` of the table `steps`.
+    """Return SQL that folds the table `steps` into one row for each `job_position`.
 
     Each step has `lifelong`, `began`, `ended`, `elapsed`, `flaw`, `task_memory` (the peak of its largest task), and
     the `MEASURES`, each for all its tasks together. Those that are not among `measures` can only be NULL.
@@ -31,13 +31,14 @@ def folded_steps(steps: str, measures: Collection[str] = MEASURES) -> str:
         return measured(name, f"CASE WHEN NOT bool_or({name} IS NULL AND flaw IS NOT NULL) THEN {total} END")
 
     totals = [f"{unless_flawed(name, f'{fold}({name})')} AS {name}" for name, fold in _FOLDS.items()]
-    peaks, running = [], []
+    peaks = {}
+    running = []
     for name in _PEAKS:
         totals.append(f"{measured(name, f'sum(CASE WHEN lifelong THEN {name} END)')} AS lifelong_{name}")
         totals.append(f"{measured(name, f'max(CASE WHEN NOT lifelong THEN {name} END)')} AS largest_{name}")
         running.append(f"sum(sign * {name}) OVER (PARTITION BY job_position ORDER BY moment) AS {name}")
         launched = f"greatest(largest_{name}, together.{name})"
-        peaks.append(f"coalesce(lifelong_{name} + {launched}, lifelong_{name}, {launched})")
+        peaks[name] = f"coalesce(lifelong_{name} + {launched}, lifelong_{name}, {launched})"
     return f"""
         WITH totals AS MATERIALIZED (
             SELECT job_position, {", ".join(totals)}, min(flaw) AS flaw, max(task_memory) AS task_memory,
@@ -61,12 +62,16 @@ def folded_steps(steps: str, measures: Collection[str] = MEASURES) -> str:
             ) GROUP BY ALL
         )
         SELECT job_position, flaw, task_memory, {", ".join(_FOLDS)}, gpu_percent, gpu_percent_s, untimed_s,
-            CASE WHEN memory_is_partial IS NOT TRUE THEN {peaks[0]} END AS memory, {peaks[1]} AS gpu_memory
+            CASE WHEN memory_is_partial IS NOT TRUE THEN {peaks["memory"]} END AS memory,
+            {peaks["gpu_memory"]} AS gpu_memory
         FROM totals LEFT JOIN together USING (job_position)"""
 
 
 def job_usage(wall_s: str) -> str:
-    """The columns that `job_records` takes from a job's row of `folded_steps`, which is called `folded`."""
+    """Return SQL for `steps_memory`, `gpu_percent` and `gpu_memory_bytes`, from a job's row of `folded_steps`.
+
+    The query must call that table `folded`.
+    """
     return f"""
         CASE WHEN (folded.untimed_s > {wall_s}) IS NOT TRUE THEN folded.memory END AS steps_memory,
         coalesce(folded.gpu_percent_s / nullif({wall_s}, 0), folded.gpu_percent) AS gpu_percent,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from gridharvest.adapters.backends.slurm import resources
-from gridharvest.adapters.backends.slurm.cells import COUNT, DURATION, MIB, USED_FIELDS, read_cells, shown_text
+from gridharvest.adapters.backends.slurm.cells import COUNT, DURATION, MIB, USED_FIELDS, read_cells, reject_text
 from gridharvest.adapters.backends.slurm.layout import Layout
 from gridharvest.adapters.backends.slurm.records import (
     STATE_WORDS,
@@ -50,7 +50,7 @@ _STEP_FIELDS = (
 
 
 def lines_query(layout: Layout, zones: Mapping[str, str]) -> str:
-    """SQL for job records from the tables `job_lines` and `step_lines`. `zones` has abbreviations' offsets."""
+    """Return SQL for job records from the tables `job_lines` and `step_lines`. `zones` has abbreviations' offsets."""
     jobs = read_cells("job_lines", layout, USED_FIELDS, _ESSENTIAL, zones)
     steps = f"""
         SELECT *, before(id, '.') AS owner, {is_lifelong("substr(id, instr(id, '.') + 1)")} AS lifelong
@@ -90,23 +90,24 @@ def lines_query(layout: Layout, zones: Mapping[str, str]) -> str:
         SELECT min(position) AS position, 'steps, folded into their jobs' AS skipped, count(*) AS records
         FROM steps WHERE job_position IS NOT NULL AND problem IS NULL GROUP BY position // {ORIGIN_STRIDE}
         UNION ALL BY NAME
-        SELECT position, {shown_text(layout)} AS raw, problem FROM step_lines JOIN (
+        SELECT position, {reject_text(layout)} AS raw, problem FROM step_lines JOIN (
             SELECT position, coalesce(problem, 'a step with no line for its job') AS problem
             FROM steps WHERE job_position IS NULL OR problem IS NOT NULL
         ) USING (position)"""
 
 
 def _if_present(layout: Layout, field: str, value: str) -> str:
-    """Left out where it can only be NULL, since every batch pays for planning it."""
+    """Return the SQL `value`, or NULL if the dump lacks `field`, which spares each batch the planning of it."""
     return value if layout.has(field) else "NULL"
 
 
 def _with_usage(lines: str, layout: Layout, one_task: str = "false") -> str:
-    """Add what each line says was consumed, as the columns that `folded_steps` takes.
+    """Return the query `lines` with what each line consumed added, as the columns that `folded_steps` takes.
 
     `one_task` is SQL for whether a line that does not count its tasks is known to have only one.
     """
-    texts, amounts = ["*"], ["*"]
+    texts = ["*"]
+    amounts = ["*"]
     for name, (field, resource, reader) in _AMOUNTS.items():
         if layout.has(field):
             texts.append(f"{tres_value(field, resource)} AS {name}_text")
@@ -122,8 +123,9 @@ def _with_usage(lines: str, layout: Layout, one_task: str = "false") -> str:
 
 
 def _gpus(layout: Layout) -> str:
-    """`gpus` and `gpu_model`. A site need not count GPUs among its TRES, and before Slurm 20.11 GRES listed them."""
-    counts, models = [resources.tres_gpus("tres")], [resources.tres_gpu_model("tres")]
+    """Return SQL for `gpus` and `gpu_model`. A site need not count GPUs as TRES, and before 20.11 GRES listed them."""
+    counts = [resources.tres_gpus("tres")]
+    models = [resources.tres_gpu_model("tres")]
     if layout.has("AllocGRES"):
         counts.append(resources.gres_gpus("AllocGRES"))
         models.append(resources.gres_gpu_model("AllocGRES"))
@@ -138,6 +140,8 @@ def _gpus(layout: Layout) -> str:
 
 
 def _job_fields(jobs: str, layout: Layout) -> str:
+    """Return SQL for the columns that `job_records` takes, from the query `jobs` and the table `folded`."""
+
     def count(resource: str, allocated: tuple[str, ...], requested: str) -> str:
         counts = [*(f"nullif({name}_value, 0)" for name in allocated), tres_number("tres", resource)]
         return f"coalesce({', '.join(counts)}, {requested}_value)"
@@ -145,7 +149,7 @@ def _job_fields(jobs: str, layout: Layout) -> str:
     whole_states = f"[word FOR word IN {list(STATE_WORDS)} IF starts_with(word, before(State[:-2], ' '))]"
     depends_on = submit_line_dependencies("SubmitLine", "Eligible <> Submit")
     return rf"""
-        SELECT job.position, {shown_text(layout)} AS raw, problem, id, JobIDRaw AS raw_id, JobName AS job_name,
+        SELECT job.position, {reject_text(layout)} AS raw, problem, id, JobIDRaw AS raw_id, JobName AS job_name,
             CASE WHEN folded.flaw IS NULL THEN job.flaw ELSE concat_ws('; ', job.flaw, folded.flaw) END AS flaw,
             coalesce(nullif("User", ''), UID) AS user_name, coalesce(nullif(Account, ''), "Group") AS group_name,
             "Partition" AS queue, QOS AS qos, Cluster AS cluster, Comment AS comment, NodeList AS node_list,

@@ -19,7 +19,6 @@ from gridharvest.common.zones import zones
 _ENTRY = re.compile(r"^\s*;\s*(\w+)\s*:[ \t]*(.*?)\s*$", re.MULTILINE)
 _STAFF_NOTE = re.compile(r"\bgroup (\d+) is (?:the )?system\b", re.IGNORECASE)
 
-
 _FIELDS = (
     "job",
     "submit",
@@ -60,6 +59,8 @@ _FILLERS = {6: 1, 7: 1024, 11: 1, 13: 1, 14: 1, 16: 1, 17: 1, 18: 1}
 
 @dataclass(frozen=True)
 class _Header:
+    """What a log's header says. `queues` and `partitions` have the name for each number."""
+
     start_time: int | None
     queues: dict[str, str]
     partitions: dict[str, str]
@@ -79,7 +80,8 @@ def _read_header(head: str, options: ReadOptions) -> _Header:
         found = (re.fullmatch(r"(\d+)\s+(.+)", value) for name, value in entries if name == key)
         return {match[1]: match[2] for match in found if match}
 
-    start_time, queues = number("unixstarttime"), names("queue")
+    start_time = number("unixstarttime")
+    queues = names("queue")
     # The format reserves queue 0 for interactive jobs.
     interactive = {queues.get("0", "0")} | {name for name in queues.values() if "interactive" in name.lower()}
     site = SiteFacts(
@@ -96,7 +98,10 @@ def _read_header(head: str, options: ReadOptions) -> _Header:
 
 
 def _zone(named: str | None, configured: str | None, offset_s: int | None) -> str | None:
-    """The numeric offset comes last: it is deprecated, knows no summer time and is wrong in some logs."""
+    """Return the zone that the header names, else the configured one, else one with the header's offset.
+
+    The offset comes last: it is deprecated, knows no summer time and is wrong in some logs.
+    """
     if zone := zones().get(str(named).lower()):
         return zone
     if configured or offset_s is None or offset_s % 3600:
@@ -119,11 +124,11 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
 
 
 def _numbered_fields() -> str:
-    """SQL for each line's `words`, each of `_FIELDS`, and its `problem` and `flaw`."""
+    """Return SQL for each line's `words`, each of `_FIELDS`, and its `problem` and `flaw`."""
     filled = " AND ".join(f"numbers[{place}] = {filler}" for place, filler in _FILLERS.items())
     fields = (
-        f"CASE WHEN {'NOT filled AND ' * (place in _FILLERS)}numbers[{place}] >= 0 AND numbers[{place}] < 1e15 "
-        f"THEN numbers[{place}] END AS {name}"
+        f"CASE WHEN {'NOT filled AND ' if place in _FILLERS else ''}numbers[{place}] >= 0 "
+        f"AND numbers[{place}] < 1e15 THEN numbers[{place}] END AS {name}"
         for place, name in enumerate(_FIELDS, 1)
     )
     cells = [
@@ -151,10 +156,8 @@ def _query(header: _Header) -> str:
     def label(number: str) -> str:
         return f"try_cast({number} AS BIGINT)::VARCHAR"
 
-    queue, partition = (
-        lookup(label(number), names, label(number))
-        for number, names in (("queue_number", header.queues), ("partition_number", header.partitions))
-    )
+    queue = lookup(label("queue_number"), header.queues, label("queue_number"))
+    partition = lookup(label("partition_number"), header.partitions, label("partition_number"))
     return rf"""
         WITH jobs AS (
             SELECT *,

@@ -16,7 +16,10 @@ from gridharvest.common.errors import InputError
 
 
 class ContentIds:
-    """Counts the rows that it has seen, so a long file can go through it a batch at a time."""
+    """Makes ids from a row's values and from how many equal rows came before it in its file.
+
+    It remembers the rows that it has seen, so a long file can go through it a batch at a time.
+    """
 
     def __init__(self) -> None:
         self._cleanup = ExitStack()
@@ -29,7 +32,10 @@ class ContentIds:
         self._cleanup.close()
 
     def added_to(self, batch: Batch, rows: str, present: Collection[str]) -> Batch:
-        """`rows` is the query for the values as they were read, on which the batch's own builds."""
+        """Return `batch` with a `job_id`, unless that is among the `present` columns already.
+
+        `rows` is the query for the values as they were read, on which the batch's own query builds.
+        """
         if "job_id" in present:
             return batch
         values = ", ".join(f"{name}::VARCHAR" for name in COLUMNS if name in present)

@@ -5,7 +5,13 @@ from dataclasses import replace
 from itertools import chain
 
 from gridharvest.adapters.backends.table import parquet
-from gridharvest.adapters.backends.table.column_names import KNOWN_NAMES, Ground, candidates, grounds
+from gridharvest.adapters.backends.table.column_names import (
+    KNOWN_NAMES,
+    Match,
+    fields_of,
+    find_candidates,
+    matched_columns,
+)
 from gridharvest.adapters.backends.table.content_ids import ContentIds
 from gridharvest.adapters.backends.table.job_table import OPTIONAL, SIZES, TIMES, JobTable, job_table
 from gridharvest.adapters.backends.table.proposals import mapping_advice
@@ -20,30 +26,36 @@ from gridharvest.adapters.tables.workbooks import FIRST_ROWS, is_workbook, works
 from gridharvest.common.errors import InputError, UnrecognisedInput
 
 # Tables of sites or hosts share other names with the view.
-_TELLING = ("job_id", "submitted_at", "started_at", "ended_at", "wall_s", "cpu_s")
+_DISTINCTIVE = ("job_id", "submitted_at", "started_at", "ended_at", "wall_s", "cpu_s")
 # A calendar of outages has times too, and may have nodes, but none of these.
-_OF_JOBS = ("job_id", "submitted_at", "user_name", "cores", "gpus")
+_ONLY_IN_JOB_TABLES = ("job_id", "submitted_at", "user_name", "cores", "gpus")
 
 
 def _recognises_csv(source: Input) -> bool:
     header = find_header(source.head, KNOWN_NAMES)
-    named = grounds(header.names if header else ())
-    if any(named.get(name) is Ground.OWN for name in _TELLING):
+    named = matched_columns(header.names if header else ())
+    if any(named.get(name) is Match.OWN for name in _DISTINCTIVE):
         return True
-    sure = {name for name, ground in named.items() if ground is not Ground.AMBIGUOUS}
-    return len(sure) > 1 and bool(sure & TIMES) and (not sure.isdisjoint(_OF_JOBS) or sure >= {"wall_s", "nodes"})
+    sure = {name for name, match in named.items() if match is not Match.AMBIGUOUS}
+    return (
+        len(sure) > 1
+        and bool(sure & TIMES)
+        and (not sure.isdisjoint(_ONLY_IN_JOB_TABLES) or sure >= {"wall_s", "nodes"})
+    )
 
 
 def fits_job_table_better(source: Input, fields: Collection[str]) -> bool:
-    """Whether the file is a job table that only shares some names with a tool's output, which has `fields`.
+    """Return whether `source` is a job table that only shares some names with a tool's output, which has `fields`.
 
-    It is if the tool would miss a time or a size, and a table's reading would miss no more columns than that.
+    It is if the tool's reader would miss a time or a size, and the table's reader would miss no more columns than that.
     """
     header = find_header(source.head, KNOWN_NAMES)
     names = header.names if header else ()
-    tool_s = set(map(column_key, fields))
-    only_ours = sum(column_key(name) not in tool_s and bool(grounds([name]).keys() & (TIMES | SIZES)) for name in names)
-    only_theirs = sum(column_key(name) in tool_s and not grounds([name]) for name in names)
+    tool_keys = set(map(column_key, fields))
+    only_ours = sum(
+        column_key(name) not in tool_keys and bool(matched_columns([name]).keys() & (TIMES | SIZES)) for name in names
+    )
+    only_theirs = sum(column_key(name) in tool_keys and not matched_columns([name]) for name in names)
     return only_ours >= max(1, only_theirs)
 
 
@@ -53,22 +65,24 @@ def _csv_advice(source: Input) -> str | None:
 
 
 def read_csv(inputs: Sequence[Input], options: ReadOptions, backend: str = "csv") -> Iterator[Batch]:
+    """Yield the jobs in CSV tables, as records of `backend`."""
     with ContentIds() as ids:
         for table in gathered(chain.from_iterable(_csv_tables(source, options) for source in inputs)):
             yield table.as_batch(backend, ids)
 
 
 def _csv_tables(source: Input, options: ReadOptions) -> Iterator[JobTable]:
+    """Yield one file in parts. The first part settles how all are read."""
     source = with_its_encoding(source)
     header = find_header(source.head, [*KNOWN_NAMES, *options.columns])
     if header is None:
         missing = f"a column {next(iter(options.columns))!r}" if options.columns else "a column of the jobs view"
         raise InputError(f"{source.name}: no header row with {missing}; {_csv_advice(source) or mapping_advice({})}")
-    found = candidates(header.names, options.columns, f"{source.name}, line {header.line}")
+    found = find_candidates(header.names, options.columns, f"{source.name}, line {header.line}")
     parts = read_cells(source, header, lambda row: True)
     if (cells := next(parts, None)) is None:
         return
-    fields = [candidate.field for rivals in found.values() for candidate in rivals]
+    fields = fields_of(found)
     spelling = spelling_of(cells, fields, source.name, header, options)
     sample = Sample(source.name, cells, lambda fields: values_query(text_rows(header), fields, spelling, OPTIONAL, {}))
     first_row = {
@@ -89,13 +103,18 @@ def _xlsx_advice(source: Input) -> str | None:
 
 
 def _read_xlsx(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
-    """Every worksheet that holds jobs; with a mapping, every one that has a mapped column."""
+    """Yield the jobs of every worksheet that has any or, given a mapping, of every one that has a mapped column."""
     for source in inputs:
-        titles, read_titles = [], []
+        titles = []
+        read_titles = []
         for title, sheet in worksheets(source):
             titles.append(title)
             format = _format_of(sheet)
-            if find_header(sheet.head, options.columns) if options.columns else format and format.name == "csv":
+            if options.columns:
+                is_job_table = find_header(sheet.head, options.columns) is not None
+            else:
+                is_job_table = format is not None and format.name == "csv"
+            if is_job_table:
                 yield from read_csv([sheet], options, "xlsx")
             elif format and not options.columns:
                 yield from format.read([sheet], options)

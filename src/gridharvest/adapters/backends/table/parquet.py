@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from gridharvest.adapters.backends.table.column_names import candidates
+from gridharvest.adapters.backends.table.column_names import fields_of, find_candidates
 from gridharvest.adapters.backends.table.content_ids import ContentIds
 from gridharvest.adapters.backends.table.job_table import OPTIONAL, job_table
 from gridharvest.adapters.backends.table.sample import Sample
@@ -45,8 +45,8 @@ def _read_one(source: Input, options: ReadOptions, ids: ContentIds) -> Iterator[
 
     file = ParquetFile(source.plain_path or pa.BufferReader(b"".join(source.document_blocks())), pre_buffer=False)
     header = Header(0, ",", tuple(file.schema_arrow.names))
-    found = candidates(header.names, options.columns, source.name)
-    fields = [candidate.field for rivals in found.values() for candidate in rivals]
+    found = find_candidates(header.names, options.columns, source.name)
+    fields = fields_of(found)
     site_list = (file.metadata.metadata or {}).get(b"gridharvest_sites")
     sites = msgspec.json.decode(site_list or b"[]", type=list[SiteFacts])
     table = None
@@ -55,11 +55,12 @@ def _read_one(source: Input, options: ReadOptions, ids: ContentIds) -> Iterator[
             query = partial(_query, header, cells.schema, spelling_of(cells, fields, source.name, header, options))
             sample = Sample(source.name, cells, query)
             table = job_table(cells, _first_row(file, fields), found, sample, options, exported=site_list is not None)
-        yield replace(replace(table, cells=cells).as_batch("parquet", ids), sites=sites)
+        batch = replace(table, cells=cells).as_batch("parquet", ids)
+        yield replace(batch, sites=sites)
 
 
 def _parts(file: Any, names: Sequence[str], fields: Sequence[Field]) -> Iterator[pa.Table]:
-    """Bounded tables of `position` and the cells of `fields`."""
+    """Yield bounded tables of `position` and the cells of `fields`."""
     first = 1
     for piece in file.iter_batches(_BATCH_ROWS, columns=list({names[field.place] for field in fields}) or names[:1]):
         columns = {"position": to_arrow(first + np.arange(len(piece)))}
@@ -76,7 +77,7 @@ def _parts(file: Any, names: Sequence[str], fields: Sequence[Field]) -> Iterator
 
 
 def _first_row(file: Any, fields: Sequence[Field]) -> dict[str, str]:
-    """A cell of each column, as text. Only columns that nothing reads need one, for proposing a mapping."""
+    """Return a first cell, as text, for each column that nothing reads, and "" for the others."""
     row = dict.fromkeys(file.schema_arrow.names, "")
     places = {field.place for field in fields}
     unknown = [
@@ -106,7 +107,7 @@ def _is_time(type: pa.DataType) -> bool:
 
 
 def _query(header: Header, schema: pa.Schema, spelling: Spelling, fields: Mapping[str, Field]) -> str:
-    """A column whose type does not suit its meaning is read from its text."""
+    """Return SQL for the values of `fields`. A column whose type does not suit its meaning is read from its text."""
     typed = {name: _typed_value(name, field, schema.field(field.cell).type) for name, field in fields.items()}
     ready = {name: value for name, value in typed.items() if value}
     record = ", ".join(f"{literal(header.names[field.place])}, {field.cell}" for field in fields.values())
@@ -115,6 +116,7 @@ def _query(header: Header, schema: pa.Schema, spelling: Spelling, fields: Mappin
 
 
 def _typed_value(name: str, field: Field, type: pa.DataType) -> str | None:
+    """Return SQL for the value of a column whose Parquet `type` suits its meaning, and None for any other."""
     if field.kind is Kind.TEXT:
         if name in ("hosts", "depends_on") and pa.types.is_nested(type):
             return f"try_cast({field.cell} AS VARCHAR[])"

@@ -33,13 +33,17 @@ _A_CLOCK = re.compile(r"\s*(\d+-)?\d+:\d\d:\d\d\s*$")
 
 
 def propose(unread: Mapping[str, str], read: Collection[str]) -> dict[str, str]:
-    """A column of the table for some of ours that are not `read`. `unread` has each column's first cell."""
+    """Return, for some of our columns that are not `read`, the name of a column of the table that may be it.
+
+    `unread` has the first cell of each column that the table has to spare.
+    """
     proposed: dict[str, str] = {}
     unhinted = []
     for name in unread:
         hinted = [target for target, hint in _HINTS.items() if re.search(hint, column_key(name))]
         # Beside a run time, the wall time is what was asked for.
-        hinted += ["time_limit_s"] * ("wall" in column_key(name))
+        if "wall" in column_key(name):
+            hinted.append("time_limit_s")
         if free := [target for target in hinted[:1] + hinted[-1:] if target not in {*read, *proposed}]:
             proposed[free[0]] = name
         elif not hinted:
@@ -48,7 +52,10 @@ def propose(unread: Mapping[str, str], read: Collection[str]) -> dict[str, str]:
     times = [name for name in unhinted if _A_TIME.match(unread[name])]
     events = [event for event in ("submitted_at", "started_at", "ended_at") if event not in {*read, *proposed}]
     if len(events) == 3 or len(times) == len(events):
-        proposed |= zip(events[1:] if len(events) > len(times) > 0 else events, times, strict=False)
+        # With fewer times than events, the submission is the likeliest to be missing.
+        if len(times) < len(events):
+            events = events[1:]
+        proposed |= zip(events, times, strict=False)
     clocks = [name for name in unhinted if _A_CLOCK.match(unread[name])]
     if clocks and "wall_s" not in {*read, *proposed}:
         proposed["wall_s"] = clocks[0]
@@ -56,15 +63,17 @@ def propose(unread: Mapping[str, str], read: Collection[str]) -> dict[str, str]:
 
 
 def column_option(name: str, target: str, unit: str | None = None) -> str:
+    """Return the `--column` option that maps `name` to `target`, quoted for a shell."""
     return "--column " + shlex.quote(f"{name}={target}:{unit}" if unit else f"{name}={target}")
 
 
 def column_options(proposed: Mapping[str, str]) -> str:
+    """Return the `--column` options for what `propose` returned."""
     return " ".join(column_option(name, target, _USUAL_UNITS.get(target)) for target, name in proposed.items())
 
 
 def mapping_advice(unread: Mapping[str, str], read: Collection[str] = ()) -> str:
-    """What to tell the user of a table that cannot be read as it is."""
+    """Return what to tell the user of a table that cannot be read as it is. The arguments are those of `propose`."""
     if proposed := propose(unread, read):
         return f"say what its columns mean, perhaps (check each one and its unit): {column_options(proposed)}"
     example = "--column NAME=started_at --column NAME=wall_s --column NAME=cores"

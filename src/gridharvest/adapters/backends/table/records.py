@@ -42,10 +42,11 @@ def job_records(
     *,
     zero_is_never: bool,
 ) -> str:
-    """`rows` has `position`, `problem`, `flaw`, `raw` and the `present` columns, of which `lists` are lists already.
+    """Return SQL for job records, from the query `rows`.
 
-    `zero_is_never` is for a table with real dates, in which a time of 0 stands for an event that did not happen.
-    `misleading` are those of our columns whose name the table uses for something else.
+    `rows` has `position`, `problem`, `flaw`, `raw` and the `present` columns, of which `lists` are lists already.
+    `misleading` are those of our columns whose name the table uses for something else. `zero_is_never` is for a table
+    with real dates, in which a time of 0 stands for an event that did not happen.
     """
     columns = {name: name for name in COLUMNS if name in present}
     unfinished = []
@@ -91,7 +92,7 @@ def job_records(
     if energy := _energy(columns, present, zone):
         columns["energy_j"] = energy
 
-    problems = ["problem", *([_fraction("cores")] if "cores" in present else [])]
+    problems = ["problem", _fraction("cores")] if "cores" in present else ["problem"]
     flaws = {name: _fraction(name) for name in ("nodes", "gpus") if name in present}
     if "gpu_utilization" in present:
         flaws["gpu_utilization"] = """CASE WHEN gpu_utilization > 1
@@ -109,12 +110,15 @@ def _is_never(time: str) -> str:
 
 
 def _fraction(name: str) -> str:
+    """Return SQL for a complaint if the count `name` is not a whole number."""
     return f"CASE WHEN {name} % 1 > 0 AND isfinite({name}) THEN '{name}: ' || {name} || ' is not a whole number' END"
 
 
 def _energy(columns: dict[str, str], present: Collection[str], zone: str) -> str | None:
-    """SQL for the energy of a table that gives mean power. No running job draws 0 W, so that means no reading."""
-    counts = [*(["nodes"] if "nodes" in columns else []), *([f"len({columns['hosts']})"] if "hosts" in columns else [])]
+    """Return SQL for the energy if the table gives mean power, and otherwise None. A reading of 0 W is no reading."""
+    counts = ["nodes"] if "nodes" in columns else []
+    if "hosts" in columns:
+        counts.append(f"len({columns['hosts']})")
     nodes = f"nullif(coalesce({', '.join([*counts, 'NULL'])}), 0)"
     watts = [
         f"CASE WHEN {name} > 0 THEN {name} * {factor} END"
@@ -123,8 +127,7 @@ def _energy(columns: dict[str, str], present: Collection[str], zone: str) -> str
     ]
     if not watts:
         return None
-    start, end = (
-        local_time.instant(f"({columns.get(name, 'NULL')})::VARCHAR", zone) for name in ("started_at", "ended_at")
-    )
+    start = local_time.instant(f"({columns.get('started_at', 'NULL')})::VARCHAR", zone)
+    end = local_time.instant(f"({columns.get('ended_at', 'NULL')})::VARCHAR", zone)
     seconds = f"coalesce({columns.get('wall_s', 'NULL')}, epoch({end}) - epoch({start}))"
     return f"coalesce({columns.get('energy_j', 'NULL')}, coalesce({', '.join(watts)})::DOUBLE * {seconds})"

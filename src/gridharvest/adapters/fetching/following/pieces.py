@@ -19,21 +19,22 @@ _TAIL_BYTES = 2**16
 
 
 def whole_lines(data: bytes) -> int:
+    """Return the length of `data` up to and including its last line break."""
     return data.rfind(b"\n") + 1
 
 
 @dataclass(frozen=True)
 class Framing:
-    """Where a log may be cut. Both functions give a length in bytes, which ends at a line break or is 0."""
+    """Where a log may be cut. Both functions return a length in bytes, which ends at a line break or is 0."""
 
-    # Given bytes that start with a record: how many of them are whole records.
+    # Given bytes that start with a record, returns how many of them make whole records.
     whole_records: Callable[[bytes], int] = whole_lines
-    # Given the start of the file: how much of it is a header that each later piece needs too.
+    # Given the start of the file, returns how much of it is a header that each later piece needs too.
     header: Callable[[bytes], int] = lambda start: 0
 
 
 class Mark(NamedTuple):
-    """A place in the decompressed text. The digests know it again under any name, inode or compression."""
+    """A place in a log's decompressed text. The digests identify the log under any name, inode or compression."""
 
     offset: int = 0
     lines: int = 0
@@ -44,14 +45,16 @@ class Mark(NamedTuple):
 def pieces(
     log: Input, framing: Framing, marks: Iterable[Mark], resumed: Callable[[Mark], None]
 ) -> Iterator[tuple[Input, Mark, bool]]:
-    """What follows the furthest of `marks` that fits: each piece, the mark after it, and whether it is whole.
+    """Yield the rest of `log` in pieces, each with the mark after it and whether it holds whole records.
 
-    The last piece, which may be empty, is the one that is not whole. The mark does not move past it.
+    Reading starts at the furthest of `marks` that fits the log, and `resumed` is called with that mark. The last piece
+    is what follows the last whole record. It may be empty, and the mark does not move past it.
     """
     with log.open() as stream:
         start = _read(log, stream, HEAD_BYTES)
     header = start[: framing.header(start)]
     with ExitStack() as stack:
+        # Find the furthest mark whose digests fit this file, and leave `stream` there.
         for mark in [*sorted(set(marks), reverse=True), Mark()]:
             if mark.offset and mark.start_digest != _digest(start[: min(mark.offset, _START_BYTES)]):
                 continue
@@ -70,7 +73,8 @@ def pieces(
         while block := _read(log, stream, min(STEP_BYTES, _PIECE_BYTES)):
             data = rest + block
             end = framing.whole_records(data)
-            data, rest = data[:end], data[end:]
+            rest = data[end:]
+            data = data[:end]
             if data:
                 whole = piece(data)
                 tail = (tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
@@ -84,6 +88,7 @@ def pieces(
 
 
 def _tail_before(log: Input, stream: BinaryIO, offset: int) -> bytes:
+    """Move `stream` to `offset`, and return the bytes just before it."""
     ahead = max(0, offset - _TAIL_BYTES)
     if isinstance(getattr(stream, "raw", None), io.FileIO):
         stream.seek(ahead)

@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 
 from gridharvest.adapters.contract import Batch, FileDigests, Format
 from gridharvest.adapters.fetching.following import pieces as following_pieces
-from gridharvest.adapters.fetching.following.files import Ledger, LogFile, list_files
+from gridharvest.adapters.fetching.following.files import LogFile, Progress, list_files
 from gridharvest.adapters.fetching.following.pieces import Framing, Mark, pieces
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.record import TABLE_BACKENDS
@@ -30,7 +30,10 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _Piece:
-    """`content` is what to read, the reason why it cannot be read, or None if there is only a mark to move."""
+    """A part of a file, and the mark after it. The file is `done` if nothing follows.
+
+    `content` is what to read, the reason why it cannot be read, or None if there is only a mark to move.
+    """
 
     file: LogFile
     mark: Mark
@@ -40,7 +43,7 @@ class _Piece:
 
     @property
     def is_reject(self) -> bool:
-        """A file that may still be being written or compressed gets another try instead."""
+        """Whether the piece has failed for good. A file that may still be being written gets another try."""
         final = self.file.quiet or self.mark.offset > 0 or isinstance(self.content, UnrecognisedInput)
         return isinstance(self.content, InputError) and final
 
@@ -52,6 +55,8 @@ class _Piece:
 
 
 class FollowedSource(Source):
+    """The base of sources that read what has been added to log files since the last harvest."""
+
     # Each file is read as the first of these that recognises it.
     formats: ClassVar[Sequence[Format]]
 
@@ -59,23 +64,23 @@ class FollowedSource(Source):
     """A log file (its rotated copies are found beside it), a glob pattern, or a folder."""
 
     def framing(self, format: Format, log: Input) -> Framing | None:
-        """Where `log` may be cut. None for a document, which is read whole, and again if it changes."""
+        """Return where `log` may be cut, or None for a document, which is read whole each time it changes."""
         return Framing()
 
     def format_of(self, log: Input) -> Format | None:
-        """None passes the file over, as a folder's notes and lock files must be."""
+        """Return the format of `log`, or None to pass it over, as a folder's notes and lock files must be."""
         return next((format for format in self.formats if format.recognises(log)), None)
 
     def read(self, format: Format, inputs: Sequence[Input], notes: dict[str, Any]) -> Iterator[Batch]:
-        """`notes` is JSON that is kept with the cursor, for what must outlast a piece."""
+        """Yield the batches of `inputs`. What later pieces must know goes in `notes`, JSON kept with the cursor."""
         return format.read(inputs, self.read_options)
 
     def document(self, format: Format, log: Input, *, quiet: bool) -> tuple[Input, bool]:
-        """What to read of a file that has no framing, and whether that is all of it."""
+        """Return what to read of a file that has no framing, and whether that is all of it."""
         return log, True
 
     def grows(self, format: Format) -> bool:
-        """Whether such a file is only ever added to, so that one that starts afresh has lost records."""
+        """Return whether such files are only ever added to, so that one that starts afresh has lost records."""
         return True
 
     def check(self) -> str:
@@ -99,19 +104,20 @@ class FollowedSource(Source):
 
     def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
         try:
-            ledger = Ledger(self.path, cursor)
+            progress = Progress(self.path, cursor)
         except OSError as error:
             raise _unreadable(error) from None
-        if not ledger.files and not (cursor and self.path.parent.is_dir()):
+        if not progress.files and not (cursor and self.path.parent.is_dir()):
             self._require_folder()
         failures: list[OSError] = []
-        for step in _steps(self._pieces(ledger, failures)):
-            yield from self._fetch_step(step, ledger)
+        for step in _steps(self._pieces(progress, failures)):
+            yield from self._fetch_step(step, progress)
         if failures:
             raise _unreadable(failures[0])
-        gap = _describe_gap(lost) if (lost := ledger.close()) else None
-        if gap or ledger.cursor() != cursor:
-            yield Fetched([], ledger.cursor(), gap)
+        lost = progress.close()
+        gap = _describe_gap(lost) if lost else None
+        if gap or progress.cursor() != cursor:
+            yield Fetched([], progress.cursor(), gap)
 
     def fetch_again(self, since: datetime, until: datetime) -> Iterator[Batch]:
         for step in self.model_copy(update={"since": since}).fetch({}, until):
@@ -121,11 +127,12 @@ class FollowedSource(Source):
         if not self.path.is_dir():
             raise InputError(f"{self.path}: no such file or folder")
 
-    def _pieces(self, ledger: Ledger, failures: list[OSError]) -> Iterator[_Piece]:
-        for file in ledger.unread:
+    def _pieces(self, progress: Progress, failures: list[OSError]) -> Iterator[_Piece]:
+        """Yield the new pieces of all unread files. If a file cannot be opened, its error is added to `failures`."""
+        for file in progress.unread:
             mark = Mark()
             try:
-                for piece in self._pieces_of(file, ledger):
+                for piece in self._pieces_of(file, progress):
                     mark = piece.mark
                     yield piece
             except FileNotFoundError:
@@ -135,7 +142,7 @@ class FollowedSource(Source):
             except InputError as error:
                 yield _Piece(file, mark, True, content=error)
 
-    def _pieces_of(self, file: LogFile, ledger: Ledger) -> Iterator[_Piece]:
+    def _pieces_of(self, file: LogFile, progress: Progress) -> Iterator[_Piece]:
         log = Input(str(file.path), file.path)
         too_old = self.since and file.modified_ns < self.since.timestamp() * 1e9
         wanted = not too_old and bool(log.head.strip())
@@ -146,38 +153,47 @@ class FollowedSource(Source):
         if format is None:
             yield _Piece(file, Mark(), True)
         elif framing := self.framing(format, log):
-            for content, mark, whole in pieces(log, framing, ledger.earlier_marks, partial(ledger.resumed, file)):
-                wanted = whole or (bool(content.content) and file.quiet)
-                done = not whole and (wanted or not content.content)
-                if content.content and not wanted:
+            for content, mark, whole in pieces(
+                log, framing, progress.earlier_marks, partial(progress.note_resumed, file)
+            ):
+                if whole:
+                    yield _Piece(file, mark, False, format, content)
+                elif not content.content:
+                    yield _Piece(file, mark, True, format)
+                elif file.quiet:
+                    yield _Piece(file, mark, True, format, content)
+                else:
                     _log.info("%s: its last record is half written, and waits for its end", file.path)
-                yield _Piece(file, mark, done, format, content if wanted else None)
+                    yield _Piece(file, mark, False, format)
         else:
             content, done = self.document(format, log, quiet=file.quiet)
             yield _Piece(file, Mark(), done, format, content)
 
-    def _fetch_step(self, step: Sequence[_Piece], ledger: Ledger) -> Iterator[Fetched]:
-        """The cursor moves with the step's last batch. A file that fails costs only itself."""
-        notes = copy.deepcopy(ledger.notes)
+    def _fetch_step(self, step: Sequence[_Piece], progress: Progress) -> Iterator[Fetched]:
+        """Yield the batches of one step. The cursor moves with the last of them.
+
+        A step that fails is tried again in halves, so that a bad file costs only itself.
+        """
+        notes = copy.deepcopy(progress.notes)
         held: list[Batch] = []
         try:
             for batch in self._batches(step, notes):
                 if held:
-                    yield Fetched(held, ledger.cursor(), continues=True)
+                    yield Fetched(held, progress.cursor(), continues=True)
                 held = [batch]
         except (InputError, FileNotFoundError) as error:
             if len(step) > 1:
                 for half in (step[: len(step) // 2], step[len(step) // 2 :]):
-                    yield from self._fetch_step(half, ledger)
+                    yield from self._fetch_step(half, progress)
             elif isinstance(error, InputError):
-                yield from self._fetch_step([_Piece(step[0].file, step[0].mark, step[0].done, None, error)], ledger)
+                yield from self._fetch_step([replace(step[0], format=None, content=error)], progress)
             return
-        ledger.notes = notes
+        progress.notes = notes
         for piece in step:
             retry = isinstance(piece.content, InputError) and not piece.is_reject
             grows = piece.format is not None and self.grows(piece.format)
-            ledger.reach(piece.file, piece.mark, done=piece.done and not retry, grows=grows)
-        yield Fetched(held, ledger.cursor())
+            progress.advance(piece.file, piece.mark, done=piece.done and not retry, grows=grows)
+        yield Fetched(held, progress.cursor())
 
     def _batches(self, step: Sequence[_Piece], notes: dict[str, Any]) -> Iterator[Batch]:
         readable = [(piece.format, piece.content) for piece in step if isinstance(piece.content, Input)]
@@ -194,6 +210,7 @@ class FollowedSource(Source):
                 _log.warning("left for later, as it may be half written: %s", piece.content)
 
     def _rejection(self, piece: _Piece) -> Batch:
+        """Return a batch with one reject, which says why the piece cannot be read."""
         name = str(piece.file.path)
         query = f"""
             SELECT {piece.mark.lines + 1} AS position, NULL::VARCHAR AS job_id, {literal(name)} AS raw,
@@ -202,6 +219,7 @@ class FollowedSource(Source):
 
 
 def _steps(all_pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
+    """Yield the pieces in groups of bounded size, each of which is stored at once."""
     step: list[_Piece] = []
     size = 0
     for piece in all_pieces:
@@ -209,7 +227,8 @@ def _steps(all_pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
         size += piece.size
         if size >= following_pieces.STEP_BYTES // 2 or len(step) >= _STEP_FILES:
             yield step
-            step, size = [], 0
+            step = []
+            size = 0
     if step:
         yield step
 
