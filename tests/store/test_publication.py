@@ -145,7 +145,7 @@ def test_rows_are_not_carried_twice_after_a_publisher_died(filled, monkeypatch):
         add(filled, 2)
         client.run("INSERT INTO notes VALUES (2)")
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(publication, "_let_go", lambda *arguments: sys.exit())
+        patch.setattr(publication, "_dispose_of_displaced", lambda *arguments: sys.exit())
         change_the_store(filled, "CREATE TABLE other (n INTEGER)")
     add(filled, 3)
     assert plain_query(filled.path, "SELECT list(n ORDER BY n) FROM notes") == [([1, 2],)]

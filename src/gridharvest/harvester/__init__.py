@@ -1,1 +1,1 @@
-"""Configuration, store, harvesting, daemon, job probe, demo and the command line."""
+"""Configuration, harvesting, importing, the daemon, repair, the job probe and the demo."""

@@ -20,7 +20,7 @@ _OPENED = count(1)
 
 
 def open_database(path: Path | None = None, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
-    """A connection that shows times in UTC; in memory when there is no `path`."""
+    """Return a connection to the file at `path`, or to a new database in memory. It shows times in UTC."""
     connection = duckdb.connect(_unique_name(path) if path else ":memory:", read_only=read_only, config=_SETTINGS)
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     # DuckDB would derive this from the name, prefix and all. A reader may not be able to write beside the store.
@@ -38,16 +38,17 @@ def _temporary_folder() -> "TemporaryDirectory[str]":
 
 
 def _unique_name(path: Path) -> str:
-    """While any connection to a path is open, DuckDB hands out that snapshot again, even if the file was replaced.
+    """Return a spelling of `path` that no other connection has used.
 
-    It compares names that have a prefix letter by letter, so each connection gets a name of its own.
+    While any connection to a path is open, DuckDB hands out that snapshot again, even if the file was replaced. It
+    compares names that have a prefix letter by letter, so a new spelling opens the file anew.
     """
     detour = "".join("/./" if bit == "1" else "/.//" for bit in f"{next(_OPENED):b}")
     return f"duckdb:{detour}{path.resolve().relative_to('/')}"
 
 
 def first_value(connection: duckdb.DuckDBPyConnection, statement: str, *parameters: object) -> Any:
-    """For a statement that writes, this is the number of rows."""
+    """Run `statement` and return the first value of its first row. After a write, that is the number of rows."""
     return first_row(connection, statement, *parameters)[0]
 
 
@@ -56,4 +57,5 @@ def first_row(connection: duckdb.DuckDBPyConnection, statement: str, *parameters
 
 
 def has_rows(connection: duckdb.DuckDBPyConnection, rows: str) -> bool:
+    """Return whether `rows`, which is any SQL that may follow FROM, has a row."""
     return bool(connection.sql(f"SELECT 1 FROM {rows} LIMIT 1").fetchall())

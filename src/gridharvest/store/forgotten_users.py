@@ -37,7 +37,7 @@ _LINKS_ONLY = """nullif(json_merge_patch('{}', json_object(
 
 
 def word_pattern(name: str) -> str:
-    """SQL for a pattern that finds user17 in /home/user17/ but not in user170."""
+    """Return SQL for a pattern that finds `name` as a word: user17 in /home/user17/, but not in user170."""
     return literal(f"(^|[^A-Za-z0-9]){re.escape(name)}($|[^A-Za-z0-9])")
 
 
@@ -53,6 +53,8 @@ class _Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class _User:
+    """A user to remove or, with a `pseudonym`, to rename. Its methods take and return SQL."""
+
     name: str
     site: str | None
     pseudonym: str | None
@@ -61,12 +63,14 @@ class _User:
 
     @property
     def at_site(self) -> str:
+        """A condition for the rows of the site at which the user is forgotten."""
         if self.site is None:
             return "true"
         return f"((site = {literal(self.site)}) IS {'NOT FALSE' if self.also_without_site else 'TRUE'})"
 
     @property
     def owns(self) -> str:
+        """A condition for the user's own rows."""
         return f"(user_name IS NOT DISTINCT FROM {literal(self.name)} AND {self.at_site})"
 
     @property
@@ -74,13 +78,17 @@ class _User:
         return word_pattern(self.name)
 
     def named_in(self, *texts: str) -> str:
+        """Return a condition for the rows in which any of `texts` has the name as a word."""
         return f"({self.at_site} AND regexp_matches(concat_ws(' ', {', '.join(texts)}), {self._word}))"
 
     def hidden_in(self, text: str) -> str:
+        """Return `text` with the name replaced wherever it stands as a word."""
         return _replace_word(text, self._word, self.pseudonym or _REMOVED)
 
     def wholly_hidden_in(self, text: str) -> str:
-        """For a user's own record: also the name's parts, in any letter case, and the longer ones inside words."""
+        """Return `text` with the name and its parts replaced, in any letter case, and the longer ones even inside
+        words.
+        """
         parts = sorted({self.name, *name_parts(self.name)}, key=lambda part: (-len(part), part))
         if inside := "|".join(re.escape(part) for part in parts if len(part) >= _SHORTEST_INSIDE):
             text = f"regexp_replace({text}, {literal(inside)}, {literal(_HIDDEN)}, 'gi')"
@@ -90,6 +98,7 @@ class _User:
         return f"replace({text}, {literal(_HIDDEN)}, {literal(self.pseudonym or _REMOVED)})"
 
     def job_columns(self, own_text: Iterable[str] = _OWN_TEXT) -> dict[str, str]:
+        """Return the new value of each column of a job that may name the user."""
         own = {name: self.wholly_hidden_in(name) for name in own_text}
         own |= {"user_name": literal(self.pseudonym), "extra": _LINKS_ONLY}
         # A virtual machine is often named after its owner. A number in a host's name is the host's own.
@@ -98,16 +107,18 @@ class _User:
             own["hosts"] = f"[{self.wholly_hidden_in('each_host')} FOR each_host IN hosts]"
         # A number stands for too much else to be looked for in other people's records.
         others = () if self.name.isdigit() else _OTHERS_TEXT
-        return {
-            name: f"CASE WHEN {self.owns} THEN {value} "
-            + (f"WHEN {self.at_site} THEN {self.hidden_in(name)} " if name in others else "")
-            + f"ELSE {name} END"
-            for name, value in own.items()
-        }
+        columns = {}
+        for name, value in own.items():
+            in_others = f"WHEN {self.at_site} THEN {self.hidden_in(name)}" if name in others else ""
+            columns[name] = f"CASE WHEN {self.owns} THEN {value} {in_others} ELSE {name} END"
+        return columns
 
 
 def _replace_word(text: str, pattern: str, stand_in: str) -> str:
-    """`pattern` has a group for the mark before the word, and one for the mark after it."""
+    """Return SQL that puts `stand_in` for a word in `text`.
+
+    `pattern` has a group for the character before the word, and one for the character after it.
+    """
     replacement = literal(rf"\1{stand_in}\2")
     # Two mentions may share the mark between them, which one pass would use up.
     once = f"regexp_replace({text}, {pattern}, {replacement}, 'g')"
@@ -117,41 +128,42 @@ def _replace_word(text: str, pattern: str, stand_in: str) -> str:
 def forget(connection: duckdb.DuckDBPyConnection, name: str, site: str | None, pseudonym: str | None) -> int:
     """Remove the user's jobs, or give them the `pseudonym`, and return how many there were."""
     salt = first_value(connection, "SELECT any_value(salt) FROM forgotten_users") or secrets.token_hex(16)
-    _add(connection, _Entry(salt, _digest(salt, name), len(name), site, pseudonym))
+    _store_entry(connection, _Entry(salt, _digest(salt, name), len(name), site, pseudonym))
     return _scrub(connection, _User(name, site, pseudonym))
 
 
 def forget_again(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
-    """Apply the removals that are noted beside the store and that it lacks, and say whether there were any."""
+    """Apply the removals that are noted beside the store and that it lacks, and return whether there were any."""
     missing = missing_removals(connection, store)
     texts = f"""
         SELECT DISTINCT unnest([user_name, {", ".join(_OTHERS_TEXT)}]) FROM job_records
         UNION SELECT user_name FROM job_readings UNION SELECT unnest([text, reason, file]) FROM rejects"""
     # One at a time, since a removal may be that of an earlier entry's pseudonym.
     for entry in missing:
-        _add(connection, entry)
-        for user in _find([entry], (text for (text,) in connection.sql(texts).fetchall() if text)):
+        _store_entry(connection, entry)
+        for user in _users_named_in([entry], (text for (text,) in connection.sql(texts).fetchall() if text)):
             _scrub(connection, user)
     return bool(missing)
 
 
 def missing_removals(connection: duckdb.DuckDBPyConnection, store: Path) -> list[_Entry]:
-    """The entries beside the store that it lacks, as it does when it is a restored backup."""
-    noted = _noted(store)
-    stored = _entries(connection) if noted else []
+    """Return the removals that are noted beside the store and that it lacks, as a restored backup does."""
+    noted = _sidecar_entries(store)
+    stored = _stored_entries(connection) if noted else []
     return [entry for entry in noted if entry not in stored]
 
 
 def note_removals(connection: duckdb.DuckDBPyConnection, store: Path, folder: Path) -> None:
     """Bring the file beside the store up to date. `folder` is a work folder."""
-    entries = _entries(connection)
-    if set(entries) - set(_noted(store)):
-        (draft := folder / "forgotten").write_bytes(msgspec.json.encode(entries))
+    entries = _stored_entries(connection)
+    if set(entries) - set(_sidecar_entries(store)):
+        draft = folder / "forgotten"
+        draft.write_bytes(msgspec.json.encode(entries))
         keep_access(store, draft)
         replace_durably(draft, sidecar(store, "forgotten"))
 
 
-def _noted(store: Path) -> list[_Entry]:
+def _sidecar_entries(store: Path) -> list[_Entry]:
     path = sidecar(store, "forgotten")
     try:
         return msgspec.json.decode(path.read_bytes(), type=list[_Entry])
@@ -162,15 +174,16 @@ def _noted(store: Path) -> list[_Entry]:
         raise HarvesterError(f"{path} is damaged ({error}); delete it, and repeat any later remove-user") from error
 
 
-def _entries(connection: duckdb.DuckDBPyConnection) -> list[_Entry]:
+def _stored_entries(connection: duckdb.DuckDBPyConnection) -> list[_Entry]:
     return [_Entry(*row) for row in connection.sql("FROM forgotten_users").fetchall()]
 
 
-def _add(connection: duckdb.DuckDBPyConnection, entry: _Entry) -> None:
+def _store_entry(connection: duckdb.DuckDBPyConnection, entry: _Entry) -> None:
     connection.execute("INSERT INTO forgotten_users VALUES (?, ?, ?, ?, ?)", list(entry))
 
 
 def _scrub(connection: duckdb.DuckDBPyConnection, user: _User) -> int:
+    """Delete or rename the user's stored jobs, hide the name in other rows, and return the number of those jobs."""
     # A job is the user's in all its readings, also in those that give a uid or no user.
     for table in ("job_records", "job_readings"):
         connection.execute(f"""
@@ -199,21 +212,21 @@ def _scrub(connection: duckdb.DuckDBPyConnection, user: _User) -> int:
 
 
 def pseudonyms_of(connection: duckdb.DuckDBPyConnection, name: str) -> list[tuple[str | None, str]]:
-    """The site and pseudonym of each time that this name was pseudonymized."""
+    """Return the site and the pseudonym for each time that `name` was pseudonymized."""
     return [
         (user.site, user.pseudonym)
-        for user in _find(_entries(connection), [name])
+        for user in _users_named_in(_stored_entries(connection), [name])
         if user.name == name and user.pseudonym
     ]
 
 
 def without_forgotten(connection: duckdb.DuckDBPyConnection, staged: str) -> str:
-    """`staged` is a query for staged rows, and so is the result."""
+    """Return a query for the rows of the query `staged`, with forgotten users removed or renamed."""
     if not has_rows(connection, "forgotten_users"):
         return staged
     texts = f"SELECT DISTINCT unnest([user_name, raw, problem, {', '.join(_OTHERS_TEXT)}]) FROM ({staged})"
     # Removal comes first, since it may follow an earlier pseudonym.
-    found = _find(_entries(connection), (text for (text,) in connection.sql(texts).fetchall() if text))
+    found = _users_named_in(_stored_entries(connection), (text for (text,) in connection.sql(texts).fetchall() if text))
     found = [replace(user, also_without_site=True) for user in found]
     for user in sorted(found, key=lambda user: user.pseudonym is not None):
         withheld = f"problem IS NOT NULL AND ({user.owns} OR {user.named_in('raw', 'problem')})"
@@ -233,23 +246,27 @@ def without_forgotten(connection: duckdb.DuckDBPyConnection, staged: str) -> str
 
 
 def without_names(connection: duckdb.DuckDBPyConnection, text: str) -> str:
-    for user in _find(_entries(connection), [text]):
+    """Return `text` with the names of forgotten users replaced."""
+    for user in _users_named_in(_stored_entries(connection), [text]):
         if not user.name.isdigit():
             text = first_value(connection, f"SELECT {user.hidden_in(literal(text))}")
     return text
 
 
-def _find(entries: list[_Entry], texts: Iterable[str]) -> list[_User]:
-    """The forgotten users whose names stand in any of the texts."""
+def _users_named_in(entries: list[_Entry], texts: Iterable[str]) -> list[_User]:
+    """Return the forgotten users, among `entries`, whose names stand in any of the `texts`."""
     if not entries:
         return []
     shapes = {(entry.salt, entry.length) for entry in entries}
     digests = {entry.digest for entry in entries}
     names: dict[str, str] = {}
     for text in texts:
-        for start in (match.start() for match in _WORD_START.finditer(text)):
+        for match in _WORD_START.finditer(text):
+            start = match.start()
             for salt, length in shapes:
-                if (digest := _digest(salt, word := text[start : start + length])) in digests:
+                word = text[start : start + length]
+                digest = _digest(salt, word)
+                if digest in digests:
                     names[digest] = word
     return [_User(names[entry.digest], entry.site, entry.pseudonym) for entry in entries if entry.digest in names]
 

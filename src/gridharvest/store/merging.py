@@ -130,7 +130,7 @@ def preview_merge(connection: duckdb.DuckDBPyConnection, staged: Sequence[Staged
 
 
 def last_stored_row(connection: duckdb.DuckDBPyConnection) -> int:
-    """Rows that are written from now on lie after this one."""
+    """Return the highest rowid of `job_records`. Rows that are written from now on lie after it."""
     return int(first_value(connection, "SELECT coalesce(max(rowid), -1) FROM job_records"))
 
 
@@ -144,6 +144,7 @@ def derive(draft: Draft, last_row: int, *, relink: bool) -> None:
 
 
 def _withdraw_readings(connection: duckdb.DuckDBPyConnection, replaced: list[int]) -> int:
+    """Delete all that the `replaced` origins brought, and return the number of jobs that had no other reading."""
     among = f"origin IN (SELECT unnest({replaced}))"
     jobs = withdraw(connection, among)
     connection.execute(f"""

@@ -27,7 +27,8 @@ MEMORY_LIMIT = "600MB"
 # Below this a whole copy costs about as much as the blocks that one cycle changes.
 SPARE_FROM_BYTES = 16 * 2**20
 # How long a writing client is given to leave, and how long one may take to connect on a busy machine.
-_SESSION_S, _CONNECTING_S = 0.5, 0.25
+_SESSION_S = 0.5
+_CONNECTING_S = 0.25
 
 
 @dataclass
@@ -45,8 +46,9 @@ class Draft:
 
 @contextmanager
 def publishing(store: Path, *, keep_spare: bool = False) -> Iterator[Draft]:
-    """Lock, copy, apply one transaction, close, fsync, rename. An exception leaves the store as it was.
+    """Yield a draft of the store, and make it the store if the block has set `changed`.
 
+    The steps are: lock, copy, apply one transaction, close, fsync, rename. An exception leaves the store as it was.
     With `keep_spare` the replaced file is kept, and the next copy is made by writing only what it lacks.
     """
     store = store.resolve()
@@ -56,15 +58,19 @@ def publishing(store: Path, *, keep_spare: bool = False) -> Iterator[Draft]:
                 yield draft
             # What a client saved meanwhile belongs in the store at once. If that fails, it waits for the next time.
             with suppress(HarvesterError, OSError):
-                if displaced_copies.tend(store):
+                if displaced_copies.tidy(store):
                     with _next_version(store, folder, keep_spare, guards):
                         pass
-        displaced_copies.tend(store)
+        displaced_copies.tidy(store)
 
 
 @contextmanager
 def _next_version(store: Path, folder: Path, keep_spare: bool, guards: ExitStack) -> Iterator[Draft]:
-    finished = displaced_copies.tend(store)
+    """Yield a draft in `folder`, up to date and with what clients saved in displaced files, and then publish it.
+
+    The caller holds the store's lock. Locks that must outlast the replacement are added to `guards`.
+    """
+    finished = displaced_copies.tidy(store)
     copy = folder / "draft.duckdb"
     as_spare = keep_spare or sidecar(store, "spare").exists()
     copied = _copy(store, copy)
@@ -75,7 +81,7 @@ def _next_version(store: Path, folder: Path, keep_spare: bool, guards: ExitStack
             objects = user_objects.fingerprints(connection) if finished or not keep_spare else None
             carried = {file: _carry_over(connection, file) for file in finished}
             connection.execute("BEGIN")
-            changed = migrate(connection, store) or bool(finished) or _is_obstructed(store)
+            changed = migrate(connection, store) or bool(finished) or _is_blocked_by_client(store)
             restored = forget_again(connection, store)
             draft = Draft(connection, changed or restored, compact=restored, bytes_copied=copied.bytes_written)
             yield draft
@@ -90,20 +96,21 @@ def _next_version(store: Path, folder: Path, keep_spare: bool, guards: ExitStack
     if not draft.compact:
         restore_tail(store, result)
     keep_access(store, result)
-    for file in filter(carried.get, carried):
-        displaced_copies.note_carried(file, result)
+    for file, complete in carried.items():
+        if complete:
+            displaced_copies.note_carried(file, result)
     if store.exists() and (finished or displaced_copies.is_being_written(store, copied.signature)):
         _keep_writers_out(store, result, guards)
-    old, is_held = displaced_copies.replace_store(store, result, copied.signature)
-    if old and is_held:
+    old = displaced_copies.replace_store(store, result)
+    if old and displaced_copies.may_hold_work(old, copied.signature):
         if objects is None:
             with connect_without_lock(store) as connection:
                 objects = user_objects.fingerprints(connection)
         displaced_copies.save_baseline(old, displaced_copies.Baseline(copied.signature, objects))
     elif old:
-        _retire(old, store, as_spare and not draft.compact)
+        _keep_as_spare_or_delete(old, store, as_spare and not draft.compact)
     for file, complete in carried.items():
-        _let_go(file, store, complete)
+        _dispose_of_displaced(file, store, complete)
 
 
 def _keep_writers_out(store: Path, result: Path, guards: ExitStack) -> None:
@@ -117,20 +124,21 @@ def _keep_writers_out(store: Path, result: Path, guards: ExitStack) -> None:
 
 
 def needs_replacing(store: Path, *, wait: bool = True) -> bool:
-    """Whether a read-write client blocks other readers, or has left work that belongs in the store."""
+    """Return whether a read-write client blocks other readers, or has left work that belongs in the store."""
     store = store.resolve()
     if displaced_copies.displaced_files(store) or sidecar(store, "wal").is_symlink():
         with locked(store, wait=wait):
-            if displaced_copies.tend(store):
+            if displaced_copies.tidy(store):
                 return True
-    return _is_obstructed(store)
+    return _is_blocked_by_client(store)
 
 
-def _is_obstructed(store: Path) -> bool:
+def _is_blocked_by_client(store: Path) -> bool:
     return sidecar(store, "wal").exists() or is_write_locked(store)
 
 
 def _copy(store: Path, copy: Path) -> Copied:
+    """Make `copy` equal to the store, starting from the spare if nothing else has that open."""
     # Out of its place first: if we are killed while changing it, it goes with the work folder.
     with suppress(FileNotFoundError):
         sidecar(store, "spare").replace(copy)
@@ -139,7 +147,7 @@ def _copy(store: Path, copy: Path) -> Copied:
     return copy_store(store, copy) if store.exists() else Copied("", 0)
 
 
-def _retire(old: Path, store: Path, as_spare: bool) -> None:
+def _keep_as_spare_or_delete(old: Path, store: Path, as_spare: bool) -> None:
     status = old.stat()
     if as_spare and status.st_size >= SPARE_FROM_BYTES and status.st_nlink == 1:
         with suppress(PermissionError):
@@ -149,16 +157,18 @@ def _retire(old: Path, store: Path, as_spare: bool) -> None:
 
 
 def _carry_over(connection: duckdb.DuckDBPyConnection, file: Path) -> bool:
+    """Copy the users' objects from the displaced `file`, and return whether all of them could be."""
     try:
         return user_objects.carry_over(connection, file, displaced_copies.read_baseline(file).objects)
     except duckdb.FatalException:
         raise
     except duckdb.Error:
-        connection.execute("DETACH DATABASE IF EXISTS held")
+        connection.execute("DETACH DATABASE IF EXISTS displaced")
         return False
 
 
-def _let_go(file: Path, store: Path, complete: bool) -> None:
+def _dispose_of_displaced(file: Path, store: Path, complete: bool) -> None:
+    """Delete a displaced file if its carrying over was `complete`. Otherwise keep it as `.unmerged-*`, and warn."""
     if not complete:
         kept = file.replace(sidecar(store, f"unmerged-{file.name.rpartition('-')[2]}"))
         with suppress(FileNotFoundError):
@@ -170,6 +180,7 @@ def _let_go(file: Path, store: Path, complete: bool) -> None:
 
 
 def _compacted(connection: duckdb.DuckDBPyConnection, path: Path) -> Path:
+    """Copy the open database to a new file at `path`, with no deleted rows in its free space, and return that."""
     catalog = identifier(first_value(connection, "SELECT current_database()"))
     connection.execute(f"""
         ATTACH {literal(str(path))} AS compacted (STORAGE_VERSION 'v1.4.0');

@@ -1,4 +1,4 @@
-"""Ad-hoc SQL, and views of people's own."""
+"""Ad-hoc SQL, and the users' own views."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,19 +21,21 @@ _ROWS_AT_A_TIME = 2048
 
 @dataclass(frozen=True)
 class Result:
+    """A query whose rows have yet to be fetched."""
+
     connection: duckdb.DuckDBPyConnection
     relation: duckdb.DuckDBPyRelation
 
     def texts(self, expression: str) -> Iterator[list[str]]:
-        """The expression for each row, a block at a time. A relation's own `iter_rows` would hold all rows."""
+        """Yield the text of the SQL `expression` for each row, a block of rows at a time, so that memory stays flat."""
         rows = self.connection.execute(self.relation.project(expression).sql_query())
         while block := rows.fetchmany(_ROWS_AT_A_TIME):
             yield [text for (text,) in block]
 
 
 @contextmanager
-def running(query: str, store: StorePath) -> Iterator[Result]:
-    """The query's result, to be fetched inside the block."""
+def run_query(query: str, store: StorePath) -> Iterator[Result]:
+    """Yield the result of a read-only query, to be fetched inside the block. A fault raises `HarvesterError`."""
     with connect(store) as connection:
         try:
             result = connection.sql(query)
@@ -45,29 +47,30 @@ def running(query: str, store: StorePath) -> Iterator[Result]:
 
 
 def sql(query: str, store: StorePath = DEFAULT_STORE) -> "pd.DataFrame":
-    """Run a query on the store, read-only."""
-    with running(query, store) as result:
+    """Run a query on the store, read-only, and return its rows."""
+    with run_query(query, store) as result:
         frame: pd.DataFrame = result.relation.df()
     return frame
 
 
 def save_view(name: str, query: str, store: StorePath = DEFAULT_STORE, *, table: bool = False) -> None:
     """Keep a query in the store as a view, or its present result as a `table`. One of that name is replaced."""
-    with _changing_own(name, store) as connection:
-        result = connection.extract_statements(query)
-        if [statement.type for statement in result] != [duckdb.StatementType.SELECT]:
+    with _changing_user_object(name, store) as connection:
+        statements = connection.extract_statements(query)
+        if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
             raise HarvesterError("give one SELECT query")
-        connection.execute(f"CREATE OR REPLACE {'TABLE' if table else 'VIEW'} {identifier(name)} AS {result[0].query}")
+        kind = "TABLE" if table else "VIEW"
+        connection.execute(f"CREATE OR REPLACE {kind} {identifier(name)} AS {statements[0].query}")
 
 
 def drop_view(name: str, store: StorePath = DEFAULT_STORE, *, table: bool = False) -> None:
     """Delete a view, or a `table`, of your own."""
-    with _changing_own(name, store) as connection:
+    with _changing_user_object(name, store) as connection:
         connection.execute(f"DROP {'TABLE' if table else 'VIEW'} {identifier(name)}")
 
 
 @contextmanager
-def _changing_own(name: str, store: StorePath) -> Iterator[duckdb.DuckDBPyConnection]:
+def _changing_user_object(name: str, store: StorePath) -> Iterator[duckdb.DuckDBPyConnection]:
     from gridharvest.store.publication import publishing
 
     if name.lower() in OUR_NAMES:

@@ -17,7 +17,7 @@ _BLOCKED = ("set lock", "WAL", "file handle conflict")
 
 
 def connect(store: StorePath = DEFAULT_STORE) -> duckdb.DuckDBPyConnection:
-    """A read-only connection to the store as it is now. Connect again to see later harvests.
+    """Return a read-only connection to the store as it is now. Connect again to see later harvests.
 
     A store of an earlier format, or a restored backup with a removed user in it, is brought up to date in a private
     copy. The next command that writes does the same to the store itself.
@@ -39,7 +39,7 @@ def _connect_as_it_is(path: Path) -> duckdb.DuckDBPyConnection:
 
 
 def connect_without_lock(store: Path) -> duckdb.DuckDBPyConnection:
-    """For our own short looks, which must not turn away a client that opens the store read-write."""
+    """Return a read-only connection that does not turn away a read-write client. Use it only for a short look."""
     connection = _connect_as_it_is(existing_store(store))
     stored_version(connection, store)
     # Closing any descriptor of a file gives up all of this process's locks on it.
@@ -48,13 +48,17 @@ def connect_without_lock(store: Path) -> duckdb.DuckDBPyConnection:
 
 
 def existing_store(store: StorePath) -> Path:
+    """Return the store's resolved path, or raise `HarvesterError` if there is no such file."""
     if not Path(store).exists():
         raise HarvesterError(f"there is no store at {store}: run `gridharvest import` first, or give --store")
     return Path(store).resolve()
 
 
 def _open(path: Path) -> duckdb.DuckDBPyConnection:
-    """DuckDB opens the file more than once, so a replacement meanwhile calls for another try."""
+    """Open the store read-only, or a private copy if a read-write client blocks it.
+
+    DuckDB opens the file more than once, so a replacement meanwhile calls for another try.
+    """
     while True:
         inode = path.stat().st_ino
         try:
@@ -73,7 +77,8 @@ def _open(path: Path) -> duckdb.DuckDBPyConnection:
 def _open_private_copy(path: Path, *, up_to_date: bool = False) -> duckdb.DuckDBPyConnection:
     # The connection keeps the copy alive after its name is gone.
     with TemporaryDirectory() as folder:
-        copy_store(path, copy := Path(folder, path.name))
+        copy = Path(folder, path.name)
+        copy_store(path, copy)
         if up_to_date:
             with open_copy(copy) as connection:
                 migrate(connection, path)

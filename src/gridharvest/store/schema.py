@@ -90,7 +90,7 @@ _NEW_IN_FORMAT_2 = ("job_readings", "origins", "job_sources", "unread_cells", "p
 
 
 def stored_version(connection: duckdb.DuckDBPyConnection, store: Path) -> int:
-    """0 for an empty database. Raises if the file is someone else's, or from a later release."""
+    """Return the store's format, or 0 for an empty database. Raises if it is no store, or one of a later release."""
     tables = connection.sql("SELECT table_name FROM duckdb_tables() WHERE NOT temporary").fetchall()
     if not tables:
         return 0
@@ -110,7 +110,7 @@ def needs_migration(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
 
 
 def migrate(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
-    """Bring the layout up to date, and say whether anything had to be done."""
+    """Bring the tables and views up to date, and return whether anything had to be done."""
     if not needs_migration(connection, store):
         return False
     version = stored_version(connection, store)
@@ -138,7 +138,7 @@ def create_views(connection: duckdb.DuckDBPyConnection) -> None:
 
 
 def _views_are_current(connection: duckdb.DuckDBPyConnection) -> bool:
-    """Views hold no data, so a release may change them without a migration."""
+    """Return whether the views are this release's. They hold no data, so they may change without a migration."""
     present = {name for (name,) in connection.sql("SELECT view_name FROM duckdb_views() WHERE NOT internal").fetchall()}
     digest = connection.sql("SELECT views_digest FROM store_info").fetchall()
     return present >= _VIEW_NAMES and digest == [(_VIEWS_DIGEST,)]

@@ -93,6 +93,7 @@ def _stage_all(batches: Iterable[Batch], options: ReadOptions, folder: Path) -> 
         prepare_connection(database)
         running: deque[Future[Staged]] = deque()
         running.append(pool.submit(_stage_one, database.cursor(), first, options, folder))
+        # Else the first batch would stay in memory to the end.
         del first
         for batch in batches:
             running.append(pool.submit(_stage_one, database.cursor(), batch, options, folder))
@@ -103,6 +104,7 @@ def _stage_all(batches: Iterable[Batch], options: ReadOptions, folder: Path) -> 
 
 
 def _stage_one(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOptions, folder: Path) -> Staged:
+    """Write the batch's conformed records to a new Parquet file in `folder`, count them, and close `cursor`."""
     path = folder / f"{uuid4().hex}.parquet"
     with cursor:
         try:
@@ -119,6 +121,7 @@ def _stage_one(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOpt
 
 
 def _tally(cursor: duckdb.DuckDBPyConnection, path: Path, origin_count: int) -> list[Tally]:
+    """Return a tally for each origin of the records in the Parquet file at `path`."""
     tallies = [Tally() for _ in range(origin_count)]
     outcomes = cursor.execute(f"""
         SELECT position // {ORIGIN_STRIDE}, CASE WHEN problem IS NULL THEN skipped END, problem IS NOT NULL,
@@ -128,10 +131,13 @@ def _tally(cursor: duckdb.DuckDBPyConnection, path: Path, origin_count: int) -> 
     for origin, skipped, rejected, count, zone_assumed, line, problem, flawed, flaw in outcomes:
         tally = tallies[origin]
         if rejected:
-            tally.rejected, tally.first_problem = count, f"line {line}: {problem}"
+            tally.rejected = count
+            tally.first_problem = f"line {line}: {problem}"
         elif skipped:
             tally.skipped[skipped] = count
         else:
-            tally.jobs, tally.zone_assumed = count, zone_assumed
-            tally.flawed, tally.first_flaw = flawed, flaw
+            tally.jobs = count
+            tally.zone_assumed = zone_assumed
+            tally.flawed = flawed
+            tally.first_flaw = flaw
     return tallies

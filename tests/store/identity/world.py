@@ -4,6 +4,7 @@ import csv
 import io
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 ZONES = {"alpha": "Europe/Berlin", "beta": "Asia/Kolkata"}
@@ -77,57 +78,57 @@ def _unix(job, instant):
     return int(instant.timestamp())
 
 
-def _text(rows, left_out, delimiter):
-    """Each row maps a column's part, as in `OPTIONAL`, to its heading and value."""
+# Each part of a row, as in `OPTIONAL`, with its heading in a sacct dump and in a table.
+_HEADINGS = {
+    "id": ("JobID", "job_id"),
+    "user": ("User", "user_name"),
+    "name": ("JobName", "job_name"),
+    "cluster": ("Cluster", "cluster"),
+    "state": ("State", "state"),
+    "submit": ("Submit", "submitted_at"),
+    "start": ("Start", "started_at"),
+    "end": ("End", "ended_at"),
+    "wall": ("ElapsedRaw", "wall_s"),
+    "cores": ("AllocCPUS", "cores"),
+    "limit": ("TimelimitRaw", "time_limit_s"),
+}
+
+
+def _values(job, time, as_table):
+    return {
+        "id": job.job_id,
+        "user": job.user,
+        "name": "fold",
+        "cluster": job.cluster,
+        "state": job.state.lower() if as_table else job.state,
+        "submit": time(job, job.submit),
+        "start": time(job, job.start),
+        "end": time(job, job.end),
+        "wall": job.wall_s,
+        "cores": job.cores,
+        "limit": job.minutes * 60 if as_table else job.minutes,
+    }
+
+
+def _text(jobs, left_out, *, time, as_table):
+    """Return `jobs` as a table or a sacct dump, without the parts in `left_out`. `time` writes an instant."""
+    headings = {
+        part: in_table if as_table else in_sacct
+        for part, (in_sacct, in_table) in _HEADINGS.items()
+        if part not in left_out
+    }
     out = io.StringIO()
-    writer = csv.writer(out, delimiter=delimiter, lineterminator="\n")
-    writer.writerow(heading for part, (heading, _) in rows[0].items() if part not in left_out)
-    writer.writerows([value for part, (_, value) in row.items() if part not in left_out] for row in rows)
+    delimiter = "," if as_table else "|"
+    writer = csv.DictWriter(out, list(headings), extrasaction="ignore", delimiter=delimiter, lineterminator="\n")
+    writer.writerow(headings)
+    writer.writerows(_values(job, time, as_table) for job in jobs)
     return out.getvalue()
 
 
-def _sacct(time):
-    def row(job):
-        return {
-            "id": ("JobID", job.job_id),
-            "user": ("User", job.user),
-            "name": ("JobName", "fold"),
-            "cluster": ("Cluster", job.cluster),
-            "state": ("State", job.state),
-            "submit": ("Submit", time(job, job.submit)),
-            "start": ("Start", time(job, job.start)),
-            "end": ("End", time(job, job.end)),
-            "wall": ("ElapsedRaw", job.wall_s),
-            "cores": ("AllocCPUS", job.cores),
-            "limit": ("TimelimitRaw", job.minutes),
-        }
-
-    return lambda jobs, left_out: _text([row(job) for job in jobs], left_out, "|")
-
-
-def _table(time):
-    def row(job):
-        return {
-            "id": ("job_id", job.job_id),
-            "user": ("user_name", job.user),
-            "name": ("job_name", "fold"),
-            "cluster": ("cluster", job.cluster),
-            "state": ("state", job.state.lower()),
-            "submit": ("submitted_at", time(job, job.submit)),
-            "start": ("started_at", time(job, job.start)),
-            "end": ("ended_at", time(job, job.end)),
-            "wall": ("wall_s", job.wall_s),
-            "cores": ("cores", job.cores),
-            "limit": ("time_limit_s", job.minutes * 60),
-        }
-
-    return lambda jobs, left_out: _text([row(job) for job in jobs], left_out, ",")
-
-
 FORMATS = {
-    "sacct": _sacct(_clock),
-    "sacct with Unix times": _sacct(_unix),
-    "table": _table(_clock),
-    "table with offsets": _table(_instant),
+    "sacct": partial(_text, time=_clock, as_table=False),
+    "sacct with Unix times": partial(_text, time=_unix, as_table=False),
+    "table": partial(_text, time=_clock, as_table=True),
+    "table with offsets": partial(_text, time=_instant, as_table=True),
 }
 STATE_THEIR_ZONE = ("sacct with Unix times", "table with offsets")

@@ -20,7 +20,9 @@ def command(apply: bool, store: Path, as_json: bool) -> None:
         print_json(findings)
         return
     for finding in findings:
-        lead = "To mend them" if not finding.mendable else "Applied" if apply else "With --apply"
+        lead = "To mend them"
+        if finding.mendable:
+            lead = "Applied" if apply else "With --apply"
         click.echo(printable(f"{finding.rows:,} {finding.fault}, such as {', '.join(finding.examples)}."))
         click.echo(f"  {lead}: {finding.remedy}.")
     if not findings:

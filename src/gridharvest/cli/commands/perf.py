@@ -44,15 +44,18 @@ def command(connection: Any, selection: Any, by: str, time: str, as_json: bool, 
     from gridharvest.analysis.performance.model.fit import fit_jobs
     from gridharvest.analysis.performance.speeds import perf
     from gridharvest.cli.output.speeds import print_findings, print_frame, remarks
-    from gridharvest.harvester.user_files.scores import read_scores
 
-    scores = read_scores(options["scores"], by) if options["scores"] else None
+    scores = None
+    if options["scores"]:
+        from gridharvest.harvester.user_files.inventories import read_scores
+
+        scores = read_scores(options["scores"], by)
     with progress("Measuring") as show:
         dated = view in ("over_time", "findings")
         fit = fit_jobs(connection, selection, time, with_times=dated, gpus=by == "gpu_model", progress=show)
         show("comparing")
-        subject, reference = (connection, selection, by), options["reference"]
-        speeds = perf(*subject, reference=reference, fit=fit)
+        reference = options["reference"]
+        speeds = perf(connection, selection, by, reference=reference, fit=fit)
         result: Any = speeds.table
         if view == "findings":
             from gridharvest.analysis.performance.findings.summary import perf_findings
@@ -61,14 +64,14 @@ def command(connection: Any, selection: Any, by: str, time: str, as_json: bool, 
         elif view == "benchmarks":
             from gridharvest.analysis.performance.benchmark_scores import compare_benchmarks
 
-            result = compare_benchmarks(*subject, scores=scores, fit=fit)
+            result = compare_benchmarks(connection, selection, by, scores=scores, fit=fit)
         elif view:
             from gridharvest.analysis.performance.breakdowns import perf_by_workload, perf_over_time
 
             if view == "over_time":
-                result = perf_over_time(*subject, period=options[view], reference=reference, fit=fit)
+                result = perf_over_time(connection, selection, by, period=options[view], reference=reference, fit=fit)
             else:
-                result = perf_by_workload(*subject, reference=reference, fit=fit)
+                result = perf_by_workload(connection, selection, by, reference=reference, fit=fit)
 
     if as_json:
         print_json(result)
@@ -82,14 +85,18 @@ def command(connection: Any, selection: Any, by: str, time: str, as_json: bool, 
 
 
 def _chosen_view(options: dict[str, Any]) -> str | None:
+    """Return the view that the options ask for, or None for the plain speeds. Options that clash are refused."""
+
     def flag(name: str) -> str:
         return "--" + name.replace("_", "-")
 
     views = [name for name in _VIEWS if options[name]]
-    clashes = [views] if len(views) > 1 else []
-    clashes += [
-        [name, view] for name, others in _NOT_WITH.items() for view in views if options[name] and view in others
-    ]
-    if clashes:
-        raise click.UsageError(f"{flag(clashes[0][0])} does not go with {flag(clashes[0][1])}")
-    return views[0] if views else "benchmarks" if options["scores"] else None
+    if len(views) > 1:
+        raise click.UsageError(f"{flag(views[0])} does not go with {flag(views[1])}")
+    if not views:
+        return "benchmarks" if options["scores"] else None
+    (view,) = views
+    for name, others in _NOT_WITH.items():
+        if options[name] and view in others:
+            raise click.UsageError(f"{flag(name)} does not go with {flag(view)}")
+    return view

@@ -16,10 +16,10 @@ from gridharvest.cli.options.store import store_option
 def command(query: str, format: str, as_json: bool, store: Path) -> None:
     """Query the store, read-only. QUERY may be - to read it from standard input."""
     from gridharvest.cli.output.queries import PRINTERS
-    from gridharvest.store.queries import running
+    from gridharvest.store.queries import run_query
 
     if isinstance(sys.stdout, TextIOWrapper):
         # As the other commands' output is, also where cron sets no locale.
         sys.stdout.reconfigure(encoding="utf-8")
-    with running(sys.stdin.read() if query == "-" else query, store) as result:
+    with run_query(sys.stdin.read() if query == "-" else query, store) as result:
         PRINTERS["json" if as_json else format](result)

@@ -38,8 +38,9 @@ def command(store: Path | None, max_lag: timedelta | None, as_json: bool) -> Non
             newest = f"{found.newest_job_at:%Y-%m-%d %H:%M}" if found.newest_job_at else "-"
             rows.append([found.source, found.state, lag, found.jobs, newest, found.rejects, found.gaps])
         print_table(["source", "state", "lag", "jobs", "newest job (UTC)", "rejects", "gaps"], rows)
-        for found in (found for found in sources if found.last_error):
-            when = f"{found.failures} time(s), last at {found.error_at:%Y-%m-%d %H:%M} UTC"
-            click.echo(printable(f"{found.source} failed {when}: {found.last_error}"))
+        for found in sources:
+            if found.last_error:
+                when = f"{found.failures} time(s), last at {found.error_at:%Y-%m-%d %H:%M} UTC"
+                click.echo(printable(f"{found.source} failed {when}: {found.last_error}"))
     if not all(found.ok for found in sources):
         raise SystemExit(1)

@@ -18,12 +18,13 @@ def _remember(context: click.Context, option: click.Parameter, path: Path | None
 
 
 def configuration_path() -> Path:
-    """The file that the running command was given, or the default one, which may not exist."""
+    """Return the file that the running command was given, or the default one, which may not exist."""
     given: Path | None = click.get_current_context().meta["configuration"]
     return given or DEFAULT_CONFIGURATION
 
 
 def configuration_in_use() -> Path | None:
+    """Return the file that the running command was given, else the default one if it exists, else None."""
     given = click.get_current_context().meta["configuration"]
     return configuration_path() if given or DEFAULT_CONFIGURATION.exists() else None
 
@@ -50,5 +51,6 @@ other_store_option = click.option("--store", type=FILE, help="The DuckDB file.  
 
 
 def store_option(command: Command) -> Command:
+    """Add --config and --store. The command gets `store`, which defaults to the configuration's."""
     help_text = f"The DuckDB file.  [default: the configuration's, else {DEFAULT_STORE}]"
     return config_option(click.option("--store", type=FILE, callback=_or_configured, help=help_text)(command))

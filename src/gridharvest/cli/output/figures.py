@@ -8,7 +8,7 @@ from gridharvest.cli.output.terminal import print_table
 
 
 def print_figures(runs: Mapping[str, Any]) -> None:
-    """One column for each dataclass, one row for each of its fields."""
+    """Print a table with a column for each dataclass in `runs`, and a row for each of its fields."""
     columns = [asdict(run) for run in runs.values()]
     print_table(["figure", *runs], ([name, *(_rounded(column[name]) for column in columns)] for name in columns[0]))
 

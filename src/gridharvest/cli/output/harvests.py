@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def report_outcomes(outcomes: Sequence["Outcome"], as_json: bool) -> None:
-    """Exits with 1 if a source failed."""
+    """Print each source's counts, gaps and error. Exit with 1 if a source failed."""
     if as_json:
         print_json(outcomes)
     for outcome in outcomes:

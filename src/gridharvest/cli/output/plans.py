@@ -19,8 +19,9 @@ from gridharvest.analysis.presenting.readable import (
 )
 from gridharvest.cli.output.terminal import print_table, printable
 
+_BYTES_PER_MBIT = 125_000
 _SITE: Columns = {"site": ("Site", text)}
-_ROOM: Columns = {
+_CAPACITY: Columns = {
     "cores": ("Cores", number),
     "memory_fit": ("Memory fit", percent),
     "speed": ("Speed", ratio),
@@ -50,7 +51,7 @@ def print_plan(plan: Plan) -> None:
         click.echo(f"Network in all: {data_size(plan.network_bytes)}")
     click.echo("\nAll of it at one site")
     limit: Columns = {"bandwidth_limit_bytes_per_s": ("Limit", data_size)}
-    print_table(*spelled(plan.sites, _SITE | _ROOM | _COSTS | limit))
+    print_table(*spelled(plan.sites, _SITE | _CAPACITY | _COSTS | limit))
     if len(plan.split) > 1:
         click.echo(
             f"\nThe split that ends first: {duration(plan.elapsed_s)} "
@@ -82,13 +83,12 @@ def _print_deadline(plan: Plan, limit: Columns) -> None:
     if needed := plan.bandwidth_needed_bytes_per_s:
         most = plan.bandwidth_limit_bytes_per_s
         against = f", which is {percent(needed / most)} of the limit" if most else ""
-        click.echo(
-            f"Bandwidth needed: at least {data_size(needed)} a second ({number(needed / 125_000)} Mbit/s){against}"
-        )
+        megabits = number(needed / _BYTES_PER_MBIT)
+        click.echo(f"Bandwidth needed: at least {data_size(needed)} a second ({megabits} Mbit/s){against}")
 
 
 def _chance(share: float) -> str:
-    """A sample may miss rare long jobs, so it cannot show that an end is certain."""
+    """Return a chance in words. A sample may miss rare long jobs, so no end is shown as certain."""
     if share > 0.95:
         return "over 95%"
     if share < 0.05:

@@ -15,7 +15,7 @@ _PLAIN_TYPE = re.compile(r"[A-Z]*INT(EGER)?|DOUBLE|FLOAT|BOOLEAN|DATE|TIMESTAMP[
 
 
 def _columns(result: Result) -> Iterator[tuple[str, str, str]]:
-    """Each column's name, type and SQL. Columns are taken by place, since names may repeat."""
+    """Yield each column's name, type and SQL. Columns are taken by place, since names may repeat."""
     for place, (name, column_type) in enumerate(
         zip(result.relation.columns, map(str, result.relation.types), strict=True), 1
     ):
@@ -35,7 +35,7 @@ def _as_table(result: Result) -> None:
 
 
 def _as_csv(result: Result) -> None:
-    """DuckDB's own writer needs a file, and Python's takes several times as long as joining the cells in SQL."""
+    """Print the result as CSV. Cells are joined in SQL: DuckDB's writer needs a file, and Python's is slow."""
     cells = []
     for _, column_type, value in _columns(result):
         text = inert_text_sql(value) if column_type == "VARCHAR" else f"{value}::VARCHAR"

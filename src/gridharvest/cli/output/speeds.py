@@ -20,6 +20,8 @@ _BASES = {
 
 
 def print_frame(frame: pd.DataFrame) -> None:
+    """Print `frame` as a table with rounded numbers and short times, or nothing if it is empty."""
+
     def shown(value: Any) -> Any:
         if isinstance(value, list):
             return ", ".join(value)
@@ -32,6 +34,7 @@ def print_frame(frame: pd.DataFrame) -> None:
 
 
 def print_findings(findings: Findings) -> None:
+    """Print a table for each kind of finding, and what could not be judged."""
     tables = vars(findings).copy()
     not_judged = tables.pop("not_judged")
     for name, table in tables.items():
@@ -50,6 +53,7 @@ def print_findings(findings: Findings) -> None:
 
 
 def remarks(speeds: Speeds, left_out: pd.DataFrame, view: str | None, *, nothing: bool) -> list[str]:
+    """Return the lines to show below a `view` of the speeds. `nothing` says that the view has no rows."""
     lines = [_BASES[speeds.time_basis]] if speeds.time_basis in _BASES else []
     for reason, jobs, workloads in left_out.itertuples(index=False):
         lines.append(

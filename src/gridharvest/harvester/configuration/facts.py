@@ -43,8 +43,11 @@ class SiteSettings(Settings):
     interactive_queues: tuple[str, ...] = ()
 
     def facts(self, site: str) -> Iterator[SiteFacts]:
-        first = [Capacity(cores=self.cores, nodes=self.nodes)] if self.cores or self.nodes or not self.capacity else []
-        for size in (*first, *self.capacity):
+        """Yield the facts of the site called `site`, once for each size that it has had."""
+        sizes = list(self.capacity)
+        if self.cores or self.nodes or not sizes:
+            sizes.insert(0, Capacity(cores=self.cores, nodes=self.nodes))
+        for size in sizes:
             yield SiteFacts(
                 site,
                 self.timezone,
@@ -81,6 +84,7 @@ class HostRule(Settings):
         return self
 
     def inventory(self) -> list[Host]:
+        """Return the rule's hosts. The values that the rule gives overrule those of its file."""
         given = self.model_dump(exclude={"hosts", "file", "memory_gb"}, exclude_none=True)
         if self.memory_gb:
             given["memory_bytes"] = round(self.memory_gb * 2**30)

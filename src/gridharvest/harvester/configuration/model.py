@@ -28,11 +28,13 @@ from gridharvest.store.small_tables import Replacement, configured_sites
 
 @cache
 def source_types() -> dict[str, type[Source]]:
+    """Return the class of each type of source, by the name that the configuration uses."""
     found = {get_args(source.model_fields["type"].annotation)[0]: source for source in discover("sources")}
     return dict(sorted(found.items()))
 
 
 def _known_type(entry: object) -> object:
+    """Return a source's entry with its type in lower case, or raise an error that lists the types."""
     if not isinstance(entry, dict):
         return entry
     name = str(entry.get("type") or "").strip().lower()
@@ -69,7 +71,9 @@ class Configuration(Settings):
     @field_validator("sources", "sites", "hosts", "workloads", "daemon", mode="before")
     @classmethod
     def _may_be_left_blank(cls, value: object, info: ValidationInfo) -> object:
-        return ({} if info.field_name in ("sites", "daemon") else ()) if value is None else value
+        if value is not None:
+            return value
+        return {} if info.field_name in ("sites", "daemon") else ()
 
     @field_validator("sources")
     @classmethod
@@ -81,7 +85,7 @@ class Configuration(Settings):
 
     @model_validator(mode="after")
     def _sites_are_spelled_alike(self) -> Self:
-        """Else the source would go without its site's time zone."""
+        """Refuse a site that differs from a described one only in letter case, since it would lack that one's zone."""
         spellings = {name.casefold(): name for name in self.sites}
         for source in self.sources:
             site = source.site or source.name
@@ -90,6 +94,7 @@ class Configuration(Settings):
         return self
 
     def zone_of(self, site: str | None) -> str | None:
+        """Return the time zone that this file gives `site`, if any."""
         return self.sites[site].timezone if site in self.sites else None
 
     def apply_to(self, draft: Draft) -> None:
@@ -118,10 +123,11 @@ class Configuration(Settings):
         )
 
     def chosen_sources(self, names: Collection[str] = ()) -> list[Source]:
-        """The named sources, or all, with their sites' time zones filled in."""
+        """Return the named sources, or all, with their sites' time zones filled in."""
         known = [source.name for source in self.sources]
-        for name in set(names) - set(known):
-            raise HarvesterError(f"no source is called {name}; the configuration has {', '.join(known) or 'none'}")
+        if unknown := [name for name in names if name not in known]:
+            listed = ", ".join(known) or "none"
+            raise HarvesterError(f"no source is called {unknown[0]}; the configuration has {listed}")
         return [
             source.model_copy(update={"timezone": source.timezone or self.zone_of(source.read_options.site)})
             for source in self.sources
@@ -130,6 +136,7 @@ class Configuration(Settings):
 
 
 def load_configuration(path: str | os.PathLike[str] = DEFAULT_CONFIGURATION) -> Configuration:
+    """Read and check the configuration at `path`. A mistake raises `HarvesterError` with its line."""
     if not Path(path).exists():
         raise HarvesterError(f"there is no {path}: write one with `gridharvest init`, or give --config")
     return load_model(Path(path), Configuration, HarvesterError)

@@ -13,21 +13,30 @@ from gridharvest.common.yaml_files.reading import FilePath
 DEFAULT_LISTEN = "127.0.0.1:9477"
 _WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _SHORTHANDS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
+# How many of a schedule's coming runs are searched for its longest pause.
+_RUNS_TO_SPAN_AN_HOUR = 62
+_RUNS_TO_SPAN_A_WEEK = 200
+_MIDNIGHT_RUNS = 20
 
 
 def cron_trigger(line: str, zone: str | None = None) -> Any:
-    """With cron's meaning. APScheduler's own reader counts weekdays from Monday, and wants both kinds of day to fit."""
+    """Return an APScheduler trigger that fires when cron would run `line` in `zone`. Raises ValueError for a bad line.
+
+    APScheduler's own reader counts weekdays from Monday, and wants both kinds of day to fit.
+    """
     from apscheduler.triggers.combining import OrTrigger
     from apscheduler.triggers.cron import CronTrigger
 
     try:
         minute, hour, day, month, weekdays = _SHORTHANDS.get(line.strip(), line).lower().split()
         weekday = ",".join(name for part in weekdays.split(",") for name in _weekday_names(part))
-        either = not day.startswith("*") and not weekdays.startswith("*")
+        # Where a line restricts both the day of the month and the weekday, either is enough.
+        restricts_both = not day.startswith("*") and not weekdays.startswith("*")
+        alternatives = [(day, "*"), ("*", weekday)] if restricts_both else [(day, weekday)]
         trigger = OrTrigger(
             [
                 CronTrigger(minute=minute, hour=hour, month=month, day=on, day_of_week=named, timezone=zone or "UTC")
-                for on, named in ([(day, "*"), ("*", weekday)] if either else [(day, weekday)])
+                for on, named in alternatives
             ]
         )
     except (ValueError, IndexError):
@@ -38,15 +47,21 @@ def cron_trigger(line: str, zone: str | None = None) -> Any:
 
 
 def _weekday_names(part: str) -> tuple[str, ...]:
+    """Return the names of the days in one part of a crontab's weekday field, such as 1-5 or */2."""
     span, _, step = part.partition("/")
     ends = [int(end) if end.isdigit() else _WEEKDAYS.index(end) for end in span.replace("*", "0-6").split("-")]
-    first, last = ends[0], ends[-1] or (7 if ends[0] else 0)
+    first = ends[0]
+    last = ends[-1]
+    if first and not last:
+        # A range such as sat-sun ends on the next week's Sunday.
+        last = 7
     if not first <= last <= 7:
         raise ValueError(part)
     return _WEEKDAYS[first : last + 1 : int(step or 1)]
 
 
 def check_schedule(every: timedelta | None, cron: str | None) -> None:
+    """Raise ValueError if both are given, or if `cron` is no crontab line."""
     if every and cron:
         raise ValueError("give either every or cron")
     if cron:
@@ -54,7 +69,7 @@ def check_schedule(every: timedelta | None, cron: str | None) -> None:
 
 
 def longest_pause(every: timedelta, cron: str | None) -> timedelta:
-    """Between two runs. A cron schedule may rest at night, at weekends or for a month."""
+    """Return the longest time between two runs. A cron schedule may rest at night, at weekends or for a month."""
     if not cron:
         return every
     _, *hours_and_days = _SHORTHANDS.get(cron.strip(), cron).split()
@@ -67,11 +82,14 @@ def longest_pause(every: timedelta, cron: str | None) -> timedelta:
         return longest
 
     if set(hours_and_days) == {"*"}:
-        return pause(cron_trigger(cron), 62)
-    return pause(cron_trigger(" ".join(["0", *hours_and_days])), 200 if hours_and_days[0] != "0" else 20)
+        return pause(cron_trigger(cron), _RUNS_TO_SPAN_AN_HOUR)
+    # Hours and days decide the long pauses, so one run an hour shows them.
+    on_the_hour = cron_trigger(" ".join(["0", *hours_and_days]))
+    return pause(on_the_hour, _MIDNIGHT_RUNS if hours_and_days[0] == "0" else _RUNS_TO_SPAN_A_WEEK)
 
 
 def _address(value: object) -> object:
+    """Return the value of `listen` as host:port, or None for off."""
     if value is None or str(value).lower() in ("off", "no", "false"):
         return None
     found = re.fullmatch(r"(?:(.*):)?(\d{1,5})", str(value))

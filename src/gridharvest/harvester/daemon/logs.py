@@ -12,6 +12,7 @@ log: Any = structlog.wrap_logger(
 
 
 def configure_logs(*, verbose: bool = False) -> None:
+    """Send the daemon's log to standard error. `verbose` adds the debug level."""
     renderers: list[Any] = [structlog.processors.JSONRenderer(default=str)]
     if sys.stderr.isatty():
         # A server's words must not steer the terminal.
@@ -31,5 +32,6 @@ def configure_logs(*, verbose: bool = False) -> None:
     # Not the root logger: HTTP libraries log whole addresses, which may hold secrets.
     for name, level in (("gridharvest", logging.DEBUG if verbose else logging.INFO), ("apscheduler", logging.ERROR)):
         logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [handler], False
+        logger.handlers = [handler]
+        logger.propagate = False
         logger.setLevel(level)

@@ -1,9 +1,17 @@
-"""Each source's counts and state. They are kept in memory, so they can be told while the disk does not work."""
+"""Each source's counts and state, served as /metrics and /health.
 
+They are kept in memory, so they can be told while the disk does not work.
+"""
+
+import json
+import socket
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -22,7 +30,7 @@ _COUNTERS = {
 
 
 class Monitor(Collector):
-    """`lag_limits` names the sources to watch. Each must have its lane already."""
+    """Collects the daemon's metrics. `lag_limits` names the sources to watch, which the publisher must know already."""
 
     def __init__(self, publisher: Publisher) -> None:
         self.lag_limits: Mapping[str, timedelta] = {}
@@ -31,12 +39,21 @@ class Monitor(Collector):
         self._counts: Counter[tuple[str, str]] = Counter()
 
     def count(self, event: Event) -> None:
+        """Add `event` to its source's counters."""
         outcome = event.outcome
-        amounts = event.complete, bool(outcome.error), outcome.added, outcome.updated, outcome.rejected
-        for counter, amount in zip(_COUNTERS, (*amounts, len(outcome.gaps)), strict=True):
+        amounts = {
+            "harvests": int(event.complete),
+            "failures": 1 if outcome.error else 0,
+            "jobs_added": outcome.added,
+            "jobs_updated": outcome.updated,
+            "rejects": outcome.rejected,
+            "gaps": len(outcome.gaps),
+        }
+        for counter, amount in amounts.items():
             self._counts[counter, outcome.source] += amount
 
     def states(self) -> dict[str, str]:
+        """Return each watched source's state, in the words of `status`."""
         return {name: state_of(self._publisher.states[name].entry, limit) for name, limit in self.lag_limits.items()}
 
     def collect(self) -> Iterator[Metric]:
@@ -57,3 +74,45 @@ class Monitor(Collector):
         yield CounterMetricFamily("gridharvest_refresh_failures", "Failed reports, site files", self.refresh_failures)
         if self._publisher.store.exists():
             yield GaugeMetricFamily("gridharvest_store_bytes", "The store's size", self._publisher.store.stat().st_size)
+
+
+def serve(address: str, monitor: Monitor) -> ThreadingHTTPServer:
+    """Start answering at `address` in a thread, and return the server. Raises OSError if the address is taken."""
+    registry = CollectorRegistry()
+    registry.register(monitor)
+    ProcessCollector(registry=registry)
+    host, _, port = address.rpartition(":")
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            path = self.path.partition("?")[0]
+            if path == "/metrics":
+                self._answer(200, CONTENT_TYPE_LATEST, generate_latest(registry))
+            elif path in ("/health", "/healthz"):
+                states = monitor.states()
+                ok = not {"failing", "late"} & set(states.values())
+                self._answer(200 if ok else 503, "application/json", json.dumps({"ok": ok, "sources": states}).encode())
+            else:
+                self._answer(404, "text/plain", b"There are /metrics and /health.\n")
+
+        def _answer(self, status: int, content_type: str, body: bytes) -> None:
+            self.send_response(status)
+            self.send_header("Content-Type", content_type)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, format: str, *arguments: object) -> None:
+            """A line for each scrape would drown the log."""
+
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
+        def handle_error(self, request: object, client_address: object) -> None:
+            """A scraper that hangs up is not our fault."""
+
+    server = Server((host.strip("[]"), int(port)), Handler)
+    Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
+    return server

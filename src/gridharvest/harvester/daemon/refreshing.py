@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 
 from gridharvest.common.access import give_result_access
@@ -17,7 +18,7 @@ _LONGEST_S = 4 * 3600
 
 @dataclass(frozen=True)
 class Task:
-    """`command` is report or calibrate."""
+    """A file to keep fresh, and the `command` that writes it: report or calibrate."""
 
     command: str
     settings: Refresh
@@ -26,9 +27,21 @@ class Task:
     def name(self) -> str:
         return f"{self.command} {self.settings.out}"
 
+    @property
+    def every(self) -> timedelta:
+        return self.settings.every or timedelta(days=1)
+
+    def is_overdue(self) -> bool:
+        """Return whether the file is missing or older than its interval, as it may be when the daemon starts."""
+        try:
+            age_s = time.time() - self.settings.out.stat().st_mtime
+        except OSError:
+            return True
+        return not self.settings.cron and age_s > self.every.total_seconds()
+
 
 class Refreshing:
-    """The old file stays until the new one is whole."""
+    """One run of a task, which starts at once. The old file stays until the new one is whole."""
 
     def __init__(self, task: Task, store: Path) -> None:
         self.task = task
@@ -37,14 +50,17 @@ class Refreshing:
         with ExitStack() as stack:
             make_folder(task.settings.out.resolve().parent, store)
             folder = stack.enter_context(work_folder(task.settings.out))
-            self._draft, self._messages = folder / task.settings.out.name, folder / "messages.log"
+            self._draft = folder / task.settings.out.name
+            self._messages = folder / "messages.log"
             command = [sys.executable, "-m", "gridharvest", task.command, f"--store={store}", f"--out={self._draft}"]
-            command += [f"--site={task.settings.site}"] if task.settings.site else []
+            if task.settings.site:
+                command.append(f"--site={task.settings.site}")
             with self._messages.open("wb") as messages:
                 self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=messages, stderr=messages)
             self._cleanup = stack.pop_all()
 
     def is_over(self) -> bool:
+        """Return whether the process has ended or has run out of time."""
         return self._process.poll() is not None or time.monotonic() - self._began > _LONGEST_S
 
     def finish(self) -> None:
@@ -59,6 +75,7 @@ class Refreshing:
             self.cancel()
 
     def cancel(self) -> None:
+        """End the process, and delete what it has written."""
         self._process.kill()
         self._process.wait()
         self._cleanup.close()

@@ -5,7 +5,6 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import timedelta
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 
@@ -15,9 +14,8 @@ from gridharvest.adapters.source import Source
 from gridharvest.common.errors import HarvesterError
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import Configuration, load_configuration
-from gridharvest.harvester.daemon.endpoints import serve
 from gridharvest.harvester.daemon.logs import configure_logs, log
-from gridharvest.harvester.daemon.monitoring import Monitor
+from gridharvest.harvester.daemon.monitoring import Monitor, serve
 from gridharvest.harvester.daemon.refreshing import Refreshing, Task
 from gridharvest.harvester.daemon.timetable import Schedule, Timetable
 from gridharvest.harvester.harvesting.checking import describe_failure
@@ -62,7 +60,7 @@ def daemon(
             note_failure(path, (source.name for source in settings.sources), describe_failure(error))
             raise
         log.info("started", store=str(path), sources=[source.name for source in settings.sources], pid=os.getpid())
-        while not signals - {signal.SIGHUP}:
+        while signals.isdisjoint((signal.SIGTERM, signal.SIGINT)):
             if signal.SIGHUP in signals:
                 signals.remove(signal.SIGHUP)
                 service.reload(Path(configuration), store)
@@ -72,6 +70,7 @@ def daemon(
 
 @contextmanager
 def _noting_signals() -> Iterator[set[int]]:
+    """Yield a set to which SIGTERM, SIGINT and SIGHUP are added as they arrive."""
     received: set[int] = set()
     earlier = {
         number: signal.signal(number, lambda number, frame: received.add(number))
@@ -85,6 +84,8 @@ def _noting_signals() -> Iterator[set[int]]:
 
 
 class _Service:
+    """The running daemon: its harvester, schedules, metrics and refreshed files."""
+
     def __init__(self, store: Path, folder: Path, settings: Configuration) -> None:
         self._store = store
         self._harvester = Harvester(store, folder, Pace(settings.daemon.bytes_per_day, 0), is_daemon=True)
@@ -100,7 +101,7 @@ class _Service:
         self._free_store_at: float | None = None
 
     def configure(self, settings: Configuration) -> None:
-        """What may fail comes first, so that a bad configuration changes nothing."""
+        """Take up `settings`, and make every source due. What may fail comes first, so bad settings change nothing."""
         sources = {source.name: source for source in settings.chosen_sources()}
         limits = {name: lag_limit(source, settings, by_daemon=True) for name, source in sources.items()}
         settings.publish_to(self._store)
@@ -110,21 +111,25 @@ class _Service:
                 self._harvester.abandon(name)
         for name in sources:
             self._harvester.publisher.state(name)
-        self._sources, self._monitor.lag_limits = sources, limits
+        self._sources = sources
+        self._monitor.lag_limits = limits
         self._harvester.publisher.pace.bytes_per_day = settings.daemon.bytes_per_day
         tasks = [Task("report", refresh) for refresh in settings.daemon.reports]
         tasks += [Task("calibrate", refresh) for refresh in settings.daemon.site_files]
         self._tasks = {task.name: task for task in tasks}
-        self._tasks_due = {task.name: task for task in tasks if _is_overdue(task)}
-        self._timetable.set(
-            {name: Schedule(s.every or settings.daemon.every, s.cron, s.timezone) for name, s in sources.items()}
-            | {task.name: Schedule(task.settings.every or timedelta(days=1), task.settings.cron) for task in tasks}
-        )
+        self._tasks_due = {task.name: task for task in tasks if task.is_overdue()}
+        schedules = {
+            name: Schedule(source.every or settings.daemon.every, source.cron, source.timezone)
+            for name, source in sources.items()
+        }
+        schedules |= {task.name: Schedule(task.every, task.settings.cron) for task in tasks}
+        self._timetable.set(schedules)
         for name in sources:
             self._timetable.make_due(name)
         self._listen(settings.daemon.listen)
 
     def reload(self, configuration: Path, store: StorePath | None) -> None:
+        """Read the configuration again. If that fails, log why and keep the old one."""
         try:
             settings = load_configuration(configuration)
             if Path(store or settings.store).resolve() != self._store:
@@ -136,6 +141,7 @@ class _Service:
             log.info("reloaded", sources=list(self._sources))
 
     def tick(self) -> None:
+        """Start what is due, wait a moment for reports, and deal with them."""
         for name in self._timetable.due():
             if name in self._sources:
                 self._harvester.start(self._sources[name])
@@ -155,7 +161,9 @@ class _Service:
         self._listen(None)
 
     def _record(self, event: Event) -> None:
-        outcome, name = event.outcome, event.outcome.source
+        """Count and log `event`. After a failure, put off the source's next harvest."""
+        outcome = event.outcome
+        name = outcome.source
         self._monitor.count(event)
         for gap in outcome.gaps:
             log.warning("records are missing", source=name, gap=gap)
@@ -175,7 +183,7 @@ class _Service:
             log.info("recovered", source=name)
 
     def _free_store(self) -> None:
-        """A read-write client locks all others out, until the store is replaced under it."""
+        """Replace the store under a read-write client that stays, since it locks all other clients out."""
         now = time.monotonic()
         try:
             with suppress(Timeout):
@@ -192,7 +200,7 @@ class _Service:
                 self._free_store_at = now + _CLIENT_RETRY_S
 
     def _refresh(self) -> None:
-        """One at a time, and none before there is a first harvest to show."""
+        """Finish the running refresh or start the next. None starts before every source has had a first harvest."""
         if refreshing := self._refreshing:
             if refreshing.is_over():
                 self._refreshing = None
@@ -213,23 +221,16 @@ class _Service:
             log.error("refresh failed; the old file stays", file=str(task.settings.out), error=str(error))
 
     def _listen(self, address: str | None) -> None:
+        """Serve metrics at `address`, or nowhere if it is None."""
         if self._server and address != self._address:
             self._server.shutdown()
             self._server.server_close()
             self._server = None
         if address and not self._server:
             try:
-                self._server, self._address = serve(address, self._monitor), address
+                self._server = serve(address, self._monitor)
+                self._address = address
             except OSError as error:
                 log.error("no metrics or health check; harvesting goes on", listen=address, error=str(error))
             else:
                 log.info("listening", url=f"http://{address.rpartition(':')[0]}:{self._server.server_port}")
-
-
-def _is_overdue(task: Task) -> bool:
-    """So that a daily file is still written by a daemon that is restarted daily."""
-    try:
-        age_s = time.time() - task.settings.out.stat().st_mtime
-    except OSError:
-        return True
-    return not task.settings.cron and age_s > (task.settings.every or timedelta(days=1)).total_seconds()

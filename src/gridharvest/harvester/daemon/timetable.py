@@ -23,13 +23,14 @@ CLOCK_STEP_S = 30
 
 @dataclass(frozen=True)
 class Schedule:
-    """`cron` overrules `every`."""
+    """When a task runs: by the crontab line `cron` in `zone` if there is one, and otherwise at the interval `every`."""
 
     every: timedelta
     cron: str | None = None
     zone: str | None = None
 
     def trigger(self) -> Any:
+        """Return the schedule as an APScheduler trigger, with jitter."""
         if self.cron:
             trigger = cron_trigger(self.cron, self.zone)
             trigger.jitter = _MOST_JITTER_S
@@ -38,13 +39,14 @@ class Schedule:
         return IntervalTrigger(seconds=seconds, jitter=min(seconds / 10, _MOST_JITTER_S), timezone="UTC")
 
     def retry_s(self, failures: int) -> float:
+        """Return the seconds to wait after this many `failures` in a row. The wait doubles up to a limit."""
         period = self.every.total_seconds()
         delay: float = min(period, _FIRST_RETRY_S) * 2 ** min(failures - 1, 20)
         return min(delay, _MOST_PERIODS_TO_A_RETRY * period, _LONGEST_RETRY_S)
 
 
 class Timetable:
-    """APScheduler's thread only notes what is due and calls `wake`; the daemon's own thread does the work."""
+    """Keeps track of which tasks are due. APScheduler's thread only notes them and calls `wake`."""
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self._wake = wake
@@ -60,7 +62,7 @@ class Timetable:
         self._scheduler.start()
 
     def set(self, schedules: Mapping[str, Schedule]) -> None:
-        """Forgets all back-off, since a reload is how an operator says that something is mended."""
+        """Replace all schedules, and end all back-off: a reload is how an operator says that something is mended."""
         self._schedules = schedules
         self._retry_at.clear()
         self._scheduler.remove_all_jobs()
@@ -72,7 +74,7 @@ class Timetable:
         self._wake()
 
     def back_off(self, name: str, failures: int) -> float | None:
-        """The task's schedule rests until its retry. Returns the seconds until then."""
+        """Hold the task back until its retry, and return the seconds until then, or None if it has no schedule."""
         if name not in self._schedules:
             return None
         delay = self._schedules[name].retry_s(failures)
@@ -80,8 +82,11 @@ class Timetable:
         return delay
 
     def due(self) -> list[str]:
+        """Return the names of the tasks that have become due since the last call."""
         # APScheduler goes by the wall clock, and would sit out the whole of a step back.
-        step, self._clock_offset = _clock_offset() - self._clock_offset, _clock_offset()
+        offset = _clock_offset()
+        step = offset - self._clock_offset
+        self._clock_offset = offset
         if abs(step) > CLOCK_STEP_S:
             log.warning("the system clock stepped; schedules start again", step_s=round(step))
             self.set(self._schedules)

@@ -13,12 +13,13 @@ TRUE_SPEEDS = {
 DB12 = dict(zip(TRUE_SPEEDS, (14.5, 22.0, 20.0, 25.0, 35.0), strict=True))
 
 # One node runs a quarter slower than its like.
-SLOW_HOST, SLOW_HOST_SPEED = "north-a03", 0.75
+SLOW_HOST = "north-a03"
+SLOW_HOST_SPEED = 0.75
 
 
 @dataclass(frozen=True)
 class Workload:
-    """`wall_s` is the median on a CPU of speed 1."""
+    """A kind of job. `wall_s` is its median run time on a CPU of speed 1."""
 
     name: str
     user: str
@@ -50,7 +51,10 @@ class Nodes:
 
 @dataclass(frozen=True)
 class Facility:
-    """`mix` is each workload's share of the jobs. It differs so much that plain means rank the CPUs wrongly."""
+    """A site, and the back end whose `log` it writes.
+
+    `mix` is each workload's share of the jobs. It differs so much that plain means rank the CPUs wrongly.
+    """
 
     site: str
     log: str

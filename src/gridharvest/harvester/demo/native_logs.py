@@ -20,6 +20,7 @@ def _duration(seconds: "pd.Series[int]") -> "pd.Series[str]":
 
 
 def _either(jobs: pd.DataFrame, good: object, failed: object) -> "pd.Series[str]":
+    """Return `good` or `failed` as text, for each job by its outcome."""
     return jobs["failed"].map({False: str(good), True: str(failed)})
 
 
@@ -129,7 +130,7 @@ def _pbs(facility: Facility, jobs: pd.DataFrame, folder: Path) -> list[Path]:
 
 
 def _cloud(facility: Facility, jobs: pd.DataFrame, folder: Path) -> list[Path]:
-    """Nova knows only the virtual machines. The jobs inside them come from their owners' own table."""
+    """Write Nova's list of virtual machines, and their owners' own table of the jobs inside them."""
     born, deleted = _clock(pd.Series([jobs["submitted"].min() - 60, jobs["ended"].max() + 60]), "T")
     servers = [
         {

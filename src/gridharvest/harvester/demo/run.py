@@ -31,7 +31,7 @@ _MARK = "# The gridharvest demo. Every site, host, user and job here is syntheti
 
 @dataclass(frozen=True)
 class DemoResult:
-    """`speeds` is the table of `perf`, with `true_speed` on the same scale."""
+    """What the demo found and wrote. `speeds` is the table of `perf`, with `true_speed` on the same scale."""
 
     folder: Path
     jobs: int
@@ -46,11 +46,13 @@ def demo(
 ) -> DemoResult:
     """Run the whole loop in the folder `out`, replacing an earlier demo there but nothing else."""
     folder = Path(out)
-    store, configuration = folder / DEFAULT_STORE, folder / DEFAULT_CONFIGURATION
+    store = folder / DEFAULT_STORE
+    configuration = folder / DEFAULT_CONFIGURATION
     _clear(folder)
-    configuration.write_text(_MARK + yaml.safe_dump(_configuration(), sort_keys=False, default_flow_style=None))
+    _write_yaml(_configuration(), configuration)
 
-    random, jobs = np.random.default_rng(_SEED), 0
+    random = np.random.default_rng(_SEED)
+    jobs = 0
     for facility in FACILITIES:
         progress(f"importing {facility.site}")
         logs = WRITERS[facility.log](facility, synthetic_jobs(facility, random), folder / "logs")
@@ -61,14 +63,18 @@ def demo(
         speeds = perf(connection).table
         for facility in FACILITIES:
             progress(f"calibrating {facility.site}")
-            files.append(folder / "sites" / f"{facility.site}.yaml")
-            with replacing(files[-1], store) as draft:
-                write_site_file(site := calibrate(connection, Selection(facility.site)), draft)
+            site = calibrate(connection, Selection(facility.site))
+            site_file = folder / "sites" / f"{facility.site}.yaml"
+            with replacing(site_file, store) as draft:
+                write_site_file(site, draft)
+            files.append(site_file)
         progress("simulating a power cap")
+        # The cap is tried on the last facility, the batch system.
         power_cap = summer_afternoon_cap(connection, site, Selection(site.name))
-        files.append(folder / "afternoon-cap.yaml")
+        scenario_file = folder / "afternoon-cap.yaml"
         scenario = power_cap.scenario.model_dump(mode="json", exclude_defaults=True)
-        files[-1].write_text(_MARK + yaml.safe_dump(scenario, sort_keys=False, default_flow_style=None))
+        _write_yaml(scenario, scenario_file)
+        files.append(scenario_file)
         progress("writing the report")
         files.append(report(connection, out=folder / "report.html").out)
     true_speeds = speeds["cpu_model"].map(TRUE_SPEEDS)
@@ -78,7 +84,12 @@ def demo(
     )
 
 
+def _write_yaml(document: object, path: Path) -> None:
+    path.write_text(_MARK + yaml.safe_dump(document, sort_keys=False, default_flow_style=None))
+
+
 def _clear(folder: Path) -> None:
+    """Make `folder` ready for a new demo. Raises `HarvesterError` if that would overwrite someone's own files."""
     configuration = folder / DEFAULT_CONFIGURATION
     if not (configuration.exists() and configuration.read_text(errors="replace").startswith(_MARK)):
         for name in (DEFAULT_CONFIGURATION, DEFAULT_STORE, "report.html"):

@@ -18,7 +18,7 @@ _FAILING_SHARE = 0.05
 
 
 def synthetic_jobs(facility: Facility, random: np.random.Generator) -> pd.DataFrame:
-    """One row per job; times are Unix seconds."""
+    """Return one row for each job that the facility runs in `DAYS` days. Times are Unix seconds."""
     machines = pd.DataFrame(
         (host, nodes.cpu_model, nodes.cores) for nodes in facility.nodes for host in nodes.hosts
     ).set_axis(["host", "cpu_model", "cores"], axis="columns")
@@ -38,11 +38,13 @@ def synthetic_jobs(facility: Facility, random: np.random.Generator) -> pd.DataFr
     work = jobs["wall_s"] * _scatter(0.1, count, random) * np.where(jobs["failed"], random.random(count), 1)
 
     free_at = [np.zeros(cores) for cores in machines["cores"]]
-    placed, started = [], 0.0
+    placed = []
+    started = 0.0
     for submitted, cores, seconds in zip(jobs["submitted"], jobs["cores"], work, strict=True):
         ready = np.maximum([times[cores - 1] for times in free_at], max(submitted, started))
         node = random.choice(np.flatnonzero(ready == ready.min()))
-        started, wall_s = ready[node], 1 + int(seconds / speeds[node])
+        started = ready[node]
+        wall_s = 1 + int(seconds / speeds[node])
         free_at[node][:cores] = started + wall_s
         free_at[node].sort()
         placed.append((node, int(started), wall_s))
@@ -56,12 +58,12 @@ def synthetic_jobs(facility: Facility, random: np.random.Generator) -> pd.DataFr
 
 
 def _scatter(spread: float, count: int, random: np.random.Generator) -> np.ndarray:
-    """Log-normal factors with a median of 1."""
+    """Return `count` log-normal factors with a median of 1."""
     return np.asarray(portable.exp(spread * random.standard_normal(count)))
 
 
 def _arrivals(count: int, random: np.random.Generator) -> np.ndarray:
-    """Most jobs come in the afternoon, and fewer at the weekend."""
+    """Return `count` sorted submission times. Most are in the afternoon, and fewer at the weekend."""
     hours = np.arange(DAYS * 24)
     rate = (1 + 0.6 * np.cos((hours - 14) * np.pi / 12)) * np.where(hours // 24 % 7 >= 5, 0.6, 1)
     seconds = 3600 * random.choice(hours, count, p=rate / rate.sum()) + random.integers(0, 3600, count)

@@ -24,7 +24,10 @@ class Checked:
 def check(
     configuration: str | os.PathLike[str] = DEFAULT_CONFIGURATION, *, sources: Collection[str] = ()
 ) -> list[Checked]:
-    """Raises `HarvesterError` or `InputError` for a mistake in the configuration or the files it names."""
+    """Try the access of the named `sources`, or of all, and return a result for each.
+
+    Raises `HarvesterError` or `InputError` for a mistake in the configuration or the files that it names.
+    """
     settings = load_configuration(configuration)
     for rule in settings.hosts:
         rule.inventory()
@@ -40,7 +43,7 @@ def _check(source: Source) -> Checked:
 
 
 def describe_failure(error: Exception) -> str:
-    """Words that are safe to show and to keep."""
+    """Return a message for `error` that is safe to show and to keep: short, and with secrets masked."""
     expected = isinstance(error, InputError | HarvesterError | OSError)
     message = masked(str(error)[:_LONGEST_MESSAGE])
     return message if expected else f"unexpected {type(error).__name__}: {message[:300]}"

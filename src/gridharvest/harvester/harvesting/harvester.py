@@ -1,4 +1,4 @@
-"""Runs sources side by side and feeds one publisher. `harvest` and the daemon differ only in when they start them."""
+"""Run sources side by side and feed one publisher. `harvest` and the daemon differ only in when they start them."""
 
 import logging
 from contextlib import ExitStack
@@ -17,7 +17,7 @@ _MOST_HUNG_RUNS = 3
 
 
 class Harvester:
-    """Used from one thread, except for `wake`. `folder` is a work folder."""
+    """The running harvests of one store. Use it from one thread, except for `wake`. `folder` is a work folder."""
 
     def __init__(self, store: Path, folder: Path, pace: Pace, *, is_daemon: bool = False) -> None:
         self.publisher = Publisher(store, pace)
@@ -31,7 +31,7 @@ class Harvester:
         self._journal_mark = ExitStack()
 
     def start(self, source: Source) -> None:
-        """Does nothing while the source's last run goes on."""
+        """Start a harvest of `source` in a thread, unless its last one still goes on."""
         if source.name in self.running:
             return
         self._abandoned = [run for run in self._abandoned if run.is_alive()]
@@ -68,12 +68,13 @@ class Harvester:
         return events
 
     def abandon(self, source: str) -> None:
+        """Give up the named source's running harvest, if it has one. What that reports later is ignored."""
         if run := self.running.pop(source, None):
             run.abandon()
             self._abandoned.append(run)
 
     def stop(self) -> list[Event]:
-        """Publish the steps that are complete. The others are fetched again next time."""
+        """End all harvests, publish their complete steps, and return the last events. The rest is fetched next time."""
         events = self.advance(0)
         for name in list(self.running):
             self.abandon(name)

@@ -21,6 +21,8 @@ _ROOM_BYTES = 1024
 
 
 class Entry(msgspec.Struct):
+    """How one source's harvests have gone."""
+
     last_attempt: datetime | None = None
     # The start of the last harvest that succeeded and whose records are in the store.
     last_success: datetime | None = None
@@ -34,11 +36,14 @@ class Entry(msgspec.Struct):
     cursor: Cursor = {}
 
     def fail(self, error: str) -> None:
-        self.last_error, self.last_error_at = error, datetime.now(UTC)
+        """Note one more failure, with its message."""
+        self.last_error = error
+        self.last_error_at = datetime.now(UTC)
         self.failures += 1
 
 
 def read_journal(store: Path) -> dict[str, Entry]:
+    """Return each source's entry by its name. A missing or damaged journal is empty."""
     try:
         return msgspec.json.decode(_path(store).read_bytes(), type=dict[str, Entry])
     except (FileNotFoundError, msgspec.DecodeError):
@@ -46,11 +51,12 @@ def read_journal(store: Path) -> dict[str, Entry]:
 
 
 def update_journal(store: Path, entries: Mapping[str, Entry | None], folder: Path) -> None:
-    """None removes an entry. `folder` is a work folder."""
+    """Write `entries` over those of the same sources; None removes one. `folder` is a work folder."""
     journal = {name: entry for name, entry in (read_journal(store) | dict(entries)).items() if entry}
     content = msgspec.json.encode(journal)
+    draft = folder / "status"
     try:
-        (draft := folder / "status").write_bytes(content + b" " * _ROOM_BYTES * len(journal))
+        draft.write_bytes(content + b" " * _ROOM_BYTES * len(journal))
         keep_access(store, draft)
         draft.chmod(draft.stat().st_mode | stat.S_IWUSR)
         draft.replace(_path(store))
@@ -61,7 +67,7 @@ def update_journal(store: Path, entries: Mapping[str, Entry | None], folder: Pat
 
 
 def note_failure(store: Path, sources: Iterable[str], error: str) -> None:
-    """For a harvest that could not even start. Nothing is noted if the journal cannot be written either."""
+    """Note `error` for `sources` whose harvest could not even start. An unwritable journal is left as it is."""
     with suppress(OSError):
         journal = read_journal(store)
         for source in sources:
@@ -71,7 +77,7 @@ def note_failure(store: Path, sources: Iterable[str], error: str) -> None:
 
 @contextmanager
 def marked_out_of_date(store: Path) -> Iterator[None]:
-    """The mark is a lock, since taking one needs no write."""
+    """Make `is_out_of_date` true during the block. The mark is a lock, since taking one needs no write."""
     with ExitStack() as stack:
         with suppress(OSError):
             fcntl.flock(stack.enter_context(_path(store).open("rb")), fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -79,7 +85,7 @@ def marked_out_of_date(store: Path) -> Iterator[None]:
 
 
 def is_out_of_date(store: Path) -> bool:
-    """Whether a harvester that is still running could not write the journal."""
+    """Return whether a harvester that is still running could not write the journal."""
     try:
         with _path(store).open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -89,7 +95,7 @@ def is_out_of_date(store: Path) -> bool:
 
 
 def _overwrite(store: Path, content: bytes) -> None:
-    """This works on a full disk, and in a folder that may not be changed."""
+    """Write the journal in place, which works on a full disk and in a folder that may not be changed."""
     with _path(store).open("r+b") as file:
         file.write(content.ljust(_path(store).stat().st_size))
 

@@ -27,7 +27,10 @@ def harvest(
     sources: Collection[str] = (),
     progress: Callable[[str, int], None] = lambda source, jobs_read: None,
 ) -> list[Outcome]:
-    """Fetch what is new from the named `sources`, or from all."""
+    """Fetch what is new from the named `sources`, or from all, and return each one's outcome.
+
+    A source that fails has an `error` in its outcome. `progress` is called with a source's name and its jobs so far.
+    """
     settings = load_configuration(configuration)
     waiting = settings.chosen_sources(sources)
     outcomes = {source.name: Outcome(source.name) for source in waiting}

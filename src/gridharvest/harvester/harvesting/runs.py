@@ -26,7 +26,7 @@ _EXIT_GRACE_S = 5
 
 @dataclass(frozen=True)
 class Report:
-    """A step of a run. The `last` one has an `error`, or a load that is complete."""
+    """What a run sends after each step. The `last` one has an `error`, or a load that is complete."""
 
     run: "Run"
     load: Load | None = None
@@ -39,9 +39,10 @@ class _Abandoned(Exception):
 
 
 class Run(threading.Thread):
-    """It goes on only when its last report was `taken`, which bounds what lies staged.
+    """One harvest, which calls `send` with a report for each step.
 
-    A thread cannot be killed, so one that hangs is abandoned: whatever it reports later is ignored.
+    It goes on only when its last report was `taken`, which bounds what lies staged. A thread cannot be killed, so one
+    that hangs is abandoned: whatever it reports later is ignored.
     """
 
     def __init__(self, source: Source, folder: Path, send: Callable[[Report], None]) -> None:
@@ -57,6 +58,7 @@ class Run(threading.Thread):
 
     @property
     def patience_s(self) -> float:
+        """How long the source may give no sign of life before it counts as hung."""
         return _TIMEOUTS_TO_A_HANG * self.source.timeout.total_seconds() + HANG_GRACE_S
 
     def start_from(self, cursor: Cursor) -> None:
@@ -100,6 +102,7 @@ class Run(threading.Thread):
         return replace(batch, path=moved)
 
     def _go_on(self) -> None:
+        """Note a sign of life, or end the run if it was abandoned."""
         if self.abandoned:
             raise _Abandoned
         self._last_sign = time.monotonic()
@@ -151,7 +154,7 @@ def _staged_loads(
 
 @atexit.register
 def _let_runs_end() -> None:
-    """The process aborts if a thread comes back from DuckDB while Python shuts down."""
+    """Give running harvests a moment to end, since one that leaves DuckDB during shutdown aborts the process."""
     deadline = time.monotonic() + _EXIT_GRACE_S
     for thread in threading.enumerate():
         if isinstance(thread, Run):
@@ -160,6 +163,6 @@ def _let_runs_end() -> None:
 
 
 def _copied(cursor: Cursor) -> Cursor:
-    """As it will be when read back from the store, and safe from a source that changes its own."""
+    """Return a copy of `cursor` as it will be read back from the store, safe from a source that changes its own."""
     copy: Cursor = json.loads(json.dumps(cursor))
     return copy

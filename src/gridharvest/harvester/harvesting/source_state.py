@@ -64,6 +64,7 @@ class Load:
         return bool(self.batches or self.gaps or self.hosts)
 
     def add(self, later: "Load") -> None:
+        """Append the same source's `later` load."""
         self.cursor = later.cursor
         self.batches += later.batches
         self.gaps += later.gaps

@@ -28,10 +28,10 @@ _COUNTS = """
 
 @dataclass(frozen=True)
 class SourceStatus:
-    """`state` is ok, failing, late, never harvested, or not configured (as imported files are).
+    """How one source stands. `state` is ok, failing, late, never harvested, or not configured (as imports are).
 
-    `lag_s` is the age of the last harvest that reached the store in full. `last_error` is None once the source
-    has succeeded again; `earlier_error` then has it.
+    `lag_s` is the age of the last harvest that reached the store in full. `last_error` is None once the source has
+    succeeded again; `earlier_error` then has it.
     """
 
     source: str
@@ -56,7 +56,10 @@ def status(
     *,
     max_lag: timedelta | None = None,
 ) -> list[SourceStatus]:
-    """The configured sources, then the store's others. With no `configuration`, every source that was harvested."""
+    """Return the status of each configured source, and then of the store's other sources.
+
+    With no `configuration`, every source that was ever harvested counts as configured.
+    """
     settings = load_configuration(configuration) if configuration else None
     path = Path(store or (settings.store if settings else DEFAULT_STORE))
     counts = {}
@@ -68,7 +71,10 @@ def status(
         for entry in journal.values():
             entry.fail(f"the harvester cannot write in {path.resolve().parent}; its log says why")
     if settings:
-        limits = {s.name: lag_limit(s, settings, journal.get(s.name, Entry()).by_daemon) for s in settings.sources}
+        limits = {
+            source.name: lag_limit(source, settings, journal.get(source.name, Entry()).by_daemon)
+            for source in settings.sources
+        }
     else:
         limits = dict.fromkeys(journal, _UNSCHEDULED_LIMIT)
     found = []
@@ -98,18 +104,21 @@ def status(
 
 
 def lag_limit(source: Source, settings: Configuration, by_daemon: bool) -> timedelta:
+    """Return the lag beyond which `source` is late: two pauses of its schedule, and time for publication."""
     if not (by_daemon or source.every or source.cron):
         return _UNSCHEDULED_LIMIT
     return 2 * longest_pause(source.every or settings.daemon.every, source.cron) + _PUBLICATION_DELAY
 
 
 def lag_s(entry: Entry) -> float | None:
+    """Return the seconds since the last successful harvest began, or None if there was none."""
     if not entry.last_success:
         return None
     return max(0.0, round((datetime.now(UTC) - entry.last_success).total_seconds(), 3))
 
 
 def state_of(entry: Entry, limit: timedelta) -> str:
+    """Return failing, never harvested, late or ok. A source is late if its lag is over `limit`."""
     if entry.failures:
         return "failing"
     if (lag := lag_s(entry)) is None:

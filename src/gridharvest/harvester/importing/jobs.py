@@ -31,8 +31,10 @@ _STANDARD_INPUT = "standard input"
 
 @dataclass(frozen=True)
 class ImportSummary:
-    """`jobs` were read, and each was `added`, `updated` or `unchanged`. The other records were
-    `rejected` or, by reason, `skipped`. `problems` has the first reject of each file."""
+    """What an import did. `jobs` were read, and each was `added`, `updated` or `unchanged`.
+
+    The other records were `rejected` or, by reason, `skipped`. `problems` has the first reject of each file.
+    """
 
     files: int
     formats: list[str]
@@ -95,7 +97,8 @@ def import_files(
             return replace(options, site=its_site, timezone=its_zone)
 
         tallies: dict[str, Tally] = defaultdict(Tally, {source.name: Tally() for _, source in inputs})
-        total, staged = Tally(), []
+        total = Tally()
+        staged = []
         for batch in _staged(inputs, options_for, files, folder):
             staged.append(batch)
             notes += batch.notes
@@ -141,6 +144,7 @@ def _staged(
     files: Mapping[str, FileDigests],
     folder: Path,
 ) -> Iterator[Staged]:
+    """Stage the `inputs` in their order. Neighbours with the same options and format are read together."""
     for options, alike in groupby(inputs, lambda pair: options_for(pair[1])):
         batches = chain.from_iterable(
             found.read([source for _, source in group], options) for found, group in groupby(alike, itemgetter(0))
@@ -175,6 +179,10 @@ def _zone_notes(staged: Sequence[Staged]) -> Iterator[str]:
 def _recognised(
     path: Path, recogniser: Callable[[Input], Format], folder: Path, notes: list[str]
 ) -> Iterator[tuple[Format, Input]]:
+    """Yield the file at `path`, or each file of a known format in that folder, with its format.
+
+    A line is added to `notes` for each file that is passed over.
+    """
     if not path.is_dir():
         source = _as_input(path, folder)
         yield recogniser(source), source
@@ -189,22 +197,23 @@ def _recognised(
         except UnrecognisedInput as error:
             passed_over.append(str(error))
     if len(passed_over) == len(files):
-        raise InputError(
-            f"{path}: no file in this folder holds job records" + "".join(f"; {why}" for why in passed_over[:1])
-        )
+        example = f"; {passed_over[0]}" if passed_over else ""
+        raise InputError(f"{path}: no file in this folder holds job records{example}")
     notes += [f"Passed over {why}" for why in passed_over]
 
 
 def _as_input(path: Path, folder: Path) -> Input:
+    """Return `path` as an input that can be read twice. A pipe is copied into `folder` first."""
     if path.is_file():
         return Input(str(path), path)
-    if str(path) != "-" and not path.exists():
+    is_standard_input = str(path) == "-"
+    if not is_standard_input and not path.exists():
         raise InputError(f"{path}: no such file or folder")
     # A pipe can be read only once, and recognising a format needs a first look.
     copy = folder / f"pipe-{len(list(folder.iterdir()))}"
-    with sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe, copy.open("wb") as target:
+    with sys.stdin.buffer if is_standard_input else path.open("rb") as pipe, copy.open("wb") as target:
         shutil.copyfileobj(pipe, target)
-    return Input(_STANDARD_INPUT if str(path) == "-" else str(path), copy)
+    return Input(_STANDARD_INPUT if is_standard_input else str(path), copy)
 
 
 def _require_a_record(name: str, found: Format, tally: Tally) -> None:

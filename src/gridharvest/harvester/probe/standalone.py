@@ -30,6 +30,20 @@ PASSED_ON = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "XCPU", "CONT
 _PR_SET_CHILD_SUBREAPER = 36
 _SI_KERNEL = 0x80
 _PACKET_HEADER_BYTES = 66
+# Places in /proc/PID/stat, counted from the state.
+_PARENT = 1
+_CPU_TICKS = slice(11, 15)
+_THREADS = 17
+_RESIDENT_PAGES = 21
+# From sock_diag(7): constants, then places in a reply.
+_NETLINK_SOCK_DIAG = 4
+_BY_FAMILY = 20
+_DUMP_REQUEST = 0x301
+_TCP_INFO = 2
+_ALL_BUT_TIME_WAIT_AND_LISTEN = 0xBBF
+_INODE_AT = 84
+_ATTRIBUTES_AT = 88
+_BYTE_COUNTS_AT = 124
 # ARP, clock and name look-ups go on at any host.
 _CHATTER_BYTES_PER_S = 1000
 _INTERPRETERS = r"(python|pypy|perl|ruby|julia|node|lua|php|Rscript|tclsh|(ba|da|k|z|c|tc)?sh)[\d.]*"
@@ -40,20 +54,21 @@ Sample = namedtuple("Sample", "seconds memory cpu_s disk traffic")
 
 
 def read(path: str) -> str:
-    """Empty if the process has gone, or the kernel does not offer the file."""
+    """Return the file's text, or "" if the process has gone or the kernel does not offer the file."""
     try:
         return Path(path).read_text(errors="replace")
     except OSError:
         return ""
 
 
-def figure(text: str, name: str) -> "int | None":
+def number_after(text: str, name: str) -> "int | None":
+    """Return the number on the line of `text` that starts with `name` and a colon, or None."""
     found = re.search(r"^" + name + r":\s*(\d+)", text, re.MULTILINE)
     return int(found.group(1)) if found else None
 
 
 def job_ids() -> "dict[str, str]":
-    """The ids that the layers around this process have left in its environment, outermost first."""
+    """Return the job ids that the layers around this process have left in its environment, outermost first."""
     env = {name: value for name, value in os.environ.items() if value not in ("", "undefined")}
     ad = dict(re.findall(r"^(ClusterId|ProcId) = (\d+)", read(env.get("_CONDOR_JOB_AD", "")), re.MULTILINE))
     if env.get("LSB_JOBINDEX") == "0":
@@ -76,17 +91,18 @@ def job_ids() -> "dict[str, str]":
 
 
 def first_count(*texts: "str | None") -> "int | None":
+    """Return the first of `texts` that is a positive whole number, or None."""
     return next((int(text) for text in texts if text and re.fullmatch(r"[1-9][0-9]{0,8}", text)), None)
 
 
 def task_count() -> int:
-    """How many tasks a parallel launcher has started, of which this process is one."""
+    """Return how many tasks a parallel launcher has started, of which this process is one."""
     names = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
     return first_count(*map(os.environ.get, names)) or 1
 
 
 def allocated_cores() -> "int | None":
-    """The cores that the innermost layer around this process has given it."""
+    """Return the cores that the innermost layer around this process has given it, or None if none says."""
     env = os.environ
     if task_count() > 1:
         return first_count(env.get("SLURM_CPUS_PER_TASK"), env.get("OMP_NUM_THREADS"))
@@ -100,7 +116,7 @@ def allocated_cores() -> "int | None":
 
 
 def program_name(command: "list[str]") -> str:
-    """The command's name, or that of the script which it interprets. Other arguments may hold secrets."""
+    """Return the command's name, or that of the script which it interprets. Other arguments may hold secrets."""
     name = Path(command[0]).name
     if re.fullmatch(_INTERPRETERS, name):
         for before, word in zip(command, command[1:]):
@@ -111,7 +127,7 @@ def program_name(command: "list[str]") -> str:
 
 
 def thinned(samples: "list[Sample]") -> "list[Sample]":
-    """Half of `MOST_SAMPLES`, evenly spread over time. Each has the highest memory of those that it stands for."""
+    """Return half of `MOST_SAMPLES`, evenly spread over time. Each has the highest memory of those that it replaces."""
     step = 2 * samples[-1].seconds / MOST_SAMPLES
     slots: dict[float, Sample] = {}
     for sample in samples:
@@ -124,36 +140,38 @@ class Tree:
     """This process's descendants. It adopts orphans, so a daemon that a payload starts stays among them."""
 
     def __init__(self) -> None:
-        self.strangers: set[str] = set()
+        self.unrelated: set[str] = set()
         # A shell that execs the probe hands it the usage of the commands that it ran before.
         self.own_io = read("/proc/self/io")
         self.earlier = resource.getrusage(resource.RUSAGE_CHILDREN)
 
     def members(self) -> "dict[str, list[str]]":
-        """Each descendant's stat fields, from its state on."""
+        """Return each descendant's stat fields, from its state on, by its process id."""
         running = {name for name in os.listdir("/proc") if name.isdigit()}  # noqa: PTH208
         running.discard(str(os.getpid()))
-        self.strangers &= running
-        stats = {pid: read("/proc/" + pid + "/stat").rpartition(")")[2].split() for pid in running - self.strangers}
+        self.unrelated &= running
+        stats = {pid: read("/proc/" + pid + "/stat").rpartition(")")[2].split() for pid in running - self.unrelated}
         found: dict[str, list[str]] = {}
         parents = {str(os.getpid())}
         while parents:
-            children = {pid: stat for pid, stat in stats.items() if stat and stat[1] in parents}
+            children = {pid: stat for pid, stat in stats.items() if stat and stat[_PARENT] in parents}
             found.update(children)
             parents = set(children)
         # Not simply all the others: a process whose parent ended just now is ours, but is not yet seen to be.
-        self.strangers |= {pid for pid, stat in stats.items() if stat and (stat[1] == "0" or stat[1] in self.strangers)}
+        self.unrelated |= {
+            pid for pid, stat in stats.items() if stat and (stat[_PARENT] == "0" or stat[_PARENT] in self.unrelated)
+        }
         return found
 
     def cpu_s(self, members: "dict[str, list[str]]") -> float:
         ended = resource.getrusage(resource.RUSAGE_CHILDREN)
-        ticks = sum(int(count) for stat in members.values() for count in stat[11:15])
+        ticks = sum(int(count) for stat in members.values() for count in stat[_CPU_TICKS])
         return sum(ended[:2]) - sum(self.earlier[:2]) + ticks / os.sysconf("SC_CLK_TCK")
 
     def runnable_threads(self, members: "dict[str, list[str]]") -> int:
         states = []
         for pid, stat in members.items():
-            if stat[17] == "1":
+            if stat[_THREADS] == "1":
                 states.append(stat[0])
                 continue
             with suppress(OSError):
@@ -165,28 +183,31 @@ class Tree:
         return any(read("/proc/" + pid + "/comm").strip() in _LAUNCHERS for pid in members)
 
     def single_peak_bytes(self) -> int:
-        """The kernel knows one process's peak between samples, but never less than the probe it was forked from."""
+        """Return the highest peak of any ended process, or 0 if it may only be that of the probe it was forked from."""
         peak_kb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-        floor_kb = max(1.1 * (figure(read("/proc/self/status"), "VmHWM") or 0), self.earlier.ru_maxrss)
+        floor_kb = max(1.1 * (number_after(read("/proc/self/status"), "VmHWM") or 0), self.earlier.ru_maxrss)
         return peak_kb * 1024 if peak_kb > floor_kb else 0
 
     def memory_bytes(self, members: "dict[str, list[str]]") -> int:
-        """Pages that several processes share are counted once."""
+        """Return the resident memory of all `members`. Pages that several share are counted once."""
         total = 0
         for pid, stat in members.items():
-            share_kb = figure(read("/proc/" + pid + "/smaps_rollup"), "Pss") if len(members) > 1 else None
-            total += int(stat[21]) * resource.getpagesize() if share_kb is None else share_kb * 1024
+            share_kb = number_after(read("/proc/" + pid + "/smaps_rollup"), "Pss") if len(members) > 1 else None
+            total += int(stat[_RESIDENT_PAGES]) * resource.getpagesize() if share_kb is None else share_kb * 1024
         return total
 
     def disk_bytes(self, members: "dict[str, list[str]]") -> "list[int | None]":
-        """Read and written. A process's counters include those of the children it has waited for."""
+        """Return the bytes read and written so far. A process's counts include its children that have ended."""
         texts = [read("/proc/" + pid + "/io") for pid in ["self", *members]]
         return [
-            sum(figure(text, name) or 0 for text in texts) - (figure(self.own_io, name) or 0) if self.own_io else None
+            sum(number_after(text, name) or 0 for text in texts) - (number_after(self.own_io, name) or 0)
+            if self.own_io
+            else None
             for name in ("read_bytes", "write_bytes")
         ]
 
     def sockets(self, members: "dict[str, list[str]]") -> "set[int]":
+        """Return the inodes of the sockets that `members` have open."""
         inodes = set()
         for pid in members:
             with suppress(OSError):
@@ -213,7 +234,7 @@ class Network:
         self.own: set[int] = set()
 
     def interfaces(self) -> "list[int]":
-        """Bytes and packets received, then sent. Bridges and bonds would repeat their members' counts."""
+        """Return bytes and packets received, then sent. Bridges and bonds would repeat their members' counts."""
         rows = [line.replace(":", " ").split() for line in read("/proc/self/net/dev").splitlines()[2:]]
         cards = [row for row in rows if Path("/sys/class/net", row[0], "device").exists()]
         counted = [row for row in rows if row[0] != "lo" and (not cards or row in cards)]
@@ -222,28 +243,31 @@ class Network:
         return [sum(counts[place] for counts in self.by_interface.values()) for place in range(4)]
 
     def connections(self) -> "dict[int, tuple[int, int]]":
-        """Bytes received and sent by each TCP socket's inode, from sock_diag(7), which needs no privilege."""
+        """Return the bytes received and sent by each TCP socket's inode. sock_diag(7) needs no privilege."""
         counts = {}
         for family in (socket.AF_INET, socket.AF_INET6):
-            with suppress(OSError), socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, 4) as link:
+            with suppress(OSError), socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as link:
                 link.settimeout(1)
-                # Dump (0x301) by family (20), with tcp_info (2), in every state but time-wait and listen.
-                link.send(struct.pack("IHHIIBBBxI48x", 72, 20, 0x301, 0, 0, family, socket.IPPROTO_TCP, 2, 0xBBF))
+                request = struct.pack("BBBxI48x", family, socket.IPPROTO_TCP, _TCP_INFO, _ALL_BUT_TIME_WAIT_AND_LISTEN)
+                header = struct.pack("IHHII", 16 + len(request), _BY_FAMILY, _DUMP_REQUEST, 0, 0)
+                link.send(header + request)
                 for message in self._messages(link):
                     if self._stays_on_host(family, message):
                         continue
-                    offset = 88
+                    offset = _ATTRIBUTES_AT
                     while offset + 4 <= len(message):
                         size, kind = struct.unpack_from("HH", message, offset)
-                        if kind == 2 and size >= 140:
-                            sent, received = struct.unpack_from("=QQ", message, offset + 124)
-                            counts[struct.unpack_from("I", message, 84)[0]] = (received, sent)
+                        if kind == _TCP_INFO and size >= _BYTE_COUNTS_AT + 16:
+                            sent, received = struct.unpack_from("=QQ", message, offset + _BYTE_COUNTS_AT)
+                            (inode,) = struct.unpack_from("I", message, _INODE_AT)
+                            counts[inode] = (received, sent)
                         offset += max(4, (size + 3) & ~3)
         counts.pop(0, None)
         return counts
 
     def _stays_on_host(self, family: int, message: bytes) -> bool:
-        near, far = message[24:40], message[40:56]
+        near = message[24:40]
+        far = message[40:56]
         if family == socket.AF_INET:
             return near == far or ipaddress.IPv4Address(far[:4]).is_loopback
         address = ipaddress.IPv6Address(far)
@@ -255,13 +279,13 @@ class Network:
             data = link.recv(65536)
             while data:
                 size, kind = struct.unpack_from("IH", data)
-                if kind != 20:
+                if kind != _BY_FAMILY:
                     return messages
                 messages.append(data[:size])
                 data = data[(size + 3) & ~3 :]
 
     def sample(self, own_sockets: "set[int]") -> "dict[str, list[int]]":
-        """Bytes received and sent so far: by the `host`, and on the job's `own` and `others`' connections."""
+        """Return bytes received and sent so far: by the `host`, and on the job's `own` and `others`' sockets."""
         self.own |= own_sockets
         self.latest.update(self.connections())
         moved = [now - before for now, before in zip(self.interfaces(), self.interfaces_at_start)]
@@ -272,7 +296,7 @@ class Network:
         return totals
 
     def attribute(self, totals: "dict[str, list[int]]", seconds: float) -> "tuple[str, str]":
-        """The scope of the figures, and which of `totals` holds them."""
+        """Return the scope of the figures, job or host, and the key of `totals` that holds them."""
         with suppress(OSError):
             if Path("/proc/self/net/dev").stat().st_ino != Path("/proc/1/net/dev").stat().st_ino:
                 return "job", "host"
@@ -282,10 +306,14 @@ class Network:
 
 
 class Recorder:
+    """Samples the process tree and the network, and makes the job's record from the samples."""
+
     def __init__(self) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        self.tree, self.network = Tree(), Network()
-        self.started_at, self.started = time.time(), time.monotonic()
+        self.tree = Tree()
+        self.network = Network()
+        self.started_at = time.time()
+        self.started = time.monotonic()
         self.samples: list[Sample] = []
         self.peak_bytes = 0
         self.allocated_cores = allocated_cores()
@@ -293,8 +321,9 @@ class Recorder:
         self.handed_off = False
 
     def sample(self) -> float:
-        """Returns the seconds until the next sample is due."""
-        cpu_before, elapsed = time.process_time(), time.monotonic() - self.started
+        """Take a sample, and return the seconds until the next is due."""
+        cpu_before = time.process_time()
+        elapsed = time.monotonic() - self.started
         members = self.tree.members()
         memory = self.tree.memory_bytes(members)
         self.peak_bytes = max(self.peak_bytes, memory)
@@ -311,7 +340,7 @@ class Recorder:
         return max(0.1, min(elapsed / 100, 5), affordable)
 
     def busy_cores(self) -> int:
-        """The median count of threads that wanted a core, weighted by the work that they had."""
+        """Return the median count of threads that wanted a core, weighted by the work that they had."""
         work = {threads: threads * ms for threads, ms in self.ms_by_threads.items()}
         half = sum(work.values()) / 2
         usual = min(count for count in work if sum(work[fewer] for fewer in work if fewer <= count) >= half)
@@ -319,6 +348,7 @@ class Recorder:
         return max(1, usual, math.ceil(float(last.cpu_s / last.seconds) - 0.1))
 
     def record(self, labels: "dict[str, object]", exit_code: int) -> "dict[str, object]":
+        """Take a last sample, and return the job's record."""
         self.sample()
         wall_s, _, cpu_s, disk, traffic = self.samples[-1]
         scope, counters = self.network.attribute(traffic, wall_s)
@@ -358,6 +388,7 @@ def complain(text: str) -> None:
 
 
 def start(command: "list[str]", mask: "set[int | signal.Signals]") -> int:
+    """Start `command` with the signal `mask`, and return its process id."""
     pid = os.fork()
     if pid:
         return pid
@@ -379,7 +410,10 @@ def start(command: "list[str]", mask: "set[int | signal.Signals]") -> int:
 def run(
     command: "list[str]", out: "str | None" = None, workload: "str | None" = None, work_units: "float | None" = None
 ) -> int:
-    """The command's exit status, or minus the signal that ended it. A failure to measure is only reported."""
+    """Run and record `command`, and return its exit status, or minus the signal that ended it.
+
+    A failure to measure is only reported.
+    """
     awaited = {signal.Signals["SIG" + name] for name in PASSED_ON} | {signal.SIGCHLD}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -391,7 +425,9 @@ def run(
     except Exception as error:
         complain("cannot measure here: " + repr(error))
 
-    payload, status, due = start(command, mask), None, time.monotonic() + 0.05
+    payload = start(command, mask)
+    status = None
+    due = time.monotonic() + 0.05
     while status is None:
         received = signal.sigtimedwait(awaited, max(0, due - time.monotonic()))
         # What the terminal sends has reached the payload already.
@@ -442,7 +478,7 @@ if __name__ == "__main__":
     parser.add_argument("--work-units", metavar="N", type=positive_number, help="the events or the like that it does")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
-    words = arguments.command[arguments.command[:1] == ["--"] :]
+    words = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not words:
         parser.error("give a command to run")
     exit_as(run(words, arguments.out, arguments.workload, arguments.work_units))

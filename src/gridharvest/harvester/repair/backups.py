@@ -20,11 +20,13 @@ def backup(out: str | os.PathLike[str], store: StorePath = DEFAULT_STORE) -> int
 
     An existing file is never replaced.
     """
-    path, target = existing_store(store), Path(out)
+    path = existing_store(store)
+    target = Path(out)
     if target.exists():
         raise HarvesterError(f"{target} exists already; it was left as it is")
     with work_folder(target) as folder:
-        copy_store(path, copy := folder / "backup.duckdb")
+        copy = folder / "backup.duckdb"
+        copy_store(path, copy)
         try:
             with open_copy(copy) as connection:
                 # DuckDB verifies each block's checksum as it reads it.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import duckdb
 
 from gridharvest.adapters.conform import impossible
-from gridharvest.store.database import first_value
+from gridharvest.store.database import first_row, first_value
 from gridharvest.store.derived.attempts import number_attempts
 from gridharvest.store.identity.placing import place_stored
 from gridharvest.store.identity.readings import ID_MADE, STORED, readings_of
@@ -42,7 +42,7 @@ _MISREAD = (
 
 @dataclass(frozen=True)
 class Finding:
-    """`rows` have the `fault`, and `examples` are some of their ids. `mendable` ones need only `apply`."""
+    """A `fault` that this many `rows` have, with some of their ids as `examples`. `mendable` ones need only `apply`."""
 
     fault: str
     rows: int
@@ -57,6 +57,7 @@ def mend(store: StorePath = DEFAULT_STORE, *, apply: bool = False) -> list[Findi
     With `apply` the mendable findings are put right. Without it no job changes.
     """
     path = existing_store(store)
+    # The upgrade is published by itself, since the mending below is thrown away unless it is applied.
     with publishing(path):
         pass
     with publishing(path) as draft:
@@ -72,14 +73,16 @@ def mend(store: StorePath = DEFAULT_STORE, *, apply: bool = False) -> list[Findi
 
 
 def _finding(connection: duckdb.DuckDBPyConnection, fault: str, rows: str, remedy: str) -> Finding:
-    (count, examples), *_ = connection.sql(f"SELECT count(*), min(job_id, {_EXAMPLES}) FROM {rows}").fetchall()
-    return Finding(
-        fault, count, list(dict.fromkeys(examples or ())), remedy not in (_READ_AGAIN, _START_AFRESH), remedy
-    )
+    count, examples = first_row(connection, f"SELECT count(*), min(job_id, {_EXAMPLES}) FROM {rows}")
+    mendable = remedy not in (_READ_AGAIN, _START_AFRESH)
+    return Finding(fault, count, list(dict.fromkeys(examples or ())), mendable, remedy)
 
 
 def _join_clipped(connection: duckdb.DuckDBPyConnection) -> Finding:
-    """slurmrestd cut a job at each harvest's edge. A requeue differs from that: it is submitted anew."""
+    """Join the pieces into which slurmrestd cut a job at each harvest's edge, and return the finding.
+
+    A requeue differs from such a piece: it is submitted anew.
+    """
     connection.execute(f"""
         CREATE OR REPLACE TEMP TABLE pieces AS
         SELECT stored_row, job_id, started_at > min(started_at) OVER job AS is_later, max(ended_at) OVER job AS job_end
@@ -102,6 +105,7 @@ def _join_clipped(connection: duckdb.DuckDBPyConnection) -> Finding:
 
 
 def _join_doubles(connection: duckdb.DuckDBPyConnection, last_row: int) -> Finding:
+    """Merge the rows that describe one job into the first of them, and return the finding."""
     placed = place_stored(connection, f"job_id IN (SELECT job_id FROM job_records WHERE {_OLD})")
     # A job that runs every hour under one id looks like one run read in many zones.
     connection.execute(f"""
@@ -138,6 +142,7 @@ def _join_doubles(connection: duckdb.DuckDBPyConnection, last_row: int) -> Findi
 
 
 def _mark_impossible(connection: duckdb.DuckDBPyConnection) -> Finding:
+    """Stop counting the jobs of impossible size or length, and return the finding."""
     reason = impossible("wall_s")
     rows = f"job_records WHERE counted AND {reason} IS NOT NULL"
     finding = _finding(connection, "jobs of impossible size or length", rows, "mark them suspect and not counted")

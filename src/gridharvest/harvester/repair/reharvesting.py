@@ -28,15 +28,20 @@ def reharvest(
     *,
     sources: Collection[str] = (),
 ) -> list[Outcome]:
-    """Add the period's missing jobs and correct the others. Times with no zone are UTC; cursors do not move."""
-    since, until = utc_by_default(since), utc_by_default(until or datetime.now(UTC))
+    """Add the period's missing jobs, correct the others, and return each source's outcome.
+
+    Times with no zone are UTC. No cursor moves.
+    """
+    since = utc_by_default(since)
+    until = utc_by_default(until or datetime.now(UTC))
     if since >= until:
         raise HarvesterError("the period is empty: --since must be before --until, and in the past")
     settings = load_configuration(configuration)
     path = Path(store or settings.store)
     outcomes = []
     for source in settings.chosen_sources(sources):
-        outcomes.append(outcome := Outcome(source.name))
+        outcome = Outcome(source.name)
+        outcomes.append(outcome)
         try:
             with work_folder(path) as folder:
                 _merge_in_parts(stage(source.fetch_again(since, until), source.read_options, folder), path, outcome)
@@ -46,7 +51,7 @@ def reharvest(
 
 
 def _parts(staged: Iterator[Staged]) -> Iterator[list[Staged]]:
-    """A table's batches stay together, since its rows are told apart as a whole."""
+    """Yield the batches in groups to publish. A table's stay together, since its rows are matched as a whole."""
     part: list[Staged] = []
     for batch in staged:
         if len(part) >= _BATCHES_AT_ONCE and not (batch.files and batch.files == part[-1].files):

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -35,7 +34,7 @@ _A_DAY = timedelta(days=1)
 
 @dataclass
 class Retried:
-    """`problems` says which origins could not be read again; their rejects stay."""
+    """The jobs `added`, and the rejects `resolved` and `remaining`. `problems` names what could not be read again."""
 
     added: int = 0
     resolved: int = 0
@@ -48,7 +47,8 @@ def retry_rejects(store: StorePath = DEFAULT_STORE, configuration: str | os.Path
 
     A reject is deleted only once its job has been read.
     """
-    sources = {s.name: s for s in load_configuration(configuration).chosen_sources()} if configuration else {}
+    configured = load_configuration(configuration).chosen_sources() if configuration else []
+    sources = {source.name: source for source in configured}
     result = Retried()
     staged: list[Staged] = []
     with work_folder(Path(store)) as folder:
@@ -71,7 +71,10 @@ def retry_rejects(store: StorePath = DEFAULT_STORE, configuration: str | os.Path
 def _readings(
     connection: duckdb.DuckDBPyConnection, sources: dict[str, Source]
 ) -> Iterator[tuple[str, Iterator[Batch], ReadOptions]]:
-    """Texts come first: a later reading has more context, and so should win."""
+    """Yield each way to read the rejects again, as the source's name, the batches and their options.
+
+    A reject's own text comes first: its file or source has more context, and so should win.
+    """
     groups = connection.sql(f"""
         SELECT source, backend, read_options, list(DISTINCT file), min(rejected_at), max(rejected_at),
             list(text) FILTER (length(text) < {MAX_REJECT_CHARS})
@@ -80,11 +83,8 @@ def _readings(
     for name, backend, options_json, files, first, last, texts in groups:
         options = msgspec.json.decode(options_json, type=ReadOptions)
         if backend not in _NEED_THEIR_HEADER:
-            yield (
-                name,
-                _read([Input(_OWN_TEXT, f"{text}\n".encode()) for text in texts or ()], backend, options),
-                options,
-            )
+            own_texts = [Input(_OWN_TEXT, f"{text}\n".encode()) for text in texts or ()]
+            yield name, _read(own_texts, backend, options), options
         if name in sources:
             periods.setdefault(name, []).extend((first.astimezone(UTC), last.astimezone(UTC)))
         else:
@@ -92,7 +92,7 @@ def _readings(
     for name, times in periods.items():
         source = sources[name]
         # A first harvest rejects records that are years old, and a reject has no time of its own.
-        (oldest,), *_ = connection.execute("SELECT min(ended_at) FROM jobs WHERE source = ?", [name]).fetchall()
+        oldest = first_value(connection, "SELECT min(ended_at) FROM jobs WHERE source = ?", name)
         since = source.since or min(oldest or min(times) - 30 * _A_DAY, *times) - _A_DAY
         yield name, source.fetch_again(since, max(times)), source.read_options
 
@@ -108,20 +108,27 @@ def _read(inputs: list[Input], backend: str, options: ReadOptions) -> Iterator[B
     candidates = [format for format in formats() if format.name == backend]
     for format in candidates:
         mapped = format.generic and bool(options.columns)
-        yield from _read_readable(format, [i for i in inputs if mapped or format.recognises(i)], options)
+        fitting = [file for file in inputs if mapped or format.recognises(file)]
+        yield from _read_readable(format, fitting, options)
 
 
 def _read_readable(format: Format, inputs: list[Input], options: ReadOptions) -> Iterator[Batch]:
-    with suppress(InputError):
-        yield from format.read(inputs, options) if inputs else ()
+    """Yield the batches of those `inputs` that can be read, halving the list to find the ones that cannot."""
+    if not inputs:
         return
-    if len(inputs) > 1:
-        for half in (inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]):
-            yield from _read_readable(format, half, options)
+    try:
+        yield from format.read(inputs, options)
+    except InputError:
+        if middle := len(inputs) // 2:
+            yield from _read_readable(format, inputs[:middle], options)
+            yield from _read_readable(format, inputs[middle:], options)
 
 
 def _delete_resolved(draft: Draft, last_row: int, staged: list[Staged], merged: Merged) -> int:
-    """A reject whose id could not be read is matched by the id of an added job standing in its text."""
+    """Delete the rejects whose jobs have now been read, and return their number.
+
+    A reject whose id could not be read is matched by the id of an added job standing in its text.
+    """
     # An old text still fails after its source was corrected, so only the source's verdict keeps a reject.
     from_origin = [number for number, batch in enumerate(staged) if _OWN_TEXT not in batch.origins]
     resolved: int = first_value(

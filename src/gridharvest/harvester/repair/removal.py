@@ -8,6 +8,7 @@ import duckdb
 from gridharvest.common.errors import HarvesterError
 from gridharvest.common.quoting import identifier, literal
 from gridharvest.harvester.harvesting.journal import update_journal
+from gridharvest.store.database import has_rows
 from gridharvest.store.derived.hardware import fill_hardware
 from gridharvest.store.files.displaced_copies import displaced_files
 from gridharvest.store.files.sidecars import find_sidecars, work_folder
@@ -24,7 +25,7 @@ _TABLES_BY_SOURCE = ("rejects", "hosts", "gaps", "cursors")
 
 @dataclass(frozen=True)
 class RemovedUser:
-    """`still_named_in` lists the columns and old copies that hold the name for another reason."""
+    """How many `jobs` a user had. `still_named_in` lists the columns and old copies that hold the name even so."""
 
     jobs: int
     pseudonym: str | None
@@ -67,15 +68,17 @@ def remove_user(
         raise HarvesterError("the user's name is empty")
     path = existing_store(store)
     with publishing(path) as draft:
-        earlier = [(at, alias) for at, alias in pseudonyms_of(draft.connection, name) if site in (None, at) or not at]
+        earlier = [
+            alias
+            for its_site, alias in pseudonyms_of(draft.connection, name)
+            if site in (None, its_site) or not its_site
+        ]
         if pseudonymize:
-            pseudonym = earlier[0][1] if earlier else f"user-{secrets.token_hex(6)}"
+            pseudonym = earlier[0] if earlier else f"user-{secrets.token_hex(6)}"
             jobs = forget(draft.connection, name, site, pseudonym)
         else:
             pseudonym = None
-            jobs = sum(
-                forget(draft.connection, alias, site, None) for alias in {name, *(alias for _, alias in earlier)}
-            )
+            jobs = sum(forget(draft.connection, alias, site, None) for alias in {name, *earlier})
         draft.changed = draft.compact = True
         places = [] if name.isdigit() else _columns_naming(draft.connection, name)
     copies = [*displaced_files(path), *find_sidecars(path, "unmerged-*")]
@@ -83,15 +86,14 @@ def remove_user(
 
 
 def _columns_naming(connection: duckdb.DuckDBPyConnection, name: str) -> list[str]:
+    """Return `table.column` for each text column in which `name` stands as a word."""
     columns = connection.sql("""
         SELECT c.schema_name, c.table_name, column_name FROM duckdb_columns() c JOIN duckdb_tables() USING (table_oid)
         WHERE c.database_name = current_database() AND data_type IN ('VARCHAR', 'JSON')
             AND c.table_name NOT IN ('forgotten_users', 'store_info')""").fetchall()
-    return [
-        f"{table}.{column}"
-        for schema, table, column in columns
-        if connection.sql(
-            f"SELECT 1 FROM {identifier(schema)}.{identifier(table)} "
-            f"WHERE regexp_matches({identifier(column)}, {word_pattern(name)}) LIMIT 1"
-        ).fetchall()
-    ]
+    found = []
+    for schema, table, column in columns:
+        names_user = f"regexp_matches({identifier(column)}, {word_pattern(name)})"
+        if has_rows(connection, f"{identifier(schema)}.{identifier(table)} WHERE {names_user}"):
+            found.append(f"{table}.{column}")
+    return found

@@ -1,14 +1,15 @@
-"""Read host inventories from files: a CSV table, `lscpu` output, or what a back end's own tool prints."""
+"""Read what people supply about their hardware: host inventories and benchmark scores."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
 from gridharvest.adapters.contract import Host
+from gridharvest.adapters.cpu_names import canonical_cpu_name
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import discover
 from gridharvest.adapters.tables.header import find_header
@@ -16,6 +17,9 @@ from gridharvest.adapters.tables.reading import Kind
 from gridharvest.adapters.tables.workbooks import is_workbook
 from gridharvest.analysis.presenting.documents import as_records
 from gridharvest.common.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_HOSTS = 250_000
 _COLUMNS = {
@@ -31,20 +35,27 @@ _LSCPU_LINE = re.compile(r"^(?:(\S+): )?[ \t]*(Model name|CPU\(s\)):[ \t]*(.*?)\
 
 
 def expand_hosts(ranges: str) -> list[str]:
-    """Raises ValueError for text that is no host list."""
-    bounds = re.findall(r"(\d+)-(\d+)", "".join(re.findall(r"\[.*?\]", ranges)))
+    """Return the names in a host list such as `wn[001-120]`. Raises ValueError if it is none, or is too long."""
+    too_many = ValueError(f"{ranges[:60]!r} names more than {MAX_HOSTS:,} hosts")
+    # NodeSet would spell out a huge range before it could be counted.
+    bracketed = "".join(re.findall(r"\[.*?\]", ranges))
+    if any(int(last) - int(first) > MAX_HOSTS for first, last in re.findall(r"(\d+)-(\d+)", bracketed)):
+        raise too_many
+    with_commas = re.sub(r"[\s;]+", ",", ranges.strip()).replace(",,", ",")
     try:
-        if any(int(last) - int(first) > MAX_HOSTS for first, last in bounds) or (
-            len(hosts := NodeSet(re.sub(r"[\s;]+", ",", ranges.strip()).replace(",,", ","), resolver=RESOLVER_NOGROUP))
-            > MAX_HOSTS
-        ):
-            raise ValueError(f"{ranges[:60]!r} names more than {MAX_HOSTS:,} hosts")
+        hosts = NodeSet(with_commas, resolver=RESOLVER_NOGROUP)
+        if len(hosts) > MAX_HOSTS:
+            raise too_many
     except NodeSetException as error:
         raise ValueError(f"not a host list such as wn[001-120]: {error}") from None
     return list(hosts)
 
 
 def read_inventory(path: Path, hosts: str | None = None) -> list[Host]:
+    """Return the hosts in a table, in `lscpu` output, or in what a back end's own tool prints.
+
+    `hosts` names the machines that plain `lscpu` output describes; the default is the file's name.
+    """
     source = Input(str(path), path)
     tool = next((format for format in discover("inventories") if format.recognises(source)), None)
     try:
@@ -84,14 +95,20 @@ def _from_table(path: Path) -> Iterator[Host]:
             _check(row, names)
         except ValueError as error:
             raise InputError(f"{path}, line {row['line']}: {error}") from error
-        cores, memory = (round(row[name]) if row[name] else None for name in ("cores", "memory_bytes"))
-        since, until = (row[name] and row[name].to_pydatetime() for name in ("valid_from", "valid_to"))
-        gpus = None if row["gpus"] is None else round(row["gpus"])
-        features = tuple(re.findall(r"[^,;\s]+", row["features"] or "")) or None
-        host = Host("", row["cpu_model"], cores, memory, row["hs23"], row["site"], since, until)
-        yield from (
-            replace(host, host=name, gpus=gpus, gpu_model=row["gpu_model"], features=features) for name in names
+        host = Host(
+            host="",
+            cpu_model=row["cpu_model"],
+            cores=round(row["cores"]) if row["cores"] else None,
+            memory_bytes=round(row["memory_bytes"]) if row["memory_bytes"] else None,
+            hs23=row["hs23"],
+            site=row["site"],
+            valid_from=row["valid_from"] and row["valid_from"].to_pydatetime(),
+            valid_to=row["valid_to"] and row["valid_to"].to_pydatetime(),
+            gpus=None if row["gpus"] is None else round(row["gpus"]),
+            gpu_model=row["gpu_model"],
+            features=tuple(re.findall(r"[^,;\s]+", row["features"] or "")) or None,
         )
+        yield from (replace(host, host=name) for name in names)
 
 
 def _check(row: Mapping[str, Any], names: Sequence[str]) -> None:
@@ -103,3 +120,17 @@ def _check(row: Mapping[str, Any], names: Sequence[str]) -> None:
     for name in ("cores", "gpus"):
         if row[name] and row[name] % 1:
             raise ValueError(f"{name} is {row[name]:g}; write a whole number")
+
+
+def read_scores(path: Path, by: str) -> "pd.DataFrame":
+    """Return a table's `db12` and `hs23` scores per core, for each CPU model, host or site in its column `by`."""
+    from gridharvest.harvester.user_files.tables import read_user_table
+
+    kinds = {by: Kind.TEXT, "CPU": Kind.TEXT} | dict.fromkeys(("db12", "hs23", "Score/Ncores"), Kind.NUMBER)
+    scores = read_user_table(path, kinds, []).reindex(columns=list(kinds))
+    scores = scores.astype({by: "str", "CPU": "str"})
+    # The names in HEPiX's published HEPScore23 table.
+    scores = scores.fillna({"cpu_model": scores["CPU"], "hs23": scores["Score/Ncores"]}).dropna(subset=by)
+    if scores[["db12", "hs23"]].isna().all(axis=None):
+        raise InputError(f"{path}: no scores; the file needs the column {by}, and db12 or hs23")
+    return scores.assign(cpu_model=scores[by].map(canonical_cpu_name)) if by == "cpu_model" else scores

@@ -20,10 +20,10 @@ from gridharvest.store.database import open_database
 def read_user_table(
     path: Path, kinds: Mapping[str, Kind], required: Collection[str], timezone: str = "UTC"
 ) -> pd.DataFrame:
-    """The columns of `kinds` that the file has, and `line`. `timezone` is for times written without one.
+    """Return the columns of `kinds` that the file has, and each row's `line`. `timezone` is for times without one.
 
-    Raises `InputError` at the first row that cannot be read or lacks a `required` value: with these
-    files, half an answer is a wrong one.
+    Raises `InputError` at the first row that cannot be read or lacks a `required` value: with these files, half an
+    answer is a wrong one.
     """
     tables = _tables(Input(str(path), path), kinds)
     if not tables:
@@ -32,7 +32,8 @@ def read_user_table(
     if missing := [name for name in required if name not in table.present]:
         raise InputError(f"{path}: no column {missing[0]}; the file needs {', '.join(required)}")
 
-    values, faults = [], []
+    values = []
+    faults = []
     for name, kind in kinds.items():
         if name not in table.present:
             continue
@@ -51,12 +52,20 @@ def read_user_table(
         frame: pd.DataFrame = connection.sql(f"""
             SELECT position AS line, {", ".join(values)}, coalesce({", ".join(["problem", *faults])}) AS fault
             FROM ({table.query}) ORDER BY line""").df()
-    for line, fault in frame.loc[frame["fault"].notna(), ["line", "fault"]].itertuples(index=False):
-        raise InputError(f"{path}, line {line}: {fault}")
+    faulty = frame[frame["fault"].notna()]
+    if len(faulty):
+        refuse_first(path, faulty, faulty["fault"].iloc[0])
     return frame.drop(columns="fault")
 
 
+def refuse_first(path: Path, rows: pd.DataFrame, problem: str) -> None:
+    """Raise `InputError` with the `problem` and the line of the first of `rows`, if there are any."""
+    if len(rows):
+        raise InputError(f"{path}, line {rows['line'].iloc[0]}: {problem}")
+
+
 def _tables(source: Input, kinds: Mapping[str, Kind]) -> list[Table]:
+    """Return the parts of a CSV file, or of the one worksheet that has columns among `kinds`."""
     if not is_workbook(source):
         return list(read_tables([source], kinds, ReadOptions()))
     fitting = {

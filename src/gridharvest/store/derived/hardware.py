@@ -87,7 +87,10 @@ def _as_rows(source: str, hosts: Iterable[Host]) -> Rows:
 
 
 def fill_hardware(draft: Draft, scope: str = "true") -> None:
-    """Where entries overlap, what people wrote wins over what was observed, and then the newest."""
+    """Give each row that meets the condition `scope` the CPU model, score and GPU model of its host when it ran.
+
+    Where inventory entries overlap, what people wrote wins over what was observed, and then the newest.
+    """
     if scope != "true" and not has_rows(draft.connection, "hosts"):
         return
     # The best entry is found once for each host and period between two bounds, not for each job.

@@ -6,6 +6,7 @@ payloads are known they are counted, since they are the work. Otherwise the batc
 
 import duckdb
 
+from gridharvest.store.database import first_row
 from gridharvest.store.derived.hardware import short_name
 from gridharvest.store.publication import Draft
 
@@ -15,7 +16,7 @@ _UNIQUE_ID_CHARS = 16
 
 
 def batch_id(text: str) -> str:
-    """'41.server' and HTCondor's '41.0' are both job 41."""
+    """Return SQL for the bare number in the job id `text`: '41.server' and HTCondor's '41.0' are both job 41."""
     return rf"regexp_replace({text}, '(\.0)?(\.\D.*)?$', '')"
 
 
@@ -23,37 +24,40 @@ def _last_segment(text: str) -> str:
     return f"regexp_replace({text}, '^.*/', '')"
 
 
-def nearby(connection: duckdb.DuckDBPyConnection, scope: str) -> str:
-    """A condition that holds for at least the records that ran at the same time as those in `scope`."""
-    (first, last, undated), *_ = connection.sql(f"""
+def same_period(connection: duckdb.DuckDBPyConnection, scope: str) -> str:
+    """Return a condition that holds for at least the rows that ran at the same time as those that meet `scope`."""
+    period = f"""
         SELECT min(coalesce(started_at, ended_at)) - {CLOCK_SLACK}, max(ended_at) + {CLOCK_SLACK},
             bool_or(ended_at IS NULL)
-        FROM job_records WHERE {scope}""").fetchall()
+        FROM job_records WHERE {scope}"""
+    first, last, undated = first_row(connection, period)
     if undated or not first:
         return "true"
     return f"(ended_at >= '{first}' AND coalesce(started_at, ended_at) <= '{last}' OR ended_at IS NULL)"
 
 
 def link_layers(draft: Draft, scope: str = "true") -> None:
-    """Link the records in `scope` with all that ran at the same time."""
+    """Set `layer_parent` and `layer_role` of the rows that meet `scope`, and of all that ran at the same time."""
     connection = draft.connection
     if scope == "true":
         connection.execute(
             "UPDATE job_records SET layer_parent = NULL, layer_role = NULL "
             "WHERE coalesce(layer_parent, layer_role) IS NOT NULL"
         )
-    around = nearby(connection, scope)
+    around = same_period(connection, scope)
     nested = "kind = 'vm' OR contains(extra, '\"local_job_id\"') OR contains(extra, '\"pilot_reference\"')"
     layer = "(source, backend, kind, contains(extra, '\"routed_from_job_id\"') IS TRUE)"
-    (layers, may_nest), *_ = connection.sql(
-        f"SELECT count(DISTINCT {layer}), bool_or({nested}) FROM job_records WHERE {around}"
-    ).fetchall()
+    layers, may_nest = first_row(
+        connection, f"SELECT count(DISTINCT {layer}), bool_or({nested}) FROM job_records WHERE {around}"
+    )
     if layers > 1 and may_nest:
         connection.execute(_links(around))
         connection.execute(_MARK_RECORDS)
 
 
 def _links(around: str) -> str:
+    """Return SQL that fills the table `links` with each child and parent among the rows that meet `around`."""
+
     def joined(key: str, condition: str, rank: int) -> str:
         return f"""
             SELECT child.stored_row AS child, child.kind AS child_kind, parent.stored_row AS parent,

@@ -2,7 +2,7 @@
 
 from gridharvest.store.database import has_rows
 from gridharvest.store.derived.hardware import short_name
-from gridharvest.store.derived.layers import CLOCK_SLACK, batch_id, nearby
+from gridharvest.store.derived.layers import CLOCK_SLACK, batch_id, same_period
 from gridharvest.store.publication import Draft
 from gridharvest.store.schema import PROBE_KEY, PROBE_TOTALS
 
@@ -23,7 +23,10 @@ _SAW_WHOLE_JOB = """count(DISTINCT node) >= coalesce(max(job_nodes), 1)
 
 
 def join_probes(draft: Draft, scope: str = "true") -> None:
-    """A joined record leaves the `jobs` view, and its job gets the measurements in `probe`."""
+    """Join probe records to the jobs that ran at the same time as the rows that meet the condition `scope`.
+
+    A joined record leaves the `jobs` view, and its job gets the measurements in the column `probe`.
+    """
     connection = draft.connection
     if scope == "true":
         connection.execute(
@@ -39,7 +42,7 @@ def join_probes(draft: Draft, scope: str = "true") -> None:
                 [{short_name("name")} FOR name IN hosts] AS nodes, job_records.nodes AS job_nodes,
                 CASE WHEN contains(extra, 'max_task_rss_bytes')
                     THEN try_cast(extra ->> 'max_task_rss_bytes' AS BIGINT) END AS task_bytes
-            FROM job_records WHERE backend <> 'probe' AND ({nearby(connection, scope)})
+            FROM job_records WHERE backend <> 'probe' AND ({same_period(connection, scope)})
         ), probes AS (
             -- All of them, so that a long job keeps its earlier commands. Each layer's id may be the stored one.
             SELECT rowid AS probe_row, * REPLACE (json_merge_patch(extra, '{{"samples": null}}') AS extra),

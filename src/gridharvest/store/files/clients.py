@@ -16,7 +16,7 @@ _POLL_S = 0.001
 
 
 def is_write_locked(path: Path) -> bool:
-    """Whether a DuckDB client in another process has it open read-write."""
+    """Return whether a DuckDB client in another process has the file open read-write."""
     try:
         with path.open("rb") as file:
             os.lockf(file.fileno(), os.F_TEST, 0)
@@ -29,7 +29,10 @@ def is_write_locked(path: Path) -> bool:
 
 @contextmanager
 def without_new_writers(path: Path, patience_s: float = 0) -> Iterator[None]:
-    """Meanwhile no client can open the file read-write. One that stays for longer than `patience_s` is let be."""
+    """Keep clients from opening the file read-write during the block.
+
+    If one has it open already, wait up to `patience_s` for it to leave, and then go on without the lock.
+    """
     deadline = time.monotonic() + patience_s
     with path.open("rb") as file:
         while sys.platform == "linux":
@@ -45,17 +48,20 @@ def without_new_writers(path: Path, patience_s: float = 0) -> Iterator[None]:
 
 
 def has_writer(path: Path) -> bool:
-    """Unlike the lock, a lease also shows a client in this process, or one that has yet to take its lock."""
+    """Return whether any client has the file open read-write, even one in this process or one that has no lock yet."""
     return is_write_locked(path) or _lease_granted(path, fcntl.F_RDLCK) is False
 
 
 def is_unused(path: Path) -> bool:
-    """True only if it is certain that nothing can see the file: no client, no `cp`, no second name."""
+    """Return True only if it is certain that nothing can see the file: no client, no `cp`, no second name."""
     return path.stat().st_nlink == 1 and _lease_granted(path, fcntl.F_WRLCK) is True
 
 
 def _lease_granted(path: Path, kind: int) -> bool | None:
-    """None where there are no leases: on other systems, on most network mounts, for another owner's file."""
+    """Return whether the system grants a lease of this `kind`, as it does if no conflicting program has the file open.
+
+    Return None where there are no leases: outside Linux, on most network mounts, and for another owner's file.
+    """
     if sys.platform != "linux":
         return None
     try:

@@ -21,12 +21,14 @@ _TRIES = 10
 
 @dataclass(frozen=True)
 class Copied:
+    """The `signature` of the version that was copied, and what the copy cost."""
+
     signature: str
     bytes_written: int
 
 
 def signature(path: Path) -> str:
-    """Changes with every checkpoint."""
+    """Return a digest of the file's headers, which changes with every checkpoint."""
     with path.open("rb") as file:
         return hashlib.sha256(file.read(_HEADER_BYTES)).hexdigest()
 
@@ -36,7 +38,11 @@ def copy_store(store: Path, target: Path) -> Copied:
     written = 0
     for _ in range(_TRIES):
         before = signature(store)
-        written += _level(store, target) if target.exists() else shutil.copyfile(store, target).stat().st_size
+        if target.exists():
+            written += _write_differing_blocks(store, target)
+        else:
+            shutil.copyfile(store, target)
+            written += target.stat().st_size
         sidecar(target, "wal").unlink(missing_ok=True)
         with suppress(FileNotFoundError):
             shutil.copyfile(sidecar(store, "wal"), sidecar(target, "wal"))
@@ -58,7 +64,7 @@ def restore_tail(store: Path, copy: Path) -> None:
 
 
 def open_copy(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
-    """A log that was written for another version of the file is left out."""
+    """Return a connection to a copy of the store. A write-ahead log of another version of the file is deleted."""
     try:
         return open_database(path, read_only=read_only)
     except duckdb.Error:
@@ -68,7 +74,8 @@ def open_copy(path: Path, *, read_only: bool = False) -> duckdb.DuckDBPyConnecti
     return open_database(path, read_only=read_only)
 
 
-def _level(source: Path, target: Path) -> int:
+def _write_differing_blocks(source: Path, target: Path) -> int:
+    """Make `target` equal to `source`, and return the number of bytes that had to be written."""
     written = offset = 0
     with source.open("rb", buffering=0) as new, target.open("r+b") as old:
         while block := os.pread(new.fileno(), _BLOCK_BYTES if offset else _HEADER_BYTES, offset):

@@ -23,7 +23,7 @@ _NOWHERE = "a-client-holds-an-old-copy-of-the-store/see-docs-operations"
 
 
 class Fingerprint(msgspec.Struct):
-    """Of someone's own object, and changes when that does. `checksum` is of a table's rows, in any order."""
+    """A summary of a user's table, view or macro that changes when it does. `checksum` ignores the order of rows."""
 
     definition: str
     rows: int = 0
@@ -31,7 +31,7 @@ class Fingerprint(msgspec.Struct):
 
 
 class Baseline(msgspec.Struct):
-    """A held file as it was when the store was copied from it: its signature, and people's objects in it."""
+    """A displaced file as it was when the store was copied from it: its signature, and the users' objects in it."""
 
     signature: str = ""
     objects: dict[str, Fingerprint] | None = None
@@ -40,12 +40,12 @@ class Baseline(msgspec.Struct):
 
 
 def displaced_files(store: Path) -> list[Path]:
-    """Oldest first."""
+    """Return the old versions of the store that clients may still hold, oldest first."""
     return find_sidecars(store, "held-*[0-9]")
 
 
-def replace_store(store: Path, draft: Path, copied_signature: str) -> tuple[Path | None, bool]:
-    """Returns the old file's new name, if it could be given one, and whether a client may have work in it."""
+def replace_store(store: Path, draft: Path) -> Path | None:
+    """Make `draft` the store. Return the displaced file's new name, or None if it could not be given one."""
     old = sidecar(store, f"held-{time.time_ns()}")
     with suppress(OSError):
         old.hardlink_to(store)
@@ -53,17 +53,26 @@ def replace_store(store: Path, draft: Path, copied_signature: str) -> tuple[Path
     replace_durably(draft, store)
     if not old.exists():
         discard(old)
-        return None, False
-    return old, has_writer(old) or _was_written(old, copied_signature)
+        return None
+    return old
 
 
-def tend(store: Path) -> list[Path]:
-    """Keep old clients' logs away from the store. Returns the held files that are closed and have work in them."""
+def may_hold_work(file: Path, copied_signature: str) -> bool:
+    """Return whether a client has `file` open read-write, or has written to it since it had `copied_signature`."""
+    return has_writer(file) or _was_written(file, copied_signature)
+
+
+def tidy(store: Path) -> list[Path]:
+    """Delete the displaced files that hold no work, and return those that hold some and have been closed.
+
+    While any is still open, its client's log is kept away from the store.
+    """
     files = displaced_files(store)
     still_open = [file for file in files if has_writer(file)]
-    if (others := [file for file in still_open or files if not _is_store(file, store)]) and not has_writer(store):
+    log_owners = [file for file in still_open or files if not _is_store(file, store)]
+    if log_owners and not has_writer(store):
         # A client deletes the link when it makes a checkpoint.
-        _block_log(store, others[-1])
+        _block_log(store, log_owners[-1])
     if not still_open and sidecar(store, "wal").is_symlink():
         sidecar(store, "wal").unlink(missing_ok=True)
     finished = []
@@ -82,6 +91,7 @@ def tend(store: Path) -> list[Path]:
 
 
 def save_baseline(file: Path, baseline: Baseline) -> None:
+    """Write `baseline` to a sidecar of the displaced `file`."""
     path = sidecar(file, "json")
     path.touch(0o600)
     keep_access(file, path)
@@ -90,11 +100,12 @@ def save_baseline(file: Path, baseline: Baseline) -> None:
 
 
 def note_carried(file: Path, draft: Path) -> None:
+    """Note in the baseline of the displaced `file` that `draft` has its changes."""
     save_baseline(file, msgspec.structs.replace(read_baseline(file), carried_into=draft.stat().st_ino))
 
 
 def is_being_written(store: Path, copied_signature: str) -> bool:
-    """Whether a client has written to the store since it was published."""
+    """Return whether a client has written to the store since it was published."""
     if not store.exists():
         return False
     status = store.stat()
@@ -103,6 +114,7 @@ def is_being_written(store: Path, copied_signature: str) -> bool:
 
 
 def read_baseline(file: Path) -> Baseline:
+    """Return the baseline of the displaced `file`, or an empty one if it is missing or damaged."""
     try:
         return msgspec.json.decode(sidecar(file, "json").read_bytes(), type=Baseline)
     except (FileNotFoundError, msgspec.DecodeError):
@@ -110,6 +122,7 @@ def read_baseline(file: Path) -> Baseline:
 
 
 def discard(file: Path) -> None:
+    """Delete a displaced file, with its log and its baseline."""
     for path in (sidecar(file, "wal"), sidecar(file, "json"), file):
         path.unlink(missing_ok=True)
 
@@ -123,6 +136,7 @@ def _was_written(file: Path, copied_signature: str) -> bool:
 
 
 def _block_log(store: Path, owner: Path) -> None:
+    """Give the store's write-ahead log to the displaced file `owner`, and leave a dangling link in its place."""
     log = sidecar(store, "wal")
     while not log.is_symlink():
         with suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""Whether two records describe the same attempt of the same job."""
+"""Decide whether two records describe the same attempt of the same job."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
@@ -14,6 +14,7 @@ from gridharvest.adapters.record import TABLE_BACKENDS, Basis
 ZONE_STEP_S = 900
 WIDEST_SHIFT_S = 14 * 3600
 _SUMMER_TIME_S = 3600
+_LONGEST_LIFE_S = 365 * 86400
 
 # Submission, start and end, in whole seconds, since formats round them differently.
 Times = tuple[int | None, int | None, int | None]
@@ -22,7 +23,11 @@ SUBMIT, START, END = range(3)
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """`file` stands for the path of a file that was read whole. The last four describe a table's rows."""
+    """A source or file, as read with one set of options. `number` is None for a row of format 1.
+
+    `file` is a digest of the path of a file that was read whole. For a table, `rows` counts its rows, `first_end` and
+    `last_end` bound their ends, and `shares_ids` says whether several of its jobs have one id.
+    """
 
     number: int | None
     source: str | None = None
@@ -33,13 +38,14 @@ class Origin:
     shares_ids: bool = False
 
     def succeeds(self, other: "Origin") -> bool:
-        """Whether this is the same source or path as `other`, with new content or options."""
+        """Return whether this is the same source or path as `other`, with new content or options."""
         return self is not other and other.number is not None and (self.source, self.file) == (other.source, other.file)
 
 
 class Record(NamedTuple):
-    """What is compared of a record or a stored reading. `clocks` are its `times` as the clocks of its `zone` showed.
+    """The values by which a record or a stored reading is compared.
 
+    `clocks` are its `times` as the clocks of its `zone` showed them. `id_made` is set if it had no id of its own.
     `time_basis` is None for a row of format 1. `details` are the other values that tell jobs apart.
     """
 
@@ -77,7 +83,7 @@ class Evidence(IntEnum):
 
 
 class Likeness(NamedTuple):
-    """The greater of two is the better match. `conflicts` is counted below zero for that reason."""
+    """How well two records match; the greater of two is the better. For that reason `conflicts` is zero or negative."""
 
     evidence: Evidence
     conflicts: int
@@ -102,12 +108,12 @@ class Context:
     same_id: bool
 
     def has_siblings(self, row: Record) -> bool:
-        """Whether a row shares its id and start with another of its table, as array tasks do."""
+        """Return whether `row` shares its id and start with another of its table, as array tasks do."""
         return len(self._rows_by_beginning[_beginning(row)]) > 1
 
     def recurs(self, record: Record) -> bool:
-        """Whether over two jobs have a time at the same point of a quarter hour, as hourly runs under one id do."""
-        return any(self._jobs_by_beat[beat] > 2 for beat in _beats(record))
+        """Return whether over two jobs share the record's offset in the quarter hour, as hourly runs do."""
+        return any(self._jobs_by_offset[offset] > 2 for offset in _quarter_hour_offsets(record))
 
     @cached_property
     def _rows_by_beginning(self) -> dict[Hashable, set[int]]:
@@ -117,53 +123,61 @@ class Context:
         return digests
 
     @cached_property
-    def _jobs_by_beat(self) -> Counter[Hashable]:
-        return Counter(beat for records in self.jobs for beat in _beats(records[0]))
+    def _jobs_by_offset(self) -> Counter[Hashable]:
+        return Counter(offset for records in self.jobs for offset in _quarter_hour_offsets(records[0]))
 
 
 def _beginning(record: Record) -> Hashable:
     return record.origin, record.times[START] or record.times[SUBMIT]
 
 
-def _beats(record: Record) -> set[Hashable]:
+def _quarter_hour_offsets(record: Record) -> set[Hashable]:
     return {(which, time % ZONE_STEP_S) for which, time in enumerate(record.times) if time is not None}
 
 
 def ran_apart(new: Record, old: Record) -> bool:
-    """Whether the two name different clusters, or come from different layers or back ends."""
+    """Return whether the two name different clusters, or come from different layers or back ends."""
     if new.cluster and old.cluster and new.cluster != old.cluster:
         return True
     if new.in_table != old.in_table:
         row, other = (new, old) if new.in_table else (old, new)
         return other.backend == "probe" or row.kind not in ("job", other.kind)
-    if new.kind != old.kind or (
-        new.kind == "vm" and new.attempt != old.attempt and new.times[START] != old.times[START]
-    ):
+    if new.kind != old.kind:
+        return True
+    if new.kind == "vm" and new.attempt != old.attempt and new.times[START] != old.times[START]:
         return True
     return not new.in_table and new.backend != old.backend
 
 
 def sites_differ(new: Record, old: Record) -> bool:
+    """Return whether the two have different sites, of which neither is only a default."""
     return new.site != old.site and Basis.ASSUMED not in (new.site_basis, old.site_basis)
 
 
 def same_source_again(new: Record, old: Record) -> bool:
-    """Whether `new` is a later reading of the source or path that gave `old`."""
+    """Return whether `new` is a later reading of the source or path that gave `old`."""
     if old.origin.number is None:
         return new.source == old.source != "import"
     return new.origin.succeeds(old.origin)
 
 
 def compare(new: Record, old: Record, context: Context) -> Likeness | None:
-    """How alike two records are that have one id, or of which one has none. None means different jobs."""
-    agreements, conflicts = _details(new, old)
-    equal, unequal = _shared(new.times, old.times)
+    """Return how alike two records are, or None if they are different jobs.
+
+    The two have the same id, or one of them has none.
+    """
+    agreements, conflicts = _count_agreements(new, old)
+    equal, unequal = _compare_times(new.times, old.times)
     if unequal and new.zone and old.zone and new.zone != old.zone:
-        on_clocks = _shared(new.clocks, old.clocks)
-        by_clocks = new._replace(times=new.clocks), old._replace(times=old.clocks)
-        if len(on_clocks[0]) > len(equal) or (not equal and _start_together(*by_clocks)):
-            equal, unequal = on_clocks
-            new, old = by_clocks
+        # One of the zones may be wrong, and then the clocks agree better than the instants.
+        equal_clocks, unequal_clocks = _compare_times(new.clocks, old.clocks)
+        new_by_clock = new._replace(times=new.clocks)
+        old_by_clock = old._replace(times=old.clocks)
+        if len(equal_clocks) > len(equal) or (not equal and _start_together(new_by_clock, old_by_clock)):
+            equal = equal_clocks
+            unequal = unequal_clocks
+            new = new_by_clock
+            old = old_by_clock
     if not equal and _start_together(new, old):
         equal = [START]
 
@@ -176,8 +190,8 @@ def compare(new: Record, old: Record, context: Context) -> Likeness | None:
     return _without_times(new, old, agreements, conflicts)
 
 
-def _details(new: Record, old: Record) -> tuple[int, int]:
-    """How many of the values that both records have agree, and how many conflict."""
+def _count_agreements(new: Record, old: Record) -> tuple[int, int]:
+    """Return how many of the values that both records have agree, and how many conflict."""
     agreements = int(new.user is not None and new.user == old.user)
     conflicts = 0
     for ours, theirs in zip(new.details, old.details, strict=True):
@@ -195,24 +209,32 @@ def _details(new: Record, old: Record) -> tuple[int, int]:
     return agreements, conflicts
 
 
-def _shared(ours: Times, theirs: Times) -> tuple[list[int], list[int]]:
-    """Of the times that both have, which are equal and which are not."""
+def _compare_times(ours: Times, theirs: Times) -> tuple[list[int], list[int]]:
+    """Return which of SUBMIT, START and END are equal, and which differ, among those that both have."""
     equal: list[int] = []
     unequal: list[int] = []
     for which in (SUBMIT, START, END):
-        if ours[which] is not None and theirs[which] is not None:
-            (equal if ours[which] == theirs[which] else unequal).append(which)
+        if ours[which] is None or theirs[which] is None:
+            continue
+        if ours[which] == theirs[which]:
+            equal.append(which)
+        else:
+            unequal.append(which)
     return equal, unequal
 
 
 def _users_differ(new: Record, old: Record) -> bool:
-    """A number may be the uid of a name. A virtual machine can change hands, and clouds name an owner in two ways."""
+    """Return whether the two records surely have different owners.
+
+    A number may be the uid of a name. A virtual machine can change hands, and clouds name an owner in two ways.
+    """
     if new.user is None or old.user is None or new.user == old.user or new.kind == "vm":
         return False
     return new.user.isdigit() == old.user.isdigit()
 
 
 def _with_another_user(new: Record, old: Record, otherwise_equal: bool, agreements: int) -> Likeness | None:
+    """Compare two records whose users differ. Only a later reading by the same source can correct a user."""
     if not otherwise_equal or new.id_made or old.id_made:
         return None
     is_stream = new.origin is old.origin and new.origin.file is None
@@ -226,6 +248,7 @@ def _with_another_user(new: Record, old: Record, otherwise_equal: bool, agreemen
 def _with_a_time_in_common(
     new: Record, old: Record, equal: list[int], unequal: list[int], agreements: int, conflicts: int, context: Context
 ) -> Likeness | None:
+    """Compare two records that agree in the times listed in `equal`, and differ in those in `unequal`."""
     agreements += len(equal)
     has_id = not (new.id_made or old.id_made)
     if unequal and not (len(unequal) == 1 and _is_one_run(new, old, equal)):
@@ -244,26 +267,33 @@ def _with_a_time_in_common(
 
 
 def _are_two_logs(new: Record, old: Record) -> bool:
+    """Return whether the records come from two different logs, neither of them a table."""
     return not (new.in_table or old.in_table or old.origin.number is None or same_source_again(new, old))
 
 
 def _is_one_run(new: Record, old: Record, equal: list[int]) -> bool:
-    """A job cannot run twice at once, so two runs that overlap are one."""
+    """Return whether the two runs start together or overlap, which two runs of one job cannot.
+
+    Two records that never started are one run if they were submitted together.
+    """
     if START in equal:
         return True
-    ours, theirs = _span(new), _span(old)
+    ours = _span(new)
+    theirs = _span(old)
     if ours and theirs:
         return max(ours[0], theirs[0]) < min(ours[1], theirs[1])
     return SUBMIT in equal and new.times[START] is None and old.times[START] is None and not (ours or theirs)
 
 
 def _start_together(new: Record, old: Record) -> bool:
-    """Also where a record gives only its end and run time."""
-    ours, theirs = _span(new), _span(old)
+    """Return whether both runs start in the same second, also where a record gives only its end and run time."""
+    ours = _span(new)
+    theirs = _span(old)
     return ours is not None and theirs is not None and ours[0] == theirs[0]
 
 
 def _span(record: Record) -> tuple[int, int] | None:
+    """Return the record's start and end, or None if they are not both known."""
     _, start, end = record.times
     if start is None and end is not None and record.wall_s:
         start = end - record.wall_s
@@ -271,7 +301,7 @@ def _span(record: Record) -> tuple[int, int] | None:
 
 
 def _corrects_a_row(new: Record, old: Record, times_differ: bool, conflicts: int, context: Context) -> bool:
-    """In a table, a row much like another may correct it or be the next task of its array."""
+    """Return whether the row `new` corrects `old`, and is not just the next task of its array."""
     if new.id_made or old.id_made:
         return not _follows_on(new, old) and context.is_edit(new.origin, old.origin)
     if context.has_siblings(new) or context.has_siblings(old):
@@ -282,8 +312,9 @@ def _corrects_a_row(new: Record, old: Record, times_differ: bool, conflicts: int
 
 
 def _follows_on(new: Record, old: Record) -> bool:
-    """Whether each row ended outside the period of the other's table, as with exports of one day each."""
-    ours, theirs = new.times[END], old.times[END]
+    """Return whether each row ended outside the period of the other's table, as with exports of one day each."""
+    ours = new.times[END]
+    theirs = old.times[END]
     if ours is None or theirs is None or max(new.origin.rows, old.origin.rows) < 2:
         return False
     return not _covers(new.origin, theirs) and not _covers(old.origin, ours)
@@ -296,13 +327,13 @@ def _covers(origin: Origin, end: int) -> bool:
 def _with_shifted_times(
     new: Record, old: Record, unequal: list[int], agreements: int, conflicts: int, context: Context
 ) -> Likeness | None:
-    """One of the two may have been read in the wrong zone."""
+    """Compare two records that differ in all their times, as they would if one was read in the wrong zone."""
     shifts = [(new.times[which] or 0) - (old.times[which] or 0) for which in unequal]
-    whole = [shift for shift in shifts if shift % ZONE_STEP_S == 0 and abs(shift) <= WIDEST_SHIFT_S]
-    if not whole or _both_state_their_zone(new, old):
+    zone_shifts = [shift for shift in shifts if shift % ZONE_STEP_S == 0 and abs(shift) <= WIDEST_SHIFT_S]
+    if not zone_shifts or _both_state_their_zone(new, old):
         return None
-    is_twin = len(whole) == len(shifts) and max(shifts) - min(shifts) in (0, _SUMMER_TIME_S) and not conflicts
-    agreements += len(whole)
+    is_twin = len(zone_shifts) == len(shifts) and max(shifts) - min(shifts) in (0, _SUMMER_TIME_S) and not conflicts
+    agreements += len(zone_shifts)
     in_one_zone = new.zone is not None and new.zone == old.zone
     if new.id_made or old.id_made:
         is_telling = len(shifts) == 3 or (len(shifts) == 2 and new.user is not None and new.user == old.user)
@@ -310,10 +341,13 @@ def _with_shifted_times(
         return Likeness(Evidence.SHIFTED_TIMES, 0, agreements) if is_twin else None
     if is_twin and not in_one_zone and agreements > 1:
         return Likeness(Evidence.SHIFTED_TIMES, 0, agreements)
-    began_alike = {shift for which, shift in zip(unequal, shifts, strict=True) if which != END} in ({whole[0]}, set())
-    looks_shifted = is_twin and agreements > 2 if in_one_zone else began_alike and conflicts < min(2, agreements)
+    if in_one_zone:
+        looks_shifted = is_twin and agreements > 2
+    else:
+        began_alike = all(shift == zone_shifts[0] for which, shift in zip(unequal, shifts, strict=True) if which != END)
+        looks_shifted = began_alike and conflicts < min(2, agreements)
     if looks_shifted and new.origin is not old.origin and _is_not_requeued(new, old) and not context.recurs(new):
-        doubt = f"is {abs(whole[0]) / 3600:g} h from a stored job with its id; name the time zone of both"
+        doubt = f"is {abs(zone_shifts[0]) / 3600:g} h from a stored job with its id; name the time zone of both"
         return Likeness(Evidence.DOUBTFUL, -conflicts, agreements, doubt)
     return None
 
@@ -329,7 +363,7 @@ def _both_state_their_zone(new: Record, old: Record) -> bool:
 
 
 def _without_times(new: Record, old: Record, agreements: int, conflicts: int) -> Likeness | None:
-    """The two have no kind of time in common."""
+    """Compare two records that have no kind of time in common."""
     if not _may_be_in_order(new, old) or not _may_be_in_order(old, new):
         return None
     again = same_source_again(new, old)
@@ -351,10 +385,10 @@ def _without_times(new: Record, old: Record, agreements: int, conflicts: int) ->
 
 
 def _may_be_in_order(first: Record, second: Record) -> bool:
-    """No job ends before it was submitted, or years after."""
+    """Return whether one job could have begun as `first` says and ended as `second` says, within a year."""
     began = first.times[SUBMIT] if first.times[START] is None else first.times[START]
     ended = second.times[START] if second.times[END] is None else second.times[END]
     if began is None or ended is None:
         return True
     slack = 0 if first.zone == second.zone else WIDEST_SHIFT_S
-    return -slack <= ended - began <= 365 * 86400
+    return -slack <= ended - began <= _LONGEST_LIFE_S

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from itertools import groupby, islice
 
 from gridharvest.store.identity.comparing import (
+    END,
     START,
+    SUBMIT,
     ZONE_STEP_S,
     Context,
     Evidence,
@@ -23,11 +25,16 @@ from gridharvest.store.identity.comparing import (
 _FEW_JOBS = 8
 _MOST_UNDER_A_KEY = 100
 _DAY_S = 86400
+# The index's key for jobs that lack a start or an end, which any record with an id may fit.
+_UNTIMED = "untimed"
 
 
 @dataclass(eq=False)
 class Job:
-    """`key` is that of its stored row or first record. `listed_by` has the tables that have a row for it already."""
+    """The records of one job.
+
+    `key` is that of its stored row or first record. `listed_by` has the tables that have a row for it already.
+    """
 
     key: int
     records: list[Record]
@@ -36,7 +43,7 @@ class Job:
 
 @dataclass
 class Matches:
-    """By record's key: the key of its job, or why that is in doubt.
+    """The key of each record's job, or the reason why that is in doubt, both by the record's key.
 
     `twin_sites` counts, by the other site, the records that equal a job of another site and were kept apart from it.
     """
@@ -98,7 +105,10 @@ class _Pool:
                 self._matches.jobs[repeat.key] = self._matches.jobs[first.key]
 
     def _place(self, arrival: Job, best: tuple[Likeness, Job] | None, set_aside: list[tuple[Job, Job]] | None) -> None:
-        """With a list to `set_aside` in, the arrival and its job go there, and no other record can join that job."""
+        """Join `arrival` to the `best` job, note it as doubtful, or make it a job of its own.
+
+        If there is a list `set_aside`, the arrival and its job go there, and no other record can join that job yet.
+        """
         if best and best[0].evidence == Evidence.DOUBTFUL:
             self._matches.doubts[arrival.key] = best[0].doubt
             return
@@ -124,6 +134,7 @@ class _Pool:
             self._add_to_index(job)
 
     def _best(self, record: Record) -> tuple[Likeness, Job] | None:
+        """Return how well `record` fits its best job, and that job, or None. A tie makes the match doubtful."""
         found: list[tuple[Likeness, Job]] = []
         is_few = len(self._jobs) <= _FEW_JOBS
         for job in self._jobs if is_few else self._look_up(record):
@@ -135,12 +146,14 @@ class _Pool:
             return found[0] if found else None
         best, job = max(found, key=lambda pair: pair[0])
         tied = {_place_and_times(other) for likeness, other in found if likeness == best}
-        if len(tied) > 1 and not (record.in_table and best.is_certain and len({place for place, _ in tied}) == 1):
+        any_will_do = record.in_table and best.is_certain and len({place for place, _ in tied}) == 1
+        if len(tied) > 1 and not any_will_do:
             doubt = f"fits {len(tied)} stored jobs equally well; add its times, cluster, site or time zone"
             return best._replace(evidence=Evidence.DOUBTFUL, doubt=doubt), job
         return best, job
 
     def _likeness(self, record: Record, job: Job) -> Likeness | None:
+        """Return how well `record` fits the records of `job`, or None if it is another job."""
         if any(ran_apart(record, old) for old in job.records):
             return None
         if not (self._context.same_id or record.id_made or all(old.id_made for old in job.records)):
@@ -161,14 +174,16 @@ class _Pool:
         return None
 
     def _look_up(self, record: Record) -> Iterator[Job]:
+        """Yield the jobs that share a key of the index with `record`, the likeliest first."""
         for job in self._jobs[self._indexed :]:
             self._add_to_index(job)
         self._indexed = len(self._jobs)
         keys = list(_exact_keys(record))
         if self._zones != {record.zone}:
-            keys += [(*key[:2], key[2] + days) for key in _shift_keys(record) for days in (0, -1, 1)]
+            for which, offset, day in _shift_keys(record):
+                keys += [(which, offset, near) for near in (day, day - 1, day + 1)]
         if not record.id_made:
-            keys.append("any")
+            keys.append(_UNTIMED)
         seen = set()
         for key in keys:
             for job in islice(self._index.get(key, ()), _MOST_UNDER_A_KEY):
@@ -183,7 +198,7 @@ class _Pool:
 
 
 def _without_repeats(arrivals: list[Job]) -> tuple[list[Job], list[tuple[Job, Job]]]:
-    """A table's different rows, and each row that only repeats another, with that one."""
+    """Return a table's distinct rows, and a pair for each row that only repeats another: the repeat and the first."""
     firsts: dict[int, Job] = {}
     repeats = []
     for arrival in arrivals:
@@ -203,20 +218,20 @@ def _keys_of(job: Job) -> Iterator[Hashable]:
         yield from _exact_keys(record)
         yield from _shift_keys(record)
         if None in record.times[START:]:
-            yield "any"
+            yield _UNTIMED
 
 
 def _exact_keys(record: Record) -> Iterator[Hashable]:
-    """The most telling first."""
+    """Yield the index keys that an equal record would share, the most telling first."""
     yield record.digest
     yield record.clocks, record.details
-    for which in (2, 1, 0):
+    for which in (END, START, SUBMIT):
         for time in {record.times[which], record.clocks[which]} - {None}:
             yield which, time
 
 
 def _shift_keys(record: Record) -> Iterator[tuple[int, int, int]]:
-    """What a wrong zone leaves of the last known time: its place in the quarter hour, and roughly its day."""
-    for which in (2, 1):
+    """Yield what a wrong zone leaves of the end and the start: the offset in the quarter hour, and roughly the day."""
+    for which in (END, START):
         if (time := record.times[which]) is not None:
             yield which, time % ZONE_STEP_S, time // _DAY_S

@@ -42,7 +42,7 @@ class EarlierOptions(NamedTuple):
 def earlier_options(
     connection: duckdb.DuckDBPyConnection, files: Mapping[str, FileDigests]
 ) -> dict[str, EarlierOptions]:
-    """The site and zone with which each of the named `files` was last imported, preferring the same path."""
+    """Return the site and zone with which each of `files` was last imported, by name. The same path is preferred."""
     rows = connection.execute(
         "SELECT file, content, site, timezone FROM origins "
         "WHERE source = 'import' AND content IN (SELECT unnest(?::VARCHAR[])) ORDER BY origin",
@@ -58,7 +58,7 @@ def earlier_options(
 
 
 def number_origins(connection: duckdb.DuckDBPyConnection, staged: Sequence[Staged]) -> OriginTables:
-    """Fill the temporary tables `batch_origins`, with the origin of each part of each batch, and `new_origins`."""
+    """Give a number to each origin of the `staged` batches, and return the temporary tables that hold them."""
     numbers: dict[tuple[str | None, ...], int] = {}
     parts = []
     for number, batch in enumerate(staged):
@@ -93,21 +93,21 @@ def number_origins(connection: duckdb.DuckDBPyConnection, staged: Sequence[Stage
 
 
 def with_origins(rows: str, origins: OriginTables) -> str:
-    """`rows` is a query for staged rows, and the result adds their `origin` and its place of `arrival`."""
+    """Return a query for the staged `rows` with two more columns: their `origin`, and its place of `arrival`."""
     return f"""
         SELECT staged.*, origin, arrival FROM ({rows}) staged
         LEFT JOIN {origins.by_part} parts ON staged.batch = parts.batch AND position // {ORIGIN_STRIDE} = part"""
 
 
 def _mapping(batch: Staged, *, whole: bool) -> str:
-    """A digest of the options that decide which value goes into which column."""
+    """Return a digest of the options that decide which value goes into which column."""
     options = batch.options
     settings = [whole and batch.backend, dict(options.columns), options.day_first, options.fields]
     return hashlib.sha256(msgspec.json.encode(settings, order="sorted")).hexdigest()[:16]
 
 
 def describe_tables(connection: duckdb.DuckDBPyConnection, incoming: str, origins: OriginTables) -> None:
-    """Note in `new_origins` how many rows each table has, when they end, and whether several jobs share an id."""
+    """Note for each new origin that is a table how many rows it has, when they end, and whether several share an id."""
     tables = f"{incoming} WHERE backend IN {TABLE_BACKENDS}"
     if not has_rows(connection, origins.new) or not has_rows(connection, tables):
         return
@@ -125,9 +125,9 @@ def describe_tables(connection: duckdb.DuckDBPyConnection, incoming: str, origin
 
 
 def find_replaced(connection: duckdb.DuckDBPyConnection, origins: OriginTables) -> list[int]:
-    """The origins that are earlier readings of an arriving file, made with other options.
+    """Return the numbers of the origins that are earlier readings of an arriving file, made with other options.
 
-    A copy at another path, for another named site, is that site's file.
+    A copy at another path, for another named site, is that site's own file.
     """
     rows = connection.sql(f"""
         SELECT DISTINCT old.origin FROM origins old JOIN {origins.arriving} new USING (source, content)

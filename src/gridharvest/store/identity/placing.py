@@ -154,7 +154,7 @@ def _candidates_by_id(connection: duckdb.DuckDBPyConnection, incoming: str) -> s
 
 
 def _candidates_by_time(connection: duckdb.DuckDBPyConnection, incoming: str, origins: str) -> str | None:
-    """A query for the new jobs and stored jobs that share a time, where one of the two has no id of its own."""
+    """Return a query for the new and stored jobs that share a time, where one has no id of its own, or None."""
     slack = f"INTERVAL {2 * WIDEST_SHIFT_S} SECOND"
     new = f"""{incoming} WHERE serial NOT IN (
         SELECT serial FROM unchanged UNION ALL SELECT serial FROM doubtful
@@ -209,7 +209,7 @@ def _candidates_by_time(connection: duckdb.DuckDBPyConnection, incoming: str, or
 
 
 def _anchor(connection: duckdb.DuckDBPyConnection, new: str, nearby: str) -> str:
-    """SQL for a time, in seconds, that all the tables concerned have, or else for the run time."""
+    """Return SQL for a time, in seconds, that all the tables concerned have, or else for the run time."""
     counts = ", ".join(f"count({time}) > 0" for time in _TIMES)
     tables = connection.sql(f"""
         SELECT {counts} FROM {new} GROUP BY origin
@@ -228,7 +228,7 @@ def _arrivals_by_id(rows: str) -> str:
 
 
 def _compared(id_made: str) -> str:
-    """The columns of a `Record` after its key, with its tuples laid flat."""
+    """Return SQL for the fields of a `Record`, with its tuples laid flat, as the columns c0, c1, ..."""
     instants = [f"floor(epoch({time}))::BIGINT" for time in _TIMES]
     clocks = [
         f"CASE WHEN zone <> 'UTC' THEN floor(epoch(timezone(zone, {time})))::BIGINT ELSE {instant} END"
@@ -242,7 +242,7 @@ def _compared(id_made: str) -> str:
 
 
 class _Matcher:
-    """Runs `match` on each block of a query's rows, and writes the outcome to `placed` and `doubtful`."""
+    """Runs `match` on blocks of candidates, and keeps the outcome in the temporary tables `placed` and `doubtful`."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, incoming: str, known_origins: str) -> None:
         connection.execute("""
@@ -256,6 +256,7 @@ class _Matcher:
         self._is_edit = cache(self._find_whether_edit)
 
     def run(self, candidates: str, *, same_id: bool) -> None:
+        """Match the rows of the query `candidates`. Only rows with the same `block` are compared with each other."""
         connection = self._connection
         count = first_value(connection, f"CREATE OR REPLACE TEMP TABLE candidates AS {candidates}")
         if not count:
@@ -273,6 +274,7 @@ class _Matcher:
         connection.execute("DROP TABLE candidates")
 
     def _blocks(self, candidates: str) -> Iterator[tuple[list[Job], list[Job]]]:
+        """Yield the stored jobs and the arriving records of each block, oldest first."""
         rows = self._connection.sql(f"FROM {candidates} ORDER BY block, arrival, serial").fetchall()
         for _, block in groupby(rows, itemgetter(0)):
             jobs: dict[int, Job] = {}
@@ -292,7 +294,9 @@ class _Matcher:
         return Record._make((origin, *row[_SCALARS], row[_INSTANTS], row[_CLOCKS], row[_OTHER_VALUES]))
 
     def _save(self, matches: Matches) -> None:
-        """A record that was placed before follows the first record of its job."""
+        """Write `matches` to `placed` and `doubtful`. A record that was placed before follows the first record of its
+        job.
+        """
         connection = self._connection
         outcome = {
             "key": to_arrow(np.array([*matches.jobs, *matches.doubts], np.int64)),
@@ -309,7 +313,10 @@ class _Matcher:
         connection.unregister("outcome_stream")
 
     def _find_whether_edit(self, new: Origin, old: Origin) -> bool:
-        """Half of the smaller table must recur: by its times at the same path, and row for row at another."""
+        """Return whether the table `new` is a later version of the table `old`.
+
+        Half of the smaller one must recur: by its times at the same path, and row for row at another.
+        """
         if new is old:
             return False
         if old.number is None:

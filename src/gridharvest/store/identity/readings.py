@@ -33,7 +33,10 @@ def stored_rows(connection: duckdb.DuckDBPyConnection, table: str) -> str:
 
 
 def readings_of(rows: str, of_job: str = "NULL AS nothing") -> str:
-    """A query for the readings of the `rows` of `job_records`, with `stored_row`, `newness` and the column `of_job`."""
+    """Return a query for the readings of the rows of `job_records` that meet the condition `rows`.
+
+    Each has its `stored_row` and `newness`, and the column `of_job`, which is worked out from the job's row.
+    """
     columns = ", ".join(STORED)
     return f"""
         SELECT rowid AS stored_row, {of_job}, 0 AS newness, {columns} FROM job_records WHERE {rows} AND job_key IS NULL
@@ -43,7 +46,7 @@ def readings_of(rows: str, of_job: str = "NULL AS nothing") -> str:
 
 
 def folded(readings: str, by: str) -> str:
-    """A query that makes one row, with its `newness`, of the `readings` that are equal in the columns `by`."""
+    """Return a query that makes one row, with its `newness`, of the `readings` that are equal in the columns `by`."""
     rules = {name: f"arg_max({name}, newness)" for name in STORED} | {
         "source": "arg_min(source, (source = 'import', source))",
         "backend": f"arg_max(backend, {_NATIVE_FIRST})",
@@ -85,7 +88,11 @@ def folded(readings: str, by: str) -> str:
 
 
 def _aligned(readings: str, by: str) -> str:
-    """The readings with their times in the best-founded zone, and with `is_current` and `last_timed`."""
+    """Return a query for the readings with their times moved into the best-founded zone of their group.
+
+    It adds `is_current`, for a reading that has the group's newest state, and `last_timed`, the newness of the group's
+    last reading with a CPU time.
+    """
     best = ", ".join(f"'{name}': {name}" for name in (*TIME_COLUMNS, "zone"))
     order = ("started_at", "ended_at", "submitted_at")
     shift = f"coalesce({', '.join(f'floor(epoch(best.{time})) - floor(epoch({time}))' for time in order)})"

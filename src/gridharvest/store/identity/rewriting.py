@@ -125,7 +125,10 @@ def _gather(connection: duckdb.DuckDBPyConnection, part: int, incoming: str, ori
 
 
 def _clear_withdrawn_values(connection: duckdb.DuckDBPyConnection) -> None:
-    """A finished job does not change, so only a virtual machine's values, or an earlier release's, can be withdrawn."""
+    """Blank the values in `gathered` that a later record has withdrawn.
+
+    A finished job does not change, so only a virtual machine's values, or an earlier release's, can be withdrawn.
+    """
     for (name,) in connection.sql("SELECT DISTINCT unnest(withdrawn) FROM gathered").fetchall():
         if name in COLUMNS:
             connection.execute(f"""
@@ -138,7 +141,7 @@ def _clear_withdrawn_values(connection: duckdb.DuckDBPyConnection) -> None:
 
 
 def _find_changes(connection: duckdb.DuckDBPyConnection) -> None:
-    """A job is left alone if its row stays the same, unless that would lose what one of several sources said of it."""
+    """Fill `changes` with the jobs whose row differs, or of which one of several sources now says something else."""
     connection.execute(f"""
         CREATE OR REPLACE TEMP TABLE changes AS
         WITH old AS (
