@@ -13,9 +13,9 @@ from gridharvest.analysis.characterization.periods import DAY_S
 from gridharvest.analysis.characterization.tallies import Tallies
 from gridharvest.analysis.presenting.documents import as_records
 
+# A weekly pattern needs every day of the week twice, and more than a handful of jobs.
 FEWEST_DAYS = 14
 FEWEST_ARRIVALS = 100
-"""A weekly pattern needs every day of the week twice, and more than a handful of jobs."""
 _FEWEST_RUNS = 5
 _COUNTS = [
     "jobs",

@@ -1,6 +1,7 @@
 """When each job arrived and ran, as arrays for each site. One reading serves any number of sites."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.times import ARRIVED, RAN, dated_jobs
 from gridharvest.simulator.jobs import Floats
+
+_ROWS_AT_A_TIME = 250_000
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ def read_job_times(
     with connection.cursor() as scratch:
         scratch.register("numbered", pd.DataFrame({"site_name": sites, "site_number": range(len(sites))}))
         scratch.register("known_queues", queues.dropna().add_prefix("known_"))
-        columns = scratch.sql(f"""
+        batches = scratch.sql(f"""
             SELECT site_number::INTEGER AS site_number,
                 if({ARRIVED}, arrival_s, 'nan') AS arrival_s, if({RAN}, start_s, 'nan') AS start_s,
                 if({RAN}, end_s, 'nan') AS end_s, coalesce(wall_s, 'nan') AS wall_s, greatest(cores, 0) AS cores,
@@ -51,9 +54,14 @@ def read_job_times(
             FROM {dated_jobs(selection.whole_sites)}
             JOIN numbered ON coalesce(site, '') = site_name
             LEFT JOIN known_queues ON site_name = known_site::VARCHAR AND queue = known_queue::VARCHAR
-            """).fetchnumpy()
-    site_number = np.asarray(columns.pop("site_number"))
+            """).to_arrow_reader(_ROWS_AT_A_TIME)
+        # Taking batch after batch needs half the memory of fetching the whole result.
+        parts: dict[str, list[NDArray[Any]]] = {name: [] for name in batches.schema.names}
+        for batch in batches:
+            for name, found in parts.items():
+                found.append(batch[name].to_numpy(zero_copy_only=False).copy())
+    site_number = np.concatenate(parts.pop("site_number"))
     order = np.argsort(site_number, kind="stable")
     ends = np.cumsum(np.bincount(site_number, minlength=len(sites)))
-    pieces = [np.split(np.asarray(columns.pop(field.name))[order], ends[:-1]) for field in fields(JobTimes)]
+    pieces = [np.split(np.concatenate(parts.pop(field.name))[order], ends[:-1]) for field in fields(JobTimes)]
     return {site: JobTimes(*own) for site, *own in zip(sites, *pieces, strict=True)}
