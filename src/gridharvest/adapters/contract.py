@@ -18,6 +18,9 @@ from gridharvest.common.errors import UnrecognisedInput
 # files can share one batch and still be told apart. With one origin it is just the number.
 ORIGIN_STRIDE = 2**40
 
+# How far a source has come, as JSON that only the source reads. It is empty at the first harvest.
+Cursor = dict[str, Any]
+
 UNFINISHED = "unfinished jobs, left for a later import"
 
 # `refuse_other_outputs` looks no further: a heading comes early, and other formats' records may quote one.

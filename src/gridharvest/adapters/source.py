@@ -5,16 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator
 
-from gridharvest.adapters.contract import Batch, Host, ReadOptions
+from gridharvest.adapters.contract import Batch, Cursor, Host, ReadOptions
 from gridharvest.adapters.fetching.settings import Duration, Instant, Settings
 from gridharvest.common.zones import Zone
-
-# How far a source has come, as JSON that only the source reads. It is empty at the first harvest.
-Cursor = dict[str, Any]
 
 
 @dataclass(frozen=True)

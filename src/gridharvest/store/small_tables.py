@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import duckdb
 import msgspec
 
-from gridharvest.adapters.contract import SiteFacts
-from gridharvest.adapters.source import Cursor
+from gridharvest.adapters.contract import Cursor, SiteFacts
 from gridharvest.common.quoting import literal
 from gridharvest.store.database import has_rows
 from gridharvest.store.publication import Draft

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from gridharvest.adapters.contract import Batch
+from gridharvest.adapters.contract import Batch, Cursor
 from gridharvest.adapters.fetching.settings import Duration
-from gridharvest.adapters.source import Cursor, Fetched, Source
+from gridharvest.adapters.source import Fetched, Source
 
 FIRST_HARVEST = timedelta(days=30)
 _LEAPS_KEPT = 8

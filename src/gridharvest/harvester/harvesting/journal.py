@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from gridharvest.adapters.source import Cursor
+from gridharvest.adapters.contract import Cursor
 from gridharvest.common.access import keep_access
 from gridharvest.store.files.sidecars import sidecar
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import duckdb
 
-from gridharvest.adapters.source import Cursor
+from gridharvest.adapters.contract import Cursor
 from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.harvester.harvesting.journal import Entry, read_journal
 from gridharvest.harvester.harvesting.source_state import Event, Load, Outcome, SourceState

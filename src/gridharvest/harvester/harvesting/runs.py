@@ -12,8 +12,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from uuid import uuid4
 
-from gridharvest.adapters.contract import Batch
-from gridharvest.adapters.source import Cursor, Fetched, Source
+from gridharvest.adapters.contract import Batch, Cursor
+from gridharvest.adapters.source import Fetched, Source
 from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.harvester.harvesting.source_state import Load
 from gridharvest.store.staging import Staged, stage

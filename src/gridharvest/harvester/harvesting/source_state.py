@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from gridharvest.adapters.contract import Host
-from gridharvest.adapters.source import Cursor
+from gridharvest.adapters.contract import Cursor, Host
 from gridharvest.harvester.harvesting.journal import Entry
 from gridharvest.store.staging import Staged
 

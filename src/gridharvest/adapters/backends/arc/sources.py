@@ -7,9 +7,9 @@ from typing import Literal
 
 from gridharvest.adapters.backends.arc.database import SETTLING_S, opened, pages
 from gridharvest.adapters.backends.arc.formats import batch
-from gridharvest.adapters.contract import Batch
+from gridharvest.adapters.contract import Batch, Cursor
 from gridharvest.adapters.fetching.settings import Duration
-from gridharvest.adapters.source import Cursor, Fetched, Source
+from gridharvest.adapters.source import Fetched, Source
 from gridharvest.common.errors import InputError
 from gridharvest.common.yaml_files.reading import FilePath
 

@@ -7,12 +7,12 @@ from typing import Literal
 
 from gridharvest.adapters.backends.htcondor import formats, inventories
 from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES
-from gridharvest.adapters.contract import Batch, Format, Host
+from gridharvest.adapters.contract import Batch, Cursor, Format, Host
 from gridharvest.adapters.fetching.commands import CommandSource
 from gridharvest.adapters.fetching.following.pieces import Framing
 from gridharvest.adapters.fetching.following.source import FollowedSource
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.source import Cursor, Fetched
+from gridharvest.adapters.source import Fetched
 from gridharvest.common.errors import InputError
 
 _PER_JOB_FILE = re.compile(r"(^|/)history\.(\d+\.\d+|[^/]*#\d+\.\d+#\d+)$")

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
-from gridharvest.adapters.contract import Batch
-from gridharvest.adapters.source import Cursor
+from gridharvest.adapters.contract import Batch, Cursor
 
 # An instance that stays missing for longer was deleted and archived.
 _LONGEST_OUTAGE = timedelta(days=7)

@@ -16,11 +16,11 @@ from gridharvest.adapters.backends.openstack.clouds_file import Login, from_clou
 from gridharvest.adapters.backends.openstack.inventories import Hypervisor, as_hosts
 from gridharvest.adapters.backends.openstack.missing_instances import InstanceTracker
 from gridharvest.adapters.backends.openstack.records import from_server, instance_batch
-from gridharvest.adapters.contract import Batch, Host
+from gridharvest.adapters.contract import Batch, Cursor, Host
 from gridharvest.adapters.fetching.http import Client, server_address
 from gridharvest.adapters.fetching.settings import Duration, Secret
 from gridharvest.adapters.fetching.windows import FIRST_HARVEST, CloudSource
-from gridharvest.adapters.source import Cursor, Fetched
+from gridharvest.adapters.source import Fetched
 from gridharvest.common.errors import InputError
 from gridharvest.common.yaml_files.reading import FilePath
 

@@ -11,13 +11,13 @@ from pydantic import Field
 
 from gridharvest.adapters.backends.slurm import inventories, sacct_json, sacct_text
 from gridharvest.adapters.backends.slurm.headers import find_layout
-from gridharvest.adapters.contract import Batch, Host
+from gridharvest.adapters.contract import Batch, Cursor, Host
 from gridharvest.adapters.fetching.commands import CommandSource
 from gridharvest.adapters.fetching.http import Client, Reply
 from gridharvest.adapters.fetching.settings import Duration, Secret
 from gridharvest.adapters.fetching.windows import WindowedSource
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.source import Cursor, Fetched
+from gridharvest.adapters.source import Fetched
 from gridharvest.common.errors import InputError
 from gridharvest.common.yaml_files.reading import FilePath
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import xxhash
 
+from gridharvest.adapters.contract import Cursor
 from gridharvest.adapters.fetching.following.pieces import Mark
-from gridharvest.adapters.source import Cursor
 
 # The newest files are remembered one by one; for all older ones, a single time of last change will do.
 REMEMBERED_FILES = 128

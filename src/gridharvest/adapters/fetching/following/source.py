@@ -13,13 +13,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, ClassVar
 
-from gridharvest.adapters.contract import Batch, FileDigests, Format
+from gridharvest.adapters.contract import Batch, Cursor, FileDigests, Format
 from gridharvest.adapters.fetching.following import pieces as following_pieces
 from gridharvest.adapters.fetching.following.files import LogFile, Progress, list_files
 from gridharvest.adapters.fetching.following.pieces import Framing, Mark, pieces
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.record import TABLE_BACKENDS
-from gridharvest.adapters.source import Cursor, Fetched, Source
+from gridharvest.adapters.source import Fetched, Source
 from gridharvest.common.errors import InputError, UnrecognisedInput
 from gridharvest.common.quoting import literal
 from gridharvest.common.yaml_files.reading import FilePath
