@@ -1,4 +1,4 @@
-"""Long inputs are read, assembled and metered in parts, which must not show in the results."""
+"""Long inputs are read and written in parts, which must not show in the results."""
 
 import pandas as pd
 import pytest
@@ -7,7 +7,6 @@ from gridharvest.analysis.demand_response.indexes import flattened
 from gridharvest.analysis.simulation import replay
 from gridharvest.analysis.simulation.simulate import simulate
 from gridharvest.harvester.user_files.results import write_table
-from gridharvest.simulator import long_arrays, running
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
 from gridharvest.store.reading import connect
@@ -35,10 +34,7 @@ def test_small_parts_give_the_same_results(store, monkeypatch):
     with connect(store.path) as connection:
         whole = simulate(connection, SITE, demand_response=SCENARIO)
         expected = whole.jobs, whole.power, whole.response.users
-        monkeypatch.setattr(long_arrays, "_AT_A_TIME", 7)
-        monkeypatch.setattr(long_arrays, "_LEAST_BYTES_ON_DISK", 1)
-        monkeypatch.setattr(running, "INSTANTS_AT_A_TIME", 5)
-        monkeypatch.setattr(running, "_PLACEMENTS_AT_A_TIME", 20)
+        monkeypatch.setattr("gridharvest.analysis.simulation.simulate._JOBS_AT_A_TIME", 7)
         monkeypatch.setattr(replay, "_ROWS_AT_A_TIME", 11)
         parted = simulate(connection, SITE, demand_response=SCENARIO)
         write_table(parted.jobs_in_parts(), store.folder / "parted.csv")

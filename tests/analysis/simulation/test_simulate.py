@@ -84,7 +84,7 @@ def test_brokered_sites_are_put_on_one_speed_scale(store):
         ("count: 2", "count: 0", "line 3: nodes: a site has from 1"),
         ("busy_w: 300", "busy_w: 30", "cannot be below idle_w"),
         ("policy: easy", "limits: [{jobs: 0}]", "would hold jobs for ever"),
-        ("format: 1", "timezone: Paris", "unknown zone"),
+        ("format: 1", "timezone: Paris", "unknown time zone"),
     ],
 )
 def test_mistakes_in_a_site_file_are_named(tmp_path, old, new, message):

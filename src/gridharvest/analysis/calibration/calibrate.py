@@ -71,7 +71,8 @@ def downtime_calendar(
 
 def history_of(replay: Replay, site: Site) -> History:
     """Return the replay's dated jobs with their real waits, each at the speed that the site records for its CPU."""
-    return History(replay.at_speeds(site.recorded_speeds), replay.real_wait_s).take(replay.dated_part)
+    jobs = replay.at_speeds(site.recorded_speeds).jobs_for([site])
+    return History(jobs, replay.real_wait_s).take(replay.dated_part)
 
 
 def measured_site(connection: duckdb.DuckDBPyConnection, selection: Selection) -> Site:

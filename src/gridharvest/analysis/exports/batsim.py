@@ -11,7 +11,6 @@ from gridharvest.analysis.exports.simgrid import FLOPS_AT_SPEED_1, present_nodes
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.replay import read_replay
 from gridharvest.analysis.simulation.speeds import on_one_scale
-from gridharvest.simulator.long_arrays import parts_of
 from gridharvest.simulator.model.site import Site
 
 _PROFILE_TYPES = {4: "parallel_homogeneous", 5: "ParallelTaskHomogeneousProfile"}
@@ -27,7 +26,7 @@ def write_batsim(
     write_platform(site, folder / "platform.xml", batsim_unit="node" if whole else "core")
 
     replay = read_replay(connection, selection)
-    jobs = replay.at_speeds(on_one_scale(connection, selection.whole_load, [site], replay.cpu_model.categories)[1])
+    jobs = replay.at_speeds(on_one_scale(connection, selection.whole_load, [site], replay.cpu_model.categories)[1]).jobs
     cores = [kind.count * kind.cores for kind in nodes]
     typical_speed = np.average([kind.speed for kind in nodes], weights=cores)
     work_s = jobs.run_s * np.nan_to_num(jobs.speed, nan=typical_speed)
@@ -57,5 +56,6 @@ def write_batsim(
 
 def _members(count: int, some: Callable[[slice], object]) -> Iterator[bytes]:
     """The inside of a long JSON list or object."""
-    for part in parts_of(count):
+    for first in range(0, count, 250_000):
+        part = slice(first, first + 250_000)
         yield b"," * bool(part.start) + msgspec.json.encode(some(part))[1:-1]

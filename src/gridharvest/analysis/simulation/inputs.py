@@ -17,6 +17,7 @@ from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.plain_values import as_instant
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.presenting.readable import percent
+from gridharvest.analysis.simulation.attempts import simulated_interruptions
 from gridharvest.analysis.simulation.replay import Replay, read_replay
 from gridharvest.common.errors import AnalysisError
 from gridharvest.common.instants import epoch_seconds, instant_at
@@ -40,7 +41,7 @@ class Generate:
 
 
 def as_site(site: object) -> Site:
-    """The site itself, or what its file describes."""
+    """Return the site itself, or the one that its file describes."""
     if isinstance(site, Site):
         return site
     if not isinstance(site, str | os.PathLike) or not Path(site).exists():
@@ -49,11 +50,12 @@ def as_site(site: object) -> Site:
 
 
 def as_sites(sites: SiteOrFile | Sequence[SiteOrFile]) -> list[Site]:
+    """Return a list of sites for one site or file, or for several."""
     return [as_site(site) for site in (sites if isinstance(sites, list | tuple) else [sites])]
 
 
 def as_generate(generate: Generate | float | None) -> Generate | None:
-    """A number stands for that many days."""
+    """Return the `Generate` that a caller meant. A number stands for that many days."""
     if generate is None or isinstance(generate, Generate):
         return generate
     if not isinstance(generate, int | float) or isinstance(generate, bool):
@@ -61,13 +63,16 @@ def as_generate(generate: Generate | float | None) -> Generate | None:
     return Generate(generate)
 
 
-def recorded(
+def recorded_jobs(
     connection: duckdb.DuckDBPyConnection | None,
     selection: Selection,
     sites: Sequence[Site],
     scenario: DemandResponse | None,
 ) -> tuple[Replay, list[str]]:
-    """With no site selected, the jobs of the store's sites that have these sites' names, or else all; and notes."""
+    """Return the selected jobs, for runs on any of these sites, and notes on how they were chosen.
+
+    With no site selected, they are those of the store's sites that have these sites' names, or else all.
+    """
     if connection is None:
         raise AnalysisError("without a store, jobs must be generated")
     selection.require_jobs(connection)
@@ -76,25 +81,27 @@ def recorded(
         own = sorted({each.name for each in sites}.intersection(stored))
         selection = replace(selection, site=own or None)
         notes.append(f"The jobs are those of {', '.join(own) or 'all sites'}; --site chooses.")
-    replay = read_replay(connection, selection, harvested_condition((scenario or DemandResponse()).accept))
+    declared = harvested_condition((scenario or DemandResponse()).accept)
+    replay = read_replay(connection, selection, declared, lost_states=simulated_interruptions(sites))
     if selection.partial_by:
         notes.append(_partial_load_note(connection, selection))
     return replay, notes
 
 
 def _partial_load_note(connection: duckdb.DuckDBPyConnection, selection: Selection) -> str:
-    (jobs, core_s), (all_jobs, all_core_s) = (
-        connection.execute(f"SELECT count(*), sum(cores * wall_s) FROM {each.jobs} WHERE {REPLAYABLE}").fetchall()[0]
-        for each in (selection, selection.whole_load)
-    )
+    totals = f"SELECT count(*), sum(cores * wall_s) FROM {{}} WHERE {REPLAYABLE}"
+    ((jobs, core_s),) = connection.execute(totals.format(selection.jobs)).fetchall()
+    ((all_jobs, all_core_s),) = connection.execute(totals.format(selection.whole_load.jobs)).fetchall()
     return (
         f"Only {jobs:,} of {all_jobs:,} jobs are replayed, with {percent(core_s / all_core_s)} of the core time, "
         f"chosen by {selection.partial_by}. Waits, utilization and energy are those of a site that runs nothing else."
     )
 
 
-def generated(generate: Generate, sites: Sequence[Site], scenario: DemandResponse | None) -> tuple[Replay, list[str]]:
-    """Synthetic jobs, and a note that says so."""
+def generated_jobs(
+    generate: Generate, sites: Sequence[Site], scenario: DemandResponse | None
+) -> tuple[Replay, list[str]]:
+    """Return synthetic jobs drawn from the one site's `work`, and a note that says so."""
     site, *others = sites
     if others or not site.work:
         raise AnalysisError("generating jobs needs one site file with a work section, which calibrate writes")
@@ -103,19 +110,19 @@ def generated(generate: Generate, sites: Sequence[Site], scenario: DemandRespons
         site.work, generate.days, load=generate.load, seed=generate.seed, timezone=site.timezone, start=start
     )
     ids = pa.chunked_array([pa.array(np.arange(1, len(jobs) + 1))]).cast(pa.string())
-    unknown = pd.Categorical.from_codes(np.full(len(jobs), -1), pd.Index([], dtype=str))
     replay = Replay(
-        jobs,
-        pc.binary_join_element_wise("synthetic", ids, "-"),
-        unknown,
-        np.broadcast_to(np.nan, len(jobs)),
-        np.ones(len(jobs), bool),
-        0,
+        jobs=jobs,
+        job_id=pc.binary_join_element_wise("synthetic", ids, "-"),
+        cpu_model=pd.Categorical.from_codes(np.full(len(jobs), -1), pd.Index([], dtype=str)),
+        real_wait_s=np.broadcast_to(np.nan, len(jobs)),
+        dated=np.ones(len(jobs), bool),
+        first_submit_s=jobs.submit_s,
     )
     return replay, [f"The jobs are synthetic: drawn from the site file's work, from {start:%Y-%m-%d} on."]
 
 
 def _start_for(windows: Sequence[Window], timezone: str) -> datetime:
+    """Return a start for generated jobs from which they meet the scenario's first window."""
     if dated := [epoch_seconds(window.start, timezone) for window in windows if window.start]:
         return instant_at(min(dated) // 86_400 * 86_400)
     return DEFAULT_START.replace(month=min((min(window.months or [1]) for window in windows), default=1))

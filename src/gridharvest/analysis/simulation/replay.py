@@ -1,143 +1,330 @@
 """Turn the store's jobs into the engine's arrays."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
 from gridharvest.analysis.jobs.memory import little_memory
 from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.simulation.attempts import with_attempts_joined
+from gridharvest.analysis.simulation.dependencies import dependency_links, without_circles
+from gridharvest.analysis.simulation.past_usage import billed_usage, read_past_usage
 from gridharvest.common.errors import AnalysisError
-from gridharvest.simulator.jobs import Floats, Jobs
-from gridharvest.simulator.long_arrays import in_parts, long_array, set_aside
+from gridharvest.simulator.jobs import Flags, Floats, InitialState, Integers, Jobs, RunningJob
+from gridharvest.simulator.model.site import Site
 
-_LABELS = {"user": "user_name", "group": "group_name", "queue": "queue", "workload": "workload"}
 _SUBMIT_S = """coalesce(
     epoch(submitted_at), epoch(started_at) - coalesce(wait_s, 0), epoch(ended_at) - wall_s - coalesce(wait_s, 0)
 )"""
+_START_S = f"coalesce(epoch(started_at), epoch(ended_at) - wall_s, {_SUBMIT_S} + coalesce(wait_s, 0))"
+# For each optional field of `Jobs`, its value in SQL: NULL where the record does not say.
+_FLOATS = {
+    "limit_s": "time_limit_s::DOUBLE",
+    "memory_bytes": "requested_memory_bytes::DOUBLE",
+    "cpu_efficiency": "CASE WHEN cpu_s >= 0 THEN least(cpu_s / wall_s / cores, 1) END",
+    "begin_s": "CASE WHEN epoch(eligible_at) > submit_s THEN epoch(eligible_at) END",
+}
+_COUNTS = {
+    "gpus": "CASE WHEN gpus > 0 THEN gpus END",
+    "nodes": "CASE WHEN nodes > 0 THEN least(nodes, cores) END",
+    "array_limit": "CASE WHEN array_limit > 0 AND array_id IS NOT NULL THEN array_limit END",
+}
+_LABELS = {
+    "user": "user_name",
+    "group": "group_name",
+    "queue": "queue",
+    "workload": "workload",
+    "qos": "qos",
+    "gpu_model": "CASE WHEN gpus > 0 THEN gpu_model END",
+    "features": "constraints",
+    "reservation": "reservation",
+    "array": """CASE WHEN array_limit > 0 AND array_id IS NOT NULL
+        THEN concat_ws('/', site, cluster, user_name, array_id || '%' || array_limit) END""",
+}
 _ROWS_AT_A_TIME = 100_000
+
+
+def _no_pairs() -> Integers:
+    return np.empty((0, 2), np.int64)
 
 
 @dataclass(frozen=True)
 class Replay:
-    """Recorded jobs in order of submission. `jobs` is all that the simulator may see of them."""
+    """Recorded jobs in order of submission. `jobs_for` and `initial_for` give all that the simulator may see."""
 
     jobs: Jobs
+    """With every request that the records have."""
     job_id: pa.ChunkedArray
     cpu_model: pd.Categorical
     real_wait_s: Floats
     """NaN where the log knows no wait."""
-    dated: NDArray[np.bool_]
+    dated: Flags
     """False for a record with no time at all, which is submitted with the first job."""
-    skipped: int
+    first_submit_s: Floats
+    """The submission of each job's first attempt."""
+    skipped: int = 0
     """Selected jobs that have no positive run time and size."""
+    knows_eligibility: bool = False
+    """Whether the records say when jobs became eligible, or what they waited for."""
+    earlier_attempts: Integers = field(default_factory=_no_pairs)
+    """Rows of two positions: an attempt that is replayed although its job was requeued, and the job's last attempt."""
+    lost_attempts: int = 0
+    """Attempts that are not replayed, since the site simulates what ended them."""
+    initial: InitialState | None = None
+    """When the run begins and what is running then, if it does not begin on an empty site."""
+    past_usage: pd.DataFrame | None = None
 
     @property
     def dated_part(self) -> slice:
-        """The undated jobs come first."""
+        """The positions of the jobs with a time, which follow all those with none."""
         return slice(len(self.dated) - np.count_nonzero(self.dated), None)
 
-    def at_speeds(self, speeds: Mapping[str, float]) -> Jobs:
-        """The jobs, each with the speed of the CPU model that it ran on."""
+    @property
+    def carried_over(self) -> Flags:
+        """Which jobs were submitted before the selected period, and are only there to compete with its jobs."""
+        return self.jobs.submit_s < (self.initial.at_s if self.initial else -np.inf)
+
+    def at_speeds(self, speeds: Mapping[str, float]) -> "Replay":
+        """Return the replay with each job at the speed of the CPU model that it ran on, where `speeds` has it."""
         by_model = np.array([speeds.get(model, np.nan) for model in self.cpu_model.categories] + [np.nan])
-        if np.isnan(by_model).all():
-            return replace(self.jobs, speed=np.broadcast_to(np.nan, len(self.jobs)))
-        return replace(self.jobs, speed=in_parts(len(self.jobs), lambda part: by_model[self.cpu_model.codes[part]]))
+        speed = _for_all(np.nan, self.jobs) if np.isnan(by_model).all() else by_model[self.cpu_model.codes]
+        return replace(self, jobs=replace(self.jobs, speed=speed))
+
+    def jobs_for(self, sites: Sequence[Site]) -> Jobs:
+        """Return the jobs with those of their recorded requests that apply on this site, or behind this broker."""
+        jobs = self.jobs
+        if not all(keeps_node_counts(site) for site in sites):
+            jobs = replace(jobs, nodes=_for_all(0, jobs))
+        if draws_holds(sites):
+            jobs = replace(jobs, depends_on=_no_pairs(), begin_s=_for_all(np.nan, jobs), array_limit=_for_all(0, jobs))
+        return jobs
+
+    def initial_for(self, sites: Sequence[Site]) -> InitialState | None:
+        """Return the state in which a run finds these sites, or None for an empty site with no past."""
+        if self.initial is None or self.past_usage is None:
+            return None
+        return replace(self.initial, usage=billed_usage(self.past_usage, sites[0]))
 
 
-def read_replay(connection: duckdb.DuckDBPyConnection, selection: Selection, marked: str = "false") -> Replay:
-    """Every selected job with a positive run time and size, whatever its state.
+def keeps_node_counts(site: Site) -> bool:
+    """Return whether a replayed job asks this site for as many nodes as it had."""
+    return bool(site.partitions) if site.keep_node_counts is None else site.keep_node_counts
 
-    `marked` is the SQL condition under which a job is declared.
+
+def draws_holds(sites: Sequence[Site]) -> bool:
+    """Return whether random holds stand in for what jobs waited for. Behind a broker, no site's holds apply."""
+    return len(sites) == 1 and bool(sites[0].scheduler.holds)
+
+
+def is_held(jobs: Jobs) -> Flags:
+    """Return which jobs have a dependency, a begin time or an array limit."""
+    held: Flags = ~np.isnan(jobs.begin_s) | (jobs.array_limit > 0)
+    held[jobs.depends_on[:, 0]] = True
+    return held
+
+
+def _for_all(value: float, jobs: Jobs) -> Any:
+    return np.broadcast_to(value, len(jobs))
+
+
+def read_replay(
+    connection: duckdb.DuckDBPyConnection,
+    selection: Selection,
+    marked: str = "false",
+    *,
+    lost_states: Collection[str] = (),
+    carry_over: bool = False,
+) -> Replay:
+    """Return every selected job with a positive run time and size, whatever its state.
+
+    `marked` is the SQL condition under which a job is declared. An attempt that ended in one of `lost_states` is left
+    out if its job ran again. With `carry_over` and a selection that has `since`, the replay also has the state at
+    that instant: the jobs that were running or waiting, and past usage.
     """
     selection.require_jobs(connection)
-    ((selected, count, id_bytes),) = connection.execute(
-        f"SELECT count(*), count_if({REPLAYABLE}), sum(strlen(job_id)) FROM {selection.jobs}"
-    ).fetchall()
-    if not count:
+    since = selection.period[0] if carry_over else None
+    since_s = since.timestamp() if since else None
+    at_any_time = replace(selection, since=None, until=None)
+    has_requeues = at_any_time.any(connection, "attempt > 1")
+    rows = _with_times(at_any_time, since_s)
+    if has_requeues:
+        rows = with_attempts_joined(rows, lost_states)
+    if at_any_time.any(connection, "array_limit > 0"):
+        rows = _with_arrays_eligible_at_once(rows)
+
+    in_period = Selection(since=selection.since, until=selection.until).condition
+    ((selected, replayable, knows_eligibility, has_dependencies),) = connection.execute(f"""
+        SELECT count(*) FILTER ({in_period}), count(*) FILTER ({in_period} AND {REPLAYABLE}),
+            bool_or({in_period} AND (eligible_at IS NOT NULL OR depends_on IS NOT NULL OR array_limit IS NOT NULL)),
+            count(depends_on) > 0
+        FROM {rows}""").fetchall()
+    if not replayable:
         raise AnalysisError("none of the jobs has both a run time and a core count, so there is nothing to replay")
-    query = f"""
-        SELECT job_id, {_SUBMIT_S} AS submit_s,
-            wall_s, cores::BIGINT AS cores, time_limit_s::DOUBLE AS time_limit_s,
-            requested_memory_bytes::DOUBLE AS memory_bytes, cpu_model,
-            CASE WHEN cpu_s >= 0 THEN least(cpu_s / wall_s / cores, 1) END AS cpu_efficiency,
-            coalesce({marked}, false) AS declared,
-            CASE WHEN wait_s >= 0 THEN wait_s END AS wait_s, {", ".join(_LABELS.values())}
-        FROM {selection.jobs} WHERE {REPLAYABLE}
-        ORDER BY submit_s NULLS FIRST, length(job_id), job_id, attempt, site, cluster, wall_s, cores"""
-    with little_memory(connection):
-        job_id, columns = _fetch(connection.sql(query).to_arrow_reader(_ROWS_AT_A_TIME), count, id_bytes)
-    submit_s = columns["submit_s"]
-    dated = ~np.isnan(submit_s)
-    first_s = submit_s[dated.argmax()] if dated.any() else 0
-    jobs = Jobs.of(
-        in_parts(count, lambda part: np.where(dated[part], submit_s[part], first_s)),
-        columns["wall_s"],
-        columns["cores"],
-        limit_s=columns["time_limit_s"],
-        memory_bytes=columns["memory_bytes"],
-        cpu_efficiency=_or_the_workload_s(columns["cpu_efficiency"], columns["workload"]),
-        declared=columns["declared"],
-        **{name: columns[column] for name, column in _LABELS.items()},
-    )
-    set_aside()
-    return Replay(jobs, job_id, columns["cpu_model"], columns["wait_s"], dated, selected - count)
+
+    columns = {"declared": f"coalesce({marked}, false)"}
+    wanted = in_period
+    if since:
+        wanted = f"({in_period} OR submit_s < {since_s} AND {_START_S} + wall_s > {since_s})"
+        columns |= {"running_since_s": "running_since_s", "running_on": "running_on"}
+    if has_dependencies:
+        columns |= {"depends_on": "depends_on", "array_id": "array_id", "id_scope": "hash(site, cluster)"}
+    if has_requeues:
+        columns |= {name: name for name in ("job_key", "first_submit_s", "lost_attempts")}
+    table = _read_table(connection, f"(FROM {rows} WHERE {wanted} AND {REPLAYABLE})", columns)
+    replay = replace(_replay_of(connection, table), skipped=selected - replayable, knows_eligibility=knows_eligibility)
+    if since_s is None:
+        return replay
+    return _begun_at(since_s, replay, table, read_past_usage(connection, at_any_time, since_s))
 
 
 def submission_times(connection: duckdb.DuckDBPyConnection, selection: Selection) -> Floats:
-    """Those of the dated jobs that `read_replay` gives, in order."""
+    """Return the submission times of the dated jobs that `read_replay` gives, in order."""
     query = f"SELECT {_SUBMIT_S} AS submit_s FROM {selection.jobs} WHERE {REPLAYABLE} AND submit_s IS NOT NULL"
     return np.sort(np.asarray(connection.execute(query).fetchnumpy()["submit_s"], np.float64))
 
 
-def _fetch(batches: pa.RecordBatchReader, count: int, id_bytes: int) -> tuple[pa.ChunkedArray, dict[str, Any]]:
-    """The job ids, and the other columns as long arrays and categoricals."""
-    codes: dict[str, dict[str, int]] = {name: {} for name in ("cpu_model", *_LABELS.values())}
-    columns: dict[str, Any] = {}
-    id_ends, id_text, done = long_array(count + 1, np.int64), long_array(id_bytes, np.uint8), 0
-    for batch in batches:
-        rows, done = slice(done, done + len(batch)), done + len(batch)
-        _, offsets, text = batch["job_id"].cast(pa.large_string()).buffers()
-        bounds, written = np.frombuffer(offsets, np.int64, len(batch) + 1), id_ends[rows.start]
-        id_ends[1:][rows] = written + bounds[1:] - bounds[0]
-        id_text[written : id_ends[done]] = np.frombuffer(text, np.uint8)[bounds[0] : bounds[-1]]
-        for name in batch.drop_columns("job_id").column_names:
-            if name in codes or batch[name].null_count < len(batch):
-                values = _coded(batch[name], codes[name]) if name in codes else batch[name].to_numpy(False)
-                if name not in columns:
-                    columns[name] = long_array(count, values.dtype)
-                    columns[name][: rows.start] = np.nan if values.dtype.kind == "f" else 0
-                elif values.itemsize > columns[name].itemsize:
-                    columns[name] = columns[name].astype(values.dtype)
-                columns[name][rows] = values
-            elif name in columns:
-                columns[name][rows] = np.nan
-        set_aside()
-    for name, labels in codes.items():
-        columns[name] = pd.Categorical.from_codes(columns[name], pd.Index(list(labels), dtype=str))
-    # A column that no job has takes no room.
-    unknown = dict.fromkeys(batches.schema.names, np.broadcast_to(np.nan, count))
-    job_id = pa.LargeStringArray.from_buffers(count, pa.py_buffer(id_ends), pa.py_buffer(id_text))
-    return pa.chunked_array([job_id]), unknown | columns
+def _with_times(selection: Selection, instant_s: float | None) -> str:
+    """Return a subquery that adds `submit_s`. Jobs running at the instant get `running_since_s` and `running_on`."""
+    is_running = f"{_START_S} < {instant_s} AND {_START_S} + wall_s > {instant_s}" if instant_s is not None else "false"
+    return f"""(
+        SELECT *, {_SUBMIT_S} AS submit_s, CASE WHEN {is_running} THEN {_START_S} END AS running_since_s,
+            CASE WHEN {is_running} THEN coalesce(hosts, [host]) END AS running_on
+        FROM {selection.jobs}
+    )"""
 
 
-def _coded(labels: pa.Array, codes: dict[str, int]) -> Any:
-    """The labels' codes in the narrowest type, with -1 for none. New labels are added to `codes`."""
-    encoded = labels.dictionary_encode()
-    own = [codes.setdefault(label, len(codes)) for label in encoded.dictionary.to_pylist()]
-    return np.array([*own, -1], np.min_scalar_type(-1 - len(codes)))[encoded.indices.fill_null(-1).to_numpy()]
+def _with_arrays_eligible_at_once(rows: str) -> str:
+    """Return a subquery in which an array with a limit is eligible when its first task was.
+
+    The later tasks' eligibility is the limit's doing, and the limit is simulated.
+    """
+    return f"""(
+        SELECT task.* REPLACE (coalesce(arrays.eligible_at, task.eligible_at) AS eligible_at)
+        FROM {rows} task LEFT JOIN (
+            SELECT hash(site, cluster, array_id, user_name, array_limit) AS array_key, min(eligible_at) AS eligible_at
+            FROM {rows} WHERE array_limit > 0 AND array_id IS NOT NULL GROUP BY ALL
+        ) arrays ON array_key = hash(site, cluster, array_id, user_name, array_limit)
+    )"""
 
 
-def _or_the_workload_s(values: Floats, workload: pd.Categorical) -> Floats:
-    """Unknown values become the mean of their workload."""
+def _read_table(connection: duckdb.DuckDBPyConnection, rows: str, further: Mapping[str, str]) -> pa.Table:
+    """Return the rows in order of submission. `further` has the SQL of more columns, by name.
+
+    An optional field that no job has is left out, and labels are stored as codes.
+    """
+    optional = _FLOATS | _COUNTS | _LABELS
+    (counts,) = connection.execute(
+        f"SELECT {', '.join(f'count({value})' for value in optional.values())} FROM {rows}"
+    ).fetchall()
+    columns = {
+        "job_id": "job_id",
+        "submit_s": "submit_s",
+        "run_s": "wall_s",
+        "cores": "cores",
+        "cpu_model": "cpu_model",
+        "real_wait_s": "CASE WHEN wait_s >= 0 THEN wait_s END",
+        **{name: value for (name, value), count in zip(optional.items(), counts, strict=True) if count},
+        **further,
+    }
+    query = f"""
+        SELECT {", ".join(f'{value} AS "{name}"' for name, value in columns.items())} FROM {rows}
+        ORDER BY submit_s NULLS FIRST, length(job_id), job_id, attempt, site, cluster, wall_s, cores"""
+    coded = {"cpu_model", *_LABELS}
+    with little_memory(connection):
+        return pa.concat_tables(
+            pa.table({name: batch[name].dictionary_encode() if name in coded else batch[name] for name in columns})
+            for batch in connection.sql(query).to_arrow_reader(_ROWS_AT_A_TIME)
+        )
+
+
+def _replay_of(connection: duckdb.DuckDBPyConnection, table: pa.Table) -> Replay:
+    """Return the replay of the rows that `_read_table` gave."""
+    present = set(table.column_names)
+    submit_s = table["submit_s"].to_numpy()
+    dated = ~np.isnan(submit_s)
+    submit_s = np.where(dated, submit_s, submit_s[dated.argmax()] if dated.any() else 0)
+
+    fields: dict[str, Any] = {name: table[name].to_numpy() for name in present & _FLOATS.keys()}
+    fields |= {name: table[name].fill_null(0).to_numpy() for name in present & _COUNTS.keys()}
+    fields |= {name: _categorical(table[name]) for name in present & _LABELS.keys()}
+    if "cpu_efficiency" in present and "workload" in present:
+        fields["cpu_efficiency"] = _filled_by_workload(fields["cpu_efficiency"], fields["workload"])
+
+    first_submit_s = submit_s
+    links = earlier_attempts = _no_pairs()
+    lost_attempts = 0
+    if "job_key" in present:
+        first_submit_s = np.fmin(table["first_submit_s"].to_numpy(), submit_s)
+        links, earlier_attempts = _attempt_links(table["job_key"])
+        lost_attempts = pc.sum(table["lost_attempts"]).as_py() or 0
+    if "depends_on" in present:
+        ids = table.select(["job_id", "array_id", "depends_on", "id_scope"])
+        recorded_links = dependency_links(connection, ids.append_column("first_submit_s", pa.array(first_submit_s)))
+        links = without_circles(np.concatenate([links, recorded_links]))
+    if "begin_s" in present:
+        # When such a job became eligible followed from when others ended, which is now simulated.
+        fields["begin_s"] = fields["begin_s"].copy()
+        fields["begin_s"][links[:, 0]] = np.nan
+
+    jobs = Jobs.of(
+        submit_s,
+        table["run_s"].to_numpy(),
+        table["cores"].to_numpy(),
+        declared=table["declared"].to_numpy(),
+        depends_on=links,
+        **fields,
+    )
+    return Replay(
+        jobs=jobs,
+        job_id=table["job_id"],
+        cpu_model=_categorical(table["cpu_model"]),
+        real_wait_s=table["real_wait_s"].to_numpy(),
+        dated=dated,
+        first_submit_s=first_submit_s,
+        earlier_attempts=earlier_attempts,
+        lost_attempts=lost_attempts,
+    )
+
+
+def _categorical(labels: pa.ChunkedArray) -> pd.Categorical:
+    return pd.Categorical(labels.to_pandas())
+
+
+def _filled_by_workload(values: Floats, workload: pd.Categorical) -> Floats:
+    """Return the values with each unknown one replaced by the mean of its workload."""
     unknown = np.isnan(values)
-    if unknown.any() and not unknown.all():
-        means = pd.Series(values, copy=False).groupby(pd.Series(workload)).transform("mean")
-        values[unknown] = means.to_numpy()[unknown]
-    return values
+    if not unknown.any():
+        return values
+    means = pd.Series(values, copy=False).groupby(pd.Series(workload)).transform("mean")
+    return np.where(unknown, means, values)
+
+
+def _attempt_links(job_key: pa.ChunkedArray) -> tuple[Integers, Integers]:
+    """Return pairs of positions: each retry with the attempt before it, and each earlier attempt with the last one."""
+    positions = pd.Series(np.flatnonzero(job_key.is_valid().to_numpy()))
+    by_job = positions.groupby(job_key.drop_null().to_numpy())
+    retries = np.column_stack([positions, by_job.shift(fill_value=-1)])
+    with_last = np.column_stack([positions, by_job.transform("last")])
+    return retries[retries[:, 1] >= 0], with_last[with_last[:, 0] != with_last[:, 1]]
+
+
+def _begun_at(at_s: float, replay: Replay, table: pa.Table, past_usage: pd.DataFrame) -> Replay:
+    """Return the replay with its state at the instant, or as it was if nothing had happened by then."""
+    if past_usage.empty and replay.jobs.submit_s[0] >= at_s:
+        return replay
+    is_running = table["running_since_s"].is_valid().to_numpy() & (replay.jobs.submit_s < at_s)
+    rows = table.select(["running_since_s", "running_on"]).filter(is_running).to_pylist()
+    running = [
+        RunningJob(int(job), row["running_since_s"], tuple(filter(None, row["running_on"])))
+        for job, row in zip(np.flatnonzero(is_running), rows, strict=True)
+    ]
+    links = replay.jobs.depends_on
+    jobs = replace(replay.jobs, depends_on=links[~is_running[links[:, 0]]])
+    return replace(replay, jobs=jobs, initial=InitialState(at_s, running), past_usage=past_usage)

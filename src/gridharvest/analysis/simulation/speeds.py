@@ -16,7 +16,7 @@ _WIDEST_RANGE = 9
 
 
 def comparable_speeds(connection: duckdb.DuckDBPyConnection, selection: Selection) -> pd.DataFrame:
-    """The rows of `perf` in the group with most jobs, since speeds compare only within a group."""
+    """Return the rows of `perf` in the group with most jobs, since speeds compare only within a group."""
     try:
         with little_memory(connection):
             table = perf(connection, selection, by="cpu_model").table.dropna(subset=["cpu_model", "speed"])
@@ -32,7 +32,7 @@ def comparable_speeds(connection: duckdb.DuckDBPyConnection, selection: Selectio
 def on_one_scale(
     connection: duckdb.DuckDBPyConnection, selection: Selection, sites: Sequence[Site], models: Collection[str]
 ) -> tuple[list[Site], dict[str, float]]:
-    """The sites, and the speeds at which jobs on these CPU models were recorded.
+    """Return the sites, and the speeds at which jobs on these CPU models were recorded, on one scale.
 
     Each site file has its own reference CPU. The store links them, through the models that it shares with each.
     """
@@ -41,7 +41,7 @@ def on_one_scale(
         return list(sites), dict(own[0])
     table = comparable_speeds(connection, selection)
     measured = dict(zip(table["cpu_model"], table["speed"], strict=True))
-    factors = [_factor(measured, speeds) for speeds in own]
+    factors = [_scale_factor(measured, speeds) for speeds in own]
     if len(sites) == 1:
         if factors[0] is None and own[0]:
             return list(sites), dict(own[0])
@@ -49,12 +49,14 @@ def on_one_scale(
     scaled = []
     recorded: dict[str, float] = {}
     for site, speeds, factor in zip(sites, own, factors, strict=True):
-        nodes = [kind.model_copy(update={"speed": kind.speed * (factor or 1)}) for kind in site.nodes]
-        scaled.append(site.model_copy(update={"nodes": nodes}))
-        recorded |= {model: speed * (factor or 1) for model, speed in speeds.items()}
+        scale = factor or 1
+        nodes = [kind.model_copy(update={"speed": kind.speed * scale}) for kind in site.nodes]
+        scaled.append(site.model_copy(update={"nodes": nodes, "reference_speed": site.unknown_cpu_speed * scale}))
+        recorded |= {model: speed * scale for model, speed in speeds.items()}
     return scaled, recorded | measured
 
 
-def _factor(measured: Mapping[str, float], stated: Mapping[str, float]) -> float | None:
+def _scale_factor(measured: Mapping[str, float], stated: Mapping[str, float]) -> float | None:
+    """Return what turns stated speeds into measured ones, or None if the two share no CPU model."""
     ratios = [measured[model] / speed for model, speed in stated.items() if model in measured]
     return median(ratios) if ratios else None

@@ -15,9 +15,9 @@ from joblib import Parallel, delayed
 from gridharvest.analysis.demand_response.comparison import compare
 from gridharvest.analysis.demand_response.declarations import declare
 from gridharvest.analysis.demand_response.indexes import flattened
-from gridharvest.analysis.simulation.inputs import generated
+from gridharvest.analysis.simulation.inputs import generated_jobs
+from gridharvest.analysis.simulation.notes import notes_on
 from gridharvest.analysis.simulation.replay import Replay
-from gridharvest.analysis.simulation.simulate import notes_on
 from gridharvest.analysis.sweeps.settings import Settings, Setup
 from gridharvest.common.atomic_files import replacing
 from gridharvest.common.errors import AnalysisError
@@ -59,21 +59,21 @@ def run_batch(inputs: Inputs, runs: Sequence[Run]) -> list[Result]:
     previous = None
     for run in runs:
         site, scenario, generate = inputs.setup.changed(run.settings).reseeded(run.seed_step)
-        replay, notes = generated(generate, [site], inputs.setup.scenario) if generate else (inputs.replay, [])
+        replay, notes = generated_jobs(generate, [site], inputs.setup.scenario) if generate else (inputs.replay, [])
         assert replay
         if scenario:
             # A user's policy may act on declarations even where there is no window.
             if (site, generate) != previous or site.scheduler.policy not in BUILT_IN:
                 baseline = None
                 previous = (site, generate)
-            jobs, unmatched = declare(replay.jobs, replay.job_id, scenario.accept)
+            jobs, unmatched = declare(replay.jobs_for([site]), replay.job_id, scenario.accept)
             response = compare(jobs, [site], scenario, baseline=baseline)
             outcome = response.outcome
             baseline = response.baseline
             figures = asdict(outcome.summary(response.until_s)) | flattened(response.figures)
             notes = [*notes, *unmatched, *response.cautions]
         else:
-            outcome = run_jobs(replay.jobs, site)
+            outcome = run_jobs(replay.jobs_for([site]), site)
             figures = asdict(outcome.summary())
         results.append(Result(run.key, figures, notes + notes_on(replay, outcome)))
     return results

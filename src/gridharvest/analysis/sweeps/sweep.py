@@ -3,13 +3,13 @@
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import joblib
@@ -18,7 +18,8 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
-from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_generate, as_site, recorded
+from gridharvest.analysis.simulation.attempts import simulated_interruptions
+from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_generate, as_site, recorded_jobs
 from gridharvest.analysis.simulation.speeds import on_one_scale
 from gridharvest.analysis.sweeps.runs import Inputs, Result, Run, add_to_journal, on_dask, on_local_cores, open_journal
 from gridharvest.analysis.sweeps.settings import Settings, Setup
@@ -26,6 +27,7 @@ from gridharvest.common.access import store_of
 from gridharvest.common.errors import AnalysisError
 from gridharvest.common.instants import instant_at
 from gridharvest.simulator.model.scenario import DemandResponse
+from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.policies import BUILT_IN, load_policy
 
 MAX_RUNS = 100_000
@@ -86,10 +88,10 @@ def sweep(
     journal = Path(journal) if journal else None
     setup = Setup(site, demand_response, generate)
     combinations = _combinations(vary, seeds or _DEFAULT_SEEDS)
-    variants = [(each.is_random, each.site.scheduler.policy) for each in map(setup.changed, combinations)]
-    seeds = seeds or (_DEFAULT_SEEDS if any(is_random for is_random, _ in variants) else 1)
-    inputs, notes = _inputs(connection, selection, setup)
-    digest = _digest(inputs, {policy for _, policy in variants})
+    variants = _survey(map(setup.changed, combinations))
+    seeds = seeds or (_DEFAULT_SEEDS if variants.is_random else 1)
+    inputs, notes = _inputs(connection, selection, setup, variants.sites)
+    digest = _digest(inputs, {each.scheduler.policy for each in variants.sites})
     runs = [
         Run(sha256(repr((digest, sorted(settings.items()), step)).encode()).hexdigest()[:24], settings, step)
         for settings in combinations
@@ -117,6 +119,22 @@ def sweep(
     return Sweep(site.name, list(vary), table, summary, synthetic, resumed, notes, store, _submitted(inputs))
 
 
+class _Variants(NamedTuple):
+    is_random: bool
+    sites: list[Site]
+    """One site for each policy and each way of interrupting jobs that the sweep has."""
+
+
+def _survey(setups: Iterable[Setup]) -> _Variants:
+    """Return what must be known of all combinations before their jobs are read."""
+    is_random = False
+    sites = {}
+    for setup in setups:
+        is_random |= setup.is_random
+        sites[setup.site.scheduler.policy, frozenset(simulated_interruptions([setup.site]))] = setup.site
+    return _Variants(is_random, list(sites.values()))
+
+
 def _execute(inputs: Inputs, runs: list[Run], workers: int | None, dask: str | None) -> Iterable[list[Result]]:
     """Cut the runs into batches, and give each batch's results as it finishes."""
     if not runs:
@@ -130,7 +148,7 @@ def _execute(inputs: Inputs, runs: list[Run], workers: int | None, dask: str | N
 
 
 def _submitted(inputs: Inputs) -> tuple[datetime, datetime] | None:
-    if not inputs.replay or not len(submit_s := inputs.replay.jobs.submit_s):
+    if not inputs.replay or not len(submit_s := inputs.replay.jobs.submit_s[~inputs.replay.carried_over]):
         return None
     first = instant_at(submit_s.min())
     last = instant_at(submit_s.max())
@@ -160,14 +178,15 @@ def _plain(value: Any) -> Any:
 
 
 def _inputs(
-    connection: duckdb.DuckDBPyConnection | None, selection: Selection, setup: Setup
+    connection: duckdb.DuckDBPyConnection | None, selection: Selection, setup: Setup, sites: list[Site]
 ) -> tuple[Inputs, list[str]]:
+    """Return what all runs start from, and notes on it. The same jobs serve each of the varied `sites`."""
     if setup.generate:
         return Inputs(setup, None), []
-    replay, notes = recorded(connection, selection, [setup.site], setup.scenario)
+    replay, notes = recorded_jobs(connection, selection, sites, setup.scenario)
     assert connection
     _, speeds = on_one_scale(connection, selection.whole_load, [setup.site], replay.cpu_model.categories)
-    return Inputs(setup, replace(replay, jobs=replay.at_speeds(speeds))), notes
+    return Inputs(setup, replay.at_speeds(speeds)), notes
 
 
 def _job_count(inputs: Inputs) -> int:
@@ -183,7 +202,10 @@ def _digest(inputs: Inputs, policies: set[str]) -> str:
     parts = [version("gridharvest"), site.model_dump_json(), scenario and scenario.model_dump_json(), generate]
     digest = sha256(repr(parts).encode())
     if replay:
-        for column in [*vars(replay.jobs).values(), replay.job_id.to_pandas()]:
+        jobs = replay.jobs
+        columns = [value for name, value in vars(jobs).items() if name not in ("resources", "depends_on")]
+        digest.update(repr(replay.initial_for([site])).encode())
+        for column in [*columns, *jobs.resources.values(), jobs.depends_on.ravel(), replay.job_id.to_pandas()]:
             digest.update(pd.util.hash_pandas_object(pd.Series(column), index=False).to_numpy().tobytes())
     for name in sorted(policy for policy in policies if policy.lower() not in BUILT_IN):
         digest.update(Path(inspect.getfile(type(load_policy(name)))).read_bytes())

@@ -11,8 +11,11 @@ from gridharvest.cli.output.terminal import print_json, print_table, progress, r
 
 @click.command("simulate")
 @click.argument("site_files", metavar="SITE_FILE...", type=FILE, nargs=-1, required=True)
-@click.option("--policy", help="fcfs, easy, conservative, sjf, multifactor or module:Class. Default: the site's.")
-@click.option("--downtime", type=FILE, help="A CSV file with start and end: spans in which nothing starts.")
+@click.option(
+    "--policy",
+    help="fcfs, easy, conservative, sjf, multifactor, slurm, ORDER+BACKFILL or module:Class. Default: the site's.",
+)
+@click.option("--downtime", type=FILE, help="A table of start, end and perhaps nodes: when nothing starts there.")
 @click.option("--against", type=FILE, multiple=True, help="The site file as it was, to show before and after.")
 @demand_response_option
 @click.option("--jobs-out", type=FILE, help="Write each job's simulated times to this CSV file.")
@@ -78,10 +81,10 @@ def command(
         baseline = result.response.baseline.summary(result.response.until_s)
         print_figures({"baseline": baseline, "fallback": result.summary})
         _print_response(result.response.figures, heading)
+    elif result.before:
+        print_figures({"before": result.before, "after": result.summary})
     else:
-        print_figures(
-            {"before": result.before, "after": result.summary} if result.before else {heading: result.summary}
-        )
+        print_figures({heading: result.summary})
 
 
 def _print_response(figures: dict[str, Any], heading: str) -> None:
@@ -92,7 +95,7 @@ def _print_response(figures: dict[str, Any], heading: str) -> None:
     others = flattened({name: value for name, value in figures.items() if name not in groups})
     for columns in ({heading: others}, groups):
         click.echo()
-        names = [name for name, value in next(iter(columns.values())).items() if value is not None]
-        print_table(
-            ["figure", *columns], ([name, *(number(each[name]) for each in columns.values())] for name in names)
-        )
+        first_column = next(iter(columns.values()))
+        names = [name for name, value in first_column.items() if value is not None]
+        rows = ([name, *(number(column[name]) for column in columns.values())] for name in names)
+        print_table(["figure", *columns], rows)

@@ -17,7 +17,10 @@ demand_response_option = click.option(
 
 
 def job_options(function: Callable[..., None]) -> Callable[..., None]:
-    """The command gets `connection`, `selection` and `generate`, of which the first or the last is None."""
+    """Add the options that choose the store's jobs or generated ones.
+
+    The command gets `connection`, `selection` and `generate`, of which the first or the last is None.
+    """
 
     @click.option(
         "--generate", "days", type=Positive(), metavar="DAYS", help="Synthetic jobs from the site file's work."
