@@ -13,6 +13,7 @@ from gridharvest.analysis.calibration.search import fit_rules
 from gridharvest.analysis.simulation.simulate import simulate
 from gridharvest.simulator.running import run_jobs
 from gridharvest.simulator.site_files import read_site_file, write_site_file
+from tests.support.replays import job, load_jobs
 from tests.support.shared import shared
 from tests.support.sites import load_history, site_of, synthetic_jobs
 from tests.support.store import run_cli
@@ -63,6 +64,11 @@ def test_waits_that_are_pure_noise_yield_no_rules():
     assert scheduler.holds and not scheduler.limits
 
 
+def test_no_holds_are_fitted_where_the_log_records_eligibility():
+    wait_s = np.random.default_rng(3).exponential(600, len(JOBS))
+    assert not fit_rules(History(JOBS, wait_s, knows_eligibility=True), site_of(400)).scheduler.holds
+
+
 def test_the_file_is_marked_fits_the_schema_and_reads_back(store):
     load_history(store, JOBS, run_jobs(JOBS, site_of(48, limits=[{"per": "user", "jobs": 4}])).wait_s, "synthetic-a")
     with store.connect() as connection:
@@ -70,7 +76,10 @@ def test_the_file_is_marked_fits_the_schema_and_reads_back(store):
     write_site_file(site, path := store.folder / "site.yaml")
     text = path.read_text()
     assert site.scheduler.limits and read_site_file(path).model_dump() == site.model_dump()
-    assert all(word in text for word in ("count: 48  # fitted", "speed: 1.0  # assumed", "synthetic: true"))
+    assert all(
+        word in text
+        for word in ("count: 48  # fitted", " speed: 1.0  # assumed", "reference_speed: 1.0", "synthetic: true")
+    )
     schema = json.loads(run_cli("calibrate", "--schema").stdout)
     jsonschema.validate(yaml.safe_load(text), schema)
     with pytest.raises(jsonschema.ValidationError):
@@ -79,16 +88,27 @@ def test_the_file_is_marked_fits_the_schema_and_reads_back(store):
 
 def test_node_types_and_speeds_come_from_the_hosts(store):
     rows = [
-        f"{job},{host},{model},2,{seconds},{seconds},mc,completed,2026-01-0{1 + job // 6}T00:00:00Z"
-        for job, (host, model, seconds) in enumerate([("a", "Old", 2000), ("b", "Old", 2000), ("c", "New", 1000)] * 8)
+        f"{id},{host},{model},2,{seconds},{seconds},mc,completed,2026-01-0{1 + id // 6}T00:00:00Z"
+        for id, (host, model, seconds) in enumerate([("a", "Old", 2000), ("b", "Old", 2000), ("c", "New", 1000)] * 8)
     ]
     store.load_text("\n".join(["job_id,host,cpu_model,cores,wall_s,cpu_s,workload,state,started_at", *rows]), "j.csv")
     with store.connect() as connection:
         new, old = (site := calibrate(connection)).nodes
         assert [(nodes.count, nodes.cores) for nodes in (new, old)] == [(1, 4), (2, 4)]
+        assert (new.names, old.names, site.reference_speed) == ("c", "a,b", None)
         assert new.speed / old.speed == pytest.approx(2, rel=0.02)
         retired = simulate(connection, site.model_copy(update={"nodes": [new]}))
     assert retired.outcome.wall_s == pytest.approx(1000, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("hosts", "names"), [(["c09", "c10", "c11", "c", "r2n1.org"], "c,c[09-11],r2n1.org"), (["c1", "slot@c2"], None)]
+)
+def test_names_are_written_in_short_if_they_can_be_read_back(store, hosts, names):
+    load_jobs(store, *(job(str(number), number, host=host) for number, host in enumerate(hosts)))
+    with store.connect() as connection:
+        (nodes,) = calibrate(connection).nodes
+    assert (nodes.count, nodes.names) == (len(hosts), names)
 
 
 @pytest.mark.parametrize("log", ["dirac/lhcb-db12-2021-09.json.gz", "panda/task-13332803.csv", "slurm/job-arrays.log"])

@@ -21,7 +21,7 @@ POWER = {"off_w": 5, "idle_w": 100, "busy_w": 300, "saving": {"speed": 0.5, "idl
 SITE = Site(
     name='north & <"co">',
     nodes=[
-        {"name": "new: fast", "count": 1, "cores": 4, "speed": 2, "power": POWER, "memory_gib": 16},
+        {"name": "new: fast", "count": 1, "cores": 4, "speed": 2, "power": POWER, "memory_gib": 16, "gpus": 2},
         {"name": "old", "count": 2, "cores": 2, "power": POWER},
         {"name": "retired", "count": 9, "cores": 2, "until": "2020-01-01"},
     ],
@@ -102,8 +102,8 @@ def test_batsim_gets_a_machine_per_core_with_its_share_of_the_power(store):
     assert document["nb_res"] == 8
     assert [(job["subtime"], job["res"]) for job in document["jobs"]] == [(0, 8), (10, 2)]
     first = document["jobs"][0]
-    assert document["profiles"][first["profile"]] == {"type": "parallel_homogeneous", "cpu": 1.5e12, "com": 0}
-    assert first["walltime"] > 150
+    assert document["profiles"][first["profile"]] == {"type": "parallel_homogeneous", "cpu": 1e12, "com": 0}
+    assert first["walltime"] > 100
 
 
 @pytest.mark.parametrize("placement", ["whole", "shared"])

@@ -1,4 +1,9 @@
-"""What store format 2 added goes out with the exports, as far as each format can hold it."""
+"""What jobs ask for and what nodes have goes out with the exports, as far as each format can hold it."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
 
 import gridharvest
 from tests.support.store import Store
@@ -11,6 +16,13 @@ job_id,cluster,queue,submitted_at,started_at,ended_at,cores,depends_on,array_id,
 72,east,q,1767225650,1767225900,1767225950,1,"70,71",,,,1767225900,
 73,east,q,1767226000,1767226000,1767226100,1,"71,5",,,,,
 """
+GPU_NODES = {"gpus": 4, "gpu_model": 'a"100', "features": ["ib", "nvme"], "resources": {"scratch": 2}}
+SITE = gridharvest.Site(
+    name="north",
+    nodes=[{"name": "gpu", "count": 3, "cores": 2, "names": "g[01-02]", **GPU_NODES}],
+    partitions=[{"name": "q", "nodes": "g[01-02]"}, {"name": "first", "nodes": "g01", "limits": [{"jobs": 1}]}],
+    licences={"matlab": 1},
+)
 
 
 def exported_and_read(store, tmp_path_factory, format):
@@ -38,3 +50,49 @@ def test_swf_names_the_cluster_and_the_awaited_job_that_ended_last(store, tmp_pa
         ("east", ["1"], None),
         ("east", ["2"], 300),
     ]
+
+
+def exported_with_notes(store, format, site=SITE):
+    store.load_text(JOBS)
+    notes = []
+    with store.connect() as connection:
+        files = gridharvest.export(connection, format, store.folder / "out", site=site, note=notes.append)
+    return files, " ".join(notes)
+
+
+def test_simgrid_hosts_have_the_nodes_names_and_properties(store):
+    (platform,), notes = exported_with_notes(store, "simgrid")
+    hosts = {
+        host.get("id"): {each.get("id"): each.get("value") for each in host}
+        for host in ElementTree.parse(platform).iter("host")
+    }
+    gpu = {"gpus": "4", "gpu_model": 'a"100', "features": "ib,nvme", "resource.scratch": "2"}
+    assert hosts == {"g01": gpu | {"partitions": "q,first"}, "g02": gpu | {"partitions": "q"}, "0-gpu-2": gpu}
+    assert notes == "Of the site file, this format drops licences and caps."
+
+
+@pytest.mark.parametrize("format", ["batsim", "batsim5"])
+def test_batsim_jobs_carry_their_requests_for_the_scheduler(store, format):
+    (_, workload), notes = exported_with_notes(store, format)
+    jobs = json.loads(workload.read_text())["jobs"]
+    requests = jobs if format == "batsim" else [json.loads(job["extra_data"]) for job in jobs]
+    assert [each.get("dependencies") for each in requests] == [None, None, None, ["1", "2"], ["2"]]
+    assert (requests[0]["qos"], requests[1]["array_limit"], "gpus" in requests[0]) == ("high", 2, False)
+    assert "Of the jobs" not in notes
+
+
+def test_accasim_counts_the_nodes_resources_and_says_what_its_jobs_lose(store):
+    (system, _), notes = exported_with_notes(store, "accasim")
+    (group,) = json.loads(system.read_text())["groups"].values()
+    assert (group["gpu"], group["scratch"], group["core"]) == (4, 2, 2)
+    assert "drops node names, GPU models, node features, licences, partitions and caps." in notes
+    assert "drops QOS (1 job), dependencies (2 jobs) and array limits (1 job)." in notes
+
+
+def test_the_command_says_what_swf_drops_and_parquet_drops_nothing(store):
+    store.load_text(JOBS)
+    run = store.cli("export", "--format", "swf", "--out", "out.swf", "--json")
+    (note,) = json.loads(run.stdout)["notes"]
+    assert "QOS (1 job), all dependencies but the last to end (2 jobs) and array limits (1 job)" in note
+    assert note in run.stderr
+    assert store.cli("export", "--format", "parquet", "--out", "out").stderr == ""

@@ -6,7 +6,7 @@ from typing import Any
 import duckdb
 from pydantic import ValidationError
 
-from gridharvest.analysis.calibration.hardware import node_types
+from gridharvest.analysis.calibration.hardware import node_types, unknown_cpu_speed
 from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.power import add_power
 from gridharvest.analysis.calibration.search import fit_rules
@@ -72,7 +72,7 @@ def downtime_calendar(
 def history_of(replay: Replay, site: Site) -> History:
     """Return the replay's dated jobs with their real waits, each at the speed that the site records for its CPU."""
     jobs = replay.at_speeds(site.recorded_speeds).jobs_for([site])
-    return History(jobs, replay.real_wait_s).take(replay.dated_part)
+    return History(jobs, replay.real_wait_s, replay.knows_eligibility).take(replay.dated_part)
 
 
 def measured_site(connection: duckdb.DuckDBPyConnection, selection: Selection) -> Site:
@@ -88,6 +88,9 @@ def measured_site(connection: duckdb.DuckDBPyConnection, selection: Selection) -
     if speeds := {kind.cpu_model: kind.speed for kind in nodes if kind.cpu_model}:
         site.recorded_speeds = speeds
         site.basis["recorded_speeds"] = "fitted: what the store's jobs ran at; keep it when you change the nodes"
+    if selection.any(connection, "cpu_model IS NULL"):
+        site.reference_speed = unknown_cpu_speed(nodes)
+        site.basis["reference_speed"] = "assumed: what jobs of unknown CPU ran at; keep it when you change the nodes"
     zone = connection.execute("SELECT max(timezone) FROM sites WHERE site IS NOT DISTINCT FROM ?", [name]).fetchone()
     if zone and zone[0]:
         site.timezone = zone[0]

@@ -4,7 +4,9 @@ import math
 import re
 
 import duckdb
+import numpy as np
 import pandas as pd
+from ClusterShell.RangeSet import RangeSet
 
 from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.selection import Selection
@@ -14,6 +16,9 @@ from gridharvest.analysis.simulation.speeds import comparable_speeds
 from gridharvest.simulator.model.site import NodeType
 
 _PEAK = "fitted: the most seen in use at once"
+_PLAIN_HOST = re.compile(r"(?!.*\d{10})\w[\w.-]{0,200}", re.ASCII)
+_LAST_NUMBER = re.compile(r"(.*?)(\d+)(\D*)")
+_MOST_NAME_PATTERNS = 300
 _SPANS = f"""
     SELECT {{place}} AS place, cores, start_s AS start, start_s + wall_s AS finish FROM {{jobs}}
     WHERE {REPLAYABLE} AND start_s IS NOT NULL"""
@@ -25,6 +30,13 @@ def node_types(connection: duckdb.DuckDBPyConnection, selection: Selection, site
     _add_speeds(nodes, connection, selection)
     nodes.sort(key=lambda node: (-node.speed, node.name))
     return nodes
+
+
+def unknown_cpu_speed(nodes: list[NodeType]) -> float:
+    """Return the likely speed of a job with no CPU model: the mean of the cores that have none, or else of all."""
+    likely = [node for node in nodes if node.cpu_model is None] or nodes
+    cores = [node.count * node.cores for node in likely]
+    return significant(float(np.average([node.speed for node in likely], weights=cores)), 4)
 
 
 def _from_hosts(connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None) -> list[NodeType]:
@@ -46,10 +58,11 @@ def _from_hosts(connection: duckdb.DuckDBPyConnection, selection: Selection, sit
             QUALIFY row_number() OVER (PARTITION BY host ORDER BY valid_from DESC NULLS LAST, site, cores) = 1
                 AND (valid_to IS NULL OR host IN (SELECT place FROM seen))
         )
-        SELECT coalesce(listed.cpu_model, seen.cpu_model) AS cpu_model, listed.cores AS listed_cores,
+        SELECT place AS host, coalesce(listed.cpu_model, seen.cpu_model) AS cpu_model, listed.cores AS listed_cores,
             round(memory_bytes / 2 ** 30, 1) AS memory_gib, peak, coalesce(greatest(peak, widest), 1) AS seen_cores,
             seen.place IS NOT NULL AS seen
-        FROM seen FULL JOIN listed USING (place) LEFT JOIN ({peaks}) peaks ON peaks.place = hash(seen.place)""",
+        FROM seen FULL JOIN listed USING (place)
+            LEFT JOIN (SELECT place AS hashed, peak FROM ({peaks})) ON hashed = hash(seen.place)""",
         {"site": site},
     ).df()
     ((located, total),) = connection.execute(
@@ -78,8 +91,26 @@ def _node_type(hosts: pd.DataFrame) -> NodeType:
         cores=max(int(first["cores"]), 1),
         memory_gib=first["memory_gib"] if first["memory_gib"] > 0 else None,
         cpu_model=first["cpu_model"] if pd.notna(first["cpu_model"]) else None,
-        basis=basis,
+        names=_node_list(hosts["host"].dropna().tolist()),
+        basis=basis | {"names": basis["count"]},
     )
+
+
+def _node_list(hosts: list[str]) -> str | None:
+    """Return the names in short, as in c[01-16],f1. Return None if they cannot be so written, or would fill pages."""
+    if not hosts or not all(_PLAIN_HOST.fullmatch(host) for host in hosts):
+        return None
+    # Only each name's last number is folded: folding several takes minutes on a large site.
+    patterns = []
+    numbers_by_pattern: dict[tuple[str, str], list[str]] = {}
+    for host in sorted(hosts):
+        if found := _LAST_NUMBER.fullmatch(host):
+            numbers_by_pattern.setdefault((found[1], found[3]), []).append(found[2])
+        else:
+            patterns.append(host)
+    for (before, after), numbers in numbers_by_pattern.items():
+        patterns.append(f"{before}[{RangeSet(numbers)}]{after}" if len(numbers) > 1 else before + numbers[0] + after)
+    return ",".join(patterns) if len(patterns) <= _MOST_NAME_PATTERNS else None
 
 
 def _from_capacity(connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None) -> list[NodeType]:

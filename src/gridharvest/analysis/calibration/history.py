@@ -25,6 +25,8 @@ class History:
     jobs: Jobs
     wait_s: Floats
     """NaN where unknown; such a job is taken to have started at submission."""
+    knows_eligibility: bool = False
+    """Whether the log says when jobs became eligible or what they waited for, so that no holds need stand in."""
 
     @property
     def start_s(self) -> Floats:
@@ -45,7 +47,7 @@ class History:
         return float(np.clip(np.nanmean(self.wait_s) / 4, 1, LONG_WAIT_S))
 
     def take(self, which: slice | NDArray[Any]) -> "History":
-        return History(self.jobs.take(which), self.wait_s[which])
+        return History(self.jobs.take(which), self.wait_s[which], self.knows_eligibility)
 
     def downtime(self) -> list[Downtime]:
         """Return the spans of two hours or more in which nothing ran."""

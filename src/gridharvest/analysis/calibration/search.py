@@ -54,7 +54,8 @@ def fit_rules(real: History, site: Site, progress: Callable[[str], None] | None 
     search.distribution_weight = 1
     # A cause that helps only now, and at a second try, needs twice the gain.
     search.turn(replace(knob, needs_gain=2 * knob.needs_gain) for knob in causes if knob.name != "policy")
-    search.turn(hold_knobs(real))
+    if not real.knows_eligibility:
+        search.turn(hold_knobs(real))
     return search.site
 
 

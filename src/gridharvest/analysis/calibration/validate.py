@@ -1,5 +1,6 @@
 """Score a calibrated model on jobs that it was not fitted to, beside two baselines."""
 
+import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -13,14 +14,15 @@ from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.scoring import DAY_S, Score, score, share_within
 from gridharvest.analysis.calibration.search import fit_rules
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
-from gridharvest.analysis.simulation.replay import read_replay, submission_times
+from gridharvest.analysis.simulation.replay import is_held, read_replay, submission_times
 from gridharvest.common.errors import AnalysisError
 from gridharvest.common.instants import instant_at
-from gridharvest.simulator.jobs import Floats
-from gridharvest.simulator.model.site import Site
+from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.model.site import NodeType, Site
 from gridharvest.simulator.running import run_jobs
 
 _CURVE_POINTS = 60
+_AMPLE_NODES = 100
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ def validate(
     plain = hardware.model_copy(update={"downtime": real.downtime()})
     site = fit_rules(real.take(slice(split)), plain, progress)
 
-    runs = {"no_queue": (np.zeros(len(scored.jobs)), scored.jobs.run_s)}
+    runs = {"no_queue": (_waits_with_no_queue(real.jobs)[later], scored.jobs.run_s)}
     for label, model in (("model", site), ("easy", plain)):
         outcome = run_jobs(real.jobs, model, progress=progress)
         runs[label] = outcome.wait_s[later], outcome.wall_s[later]
@@ -114,6 +116,16 @@ def _split(connection: duckdb.DuckDBPyConnection, selection: Selection) -> tuple
         raise AnalysisError("validation needs jobs with submission or start times, and this site has too few")
     # Jobs submitted at the very instant of the split are left out, unless there are no others.
     return split, replace(selection, until=instant_at(max(submit_s[split], submit_s[0] + 1)))
+
+
+def _waits_with_no_queue(jobs: Jobs) -> Floats:
+    """Return each job's wait if only its dependencies, begin time and array limit kept it."""
+    if not is_held(jobs).any():
+        return np.zeros(len(jobs))
+    own = {name: getattr(jobs, name) for name in ("depends_on", "begin_s", "array", "array_limit")}
+    per_node = math.ceil(len(jobs) / _AMPLE_NODES)
+    ample = Site(name="ample", nodes=[NodeType(name="all", count=_AMPLE_NODES, cores=per_node, placement="pooled")])
+    return run_jobs(Jobs.of(jobs.submit_s, jobs.run_s, 1, **own), ample).wait_s
 
 
 def _wait_distribution(real: History, simulated: dict[str, Floats]) -> pd.DataFrame:

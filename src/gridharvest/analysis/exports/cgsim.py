@@ -3,8 +3,16 @@
 import json
 from pathlib import Path
 
-from gridharvest.analysis.exports.simgrid import FLOPS_AT_SPEED_1, plain_name, present_nodes
+from gridharvest.analysis.exports.nodes import (
+    FLOPS_AT_SPEED_1,
+    IN_PROPERTIES,
+    node_properties,
+    plain_name,
+    present_nodes,
+)
 from gridharvest.simulator.model.site import Site
+
+SITE_KEPT = ("speeds", *IN_PROPERTIES)
 
 # CGSim requires these, and job records say nothing of them.
 _ASSUMED_STORAGE_BYTES = 10**15
@@ -13,6 +21,7 @@ _ASSUMED_DISK = {"read_bw": "1GBps", "write_bw": "1GBps"}
 
 
 def write_cgsim(site: Site, folder: Path) -> None:
+    """Write `site_info.json`, and `site_connections.json` with no connections."""
     name = plain_name(site.name)
     information = {
         "SITE_PROPERTIES": {
@@ -27,7 +36,7 @@ def write_cgsim(site: Site, folder: Path) -> None:
                 "cores": kind.cores,
                 "speed": kind.speed * FLOPS_AT_SPEED_1,
                 **_ASSUMED_LINK,
-                "properties": [{"ram": f"{kind.memory_gib:g}GB"}] if kind.memory_gib else [],
+                "properties": [{key: value} for key, value in node_properties(kind).items()],
                 "disks": [{"name": f"{name}_scratch", **_ASSUMED_DISK}],
             }
             for kind in present_nodes(site)

@@ -6,7 +6,6 @@ import duckdb
 
 from gridharvest.analysis.jobs.memory import little_memory
 from gridharvest.analysis.jobs.selection import Selection
-from gridharvest.common.errors import AnalysisError
 
 # DuckDB's default does not fit in little memory, and spilling takes four times as long.
 _ROWS_AT_A_TIME = 60_000
@@ -14,10 +13,7 @@ _RFC_3339 = "'%Y-%m-%dT%H:%M:%SZ'"
 
 
 def write_parquet(connection: duckdb.DuckDBPyConnection, selection: Selection, folder: Path) -> None:
-    """Every record, counted or not, with every column: `import` gives the same rows back."""
-    selection.require_jobs(connection)
-    if any(folder.iterdir()):
-        raise AnalysisError(f"{folder} is not empty; old files beside new ones would double jobs")
+    """Write every record, counted or not, with every column, so that `import` gives the same rows back."""
     (sites,) = connection.execute(
         f"""SELECT to_json(list(facts)) FROM (
             SELECT * REPLACE (

@@ -11,6 +11,8 @@ from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.common.atomic_files import replacing
 from gridharvest.common.errors import AnalysisError
 
+JOBS_KEPT = ("users and groups", "queues", "memory requests", "dependencies")
+
 _SUBMITTED_S = "epoch(coalesce(submitted_at, started_at, ended_at))"
 _NUMBERED = ("user_name", "group_name", "workload", "queue", "cluster")
 _LINES_AT_A_TIME = 100_000
@@ -19,8 +21,9 @@ _LINES_AT_A_TIME = 100_000
 def write_swf(
     connection: duckdb.DuckDBPyConnection, selection: Selection, path: Path, *, for_replay: bool = False
 ) -> int:
-    """Returns the time of the first submission, in Unix seconds. Names become numbers, and times whole seconds.
+    """Write the file, and return the time of the first submission in Unix seconds.
 
+    Names become numbers, and times whole seconds.
     `for_replay` keeps the jobs that the replay rules keep, and fills in the limit and memory that simulators need.
     """
     site = selection.single_site(connection)
@@ -31,19 +34,33 @@ def write_swf(
     if not count:
         raise AnalysisError("none of the jobs has both a run time and a core count")
 
-    run, limit, memory = "round(wall_s)", "ceil(time_limit_s)", "ceil(requested_memory_bytes / 1024 / cores)"
+    run = "round(wall_s)"
+    limit = "ceil(time_limit_s)"
+    memory = "ceil(requested_memory_bytes / 1024 / cores)"
     if for_replay:
-        run, limit, memory = "ceil(wall_s)", f"greatest({limit}, ceil(wall_s))", f"coalesce({memory}, 1)"
+        run = "ceil(wall_s)"
+        limit = f"greatest({limit}, {run})"
+        memory = f"coalesce({memory}, 1)"
     status = "CASE state WHEN 'completed' THEN 1 WHEN 'cancelled' THEN 5 WHEN 'unknown' THEN -1 ELSE 0 END"
     submit_s = f"floor(coalesce({_SUBMITTED_S}, {start_s}))"
-    order, precedence = f"{submit_s}, length(job_id), job_id, attempt", ["NULL", "NULL"]
+    order = f"{submit_s}, length(job_id), job_id, attempt"
+    precedence = ["NULL", "NULL"]
     if not for_replay and selection.any(connection, "depends_on IS NOT NULL"):
-        jobs, order = _with_preceding_jobs(jobs, order), "job_number"
+        jobs = _with_preceding_jobs(jobs, order)
+        order = "job_number"
         # A job that was submitted before the other ended has no think time.
         precedence = ["preceding_job", f"CASE WHEN {submit_s} >= preceding_end THEN {submit_s} - preceding_end END"]
     fields = [
-        *(f"{submit_s} - {start_s}", "round(wait_s)", run, "cores", "cpu_s / cores"),
-        *("ceil(max_rss_bytes / 1024 / cores)", "cores", limit, memory, status),
+        f"{submit_s} - {start_s}",
+        "round(wait_s)",
+        run,
+        "cores",
+        "cpu_s / cores",
+        "ceil(max_rss_bytes / 1024 / cores)",
+        "cores",
+        limit,
+        memory,
+        status,
         *(f"{name}_number" for name in _NUMBERED),
         *precedence,
     ]
@@ -68,7 +85,10 @@ def write_swf(
 
 
 def _with_preceding_jobs(jobs: str, order: str) -> str:
-    """Adds `job_number`, `preceding_job` and `preceding_end`. Of several jobs, SWF can name only the last to end."""
+    """Return a subquery of the jobs with `job_number`, `preceding_job` and `preceding_end`.
+
+    SWF can name only one preceding job. Of several, that is the last to end.
+    """
     return f"""(
         WITH numbered AS MATERIALIZED (SELECT *, row_number() OVER (ORDER BY {order}) AS job_number FROM {jobs}),
         awaited AS (SELECT job_number, cluster, unnest(depends_on) AS id FROM numbered),
@@ -90,15 +110,13 @@ def _with_preceding_jobs(jobs: str, order: str) -> str:
 def _header(
     connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None, count: int, start_s: int
 ) -> list[tuple[str, object]]:
+    """Return the header's keys and values. A value is None where it is not known."""
     zone, nodes, cores = connection.execute(
         "SELECT max(timezone), max(nodes), max(cores) FROM sites WHERE site IS NOT DISTINCT FROM ?", [site]
     ).fetchall()[0]
-    queues, clusters = (
-        connection.execute(
-            f"SELECT {name} FROM {selection.jobs} WHERE {name} IS NOT NULL GROUP BY 1 ORDER BY length({name}), {name}"
-        ).fetchall()
-        for name in ("queue", "cluster")
-    )
+    in_order = "SELECT {0} FROM {1} WHERE {0} IS NOT NULL GROUP BY 1 ORDER BY length({0}), {0}"
+    queues = connection.execute(in_order.format("queue", selection.jobs)).fetchall()
+    clusters = connection.execute(in_order.format("cluster", selection.jobs)).fetchall()
     return [
         ("Version", "2.2"),
         ("Installation", site),

@@ -30,11 +30,12 @@ def command(site_file: Path | None, format: str, out: Path, as_json: bool, store
     from gridharvest.store.reading import connect
 
     site = read_site_file(site_file) if site_file else None
+    notes: list[str] = []
     with nullcontext() if format in _SITE_ONLY else connect(store) as connection:
-        files = export(connection, format, out, selection, site=site)
-    if selection.partial_by and format not in _SITE_ONLY:
-        remark(f"These jobs were chosen by {selection.partial_by}: they are not the site's whole load.")
+        files = export(connection, format, out, selection, site=site, note=notes.append)
+    for note in notes:
+        remark(note)
     if as_json:
-        print_json({"files": files})
+        print_json({"files": files, "notes": notes})
     else:
         click.echo(f"Wrote {len(files):,} files in {out}" if len(files) > 3 else f"Wrote {', '.join(map(str, files))}")
