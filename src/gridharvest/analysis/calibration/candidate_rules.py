@@ -18,13 +18,15 @@ from gridharvest.simulator.model.site import Site
 _CAPACITY_PERIODS = 8
 _CAPACITY_STEP = 1.1
 _MOST_RANKED_QUEUES = 20
+# With more jobs waiting than get a booking, the backfill is no longer conservative.
+_CONSERVATIVE_DEPTH = 200
 
 
 def cause_knobs(real: History, site: Site) -> list[Knob]:
     """Return a knob for each rule that this log gives a reason to try."""
     placements = ("whole", "pooled") if any(nodes.cores > 1 for nodes in site.nodes) else ()
     found = [
-        _policy(real, site),
+        _policy(real),
         Knob("placement", [{"placement": name} for name in placements], early=True, needs_gain=0.1),
         _dispatch_delay(real),
         _capacity(real, site.cores),
@@ -47,9 +49,9 @@ def hold_knobs(real: History) -> Iterator[Knob]:
         yield Knob(f"holds of {mean_s} s", [{"holds": [hold]} for hold in holds], is_cause=False)
 
 
-def _policy(real: History, site: Site) -> Knob:
+def _policy(real: History) -> Knob:
     names = ["fcfs", "sjf"]
-    if real.backlog(np.zeros(len(real.jobs))).max() <= site.scheduler.backfill_depth:
+    if real.backlog(np.zeros(len(real.jobs))).max() <= _CONSERVATIVE_DEPTH:
         names.append("conservative")
     return Knob("policy", [{"policy": name} for name in names], ordered=False, early=True, needs_gain=0.25)
 

@@ -72,7 +72,7 @@ def section(subject: Subject) -> Section:
     words = (
         "The simulator is fitted to the first two thirds of a site's jobs and scored on the rest. It is worth its "
         "fitted rules only if it beats two baselines: plain EASY is first come, first served with backfilling on the "
-        "same nodes, and with no queue every job starts when it is submitted."
+        "same nodes, and with no queue every job starts as soon as it is eligible."
     )
     blocks: list[Block] = [Text(f"{words} {skipped}" if left else words, quiet=True), Choice("Site", options)]
     return Section("simulator", title, blocks, findings)
