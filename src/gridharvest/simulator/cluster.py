@@ -1,23 +1,42 @@
 """What a scheduling policy written in Python sees and does."""
 
 from collections import OrderedDict
-from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Collection, Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import typeof
 
 from gridharvest.common.errors import SimulationError
+from gridharvest.simulator.assembly.build import with_more_room
+from gridharvest.simulator.assembly.entries import Entries
+from gridharvest.simulator.assembly.layout import Layout
+from gridharvest.simulator.assembly.machine import EVICTIONS
 from gridharvest.simulator.demand_response.calendar import Calendar, NodeState
-from gridharvest.simulator.engine import stepping
-from gridharvest.simulator.engine.state import CLOSED, NOW, State, Table
+from gridharvest.simulator.engine import loops
+from gridharvest.simulator.engine.events import NEEDS_ROOM, OVER
+from gridharvest.simulator.engine.state import (
+    CLOSED,
+    CORES,
+    NOW,
+    REQUEUED,
+    RUNNING,
+    SUSPENDED,
+    WAITING,
+    WEIGHTED,
+    State,
+)
+from gridharvest.simulator.engine.tables import NONE, Array
 from gridharvest.simulator.jobs import Jobs
-from gridharvest.simulator.long_arrays import parts_of
-from gridharvest.simulator.model.pools import Pool
+from gridharvest.simulator.model.site import Site
+from gridharvest.simulator.policies import Policy
 
 INSTANTS_AT_A_TIME = 50_000
 # A policy that keeps asking to be woken and never starts a job would run for ever.
 _MOST_IDLE_CALLS = 1_000_000
+_JOBS_AT_A_TIME = 4096
+_NO_RESOURCES: Mapping[str, int] = MappingProxyType({})
 
 
 class Job(NamedTuple):
@@ -34,12 +53,23 @@ class Job(NamedTuple):
     workload: str | None
     declared: bool
     """Whether it accepts the effects of demand response."""
+    gpus: int
+    gpu_model: str | None
+    nodes: int
+    """0 if it leaves their number to the scheduler."""
+    whole_nodes: bool
+    features: str | None
+    qos: str | None
+    reservation: str | None
+    array: str | None
+    resources: Mapping[str, int]
 
 
 class Running(NamedTuple):
     job: Job
     start_s: float
     expected_end_s: float
+    partition: str | None
 
 
 class Nodes(NamedTuple):
@@ -53,31 +83,41 @@ class Nodes(NamedTuple):
     saving_cores: int
     stopped_cores: int
     """Of `cores`, those on nodes that a window has put in the saving state, and stopped."""
+    idle_nodes: int
+    free: dict[str, int]
+    """What no job holds of each resource that the type states. Memory is in bytes."""
 
 
 class Cluster:
     """What a policy sees and does. Times are seconds since 1970-01-01 UTC."""
 
-    def __init__(
-        self, state: State, jobs: Jobs, default_limit_s: float | None, pools: Sequence[Pool], calendar: Calendar | None
-    ) -> None:
-        self._state, self._pools, self._origin = state, pools, float(jobs.submit_s.min())
+    def __init__(self, state: State, jobs: Jobs, entries: Entries, layout: Layout, calendar: Calendar | None) -> None:
+        self._state = state
+        self._layout = layout
         self._calendar = calendar
-        self._arrivals = _as_they_arrive(jobs, state.arrivals, default_limit_s)
+        self._origin = float(jobs.submit_s.min())
+        self._partition_of_entry = entries.partition
+        self._unseen = _JobMaker(jobs, layout.rules.scheduler.default_time_limit_s)
         self._waiting: OrderedDict[int, Job] = OrderedDict()
-        self._started: list[int] = []
         self._running: dict[int, Running] = {}
+        self._runs: dict[int, int] = {}
+        self._suspended: dict[int, Job] = {}
+        self._requeued: dict[int, Job] = {}
         # Calling the compiled function itself spares working out the state's type at every call.
-        self._step = stepping.step.compile((typeof(state), typeof(0), typeof(0)))  # type: ignore[attr-defined]
-        self._starts, self._expected_ends = state.jobs["start"], state.jobs["expected_end"]
-        self._usable = state.machine.totals["usable"]
+        self._step = loops.step.compile((typeof(state), *[typeof(0)] * 3))  # type: ignore[attr-defined]
+        # Single fields are read much faster through their columns than through their rows.
+        self._clock = _columns(np.asarray(state.clock))
+        self._requests = _columns(state.work.requests)
+        self._run_table = _columns(state.running.runs)
+        self.site: Site = layout.rules
+        """The site file: its partitions, QOS, accounts, caps, licences and reservations."""
         self.now = self._origin
         self.free_cores = 0
         """Cores that no job uses. A job this wide may still not fit: ask `fits`."""
 
     @property
     def waiting(self) -> Collection[Job]:
-        """The jobs that were waiting when this call began, in order of arrival."""
+        """The jobs that were waiting when this call began, in the order in which they became eligible."""
         return self._waiting.values()
 
     @property
@@ -85,135 +125,228 @@ class Cluster:
         return self._running.values()
 
     @property
+    def suspended(self) -> Collection[Job]:
+        """The jobs that go on by themselves once their cores are free again."""
+        return self._suspended.values()
+
+    @property
     def node_types(self) -> list[Nodes]:
-        table, calendar = self._state.machine.pools, self._calendar
-        states = calendar.states[calendar.period_at(self._state.clock["now"][0])] if calendar else [0] * len(table)
-        types: dict[int, Nodes] = {}
-        for (_, nodes), pool, state in zip(self._pools, table, states, strict=True):
-            cores, stopped = nodes.count * nodes.cores, bool(state >= NodeState.BOOTING)
-            so_far = types.get(pool["kind"]) or Nodes(nodes.name, nodes.speed, 0, 0, False, 0, 0)
-            types[pool["kind"]] = so_far._replace(
-                cores=so_far.cores + cores,
-                free_cores=so_far.free_cores + cores - int(pool["busy"]),
-                open=so_far.open or bool(pool["closes_at"] > CLOSED and not stopped),
-                saving_cores=so_far.saving_cores + cores * bool(state == NodeState.SAVING),
-                stopped_cores=so_far.stopped_cores + cores * stopped,
-            )
-        return list(types.values())
+        return [self._node_type(kind) for kind in range(len(self._layout.kinds))]
+
+    def _node_type(self, kind: int) -> Nodes:
+        layout = self._layout
+        machine = self._state.machine
+        nodes = layout.kinds[kind].nodes
+        groups = np.flatnonzero(layout.kind_of_group == kind)
+        cores = np.array([layout.groups[group].nodes.count * nodes.cores for group in groups])
+        states = np.zeros(len(groups))
+        if self._calendar:
+            states = self._calendar.states[self._calendar.period_at(self._state.clock.now), groups]
+        stopped = states >= NodeState.BOOTING
+        # What is not on a node with a slot is on nodes that jobs hold whole.
+        first = machine.kinds["tree"][kind]
+        on_slots = machine.used[NOW, first : first + 2 * machine.kinds["width"][kind]]
+        idle = int(machine.idle_of_kind[NOW, kind])
+        unfilled = idle + np.count_nonzero(on_slots[:, CORES])
+        left = unfilled * layout.capacity[kind].astype(object) - on_slots.sum(axis=0)
+        stated = [name for name in nodes.amounts if name == "cores" or nodes.placement != "pooled"]
+        return Nodes(
+            name=nodes.name,
+            speed=nodes.speed,
+            cores=int(cores.sum()),
+            free_cores=int(cores.sum() - machine.groups["busy"][groups].sum()),
+            open=bool(((machine.groups["closes_at"][groups] > CLOSED) & ~stopped).any()),
+            saving_cores=int(cores[states == NodeState.SAVING].sum()),
+            stopped_cores=int(cores[stopped].sum()),
+            idle_nodes=idle,
+            free={name: int(left[layout.resources.index(name)]) for name in stated},
+        )
 
     @property
     def window(self) -> tuple[float, float] | None:
-        """Start and end of the fallback window that is in force, else of the next one that is known."""
+        """Start and end of the demand-response window that is in force, else of the next one that is known."""
         if not self._calendar:
             return None
-        spans, notice_s = self._calendar.spans + self._origin, self._calendar.scenario.notice_s
+        spans = self._calendar.spans + self._origin
+        notice_s = self._calendar.scenario.notice_s
         for start, end in spans[spans[:, 1] > self.now][:1].tolist():
             if notice_s is None or start - notice_s <= self.now:
                 return start, end
         return None
 
-    def fits(self, job: Job, on: str | None = None) -> bool:
-        """Whether the job can start now, given cores, memory, limits and downtime; `on` names a node type."""
+    def priority(self, job: Job) -> float:
+        """Return a waiting job's priority under the order of the site's own policy. The highest goes first."""
+        state = self._state
+        queued = [entry for entry in self._entries(job, None) if state.work.entries["node"][entry]]
+        if not queued:
+            raise SimulationError(f"the policy asked for the priority of {job}, which is not waiting")
+        key: float = min(self._step(state, loops.KEY, entry, 0) for entry in queued)
+        if state.settings.order != WEIGHTED:
+            return -key
+        passing = state.queue.passing
+        return float(passing.age_rate * passing.newest + state.shares.sharing.weight - key)
+
+    def fits(self, job: Job, on: str | None = None, partition: str | None = None) -> bool:
+        """Return whether resources, caps and closures let the job start now, on this node type and in this partition."""
         if job.cores > self.free_cores and self._running:
             return False
-        return self._try(stepping.CHECK, job, on) == stepping.DONE
+        return self._is_waiting(job) and self._try(loops.CHECK, job, on, partition) >= 0
 
-    def start(self, job: Job, on: str | None = None) -> None:
-        """Raises `SimulationError` unless the job fits."""
-        if (result := self._try(stepping.START, job, on)) != stepping.DONE:
-            reason = "a limit holds it" if result == stepping.HELD else "there is no room for it"
+    def start(self, job: Job, on: str | None = None, partition: str | None = None) -> None:
+        """Start the job, in the first of its partitions in which it fits. Raise `SimulationError` if there is none."""
+        if not self._is_waiting(job):
+            raise SimulationError(f"the policy started {job}, which is not waiting")
+        run = self._try(loops.START, job, on, partition)
+        if run < 0:
+            reason = "a limit holds it" if run == loops.HELD else "there is no room for it"
             raise SimulationError(f"the policy started {job} at {self.now:.0f}, but {reason}")
-        start_s, expected_end_s = self._starts.item(job.id), self._expected_ends.item(job.id)
-        self._running[job.id] = Running(job, self._origin + start_s, self._origin + expected_end_s)
-        self._started.append(job.id)
+        self._note_running(job, run)
         self.free_cores = max(self.free_cores - job.cores, 0)
+
+    def preempt(self, job: Job, how: str = "requeue") -> None:
+        """Requeue, cancel or suspend a running job, which frees its cores at once."""
+        if how not in EVICTIONS:
+            raise SimulationError(f"the policy asked to {how!r} a job; use one of {', '.join(EVICTIONS)}")
+        if how == "suspend" and not self._layout.by_node:
+            raise SimulationError("a policy can suspend jobs only on a site whose scheduler has by_node: true")
+        run = self._runs.get(job.id)
+        if run is None or self._run_table["dispatched"].item(run) == self._clock["now"].item():
+            raise SimulationError(f"the policy preempted {job}, which is not running or has only just started")
+        self._step(self._state, loops.EVICT, run, EVICTIONS[how])
+        self._note_stopped(job.id, EVICTIONS[how])
+        self._count_free_cores()
 
     def wake_at(self, time_s: float) -> None:
         """Be called at this time even if nothing happens. Of several pending times, the earliest is kept."""
         clock = self._state.clock
-        if not time_s - self._origin > clock["now"][0] or not time_s > self.now:
+        if not time_s - self._origin > clock.now or not time_s > self.now:
             raise SimulationError(f"the policy asked to be woken at {time_s}, which is not after {self.now}")
-        clock["wake"] = min(clock["wake"][0], time_s - self._origin)
+        clock.wake = min(clock.wake, time_s - self._origin)
 
-    def _try(self, action: int, job: Job, on: str | None) -> int:
-        if self._waiting.get(job.id) is not job or job.id in self._running:
-            if action == stepping.CHECK:
-                return stepping.NO_ROOM
-            raise SimulationError(f"the policy started {job}, which is not waiting")
-        if on is None:
-            return self._step(self._state, action, job.id)  # type: ignore[no-any-return]
-        named = [index for index, pool in enumerate(self._pools) if pool.nodes.name == on]
-        if not named:
+    def _is_waiting(self, job: Job) -> bool:
+        return self._waiting.get(job.id) is job and job.id not in self._running
+
+    def _entries(self, job: Job, partition: str | None) -> Collection[int]:
+        first = self._requests["first_entry"].item(job.id)
+        entries = range(first, first + self._requests["entries"].item(job.id))
+        if partition is None:
+            return entries
+        if partition not in [each.name for each in self.site.partitions]:
+            raise SimulationError(f"the policy named the partition {partition!r}, which the site does not have")
+        return [entry for entry in entries if self._partition_name(entry) == partition]
+
+    def _partition_name(self, entry: int) -> str | None:
+        return self.site.partitions[self._partition_of_entry[entry]].name if self.site.partitions else None
+
+    def _try(self, action: int, job: Job, on: str | None, partition: str | None) -> int:
+        kinds = [NONE]
+        if on is not None:
+            kinds = [kind for kind, (_, nodes) in enumerate(self._layout.kinds) if nodes.name == on]
+        if not kinds:
             raise SimulationError(f"the policy named the node type {on!r}, which the site does not have")
-        rows = self._state.jobs["choices"]
-        own_row, result = rows[job.id], stepping.NO_ROOM
-        for pool in named:
-            if result == stepping.NO_ROOM and pool in self._state.machine.choices[own_row]:
-                rows[job.id] = pool
-                result = self._step(self._state, action, job.id)
-        rows[job.id] = own_row
+        result = loops.NO_ROOM
+        for entry in self._entries(job, partition):
+            for kind in kinds:
+                result = int(self._step(self._state, action, entry, kind))
+                if result >= 0:
+                    return result
         return result
 
-    def _run(self, policy: "Policy") -> Iterator[None]:
-        state, arrived, ended, idle_calls = self._state, 0, 0, 0
-        now, arrivals_seen, ends_seen = (state.clock[name] for name in ("now", "next_arrival", "ended"))
-        lanes = state.jobs["lane"]
-        for call, _ in enumerate(iter(lambda: self._step(state, stepping.ADVANCE, 0), stepping.OVER), 1):
-            if not call % INSTANTS_AT_A_TIME:
-                yield
-            idle_calls += 1
-            while arrived < arrivals_seen.item():
-                job = next(self._arrivals)
-                if lanes.item(job.id) >= 0:
-                    self._waiting[job.id] = job
-                arrived, idle_calls = arrived + 1, 0
-            while ended < ends_seen.item():
-                del self._running[state.ended.item(ended)]
-                ended, idle_calls = ended + 1, 0
+    def _note_running(self, job: Job, run: int) -> None:
+        table = self._run_table
+        start_s = self._origin + table["start"].item(run)
+        expected_end_s = self._origin + table["expected_end"].item(run)
+        self._running[job.id] = Running(job, start_s, expected_end_s, self._partition_name(table["entry"].item(run)))
+        self._runs[job.id] = run
+
+    def _note_stopped(self, index: int, stage: int) -> None:
+        self._runs.pop(index, None)
+        job = self._running.pop(index).job if index in self._running else self._suspended.pop(index, None)
+        if job and stage in (SUSPENDED, REQUEUED):
+            (self._suspended if stage == SUSPENDED else self._requeued)[index] = job
+
+    def _count_free_cores(self) -> None:
+        self.free_cores = max(self._clock["usable"].item() - self._state.machine.busy.item(NOW), 0)
+
+    def _read_news(self) -> int:
+        """Catch up with what the engine did by itself. Return how much that was."""
+        count: int = self._clock["news"].item()
+        news = self._state.logs.news[:count]
+        for index, stage, run in zip(news["job"].tolist(), news["stage"].tolist(), news["run"].tolist(), strict=True):
+            if stage == WAITING:
+                self._waiting[index] = self._requeued.pop(index, None) or self._unseen.take(index)
+            elif stage == RUNNING:
+                self._note_running(self._suspended.pop(index, None) or self._unseen.take(index), run)
+            else:
+                self._note_stopped(index, stage)
+        self._clock["news"][()] = 0
+        return count
+
+    def _run(self, policy: Policy) -> Iterator[State]:
+        calls = 0
+        idle_calls = 0
+        while (status := self._step(self._state, loops.ADVANCE, 0, 0)) != OVER:
+            if status == NEEDS_ROOM:
+                self._state = with_more_room(self._state)
+                continue
+            idle_calls = 0 if self._read_news() else idle_calls + 1
             if idle_calls > _MOST_IDLE_CALLS:
                 raise SimulationError(f"the policy was woken {_MOST_IDLE_CALLS:,} times in a row and started nothing")
-            self.now = self._origin + now.item()
-            self.free_cores = max(self._usable.item() - state.machine.empty.item(NOW, -1), 0)
+            self.now = self._origin + self._clock["now"].item()
+            self._count_free_cores()
             if policy.schedule(self) is not None:
                 raise SimulationError("a policy's schedule() returns nothing; it calls cluster.start(job)")
-            while self._started:
-                del self._waiting[self._started.pop()]
-        if left := sum(self._step(state, stepping.CHECK_EMPTY, index) == stepping.DONE for index in self._waiting):
+            for index in self._state.logs.news["job"][: self._clock["news"].item()].tolist():
+                self._waiting.pop(index, None)
+            self._clock["news"][()] = 0
+            calls += 1
+            if calls % INSTANTS_AT_A_TIME == 0:
+                yield self._state
+        if left := sum(self._try(loops.CHECK_EMPTY, job, None, None) >= 0 for job in self._waiting.values()):
             raise SimulationError(f"the policy left {left:,} job(s) waiting on an idle site")
+        yield self._state
 
 
-def _as_they_arrive(jobs: Jobs, order: Table, default_limit_s: float | None) -> Iterator[Job]:
-    names = ("user", "group", "queue", "workload")
-    # The code of a job with no label is -1, which finds the last entry.
-    spellings = {name: np.append(getattr(jobs, name).categories.to_numpy(object), [None]) for name in names}
-    for part in parts_of(len(jobs)):
-        some = jobs.take(order[part])
-        labels = (spellings[name][getattr(some, name).codes] for name in names)
-        numbers = map(_as_objects, (some.submit_s, some.cores, some.time_limits(default_limit_s), some.memory_bytes))
-        columns = (order[part], *numbers, *labels, some.declared)
-        yield from map(Job._make, zip(*(column.tolist() for column in columns), strict=True))
+def _columns(table: Any) -> dict[str, Array]:
+    return {name: np.asarray(table[name]) for name in table.dtype.names}
 
 
-def _as_objects(numbers: Table) -> Table:
-    """NaN becomes None. Equal numbers become one object, since millions of jobs may wait at once."""
-    distinct, which = np.unique(numbers, return_inverse=True)
-    objects = distinct.astype(object)
-    objects[np.isnan(distinct)] = None
-    return objects[which]
+class _JobMaker:
+    """Makes `Job` objects some thousands at a time, which is far quicker than one by one, and only when needed."""
 
+    def __init__(self, jobs: Jobs, default_limit_s: float | None) -> None:
+        self._jobs = jobs
+        self._default_limit_s = default_limit_s
+        self._made: dict[int, Job] = {}
+        self._spellings: dict[str, Array] = {}
 
-class Policy(Protocol):
-    def schedule(self, cluster: Cluster) -> object:
-        """Start any of the waiting jobs. Called whenever jobs wait and something has changed."""
+    def take(self, index: int) -> Job:
+        """Return the job at this position. Each can be taken once."""
+        if index not in self._made:
+            first = index - index % _JOBS_AT_A_TIME
+            some = self._jobs.take(slice(first, first + _JOBS_AT_A_TIME))
+            ids = range(first, first + len(some))
+            columns = (self._column(some, name) for name in Job._fields[1:])
+            self._made.update(zip(ids, map(Job._make, zip(ids, *columns, strict=True)), strict=True))
+        return self._made.pop(index)
+
+    def _column(self, jobs: Jobs, name: str) -> list[Any]:
+        if name == "resources":
+            rows = zip(*(amounts.tolist() for amounts in jobs.resources.values()), strict=True)
+            return [dict(zip(jobs.resources, row, strict=True)) for row in rows] or [_NO_RESOURCES] * len(jobs)
+        values = jobs.time_limits(self._default_limit_s) if name == "limit_s" else getattr(jobs, name)
+        if isinstance(values, np.ndarray):
+            # Equal numbers become one object, since millions of jobs may wait at once. NaN becomes None.
+            distinct, codes = np.unique(values, return_inverse=True)
+            return list(np.where(np.isnan(distinct), np.array(None), distinct.astype(object))[codes])
+        if name not in self._spellings:
+            # The code of a job with no label is -1, which finds the last entry.
+            self._spellings[name] = np.array([*values.categories, None], object)
+        return list(self._spellings[name][values.codes])
 
 
 def run_policy(
-    policy: Policy,
-    state: State,
-    jobs: Jobs,
-    default_limit_s: float | None,
-    pools: Sequence[Pool],
-    calendar: Calendar | None,
-) -> Iterator[None]:
-    """Pauses now and then."""
-    return Cluster(state, jobs, default_limit_s, pools, calendar)._run(policy)
+    policy: Policy, state: State, jobs: Jobs, entries: Entries, layout: Layout, calendar: Calendar | None
+) -> Iterator[State]:
+    """Let the policy drive the engine to the end. Yield the state now and then, and at the end."""
+    return Cluster(state, jobs, entries, layout, calendar)._run(policy)

@@ -1,4 +1,4 @@
-"""The work that a site is given, and the state in which a run finds the site."""
+"""The work that a site is given, the state in which a run finds the site, and the attempts that it makes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -178,3 +178,15 @@ class InitialState:
     at_s: float
     running: Sequence[RunningJob] = field(default_factory=tuple)
     usage: Sequence[PastUsage] = field(default_factory=tuple)
+
+
+class AttemptLog(NamedTuple):
+    """Columns with a row for each unbroken span in which a job ran. Times are seconds from the first submission."""
+
+    job: NDArray[Any]
+    start: Floats
+    end: Floats
+    pool: NDArray[Any]
+    partition: NDArray[Any]
+    outcome: NDArray[Any]
+    resumed: Flags

@@ -5,20 +5,31 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gridharvest.simulator import portable
+from gridharvest.simulator.assembly.layout import Layout
 from gridharvest.simulator.demand_response.metering import Meter
-from gridharvest.simulator.jobs import SLOWDOWN_FLOOR_S, Floats, Jobs
-from gridharvest.simulator.long_arrays import set_aside
+from gridharvest.simulator.engine.state import CANCELLED, FINISHED, REQUEUED, SUSPENDED, TIMED_OUT, State
+from gridharvest.simulator.engine.tables import NONE, Array
+from gridharvest.simulator.jobs import SLOWDOWN_FLOOR_S, AttemptLog, Flags, Floats, InitialState, Jobs
 from gridharvest.simulator.model.pools import Pool, kinds_of
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.model.spans import service_span
 
+_OUTCOMES = {
+    FINISHED: "finished",
+    TIMED_OUT: "timed out",
+    CANCELLED: "cancelled",
+    REQUEUED: "requeued",
+    SUSPENDED: "suspended",
+}
+
 
 @dataclass(frozen=True)
 class Summary:
-    """Figures are over the jobs that ran, and None if there is none."""
+    """Figures are over the jobs that ran, and None if there is none. Those that were already running are left out."""
 
     jobs: int
     unfit_jobs: int
@@ -32,6 +43,8 @@ class Summary:
     completions_per_day: float | None = None
     utilization: float | None = None
     energy_j: float | None = None
+    preempted_jobs: int = 0
+    """Jobs that were requeued, cancelled or suspended at least once, for another job or by an outage."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +56,21 @@ class Outcome:
     pools: Sequence[Pool]
     wait_s: Floats
     wall_s: Floats
+    """Both are those of its last attempt. The time for which it was suspended counts as wall time."""
     pool: NDArray[np.int32]
-    """Index into `pools` of where the job ran (the fastest, if it spanned several), or -1."""
+    """Index into `pools` of where the job ran (the first, if it spanned several), or -1."""
     job_energy_j: Floats
     """What the job added to its nodes' idle draw; NaN on nodes with no power figures."""
     core_seconds: Floats
     """By pool."""
-    killed: NDArray[np.bool_]
+    killed: Flags
+    """Whether it was cancelled, or slowed past its limit."""
+    attempt_log: AttemptLog
+    partitions: Sequence[str]
+    begins_s: float
+    """When the run begins: at the first submission, or with the initial state."""
+    already_running: Flags
+    """Whether it was running in the initial state. Its first start is then the given one."""
     meter: Meter | None = None
     """Power over time, for a run with a demand-response scenario."""
 
@@ -62,27 +83,53 @@ class Outcome:
         return self.start_s + self.wall_s
 
     @cached_property
+    def attempts(self) -> Array:
+        """How often each job was started. To resume is not to start."""
+        log = self.attempt_log
+        return np.bincount(log.job[~log.resumed], minlength=len(self.jobs))
+
+    @cached_property
+    def partition(self) -> pd.Categorical:
+        """Where each job last ran, on a site with partitions."""
+        codes = np.full(len(self.jobs), NONE, np.int16)
+        if self.partitions:
+            codes[self.attempt_log.job] = self.attempt_log.partition
+        return pd.Categorical.from_codes(codes, pd.Index(self.partitions, dtype=str))
+
+    @property
+    def log(self) -> pd.DataFrame:
+        """One row for each unbroken span in which a job ran, in order of their ends. `job` is a position in `jobs`."""
+        log = self.attempt_log
+        origin = self.jobs.submit_s.min()
+        columns = {"job": log.job, "start_s": origin + log.start, "end_s": origin + log.end, "pool": log.pool}
+        return pd.DataFrame({**columns, "outcome": pd.Series(log.outcome).map(_OUTCOMES), "resumed": log.resumed})
+
+    @cached_property
     def first_submit_s(self) -> float:
-        """Of the jobs that ran."""
-        return float(np.min(self.jobs.submit_s, where=self.pool >= 0, initial=self.last_end_s))
+        """Of the jobs that ran, but not before the run begins."""
+        return max(float(np.min(self.jobs.submit_s, where=self.pool >= 0, initial=self.last_end_s)), self.begins_s)
 
     @cached_property
     def last_end_s(self) -> float:
         return float(np.nanmax(self.end_s, initial=self.jobs.submit_s.min()))
 
     def summary(self, until_s: float | None = None) -> Summary:
-        """Energy is metered from the first submission to `until_s`, by default the last completion."""
-        set_aside()
+        """Return the run in figures. Energy is metered from the first submission to `until_s`, by default the last completion."""
         ran = ~np.isnan(self.wait_s)
-        wait_s, wall_s = self.wait_s[ran], self.wall_s[ran]
-        if not ran.any():
-            return Summary(0, len(ran))
-        first, last = self.first_submit_s, self.last_end_s
+        counted = ran & ~self.already_running
+        if not counted.any():
+            return Summary(0, int(np.count_nonzero(~ran)))
+        wait_s = self.wait_s[counted]
+        wall_s = self.wall_s[counted]
+        first = self.first_submit_s
+        last = self.last_end_s
+        log = self.attempt_log
+        preempted = np.unique(log.job[np.isin(log.outcome, (REQUEUED, CANCELLED, SUSPENDED))])
         sizes = np.array([nodes.count * nodes.cores for _, nodes in self.pools])
         median, p95 = np.quantile(wait_s, [0.5, 0.95])
         return Summary(
             jobs=len(wait_s),
-            unfit_jobs=len(ran) - len(wait_s),
+            unfit_jobs=int(np.count_nonzero(~ran)),
             mean_wait_s=float(wait_s.mean()),
             median_wait_s=float(median),
             p95_wait_s=float(p95),
@@ -92,14 +139,16 @@ class Outcome:
             completions_per_day=len(wait_s) * 86_400 / max(last - first, 1e-6),
             utilization=float(self.core_seconds.sum() / portable.dot(sizes, self._seconds_in_service(first, last))),
             energy_j=self.energy_j(until_s),
+            preempted_jobs=int(np.count_nonzero(counted[preempted])),
         )
 
     def service_spans(self) -> Floats:
-        """By pool, when it enters and leaves service. Retired nodes stay on until their type's last job ends."""
+        """Return by pool when it enters and leaves service. Retired nodes stay on until their type's last job ends."""
         spans = np.array([service_span(nodes, self.sites[site].timezone) for site, nodes in self.pools])
         if np.isfinite(spans[:, 1]).any():
-            ran, kinds = self.pool >= 0, kinds_of(self.pools)
-            np.maximum.at(spans[:, 1], kinds[self.pool[ran]], self.end_s[ran])
+            kinds = kinds_of(self.pools)
+            log = self.attempt_log
+            np.maximum.at(spans[:, 1], kinds[log.pool], self.jobs.submit_s.min() + log.end)
             return spans[kinds]
         return spans
 
@@ -109,8 +158,9 @@ class Outcome:
         return seconds
 
     def energy_j(self, until_s: float | None = None) -> float | None:
-        """None unless every node type has power figures."""
-        first, last = self.first_submit_s, max(self.last_end_s, until_s or -np.inf)
+        """Return the energy up to `until_s` or the last end, or None unless every node type has power figures."""
+        first = self.first_submit_s
+        last = max(self.last_end_s, until_s or -np.inf)
         if self.meter:
             origin = self.jobs.submit_s.min()
             return self.meter.idle.integral(first - origin, last - origin) + float(np.nansum(self.job_energy_j))
@@ -118,3 +168,54 @@ class Outcome:
         if len(idle_w) < len(self.pools):
             return None
         return portable.dot(idle_w, self._seconds_in_service(first, last)) + float(np.nansum(self.job_energy_j))
+
+
+def read_outcome(state: State, jobs: Jobs, layout: Layout, partitions: Array, initial: InitialState | None) -> Outcome:
+    """Return what the engine's log of attempts says of each job. `partitions` are by entry."""
+    origin = float(jobs.submit_s.min())
+    rows = state.logs.attempts[: state.clock.attempts]
+    log = AttemptLog(
+        job=state.work.entries["job"][rows["entry"]],
+        start=rows["start"],
+        end=rows["end"],
+        pool=rows["group"],
+        partition=partitions[rows["entry"]].astype(np.int16),
+        outcome=rows["outcome"],
+        resumed=rows["resumed"],
+    )
+    stage = state.work.progress["stage"]
+    killed = (stage == CANCELLED) | (stage == TIMED_OUT)
+    never_ended = ~killed & (stage != FINISHED)
+    start = np.full(len(jobs), np.nan)
+    end = np.full(len(jobs), np.nan)
+    pool = np.full(len(jobs), NONE, np.int32)
+    # Where a job has several rows, the last one assigned stays.
+    starts = ~log.resumed if log.resumed.any() else slice(None)
+    start[log.job[starts]] = log.start[starts]
+    end[log.job] = log.end
+    pool[log.job] = log.pool
+    start[never_ended] = np.nan
+    pool[never_ended] = NONE
+    energy_j = np.bincount(log.job, rows["watts"] * (log.end - log.start), len(jobs)).astype(float, copy=False)
+    energy_j[np.isnan(end)] = np.nan
+
+    already_running = np.zeros(len(jobs), bool)
+    for job, start_s, _ in initial.running if initial else ():
+        already_running[job] = True
+        if start[job] == state.settings.begins_at:
+            start[job] = start_s - origin
+    return Outcome(
+        jobs=jobs,
+        sites=layout.sites,
+        pools=layout.groups,
+        wait_s=start - (jobs.submit_s - origin),
+        wall_s=end - start,
+        pool=pool,
+        job_energy_j=energy_j,
+        core_seconds=state.machine.groups["core_seconds"].copy(),
+        killed=killed,
+        attempt_log=log,
+        partitions=[partition.name for partition in layout.rules.partitions],
+        begins_s=origin + state.settings.begins_at,
+        already_running=already_running,
+    )

@@ -1,114 +1,143 @@
-"""Which jobs may meet a fallback window, and on what terms."""
+"""Which jobs may meet a demand-response window, and on what terms."""
 
-from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
-from gridharvest.simulator.assembly.timeline import Event, closings
+from gridharvest.simulator.assembly.alike import alike, constant
+from gridharvest.simulator.assembly.entries import Entries
+from gridharvest.simulator.assembly.layout import Layout
+from gridharvest.simulator.assembly.timeline import Planned, closings
 from gridharvest.simulator.demand_response.calendar import Calendar, NodeState
 from gridharvest.simulator.engine.state import (
     BEFORE_STOP,
+    CORES,
+    EASE_CURFEW,
+    MEMORY,
     NO_CURFEW,
-    SET_CURFEW,
     SET_SAVING,
     SET_STOPPING,
     SET_YIELD,
     SHIELDED,
     STEERED,
-    Machine,
-    Table,
 )
-from gridharvest.simulator.jobs import Jobs
-from gridharvest.simulator.long_arrays import parts_of
+from gridharvest.simulator.engine.tables import NONE, Array
+from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.model.spans import merged_spans
 
 
-def apply(
-    calendar: Calendar, machine: Machine, table: Table, jobs: Jobs, delay_s: float
-) -> tuple[Machine, list[Event], list[Table]]:
-    """Fills the job table's terms. Returns the machine, the timeline's events, and what must keep lanes apart."""
-    windows, events, eased = _Windows(calendar), list[Event](), np.empty(len(table), np.int8)
-    for part in parts_of(len(table)):
-        eased[part], eased_at = windows.set_terms(machine, table[part], jobs.take(part))
-        patient = np.flatnonzero(eased[part] >= 0)
-        events += zip(eased_at[patient], eased[part][patient], repeat(SET_CURFEW), part.start + patient)
-    choices = np.concatenate([machine.choices, _unaffected_first(machine)])
+class Terms(NamedTuple):
+    """All that the engine is told of demand response. The first five columns are by entry."""
+
+    declared: Array
+    sensitivity: Array
+    curfew: Array
+    eased: Array
+    """The curfew that it gets if it has to wait for long, or NONE."""
+    avoids_windows: Array
+    patient: Array
+    """The entries that have an eased curfew."""
+    paces: Array
+    events: list[Planned]
+
+
+def no_terms(entries: Entries, layout: Layout) -> Terms:
+    """Return the terms of a run with no window."""
+    zeros = constant(0, len(entries))
+    paces = np.append(np.ones(len(layout.groups)), np.inf)[None]
+    return Terms(zeros, zeros, zeros, constant(NONE, len(entries)), zeros, np.arange(0), paces, [])
+
+
+def terms_of(calendar: Calendar, entries: Entries, layout: Layout, submit_s: Floats, limit_s: Floats) -> Terms:
+    """Judge each entry by the first window that it can meet. `limit_s` is its limit at speed 1."""
+    spans = calendar.spans
+    shielding = calendar.scenario.shielding
+    asked = entries.asked
+    saves = (calendar.states == NodeState.SAVING).any()
+    slowable = calendar.slowable(asked)
+    window = np.minimum(np.searchsorted(spans[:, 1], submit_s, "right"), len(spans) - 1)
+    deepest = _deepest_states(calendar)
+    bearable = _strictest_bearable(entries, layout, deepest, window)
+    needs_stopped = bearable == NO_CURFEW
+    shielded = ~slowable & (bearable == SHIELDED)
+    steered = asked.declared & shielding.enabled & saves
+    curfew = np.select([shielded, steered], [SHIELDED, STEERED], BEFORE_STOP).astype(np.int8)
+
+    # A job that window after window would shut out is let through in the end; at once if waiting cannot help.
+    patience_ends = spans[:, 1] + shielding.patience_s
+    gaps = np.append(spans[1:, 0] - spans[:-1, 1], np.inf)
+    reach = np.searchsorted(spans[:, 1], patience_ends, "right")
+    longest_gap = np.array([gaps[first:last].max() for first, last in enumerate(reach)])
+    curfew[needs_stopped & (limit_s / layout.speeds.min() > longest_gap[window])] = NO_CURFEW
+    deepest_later = np.maximum.accumulate(deepest[::-1])[::-1]
+    eased = (
+        bearable if (deepest_later == deepest).all() else _strictest_bearable(entries, layout, deepest_later, window)
+    )
+    is_patient = np.where(shielded, eased < SHIELDED, eased == NO_CURFEW) & (curfew != NO_CURFEW)
+    is_patient &= patience_ends[window] < spans[-1, 1]
+    patient = np.flatnonzero(is_patient)
+    easings = enumerate(zip(patience_ends[window[patient]].tolist(), patient.tolist(), strict=True))
+    events = [Planned(time, EASE_CURFEW, entry, number) for number, (time, entry) in easings]
+
     savings = [nodes.power.saving.speed if nodes.power and nodes.power.saving else 1 for _, nodes in calendar.pools]
-    paces = np.column_stack([np.where(calendar.states == NodeState.SAVING, savings, 1.0), calendar.edges[1:]])
-    events += _window_events(calendar, delay_s)
-    return machine._replace(choices=choices, paces=paces), events, [table["curfew"], jobs.declared, eased]
-
-
-class _Windows:
-    """A job is judged by the first window that it can meet."""
-
-    def __init__(self, calendar: Calendar) -> None:
-        self._calendar, spans = calendar, calendar.spans
-        self._saves = (calendar.states == NodeState.SAVING).any()
-        # Nodes out of service are as good as off.
-        self._deepest = np.maximum.reduceat(calendar.states, calendar.period_at(spans[:, 0]))
-        out_of_service = (spans[:, 1:] <= calendar.service[:, 0]) | (spans[:, :1] >= calendar.service[:, 1])
-        self._deepest[out_of_service] = NodeState.OFF
-        self._deepest_later = np.maximum.accumulate(self._deepest[::-1])[::-1]
-        self._patience_ends = spans[:, 1] + calendar.scenario.shielding.patience_s
-        gaps = np.append(spans[1:, 0] - spans[:-1, 1], np.inf)
-        reach = np.searchsorted(spans[:, 1], self._patience_ends, "right")
-        self._longest_gap = np.array([gaps[first:last].max() for first, last in enumerate(reach)])
-
-    def set_terms(self, machine: Machine, table: Table, jobs: Jobs) -> tuple[Table, Table]:
-        """Returns the curfew to which each job's is eased if it has to wait for long (or -1), and when."""
-        spans, saves, slowable = self._calendar.spans, self._saves, self._calendar.slowable(jobs)
-        table["sensitivity"] = np.nan_to_num(jobs.cpu_efficiency, nan=1).clip(0, 1) * (slowable & saves)
-        window = np.minimum(np.searchsorted(spans[:, 1], table["submit"], "right"), len(spans) - 1)
-
-        def strictest_bearable(states: Table) -> Table:
-            """The strictest curfew under which each job still fits on the machine during such windows."""
-            fits = [_fits(machine, table, states < state, window) for state in (NodeState.SAVING, NodeState.BOOTING)]
-            return np.select(fits, [SHIELDED, BEFORE_STOP], NO_CURFEW)
-
-        bearable = strictest_bearable(self._deepest)
-        needs_stopped, shielded = bearable == NO_CURFEW, ~slowable & (bearable == SHIELDED)
-        steered = jobs.declared & self._calendar.scenario.shielding.enabled & saves
-        curfew = np.select([shielded, steered], [SHIELDED, STEERED], BEFORE_STOP)
-        # A job that window after window would shut out is let through in the end; at once if waiting cannot help.
-        longest_s = table["limit"] / np.where(table["scaled"], machine.totals["slowest"], 1)
-        curfew[needs_stopped & (longest_s > self._longest_gap[window])] = NO_CURFEW
-        table["curfew"] = curfew
-        alike = (self._deepest_later == self._deepest).all()
-        eased = bearable if alike else strictest_bearable(self._deepest_later)
-        patient = np.where(shielded, eased < SHIELDED, eased == NO_CURFEW) & (curfew != NO_CURFEW)
-        patient &= self._patience_ends[window] < spans[-1, 1]
+    return Terms(
+        declared=asked.declared,
+        sensitivity=np.nan_to_num(asked.cpu_efficiency, nan=1).clip(0, 1) * (slowable & saves),
+        curfew=curfew,
+        eased=np.where(is_patient, eased, NONE).astype(np.int8),
         # Jobs that a curfew keeps out in time use the affected nodes first, which leaves the others to longer jobs.
         # A steered job that finds too few saving nodes avoids them, or it would hold normal ones at the saving pace.
-        table["choices"] += (needs_stopped | (saves & ~shielded)) * len(machine.choices)
-        return np.where(patient, eased, -1), self._patience_ends[window]
+        avoids_windows=needs_stopped | (saves & ~shielded),
+        patient=patient,
+        paces=np.column_stack([np.where(calendar.states == NodeState.SAVING, savings, 1.0), calendar.edges[1:]]),
+        events=events + _window_events(calendar, layout.rules.scheduler.dispatch_delay_s),
+    )
 
 
-def _fits(machine: Machine, table: Table, usable: Table, window: Table) -> Table:
-    """Whether each job would fit on one site's empty pools that are `usable` in its window."""
-    room = np.zeros((machine.totals["sites"][0], len(table)), np.int64)
-    memory = np.maximum(table["memory"], 1)
-    for index, pool in enumerate(machine.pools):
-        allowed = (machine.choices == index).any(axis=1)[table["choices"]] & usable[window, index]
-        room[pool["site"]] += allowed * machine.empty[0, index] * np.minimum(pool["cores"], pool["memory"] // memory)
-    return room.max(axis=0) >= table["cores"]
+def _deepest_states(calendar: Calendar) -> Array:
+    """Return by window and group the deepest state that its nodes reach. Nodes out of service are as good as off."""
+    spans = calendar.spans
+    deepest: Array = np.maximum.reduceat(calendar.states, calendar.period_at(spans[:, 0]))
+    deepest[(spans[:, 1:] <= calendar.service[:, 0]) | (spans[:, :1] >= calendar.service[:, 1])] = NodeState.OFF
+    return deepest
 
 
-def _unaffected_first(machine: Machine) -> Table:
-    """The choices with the pools of each node type in reverse."""
-    kinds = machine.pools["kind"]
-    mirrored = kinds + np.searchsorted(kinds, kinds, "right") - 1 - np.arange(len(kinds))
-    return np.append(mirrored, -1).astype(np.int32)[machine.choices]
+def _strictest_bearable(entries: Entries, layout: Layout, states: Array, window: Array) -> Array:
+    """Return the strictest curfew under which each entry still fits on the machine in its window, given `states`."""
+    depths, depth_of_window = np.unique(states, axis=0, return_inverse=True)
+    depth = depth_of_window.ravel()[window]
+    cases = alike([entries.choice, entries.cores, entries.nodes, entries.memory, depth], len(entries))
+    samples = cases.samples
+    usable_nodes = [depths[depth[samples]] < state for state in (NodeState.SAVING, NodeState.BOOTING)]
+    fits = [_fits(entries, layout, samples, usable) for usable in usable_nodes]
+    return np.select(fits, [SHIELDED, BEFORE_STOP], NO_CURFEW).astype(np.int8)[cases.numbers]
 
 
-def _window_events(calendar: Calendar, delay_s: float) -> list[Event]:
-    scenario, events = calendar.scenario, list[Event]()
+def _fits(entries: Entries, layout: Layout, samples: Array, usable: Array) -> Array:
+    """Return whether each of these entries would fit on the groups of one site that are `usable` for it."""
+    cores = np.zeros((len(layout.sites), len(samples)), np.int64)
+    nodes = np.zeros_like(cores)
+    memory = np.maximum(entries.memory[samples], 1)
+    for group, (site, _) in enumerate(layout.groups):
+        pools = layout.group_of_pool == group
+        by_choice = entries.allowed_zones[:, layout.zone_of_pool[pools]] @ layout.pool_sizes[pools]
+        allowed = by_choice[entries.choice[samples]] * usable[:, group]
+        capacity = layout.capacity[layout.kind_of_group[group]]
+        nodes[site] += allowed
+        cores[site] += allowed * np.minimum(capacity[CORES], capacity[MEMORY] // memory)
+    fits: Array = ((cores >= entries.cores[samples]) & (nodes >= entries.nodes[samples])).any(axis=0)
+    return fits
+
+
+def _window_events(calendar: Calendar, delay_s: float) -> list[Planned]:
+    scenario = calendar.scenario
+    events: list[Planned] = []
     notice_s = np.inf if scenario.notice_s is None else scenario.notice_s
-    for pool, states in enumerate(calendar.states.T):
+    for group, states in enumerate(calendar.states.T):
         for kind, closed in ((SET_STOPPING, states >= NodeState.BOOTING), (SET_SAVING, states == NodeState.SAVING)):
-            events += closings(kind, pool, calendar.spans_of(closed).tolist(), notice_s, delay_s, 0)
+            events += closings(kind, group, calendar.spans_of(closed).tolist(), notice_s, delay_s)
     if scenario.shielding.enabled:
         recovery_s = scenario.shielding.recovery_s
         for start, end in merged_spans([(start, end + recovery_s) for start, end in calendar.spans.tolist()]):
-            events += [(start, scenario.shielding.yield_s, SET_YIELD, 0), (end, 0, SET_YIELD, 0)]
+            events += [Planned(start, SET_YIELD, 0, scenario.shielding.yield_s), Planned(end, SET_YIELD, 0, 0)]
     return events

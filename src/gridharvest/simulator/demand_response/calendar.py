@@ -11,7 +11,7 @@ import numpy as np
 from gridharvest.common.errors import SimulationError
 from gridharvest.common.instants import epoch_seconds
 from gridharvest.simulator.demand_response.depth import affected_nodes
-from gridharvest.simulator.engine.state import Table
+from gridharvest.simulator.engine.tables import Array
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.model.caps import Day
 from gridharvest.simulator.model.pools import Pool, pools_of
@@ -34,8 +34,8 @@ class Occurrence(NamedTuple):
     start: float
     end: float
     cap_w: float | None
-    affected: Table
-    stopped: Table
+    affected: Array
+    stopped: Array
     """Nodes by type."""
 
 
@@ -49,19 +49,19 @@ class Calendar:
     """Rows of start and end: the windows, merged where they touch."""
     edges: Floats
     """Of the periods in which no node changes state, from minus to plus infinity."""
-    states: Table
+    states: Array
     """By period and pool."""
     service: Floats
     """By pool, when it enters and leaves service."""
 
-    def period_at(self, times: Floats | float) -> Table:
+    def period_at(self, times: Floats | float) -> Array:
         return np.searchsorted(self.edges, times, "right") - 1
 
-    def spans_of(self, periods: Table) -> Floats:
+    def spans_of(self, periods: Array) -> Floats:
         """Rows of start and end for the runs of periods that are marked."""
         return self.edges[np.flatnonzero(np.diff(periods, prepend=False, append=False))].reshape(-1, 2)
 
-    def slowable(self, jobs: Jobs) -> Table:
+    def slowable(self, jobs: Jobs) -> Array:
         return jobs.declared | (not self.scenario.shielding.enabled)
 
 

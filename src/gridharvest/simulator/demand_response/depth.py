@@ -7,19 +7,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from gridharvest.common.errors import SimulationError
-from gridharvest.simulator.engine.state import Table
+from gridharvest.simulator.engine.tables import Array
 from gridharvest.simulator.model.scenario import Window
 from gridharvest.simulator.model.site import NodeType
 
 
-def affected_nodes(window: Window, types: Sequence[NodeType], in_service: Sequence[bool]) -> tuple[Table, Table]:
+def affected_nodes(window: Window, types: Sequence[NodeType], in_service: Sequence[bool]) -> tuple[Array, Array]:
     """By type, the nodes that fall back, and those of them that stop. Types give in proportion to their size."""
     counts = np.array([nodes.count for nodes in types]) * np.array(in_service)
     eligible = counts * np.array([window.nodes is None or nodes.name in window.nodes for nodes in types])
     total = int(eligible.sum())
     stop_share = {"stop": 1, "saving": 0, "both": window.stop_share}[window.method]
 
-    def split(step: int) -> tuple[Table, Table]:
+    def split(step: int) -> tuple[Array, Array]:
         """Each step takes one more node; once all are taken, the method both stops one more."""
         affected = _apportioned(min(step, total), eligible)
         return affected, _apportioned(min(_rounded_up(step * stop_share), total), affected)
@@ -45,5 +45,5 @@ def _rounded_up(nodes: float) -> int:
     return math.ceil(round(nodes, 6))
 
 
-def _apportioned(nodes: int, among: Table) -> Table:
+def _apportioned(nodes: int, among: Array) -> Array:
     return np.diff(-(-np.cumsum(among) * nodes // max(among.sum(), 1)), prepend=0)

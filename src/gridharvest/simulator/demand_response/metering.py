@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.simulator.demand_response.calendar import Calendar, NodeState
-from gridharvest.simulator.engine.state import Table
-from gridharvest.simulator.jobs import Floats, Jobs
-from gridharvest.simulator.long_arrays import in_parts, parts_of
+from gridharvest.simulator.engine.tables import NONE, Array
+from gridharvest.simulator.jobs import AttemptLog, Floats, Jobs
 from gridharvest.simulator.model.power import Power, Transition
+
+_PLACEMENTS_AT_A_TIME = 250_000
 
 
 class Loads(NamedTuple):
@@ -56,38 +57,40 @@ class Meter:
 class _Cuts(NamedTuple):
     """Placements, cut at the calendar's edges that they cross."""
 
-    pieces: Table
+    pieces: Array
     start: Floats
     end: Floats
-    state: Table
+    state: Array
     """The state that the nodes were to be in."""
 
 
-def meter(
-    calendar: Calendar, jobs: Jobs, times: tuple[Floats, Floats], placements: list[Table], service: Floats
-) -> Meter:
-    """`times` has the jobs' starts and ends, `service` each pool's first and last time in service."""
+def meter(calendar: Calendar, jobs: Jobs, log: AttemptLog, placements: Array, service: Floats) -> Meter:
+    """Return the site's power over time and each job's energy. `service` has each pool's first and last time in it."""
     types = [nodes for _, nodes in calendar.pools]
     powers = [nodes.power for nodes in types if nodes.power]
     counts, cores = np.array([(nodes.count, nodes.cores) for nodes in types]).T
     idle_w = np.array([_idle_by_state(power) for power in powers])
     load_w = np.array([[draw.busy_w - draw.idle_w for draw in (power, power.saving or power)] for power in powers])
-    core_w, slowable = load_w / cores[:, None], calendar.slowable(jobs)
+    core_w = load_w / cores[:, None]
+    slowable = calendar.slowable(jobs)
 
     since, until = service.T
     begins, ends = (edges[:, None].clip(since, until).ravel() for edges in (calendar.edges[:-1], calendar.edges[1:]))
     idle = Loads(begins, ends, (counts * idle_w[np.arange(len(types)), calendar.states]).ravel())
-    # NaN for a job that never started.
-    job_energy_j = in_parts(len(jobs), lambda part: 0 * times[0][part])
-    changes, holding = [_changes(idle)], []
+    # NaN stays for a job that never started.
+    job_energy_j = np.full(len(jobs), np.nan)
+    job_energy_j[log.job] = 0
+    changes = [_changes(idle)]
+    holding = []
 
-    def add(job: Table, work: Loads) -> None:
+    def add(job: Array, work: Loads) -> None:
         np.add.at(job_energy_j, job, work.amount * (work.end - work.start))
         changes.append(_changes(work))
 
-    for some in (log[part] for log in placements for part in parts_of(max(len(log), 1))):
-        cuts = _cut(calendar, some, times)
-        job, pool = cuts.pieces["job"], cuts.pieces["pool"]
+    for first in range(0, max(len(placements), 1), _PLACEMENTS_AT_A_TIME):
+        cuts = _cut(calendar, placements[first : first + _PLACEMENTS_AT_A_TIME], log)
+        job = log.job[cuts.pieces["attempt"]]
+        pool = cuts.pieces["group"]
         slowed = (cuts.state == NodeState.SAVING) & slowable[job]
         add(job, Loads(cuts.start, cuts.end, cuts.pieces["cores"] * core_w[pool, slowed.astype(int)]))
         holds = (cuts.state >= NodeState.SAVING) & ~slowed
@@ -96,9 +99,10 @@ def meter(
     pieces, start, end, state = map(np.concatenate, zip(*holding, strict=True))
     per_node = np.array([nodes.cores if nodes.placement == "pooled" else 1 for nodes in types])
     held, awake = _kept_awake(pieces, start, end, per_node)
-    pool, state = pieces["pool"][held], state[held]
+    pool = pieces["group"][held]
+    state = state[held]
     extra_w = awake.amount * (idle_w[pool, NodeState.NORMAL] - idle_w[pool, state])
-    add(pieces["job"][held], awake._replace(amount=extra_w))
+    add(log.job[pieces["attempt"][held]], awake._replace(amount=extra_w))
     fallen_back = (NodeState.SAVING, NodeState.OFF)
     in_window = np.isin(state, fallen_back)
     return Meter(
@@ -111,8 +115,9 @@ def meter(
     )
 
 
-def _cut(calendar: Calendar, placements: Table, times: tuple[Floats, Floats]) -> _Cuts:
-    start, end = (each[placements["job"]] for each in times)
+def _cut(calendar: Calendar, placements: Array, log: AttemptLog) -> _Cuts:
+    start = log.start[placements["attempt"]]
+    end = log.end[placements["attempt"]]
     first = calendar.period_at(start)
     crossed = np.maximum(np.searchsorted(calendar.edges, end) - first, 1)
     source = np.repeat(np.arange(len(placements)), crossed)
@@ -122,33 +127,26 @@ def _cut(calendar: Calendar, placements: Table, times: tuple[Floats, Floats]) ->
         pieces,
         np.maximum(start[source], calendar.edges[period]),
         np.minimum(end[source], calendar.edges[period + 1]),
-        calendar.states[period, pieces["pool"]],
+        calendar.states[period, pieces["group"]],
     )
 
 
-def _changes(loads: Loads) -> tuple[Floats, Table]:
+def _changes(loads: Loads) -> tuple[Floats, Array]:
     """In order, the times at which the loads' sum changes, and by how much."""
     times, place = np.unique(np.append(loads.start, loads.end), return_inverse=True)
     return times, np.bincount(place, np.append(loads.amount, -loads.amount), len(times))
 
 
 def _running_total(changes: list[tuple[Floats, Floats]]) -> Steps:
-    """`changes` is used up."""
-    changes.append((np.array([-np.inf]), np.zeros(1)))
-    times, amounts = map(np.concatenate, zip(*changes, strict=True))
-    changes.clear()
+    """Return the sum of these changes over time. Each pair has times in order, and the amounts added then."""
+    times, amounts = map(np.concatenate, zip((np.array([-np.inf]), np.zeros(1)), *changes, strict=True))
     # A stable sort is quick on runs that are in order already.
     order = np.argsort(times, kind="stable")
     times = times[order]
-    totals = amounts[order]
-    del order, amounts
-    np.cumsum(totals, out=totals)
-    last = np.flatnonzero(np.append(times[1:] > times[:-1], True))
+    totals = np.cumsum(amounts[order])
+    is_last = np.append(times[1:] > times[:-1], True)
     # Rounding takes away what the running sum leaves of loads that have ended.
-    return Steps(
-        in_parts(len(last), lambda part: times[last[part]]),
-        in_parts(len(last), lambda part: totals[last[part]].round(6)),
-    )
+    return Steps(times[is_last], totals[is_last].round(6))
 
 
 def _idle_by_state(power: Power) -> list[float]:
@@ -166,14 +164,14 @@ def _idle_by_state(power: Power) -> list[float]:
     return [watts[state] for state in NodeState]
 
 
-def _kept_awake(pieces: Table, start: Floats, end: Floats, per_node: Table) -> tuple[Table, Loads]:
+def _kept_awake(pieces: Array, start: Floats, end: Floats, per_node: Array) -> tuple[Array, Loads]:
     """The nodes that these pieces hold, with the piece behind each load. A shared node counts for one at a time."""
-    shared = np.flatnonzero(pieces["rest"])
+    shared = np.flatnonzero(pieces["slot"] != NONE)
     shared = shared[np.argsort(start[shared], kind="stable")]
-    node = pieces["pool"][shared].astype(np.int64) << 32 | pieces["node"][shared]
+    node = pieces["group"][shared].astype(np.int64) << 32 | pieces["slot"][shared]
     covered = pd.Series(end[shared]).groupby(node).cummax().groupby(node).shift(fill_value=-np.inf).to_numpy()
     return np.append(np.arange(len(pieces)), shared), Loads(
         np.append(start, covered.clip(start[shared], end[shared])),
         np.append(end, end[shared]),
-        np.append(pieces["nodes"] / per_node[pieces["pool"]], np.ones(len(shared))),
+        np.append(pieces["nodes"] / per_node[pieces["group"]], np.ones(len(shared))),
     )

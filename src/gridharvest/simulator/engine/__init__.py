@@ -1,1 +1,1 @@
-"""The compiled event loop. `state` describes its tables; the `assembly` package fills them."""
+"""The compiled core: from tables of requests and nodes to a log of attempts. docs/engine.md walks through it."""

@@ -1,149 +1,281 @@
-"""Conservative backfill: every job gets a reservation, which only ever moves earlier.
+"""Conservative backfill: each of the first jobs gets a booking, which only ever moves earlier.
 
-Reservations count cores. One that placement or a limit cannot honour when it falls due is made anew.
+Bookings count cores, GPUs and the nodes' other resources but memory, summed over an area. A booking that placement or
+a cap cannot honour when it falls due is made anew.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from gridharvest.simulator.engine.compiling import compiled, entry_point
-from gridharvest.simulator.engine.easy import ANY_WIDTH
-from gridharvest.simulator.engine.events import advance, launch
-from gridharvest.simulator.engine.lanes import begin_pass, held_for, pick, rule_out, set_waiting
-from gridharvest.simulator.engine.machine import occupy, plan
-from gridharvest.simulator.engine.state import EMPTY, NOW, State, Table
+from gridharvest.simulator.engine.attempts import leave_queue, start_job
+from gridharvest.simulator.engine.caps import holds
+from gridharvest.simulator.engine.compiling import compiled
+from gridharvest.simulator.engine.placement import place
+from gridharvest.simulator.engine.queue import (
+    bar,
+    begin_pass,
+    class_by_now,
+    enter,
+    family_of,
+    first_in_open_lines,
+    longest_with_more_nodes,
+)
+from gridharvest.simulator.engine.state import BOOKED, CORES, EMPTY, MEMORY, NOW, RUNNING, WAITING, State
+from gridharvest.simulator.engine.tables import NONE, Array, Index, Table
 
-# With more steps than this in the profile, a booking ends at the next existing step, which bounds the cost.
+# With more steps than this in a profile, a booking ends at the next existing step, which bounds the cost.
 _EXACT_STEPS = 512
 
 
-class Bookings(NamedTuple):
-    counts: Table
-    """Steps in the profile, and reserved jobs."""
-    times: Table
-    cores: Table
-    """The profile: cores booked from each of `times` to the next."""
-    reserved: Table
-    spans: Table
-    """By job, the start and end of its booking."""
+@dataclass
+class Area:
+    steps: int
+    """In its profile."""
+    waiting: int
+    """Jobs that have a booking here and have not started."""
 
 
-def no_bookings(jobs: int, depth: int) -> Bookings:
-    steps = 2 * jobs + 4
-    return Bookings(
-        np.array([1, 0]), np.zeros(steps), np.zeros(steps, np.int64), np.zeros(depth, np.int32), np.zeros((jobs, 2))
-    )
+@dataclass
+class Booking:
+    entry: Index
+    start: float
+    end: float
 
 
-@entry_point
-def run_conservative(state: State, instants: int, bookings: Bookings) -> bool:
-    """Simulate so many instants. False when the run is over."""
-    clock, jobs, machine, queue, spans = state.clock[0], state.jobs, state.machine, state.queue, bookings.spans
-    totals = machine.totals[0]
-    for _ in range(instants):
-        ended, events = clock.ended, clock.next_event
-        if not advance(state):
-            return False
-        now, start = clock.now, clock.now + clock.dispatch_delay
-        _forget_past(bookings, now)
-        changed = clock.next_event > events
-        for place in range(ended, clock.ended):
-            index = state.ended[place]
-            changed |= spans[index, 1] > now
-            _book(bookings, now, spans[index, 1], -jobs[index].cores)
+@dataclass
+class Standing:
+    """What an entry needs to go back to its place in the queue."""
 
-        begin_pass(queue.round[0], machine.pools, start)
-        old, kept, place = bookings.counts[1], 0, 0
-        while place < old or kept < len(bookings.reserved):
-            is_new = place >= old
-            index = pick(queue, jobs, clock, ANY_WIDTH, ANY_WIDTH, np.inf, 1.0) if is_new else bookings.reserved[place]
-            if index < 0:
-                break
-            job = jobs[index]
-            place += 1
-            if is_new:
-                set_waiting(queue, jobs, job, False)
-            if is_new or changed or spans[index, 0] < now:
-                _book(bookings, spans[index, 0], spans[index, 1], -job.cores)
-                length = clock.dispatch_delay + job.limit / (totals.slowest if job.scaled else 1.0)
-                spans[index, 0], spans[index, 1] = _earliest(bookings, max(totals.usable - job.cores, 0), length)
-                _book(bookings, spans[index, 0], spans[index, 1], job.cores)
-            if spans[index, 0] > now:
-                clock.wake = min(clock.wake, spans[index, 0])
-            else:
-                held = held_for(queue.charges, queue.counters, queue.in_force, queue.lanes[job.lane])
-                if job.submit + held > now or not plan(machine, EMPTY, job, start):
-                    _book(bookings, now, spans[index, 1], -job.cores)
-                    spans[index, 1] = 0.0
-                    set_waiting(queue, jobs, job, True)
-                    rule_out(queue, machine.pools, job, start, -1.0)
-                    # Later reservations can move up, and the job's own lane needs another look.
-                    if not is_new:
-                        changed, clock.wake = True, now
-                    continue
-                speed = plan(machine, NOW, job, start)
-                if speed:
-                    occupy(machine, job)
-                    launch(state, index, speed)
-                    if job.sensitivity:
-                        _book(bookings, spans[index, 1], job.expected_end, job.cores)
-                        spans[index, 1] = max(spans[index, 1], job.expected_end)
-                    continue
-            bookings.reserved[kept] = index
+    queued: bool
+    key: float
+    turn: int
+
+
+class Profiles(NamedTuple):
+    areas: Table[Area]
+    totals: Array
+    """By area and resource, what its nodes have."""
+    times: Array
+    booked: Array
+    """By area, step and resource, what is booked from that step's time to the next."""
+    bookings: Table[Booking]
+    """By job."""
+    standings: Table[Standing]
+    """By entry."""
+    line_up: Array
+    """The waiting jobs that have a booking, in the order in which they got it. The last element counts them."""
+
+
+@compiled
+def note_news(state: State, profiles: Profiles) -> bool:
+    """Book jobs that started without a booking, and free the bookings of those that stopped.
+
+    Return whether any stopped sooner than expected.
+    """
+    now = state.clock.now
+    for area in range(len(profiles.areas)):
+        _drop(profiles, area, 0, _step_at(profiles, area, now))
+    sooner = False
+    for index in range(state.clock.news):
+        news = state.logs.news[index]
+        booking = profiles.bookings[news.job]
+        if news.stage == RUNNING:
+            booking.entry = state.running.runs[news.run].entry
+            booking.start = now
+            booking.end = state.running.runs[news.run].expected_end
+            _book(state, profiles, booking.entry, booking.start, booking.end, 1)
+        elif news.run != NONE:
+            sooner |= booking.end > now
+            _cancel(state, profiles, booking)
+    state.clock.news = 0
+    return sooner
+
+
+@compiled
+def start_with_bookings(state: State, profiles: Profiles, changed: bool) -> None:
+    """Go through the booked jobs and then book more. If something has `changed`, each booking may move up."""
+    clock = state.clock
+    line_up = profiles.line_up
+    begin_pass(state.queue)
+    old = line_up[-1]
+    kept = 0
+    position = 0
+    while True:
+        is_new = position >= old
+        job = _take_from_queue(state, profiles) if is_new else line_up[position]
+        if job == NONE:
+            break
+        position += 1
+        booking = profiles.bookings[job]
+        if is_new or changed or booking.start < clock.now:
+            if not is_new:
+                _area_of(state, profiles, booking.entry).waiting -= 1
+            _book_earliest(state, profiles, job)
+            _area_of(state, profiles, booking.entry).waiting += 1
+        if booking.start > clock.now:
+            clock.wake = min(clock.wake, booking.start)
+        else:
+            _fall_due(state, profiles, job)
+        stage = state.work.progress[job].stage
+        if stage == BOOKED:
+            line_up[kept] = job
             kept += 1
-        bookings.counts[1] = kept
-    return True
+            continue
+        _area_of(state, profiles, booking.entry).waiting -= 1
+        if stage == WAITING and not is_new:
+            # Later bookings can move up, and the job's own class needs another look.
+            changed = True
+            clock.wake = clock.now
+    line_up[-1] = kept
+    clock.news = 0
 
 
 @compiled
-def _earliest(bookings: Bookings, most: int, length: float) -> tuple[float, float]:
-    """The first span of this length in which no more than `most` cores are booked."""
-    times, steps = bookings.times, bookings.counts[0]
-    begin = times[0]
+def _take_from_queue(state: State, profiles: Profiles) -> int:
+    """Return the first job of an area that has room for more bookings, or NONE. It leaves the queue."""
+    queue = state.queue
+    for index in range(len(queue.lines)):
+        line = queue.lines[index]
+        is_full = profiles.areas[line.area].waiting >= state.settings.backfill_depth
+        line.headed_in = queue.passing.number if is_full else 0
+    entry = first_in_open_lines(state, False)
+    if entry == NONE:
+        return NONE
+    job = state.work.entries[entry].job
+    request = state.work.requests[job]
+    for index in range(request.first_entry, request.first_entry + request.entries):
+        node = queue.members.nodes[state.work.entries[index].node]
+        profiles.standings[index].queued = state.work.entries[index].node != 0
+        profiles.standings[index].key = node.key
+        profiles.standings[index].turn = node.turn
+    leave_queue(state, job)
+    state.work.progress[job].stage = BOOKED
+    profiles.bookings[job].entry = entry
+    return job
+
+
+@compiled
+def _fall_due(state: State, profiles: Profiles, job: int) -> None:
+    """Start the job if it has room, or send it back to the queue if a cap holds it or its nodes are closed."""
+    clock = state.clock
+    booking = profiles.bookings[job]
+    request = state.work.requests[job]
+    is_held = holds(state, class_by_now(state, booking.entry), request.memory) != NONE
+    if is_held or not place(state, EMPTY, booking.entry, clock.start):
+        _cancel(state, profiles, booking)
+        state.work.progress[job].stage = WAITING
+        clock.waiting += 1
+        for index in range(request.first_entry, request.first_entry + request.entries):
+            standing = profiles.standings[index]
+            if standing.queued:
+                enter(state, index, standing.key, standing.turn)
+                bar(state, index, longest_with_more_nodes(state, index))
+    elif place(state, NOW, booking.entry, clock.start):
+        run = state.running.runs[start_job(state, booking.entry, clock.start, 0.0)]
+        if request.sensitivity:
+            _book(state, profiles, booking.entry, booking.end, run.expected_end, 1)
+            booking.end = max(booking.end, run.expected_end)
+
+
+@compiled
+def _book_earliest(state: State, profiles: Profiles, job: int) -> None:
+    """Give the job the earliest booking that any of its partitions offers, in place of the one that it has."""
+    booking = profiles.bookings[job]
+    request = state.work.requests[job]
+    _cancel(state, profiles, booking)
+    length = state.settings.dispatch_delay + request.limit / state.settings.slowest
+    booking.start, booking.end = _earliest(state, profiles, booking.entry, length)
+    for entry in range(request.first_entry, request.first_entry + request.entries):
+        if entry != booking.entry and profiles.standings[entry].queued:
+            start, end = _earliest(state, profiles, entry, length)
+            if start < booking.start:
+                booking.entry = entry
+                booking.start = start
+                booking.end = end
+    _book(state, profiles, booking.entry, booking.start, booking.end, 1)
+
+
+@compiled
+def _earliest(state: State, profiles: Profiles, entry: int, length: float) -> tuple[float, float]:
+    """Return the first span of this length in which the area's bookings leave enough for the entry."""
+    family = state.queue.classes[state.work.entries[entry].first_class].family
+    area = state.queue.lines[state.queue.families[family].line].area
+    needs = state.queue.needs
+    times = profiles.times
+    booked = profiles.booked
+    steps = profiles.areas[area].steps
+    most_cores = max(min(profiles.totals[area, CORES], state.clock.usable) - needs[family, CORES], 0)
+    start = times[area, 0]
     for step in range(steps - 1):
-        if bookings.cores[step] > most:
-            begin = times[step + 1]
-        elif times[step + 1] >= begin + length:
-            return begin, times[step + 1] if steps > _EXACT_STEPS else begin + length
-    return begin, begin + length
+        is_full = booked[area, step, CORES] > most_cores
+        for resource in range(MEMORY + 1, booked.shape[2]):
+            is_full |= booked[area, step, resource] + needs[family, resource] > profiles.totals[area, resource]
+        if is_full:
+            start = times[area, step + 1]
+        elif times[area, step + 1] >= start + length:
+            return start, times[area, step + 1] if steps > _EXACT_STEPS else start + length
+    return start, start + length
 
 
 @compiled
-def _book(bookings: Bookings, begin: float, end: float, cores: int) -> None:
-    begin = max(begin, bookings.times[0])
-    if end <= begin:
+def _area_of(state: State, profiles: Profiles, entry: int) -> Area:
+    return profiles.areas[state.queue.lines[family_of(state, entry).line].area]
+
+
+@compiled
+def _cancel(state: State, profiles: Profiles, booking: Booking) -> None:
+    _book(state, profiles, booking.entry, booking.start, booking.end, -1)
+    booking.end = -np.inf
+
+
+@compiled
+def _book(state: State, profiles: Profiles, entry: int, start: float, end: float, sign: int) -> None:
+    """Add what the entry needs to its area's profile (1), or take it away (-1), from `start` to `end`."""
+    family = state.queue.classes[state.work.entries[entry].first_class].family
+    area = state.queue.lines[state.queue.families[family].line].area
+    booked = profiles.booked
+    start = max(start, profiles.times[area, 0])
+    if end <= start:
         return
-    first, last = _step_at(bookings, begin), _step_at(bookings, end)
+    first = _step_at(profiles, area, start)
+    last = _step_at(profiles, area, end)
     for step in range(first, last):
-        bookings.cores[step] += cores
+        for resource in range(booked.shape[2]):
+            booked[area, step, resource] += sign * state.queue.needs[family, resource]
     for step in (last, first):
-        if step and bookings.cores[step] == bookings.cores[step - 1]:
-            _drop(bookings, step, 1)
+        is_needless = step > 0
+        for resource in range(booked.shape[2] if step else 0):
+            is_needless &= booked[area, step, resource] == booked[area, step - 1, resource]
+        if is_needless:
+            _drop(profiles, area, step, 1)
 
 
 @compiled
-def _step_at(bookings: Bookings, time: float) -> int:
-    """The step that begins at this time, which is made if there is none."""
-    times, cores, steps = bookings.times, bookings.cores, bookings.counts[0]
-    place = 0
-    while place < steps and times[place] < time:
-        place += 1
-    if place == steps or times[place] > time:
-        for step in range(steps, place - 1, -1):
-            times[step], cores[step] = times[step - 1], cores[step - 1]
-        times[place] = time
-        bookings.counts[0] += 1
-    return place
+def _step_at(profiles: Profiles, area: int, time: float) -> int:
+    """Return the step that begins at this time, which is made if there is none."""
+    steps = profiles.areas[area].steps
+    step = 0
+    while step < steps and profiles.times[area, step] < time:
+        step += 1
+    if step == steps or profiles.times[area, step] > time:
+        for later in range(steps, step - 1, -1):
+            _copy_step(profiles, area, later - 1, later)
+        profiles.times[area, step] = time
+        profiles.areas[area].steps += 1
+    return step
 
 
 @compiled
-def _forget_past(bookings: Bookings, now: float) -> None:
-    _drop(bookings, 0, _step_at(bookings, now))
+def _drop(profiles: Profiles, area: int, first: int, count: int) -> None:
+    profiles.areas[area].steps -= count
+    for step in range(first, profiles.areas[area].steps if count else 0):
+        _copy_step(profiles, area, step + count, step)
 
 
 @compiled
-def _drop(bookings: Bookings, first: int, count: int) -> None:
-    bookings.counts[0] -= count
-    for step in range(first, bookings.counts[0]):
-        bookings.times[step], bookings.cores[step] = bookings.times[step + count], bookings.cores[step + count]
+def _copy_step(profiles: Profiles, area: int, source: int, target: int) -> None:
+    profiles.times[area, target] = profiles.times[area, source]
+    for resource in range(profiles.booked.shape[2]):
+        profiles.booked[area, target, resource] = profiles.booked[area, source, resource]

@@ -1,106 +1,207 @@
-"""Start jobs in order of priority; then, under EASY, those that do not delay the first one left waiting."""
+"""EASY backfill: in each line, the first job that finds no room gets a reservation, which no later job may delay."""
 
 import numpy as np
 
-from gridharvest.simulator.engine.compiling import compiled, entry_point
-from gridharvest.simulator.engine.events import advance, launch
-from gridharvest.simulator.engine.heaps import least, push, remove
-from gridharvest.simulator.engine.lanes import begin_pass, pick, rule_out, set_waiting
-from gridharvest.simulator.engine.machine import occupy, plan, shift, time_lost, vacate
-from gridharvest.simulator.engine.state import AFTER, BEFORE, EMPTY, NOW, THEN, Heaps, Machine, Queue, Row, State, Table
+from gridharvest.simulator.engine.attempts import BY_EXPECTED_END, start_job
+from gridharvest.simulator.engine.compiling import compiled
+from gridharvest.simulator.engine.demand_response import time_lost
+from gridharvest.simulator.engine.heaps import precedes
+from gridharvest.simulator.engine.nodes import PLAN, shift, within_capacity
+from gridharvest.simulator.engine.placement import place, place_request
+from gridharvest.simulator.engine.queue import (
+    bar,
+    begin_pass,
+    clear,
+    copy,
+    family_of,
+    find_first,
+    longest_with_more_nodes,
+    refuse,
+    refuse_for_want_of_room,
+)
+from gridharvest.simulator.engine.state import EMPTY, FOREVER, NOW, Family, Line, Request, State
+from gridharvest.simulator.engine.tables import NONE
+from gridharvest.simulator.engine.trees import first_above, last_up_to, neighbour
 
-ANY_WIDTH = 2**62
-_MISFITS_TO_A_SIFTING = 4
 
-
-@entry_point
-def run_easy(state: State, instants: int) -> bool:
-    """Simulate so many instants. False when the run is over."""
-    clock, jobs, machine, queue = state.clock[0], state.jobs, state.machine, state.queue
-    totals = machine.totals[0]
-    for _ in range(instants):
-        if not advance(state):
-            return False
-        if not queue.round[0].active:
-            continue
-        start = clock.now + clock.dispatch_delay
-        begin_pass(queue.round[0], machine.pools, start)
-        head, reserved, misfits = -1, False, 0
-        free, spare, window = ANY_WIDTH, ANY_WIDTH, np.inf
-        while queue.round[0].live and machine.empty[NOW, -1] < totals.usable:
-            if head >= 0:
-                free = totals.usable - machine.empty[NOW, -1]
-            if reserved:
-                spare = totals.usable - machine.empty[THEN, -1] - min(jobs[head].cores, totals.usable)
-            index = pick(queue, jobs, clock, free, spare, window, totals.fastest)
-            if index < 0:
-                break
-            job = jobs[index]
-            speed = plan(machine, NOW, job, start)
-            if not speed:
-                # A job that even the empty machine cannot take now gets no reservation and holds nobody up.
-                if head < 0 and plan(machine, EMPTY, job, start):
-                    head = index
-                    if not clock.backfills:
-                        break
-                rule_out(queue, machine.pools, job, start, -1.0)
-                misfits += 1
-                if head >= 0 and misfits >= _MISFITS_TO_A_SIFTING:
-                    misfits = 0
-                    _sift(machine, queue, jobs, start)
+@compiled
+def start_with_easy_backfill(state: State) -> None:
+    """Go once through the waiting jobs in order of priority, and start those that may."""
+    clock = state.clock
+    queue = state.queue
+    begin_pass(queue)
+    queue.last.rank = queue.last.item = NONE
+    while clock.waiting and state.machine.busy[NOW] < clock.usable:
+        entry = _next_to_try(state)
+        if entry == NONE:
+            return
+        line = queue.lines[family_of(state, entry).line]
+        if state.machine.search.cleared == entry:
+            start_job(state, entry, clock.start, 0.0)
+        elif place(state, NOW, entry, clock.start):
+            if not _may_take_plan(state, entry, _was_passed(state, True)):
                 continue
-            if head >= 0 and not reserved:
-                _reserve(machine, state.heaps, jobs, clock, jobs[head], start)
-                reserved, window = True, clock.shadow - start
-            occupy(machine, job)
-            # The longest limit that ends within the window, if it stretches as this job's does.
-            longest = window * speed / (1 + time_lost(machine, job, start, job.limit / speed) * speed / job.limit)
-            if job.limit > longest:
-                shift(machine, THEN, job, True)
-                harmless = plan(machine, THEN, jobs[head], start)
-                shift(machine, THEN, job, False)
-                if not harmless:
-                    vacate(machine, job, 0.0)
-                    rule_out(queue, machine.pools, job, start, longest)
-                    continue
-            set_waiting(queue, jobs, job, False)
-            launch(state, index, speed)
-    return True
+            start_job(state, entry, clock.start, 0.0)
+        elif _was_passed(state, True):
+            bar(state, entry, longest_with_more_nodes(state, entry))
+            continue
+        elif place(state, EMPTY, entry, clock.start):
+            line.head = entry
+            line.headed_in = queue.passing.number
+            queue.heads[queue.passing.heads] = family_of(state, entry).line
+            queue.passing.heads += 1
+        else:
+            # Its nodes are closed, so it gets no reservation and holds nobody up.
+            refuse_for_want_of_room(state, entry)
+            continue
+        state.machine.search.cleared = NONE
+        copy(queue.best, queue.last)
+        queue.passing.round += 1
 
 
 @compiled
-def _sift(machine: Machine, queue: Queue, jobs: Table, start: float) -> None:
-    """Rule out every lane that has no room. Finding them in order of priority would take a look at all for each."""
-    for position in range(queue.round[0].live):
-        lane = queue.lanes[queue.active[position]]
-        if lane.stamp != queue.round[0].stamp and not plan(machine, NOW, jobs[lane.head], start):
-            rule_out(queue, machine.pools, jobs[lane.head], start, -1.0)
+def _was_passed(state: State, best: bool) -> bool:
+    """Return whether the pass is already beyond the entry in `Queue.best`, or else the one in `Queue.found`."""
+    row = state.queue.best if best else state.queue.found
+    return precedes(row.rank, row.key, row.turn, state.queue.last) or row.item == state.queue.last.item
 
 
 @compiled
-def _reserve(machine: Machine, heaps: Heaps, jobs: Table, clock: Row, head: Row, start: float) -> None:
-    """Move the view THEN to `clock.shadow`, the first expected end at which `head` fits.
+def _next_to_try(state: State) -> int:
+    """Return the first entry that either is in a line with no head or can start as a backfill; or NONE."""
+    queue = state.queue
+    clear(queue.best)
+    for position in range(queue.passing.active):
+        index = queue.active[position]
+        family = queue.families[index]
+        has_head = queue.lines[family.line].headed_in == queue.passing.number
+        if has_head and not within_capacity(state, NOW, family.cores):
+            continue
+        while find_first(state, index, _longest_by_cores(state, family)):
+            entry = queue.found.item
+            if has_head and not place(state, NOW, entry, state.clock.start):
+                refuse_for_want_of_room(state, entry)
+            elif not has_head or _may_take_plan(state, entry, _was_passed(state, False)):
+                copy(queue.found, queue.best)
+                break
+    return queue.best.item
+
+
+@compiled
+def _longest_by_cores(state: State, family: Family) -> float:
+    """Return a limit above which the family's jobs would leave their line's head too few cores."""
+    line = state.queue.lines[family.line]
+    if line.reserved_in != state.queue.passing.number:
+        return FOREVER
+    usable = state.clock.usable
+    spare = usable - state.machine.busy[line.view] - min(family_of(state, line.head).cores, usable)
+    return FOREVER if family.cores <= spare else min(line.window * state.settings.fastest, FOREVER)
+
+
+@compiled
+def _may_take_plan(state: State, entry: int, was_passed: bool) -> bool:
+    """Return whether the entry may start on the plan just made for it. If not, bar it and those that wait behind it."""
+    queue = state.queue
+    search = state.machine.search
+    request = state.work.requests[state.work.entries[entry].job]
+    low_memory = search.low_memory
+    high_memory = search.high_memory
+    # Then all that have such memory and outlast the same heads would be placed alike, and do the same harm.
+    speaks_for_others = not (search.timed or len(state.machine.paces) > 1)
+    low_limit = search.low_limit
+    for position in range(queue.passing.heads):
+        line = queue.lines[queue.heads[position]]
+        if line.reserved_in != queue.passing.number:
+            _reserve(state, line)
+    if not was_passed and not _delays_a_head(state, request):
+        search.cleared = entry
+        return True
+
+    longest = max(low_limit, longest_with_more_nodes(state, entry))
+    for position in range(queue.passing.heads):
+        within = _longest_within(state, queue.lines[queue.heads[position]], request)
+        if within < request.limit:
+            longest = max(longest, within)
+    bar(state, entry, longest)
+    if speaks_for_others and not was_passed:
+        family = queue.classes[state.work.entries[entry].first_class].family
+        least = max(low_memory + 1, queue.shelves.nodes[queue.shelves.roots[family]].least_memory)
+        if least < request.memory:
+            place_request(state, NOW, family, least, request.limit, state.clock.start)
+            low_memory = low_memory if _delays_a_head(state, request) else request.memory - 1
+        refuse(queue, queue.families[family], low_memory, high_memory, longest, queue.passing.round)
+    return False
+
+
+@compiled
+def _longest_within(state: State, line: Line, request: Request) -> float:
+    """Return the longest limit that would end on the plan's nodes before the line's reservation."""
+    speed = state.machine.search.speed
+    if not request.sensitivity:
+        return line.window * speed
+    lost = time_lost(state.machine, PLAN, request.sensitivity, state.clock.start, request.limit / speed, np.inf)
+    return line.window * speed / (1 + lost * speed / request.limit)
+
+
+@compiled
+def _delays_a_head(state: State, request: Request) -> bool:
+    queue = state.queue
+    for position in range(queue.passing.heads):
+        line = queue.lines[queue.heads[position]]
+        if request.limit > _longest_within(state, line, request):
+            shift(state.machine, line.view, PLAN, 1, 1)
+            has_room = place(state, line.view, line.head, state.clock.start)
+            shift(state.machine, line.view, PLAN, -1, -1)
+            if not has_room:
+                return True
+    return False
+
+
+@compiled
+def _reserve(state: State, line: Line) -> None:
+    """Move the line's view to its shadow time: the first expected end at which the head has room.
 
     The view stays where the last reservation left it, so it seldom has far to go.
     """
-    usable, may_be_earlier = machine.totals[0].usable, True
-    while True:
-        if not plan(machine, THEN, head, start):
-            source, may_be_earlier = AFTER, False
-        elif not may_be_earlier:
+    orders = state.running.orders
+    start = state.clock.start
+    line.reserved_in = state.queue.passing.number
+    may_be_earlier = True
+    while not place(state, line.view, line.head, start):
+        may_be_earlier = False
+        node = first_above(orders, BY_EXPECTED_END, line.shadow)
+        if not node:
+            # Only suspended jobs are in its way, and nobody knows for how long.
+            line.window = np.inf
+            return
+        line.shadow = orders.nodes[node].order
+        _shift_ending_together(state, line, node, -1)
+
+    node = last_up_to(orders, BY_EXPECTED_END, line.shadow) if may_be_earlier else 0
+    while node:
+        line.shadow = orders.nodes[node].order
+        earlier = _shift_ending_together(state, line, node, 1)
+        if not place(state, line.view, line.head, start):
+            _shift_ending_together(state, line, first_above(orders, BY_EXPECTED_END, _order_of(state, earlier)), -1)
             break
-        else:
-            source = BEFORE
-            without_latest = usable - machine.empty[THEN, -1] - clock.tied_cores
-            if -least(heaps, BEFORE) == clock.tied_at and without_latest < min(head.cores, usable):
-                break
-        # Jobs that are expected to end together cross together.
-        key = least(heaps, source)
-        clock.tied_at, clock.tied_cores = abs(key), 0
-        while least(heaps, source) == key:
-            index = heaps.entries[source, 1].job
-            remove(heaps, source, jobs[index].piece)
-            push(heaps, BEFORE + AFTER - source, index, jobs[index].piece, -key)
-            shift(machine, THEN, jobs[index], source == BEFORE)
-            clock.tied_cores += jobs[index].cores
-    clock.shadow = -least(heaps, BEFORE)
+        node = earlier
+        line.shadow = _order_of(state, earlier)
+    line.window = line.shadow - start
+
+
+@compiled
+def _order_of(state: State, node: int) -> float:
+    return state.running.orders.nodes[node].order if node else -np.inf
+
+
+@compiled
+def _shift_ending_together(state: State, line: Line, node: int, sign: int) -> int:
+    """Take the jobs that are expected to end at the shadow time out of the view (-1), or put them in (1).
+
+    `node` is the first of them on the way, which is forwards for taking out. Return the node beyond them.
+    """
+    orders = state.running.orders
+    while node and orders.nodes[node].order == line.shadow:
+        shift(state.machine, line.view, state.running.runs[orders.nodes[node].item].piece, sign, sign)
+        node = neighbour(orders, node, sign < 0)
+    return node

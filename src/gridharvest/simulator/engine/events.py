@@ -1,120 +1,222 @@
-"""Move the clock, and start and finish jobs. Every policy works through these."""
+"""Move the clock to the next instant at which something happens, and apply all that happens then."""
 
 import numpy as np
 
+from gridharvest.simulator.engine.attempts import end_attempt, evict_suspended, join_queue, resume_jobs, start_job
 from gridharvest.simulator.engine.compiling import compiled
-from gridharvest.simulator.engine.heaps import least, push, remove
-from gridharvest.simulator.engine.lanes import charge, set_waiting
-from gridharvest.simulator.engine.machine import plan, shift, time_lost, vacate
+from gridharvest.simulator.engine.heaps import least_key, pop
+from gridharvest.simulator.engine.placement import place
+from gridharvest.simulator.engine.priority import end_periods, rank_associations
+from gridharvest.simulator.engine.queue import reclassify, unpark
 from gridharvest.simulator.engine.state import (
-    AFTER,
-    BEFORE,
-    EMPTY,
-    ENDS,
+    CONSERVATIVE,
+    DEPENDENT,
+    EASE_CURFEW,
+    EVICT,
+    FINISHED,
+    NOW,
+    SET_CAP,
     SET_CLOSING,
-    SET_CURFEW,
-    SET_RULE,
     SET_SAVING,
     SET_STOPPING,
+    SET_USABLE,
     SET_YIELD,
-    THEN,
+    TIMED_OUT,
+    UNSUBMITTED,
+    Event,
+    InitialRun,
     State,
 )
+from gridharvest.simulator.engine.tables import NONE
+
+OVER, PAUSED, NEEDS_ROOM = range(3)
+"""Why an entry point returns: the run is over, it has done its share, or a table must be enlarged first."""
+
+
+@compiled
+def needs_room(state: State) -> bool:
+    """Return whether one more instant could overflow a table whose size is not known beforehand."""
+    clock = state.clock
+    settings = state.settings
+    return (
+        clock.attempts + 2 * settings.most_running > len(state.logs.attempts)
+        or 2 * state.machine.plan_size + clock.pieces_in_use + settings.most_pieces > len(state.machine.pieces)
+        or (settings.logs_placements and clock.placements + 2 * settings.most_pieces > len(state.logs.placements))
+    )
 
 
 @compiled
 def advance(state: State) -> bool:
-    """Go to the next instant at which something happens and apply all of it. False when nothing is left."""
-    clock, jobs, heaps, machine = state.clock[0], state.jobs, state.heaps, state.machine
-    now = min(_next_arrival(state), least(heaps, ENDS), clock.wake)
-    if clock.ended < len(jobs):
-        now = min(now, state.timeline[clock.next_event].time)
+    """Go to the next instant and apply its events. Return False if there is none."""
+    clock = state.clock
+    now = _next_instant(state)
     if now == np.inf:
         return False
     clock.now = now
+    clock.start = now + state.settings.dispatch_delay
     if clock.wake <= now:
         clock.wake = np.inf
-
-    while least(heaps, ENDS) <= now:
-        index = heaps.entries[ENDS, 1].job
-        job = jobs[index]
-        remove(heaps, ENDS, job.piece)
-        if heaps.places[job.piece, AFTER]:
-            remove(heaps, AFTER, job.piece)
-            shift(machine, THEN, job, False)
-        elif heaps.places[job.piece, BEFORE]:
-            remove(heaps, BEFORE, job.piece)
-            if job.expected_end == clock.tied_at:
-                clock.tied_cores -= job.cores
-        part = job.piece if len(state.placements) else -1
-        while part >= 0:
-            piece, entry = machine.pieces[part], state.placements[clock.logged]
-            entry.job, entry.pool, entry.cores = index, piece.pool, piece.cores
-            entry.nodes, entry.node, entry.rest = piece.nodes, piece.node, piece.rest
-            part, clock.logged = piece.next, clock.logged + 1
-        vacate(machine, job, job.end - job.start)
-        charge(state.queue, job, False)
-        if len(state.ended):
-            state.ended[clock.ended] = index
-        clock.ended += 1
-
-    while state.timeline[clock.next_event].time <= now:
-        event = state.timeline[clock.next_event]
-        clock.next_event += 1
-        if event.kind == SET_CLOSING:
-            machine.pools[event.target].closes_at = event.value
-        elif event.kind == SET_RULE:
-            state.queue.in_force[event.target] = event.value > 0
-        elif event.kind == SET_STOPPING:
-            machine.pools[event.target].stops_at = event.value
-        elif event.kind == SET_SAVING:
-            machine.pools[event.target].saves_at = event.value
-        elif event.kind == SET_YIELD:
-            state.queue.round[0].yield_s = event.value
-        elif event.kind == SET_CURFEW:
-            jobs[event.target].curfew = event.value
-        else:
-            machine.totals[0].usable = event.value
-
-    while _next_arrival(state) <= now:
-        job = jobs[state.arrivals[clock.next_arrival]]
-        clock.next_arrival += 1
-        # A start in the endless past comes before any pool's closing.
-        if plan(machine, EMPTY, job, -np.inf):
-            set_waiting(state.queue, jobs, job, True)
-        else:
-            job.lane = -1
+    if state.shares.sharing.next_tick <= now:
+        end_periods(state, now)
+    _finish_jobs(state)
+    _apply_timeline(state)
+    if not clock.begun:
+        clock.begun = True
+        for index in range(len(state.work.initial_runs)):
+            _carry_over(state, state.work.initial_runs[index])
+    if clock.suspended:
+        resume_jobs(state)
+    _admit_arrivals(state)
+    while least_key(state.queue.lapses) <= now:
+        reclassify(state, state.queue.lapses.rows[1].item)
+    if not state.shares.sharing.ranked and (clock.waiting or state.settings.backfill == CONSERVATIVE):
+        rank_associations(state)
     return True
 
 
 @compiled
-def _next_arrival(state: State) -> float:
-    place = state.clock[0].next_arrival
-    if place == len(state.arrivals):
+def _next_instant(state: State) -> float:
+    clock = state.clock
+    if not clock.begun:
+        return state.settings.begins_at
+    if clock.settled == len(state.work.requests):
         return np.inf
-    index = state.arrivals[place]
-    return state.held_until[index] if len(state.held_until) else state.jobs[index].submit  # type: ignore[no-any-return]
+    time = min(
+        _next_arrival(state),
+        least_key(state.work.releases),
+        least_key(state.running.ends),
+        least_key(state.queue.lapses),
+        state.timeline[clock.next_event].time,
+        clock.wake,
+        clock.backfill_at,
+    )
+    # New priorities alone do not keep a run going in which nothing else will ever happen.
+    return min(time, state.shares.sharing.next_tick) if clock.waiting and time < np.inf else time
 
 
 @compiled
-def launch(state: State, index: int, speed: float) -> None:
-    """Start a job that has left its lane and occupies its cores."""
-    clock, job = state.clock[0], state.jobs[index]
-    run, limit = job.run / speed, job.limit / speed
-    job.launched, job.start, job.watts = True, clock.now + clock.dispatch_delay, 0.0
-    job.end, job.expected_end = job.start + run, job.start + limit
-    if job.sensitivity:
-        job.end += time_lost(state.machine, job, job.start, run)
-        if clock.stretches_limits:
-            job.expected_end += time_lost(state.machine, job, job.start, limit)
-        elif job.end > job.expected_end:
-            job.end, job.killed = job.expected_end, True
-    charge(state.queue, job, True)
-    push(state.heaps, ENDS, index, job.piece, job.end)
-    if not clock.backfills:
-        return
-    if job.expected_end <= clock.shadow:
-        push(state.heaps, BEFORE, index, job.piece, -job.expected_end)
-    else:
-        push(state.heaps, AFTER, index, job.piece, job.expected_end)
-        shift(state.machine, THEN, job, True)
+def _finish_jobs(state: State) -> None:
+    ends = state.running.ends
+    while least_key(ends) <= state.clock.now:
+        index = ends.rows[1].item
+        end_attempt(state, index, TIMED_OUT if state.running.runs[index].times_out else FINISHED)
+
+
+@compiled
+def _apply_timeline(state: State) -> None:
+    clock = state.clock
+    clock.timeline_moved = False
+    while state.timeline[clock.next_event].time <= clock.now:
+        event = state.timeline[clock.next_event]
+        clock.next_event += 1
+        clock.timeline_moved = True
+        if event.kind == SET_CLOSING:
+            state.machine.groups[event.target].closes_at = event.value
+        elif event.kind == SET_USABLE:
+            clock.usable = int(event.value)
+        elif event.kind == SET_CAP:
+            _switch_cap(state, event)
+        elif event.kind == EVICT:
+            _clear_nodes(state, event.target, int(event.value))
+        elif event.kind == SET_STOPPING:
+            state.machine.groups[event.target].stops_at = event.value
+        elif event.kind == SET_SAVING:
+            state.machine.groups[event.target].saves_at = event.value
+        elif event.kind == SET_YIELD:
+            state.queue.passing.yield_s = event.value
+        elif event.kind == EASE_CURFEW:
+            _ease_curfew(state, event)
+
+
+@compiled
+def _switch_cap(state: State, event: Event) -> None:
+    cap = state.caps.caps[event.target]
+    cap.in_force = event.value > 0
+    for counter in range(cap.first_counter, cap.end_counter):
+        unpark(state, counter)
+
+
+@compiled
+def _ease_curfew(state: State, event: Event) -> None:
+    entry = state.work.entries[event.target]
+    easing = state.queue.easings[int(event.value)]
+    entry.first_class = easing.first_class
+    entry.like = easing.like
+    if entry.node:
+        reclassify(state, event.target)
+
+
+@compiled
+def _clear_nodes(state: State, closure: int, stage: int) -> None:
+    """Requeue or cancel every job that is on the closure's nodes."""
+    running = state.running
+    count = 0
+    for row in range(1, running.ends.rows[0].turn + 1):
+        if _is_on(state, running.ends.rows[row].item, closure):
+            running.victims[count] = running.ends.rows[row].item
+            count += 1
+    for position in range(count):
+        end_attempt(state, running.victims[position], stage)
+    for position in range(state.clock.suspended - 1, -1, -1):
+        if _is_on(state, running.suspended[position], closure):
+            evict_suspended(state, position, stage)
+
+
+@compiled
+def _is_on(state: State, run: int, closure: int) -> bool:
+    machine = state.machine
+    piece = state.running.runs[run].piece
+    while piece != NONE:
+        pool = machine.pools[machine.pieces[piece].pool]
+        for position in range(pool.first_closure, pool.end_closure):
+            if machine.pool_closures[position] == closure:
+                return True
+        piece = machine.pieces[piece].next
+    return False
+
+
+@compiled
+def _carry_over(state: State, initial: InitialRun) -> None:
+    """Put a job that was already running on its own nodes, or else on any. If none have room, it will wait."""
+    pools = state.machine.pools
+    request = state.work.requests[initial.job]
+    found = False
+    if initial.first_host < initial.end_host:
+        for index in range(len(pools)):
+            pools[index].pinned_out = True
+        for position in range(initial.first_host, initial.end_host):
+            pools[state.work.initial_hosts[position]].pinned_out = False
+        found = place(state, NOW, request.first_entry, -np.inf)
+        for index in range(len(pools)):
+            pools[index].pinned_out = False
+    if found or place(state, NOW, request.first_entry, -np.inf):
+        start_job(state, request.first_entry, state.clock.now, initial.done)
+
+
+@compiled
+def _next_arrival(state: State) -> float:
+    work = state.work
+    position = state.clock.next_arrival
+    return work.requests[work.arrivals[position]].ready if position < len(work.arrivals) else np.inf
+
+
+@compiled
+def _admit_arrivals(state: State) -> None:
+    """Let the jobs that have become eligible join the queue, by that time and then in the order given."""
+    work = state.work
+    clock = state.clock
+    while True:
+        arrival = _next_arrival(state)
+        release = least_key(work.releases)
+        if min(arrival, release) > clock.now:
+            return
+        if release < arrival or (release == arrival and work.releases.rows[1].item < work.arrivals[clock.next_arrival]):
+            join_queue(state, pop(work.releases), release)
+            continue
+        job = work.arrivals[clock.next_arrival]
+        clock.next_arrival += 1
+        progress = work.progress[job]
+        if progress.stage == UNSUBMITTED and progress.unmet:
+            progress.stage = DEPENDENT
+        elif progress.stage == UNSUBMITTED:
+            join_queue(state, job, arrival)

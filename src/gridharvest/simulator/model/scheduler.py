@@ -75,6 +75,8 @@ class Scheduler(Part):
     """From the decision to start a job to its start. Its cores are taken meanwhile."""
     drain_s: Seconds = 0
     """For this long before downtime, only jobs whose limit ends before it may start."""
+    by_node: bool = False
+    """Whether nodes are chosen one by one, as Slurm does. Periodic backfill and preemption imply it."""
     requeue_delay_s: Seconds = 0
     """From a job's requeueing until it may start again. Slurm's is 121 s."""
     backfill_depth: int | None = Field(default=None, ge=1, le=100_000)

@@ -155,6 +155,13 @@ class Site(Part):
         return self.reference_speed or median(self.recorded_speeds.values() or [1.0])
 
     @property
+    def preempt_modes(self) -> set[str]:
+        """The ways in which the site's rules preempt jobs."""
+        preempted = {name for qos in self.qos for name in qos.preempts}
+        by_qos = {qos.preempt_mode for qos in self.qos if qos.name in preempted}
+        return by_qos | {partition.preempt_mode for partition in self.partitions if partition.preempt_mode}
+
+    @property
     def caps(self) -> list[Limit]:
         """The scheduler's limits, and those of each partition, QOS and account with that as a condition."""
         caps = list(self.scheduler.limits)

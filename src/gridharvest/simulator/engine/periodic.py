@@ -1,0 +1,364 @@
+"""Slurm's backfill: now and then, book whole nodes for the first waiting jobs, and start those that fit around that."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gridharvest.simulator.engine.attempts import BY_EXPECTED_END, start_job
+from gridharvest.simulator.engine.caps import holds
+from gridharvest.simulator.engine.compiling import compiled
+from gridharvest.simulator.engine.heaps import Heap, discard, pop, push
+from gridharvest.simulator.engine.placement import admits, begin_search, cores_offered, offer, place, withdraw_offers
+from gridharvest.simulator.engine.priority import key_of
+from gridharvest.simulator.engine.queue import begin_pass, family_of, is_held_as_a_whole
+from gridharvest.simulator.engine.state import CORES, NOW, WAITING, Family, State
+from gridharvest.simulator.engine.tables import NONE, Array, Index, Table
+from gridharvest.simulator.engine.trees import first_above, neighbour
+
+
+@dataclass
+class NodePlan:
+    """What a pass knows of one node."""
+
+    first_booking: Index
+    offer: Index
+    """The cores that it can give the job that is being booked, if it is among the candidates."""
+
+
+@dataclass
+class NodeBooking:
+    pool: Index
+    start: float
+    end: float
+    next: Index
+
+
+@dataclass
+class Opening:
+    """A time at which a node has more to offer than before."""
+
+    time: float
+    pool: Index
+
+
+@dataclass
+class Tally:
+    """The rows in use in the planner's tables of the same names."""
+
+    bookings: int
+    job_ends: int
+    other_ends: int
+    candidates: int
+    offered: int
+    """The sum of the candidates' offers."""
+    next_run: int
+    """The node of the next running job whose end is not yet among the `job_ends`."""
+
+
+class Planner(NamedTuple):
+    tally: Tally
+    nodes: Table[NodePlan]
+    bookings: Table[NodeBooking]
+    job_ends: Table[Opening]
+    """The nodes with free cores, and then those of each running job by its expected end, as far as was needed."""
+    other_ends: Table[Opening]
+    """Of bookings, reservations, and jobs that this pass started, in order of time."""
+    candidates: Array
+    """Pools, in order."""
+    class_heads: Heap
+    line_up: Array
+    """Entries in order of priority."""
+
+
+@compiled
+def backfill_periodically(state: State, planner: Planner) -> None:
+    """Make a pass if one is due. Otherwise see that one follows, since something has happened."""
+    clock = state.clock
+    interval = state.settings.backfill_interval
+    if clock.backfill_at == np.inf and clock.waiting:
+        clock.backfill_at = max(np.ceil(clock.now / interval) * interval, clock.now)
+    if clock.backfill_at <= clock.now:
+        clock.backfill_at = np.inf
+        _backfill(state, planner)
+
+
+@compiled
+def _backfill(state: State, planner: Planner) -> None:
+    clock = state.clock
+    begin_pass(state.queue)
+    count = _line_up(state, planner) if state.machine.busy[NOW] < clock.usable else 0
+    # Bookings matter only to a later job that could start, so they are made when such a job is met.
+    unbooked = 0
+    for position in range(count):
+        entry = planner.line_up[position]
+        if not (_may_start(state, entry) and place(state, NOW, entry, clock.start)):
+            continue
+        if unbooked < position and planner.tally.job_ends == 0:
+            _list_first_openings(state, planner)
+        for earlier in range(unbooked, position):
+            if _may_start(state, planner.line_up[earlier]):
+                _book(state, planner, planner.line_up[earlier])
+        if unbooked == position or place(state, NOW, entry, clock.start):
+            _note_start(state, planner, start_job(state, entry, clock.start, 0.0))
+            unbooked = position + 1
+        else:
+            unbooked = position
+    for index in range(planner.tally.bookings):
+        pool = planner.bookings[index].pool
+        planner.nodes[pool].first_booking = NONE
+        state.machine.pools[pool].booked_from = np.inf
+    planner.tally.bookings = planner.tally.job_ends = planner.tally.other_ends = 0
+
+
+@compiled
+def _may_start(state: State, index: int) -> bool:
+    """Return whether the entry still waits, and no cap holds it."""
+    entry = state.work.entries[index]
+    if state.work.progress[entry.job].stage != WAITING:
+        return False
+    return holds(state, entry.request_class, state.work.requests[entry.job].memory) == NONE
+
+
+@compiled
+def _line_up(state: State, planner: Planner) -> int:
+    """List the first entries that no cap holds, as many as the depth allows. Return how many there are."""
+    queue = state.queue
+    heads = planner.class_heads
+    for position in range(queue.passing.active):
+        family = queue.active[position]
+        node = 0 if is_held_as_a_whole(state, family) else first_above(queue.shelves, family, -1.0)
+        while node:
+            shelved = queue.shelves.nodes[node]
+            if holds(state, shelved.item, shelved.low_memory) == NONE:
+                _offer_member(state, heads, shelved.item, queue.classes[shelved.item].first)
+            node = neighbour(queue.shelves, node, True)
+    count = 0
+    while heads.rows[0].turn and count < state.settings.backfill_depth:
+        class_index = pop(heads)
+        node = queue.classes[class_index].cursor
+        planner.line_up[count] = queue.members.nodes[node].item
+        count += 1
+        _offer_member(state, heads, class_index, neighbour(queue.members, node, True))
+    while heads.rows[0].turn:
+        discard(heads, heads.rows[heads.rows[0].turn].item)
+    return count
+
+
+@compiled
+def _offer_member(state: State, heads: Heap, class_index: int, node: int) -> None:
+    if node:
+        request_class = state.queue.classes[class_index]
+        member = state.queue.members.nodes[node]
+        request_class.cursor = node
+        rank = state.queue.families[request_class.family].rank
+        push(heads, class_index, rank, key_of(state, request_class, member.key), member.turn)
+
+
+# A job's earliest start is found by going through the openings in order of time, and gathering the nodes that suit it.
+
+
+@compiled
+def _list_first_openings(state: State, planner: Planner) -> None:
+    machine = state.machine
+    planner.tally.next_run = first_above(state.running.orders, BY_EXPECTED_END, -np.inf)
+    # An opening that is never used tells that the list has been begun.
+    _add_job_end(planner, -np.inf, NONE)
+    for index in range(len(machine.pools)):
+        pool = machine.pools[index]
+        if machine.idle[NOW, index] or machine.room[NOW, machine.kinds[pool.kind].tree + pool.slot, CORES]:
+            _add_job_end(planner, state.clock.start, index)
+        for position in range(pool.first_closure, pool.end_closure):
+            closure = machine.closures[machine.pool_closures[position]]
+            if closure.is_reservation and closure.known_from <= state.clock.now:
+                if state.clock.start < closure.end <= state.clock.now + state.settings.backfill_window:
+                    _add_other_end(planner, closure.end, index)
+
+
+@compiled
+def _add_job_end(planner: Planner, time: float, pool: int) -> None:
+    opening = planner.job_ends[planner.tally.job_ends]
+    opening.time = time
+    opening.pool = pool
+    planner.tally.job_ends += 1
+
+
+@compiled
+def _job_end_at(state: State, planner: Planner, position: int) -> float:
+    """Return the time of this one of the `job_ends`, which is listed now if need be, or infinity."""
+    tally = planner.tally
+    if position == tally.job_ends:
+        if not tally.next_run:
+            return np.inf
+        run = state.running.runs[state.running.orders.nodes[tally.next_run].item]
+        tally.next_run = neighbour(state.running.orders, tally.next_run, True)
+        piece = run.piece
+        while piece != NONE:
+            _add_job_end(planner, max(run.expected_end, state.clock.start), state.machine.pieces[piece].pool)
+            piece = state.machine.pieces[piece].next
+    return planner.job_ends[position].time
+
+
+@compiled
+def _add_other_end(planner: Planner, time: float, pool: int) -> None:
+    ends = planner.other_ends
+    position = planner.tally.other_ends
+    planner.tally.other_ends += 1
+    while position and ends[position - 1].time > time:
+        ends[position] = ends[position - 1]
+        position -= 1
+    ends[position].time = time
+    ends[position].pool = pool
+
+
+@compiled
+def _note_start(state: State, planner: Planner, index: int) -> None:
+    run = state.running.runs[index]
+    piece = run.piece if planner.tally.job_ends else NONE
+    while piece != NONE:
+        _add_other_end(planner, run.expected_end, state.machine.pieces[piece].pool)
+        piece = state.machine.pieces[piece].next
+
+
+@compiled
+def _book(state: State, planner: Planner, entry: int) -> None:
+    """Book nodes for the entry's job from the earliest time in the window at which it has room, if there is one."""
+    machine = state.machine
+    tally = planner.tally
+    request = state.work.requests[state.work.entries[entry].job]
+    family = family_of(state, entry)
+    family_index = state.queue.classes[state.work.entries[entry].first_class].family
+    begin_search(machine, len(machine.busy) - 1, family_index, request.memory, request.limit, state.clock.start)
+    machine.search.pace = 0.0 if family.nodes == 1 else state.settings.slowest
+    horizon = max(state.clock.now + state.settings.backfill_window, state.clock.start)
+    job_end = 1
+    other_end = 0
+    while True:
+        time = _job_end_at(state, planner, job_end)
+        if other_end < tally.other_ends:
+            time = min(time, planner.other_ends[other_end].time)
+        if time > horizon:
+            break
+        machine.search.start = time
+        has_more = False
+        while _job_end_at(state, planner, job_end) == time:
+            has_more |= _consider(state, planner, family, planner.job_ends[job_end].pool)
+            job_end += 1
+        while other_end < tally.other_ends and planner.other_ends[other_end].time == time:
+            has_more |= _consider(state, planner, family, planner.other_ends[other_end].pool)
+            other_end += 1
+        if has_more and _choose(state, planner, family):
+            _book_chosen(state, planner)
+            break
+    for position in range(tally.candidates):
+        planner.nodes[planner.candidates[position]].offer = 0
+    tally.candidates = tally.offered = 0
+
+
+@compiled
+def _consider(state: State, planner: Planner, family: Family, pool: int) -> bool:
+    """Make the node a candidate, or raise its offer, if it suits the job at the search's start. Return whether so."""
+    if not _is_open(state, planner, family, pool):
+        return False
+    cores = _offer_at_start(state, family, pool)
+    node = planner.nodes[pool]
+    if not cores:
+        return False
+    tally = planner.tally
+    if not node.offer:
+        position = tally.candidates
+        tally.candidates += 1
+        while position and planner.candidates[position - 1] > pool:
+            planner.candidates[position] = planner.candidates[position - 1]
+            position -= 1
+        planner.candidates[position] = pool
+    tally.offered += cores - node.offer
+    node.offer = cores
+    return True
+
+
+@compiled
+def _is_open(state: State, planner: Planner, family: Family, pool: int) -> bool:
+    """Return whether the job may use the node, and would meet no booking there, from the search's start on."""
+    start = state.machine.search.start
+    index = planner.nodes[pool].first_booking
+    if index != NONE:
+        end = _end_on(state, pool)
+        while index != NONE:
+            booking = planner.bookings[index]
+            if booking.start < end and start < booking.end:
+                return False
+            index = booking.next
+    return admits(state, family, pool)
+
+
+@compiled
+def _end_on(state: State, pool: int) -> float:
+    search = state.machine.search
+    return search.start + search.limit / (search.pace or state.machine.kinds[state.machine.pools[pool].kind].speed)
+
+
+@compiled
+def _offer_at_start(state: State, family: Family, pool: int) -> int:
+    """Return the cores that the node can give once the jobs that should end by the search's start have gone."""
+    machine = state.machine
+    used = machine.used
+    view = machine.search.view
+    for resource in range(used.shape[2]):
+        used[view, 0, resource] = 0
+    index = machine.first_on_node[pool]
+    while index != NONE:
+        run = state.running.runs[machine.pieces[index].run]
+        is_suspended = not run.end_node
+        if is_suspended or run.expected_end > machine.search.start:
+            for resource in range(CORES + 1 if is_suspended else CORES, used.shape[2]):
+                used[view, 0, resource] += machine.held[index, resource]
+        index = machine.pieces[index].next_on_node
+    return cores_offered(state, family, machine.pools[pool].kind, view, 0)
+
+
+@compiled
+def _choose(state: State, planner: Planner, family: Family) -> bool:
+    """Plan the job on the candidates that are still open, in their order. Return whether they hold it."""
+    machine = state.machine
+    tally = planner.tally
+    if tally.candidates < family.nodes or tally.offered < family.cores:
+        return False
+    kept = 0
+    for position in range(tally.candidates):
+        pool = planner.candidates[position]
+        if _is_open(state, planner, family, pool):
+            planner.candidates[kept] = pool
+            kept += 1
+        else:
+            tally.offered -= planner.nodes[pool].offer
+            planner.nodes[pool].offer = 0
+    tally.candidates = kept
+    on_one_node = family.nodes == 1
+    for site in range(1 if on_one_node else state.settings.sites):
+        withdraw_offers(machine.search)
+        for position in range(kept):
+            pool = planner.candidates[position]
+            if on_one_node or machine.kinds[machine.pools[pool].kind].site == site:
+                if offer(machine, family, pool, NONE, planner.nodes[pool].offer):
+                    return True
+    return False
+
+
+@compiled
+def _book_chosen(state: State, planner: Planner) -> None:
+    machine = state.machine
+    search = machine.search
+    resolution = state.settings.backfill_resolution
+    for index in range(search.first_piece, search.first_piece + search.pieces):
+        pool = machine.pieces[index].pool
+        booking = planner.bookings[planner.tally.bookings]
+        booking.pool = pool
+        booking.start = np.floor(search.start / resolution) * resolution
+        booking.end = np.ceil(_end_on(state, pool) / resolution) * resolution
+        booking.next = planner.nodes[pool].first_booking
+        planner.nodes[pool].first_booking = planner.tally.bookings
+        planner.tally.bookings += 1
+        machine.pools[pool].booked_from = min(machine.pools[pool].booked_from, booking.start)
+        if booking.end <= state.clock.now + state.settings.backfill_window:
+            _add_other_end(planner, booking.end, pool)
