@@ -144,7 +144,7 @@ def _lines(entries: Entries, layout: Layout) -> tuple[Alike, Table[Line]]:
         len(partitions),
         choice=np.where(reserved, NONE, np.array(entries.partition_choices)[partitions]),
         area=layout.area_of_partition[partitions],
-        view=EMPTY + 1 + np.arange(len(partitions)),
+        future=EMPTY + 1 + np.arange(len(partitions)),
         shadow=np.inf,
     )
     return lines, table

@@ -255,7 +255,7 @@ def _shift_in_other_views(state: State, run: Run, sign: int) -> None:
         for index in range(len(state.queue.lines)):
             line = state.queue.lines[index]
             if run.expected_end > line.shadow:
-                shift(state.machine, line.view, run.piece, sign, sign)
+                shift(state.machine, line.future, run.piece, sign, sign)
     for position in range(len(running.view_levels)):
         preemptor = running.view_levels[position]
         eviction = running.evicts[preemptor, family_of(state, run.entry).level]

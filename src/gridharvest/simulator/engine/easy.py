@@ -94,7 +94,7 @@ def _longest_by_cores(state: State, family: Family) -> float:
     if line.reserved_in != state.queue.passing.number:
         return FOREVER
     usable = state.clock.usable
-    spare = usable - state.machine.busy[line.view] - min(family_of(state, line.head).cores, usable)
+    spare = usable - state.machine.busy[line.future] - min(family_of(state, line.head).cores, usable)
     return FOREVER if family.cores <= spare else min(line.window * state.settings.fastest, FOREVER)
 
 
@@ -149,9 +149,9 @@ def _delays_a_head(state: State, request: Request) -> bool:
     for position in range(queue.passing.heads):
         line = queue.lines[queue.heads[position]]
         if request.limit > _longest_within(state, line, request):
-            shift(state.machine, line.view, PLAN, 1, 1)
-            has_room = place(state, line.view, line.head, state.clock.start)
-            shift(state.machine, line.view, PLAN, -1, -1)
+            shift(state.machine, line.future, PLAN, 1, 1)
+            has_room = place(state, line.future, line.head, state.clock.start)
+            shift(state.machine, line.future, PLAN, -1, -1)
             if not has_room:
                 return True
     return False
@@ -167,7 +167,7 @@ def _reserve(state: State, line: Line) -> None:
     start = state.clock.start
     line.reserved_in = state.queue.passing.number
     may_be_earlier = True
-    while not place(state, line.view, line.head, start):
+    while not place(state, line.future, line.head, start):
         may_be_earlier = False
         node = first_above(orders, BY_EXPECTED_END, line.shadow)
         if not node:
@@ -181,7 +181,7 @@ def _reserve(state: State, line: Line) -> None:
     while node:
         line.shadow = orders.nodes[node].order
         earlier = _shift_ending_together(state, line, node, 1)
-        if not place(state, line.view, line.head, start):
+        if not place(state, line.future, line.head, start):
             _shift_ending_together(state, line, first_above(orders, BY_EXPECTED_END, _order_of(state, earlier)), -1)
             break
         node = earlier
@@ -202,6 +202,6 @@ def _shift_ending_together(state: State, line: Line, node: int, sign: int) -> in
     """
     orders = state.running.orders
     while node and orders.nodes[node].order == line.shadow:
-        shift(state.machine, line.view, state.running.runs[orders.nodes[node].item].piece, sign, sign)
+        shift(state.machine, line.future, state.running.runs[orders.nodes[node].item].piece, sign, sign)
         node = neighbour(orders, node, sign < 0)
     return node

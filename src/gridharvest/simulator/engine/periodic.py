@@ -303,7 +303,7 @@ def _offer_at_start(state: State, family: Family, pool: int) -> int:
     """Return the cores that the node can give once the jobs that should end by the search's start have gone."""
     machine = state.machine
     used = machine.used
-    view = machine.search.view
+    view = machine.search.in_view
     for resource in range(used.shape[2]):
         used[view, 0, resource] = 0
     index = machine.first_on_node[pool]

@@ -51,7 +51,7 @@ def place_request(state: State, view: int, family_index: int, memory: int, limit
 @compiled
 def begin_search(machine: Machine, view: int, family: int, memory: int, limit: float, start: float) -> None:
     search = machine.search
-    search.view = view
+    search.in_view = view
     search.family = family
     search.memory = memory
     search.limit = limit
@@ -73,7 +73,7 @@ def begin_search(machine: Machine, view: int, family: int, memory: int, limit: f
 @compiled
 def _packed(state: State, family: Family) -> bool:
     search = state.machine.search
-    if search.view == NOW and seeks_saving_nodes(family):
+    if search.in_view == NOW and seeks_saving_nodes(family):
         search.seeks_saving = search.timed = True
         if _on_one_type(state, family):
             return True
@@ -120,7 +120,7 @@ def _take_from_type(state: State, family: Family, kind_index: int, missing: int)
     if rest == node_cores or family.whole_nodes or not kind.shared:
         whole += 1
         rest = 0
-    idle = machine.idle_of_kind[search.view, kind_index]
+    idle = machine.idle_of_kind[search.in_view, kind_index]
     slot = _next_with_room(state, family, kind, NONE, rest) if rest and whole <= idle else NONE
     opens_a_node = rest > 0 and slot == NONE
 
@@ -128,7 +128,7 @@ def _take_from_type(state: State, family: Family, kind_index: int, missing: int)
         if whole == 0 and not opens_a_node:
             break
         pool = kind.end_pool - 1 - step if family.avoids_windows else kind.first_pool + step
-        available = machine.idle[search.view, pool]
+        available = machine.idle[search.in_view, pool]
         if available == 0 or not admits(state, family, pool):
             continue
         taken = min(available, whole)
@@ -173,8 +173,8 @@ def _offer_partly_used(state: State, family: Family, kind_index: int) -> bool:
     slot = _next_with_room(state, family, kind, NONE, family.least_offer)
     while slot != NONE:
         leaf = kind.tree + slot
-        wanted = min(machine.room[search.view, leaf, CORES], family.most_offer)
-        cores = _cores_within(search, machine.room[search.view, leaf, MEMORY], wanted)
+        wanted = min(machine.room[search.in_view, leaf, CORES], family.most_offer)
+        cores = _cores_within(search, machine.room[search.in_view, leaf, MEMORY], wanted)
         if offer(machine, family, machine.slot_pools[leaf], slot, cores):
             return True
         slot = _next_with_room(state, family, kind, slot, family.least_offer)
@@ -184,7 +184,7 @@ def _offer_partly_used(state: State, family: Family, kind_index: int) -> bool:
 @compiled
 def _offer_idle(state: State, family: Family, kind_index: int) -> bool:
     machine = state.machine
-    view = machine.search.view
+    view = machine.search.in_view
     kind = machine.kinds[kind_index]
     unseen = machine.idle_of_kind[view, kind_index]
     idle = machine.idle
@@ -279,7 +279,7 @@ def admits(state: State, family: Family, pool_index: int) -> bool:
     if not machine.allowed_zones[family.choice, pool.zone] or pool.pinned_out:
         return False
     until = open_until(state, family, pool, search.start)
-    if search.view == NOW:
+    if search.in_view == NOW:
         if machine.blocked_zones[pool.zone] == state.queue.passing.number and family.reservation == NONE:
             return False
         until = min(until, pool.booked_from)
@@ -313,7 +313,7 @@ def _next_with_room(state: State, family: Family, kind: Kind, after: int, cores:
     machine = state.machine
     search = machine.search
     room = machine.room
-    view = search.view
+    view = search.in_view
     memory = cores * search.memory
     too_little = -1
     place = 1 if after == NONE else _skip(after)

@@ -260,7 +260,7 @@ class Piece:
 class Search:
     """A search for nodes: what is asked, what is found so far, and for which other requests the same would be found."""
 
-    view: int
+    in_view: int
     family: int
     memory: int
     limit: float
@@ -414,9 +414,9 @@ class Line:
     """The pass in which `head` found no room."""
     reserved_in: int
     """The pass for whose head `shadow` was worked out."""
-    view: Index
+    future: Index
     shadow: float
-    """The view holds the jobs that are expected to end after this."""
+    """The view `future` holds the jobs that are expected to end after this."""
     window: float
     """How long a job that starts now may take without reaching the head's reservation."""
 

@@ -1,0 +1,5 @@
+"""A plain scheduler that is the engine's specification. It keeps no index and takes no short cut.
+
+`requests` says what a job asks for, `nodes` where it is put, `priority` which job goes first, and `scheduler` what
+happens when. It knows one site and no demand response. Times are seconds since 1970, and the first job comes at 0.
+"""
