@@ -1,6 +1,5 @@
 """What must hold for any jobs, site and windows."""
 
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ from tests.support.demand_response import POWER, nodes_of, window
 from tests.support.sites import site_of
 
 STEPS = {"shutdown": {"time_s": 3, "energy_j": 90}, "boot": {"time_s": 7}}
-policies = st.sampled_from(BUILT_IN)
+policies = st.sampled_from(list(BUILT_IN))
 methods = st.sampled_from(["stop", "saving", "both"])
 sites = st.builds(
     lambda types, steps, delay: site_of(*({**each, "power": POWER | steps} for each in types), dispatch_delay_s=delay),
@@ -87,7 +86,8 @@ def test_with_no_window_in_reach_the_run_is_the_baseline(seed, site, policy, met
 
 @given(seeds, sites, windows, policies, st.sampled_from([None, 0]))
 def test_no_undeclared_job_is_slowed_or_killed(seed, site, windows, policy, notice_s):
-    jobs = replace(mixed_jobs(seed), speed=np.full(80, np.nan))
+    jobs = mixed_jobs(seed)
+    site = site.model_copy(update={"nodes": [nodes.model_copy(update={"speed": 1}) for nodes in site.nodes]})
     scenario = DemandResponse(windows=windows, notice_s=notice_s, stretch_limits=False)
     outcome = run_jobs(jobs, site, policy, scenario=scenario)
     shielded = ~jobs.declared & (outcome.pool >= 0)

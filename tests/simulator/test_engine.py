@@ -52,10 +52,12 @@ def test_memory_holds_jobs_back_while_cores_are_free():
     assert starts(site, *[(0, 10, 1)] * 3, memory_bytes=[10 * GIB, 10 * GIB, 6 * GIB]) == [0, 10, 0]
 
 
-def test_run_time_follows_the_slowest_node_unless_the_origin_is_unknown():
+def test_run_time_follows_the_slowest_node_and_an_unknown_cpu_has_the_reference_speed():
     site = site_of({"count": 1, "cores": 1, "speed": 0.5}, {"count": 1, "cores": 1, "speed": 2})
     jobs = jobs_of((0, 100, 1), (0, 100, 1), (1000, 100, 2), (2000, 100, 1), speed=[1, 1, 1, np.nan])
-    assert run_jobs(jobs, site).wall_s.tolist() == [50, 200, 200, 100]
+    assert run_jobs(jobs, site).wall_s.tolist() == [50, 200, 200, 50]
+    assert run_jobs(jobs, site.model_copy(update={"reference_speed": 4})).wall_s[3] == 200
+    assert run_jobs(jobs, site.model_copy(update={"recorded_speeds": {"a": 1, "b": 3, "c": 9}})).wall_s[3] == 150
 
 
 def test_node_types_can_be_kept_for_queues():

@@ -93,7 +93,7 @@ def test_with_placement_later_jobs_never_delay_the_head(seed, nodes):
     assert not backfilled[head] > in_order[head]
 
 
-@given(seeds, st.lists(node_types, min_size=1, max_size=3), st.sampled_from(BUILT_IN), st.booleans())
+@given(seeds, st.lists(node_types, min_size=1, max_size=3), st.sampled_from(list(BUILT_IN)), st.booleans())
 @settings(max_examples=300)
 def test_any_run_is_sound(seed, nodes, policy, ruled):
     rules = {"limits": [{"per": "user", "jobs": 2}], "drain_s": 30, "backfill_depth": 5} if ruled else {}
@@ -111,7 +111,7 @@ def test_any_run_is_sound(seed, nodes, policy, ruled):
     assert np.array_equal(outcome.start_s, run_jobs(jobs, site, policy).start_s, equal_nan=True)
 
 
-@given(seeds, st.sampled_from(BUILT_IN))
+@given(seeds, st.sampled_from(list(BUILT_IN)))
 def test_no_node_is_overcommitted(seed, policy):
     """Each node is a type of its own and no job needs two, so the outcome tells which node each job was on."""
     jobs = random_jobs(seed, 3)

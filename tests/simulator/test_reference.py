@@ -66,5 +66,7 @@ def test_no_later_job_changes_an_earlier_start(order, backfill):
         )
         jobs.user[100::3] = jobs.group[101::5] = "new"
         logs = [run_jobs(some, site, f"{order}+{backfill}").log for some in (jobs.take(slice(60)), jobs)]
-        few, all_ = (sorted(log[log["start_s"] < jobs.submit_s[60]][["job", "start_s"]].values.tolist()) for log in logs)
+        few, all_ = (
+            sorted(log[log["start_s"] < jobs.submit_s[60]][["job", "start_s"]].values.tolist()) for log in logs
+        )
         assert few == all_, f"seed {seed}"

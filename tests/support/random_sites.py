@@ -72,7 +72,9 @@ class Draw(Random):
         }
 
     def _nodes(self):
-        return self.choice([None, [self.choice(self.type_names)], self.sample(self.names, 2), self.choices(self.names, k=6)])
+        return self.choice(
+            [None, [self.choice(self.type_names)], self.sample(self.names, 2), self.choices(self.names, k=6)]
+        )
 
     def _partition(self, index):
         return {
@@ -170,7 +172,9 @@ class Draw(Random):
             user=self.choices(USERS, k=count),
             group=column("accounts", "physics", *ACCOUNTS),
             qos=column("qos", None, *QOS),
-            queue=column("partitions", None, "p0", "p0", "p1", "p2", "p1,p0") if self.random() < 0.8 else ["p0"] * count,
+            queue=column("partitions", None, "p0", "p0", "p1", "p2", "p1,p0")
+            if self.random() < 0.8
+            else ["p0"] * count,
             gpus=column("gpus", 0, 0, 0, 0, 1, 3, 6),
             gpu_model=column("gpus", None, None, "a100"),
             features=column("features", None, None, None, "ib", "ib&epyc", "epyc|xeon"),

@@ -138,7 +138,7 @@ class Cluster:
         machine = self._state.machine
         nodes = layout.kinds[kind].nodes
         groups = np.flatnonzero(layout.kind_of_group == kind)
-        cores = np.array([layout.groups[group].nodes.count * nodes.cores for group in groups])
+        cores = np.array([layout.groups[group].nodes.count * nodes.cores for group in groups.tolist()])
         states = np.zeros(len(groups))
         if self._calendar:
             states = self._calendar.states[self._calendar.period_at(self._state.clock.now), groups]
@@ -187,7 +187,7 @@ class Cluster:
         return float(passing.age_rate * passing.newest + state.shares.sharing.weight - key)
 
     def fits(self, job: Job, on: str | None = None, partition: str | None = None) -> bool:
-        """Return whether resources, caps and closures let the job start now, on this node type and in this partition."""
+        """Return whether resources, caps and closures let the job start now. `on` names a node type."""
         if job.cores > self.free_cores and self._running:
             return False
         return self._is_waiting(job) and self._try(loops.CHECK, job, on, partition) >= 0
@@ -274,13 +274,16 @@ class Cluster:
         news = self._state.logs.news[:count]
         for index, stage, run in zip(news["job"].tolist(), news["stage"].tolist(), news["run"].tolist(), strict=True):
             if stage == WAITING:
-                self._waiting[index] = self._requeued.pop(index, None) or self._unseen.take(index)
+                self._waiting[index] = self._taken_from(self._requeued, index)
             elif stage == RUNNING:
-                self._note_running(self._suspended.pop(index, None) or self._unseen.take(index), run)
+                self._note_running(self._taken_from(self._suspended, index), run)
             else:
                 self._note_stopped(index, stage)
         self._clock["news"][()] = 0
         return count
+
+    def _taken_from(self, known: dict[int, Job], index: int) -> Job:
+        return known.pop(index) if index in known else self._unseen.take(index)
 
     def _run(self, policy: Policy) -> Iterator[State]:
         calls = 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -123,6 +123,11 @@ class Jobs:
             links = links[(links >= 0).all(axis=1)]
         resources = {name: amounts[which] for name, amounts in self.resources.items()}
         return type(self)(**columns, resources=resources, depends_on=links)
+
+
+def labelled(codes: NDArray[Any], names: Sequence[str]) -> pd.Categorical:
+    """Return the column of labels that these positions in `names` stand for. -1 stands for none."""
+    return cast(pd.Categorical, pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(list(names))))
 
 
 def _numbers(name: str, values: ArrayLike, kind: type[np.generic], count: int) -> NDArray[Any]:

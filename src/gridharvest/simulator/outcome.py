@@ -13,7 +13,7 @@ from gridharvest.simulator.assembly.layout import Layout
 from gridharvest.simulator.demand_response.metering import Meter
 from gridharvest.simulator.engine.state import CANCELLED, FINISHED, REQUEUED, SUSPENDED, TIMED_OUT, State
 from gridharvest.simulator.engine.tables import NONE, Array
-from gridharvest.simulator.jobs import SLOWDOWN_FLOOR_S, AttemptLog, Flags, Floats, InitialState, Jobs
+from gridharvest.simulator.jobs import SLOWDOWN_FLOOR_S, AttemptLog, Flags, Floats, InitialState, Jobs, labelled
 from gridharvest.simulator.model.pools import Pool, kinds_of
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.model.spans import service_span
@@ -94,7 +94,7 @@ class Outcome:
         codes = np.full(len(self.jobs), NONE, np.int16)
         if self.partitions:
             codes[self.attempt_log.job] = self.attempt_log.partition
-        return pd.Categorical.from_codes(codes, pd.Index(self.partitions, dtype=str))
+        return labelled(codes, self.partitions)
 
     @property
     def log(self) -> pd.DataFrame:
@@ -114,7 +114,7 @@ class Outcome:
         return float(np.nanmax(self.end_s, initial=self.jobs.submit_s.min()))
 
     def summary(self, until_s: float | None = None) -> Summary:
-        """Return the run in figures. Energy is metered from the first submission to `until_s`, by default the last completion."""
+        """Return the run in figures. Energy is metered from its beginning to `until_s`, or the last completion."""
         ran = ~np.isnan(self.wait_s)
         counted = ran & ~self.already_running
         if not counted.any():

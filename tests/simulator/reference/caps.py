@@ -22,7 +22,10 @@ class Caps:
                 continue
             if cap.at_most_s is not None and now >= job.submit + cap.at_most_s:
                 continue
-            if cap.at_most_waiting and sum(self._counter(cap, each) == counter for each in waiting) > cap.at_most_waiting:
+            if (
+                cap.at_most_waiting
+                and sum(self._counter(cap, each) == counter for each in waiting) > cap.at_most_waiting
+            ):
                 continue
             if _exceeds(request, [each for each in running if self._counter(cap, each) == counter], cap.amounts):
                 return True
@@ -59,7 +62,13 @@ class Caps:
 
 def labels_of(request):
     job = request.job
-    return {"user": job.user, "group": job.account, "queue": request.queue, "qos": job.qos, "gpu_model": request.gpu_model}
+    return {
+        "user": job.user,
+        "group": job.account,
+        "queue": request.queue,
+        "qos": job.qos,
+        "gpu_model": request.gpu_model,
+    }
 
 
 def _in_force(cap, now):

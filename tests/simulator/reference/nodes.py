@@ -47,12 +47,16 @@ class Machine:
 
         self.delay = site.scheduler.dispatch_delay_s
         self.reservations = [self._closure(each.name, each, each.known_from) for each in site.reservations]
-        self.outages = [self._closure(None, each) for each in site.downtime if each.nodes or each.running_jobs != "finish"]
+        self.outages = [
+            self._closure(None, each) for each in site.downtime if each.nodes or each.running_jobs != "finish"
+        ]
 
     def _closure(self, name, span, known_from=None):
         start = span.start.timestamp()
         known = min(known_from.timestamp(), start) if known_from else -math.inf if name else start - self.delay
-        return Closure(name, start, span.end.timestamp(), known, self.named(span.nodes), getattr(span, "running_jobs", "finish"))
+        return Closure(
+            name, start, span.end.timestamp(), known, self.named(span.nodes), getattr(span, "running_jobs", "finish")
+        )
 
     def named(self, names):
         return [node for node in self.nodes if names is None or node.name in names or node.type.name in names]
@@ -70,20 +74,30 @@ class Machine:
                 merged.append((start, end))
         return merged
 
-    def open_until(self, request, node, now, start):
-        """By when a job that starts at `start` must be expected to have left the node, as far as is known now."""
-        times = [math.inf]
-        for begin, end in self.closed_spans(node.type):
+    def closes_at(self, node_type, now):
+        """Return the start of the type's next closed span, once it drains for it."""
+        for begin, end in self.closed_spans(node_type):
             if begin - self.delay <= now < end:
                 return -math.inf
             if begin - self.site.scheduler.drain_s <= now < end:
-                times.append(begin)
+                return begin
+        return math.inf
+
+    def open_until(self, request, node, now, start):
+        """Return by when a job that starts at `start` must have left the node, as far as is known now."""
+        times = [self.closes_at(node.type, now)]
         # Nobody foresees the end of an outage.
-        times += [each.start for each in self.outages if node in each.nodes and each.known_from <= now < each.end - self.delay]
+        times += [
+            each.start for each in self.outages if node in each.nodes and each.known_from <= now < each.end - self.delay
+        ]
         own = request.reservation
         if own and start < own.end:
             return min(times) if node in own.nodes and start >= own.start else -math.inf
-        times += [each.start for each in self.reservations if node in each.nodes and each.known_from <= now and start < each.end]
+        times += [
+            each.start
+            for each in self.reservations
+            if node in each.nodes and each.known_from <= now and start < each.end
+        ]
         return min(times)
 
     def place(self, request, holdings, is_open):
@@ -99,16 +113,23 @@ class Machine:
             return self.spread(request, nodes, used, is_open)
         for node_type, alike in self._by_type():
             plan = {}
-            if not self._take(request, request.cores, alike, used, plan, lambda node, own=node_type: is_open(node, own.speed)):
+            if not self._take(
+                request, request.cores, alike, used, plan, lambda node, own=node_type: is_open(node, own.speed)
+            ):
                 return plan
         # No one type has room, so it spans several, and its limit is judged at the slowest speed.
         plan, missing = {}, request.cores
         for _, alike in self._by_type():
-            missing = missing and self._take(request, missing, alike, used, plan, lambda node: is_open(node, self.slowest))
+            missing = missing and self._take(
+                request, missing, alike, used, plan, lambda node: is_open(node, self.slowest)
+            )
         return None if missing else plan
 
     def _by_type(self):
-        return [(nodes[0].type, nodes) for nodes in (list(each) for _, each in groupby(self.nodes, lambda node: node.type.name))]
+        return [
+            (nodes[0].type, nodes)
+            for nodes in (list(each) for _, each in groupby(self.nodes, lambda node: node.type.name))
+        ]
 
     def _partly_used(self, nodes, used):
         partly_used = [node for node in nodes if 0 < used[node]["cores"] < node.has["cores"]]
@@ -132,7 +153,7 @@ class Machine:
         return missing
 
     def spread(self, request, nodes, used, is_open):
-        """Take the first of these nodes that hold the job. Once it has its number, a larger offer replaces the smallest."""
+        """Take the first nodes that hold the job. Once it has its number, a larger offer replaces the smallest."""
         count = math.inf if request.nodes == SCATTERED else request.nodes
         offers = {}
         for node in nodes:

@@ -32,7 +32,7 @@ class NoBackfill:
             if only_preemptors and not any(self.eviction(request, other) for other in self.possible_victims()):
                 continue
 
-            def until(node, request=request):
+            def until(node, request=request, kept_nodes=kept_nodes):
                 return -math.inf if node in kept_nodes and not request.reservation else math.inf
 
             if plan := s.place(request, s.holdings(), until):
@@ -61,13 +61,17 @@ class NoBackfill:
         lead = partition.tier - victims_partition.tier if partition else 0
         if lead > 0 and victims_partition.preempt_mode:
             return victims_partition.preempt_mode
-        return victims_qos.preempt_mode if lead >= 0 and qos and victims_qos and victims_qos.name in qos.preempts else None
+        return (
+            victims_qos.preempt_mode if lead >= 0 and qos and victims_qos and victims_qos.name in qos.preempts else None
+        )
 
     def preempt_for(self, request, until):
         """Take victims off their nodes until the job fits, spare those that still fit beside it, and start it."""
         s = self.s
         modes = {each: self.eviction(request, self.level(each.request)) for each in reversed(s.running)}
-        candidates = [each for each in modes if modes[each] and each.dispatched < s.now and set(each.holding) & request.usable]
+        candidates = [
+            each for each in modes if modes[each] and each.dispatched < s.now and set(each.holding) & request.usable
+        ]
 
         def victims_order(attempt):
             partition, qos = self.level(attempt.request)
@@ -102,7 +106,10 @@ class NoBackfill:
 
         def traits(request):
             job = request.job
-            compared = {"weighted": (job.user, job.account, job.qos), "multifactor": s.settings.priority.fair_share_s and job.user}
+            compared = {
+                "weighted": (job.user, job.account, job.qos),
+                "multifactor": s.settings.priority.fair_share_s and job.user,
+            }
             shape = request.cores, request.memory, request.nodes, request.even, request.whole_nodes, request.resources
             labels = compared.get(s.priority.order), s.site.preempt_modes and job.qos, s.caps.told_apart(request)
             return request.line, request.usable, shape, labels
@@ -112,7 +119,9 @@ class NoBackfill:
     def closing_limits(self, request):
         """Return the limits up to which a job may use each node that will close."""
         s = self.s
-        seconds = [(s.machine.open_until(request, node, s.now, s.start_time) - s.start_time, node) for node in s.machine.nodes]
+        seconds = [
+            (s.machine.open_until(request, node, s.now, s.start_time) - s.start_time, node) for node in s.machine.nodes
+        ]
         return [left * speed for left, node in seconds for speed in (node.type.speed, s.machine.slowest)]
 
 
@@ -143,7 +152,7 @@ class Easy(NoBackfill):
         return outlasts and not s.place(head, [plan, *s.holdings(shadow)])
 
     def waits_behind(self, request, earlier, shadows):
-        """A job overtakes a like one only if, being shorter, it ends before a reservation or closing that the other meets."""
+        """A job overtakes a like one only if it ends before a reservation or closing that the other would meet."""
         s = self.s
         if not (self.is_like(request, earlier) and s.may_start(earlier)):
             return False
@@ -188,7 +197,12 @@ class Conservative(NoBackfill):
             self.honour(request.job, sent_back)
 
     def next_to_book(self, sent_back):
-        for request in self.s.in_order():
+        """A job that no node is open for, before the site's downtime or the end of its service, gets no booking."""
+        s = self.s
+        longest = max(
+            (s.machine.closes_at(node.type, s.now) - s.start_time) * node.type.speed for node in s.machine.nodes
+        )
+        for request in (each for each in s.in_order() if each.job.limit <= longest):
             booked = [job for job in self.line_up if self.area(self.bookings[job][0]) == self.area(request)]
             waits_behind = any(
                 not any(request.job.limit <= limit < other.job.limit for limit in self.closing_limits(other))
@@ -200,7 +214,7 @@ class Conservative(NoBackfill):
         return None
 
     def honour(self, job, sent_back):
-        """Start a job whose booking is due. Return False if it goes back to the queue, held or with its nodes closed."""
+        """Start a job whose booking is due. Return False if a cap or a closing sends it back to the queue."""
         s = self.s
         request, start, _ = self.bookings[job]
         if start > s.now:
@@ -220,7 +234,9 @@ class Conservative(NoBackfill):
         job = request.job
         self.bookings.pop(job, None)
         length = self.s.settings.dispatch_delay_s + job.limit / self.s.machine.slowest
-        start, _, request = min((self.earliest(each, length), place, each) for place, each in enumerate([request, *self.s.requests[job]]))
+        start, _, request = min(
+            (self.earliest(each, length), place, each) for place, each in enumerate([request, *self.s.requests[job]])
+        )
         self.bookings[job] = request, start, start + length
 
     def earliest(self, request, length):
@@ -244,7 +260,9 @@ class Conservative(NoBackfill):
         s = self.s
         named = [(each.name, each.nodes) for each in s.site.partitions]
         named = named or [(queue, None) for each in s.site.nodes for queue in [None, *(each.queues or ())]]
-        partitions = [{node for node in s.machine.named(nodes) if name in (node.type.queues or [name])} for name, nodes in named]
+        partitions = [
+            {node for node in s.machine.named(nodes) if name in (node.type.queues or [name])} for name, nodes in named
+        ]
         area = set(request.partition_nodes)
         for _ in partitions:
             area = area.union(*(nodes for nodes in partitions if nodes & area))
@@ -268,13 +286,17 @@ class Periodic(NoBackfill):
         s.wake = min(s.wake, self.due)
 
     def backfill(self):
-        """Each of the first jobs starts if it meets no booking, and otherwise books whole nodes for its earliest start."""
+        """Each of the first jobs starts if it meets no booking, and otherwise books whole nodes."""
         s = self.s
         bookings = []
+
+        def first_booking(node):
+            return min((start for booked, start, _ in bookings if booked is node), default=math.inf)
+
         for request in [each for each in s.in_order() if s.may_start(each)][: s.settings.backfill_depth or 500]:
             if not s.may_start(request):
                 continue
-            plan = s.place(request, s.holdings(), lambda node: min([math.inf] + [b[1] for b in bookings if b[0] is node]))
+            plan = s.place(request, s.holdings(), first_booking)
             if plan:
                 s.start(request, plan)
             else:
@@ -286,16 +308,26 @@ class Periodic(NoBackfill):
         resolution = s.settings.backfill_resolution_s
         ends = [each.expected_end for each in s.running] + [end for *_, end in bookings]
         ends += [each.end for each in s.machine.reservations if each.known_from <= s.now]
-        for time in sorted({s.start_time, *(end for end in ends if s.start_time < end <= s.now + s.settings.backfill_window_s)}):
+        own = request.reservation
+        if own and s.start_time < own.start:
+            return []
+        ends = [end for end in ends if not (own and s.start_time < own.end <= end)]
+        for time in sorted(
+            {s.start_time, *(end for end in ends if s.start_time < end <= s.now + s.settings.backfill_window_s)}
+        ):
 
             def is_open(node, speed, time=time):
-                meets = any(node is other and start < time + limit / speed and time < end for other, start, end in bookings)
+                meets = any(
+                    node is other and start < time + limit / speed and time < end for other, start, end in bookings
+                )
                 return not meets and limit <= (s.machine.open_until(request, node, s.now, time) - time) * speed
 
             if plan := s.machine.spread(request, s.machine.nodes, in_use(s.holdings(time)), is_open):
                 speeds = {node: node.type.speed if request.nodes == 1 else s.machine.slowest for node in plan}
                 start = math.floor(time / resolution) * resolution
-                return [(node, start, math.ceil((time + limit / speeds[node]) / resolution) * resolution) for node in plan]
+                return [
+                    (node, start, math.ceil((time + limit / speeds[node]) / resolution) * resolution) for node in plan
+                ]
         return []
 
 

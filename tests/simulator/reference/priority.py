@@ -34,7 +34,11 @@ class Priority:
         """Each factor is worth so many seconds of waiting. Fair share counts work once it has ended."""
         factors = self.site.scheduler.priority
         done = [(each.user, each.at_s, each.amount) for each in self.past]
-        done += [(each.request.job.user, each.end, each.request.cores * (each.end - each.start)) for each in attempts if each.over]
+        done += [
+            (each.request.job.user, each.end, each.request.cores * (each.end - each.start))
+            for each in attempts
+            if each.over
+        ]
         decayed = [(user, amount * 2 ** ((time - now) / factors.half_life_s)) for user, time, amount in done]
         total = sum(amount for _, amount in decayed)
         share = sum(amount for user, amount in decayed if user == request.job.user) / total if total else 0
@@ -64,7 +68,11 @@ class Priority:
     def _fair_share_factors(self, attempts):
         members = [member for member, since in self.known_since.items() if since < self.tick]
         tree = self._branch(None, 1, members, self._usage(attempts))
-        return dict(_classic(tree, tree["usage"], 1, None) if self.weights.formula == "classic" else _fair_tree(tree, len(members)))
+        return dict(
+            _classic(tree, tree["usage"], 1, None)
+            if self.weights.formula == "classic"
+            else _fair_tree(tree, len(members))
+        )
 
     def _usage(self, attempts):
         """What a job is billed for in a period decays from the end of that period, even while the job runs on."""

@@ -121,7 +121,9 @@ def _request(jobs, job, site, machine, position, queue, partition):
         partition=partition,
         partition_nodes=in_partition,
         usable=frozenset() if has_count and nodes > cores else usable,
-        reservation=next((each for each in machine.reservations if each.name == _label(jobs.reservation, number)), None),
+        reservation=next(
+            (each for each in machine.reservations if each.name == _label(jobs.reservation, number)), None
+        ),
         cores=cores,
         memory=memory,
         resources=resources,

@@ -66,7 +66,9 @@ class Scheduler:
             return math.inf
         times = [attempt.end for attempt in self.running] + self.planned_times()
         times += [job.ready for job in self.jobs if job.stage in ("unsubmitted", "requeued", "dependent", "running")]
-        times += [job.ready for job in self.jobs if self.initial and job.number in (each.job for each in self.initial.running)]
+        times += [
+            job.ready for job in self.jobs if self.initial and job.number in (each.job for each in self.initial.running)
+        ]
         times += [each.job.submit + lapse for each in self.queue for lapse in self.caps.lapses(each)]
         time = min([math.inf, self.wake, *(time for time in times if time > self.now)])
         if self.priority.order == "weighted" and self.queue and time < math.inf:
@@ -142,7 +144,13 @@ class Scheduler:
         """A job runs at the speed of its slowest node."""
         speed = min(node.type.speed for node in plan)
         job = request.job
-        self._begin(request, plan, self.start_time if start is None else start, (job.work - done) / speed, (job.limit - done) / speed)
+        self._begin(
+            request,
+            plan,
+            self.start_time if start is None else start,
+            (job.work - done) / speed,
+            (job.limit - done) / speed,
+        )
         self.machine.note_slots(plan, self.holdings())
 
     def _begin(self, request, holding, start, seconds, limit):
@@ -187,7 +195,7 @@ class Scheduler:
                 self._leave(attempt.request.job, stage)
 
     def _carry_over(self):
-        """A job that is running at first gets its own nodes, or else any. If none have room, it waits like the others."""
+        """A job that is running at first gets its own nodes, or else any. If none have room, it waits."""
         for number, start, hosts in sorted(self.initial.running, key=lambda each: (each.start_s, each.job)):
             job = self.jobs[number]
             for request in self.requests[job][:1]:
@@ -201,7 +209,9 @@ class Scheduler:
         """A suspended job goes on, on its own nodes, as soon as its cores are free again."""
         for attempt in list(self.suspended):
             cores = {node: {"cores": amounts["cores"]} for node, amounts in attempt.holding.items()}
-            if self.within_capacity(attempt.request, self.holdings()) and not self.is_overfull([*self.holdings(), cores]):
+            if self.within_capacity(attempt.request, self.holdings()) and not self.is_overfull(
+                [*self.holdings(), cores]
+            ):
                 self.suspended.remove(attempt)
                 self._begin(attempt.request, attempt.holding, self.now, *attempt.left)
 

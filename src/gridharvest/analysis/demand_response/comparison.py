@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from gridharvest.analysis.demand_response import indexes
 from gridharvest.analysis.demand_response.power import Spans, Totals, power_spans, steps_of
 from gridharvest.analysis.presenting.readable import number, percent
-from gridharvest.simulator.cluster import Policy
 from gridharvest.simulator.demand_response.calendar import with_power
 from gridharvest.simulator.demand_response.metering import Meter, Steps
 from gridharvest.simulator.jobs import Floats, Jobs
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.outcome import Outcome
+from gridharvest.simulator.policies import Policy
 from gridharvest.simulator.running import run_jobs
 
 J_PER_KWH = 3.6e6

@@ -28,12 +28,12 @@ from gridharvest.analysis.simulation.notes import assumed_power, notes_on
 from gridharvest.analysis.simulation.replay import Replay
 from gridharvest.analysis.simulation.speeds import on_one_scale
 from gridharvest.common.errors import AnalysisError
-from gridharvest.simulator.cluster import Policy
 from gridharvest.simulator.jobs import Floats, Integers, Jobs
 from gridharvest.simulator.model.rules import Downtime
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.outcome import Outcome, Summary
+from gridharvest.simulator.policies import Policy
 from gridharvest.simulator.running import run_jobs
 
 _JOBS_AT_A_TIME = 250_000

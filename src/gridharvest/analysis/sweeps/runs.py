@@ -21,7 +21,7 @@ from gridharvest.analysis.simulation.replay import Replay
 from gridharvest.analysis.sweeps.settings import Settings, Setup
 from gridharvest.common.atomic_files import replacing
 from gridharvest.common.errors import AnalysisError
-from gridharvest.simulator.policies import BUILT_IN
+from gridharvest.simulator.policies import built_in
 from gridharvest.simulator.running import run_jobs
 
 _CONNECT_S = 10
@@ -63,7 +63,7 @@ def run_batch(inputs: Inputs, runs: Sequence[Run]) -> list[Result]:
         assert replay
         if scenario:
             # A user's policy may act on declarations even where there is no window.
-            if (site, generate) != previous or site.scheduler.policy not in BUILT_IN:
+            if (site, generate) != previous or not built_in(site.scheduler.policy):
                 baseline = None
                 previous = (site, generate)
             jobs, unmatched = declare(replay.jobs_for([site]), replay.job_id, scenario.accept)

@@ -28,7 +28,7 @@ from gridharvest.common.errors import AnalysisError
 from gridharvest.common.instants import instant_at
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
-from gridharvest.simulator.policies import BUILT_IN, load_policy
+from gridharvest.simulator.policies import built_in, load_policy
 
 MAX_RUNS = 100_000
 _DEFAULT_SEEDS = 5
@@ -207,7 +207,7 @@ def _digest(inputs: Inputs, policies: set[str]) -> str:
         digest.update(repr(replay.initial_for([site])).encode())
         for column in [*columns, *jobs.resources.values(), jobs.depends_on.ravel(), replay.job_id.to_pandas()]:
             digest.update(pd.util.hash_pandas_object(pd.Series(column), index=False).to_numpy().tobytes())
-    for name in sorted(policy for policy in policies if policy.lower() not in BUILT_IN):
+    for name in sorted(policy for policy in policies if not built_in(policy)):
         digest.update(Path(inspect.getfile(type(load_policy(name)))).read_bytes())
     return digest.hexdigest()
 

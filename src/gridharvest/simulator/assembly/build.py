@@ -90,7 +90,7 @@ def build_state(
         order=rule.order,
         backfill=rule.backfill,
         by_node=layout.by_node,
-        preempts=levels.evicts.any(),
+        preempts=bool(levels.preemptors),
         keeps_news=keeps_news,
         logs_placements=calendar is not None,
         stretches_limits=calendar is None or calendar.scenario.stretch_limits,

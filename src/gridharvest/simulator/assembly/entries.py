@@ -10,7 +10,7 @@ from gridharvest.simulator.assembly.features import has_features
 from gridharvest.simulator.assembly.layout import Layout
 from gridharvest.simulator.engine.state import CORES, MEMORY, PACKED, PLENTY, SCATTERED
 from gridharvest.simulator.engine.tables import NONE, Array
-from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.jobs import Jobs, labelled
 from gridharvest.simulator.model.site import NodeType
 
 NOWHERE = 0
@@ -28,11 +28,13 @@ class Entries:
         self.asked = jobs if len(self.job) == len(jobs) else jobs.take(self.job)
         """Each entry's job, with its one partition as `queue` and the default QOS filled in."""
         if rules.partitions:
-            names = pd.Index([partition.name for partition in rules.partitions])
-            self.asked = replace(self.asked, queue=pd.Categorical.from_codes(self.partition, names))
+            names = [partition.name for partition in rules.partitions]
+            self.asked = replace(self.asked, queue=labelled(self.partition, names))
         if default := next((qos.name for qos in rules.qos if qos.default), None):
-            filled = self.asked.qos.set_categories(list(dict.fromkeys([*self.asked.qos.categories, default])))
-            self.asked = replace(self.asked, qos=pd.Categorical(pd.Series(filled).fillna(default)))
+            qos = self.asked.qos
+            names = list(dict.fromkeys([*qos.categories, default]))
+            codes = np.where(qos.codes < 0, names.index(default), qos.codes.astype(np.int32))
+            self.asked = replace(self.asked, qos=labelled(codes, names))
         self.cores = np.minimum(self.asked.cores, _MOST_CORES)
         self.limit_s = self.asked.time_limits(rules.scheduler.default_time_limit_s)
         self.reservation = self._reservations()

@@ -38,6 +38,8 @@ class Levels(NamedTuple):
     of_entry: Array
     evicts: Array
     victim_orders: Array
+    preemptors: list[int]
+    """The levels that may preempt any of the site's, whether or not a job has that."""
 
 
 def plan_size(entries: Entries, layout: Layout) -> int:
@@ -90,6 +92,7 @@ def build_machine(
         groups=table_of(
             Group,
             len(layout.groups),
+            speed=layout.speeds[layout.kind_of_group],
             closes_at=np.inf,
             stops_at=np.inf,
             saves_at=np.inf,
@@ -144,7 +147,7 @@ def find_levels(entries: Entries, layout: Layout) -> Levels:
     """Return each entry's level, and the stage in which each level may put each other."""
     site = layout.rules
     if not site.preempt_modes:
-        return Levels(constant(0, len(entries)), np.zeros((1, 1), np.int8), np.full(1, NONE))
+        return Levels(constant(0, len(entries)), np.zeros((1, 1), np.int8), np.full(1, NONE), [])
     qos = qos_numbers(entries, site)
     levels = alike([entries.partition, qos], len(entries))
     all_qos = [*site.qos, Qos(name="")]
@@ -153,7 +156,10 @@ def find_levels(entries: Entries, layout: Layout) -> Levels:
     evicts = evicts.reshape(len(rules), len(rules))
     standings = [(partition.tier, own.priority) for partition, own in rules]
     places = {standing: place for place, standing in enumerate(sorted(set(standings)))}
-    return Levels(levels.numbers, evicts, np.where(evicts.any(axis=0), [places[each] for each in standings], NONE))
+    victim_orders = np.where(evicts.any(axis=0), [places[each] for each in standings], NONE)
+    possible = list(product(layout.partitions, all_qos))
+    preemptors = [level for level, own in enumerate(rules) if any(_eviction(*own, *other) for other in possible)]
+    return Levels(levels.numbers, evicts, victim_orders, preemptors)
 
 
 def _eviction(partition: Partition, qos: Qos, victims_partition: Partition, victims_qos: Qos) -> int:
@@ -168,7 +174,7 @@ def build_running(levels: Levels, first_view: int, most_runs: int) -> Running:
     """Return tables for so many runs. Levels that may preempt the same jobs share a view, from `first_view` on."""
     level_views = np.full(len(levels.evicts), NONE)
     view_levels: dict[bytes, int] = {}
-    for level in np.flatnonzero(levels.evicts.any(axis=1)).tolist():
+    for level in levels.preemptors:
         view_levels.setdefault(bytes(levels.evicts[level]), level)
         level_views[level] = first_view + list(view_levels).index(bytes(levels.evicts[level]))
     return Running(

@@ -65,13 +65,14 @@ def family_keys(entries: Entries, samples: Array, layout: Layout) -> Floats:
         (weights.qos, qos),
         (weights.partition, partition[entries.partition[samples]]),
     ]
-    return -sum((weight * factor for weight, factor in factors), np.zeros(len(samples)))
+    keys: Floats = -np.sum([weight * factor for weight, factor in factors], axis=0)
+    return keys
 
 
 def _shares_of_highest(priorities: list[float]) -> Floats:
     """Return each priority over the highest, and a 0 at the end for jobs that have none of them."""
-    padded = np.array([*priorities, 0.0])
-    return padded / (padded.max() or 1)
+    highest = max(priorities, default=0) or 1
+    return np.array([*(priority / highest for priority in priorities), 0.0])
 
 
 def qos_numbers(entries: Entries, site: Site) -> Array:

@@ -125,8 +125,7 @@ def _fits(entries: Entries, layout: Layout, samples: Array, usable: Array) -> Ar
         capacity = layout.capacity[layout.kind_of_group[group]]
         nodes[site] += allowed
         cores[site] += allowed * np.minimum(capacity[CORES], capacity[MEMORY] // memory)
-    fits: Array = ((cores >= entries.cores[samples]) & (nodes >= entries.nodes[samples])).any(axis=0)
-    return fits
+    return np.asarray(((cores >= entries.cores[samples]) & (nodes >= entries.nodes[samples])).any(axis=0))
 
 
 def _window_events(calendar: Calendar, delay_s: float) -> list[Planned]:

@@ -46,4 +46,6 @@ def _rounded_up(nodes: float) -> int:
 
 
 def _apportioned(nodes: int, among: Array) -> Array:
-    return np.diff(-(-np.cumsum(among) * nodes // max(among.sum(), 1)), prepend=0)
+    """Return so many nodes shared out in proportion to `among`."""
+    so_far = -(-np.cumsum(among) * nodes // max(int(among.sum()), 1))
+    return np.asarray(np.diff(so_far, prepend=0))

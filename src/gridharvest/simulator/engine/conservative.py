@@ -140,7 +140,7 @@ def _take_from_queue(state: State, profiles: Profiles) -> int:
         line = queue.lines[index]
         is_full = profiles.areas[line.area].waiting >= state.settings.backfill_depth
         line.headed_in = queue.passing.number if is_full else 0
-    entry = first_in_open_lines(state, False)
+    entry = first_in_open_lines(state, False, _longest_before_closing(state))
     if entry == NONE:
         return NONE
     job = state.work.entries[entry].job
@@ -154,6 +154,16 @@ def _take_from_queue(state: State, profiles: Profiles) -> int:
     state.work.progress[job].stage = BOOKED
     profiles.bookings[job].entry = entry
     return job
+
+
+@compiled
+def _longest_before_closing(state: State) -> float:
+    """Return the longest limit that would end on some node before the site's downtime, or its end of service."""
+    longest = -1.0
+    for index in range(len(state.machine.groups)):
+        group = state.machine.groups[index]
+        longest = max(longest, (group.closes_at - state.clock.start) * group.speed)
+    return longest
 
 
 @compiled

@@ -5,7 +5,7 @@ from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.nodes import PLAN, is_overfull, shift
 from gridharvest.simulator.engine.placement import place
 from gridharvest.simulator.engine.queue import begin_pass, family_of, first_in_open_lines, refuse_for_want_of_room
-from gridharvest.simulator.engine.state import EMPTY, NOW, SUSPENDED, Family, Run, State
+from gridharvest.simulator.engine.state import EMPTY, FOREVER, NOW, SUSPENDED, Family, Run, State
 from gridharvest.simulator.engine.tables import NONE
 from gridharvest.simulator.engine.trees import first_above, neighbour
 
@@ -16,7 +16,7 @@ def start_in_order(state: State, only_preemptors: bool) -> None:
     clock = state.clock
     begin_pass(state.queue)
     while clock.waiting and (state.settings.preempts or state.machine.busy[NOW] < clock.usable):
-        entry = first_in_open_lines(state, only_preemptors)
+        entry = first_in_open_lines(state, only_preemptors, FOREVER)
         if entry == NONE:
             break
         if place(state, NOW, entry, clock.start):

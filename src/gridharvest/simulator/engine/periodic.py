@@ -170,9 +170,9 @@ def _list_first_openings(state: State, planner: Planner) -> None:
             _add_job_end(planner, state.clock.start, index)
         for position in range(pool.first_closure, pool.end_closure):
             closure = machine.closures[machine.pool_closures[position]]
-            if closure.is_reservation and closure.known_from <= state.clock.now:
-                if state.clock.start < closure.end <= state.clock.now + state.settings.backfill_window:
-                    _add_other_end(planner, closure.end, index)
+            ends_in_window = state.clock.start < closure.end <= state.clock.now + state.settings.backfill_window
+            if ends_in_window and closure.is_reservation and closure.known_from <= state.clock.now:
+                _add_other_end(planner, closure.end, index)
 
 
 @compiled
@@ -231,6 +231,11 @@ def _book(state: State, planner: Planner, entry: int) -> None:
     begin_search(machine, len(machine.busy) - 1, family_index, request.memory, request.limit, state.clock.start)
     machine.search.pace = 0.0 if family.nodes == 1 else state.settings.slowest
     horizon = max(state.clock.now + state.settings.backfill_window, state.clock.start)
+    if family.reservation != NONE and state.clock.start < machine.closures[family.reservation].end:
+        # A job gets no booking before its reservation begins, and none beyond it.
+        if state.clock.start < machine.closures[family.reservation].start:
+            return
+        horizon = min(horizon, np.nextafter(machine.closures[family.reservation].end, -np.inf))
     job_end = 1
     other_end = 0
     while True:
@@ -339,9 +344,9 @@ def _choose(state: State, planner: Planner, family: Family) -> bool:
         withdraw_offers(machine.search)
         for position in range(kept):
             pool = planner.candidates[position]
-            if on_one_node or machine.kinds[machine.pools[pool].kind].site == site:
-                if offer(machine, family, pool, NONE, planner.nodes[pool].offer):
-                    return True
+            is_there = on_one_node or machine.kinds[machine.pools[pool].kind].site == site
+            if is_there and offer(machine, family, pool, NONE, planner.nodes[pool].offer):
+                return True
     return False
 
 

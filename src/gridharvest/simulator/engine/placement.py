@@ -157,9 +157,10 @@ def _node_by_node(state: State, family: Family) -> bool:
     for site in range(1 if on_one_node else state.settings.sites):
         withdraw_offers(machine.search)
         for kind in range(len(machine.kinds)):
-            if (on_one_node or machine.kinds[kind].site == site) and _may_use(machine, family, kind):
-                if _offer_partly_used(state, family, kind) or _offer_idle(state, family, kind):
-                    return True
+            if not (on_one_node or machine.kinds[kind].site == site) or not _may_use(machine, family, kind):
+                continue
+            if _offer_partly_used(state, family, kind) or _offer_idle(state, family, kind):
+                return True
     return False
 
 
@@ -267,7 +268,7 @@ def _drop_smallest_offer(machine: Machine) -> None:
 @compiled
 def _may_use(machine: Machine, family: Family, kind: int) -> bool:
     only = machine.search.only_kind
-    return machine.allowed_kinds[family.choice, kind] and (only == NONE or only == kind)
+    return machine.allowed_kinds[family.choice, kind] and (only < 0 or only == kind)
 
 
 @compiled

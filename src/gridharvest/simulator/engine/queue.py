@@ -7,7 +7,7 @@ from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.heaps import HeapRow, discard, precedes, push
 from gridharvest.simulator.engine.nodes import open_until
 from gridharvest.simulator.engine.priority import family_key, filing_key, key_of, refile
-from gridharvest.simulator.engine.state import FOREVER, PLENTY, WEIGHTED, Family, Queue, RequestClass, State
+from gridharvest.simulator.engine.state import PLENTY, WEIGHTED, Family, Queue, RequestClass, State
 from gridharvest.simulator.engine.tables import NONE
 from gridharvest.simulator.engine.trees import NO_NODE, TreeNode, insert, neighbour, new_node, refresh, remove
 
@@ -177,7 +177,7 @@ def copy(source: HeapRow, target: HeapRow) -> None:
 
 @compiled
 def refuse(queue: Queue, family: Family, low_memory: int, high_memory: int, longest: float, last_round: int) -> None:
-    """Until `last_round` of this pass, try no entry with more than the low memory, up to the high, and a longer limit."""
+    """Until `last_round` of this pass, try no entry with memory in this range and a limit above `longest`."""
     passing = queue.passing
     if family.refused_in != passing.number:
         family.refused_in = passing.number
@@ -362,8 +362,8 @@ def _longest_unrefused(queue: Queue, family: Family, low: int, high: int, longes
 
 
 @compiled
-def first_in_open_lines(state: State, only_preemptors: bool) -> int:
-    """Return the first entry that is worth trying in any line that has no head in this pass, or NONE."""
+def first_in_open_lines(state: State, only_preemptors: bool, longest: float) -> int:
+    """Return the first entry worth trying, with at most this limit, in a line with no head in this pass; or NONE."""
     queue = state.queue
     clear(queue.best)
     for position in range(queue.passing.active):
@@ -373,6 +373,6 @@ def first_in_open_lines(state: State, only_preemptors: bool) -> int:
             continue
         if only_preemptors and state.running.level_views[family.level] == NONE:
             continue
-        if find_first(state, index, FOREVER):
+        if find_first(state, index, longest):
             copy(queue.found, queue.best)
     return queue.best.item

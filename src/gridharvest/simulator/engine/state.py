@@ -205,6 +205,7 @@ class Kind:
 class Group:
     """Nodes of one type that close, save and stop together. Results name the group on which a job ran."""
 
+    speed: float
     closes_at: float
     stops_at: float
     saves_at: float
