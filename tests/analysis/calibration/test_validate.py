@@ -8,6 +8,7 @@ from gridharvest.analysis.calibration.scoring import accuracy, wait_ks
 from gridharvest.analysis.calibration.validate import validate
 from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.running import run_jobs
+from tests.support.replays import job, load_jobs
 from tests.support.shared import shared
 from tests.support.sites import jobs_of, load_history, site_of, synthetic_jobs
 from tests.support.store import Store
@@ -49,6 +50,19 @@ def test_the_fit_never_sees_the_scored_jobs(store, tmp_path_factory):
     load_history(other, JOBS, np.where(np.arange(len(JOBS)) < 1000, WAIT_S, 0))
     fitted = [validated(each).site.model_dump(exclude={"downtime"}) for each in (store, other)]
     assert fitted[0] == fitted[1]
+
+
+def test_what_jobs_waited_for_is_an_input_of_the_model_and_of_both_baselines(store):
+    jobs = []
+    for number in range(0, 300, 3):
+        at = 1000 * number
+        jobs.append(job(str(number), at, start=at + 600, eligible=at + 600, wall_s=400))
+        jobs.append(job(str(number + 1), at, start=at + 1000, eligible=at + 1000, depends_on=str(number)))
+        jobs.append(job(str(number + 2), at, eligible=at, wall_s=2900))
+    load_jobs(store, *jobs)
+    result = validated(store)
+    assert [each.mean_wait_ratio for each in (result.model, result.easy, result.no_queue)] == [1, 1, 1]
+    assert not result.site.scheduler.holds
 
 
 def test_a_log_without_waits_is_scored_on_completions_alone(store):

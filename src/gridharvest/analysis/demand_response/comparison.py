@@ -15,7 +15,7 @@ from gridharvest.analysis.demand_response.power import Spans, Totals, power_span
 from gridharvest.analysis.presenting.readable import number, percent
 from gridharvest.simulator.demand_response.calendar import with_power
 from gridharvest.simulator.demand_response.metering import Meter, Steps
-from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.jobs import Flags, Floats, InitialState, Jobs
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.outcome import Outcome
@@ -27,12 +27,14 @@ J_PER_KWH = 3.6e6
 
 @dataclass(frozen=True)
 class Comparison:
-    """A run under a scenario, and its baseline. Both are metered from the first submission to the later one's end."""
+    """A run under a scenario, and its baseline. Both are metered from their beginning to the later one's end."""
 
     scenario: DemandResponse
     outcome: Outcome
     baseline: Outcome
     assumptions: list[str]
+    initial: InitialState | None = None
+    """The jobs that it carries over draw power, but have no delays or credits."""
 
     @property
     def until_s(self) -> float:
@@ -54,12 +56,12 @@ class Comparison:
 
     @cached_property
     def losses(self) -> dict[str, NDArray[Any]]:
-        """What each job lost, by column. A job that did not run in both runs has NaN."""
+        """What each job lost, by column. A job that did not run in both runs, or was carried over, has NaN."""
         return {
             "declared": self.outcome.jobs.declared,
-            "killed": self.outcome.killed,
-            "wait_increase_s": _increase(self.outcome.wait_s, self.baseline.wait_s),
-            "run_increase_s": _increase(self.outcome.wall_s, self.baseline.wall_s),
+            "killed": self.outcome.killed & ~self._carried_over,
+            "wait_increase_s": self._increase(self.outcome.wait_s, self.baseline.wait_s),
+            "run_increase_s": self._increase(self.outcome.wall_s, self.baseline.wall_s),
             "baseline_energy_j": self.baseline.job_energy_j,
         }
 
@@ -138,7 +140,7 @@ class Comparison:
         if reward := self.scenario.reward_per_kwh:
             money = (money or 0) + reward * max(saved_in_windows_j, 0) / J_PER_KWH
         hours = float(self._core_hours.sum())
-        declared_hours = float(self._core_hours[self.outcome.jobs.declared].sum())
+        declared_hours = float(self._core_hours[self.outcome.jobs.declared & ~self._carried_over].sum())
         price = self.scenario.price_per_core_hour or (bill / hours if bill and bill > 0 and hours else None)
         per_hour = money / declared_hours if money is not None and declared_hours else None
         return {
@@ -152,8 +154,22 @@ class Comparison:
     @cached_property
     def _core_hours(self) -> Floats:
         """Each job's core-hours in the baseline, which users are charged for: nobody pays for having been slowed."""
-        hours: Floats = np.nan_to_num(self.baseline.wall_s) * self.baseline.jobs.cores / 3600
+        baseline = self.baseline
+        seconds = baseline.wall_s
+        if self.initial:
+            seconds = np.minimum(seconds, baseline.end_s - self.initial.at_s)
+        hours: Floats = np.nan_to_num(seconds) * baseline.jobs.cores / 3600
         return hours
+
+    @cached_property
+    def _carried_over(self) -> Flags:
+        return self.outcome.jobs.submit_s < (self.initial.at_s if self.initial else -np.inf)
+
+    def _increase(self, after: Floats, before: Floats) -> Floats:
+        # Adding 0 turns the -0 that rounding can leave into 0.
+        increase = (after - before).round(6) + 0.0
+        increase[self._carried_over] = np.nan
+        return increase
 
     @property
     def _meter(self) -> Meter:
@@ -184,6 +200,7 @@ def compare(
     policy: str | Policy | type[Policy] | None = None,
     progress: Callable[[str], None] | None = None,
     baseline: Outcome | None = None,
+    initial: InitialState | None = None,
 ) -> Comparison:
     """Run the jobs without the scenario's windows and with them. `jobs.declared` says who accepts.
 
@@ -191,10 +208,6 @@ def compare(
     """
     assumptions = sorted({note for site in sites for note in with_power(site, scenario)[1]})
     # A policy may keep state, which must not carry over from one run to the next.
-    baseline = baseline or run_jobs(jobs, sites, deepcopy(policy), progress, DemandResponse())
-    return Comparison(scenario, run_jobs(jobs, sites, policy, progress, scenario), baseline, assumptions)
-
-
-def _increase(after: Floats, before: Floats) -> Floats:
-    # Adding 0 turns the -0 that rounding can leave into 0.
-    return (after - before).round(6) + 0.0
+    baseline = baseline or run_jobs(jobs, sites, deepcopy(policy), progress, DemandResponse(), initial)
+    outcome = run_jobs(jobs, sites, policy, progress, scenario, initial)
+    return Comparison(scenario, outcome, baseline, assumptions, initial)

@@ -69,7 +69,7 @@ def _site_facts(site: Site) -> dict[str, bool]:
         "QOS": bool(site.qos),
         "accounts": bool(site.accounts),
         "caps": bool(site.caps),
-        "preemption": any(each.preempt_mode for each in site.partitions) or any(each.preempts for each in site.qos),
+        "preemption": bool(site.preempt_modes),
         "reservations": bool(site.reservations),
         "downtime": bool(site.downtime),
         "the scheduler's settings": settings != Scheduler().model_dump(exclude={"limits"}),

@@ -1,21 +1,21 @@
 """The store has a row for each attempt of a requeued job. Find the rows that belong together."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 
 from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.common.quoting import literal
 from gridharvest.simulator.model.site import Site
 
 
-def simulated_interruptions(sites: Iterable[Site]) -> set[str]:
-    """Return the states of recorded attempts that ended for a cause which any of these sites simulates itself."""
+def simulated_interruptions(sites: Sequence[Site]) -> set[str]:
+    """Return the states of the recorded attempts that ended for a cause which a run on these sites simulates itself."""
     states: set[str] = set()
-    for site in sites:
-        if any(each.preempt_mode for each in site.partitions) or any(each.preempts for each in site.qos):
-            # Slurm records a preempted job under either state.
-            states |= {"preempted", "requeued"}
-        if any(span.running_jobs == "requeue" for span in site.downtime):
-            states.add("node_fail")
+    # Behind a broker, no site's preemption applies.
+    if len(sites) == 1 and sites[0].preempt_modes:
+        # Slurm records a preempted job under either state.
+        states |= {"preempted", "requeued"}
+    if any(span.running_jobs == "requeue" for site in sites for span in site.downtime):
+        states.add("node_fail")
     return states
 
 

@@ -56,7 +56,7 @@ def with_downtime(
         unnamed = [name for name in names if not any(name in nodes for nodes in nodes_by_site)]
         for site, nodes in zip(sites, nodes_by_site, strict=True):
             own = [name for name in unnamed if len(sites) == 1 or hosts.get(name, _Host()).site == site.name]
-            stand_ins = _stand_ins(site, own, hosts, taken=set(nodes.values()))
+            stand_ins = _stand_ins(site, own, hosts, taken=set(nodes.values())) if own else {}
             if stand_ins:
                 pairs = [f"{name} is taken to be {node}" for name, node in stand_ins.items()]
                 notes.append(f"The site file has no `names` for some nodes, so {listed(pairs, _MOST_NAMED)}.")
@@ -119,16 +119,17 @@ def _short(name: str) -> str:
 def _stand_ins(site: Site, names: Iterable[str], hosts: dict[str, _Host], taken: set[str]) -> dict[str, str]:
     """Return a different unnamed node of the site for each name. A site that names all of its nodes has none."""
     spare = {}
-    for kind in site.nodes if names else ():
+    for kind in site.nodes:
         named = len(expanded(kind.names)) if kind.names else 0
         if kind.count > named:
             nodes = [f"{kind.name}-{number + 1}" for number in range(named, kind.count)]
             spare[kind.name] = (node for node in nodes if node not in taken)
     kinds = [kind for kind in site.nodes if kind.name in spare]
+    has_names = any(kind.names for kind in site.nodes)
     stand_ins = {}
-    for name in names if kinds else ():
+    for name in names:
         # Where other nodes have names, an unknown name is more likely a slip than one of the rest.
-        if name not in hosts and any(kind.names for kind in site.nodes):
+        if not kinds or (has_names and name not in hosts):
             continue
         kind = _type_of(name, hosts.get(name, _Host()), kinds)
         node = next(spare[kind.name], None)

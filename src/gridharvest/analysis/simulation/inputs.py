@@ -66,10 +66,10 @@ def as_generate(generate: Generate | float | None) -> Generate | None:
 def recorded_jobs(
     connection: duckdb.DuckDBPyConnection | None,
     selection: Selection,
-    sites: Sequence[Site],
+    runs: Sequence[Sequence[Site]],
     scenario: DemandResponse | None,
 ) -> tuple[Replay, list[str]]:
-    """Return the selected jobs, for runs on any of these sites, and notes on how they were chosen.
+    """Return the selected jobs, and notes on how they were chosen. The same jobs serve the sites of all `runs`.
 
     With no site selected, they are those of the store's sites that have these sites' names, or else all.
     """
@@ -78,11 +78,12 @@ def recorded_jobs(
     selection.require_jobs(connection)
     notes = []
     if selection.site is None and len(stored := selection.whole_load.found(connection, "site")) > 1:
-        own = sorted({each.name for each in sites}.intersection(stored))
+        own = sorted({site.name for sites in runs for site in sites}.intersection(stored))
         selection = replace(selection, site=own or None)
         notes.append(f"The jobs are those of {', '.join(own) or 'all sites'}; --site chooses.")
     declared = harvested_condition((scenario or DemandResponse()).accept)
-    replay = read_replay(connection, selection, declared, lost_states=simulated_interruptions(sites))
+    lost_states = {state for sites in runs for state in simulated_interruptions(sites)}
+    replay = read_replay(connection, selection, declared, lost_states=lost_states, carry_over=True)
     if selection.partial_by:
         notes.append(_partial_load_note(connection, selection))
     return replay, notes

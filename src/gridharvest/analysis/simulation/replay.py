@@ -19,6 +19,7 @@ from gridharvest.analysis.simulation.past_usage import billed_usage, read_past_u
 from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.jobs import Flags, Floats, InitialState, Integers, Jobs, RunningJob
 from gridharvest.simulator.model.site import Site
+from gridharvest.simulator.outcome import Outcome, Summary
 
 _SUBMIT_S = """coalesce(
     epoch(submitted_at), epoch(started_at) - coalesce(wait_s, 0), epoch(ended_at) - wall_s - coalesce(wait_s, 0)
@@ -100,7 +101,7 @@ class Replay:
     def jobs_for(self, sites: Sequence[Site]) -> Jobs:
         """Return the jobs with those of their recorded requests that apply on this site, or behind this broker."""
         jobs = self.jobs
-        if not all(keeps_node_counts(site) for site in sites):
+        if not all(_keeps_node_counts(site) for site in sites):
             jobs = replace(jobs, nodes=_for_all(0, jobs))
         if draws_holds(sites):
             jobs = replace(jobs, depends_on=_no_pairs(), begin_s=_for_all(np.nan, jobs), array_limit=_for_all(0, jobs))
@@ -112,8 +113,16 @@ class Replay:
             return None
         return replace(self.initial, usage=billed_usage(self.past_usage, sites[0]))
 
+    def summary_of(self, outcome: Outcome, until_s: float | None = None) -> Summary:
+        """Return the summary of a run of these jobs, in which the figures on jobs are about the selected ones alone."""
+        if self.initial is None:
+            return outcome.summary(until_s)
+        carried_over = self.carried_over
+        summary = replace(outcome, already_running=carried_over).summary(until_s)
+        return replace(summary, unfit_jobs=int(np.count_nonzero((outcome.pool < 0) & ~carried_over)))
 
-def keeps_node_counts(site: Site) -> bool:
+
+def _keeps_node_counts(site: Site) -> bool:
     """Return whether a replayed job asks this site for as many nodes as it had."""
     return bool(site.partitions) if site.keep_node_counts is None else site.keep_node_counts
 
@@ -319,7 +328,8 @@ def _begun_at(at_s: float, replay: Replay, table: pa.Table, past_usage: pd.DataF
     """Return the replay with its state at the instant, or as it was if nothing had happened by then."""
     if past_usage.empty and replay.jobs.submit_s[0] >= at_s:
         return replay
-    is_running = table["running_since_s"].is_valid().to_numpy() & (replay.jobs.submit_s < at_s)
+    # An attempt that was lost later may have run for longer than the job needs in the end. That job waits.
+    is_running = (replay.jobs.submit_s < at_s) & (table["running_since_s"].to_numpy() + replay.jobs.run_s > at_s)
     rows = table.select(["running_since_s", "running_on"]).filter(is_running).to_pylist()
     running = [
         RunningJob(int(job), row["running_since_s"], tuple(filter(None, row["running_on"])))

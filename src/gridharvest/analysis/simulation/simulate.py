@@ -90,13 +90,14 @@ class Simulation:
 
     def _totals(self) -> dict[str, NDArray[Any]]:
         """Return the columns in which a requeued job has the sum over its replayed attempts."""
-        totals: dict[str, NDArray[Any]] = {"energy_j": self.outcome.job_energy_j}
+        totals: dict[str, NDArray[Any]] = {"energy_j": self.outcome.job_energy_j, "attempts": self.outcome.attempts}
         if self.response:
             totals["baseline_energy_j"] = self.response.baseline.job_energy_j
         earlier, last = self.replay.earlier_attempts.T
-        for name, values in totals.items() if len(earlier) else ():
-            totals[name] = values.copy()
-            np.add.at(totals[name], last, values[earlier])
+        if len(earlier):
+            totals = {name: values.copy() for name, values in totals.items()}
+            for values in totals.values():
+                np.add.at(values, last, values[earlier])
         return totals
 
     def _rows_of(self, positions: Integers, totals: dict[str, NDArray[Any]]) -> pd.DataFrame:
@@ -120,9 +121,14 @@ class Simulation:
             "cores": outcome.jobs.cores[positions],
             "site": by_pool([outcome.sites[pool.site].name for pool in outcome.pools]),
             "node_type": by_pool([pool.nodes.name for pool in outcome.pools]),
+            "energy_j": totals["energy_j"][positions],
+            "attempts": totals["attempts"][positions],
+            "partition": outcome.partition[positions],
         }
-        further = totals | (self.response.losses if self.response else {}) | totals
-        return pd.DataFrame(columns | {name: values[positions] for name, values in further.items()}, copy=False)
+        losses = self.response.losses if self.response else {}
+        for name, values in losses.items():
+            columns[name] = totals.get(name, values)[positions]
+        return pd.DataFrame(columns, copy=False)
 
     def document(self) -> dict[str, Any]:
         """Return what `simulate --json` prints."""
@@ -184,7 +190,7 @@ def simulate(
     if generate:
         replay, notes = generated_jobs(generate, sites, demand_response)
     else:
-        replay, notes = recorded_jobs(connection, selection, [*sites, *earlier], demand_response)
+        replay, notes = recorded_jobs(connection, selection, [sites, earlier], demand_response)
 
     def prepared(sites: list[Site]) -> tuple[Jobs, list[Site]]:
         if generate or not connection:
@@ -193,21 +199,22 @@ def simulate(
         return replay.at_speeds(speeds).jobs_for(sites), sites
 
     jobs, sites = prepared(sites)
+    initial = replay.initial_for(sites)
     response = None
     if demand_response:
         jobs, unmatched = declare(jobs, replay.job_id, demand_response.accept)
-        response = compare(jobs, sites, demand_response, policy, progress)
+        response = compare(jobs, sites, demand_response, policy, progress, initial=initial)
         notes += unmatched + response.notes
-    outcome = response.outcome if response else run_jobs(jobs, sites, policy, progress)
+    outcome = response.outcome if response else run_jobs(jobs, sites, policy, progress, initial=initial)
     until_s = response.until_s if response else outcome.last_end_s
     before = None
     if earlier:
-        as_it_was = run_jobs(*prepared(earlier), earlier_policy, progress)
+        as_it_was = run_jobs(*prepared(earlier), earlier_policy, progress, initial=replay.initial_for(earlier))
         until_s = max(until_s, as_it_was.last_end_s)
-        before = as_it_was.summary(until_s)
+        before = replay.summary_of(as_it_was, until_s)
     synthetic = bool(generate) or any(each.synthetic for each in sites)
     notes += downtime_notes + notes_on(replay, outcome)
-    return Simulation(outcome.summary(until_s), before, notes, replay, outcome, synthetic, response)
+    return Simulation(replay.summary_of(outcome, until_s), before, notes, replay, outcome, synthetic, response)
 
 
 def _instants(seconds: Floats) -> pd.DatetimeIndex:

@@ -61,20 +61,22 @@ def run_batch(inputs: Inputs, runs: Sequence[Run]) -> list[Result]:
         site, scenario, generate = inputs.setup.changed(run.settings).reseeded(run.seed_step)
         replay, notes = generated_jobs(generate, [site], inputs.setup.scenario) if generate else (inputs.replay, [])
         assert replay
+        jobs = replay.jobs_for([site])
+        initial = replay.initial_for([site])
         if scenario:
             # A user's policy may act on declarations even where there is no window.
             if (site, generate) != previous or not built_in(site.scheduler.policy):
                 baseline = None
                 previous = (site, generate)
-            jobs, unmatched = declare(replay.jobs_for([site]), replay.job_id, scenario.accept)
-            response = compare(jobs, [site], scenario, baseline=baseline)
+            jobs, unmatched = declare(jobs, replay.job_id, scenario.accept)
+            response = compare(jobs, [site], scenario, baseline=baseline, initial=initial)
             outcome = response.outcome
             baseline = response.baseline
-            figures = asdict(outcome.summary(response.until_s)) | flattened(response.figures)
+            figures = asdict(replay.summary_of(outcome, response.until_s)) | flattened(response.figures)
             notes = [*notes, *unmatched, *response.cautions]
         else:
-            outcome = run_jobs(replay.jobs_for([site]), site)
-            figures = asdict(outcome.summary())
+            outcome = run_jobs(jobs, site, initial=initial)
+            figures = asdict(replay.summary_of(outcome))
         results.append(Result(run.key, figures, notes + notes_on(replay, outcome)))
     return results
 

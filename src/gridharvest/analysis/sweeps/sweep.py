@@ -183,7 +183,7 @@ def _inputs(
     """Return what all runs start from, and notes on it. The same jobs serve each of the varied `sites`."""
     if setup.generate:
         return Inputs(setup, None), []
-    replay, notes = recorded_jobs(connection, selection, sites, setup.scenario)
+    replay, notes = recorded_jobs(connection, selection, [[site] for site in sites], setup.scenario)
     assert connection
     _, speeds = on_one_scale(connection, selection.whole_load, [setup.site], replay.cpu_model.categories)
     return Inputs(setup, replay.at_speeds(speeds)), notes

@@ -78,7 +78,7 @@ def command(
         return
     heading = "synthetic" if result.synthetic else "value"
     if result.response and scenario:
-        baseline = result.response.baseline.summary(result.response.until_s)
+        baseline = result.replay.summary_of(result.response.baseline, result.response.until_s)
         print_figures({"baseline": baseline, "fallback": result.summary})
         _print_response(result.response.figures, heading)
     elif result.before:
