@@ -25,6 +25,14 @@ _SUBMIT_S = """coalesce(
     epoch(submitted_at), epoch(started_at) - coalesce(wait_s, 0), epoch(ended_at) - wall_s - coalesce(wait_s, 0)
 )"""
 _START_S = f"coalesce(epoch(started_at), epoch(ended_at) - wall_s, {_SUBMIT_S} + coalesce(wait_s, 0))"
+_ALWAYS = {
+    "job_id": "job_id",
+    "submit_s": "submit_s",
+    "run_s": "wall_s",
+    "cores": "cores",
+    "cpu_model": "cpu_model",
+    "real_wait_s": "CASE WHEN wait_s >= 0 THEN wait_s END",
+}
 # For each optional field of `Jobs`, its value in SQL: NULL where the record does not say.
 _FLOATS = {
     "limit_s": "time_limit_s::DOUBLE",
@@ -161,36 +169,32 @@ def read_replay(
     since = selection.period[0] if carry_over else None
     since_s = since.timestamp() if since else None
     at_any_time = replace(selection, since=None, until=None)
-    has_requeues = at_any_time.any(connection, "attempt > 1")
-    rows = _with_times(at_any_time, since_s)
-    if has_requeues:
-        rows = with_attempts_joined(rows, lost_states)
-    if at_any_time.any(connection, "array_limit > 0"):
-        rows = _with_arrays_eligible_at_once(rows)
+    records = _with_times(at_any_time, since_s)
+    present = _present_columns(connection, records)
+    rows = with_attempts_joined(records, lost_states) if "job_key" in present else records
 
     in_period = Selection(since=selection.since, until=selection.until).condition
-    ((selected, replayable, knows_eligibility, has_dependencies),) = connection.execute(f"""
-        SELECT count(*) FILTER ({in_period}), count(*) FILTER ({in_period} AND {REPLAYABLE}),
-            bool_or({in_period} AND (eligible_at IS NOT NULL OR depends_on IS NOT NULL OR array_limit IS NOT NULL)),
-            count(depends_on) > 0
-        FROM {rows}""").fetchall()
+    ((selected, replayable, knows_eligibility),) = connection.execute(f"""
+        SELECT count(*), count_if({REPLAYABLE}), count(eligible_at) + count(depends_on) + count(array_limit) > 0
+        FROM {rows if lost_states else records} WHERE {in_period}""").fetchall()
     if not replayable:
         raise AnalysisError("none of the jobs has both a run time and a core count, so there is nothing to replay")
 
-    columns = {"declared": f"coalesce({marked}, false)"}
+    columns = _ALWAYS | present | {"declared": f"coalesce({marked}, false)"}
     wanted = in_period
     if since:
         wanted = f"({in_period} OR submit_s < {since_s} AND {_START_S} + wall_s > {since_s})"
         columns |= {"running_since_s": "running_since_s", "running_on": "running_on"}
-    if has_dependencies:
-        columns |= {"depends_on": "depends_on", "array_id": "array_id", "id_scope": "hash(site, cluster)"}
-    if has_requeues:
-        columns |= {name: name for name in ("job_key", "first_submit_s", "lost_attempts")}
+    if "array_limit" in present:
+        rows = _with_arrays_eligible_at_once(rows, records)
     table = _read_table(connection, f"(FROM {rows} WHERE {wanted} AND {REPLAYABLE})", columns)
     replay = replace(_replay_of(connection, table), skipped=selected - replayable, knows_eligibility=knows_eligibility)
-    if since_s is None:
-        return replay
-    return _begun_at(since_s, replay, table, read_past_usage(connection, at_any_time, since_s))
+    if since_s is not None:
+        replay = _begun_at(since_s, replay, table, read_past_usage(connection, at_any_time, since_s))
+    # Arrow would keep the table's memory for itself, and the engine needs it.
+    del table
+    pa.default_memory_pool().release_unused()
+    return replay
 
 
 def submission_times(connection: duckdb.DuckDBPyConnection, selection: Selection) -> Floats:
@@ -209,8 +213,23 @@ def _with_times(selection: Selection, instant_s: float | None) -> str:
     )"""
 
 
-def _with_arrays_eligible_at_once(rows: str) -> str:
-    """Return a subquery in which an array with a limit is eligible when its first task was.
+def _present_columns(connection: duckdb.DuckDBPyConnection, records: str) -> dict[str, str]:
+    """Return the SQL of the optional columns, by name. One that no record needs is left out, and takes no room."""
+    optional = _FLOATS | _COUNTS | _LABELS
+    tallies = ", ".join(f"count({value})" for value in optional.values())
+    ((dependent, requeued, *counts),) = connection.execute(
+        f"SELECT count(depends_on), count_if(attempt > 1), {tallies} FROM {records}"
+    ).fetchall()
+    columns = {name: value for (name, value), count in zip(optional.items(), counts, strict=True) if count}
+    if dependent:
+        columns |= {"depends_on": "depends_on", "array_id": "array_id", "id_scope": "hash(site, cluster)"}
+    if requeued:
+        columns |= {name: name for name in ("job_key", "first_submit_s", "lost_attempts")}
+    return columns
+
+
+def _with_arrays_eligible_at_once(rows: str, records: str) -> str:
+    """Return a subquery of `rows` in which an array with a limit is eligible when its first task in `records` was.
 
     The later tasks' eligibility is the limit's doing, and the limit is simulated.
     """
@@ -218,39 +237,27 @@ def _with_arrays_eligible_at_once(rows: str) -> str:
         SELECT task.* REPLACE (coalesce(arrays.eligible_at, task.eligible_at) AS eligible_at)
         FROM {rows} task LEFT JOIN (
             SELECT hash(site, cluster, array_id, user_name, array_limit) AS array_key, min(eligible_at) AS eligible_at
-            FROM {rows} WHERE array_limit > 0 AND array_id IS NOT NULL GROUP BY ALL
+            FROM {records} WHERE array_limit > 0 AND array_id IS NOT NULL GROUP BY ALL
         ) arrays ON array_key = hash(site, cluster, array_id, user_name, array_limit)
     )"""
 
 
-def _read_table(connection: duckdb.DuckDBPyConnection, rows: str, further: Mapping[str, str]) -> pa.Table:
-    """Return the rows in order of submission. `further` has the SQL of more columns, by name.
-
-    An optional field that no job has is left out, and labels are stored as codes.
-    """
-    optional = _FLOATS | _COUNTS | _LABELS
-    (counts,) = connection.execute(
-        f"SELECT {', '.join(f'count({value})' for value in optional.values())} FROM {rows}"
-    ).fetchall()
-    columns = {
-        "job_id": "job_id",
-        "submit_s": "submit_s",
-        "run_s": "wall_s",
-        "cores": "cores",
-        "cpu_model": "cpu_model",
-        "real_wait_s": "CASE WHEN wait_s >= 0 THEN wait_s END",
-        **{name: value for (name, value), count in zip(optional.items(), counts, strict=True) if count},
-        **further,
-    }
+def _read_table(connection: duckdb.DuckDBPyConnection, rows: str, columns: Mapping[str, str]) -> pa.Table:
+    """Return the rows in order of submission, with labels as codes. `columns` has the SQL of each, by name."""
     query = f"""
         SELECT {", ".join(f'{value} AS "{name}"' for name, value in columns.items())} FROM {rows}
         ORDER BY submit_s NULLS FIRST, length(job_id), job_id, attempt, site, cluster, wall_s, cores"""
-    coded = {"cpu_model", *_LABELS}
     with little_memory(connection):
-        return pa.concat_tables(
-            pa.table({name: batch[name].dictionary_encode() if name in coded else batch[name] for name in columns})
-            for batch in connection.sql(query).to_arrow_reader(_ROWS_AT_A_TIME)
-        )
+        return pa.Table.from_batches(map(_compact, connection.sql(query).to_arrow_reader(_ROWS_AT_A_TIME)))
+
+
+def _compact(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Return a copy with labels as codes. Any column that was not copied would keep the whole batch in memory."""
+    columns = {}
+    for name, values in zip(batch.column_names, batch.columns, strict=True):
+        is_label = name in _LABELS or name == "cpu_model"
+        columns[name] = values.dictionary_encode() if is_label else pa.concat_arrays([values])
+    return pa.record_batch(columns)
 
 
 def _replay_of(connection: duckdb.DuckDBPyConnection, table: pa.Table) -> Replay:

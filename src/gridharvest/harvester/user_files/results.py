@@ -14,7 +14,7 @@ from gridharvest.store.database import open_database
 
 
 def write_table(parts: Iterable[pd.DataFrame], path: Path, store: Path | None = None) -> None:
-    """One table from its parts, with times in UTC. A name that ends in .gz or .zst is compressed.
+    """Write one table from its parts, with times in UTC. A name that ends in .gz or .zst is compressed.
 
     The file is no more open than the `store` that the table comes from.
     """
@@ -34,6 +34,7 @@ def write_table(parts: Iterable[pd.DataFrame], path: Path, store: Path | None = 
 
 
 def _as_written(frame: pd.DataFrame) -> str:
+    """Return SQL for the columns as they are written: times in ISO 8601, and text that no spreadsheet would run."""
     columns = []
     for name, kind in frame.dtypes.items():
         value = column = identifier(str(name))
