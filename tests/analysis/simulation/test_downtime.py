@@ -78,3 +78,10 @@ def test_with_several_types_the_store_tells_which(store):
         assert closed_nodes([small_site(nodes=TWO_TYPES)], "a", connection)[0] == [[["New-1"]]]
         with pytest.raises(AnalysisError, match="the node b, whose type may be Old or New"):
             closed_nodes([small_site(nodes=TWO_TYPES)], "b", connection)
+
+
+def test_a_host_with_no_cpu_model_is_of_the_smallest_type_that_holds_its_peak(store):
+    load_jobs(store, job("1", 0, host="a", cores=3), job("2", 50, host="a", cores=3))
+    site = small_site(nodes=[{"name": f"c{cores}", "count": 2, "cores": cores} for cores in (4, 8, 16)])
+    with store.connect() as connection:
+        assert closed_nodes([site], "a", connection)[0] == [[["c8-1"]]]

@@ -22,7 +22,7 @@ _JOB_FACTS = {
     "reservations": "reservation IS NOT NULL",
     "dependencies": "depends_on IS NOT NULL",
     "all dependencies but the last to end": "len(depends_on) > 1",
-    "begin times": "eligible_at > submitted_at AND depends_on IS NULL AND array_limit IS NULL",
+    "begin times": "eligible_at > submitted_at AND depends_on IS NULL AND array_limit IS NULL AND attempt = 1",
     "array limits": "array_limit > 0",
     "the link between a job's attempts": "attempt > 1",
 }
@@ -63,7 +63,7 @@ def _site_facts(site: Site) -> dict[str, bool]:
         "dates of service": any(kind.since or kind.until for kind in nodes),
         "licences": bool(site.licences),
         "partitions": bool(site.partitions),
-        "the partitions' tiers, priorities and billing": any(
+        "the partitions' settings": any(
             each.model_fields_set & {"tier", "priority", "billing"} for each in site.partitions
         ),
         "QOS": bool(site.qos),

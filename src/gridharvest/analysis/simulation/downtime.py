@@ -6,6 +6,8 @@ from typing import NamedTuple
 import duckdb
 
 from gridharvest.analysis.jobs.plain_values import as_instant, as_names
+from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.times import dated_jobs, peak_use
 from gridharvest.analysis.presenting.readable import counted, listed
 from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.model.node_names import NodeNames, expanded
@@ -21,6 +23,7 @@ class _Host(NamedTuple):
     site: str | None = None
     cpu_model: str | None = None
     cores: int | None = None
+    """From the inventory, or else the most that were seen in use at once."""
 
 
 def as_downtime(span: object) -> Downtime:
@@ -142,7 +145,8 @@ def _stand_ins(site: Site, names: Iterable[str], hosts: dict[str, _Host], taken:
 def _type_of(name: str, host: _Host, kinds: list[NodeType]) -> NodeType:
     """Return the one type that the host can be of, going by its CPU model and then its cores."""
     alike = [kind for kind in kinds if host.cpu_model and kind.cpu_model == host.cpu_model] or kinds
-    alike = [kind for kind in alike if kind.cores == host.cores] or alike
+    if host.cores and (sizes := [kind.cores for kind in alike if kind.cores >= host.cores]):
+        alike = [kind for kind in alike if kind.cores == min(sizes)]
     if len(alike) > 1:
         types = listed([kind.name for kind in alike], last="or")
         raise AnalysisError(
@@ -154,16 +158,24 @@ def _type_of(name: str, host: _Host, kinds: list[NodeType]) -> NodeType:
 
 def _hosts_in_store(connection: duckdb.DuckDBPyConnection, names: Sequence[str]) -> dict[str, _Host]:
     """Return what the inventory, or else the jobs that ran there, say of each of these hosts."""
+    spans = "SELECT host AS place, cores, start_s AS start, start_s + wall_s AS finish FROM placed WHERE wall_s > 0"
     rows = connection.execute(
-        """WITH listed AS (
+        f"""WITH listed AS (
             SELECT host, site, cpu_model, cores FROM hosts WHERE host IN $names
             QUALIFY row_number() OVER (PARTITION BY host ORDER BY valid_from DESC NULLS LAST, site, cores) = 1
+        ), placed AS MATERIALIZED (
+            FROM (
+                SELECT unnest(list_distinct(names)) AS host, site, start_s, wall_s,
+                    greatest(cores // list_unique(names), 1) AS cores,
+                    CASE WHEN list_unique(names) = 1 THEN cpu_model END AS cpu_model
+                FROM (SELECT *, coalesce(hosts, [host]) AS names FROM {dated_jobs(Selection())})
+            ) WHERE host IN (SELECT unnest($names))
         ), seen AS (
-            SELECT name AS host, max(site) AS site, max(cpu_model) FILTER (name = first_host) AS cpu_model
-            FROM (SELECT unnest(coalesce(hosts, [host])) AS name, host AS first_host, site, cpu_model FROM jobs)
-            WHERE name IN (SELECT unnest($names)) GROUP BY name
+            SELECT host, max(site) AS site, max(cpu_model) AS cpu_model, greatest(max(peak), max(cores)) AS cores
+            FROM placed LEFT JOIN ({peak_use(spans)}) ON place = host GROUP BY host
         )
-        SELECT host, coalesce(listed.site, seen.site), coalesce(listed.cpu_model, seen.cpu_model), cores
+        SELECT host, coalesce(listed.site, seen.site), coalesce(listed.cpu_model, seen.cpu_model),
+            coalesce(listed.cores, seen.cores)
         FROM listed FULL JOIN seen USING (host)""",
         {"names": list(names)},
     ).fetchall()
