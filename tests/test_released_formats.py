@@ -4,12 +4,14 @@ import hashlib
 from importlib.resources import files
 
 import duckdb
+import pytest
 import yaml
 
 import gridharvest
+from tests.adapters.slurm.rule_samples import QOS, load_rules
 from tests.adapters.swf.samples import JOBS
 
-RELEASED_MIGRATIONS = {"001.sql": "87b69685a6849fa9", "002.sql": "40c45f02fa0d14d3"}
+RELEASED_MIGRATIONS = {"001.sql": "87b69685a6849fa9", "002.sql": "40c45f02fa0d14d3", "003.sql": "b21b3b591c535500"}
 # Synthetic, with every key that `calibrate` writes in format 1.
 SITE_FILE_1 = """\
 format: 1
@@ -65,6 +67,23 @@ def test_a_store_of_format_1_keeps_its_jobs(store):
             VALUES ('import', 'csv', 'old', 1, 'job', true, 'completed', 60, 'fold')""")
     store.load_text(JOBS)
     assert store.rows("SELECT wall_s, workload FROM jobs WHERE job_id = 'old'") == [{"wall_s": 60, "workload": "fold"}]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_store_makes_room_for_the_rules_and_keeps_its_owners_objects(store, version):
+    with duckdb.connect(store.path) as old:
+        for name in sorted(RELEASED_MIGRATIONS)[:version]:
+            old.execute(migration(name).decode())
+        old.execute(f"""
+            INSERT INTO store_info VALUES ({version}, 'earlier views');
+            INSERT INTO job_records (source, backend, job_id, attempt, kind, counted, state)
+            VALUES ('import', 'csv', 'old', 1, 'job', true, 'completed');
+            CREATE TABLE rule_records AS SELECT 1 AS mine;
+            CREATE VIEW rule_qos AS SELECT 2 AS mine""")
+    assert store.rows("FROM rule_qos") == []
+    load_rules(store, QOS)
+    assert (store.job()["job_id"], store.value("SELECT count(*) FROM rule_qos")) == ("old", 3)
+    assert (store.value("FROM rule_records_own"), store.value("FROM rule_qos_own")) == (1, 2)
 
 
 def test_a_site_file_of_format_1_keeps_every_value(tmp_path):

@@ -11,6 +11,7 @@ import duckdb
 
 HOSTS, HOST_CORES = 2000, 32
 FILES = {
+    "slurm.conf": "ClusterName=big\nNodeName=wn[1-5000] CPUs=64\nPartitionName=all Nodes=wn[1-5000]\n",
     "site.yaml": f"""\
 name: big
 nodes:

@@ -24,6 +24,10 @@ COMMANDS = {
     "import wide records": ("import wide.txt --store 3.duckdb", "g.import_files('wide.txt', '3.duckdb')"),
     "import wide JSON": ("import ads.json --store 4.duckdb", "g.import_files('ads.json', '4.duckdb')"),
     "import-hosts": ("import-hosts hosts.csv", "g.import_hosts(['hosts.csv'])"),
+    "import-rules": (
+        "import-rules slurm.conf --site big --store 6.duckdb",
+        "g.import_rules('slurm.conf', '6.duckdb', site='big')",
+    ),
     "check": ("check --config h.yaml", "g.check('h.yaml')"),
     "harvest": (f"harvest {HARVESTED}", "g.harvest('h.yaml', 'h.duckdb')"),
     "status": (f"status {HARVESTED}", "g.status('h.yaml', 'h.duckdb')"),

@@ -35,6 +35,7 @@ from .harvester.harvesting.one_pass import harvest as harvest
 from .harvester.harvesting.status import status as status
 from .harvester.importing.hosts import import_hosts as import_hosts
 from .harvester.importing.jobs import import_files as import_files
+from .harvester.importing.rules import import_rules as import_rules
 from .harvester.probe.launching import probe as probe
 from .harvester.repair.backups import backup as backup
 from .harvester.repair.mending import mend as mend

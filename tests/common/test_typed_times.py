@@ -8,6 +8,7 @@ import click
 import openpyxl
 import pytest
 
+import gridharvest
 from gridharvest.adapters.tables.reading import Kind
 from gridharvest.analysis.jobs.plain_values import as_instant
 from gridharvest.analysis.planning.deadline import seconds_left
@@ -135,6 +136,21 @@ def test_a_date_means_the_same_everywhere(read, tmp_path):
 def test_an_ambiguous_or_wrong_date_is_refused_everywhere(read, text, cause, tmp_path):
     with pytest.raises(REFUSALS, match=cause):
         read(text, tmp_path)
+
+
+def test_the_harvesters_functions_take_dates_as_text(store):
+    (hosts := store.folder / "hosts.csv").write_text("host,cores\nn1,8\n")
+    (host,) = gridharvest.import_hosts([hosts], store.path, valid_from="14.03.2026 17:30 +02:00")
+    assert host.valid_from == datetime.fromisoformat("2026-03-14T15:30Z")
+    with pytest.raises(HarvesterError, match="the period is empty"):
+        gridharvest.reharvest("15 Mar 2026", "14 Mar 2026")
+    with pytest.raises(HarvesterError, match=r"until: .* day or the month first"):
+        gridharvest.reharvest("2026-01-01", "01/02/2026")
+
+
+def test_an_ambiguous_deadline_says_why_it_is_refused():
+    with pytest.raises(AnalysisError, match="day or the month first"):
+        seconds_left("01/02/2030")
 
 
 def test_only_a_stated_zone_is_kept():

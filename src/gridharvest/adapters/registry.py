@@ -15,7 +15,7 @@ from gridharvest.common.errors import InputError, UnrecognisedInput
 
 
 def discover(kind: str) -> Iterator[Any]:
-    """Yield every back end's "formats", "sources" or "inventories", as `kind` says.
+    """Yield every back end's "formats", "sources", "inventories" or "rules", as `kind` says.
 
     A built-in back end lists them in its module of that name, such as `formats.FORMATS`. An installed package names
     them as entry points, in a group such as `gridharvest.formats`.

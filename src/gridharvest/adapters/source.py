@@ -11,6 +11,8 @@ from pydantic import AfterValidator
 
 from gridharvest.adapters.contract import Batch, Cursor, Host, ReadOptions
 from gridharvest.adapters.fetching.settings import Duration, Instant, Settings
+from gridharvest.adapters.rules import Listing
+from gridharvest.common.errors import InputError
 from gridharvest.common.zones import Zone
 
 
@@ -80,4 +82,11 @@ class Source(Settings, ABC):
 
     def inventory(self) -> Iterable[Host]:
         """Return the back end's hosts as they are now, if it knows them."""
+        return ()
+
+    def fetch_rules(self, cursor: Cursor, now: datetime) -> Iterable[Listing | InputError]:
+        """Yield the scheduler's rules as they are now, and an error in place of each listing that cannot be had.
+
+        `cursor` is the one from which this harvest began.
+        """
         return ()

@@ -5,12 +5,13 @@ A file beside the store repeats these entries, so that they outlast the restorin
 """
 
 import hashlib
+import json
 import re
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import msgspec
@@ -34,6 +35,8 @@ _OTHERS_TEXT = ("failure_reason", "native_state")
 # The rest of `extra` may hold a uid, a certificate's subject or a mail address.
 _LINKS_ONLY = """nullif(json_merge_patch('{}', json_object(
     'local_job_id', extra -> 'local_job_id', 'pilot_reference', extra -> 'pilot_reference')), '{}')"""
+# The fields of a scheduling rule that may be named after a person.
+_NAMED_IN_RULES = ("account", "parent", "reservation")
 
 
 def word_pattern(name: str) -> str:
@@ -53,7 +56,7 @@ class _Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class _User:
-    """A user to remove or, with a `pseudonym`, to rename. Its methods take and return SQL."""
+    """A user to remove or, with a `pseudonym`, to rename. Its methods for jobs take and return SQL."""
 
     name: str
     site: str | None
@@ -113,6 +116,18 @@ class _User:
             columns[name] = f"CASE WHEN {self.owns} THEN {value} {in_others} ELSE {name} END"
         return columns
 
+    def hidden_in_rule(self, rule: dict[str, Any]) -> dict[str, Any] | None:
+        """Return the fields of a scheduling rule without the name, or None for a removed user's own rule."""
+        if rule.get("user") == self.name:
+            if self.pseudonym is None:
+                return None
+            rule = rule | {"user": self.pseudonym}
+        if self.name.isdigit():
+            return rule
+        word = f"(?<![A-Za-z0-9]){re.escape(self.name)}(?![A-Za-z0-9])"
+        named = (name for name in _NAMED_IN_RULES if self.name in (rule.get(name) or ""))
+        return rule | {name: re.sub(word, self.pseudonym or _REMOVED, rule[name]) for name in named}
+
 
 def _replace_word(text: str, pattern: str, stand_in: str) -> str:
     """Return SQL that puts `stand_in` for a word in `text`.
@@ -137,7 +152,8 @@ def forget_again(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
     missing = missing_removals(connection, store)
     texts = f"""
         SELECT DISTINCT unnest([user_name, {", ".join(_OTHERS_TEXT)}]) FROM job_records
-        UNION SELECT user_name FROM job_readings UNION SELECT unnest([text, reason, file]) FROM rejects"""
+        UNION SELECT user_name FROM job_readings UNION SELECT unnest([text, reason, file]) FROM rejects
+        UNION SELECT unnest(facts ->> {["user", *_NAMED_IN_RULES]}) FROM rule_records"""
     # One at a time, since a removal may be that of an earlier entry's pseudonym.
     for entry in missing:
         _store_entry(connection, entry)
@@ -208,7 +224,31 @@ def _scrub(connection: duckdb.DuckDBPyConnection, user: _User) -> int:
         UPDATE rejects SET text = NULL, job_id = NULL, reason = {user.hidden_in("reason")},
             file = {user.hidden_in("file")}
         WHERE {user.named_in("text", "reason", "file")}""")
+    _scrub_rules(connection, user)
     return jobs
+
+
+def _scrub_rules(connection: duckdb.DuckDBPyConnection, user: _User) -> None:
+    query = f"""
+        SELECT rowid, facts FROM rule_records
+        WHERE {user.at_site} AND contains(array_to_string(facts ->> {["user", *_NAMED_IN_RULES]}, ' '), ?)"""
+    for row, facts in connection.execute(query, [user.name]).fetchall():
+        if hidden := user.hidden_in_rule(json.loads(facts)):
+            connection.execute("UPDATE rule_records SET facts = ? WHERE rowid = ?", [json.dumps(hidden), row])
+        else:
+            connection.execute("DELETE FROM rule_records WHERE rowid = ?", [row])
+
+
+def rules_without_forgotten(
+    connection: duckdb.DuckDBPyConnection, site: str, rules: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """Return the fields of a site's scheduling rules, with forgotten users removed or renamed."""
+    texts = {text for rule in rules for name in ("user", *_NAMED_IN_RULES) if (text := rule.get(name))}
+    found = [user for user in _users_named_in(_stored_entries(connection), texts) if user.site in (None, site)]
+    # Removal comes first, since it may follow an earlier pseudonym.
+    for user in sorted(found, key=lambda user: user.pseudonym is not None):
+        rules = [hidden for rule in rules if (hidden := user.hidden_in_rule(rule))]
+    return rules
 
 
 def pseudonyms_of(connection: duckdb.DuckDBPyConnection, name: str) -> list[tuple[str | None, str]]:

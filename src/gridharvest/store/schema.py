@@ -77,6 +77,7 @@ _VIEWS = ";\n".join(
         _SITES_VIEW,
         _SAMPLES_VIEW,
         files(__package__).joinpath("views.sql").read_text(encoding="utf-8"),
+        files(__package__).joinpath("rule_views.sql").read_text(encoding="utf-8"),
     )
 )
 _VIEWS_DIGEST = hashlib.sha256(_VIEWS.encode()).hexdigest()[:16]
@@ -85,8 +86,14 @@ _VIEW_NAMES = frozenset(re.findall(r"CREATE OR REPLACE VIEW (\w+)", _VIEWS))
 OUR_NAMES = _VIEW_NAMES.union(
     *(re.findall(r"CREATE TABLE (\w+)", migration.read_text(encoding="utf-8")) for migration in _MIGRATIONS)
 )
-# In a store of format 1, anything with one of these names is someone's own too.
-_NEW_IN_FORMAT_2 = ("job_readings", "origins", "job_sources", "unread_cells", "probe_samples", "doubtful_memory")
+# The names that each format brought. In a store of an earlier one, anything with such a name is someone's own too.
+_NEW_NAMES = {
+    2: ("job_readings", "origins", "job_sources", "unread_cells", "probe_samples", "doubtful_memory"),
+    3: (
+        *("rule_records", "rule_schedulers", "rule_nodes", "rule_partitions", "rule_qos", "rule_shares"),
+        *("rule_limits", "rule_licences", "rule_reservations", "rule_outages", "rule_unmodelled"),
+    ),
+}
 
 
 def stored_version(connection: duckdb.DuckDBPyConnection, store: Path) -> int:
@@ -114,8 +121,9 @@ def migrate(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
     if not needs_migration(connection, store):
         return False
     version = stored_version(connection, store)
-    if version == 1:
-        _rename_user_objects(connection, _NEW_IN_FORMAT_2)
+    for later_version, names in _NEW_NAMES.items():
+        if 0 < version < later_version:
+            _rename_user_objects(connection, names)
     for migration in _MIGRATIONS[version:]:
         connection.execute(migration.read_text(encoding="utf-8"))
     connection.execute("DELETE FROM store_info")

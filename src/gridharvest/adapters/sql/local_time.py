@@ -4,6 +4,8 @@ from gridharvest.adapters.record import TIME_COLUMNS
 from gridharvest.common.quoting import literal
 
 _HAS_OFFSET = r"'\d:\d\d(\.\d+)? ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$'"
+# DuckDB takes whatever follows a space for the name of a zone.
+_SPACE_BEFORE_OFFSET = r"' (Z|[-+]\d\d(:?\d\d)?)$'"
 _WORD_AFTER_CLOCK = r"':\d\d(\.\d+)? *[A-Za-z]'"
 
 
@@ -22,7 +24,7 @@ def stated_instant(column: str, given_type: str) -> str:
     return f"""CASE
         WHEN NOT contains({column}, '-') THEN {from_epoch}
         WHEN {column} NOT LIKE '____-__-_____:__:__' AND regexp_matches({column}, {_HAS_OFFSET})
-        THEN try_cast({column} AS TIMESTAMPTZ)
+        THEN try_cast(regexp_replace({column}, {_SPACE_BEFORE_OFFSET}, '\\1') AS TIMESTAMPTZ)
     END"""
 
 

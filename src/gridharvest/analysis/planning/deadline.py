@@ -26,7 +26,10 @@ def seconds_left(deadline: Deadline) -> float:
     else:
         try:
             seconds = (as_instant(deadline, "deadline") - datetime.now(UTC)).total_seconds()
-        except AnalysisError:
+        except AnalysisError as error:
+            if "may have the" in str(error):
+                # It is a date, and the message says which two it could be.
+                raise
             raise AnalysisError(
                 f"the deadline is a duration such as 36h or 14d, or a date such as 2030-07-01, not {deadline!r}"
             ) from None

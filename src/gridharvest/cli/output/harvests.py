@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def report_outcomes(outcomes: Sequence["Outcome"], as_json: bool) -> None:
-    """Print each source's counts, gaps and error. Exit with 1 if a source failed."""
+    """Print each source's counts, gaps, warnings and error. Exit with 1 if a source failed."""
     if as_json:
         print_json(outcomes)
     for outcome in outcomes:
@@ -21,6 +21,8 @@ def report_outcomes(outcomes: Sequence["Outcome"], as_json: bool) -> None:
             click.echo(f"{outcome.source}: {counts}")
         for gap in outcome.gaps:
             remark(f"{outcome.source}: gap: {gap}")
+        for warning in outcome.warnings:
+            remark(f"{outcome.source}: warning: {warning}")
         if outcome.error:
             remark(f"{outcome.source}: FAILED: {outcome.error}")
     if any(outcome.error for outcome in outcomes):

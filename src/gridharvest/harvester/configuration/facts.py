@@ -9,9 +9,10 @@ from pydantic import AfterValidator, NonNegativeInt, PositiveFloat, PositiveInt,
 
 from gridharvest.adapters.contract import Host, SiteFacts
 from gridharvest.adapters.fetching.settings import Instant, Settings
+from gridharvest.adapters.host_lists import expand_hosts
 from gridharvest.common.yaml_files.reading import FilePath
 from gridharvest.common.zones import Zone
-from gridharvest.harvester.user_files.inventories import expand_hosts, read_inventory
+from gridharvest.harvester.user_files.inventories import read_inventory
 
 
 def _regular_expression(pattern: str) -> str:

@@ -167,6 +167,8 @@ class _Service:
         self._monitor.count(event)
         for gap in outcome.gaps:
             log.warning("records are missing", source=name, gap=gap)
+        for warning in outcome.warnings:
+            log.warning("harvest is incomplete", source=name, warning=warning)
         if outcome.error:
             failures = self._harvester.publisher.state(name).entry.failures
             retry_s = self._timetable.back_off(name, failures)

@@ -16,6 +16,7 @@ from gridharvest.store.dry_run import dry_run
 from gridharvest.store.merging import Merged, merge, preview_merge
 from gridharvest.store.publication import Draft, needs_replacing, publishing
 from gridharvest.store.reading import connect_without_lock
+from gridharvest.store.rules import observe_rules, rules_have_changed
 from gridharvest.store.small_tables import read_cursors, save_cursor, save_gap
 
 # With this much staged, publishing does not wait for the pace.
@@ -143,6 +144,8 @@ class Publisher:
             merged = preview_merge(connection, load.batches)
             if merged is None or (load.hosts and hosts_have_changed(connection, name, load.hosts)):
                 return None
+            if rules_have_changed(connection, name, load.site, load.rules.values()):
+                return None
             outcomes.append(_outcome(name, load, merged))
         return outcomes
 
@@ -156,6 +159,7 @@ class Publisher:
                 save_gap(draft, name, gap)
             if load.hosts:
                 observe_hosts(draft, name, load.hosts, datetime.now(UTC))
+            observe_rules(draft, name, load.site, load.rules.values(), load.complete_as_of or datetime.now(UTC))
         if draft.changed or has_first_cursor:
             for name, load in loads.items():
                 if not self.states[name].overtaken:

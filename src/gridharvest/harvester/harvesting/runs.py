@@ -13,6 +13,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from gridharvest.adapters.contract import Batch, Cursor
+from gridharvest.adapters.rules import Listing
 from gridharvest.adapters.source import Fetched, Source
 from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.harvester.harvesting.source_state import Load
@@ -85,7 +86,7 @@ class Run(threading.Thread):
         self._send(report)
 
     def _harvest(self, scratch: Path) -> Load:
-        """Report each step as it is staged in `scratch`, and return a last load with the source's hosts."""
+        """Report each step as it is staged in `scratch`, and return a last load with the source's hosts and rules."""
         cursor = self._cursor
         for load in _staged_loads(self.source, _copied(cursor), self.began, scratch, self._go_on):
             cursor = load.cursor
@@ -95,7 +96,27 @@ class Run(threading.Thread):
             self.taken.acquire()
             self._go_on()
         hosts = [replace(host, site=host.site or self.source.read_options.site) for host in self.source.inventory()]
-        return Load(cursor, hosts=hosts, complete_as_of=self.began)
+        last = Load(cursor, hosts=hosts, site=self.source.site or self.source.name, complete_as_of=self.began)
+        self._add_rules(last)
+        return last
+
+    def _add_rules(self, load: Load) -> None:
+        """Add the source's rules to `load`. Jobs matter more, so a failure here is only a warning."""
+        failures = []
+        try:
+            for listing in self.source.fetch_rules(_copied(self._cursor), self.began):
+                self._go_on()
+                if isinstance(listing, Listing):
+                    load.rules[listing.topic] = listing
+                else:
+                    failures.append(describe_failure(listing))
+        except _Abandoned:
+            raise
+        except Exception as error:
+            failures.append(describe_failure(error))
+        if failures:
+            others = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
+            load.warnings.append(f"some scheduling rules were not fetched: {failures[0]}{others}")
 
     def _move_out_of_scratch(self, batch: Staged) -> Staged:
         moved = batch.path.replace(self._folder / batch.path.name)

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from gridharvest.adapters.contract import Cursor, Host
+from gridharvest.adapters.rules import Listing
 from gridharvest.harvester.harvesting.journal import Entry
 from gridharvest.store.staging import Staged
 
 
 @dataclass
 class Outcome:
-    """What harvesting did for one source. `error` is None if it succeeded."""
+    """What harvesting did for one source. `error` is None if it succeeded, even with `warnings`."""
 
     source: str
     jobs: int = 0
@@ -19,6 +20,7 @@ class Outcome:
     rejected: int = 0
     gaps: list[str] = field(default_factory=list)
     error: str | None = None
+    warnings: list[str] = field(default_factory=list)
 
     def add(self, other: "Outcome") -> None:
         self.jobs += other.jobs
@@ -27,6 +29,7 @@ class Outcome:
         self.rejected += other.rejected
         self.gaps += other.gaps
         self.error = self.error or other.error
+        self.warnings += other.warnings
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,10 @@ class Load:
     batches: list[Staged] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     hosts: list[Host] = field(default_factory=list)
+    # The site whose `rules` these are, and the latest listing of each topic.
+    site: str = ""
+    rules: dict[str, Listing] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
     # Set once a harvest has run to its end: when it began.
     complete_as_of: datetime | None = None
     # Whether a later harvest has failed.
@@ -60,7 +67,7 @@ class Load:
 
     @property
     def has_content(self) -> bool:
-        return bool(self.batches or self.gaps or self.hosts)
+        return bool(self.batches or self.gaps or self.hosts or self.rules)
 
     def add(self, later: "Load") -> None:
         """Append the same source's `later` load."""
@@ -69,6 +76,9 @@ class Load:
         self.gaps += later.gaps
         self.hosts = later.hosts or self.hosts
         if later.complete_as_of:
+            self.site = later.site
+            self.rules |= later.rules
+            self.warnings = later.warnings
             self.complete_as_of = later.complete_as_of
             self.failed_since = False
 
@@ -142,6 +152,7 @@ class SourceState:
                 self.entry.stored_cursor = load.cursor
         if load.complete_as_of:
             self.entry.last_success = load.complete_as_of
+        outcome.warnings = load.warnings
         return Event(outcome, complete=bool(load.complete_as_of) and not load.failed_since)
 
     def drop_load(self) -> None:

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from gridharvest.common.errors import HarvesterError
-from gridharvest.common.instants import utc_by_default
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import load_configuration
 from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.harvester.harvesting.source_state import Load, Outcome
+from gridharvest.harvester.user_files.instants import given_instant
 from gridharvest.store.files.sidecars import work_folder
 from gridharvest.store.location import StorePath
 from gridharvest.store.merging import merge
@@ -21,8 +21,8 @@ _BATCHES_AT_ONCE = 50
 
 
 def reharvest(
-    since: datetime,
-    until: datetime | None = None,
+    since: datetime | str,
+    until: datetime | str | None = None,
     configuration: str | os.PathLike[str] = DEFAULT_CONFIGURATION,
     store: StorePath | None = None,
     *,
@@ -32,8 +32,8 @@ def reharvest(
 
     Times with no zone are UTC. No cursor moves.
     """
-    since = utc_by_default(since)
-    until = utc_by_default(until or datetime.now(UTC))
+    since = given_instant(since, "since")
+    until = given_instant(until or datetime.now(UTC), "until")
     if since >= until:
         raise HarvesterError("the period is empty: --since must be before --until, and in the past")
     settings = load_configuration(configuration)

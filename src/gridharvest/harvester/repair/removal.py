@@ -20,7 +20,7 @@ from gridharvest.store.merging import derive, last_stored_row
 from gridharvest.store.publication import publishing
 from gridharvest.store.reading import existing_store
 
-_TABLES_BY_SOURCE = ("rejects", "hosts", "gaps", "cursors")
+_TABLES_BY_SOURCE = ("rejects", "hosts", "gaps", "cursors", "rule_records")
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class RemovedUser:
 
 
 def remove_source(name: str, store: StorePath = DEFAULT_STORE) -> int:
-    """Delete what a source alone brought, and its rejects, hosts, gaps and cursor. Returns the number of jobs deleted.
+    """Delete what a source alone brought, and its rejects, hosts, rules, gaps and cursor. Returns how many jobs went.
 
     A job that another source brought too stays, as that one gave it. A source that is still configured is then
     harvested from its start.

@@ -6,10 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
-
 from gridharvest.adapters.contract import Host
 from gridharvest.adapters.cpu_names import canonical_cpu_name
+from gridharvest.adapters.host_lists import expand_hosts
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import discover
 from gridharvest.adapters.tables.header import find_header
@@ -21,7 +20,6 @@ from gridharvest.common.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_HOSTS = 250_000
 _COLUMNS = {
     **dict.fromkeys(("host", "hosts", "hostname", "node", "cpu_model", "site", "gpu_model", "features"), Kind.TEXT),
     **dict.fromkeys(("cores", "memory_bytes", "memory_gb", "hs23", "gpus"), Kind.NUMBER),
@@ -32,23 +30,6 @@ _FACTS = ("cpu_model", "cores", "memory_bytes", "hs23", "gpus", "gpu_model", "fe
 _HOST_COLUMNS = ("host", "hosts", "hostname", "node")
 # pdsh and clush put the host, or a range of like hosts, before each line.
 _LSCPU_LINE = re.compile(r"^(?:(\S+): )?[ \t]*(Model name|CPU\(s\)):[ \t]*(.*?)\s*$", re.MULTILINE)
-
-
-def expand_hosts(ranges: str) -> list[str]:
-    """Return the names in a host list such as `wn[001-120]`. Raises ValueError if it is none, or is too long."""
-    too_many = ValueError(f"{ranges[:60]!r} names more than {MAX_HOSTS:,} hosts")
-    # NodeSet would spell out a huge range before it could be counted.
-    bracketed = "".join(re.findall(r"\[.*?\]", ranges))
-    if any(int(last) - int(first) > MAX_HOSTS for first, last in re.findall(r"(\d+)-(\d+)", bracketed)):
-        raise too_many
-    with_commas = re.sub(r"[\s;]+", ",", ranges.strip()).replace(",,", ",")
-    try:
-        hosts = NodeSet(with_commas, resolver=RESOLVER_NOGROUP)
-        if len(hosts) > MAX_HOSTS:
-            raise too_many
-    except NodeSetException as error:
-        raise ValueError(f"not a host list such as wn[001-120]: {error}") from None
-    return list(hosts)
 
 
 def read_inventory(path: Path, hosts: str | None = None) -> list[Host]:

@@ -11,12 +11,14 @@ from pydantic import Field
 
 from gridharvest.adapters.backends.slurm import inventories, sacct_json, sacct_text
 from gridharvest.adapters.backends.slurm.headers import find_layout
+from gridharvest.adapters.backends.slurm.rules import tool_output
 from gridharvest.adapters.contract import Batch, Cursor, Host
 from gridharvest.adapters.fetching.commands import CommandSource
 from gridharvest.adapters.fetching.http import Client, Reply
 from gridharvest.adapters.fetching.settings import Duration, Secret
-from gridharvest.adapters.fetching.windows import WindowedSource
+from gridharvest.adapters.fetching.windows import FIRST_HARVEST, WindowedSource
 from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.rules import Listing, Scheduler
 from gridharvest.adapters.source import Fetched
 from gridharvest.common.errors import InputError
 from gridharvest.common.yaml_files.reading import FilePath
@@ -35,6 +37,11 @@ ENDED_STATES = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,RV,TO"
 # Unix times both ways, so that no zone or clock change matters; and array ranges in full.
 _ENVIRONMENT = {"TZ": "UTC0", "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 _DATABASE_FAILURE = r"(?i)error:[^;]*(slurmdbd|database|DBD_|persist|date range)"
+_ASSOCIATION_FIELDS = (
+    "Cluster,Account,User,Partition,ParentName,Share,GrpJobs,GrpTRES,MaxJobs,GrpTRESMins,GrpTRESRunMins,GrpWall,"
+    "GrpSubmit,GrpJobsAccrue,MaxSubmit,MaxJobsAccrue"
+)
+_EVENT_FIELDS = "Cluster,NodeName,TimeStart,TimeEnd,State"
 
 # A plain period misses jobs that ended without ever being eligible; asking for their states finds them.
 # Each goes in a request of its own, since the versions disagree on how a list is written.
@@ -51,7 +58,7 @@ def _slurm_time(instant: datetime) -> str:
 
 
 class Sacct(CommandSource, WindowedSource):
-    """Harvests jobs with `sacct`, and hosts with `scontrol`."""
+    """Harvests jobs with `sacct`, and hosts and rules with `scontrol` and `sacctmgr`."""
 
     example = """\
 - name: cluster
@@ -62,6 +69,8 @@ class Sacct(CommandSource, WindowedSource):
     type: Literal["slurm"]
     cluster: str | None = Field(None, pattern=r"^\w[\w.-]*$")
     """The cluster to ask for, where one database serves several. The default is the local one."""
+    rules: bool = True
+    """Whether each harvest also fetches the scheduling rules."""
 
     def check(self) -> str:
         now = datetime.now(UTC)
@@ -83,6 +92,36 @@ class Sacct(CommandSource, WindowedSource):
     def inventory(self) -> Iterable[Host]:
         with self.run("scontrol", *self._cluster_option, "--all", "show", "node") as output:
             return list(inventories.read(output))
+
+    def fetch_rules(self, cursor: Cursor, now: datetime) -> Iterator[Listing | InputError]:
+        if not self.rules:
+            return
+        # Events reach far back, so that those of a time in which this failed are still found.
+        reached = min(datetime.fromisoformat(cursor["until"]), now) if cursor else now
+        since = (None if cursor else self.since) or reached - FIRST_HARVEST
+        cluster = self.cluster
+        for subject in ("config", "partition", "node", "reservation", "licenses"):
+            for listing in self._listings(cluster, "scontrol", *self._cluster_option, "--all", "show", subject):
+                if isinstance(listing, Listing) and isinstance(first := next(iter(listing.rules), None), Scheduler):
+                    cluster = cluster or first.cluster
+                yield listing
+        of_cluster = [f"cluster={cluster}"] if cluster else []
+        for query in (
+            ["qos"],
+            ["assoc", *of_cluster, f"format={_ASSOCIATION_FIELDS}"],
+            ["event", *of_cluster, f"start={since.astimezone(UTC):%Y-%m-%dT%H:%M:%S}", f"format={_EVENT_FIELDS}"],
+        ):
+            yield from self._listings(cluster, "sacctmgr", "--parsable2", "show", *query)
+
+    def _listings(self, cluster: str | None, tool: str, *arguments: str) -> list[Listing | InputError]:
+        """Return the rules that one command prints, or why it failed."""
+        subject = arguments[arguments.index("show") + 1]
+        try:
+            with self.run(tool, *arguments, environment=_ENVIRONMENT, failure=_DATABASE_FAILURE) as output:
+                listings = tool_output.read([output], "UTC", cluster)
+        except InputError as error:
+            return [InputError(f"show {subject}: {error}")]
+        return [listing for listing in listings if not listing.from_configuration]
 
     @property
     def _cluster_option(self) -> list[str]:

@@ -1,0 +1,154 @@
+"""Read what `scontrol show` and `sacctmgr -P show` print. One file may hold the output of several commands."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from gridharvest.adapters.backends.slurm.rules import accounting, controller
+from gridharvest.adapters.backends.slurm.rules.entries import Entry
+from gridharvest.adapters.contract import refuse_other_outputs
+from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.rules import Listing
+from gridharvest.common.errors import InputError
+
+_FIRST_KEYS = {
+    "NodeName": "nodes",
+    "PartitionName": "partitions",
+    "ReservationName": "reservations",
+    "LicenseName": "licences",
+}
+_NONE_OF = {"No reservations in the system": "reservations", "No licenses configured": "licences"}
+_SETTINGS_HEADING = "Configuration data as of"
+# The columns by which each table is known.
+_TABLES = {
+    "outages": {"nodename", "timestart", "timeend", "state"},
+    "accounts": {"account", "user", "share"},
+    "qos": {"name", "priority"},
+}
+_SIGNS = re.compile(
+    rf"^\s*(?:{_SETTINGS_HEADING}|SLURM_VERSION +=|ReservationName=|LicenseName=|{'|'.join(_NONE_OF)})"
+    r"|\sCPUTot=|\sTotalCPUs=",
+    re.MULTILINE,
+)
+_ALIGNED = {"sacctmgr's aligned output": r" *(?:Name +Priority|Cluster +Account +User|Cluster +Node ?Name) .*\n-----"}
+_SETTING = re.compile(r"(\w+)(?:\[\d+\])? +=(.*)")
+# A single word is a row that was cut short.
+_ROW = re.compile(r".*\|.*|[\w.-]+")
+_PAIR = re.compile(r"(?:^|\s)(\w+)=(\S*)")
+_COMMENT = re.compile(r"(?:^|\s)Comment=(.*?)(?= \w+=|$)")
+
+
+def recognises(source: Input) -> bool:
+    refuse_other_outputs(source, _ALIGNED, "it cuts long values, so run sacctmgr again with -P")
+    return bool(_SIGNS.search(source.head)) or any(map(_table_of, source.head.splitlines()))
+
+
+def read(sources: Sequence[Input], zone: str, cluster: str | None) -> list[Listing]:
+    """Return the listings in all `sources`. Of tables with several clusters, only one cluster's rows are read."""
+    found = [(source.name, topic, entries) for source in sources for topic, entries in _entries(source).items()]
+    if cluster is None:
+        cluster = next((entries[0].text("ClusterName") for _, topic, entries in found if topic == "scheduler"), None)
+    return [listing for origin, topic, entries in found for listing in _listings(origin, topic, entries, zone, cluster)]
+
+
+def _listings(origin: str, topic: str, entries: list[Entry], zone: str, cluster: str | None) -> Iterator[Listing]:
+    match topic:
+        case "scheduler":
+            if "SelectType" not in entries[0]:
+                raise entries[0].missing("SelectType")
+            yield controller.scheduler_listing(entries[0])
+            yield controller.licences_of_settings(entries[0])
+        case "nodes":
+            yield controller.node_listing(origin, entries)
+        case "partitions":
+            if cut := next((entry for entry in entries if "TotalCPUs" not in entry), None):
+                raise cut.missing("TotalCPUs")
+            yield controller.partition_listing(origin, entries)
+        case "licences":
+            yield controller.licence_listing(origin, entries)
+        case "reservations":
+            yield controller.reservation_listing(origin, entries, zone)
+        case "qos":
+            yield accounting.qos_listing(origin, entries)
+        case "accounts":
+            rows = _of_cluster(origin, entries, cluster)
+            if not rows:
+                which = f" of the cluster {cluster}" if cluster else ""
+                raise InputError(f"{origin}: it lists no associations{which}")
+            yield accounting.account_listing(origin, rows)
+        case "outages":
+            yield accounting.outage_listing(origin, _of_cluster(origin, entries, cluster), zone)
+
+
+def _of_cluster(origin: str, rows: list[Entry], cluster: str | None) -> list[Entry]:
+    clusters = sorted({name for row in rows if (name := row.text("Cluster"))})
+    if cluster is None and len(clusters) > 1:
+        raise InputError(f"{origin}: it lists the clusters {', '.join(clusters)}; choose one with --cluster")
+    return [row for row in rows if cluster is None or (row.text("Cluster") or cluster).lower() == cluster.lower()]
+
+
+def _columns(line: str) -> list[str]:
+    """Return a header's names in one spelling. Older releases write "Par Name" and "Time Start"."""
+    names = ("".join(name.lower().split()) for name in line.split("|"))
+    return ["parentname" if name == "parname" else name for name in names]
+
+
+def _table_of(line: str) -> str | None:
+    """Return the topic of the table that has this line as its header, if any."""
+    columns = set(_columns(line))
+    return next((topic for topic, needed in _TABLES.items() if needed <= columns), None)
+
+
+def _entries(source: Input) -> dict[str, list[Entry]]:
+    """Return the file's entries by topic. Lines of no known shape, such as a shell's prompt, are passed over."""
+    found: dict[str, list[Entry]] = {}
+    topic = ""
+    columns: list[str] = []
+    for number, whole_line in enumerate("".join(source.text_blocks()).splitlines(), 1):
+        line = whole_line.strip()
+        if not line.strip("|"):
+            continue
+        first_key = line.partition("=")[0]
+        # A reservation of some cores lists its nodes below it.
+        is_reserved_node = topic == "reservations" and " CoreIDs=" in line
+        if "|" in line and (table := _table_of(line)):
+            topic = table
+            columns = _columns(line)
+            found.setdefault(topic, [])
+        elif first_key in _FIRST_KEYS and (first_key == "ReservationName" or not is_reserved_node):
+            topic = _FIRST_KEYS[first_key]
+            found.setdefault(topic, []).append(Entry(source.name, number))
+            _add_pairs(found[topic][-1], line, number)
+        elif empty := next((topic for words, topic in _NONE_OF.items() if line.startswith(words)), None):
+            found.setdefault(empty, [])
+            topic = ""
+        elif setting := _SETTING.fullmatch(line):
+            topic = "scheduler"
+            found.setdefault(topic, [Entry(source.name, number)])[0].set(setting[1], setting[2], number)
+        elif topic in _TABLES and _ROW.fullmatch(line):
+            found[topic].append(_row(source.name, number, columns, line.split("|")))
+        elif topic in _FIRST_KEYS.values():
+            _add_pairs(found[topic][-1], line, number)
+    if not found:
+        raise InputError(f"{source.name}: it states no rules; was the output cut short?")
+    return found
+
+
+def _add_pairs(entry: Entry, line: str, number: int) -> None:
+    """Add the line's `Name=value` pairs. The first of a name wins, since free text such as a reason comes last."""
+    comment = _COMMENT.search(line)
+    for name, text in [*([("Comment", comment[1])] if comment else []), *_PAIR.findall(line)]:
+        if name not in entry:
+            entry.set(name, text, number)
+
+
+def _row(origin: str, number: int, columns: list[str], cells: list[str]) -> Entry:
+    if len(cells) > len(columns) and "reason" in columns:
+        # A reason may hold the separator.
+        reason = columns.index("reason")
+        del cells[reason : reason + len(cells) - len(columns)]
+    if len(cells) != len(columns):
+        raise InputError(f"{origin}, line {number}: expected {len(columns)} fields, found {len(cells)}")
+    row = Entry(origin, number)
+    for name, text in zip(columns, cells, strict=True):
+        row.set(name, text)
+    return row

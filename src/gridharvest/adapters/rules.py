@@ -1,0 +1,178 @@
+"""A site's scheduling rules, in a form that belongs to no one back end.
+
+The store keeps each rule as JSON under its `kind`, so a new field or kind needs a view but no migration. Rules call
+a user, an account and a reservation by the fields `user`, `account`, `parent` and `reservation` only, since that is
+where the names of removed users are looked for.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from gridharvest.adapters.contract import Host
+from gridharvest.adapters.inputs import Input
+
+Topic = Literal["scheduler", "nodes", "partitions", "qos", "accounts", "licences", "reservations", "outages"]
+PreemptMode = Literal["off", "requeue", "cancel", "suspend"]
+
+
+class Rule(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower, tag_field="kind"):
+    """The base of all rules. None stands for what the back end does not state."""
+
+
+class Scheduler(Rule, frozen=True, kw_only=True):
+    """How waiting jobs are ordered and started.
+
+    `weights` has those of age, fair_share, size, qos and partition. With none, jobs go in order of submission.
+    """
+
+    backend: str
+    cluster: str | None = None
+    backfill: Literal["none", "periodic"] | None = None
+    backfill_interval_s: float | None = None
+    backfill_window_s: float | None = None
+    backfill_resolution_s: float | None = None
+    backfill_depth: int | None = None
+    weights: dict[str, float] = {}
+    max_age_s: float | None = None
+    favor_small: bool | None = None
+    fair_share_formula: Literal["fair_tree", "classic"] | None = None
+    half_life_s: float | None = None
+    priority_period_s: float | None = None
+    preempt_by: Literal["qos", "partition"] | None = None
+    preempt_mode: PreemptMode | None = None
+    requeue_delay_s: float | None = None
+    whole_nodes: bool = False
+    counts_memory: bool = True
+    enforces_limits: bool = True
+
+
+class Node(Rule, frozen=True, kw_only=True):
+    """A machine that runs jobs. `cores` counts what is handed out to them, and a low `weight` is used first."""
+
+    host: str
+    cores: int
+    memory_bytes: int | None = None
+    gpus: int = 0
+    gpu_model: str | None = None
+    features: tuple[str, ...] = ()
+    weight: int = 1
+
+
+class Partition(Rule, frozen=True, kw_only=True):
+    """A queue and its nodes, which are all of the site's if `hosts` is None. The limits of `qos` apply to its jobs.
+
+    `billing` is the charge for each unit of cores, memory_gib, gpus and nodes.
+    """
+
+    queue: str
+    hosts: tuple[str, ...] | None = None
+    is_default: bool = False
+    tier: int = 1
+    priority: float = 1
+    preempt_mode: PreemptMode | None = None
+    qos: str | None = None
+    whole_nodes: bool = False
+    max_time_s: float | None = None
+    billing: dict[str, float] = {}
+
+
+class Qos(Rule, frozen=True, kw_only=True):
+    """A quality of service. Without a `preempt_mode`, its jobs are preempted as the scheduler's says."""
+
+    qos: str
+    priority: float = 0
+    preempts: tuple[str, ...] = ()
+    preempt_mode: PreemptMode | None = None
+    usage_factor: float = 1
+
+
+class Share(Rule, frozen=True, kw_only=True):
+    """An account's shares among those of its `parent` or, with a `user`, that user's shares in the account."""
+
+    account: str
+    parent: str | None = None
+    user: str | None = None
+    shares: float | None = None
+
+
+class Scoped(Rule, frozen=True, kw_only=True):
+    """The base of rules for the jobs that match all of the fields that are set."""
+
+    queue: str | None = None
+    qos: str | None = None
+    account: str | None = None
+    user: str | None = None
+
+
+class Limit(Scoped, frozen=True, kw_only=True):
+    """The `most` of a resource that running jobs may hold, all together or for each user or account."""
+
+    per: Literal["all", "user", "account"] = "all"
+    resource: Literal["jobs", "cores", "nodes", "memory_bytes", "gpus"]
+    gpu_model: str | None = None
+    most: int
+
+
+class Unmodelled(Scoped, frozen=True, kw_only=True):
+    """A setting, under the back end's own name, that affects scheduling and that no other rule expresses."""
+
+    setting: str
+    value: str | None = None
+    reservation: str | None = None
+
+
+class Licence(Rule, frozen=True, kw_only=True):
+    """Something that is counted for the whole site."""
+
+    licence: str
+    total: int
+
+
+class Reservation(Rule, frozen=True, kw_only=True):
+    """Nodes that are kept for certain jobs, or for maintenance."""
+
+    reservation: str
+    starts_at: datetime
+    ends_at: datetime
+    hosts: tuple[str, ...]
+
+
+class Outage(Rule, frozen=True, kw_only=True):
+    """A span in which a node took no jobs. It has no end while it lasts."""
+
+    host: str
+    starts_at: datetime
+    ends_at: datetime | None = None
+    state: Literal["drained", "down"]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """All the `rules` of one topic as a back end stated them at one time, which may be none.
+
+    `hosts` are for the inventory. One that is `from_configuration` yields to what the running scheduler says.
+    """
+
+    topic: Topic
+    origin: str
+    rules: Sequence[Rule]
+    hosts: Sequence[Host] = ()
+    from_configuration: bool = False
+    has_local_times: bool = False
+
+
+@dataclass(frozen=True)
+class RulesFormat:
+    """One way in which a back end states rules.
+
+    `read` takes all of its inputs at once, the zone of times that state none, and the cluster to choose, if any. It
+    raises `InputError` with the file and line of whatever it cannot read.
+    """
+
+    name: str
+    recognises: Callable[[Input], bool]
+    read: Callable[[Sequence[Input], str, str | None], list[Listing]]
