@@ -7,6 +7,7 @@ from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation import dependencies
 from gridharvest.analysis.simulation.attempts import simulated_interruptions
 from gridharvest.analysis.simulation.replay import read_replay
+from gridharvest.common.errors import AnalysisError
 from tests.support.replays import NEW_YEAR, PREEMPTING, REQUEUED, after, job, load_jobs, small_site
 
 
@@ -122,6 +123,15 @@ def test_an_attempt_that_was_lost_later_is_running_at_since(store):
     options = {"lost_states": ["preempted"], "carry_over": True}
     replay = replayed(store, *REQUEUED, job("2", 20), selection=Selection(since=after(15)), **options)
     assert (replay.job_id.to_pylist(), replay.initial.running) == (["1", "2"], [(0, NEW_YEAR + 10, ())])
+
+
+def test_a_job_is_carried_over_if_its_wait_shows_that_it_was_submitted_earlier(store):
+    waited = {"job_id": "1", "started_at": after(600).isoformat(), "wait_s": 500, "wall_s": 100, "cores": 1}
+    options = {"selection": Selection(since=after(300)), "carry_over": True}
+    with pytest.raises(AnalysisError, match="submitted before that period"):
+        replayed(store, waited, **options)
+    later = waited | {"job_id": "2", "wait_s": 0}
+    assert replayed(store, waited, later, **options).carried_over.tolist() == [True, False]
 
 
 def test_a_since_before_all_jobs_changes_nothing(store):

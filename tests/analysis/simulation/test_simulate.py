@@ -73,8 +73,11 @@ def test_brokered_sites_are_put_on_one_speed_scale(store):
         site_of({"count": 6, "cores": 1, "cpu_model": model}, name=name) for name, model in (("a", "Old"), ("b", "New"))
     ]
     with store.connect() as connection:
-        jobs = simulate(connection, sites).jobs
-    assert jobs.groupby("site")["wall_s"].mean().to_dict() == pytest.approx({"a": 200, "b": 100}, rel=0.02)
+        result = simulate(connection, sites)
+    assert result.jobs.groupby("site")["wall_s"].mean().to_dict() == pytest.approx({"a": 200, "b": 100}, rel=0.02)
+    # A job of unknown CPU is taken to have run on the first site's reference, whatever the scale.
+    first = result.outcome.sites[0]
+    assert first.unknown_cpu_speed == first.nodes[0].speed != result.outcome.sites[1].unknown_cpu_speed
 
 
 @pytest.mark.parametrize(

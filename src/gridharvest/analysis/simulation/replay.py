@@ -335,6 +335,8 @@ def _begun_at(at_s: float, replay: Replay, table: pa.Table, past_usage: pd.DataF
     """Return the replay with its state at the instant, or as it was if nothing had happened by then."""
     if past_usage.empty and replay.jobs.submit_s[0] >= at_s:
         return replay
+    if replay.jobs.submit_s[-1] < at_s:
+        raise AnalysisError("going by their waits and run times, all of these jobs were submitted before that period")
     # An attempt that was lost later may have run for longer than the job needs in the end. That job waits.
     is_running = (replay.jobs.submit_s < at_s) & (table["running_since_s"].to_numpy() + replay.jobs.run_s > at_s)
     rows = table.select(["running_since_s", "running_on"]).filter(is_running).to_pylist()
