@@ -47,7 +47,7 @@ def alike(traits: Iterable[Array], count: int) -> Alike:
 
 def constant(value: int, count: int) -> Array:
     """Return a column that has the same value in every row, and takes no memory."""
-    return np.broadcast_to(np.int32(value), count)
+    return np.ndarray(count, np.int32, np.int32(value), strides=(0,))
 
 
 def looked_up(values: Array | list[int] | list[float], codes: Array) -> Array:

@@ -76,6 +76,9 @@ def build_counters(entries: Entries, owners: Alike, site: Site) -> Counting:
     )
     most_table = np.array([[most.get(name, PLENTY) for name in entries.needs] for most in amounts], np.int64)
     most_table = most_table.reshape(len(caps), len(entries.needs))
+    capped = most_table < PLENTY
+    cap_table["first_resource"] = capped.argmax(axis=1)
+    cap_table["end_resource"] = len(entries.needs) - capped[:, ::-1].argmax(axis=1)
     cap_of_counter = np.repeat(np.arange(len(caps)), counts)
     lapse = cap_table["lapse"][cap_of_counter]
     same_for_a_family = np.isinf(lapse) & (most_table[cap_of_counter, MEMORY] == PLENTY)

@@ -138,7 +138,8 @@ def build_machine(
         pieces=table_of(Piece, pieces),
         held=np.zeros((pieces, resources), np.int64),
         plan_size=size,
-        paces=paces,
+        paces=np.ascontiguousarray(paces[:, :-1]),
+        pace_ends=paces[:, -1].copy(),
         search=record_of(Search, only_kind=NONE, cleared=NONE),
     )
 

@@ -18,7 +18,7 @@ def holding_counter(state: State, first: int, end: int, family: int, memory: int
         cap = caps.caps[counter.cap]
         if not cap.in_force or waited >= cap.lapse or counter.waiting > cap.most_waiting:
             continue
-        for resource in range(caps.most.shape[1]):
+        for resource in range(cap.first_resource, cap.end_resource):
             most = caps.most[counter.cap, resource]
             need = _need(state, family, memory, resource)
             # A job that needs more than a cap allows is not refused: it runs when none of that is in use.
@@ -44,10 +44,10 @@ def count_running(state: State, class_index: int, memory: int, change: int) -> N
     request_class = state.queue.classes[class_index]
     owner = state.queue.owners[request_class.owner]
     for place in range(owner.first_counter, owner.end_counter):
-        for resource in range(caps.most.shape[1]):
-            caps.in_use[caps.counted_by[place], resource] += change * _need(
-                state, request_class.family, memory, resource
-            )
+        index = caps.counted_by[place]
+        cap = caps.caps[caps.counters[index].cap]
+        for resource in range(cap.first_resource, cap.end_resource):
+            caps.in_use[index, resource] += change * _need(state, request_class.family, memory, resource)
 
 
 @compiled

@@ -6,12 +6,10 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit, types
-from numba.core import cgutils
-from numba.core.typing.templates import AttributeTemplate
-from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Tables = TypeVar("Tables")
 
 # The engine allocates nothing, so reference counting is turned off: it would dominate both run and compile time.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -19,7 +17,7 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 def compiled(function: Function) -> Function:
     """Return the function in a form that only other compiled functions can call."""
-    dispatcher = njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    dispatcher = njit(no_cpython_wrapper=True, pipeline_class=_PartCompiler, **_OPTIONS)(function)
     template_for = dispatcher.get_call_template
     # Numba would compile the function anew for each constant and each width of integer that it is called with.
     dispatcher.get_call_template = lambda arguments, named: template_for(tuple(map(_widened, arguments)), named)
@@ -35,7 +33,7 @@ def entry_point(function: Function) -> Function:
     folder = Path(__file__).parent
     sources = b"".join(path.read_bytes() for path in [*sorted(folder.glob("*.py")), folder.parent / "portable.py"])
     function.__qualname__ += f"_{sha256(sources).hexdigest()[:12]}"
-    return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
+    return cast(Function, njit(cache=True, nogil=True, pipeline_class=_WholeCompiler, **_OPTIONS)(function))
 
 
 def _widened(kind: Any) -> Any:
@@ -43,50 +41,40 @@ def _widened(kind: Any) -> Any:
     return types.int64 if isinstance(kind, types.Integer) else kind
 
 
-# Numba copies a named tuple into each call, and the engine's holds some sixty arrays. What follows teaches it to pass
-# a pointer instead, through which the fields read as before. Its own StructRef needs reference counting.
+# Numba optimises each function together with all that it calls, and so does the work on the lowest ones a dozen times.
+# Here that happens once, for the entry point.
 
 
-class _Reference(types.Type):  # type: ignore[misc]
-    def __init__(self, target: Any) -> None:
-        self.target = target
-        super().__init__(f"reference({target.instance_class.__name__})")
-
-    @property
-    def key(self) -> Any:
-        return self.target
-
-    def member(self, name: str) -> Any:
-        kind = self.target[self.target.fields.index(name)]
-        return _Reference(kind) if isinstance(kind, types.BaseNamedTuple) else kind
+class _Part(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        _set_linkage(self._shared_module, "linkonce_odr")
+        # No machine code is made for functions with this linkage.
+        _set_linkage(self._final_module, "available_externally")
 
 
-@register_model(_Reference)
-class _Pointer(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, reference: _Reference) -> None:
-        super().__init__(manager, reference, manager.lookup(reference.target).get_value_type().as_pointer())
+class _Whole(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr":
+                function.linkage = "internal"
+        super()._optimize_final_module()
 
 
-@infer_getattr
-class _Members(AttributeTemplate):  # type: ignore[misc]
-    key = _Reference
-
-    def generic_resolve(self, reference: _Reference, name: str) -> Any:
-        return reference.member(name) if name in reference.target.fields else None
+def _set_linkage(module: Any, linkage: str) -> None:
+    for function in module.functions:
+        if not function.is_declaration:
+            function.linkage = linkage
 
 
-@lower_getattr_generic(_Reference)  # type: ignore[untyped-decorator]
-def _read_member(context: Any, builder: Any, reference: _Reference, pointer: Any, name: str) -> Any:
-    address = cgutils.gep_inbounds(builder, pointer, 0, reference.target.fields.index(name))
-    return address if isinstance(reference.member(name), _Reference) else builder.load(address)
+class _PartCompiler(Compiler):  # type: ignore[misc]
+    library_class = _Part
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
 
 
-def _take_address(typing_context: Any, tables: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.alloca_once_value(builder, arguments[0])
-
-    return _Reference(tables)(tables), generate
-
-
-by_reference = cast(Callable[[Tables], Tables], intrinsic(_take_address))
-"""Returns a pointer to a named tuple, which is good until the calling entry point returns."""
+class _WholeCompiler(_PartCompiler):
+    library_class = _Whole

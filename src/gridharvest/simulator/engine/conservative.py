@@ -65,7 +65,7 @@ class Profiles(NamedTuple):
     standings: Table[Standing]
     """By entry."""
     line_up: Array
-    """The waiting jobs that have a booking, in the order in which they got it. The last element counts them."""
+    """The waiting jobs that have a booking, in the order in which they got it."""
 
 
 @compiled
@@ -99,7 +99,9 @@ def start_with_bookings(state: State, profiles: Profiles, changed: bool) -> None
     clock = state.clock
     line_up = profiles.line_up
     begin_pass(state.queue)
-    old = line_up[-1]
+    old = 0
+    for area in range(len(profiles.areas)):
+        old += profiles.areas[area].waiting
     kept = 0
     position = 0
     while True:
@@ -128,7 +130,6 @@ def start_with_bookings(state: State, profiles: Profiles, changed: bool) -> None
             # Later bookings can move up, and the job's own class needs another look.
             changed = True
             clock.wake = clock.now
-    line_up[-1] = kept
     clock.news = 0
 
 

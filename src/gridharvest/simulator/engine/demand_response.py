@@ -28,6 +28,7 @@ def time_lost(machine: Machine, piece: int, sensitivity: float, start: float, wo
     The slowest node sets the pace, and `sensitivity` is the share of the job's time that depends on it.
     """
     paces = machine.paces
+    ends = machine.pace_ends
     span = _span_at(machine, start)
     lost = 0.0
     while True:
@@ -37,13 +38,13 @@ def time_lost(machine: Machine, piece: int, sensitivity: float, start: float, wo
             pace = min(pace, paces[span, machine.pools[machine.pieces[index].pool].group])
             index = machine.pieces[index].next
         stretch = sensitivity * (1 / pace - 1)
-        length = min(paces[span, -1], until) - start
+        length = min(ends[span], until) - start
         done = length / (1 + stretch)
         if work <= done:
             return lost + work * stretch
         lost += length - done
         work -= done
-        start = paces[span, -1]
+        start = ends[span]
         if start >= until:
             return lost
         span += 1
@@ -55,7 +56,7 @@ def _span_at(machine: Machine, time: float) -> int:
     last = len(machine.paces) - 1
     while first < last:
         middle = (first + last) >> 1
-        if machine.paces[middle, -1] <= time:
+        if machine.pace_ends[middle] <= time:
             first = middle + 1
         else:
             last = middle

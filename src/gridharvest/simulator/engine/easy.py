@@ -16,6 +16,7 @@ from gridharvest.simulator.engine.queue import (
     family_of,
     find_first,
     longest_with_more_nodes,
+    may_come_first,
     refuse,
     refuse_for_want_of_room,
 )
@@ -31,7 +32,7 @@ def start_with_easy_backfill(state: State) -> None:
     queue = state.queue
     begin_pass(queue)
     queue.last.rank = queue.last.item = NONE
-    while clock.waiting and state.machine.busy[NOW] < clock.usable:
+    while _any_has_enough_cores(state):
         entry = _next_to_try(state)
         if entry == NONE:
             return
@@ -60,6 +61,15 @@ def start_with_easy_backfill(state: State) -> None:
 
 
 @compiled
+def _any_has_enough_cores(state: State) -> bool:
+    queue = state.queue
+    for position in range(queue.passing.active):  # noqa: SIM110
+        if within_capacity(state, NOW, queue.families[queue.active[position]].cores):
+            return True
+    return False
+
+
+@compiled
 def _was_passed(state: State, best: bool) -> bool:
     """Return whether the pass is already beyond the entry in `Queue.best`, or else the one in `Queue.found`."""
     row = state.queue.best if best else state.queue.found
@@ -77,7 +87,8 @@ def _next_to_try(state: State) -> int:
         has_head = queue.lines[family.line].headed_in == queue.passing.number
         if has_head and not within_capacity(state, NOW, family.cores):
             continue
-        while find_first(state, index, _longest_by_cores(state, family)):
+        longest = _longest_by_cores(state, family) if has_head else FOREVER
+        while may_come_first(queue, index, longest) and find_first(state, index, longest):
             entry = queue.found.item
             if has_head and not place(state, NOW, entry, state.clock.start):
                 refuse_for_want_of_room(state, entry)
@@ -113,7 +124,8 @@ def _may_take_plan(state: State, entry: int, was_passed: bool) -> bool:
         line = queue.lines[queue.heads[position]]
         if line.reserved_in != queue.passing.number:
             _reserve(state, line)
-    if not was_passed and not _delays_a_head(state, request):
+    is_harmful = _delays_a_head(state, request)
+    if not (is_harmful or was_passed):
         search.cleared = entry
         return True
 
@@ -123,7 +135,7 @@ def _may_take_plan(state: State, entry: int, was_passed: bool) -> bool:
         if within < request.limit:
             longest = max(longest, within)
     bar(state, entry, longest)
-    if speaks_for_others and not was_passed:
+    if speaks_for_others and is_harmful:
         family = queue.classes[state.work.entries[entry].first_class].family
         least = max(low_memory + 1, queue.shelves.nodes[queue.shelves.roots[family]].least_memory)
         if least < request.memory:

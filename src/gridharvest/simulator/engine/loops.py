@@ -5,7 +5,8 @@ A loop simulates up to so many instants, and returns OVER, PAUSED or NEEDS_ROOM.
 
 from gridharvest.simulator.engine.attempts import end_attempt, start_job
 from gridharvest.simulator.engine.caps import holds
-from gridharvest.simulator.engine.compiling import by_reference, entry_point
+from gridharvest.simulator.engine.compiling import entry_point
+from gridharvest.simulator.engine.references import by_reference
 from gridharvest.simulator.engine.conservative import Profiles, note_news, start_with_bookings
 from gridharvest.simulator.engine.easy import start_with_easy_backfill
 from gridharvest.simulator.engine.events import NEEDS_ROOM, OVER, PAUSED, advance, needs_room

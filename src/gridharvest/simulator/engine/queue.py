@@ -244,6 +244,15 @@ def is_held_as_a_whole(state: State, family_index: int) -> bool:
 
 
 @compiled
+def may_come_first(queue: Queue, family_index: int, longest: float) -> bool:
+    """Return False if a glance shows that `find_first` would find nothing."""
+    family = queue.families[family_index]
+    root = queue.shelves.nodes[queue.shelves.roots[family_index]]
+    least_key = root.least_key + family_key(queue.passing, family)
+    return root.least_limit <= longest and precedes(family.rank, least_key, root.least_turn, queue.best)
+
+
+@compiled
 def find_first(state: State, family_index: int, longest: float) -> bool:
     """Look for the family's first entry that no cap holds, that is not refused or barred, and has at most this limit.
 
@@ -253,11 +262,6 @@ def find_first(state: State, family_index: int, longest: float) -> bool:
     nodes = queue.shelves.nodes
     family = queue.families[family_index]
     shared_key = family_key(queue.passing, family)
-    root = nodes[queue.shelves.roots[family_index]]
-    if root.least_limit > longest or not precedes(
-        family.rank, root.least_key + shared_key, root.least_turn, queue.best
-    ):
-        return False
     if family.first_counter < family.end_counter and is_held_as_a_whole(state, family_index):
         return False
 
@@ -291,15 +295,6 @@ def _look_in_class(state: State, family: Family, node: TreeNode, longest: float,
     if node.limit > _longest_unrefused(queue, family, node.low_memory, node.high_memory, longest):
         return
     request_class = queue.classes[node.item]
-    counter = holds(state, node.item, node.low_memory)
-    if counter != NONE:
-        request_class.parked = True
-        request_class.next_parked = state.caps.counters[counter].first_parked
-        state.caps.counters[counter].first_parked = node.item
-    if node.key != filing_key(state, request_class):
-        refile(state, request_class)
-    if request_class.parked:
-        return
     member = queue.members.nodes[request_class.first]
     if member.limit > _longest_worth_trying(state, family, member.item, member.low_memory, member.high_memory, longest):
         index = _first_member(state, family, node.item, longest, depth)
@@ -307,11 +302,32 @@ def _look_in_class(state: State, family: Family, node: TreeNode, longest: float,
             return
         member = queue.members.nodes[index]
     key = key_of(state, request_class, member.key)
-    if precedes(family.rank, key, member.turn, queue.found):
+    if not precedes(family.rank, key, member.turn, queue.found):
+        if node.key != filing_key(state, request_class):
+            refile(state, request_class)
+    elif not _park_if_held(state, family, node.item, member.low_memory):
         queue.found.item = member.item
         queue.found.rank = family.rank
         queue.found.key = key
         queue.found.turn = member.turn
+
+
+@compiled
+def _park_if_held(state: State, family: Family, class_index: int, memory: int) -> bool:
+    """Return whether one of the owner's own counters holds the class. Searches then pass it over until that changes."""
+    request_class = state.queue.classes[class_index]
+    owner = state.queue.owners[request_class.owner]
+    first = owner.first_counter + family.end_counter - family.first_counter
+    if first == owner.end_counter:
+        return False
+    index = holding_counter(state, first, owner.end_counter, request_class.family, memory, request_class.waited)
+    if index != NONE:
+        counter = state.caps.counters[index]
+        request_class.parked = True
+        request_class.next_parked = counter.first_parked
+        counter.first_parked = class_index
+        refile(state, request_class)
+    return index != NONE
 
 
 @compiled
@@ -373,6 +389,6 @@ def first_in_open_lines(state: State, only_preemptors: bool, longest: float) -> 
             continue
         if only_preemptors and state.running.level_views[family.level] == NONE:
             continue
-        if find_first(state, index, longest):
+        if may_come_first(queue, index, longest) and find_first(state, index, longest):
             copy(queue.found, queue.best)
     return queue.best.item

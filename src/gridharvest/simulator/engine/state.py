@@ -323,7 +323,8 @@ class Machine(NamedTuple):
     """By piece and resource, what it holds of its slot's node."""
     plan_size: int
     paces: Array
-    """By span of time and group, the speed as a share of normal. The last column is the span's end."""
+    pace_ends: Array
+    """By span of time and group, the speed as a share of normal; and each span's end."""
     search: Search
 
 
@@ -499,6 +500,9 @@ class Cap:
     """It no longer holds a job that has waited this long."""
     most_waiting: int
     """It holds no job while more than this many wait."""
+    first_resource: Index
+    end_resource: Index
+    """It caps no resource outside this stretch."""
     first_counter: Index
     end_counter: Index
 

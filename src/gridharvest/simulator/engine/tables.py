@@ -43,7 +43,7 @@ def table_of(row: type[Record], count: int, **columns: Any) -> Table[Record]:
 
 def record_of(row: type[Record], **values: Any) -> Record:
     """Return a single row that compiled code changes in place."""
-    return cast(Record, cast(Array, table_of(row, 1, **values)).view(np.recarray)[0])
+    return cast(Record, cast(Array, table_of(row, 1, **values)).view(_attribute_layout(cast(type, row)))[0])
 
 
 def enlarged(table: Record, count: int) -> Record:
@@ -69,3 +69,9 @@ def _layout(row: type) -> np.dtype[np.void]:
     kinds = [(field.name, (get_args(field.type) or [field.type])[-1]) for field in fields(row)]
     # The widest fields come first, so that alignment wastes no bytes.
     return np.dtype(sorted(kinds, key=lambda kind: -np.dtype(kind[1]).itemsize), align=True)
+
+
+@cache
+def _attribute_layout(row: type) -> np.dtype[Any]:
+    """Return the layout under which Python, too, reads a row's fields as attributes."""
+    return np.dtype((np.record, _layout(row)))
