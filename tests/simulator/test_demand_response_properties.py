@@ -1,6 +1,5 @@
 """What must hold for any jobs, site and windows."""
 
-
 import numpy as np
 import pytest
 from hypothesis import given

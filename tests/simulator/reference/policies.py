@@ -241,32 +241,38 @@ class Conservative(NoBackfill):
 
     def earliest(self, request, length):
         s = self.s
-        area = self.area(request)
-        stock = sum((node.has for node in area), Counter())
-        stock["cores"] = max(min(stock["cores"], s.usable), request.cores)
-        bookings = [booking for booking in self.bookings.values() if self.area(booking[0]) == area]
-        times = sorted({s.now, math.inf, *(time for _, *span in bookings for time in span if time > s.now)})
+        times = sorted(
+            {s.now, math.inf, *(time for _, *span in self.bookings.values() for time in span if time > s.now)}
+        )
 
-        def has_room(time):
-            others = [other for other, start, end in bookings if start <= time < end]
-            needs = sum((Counter(each.resources, cores=each.cores) for each in [request, *others]), Counter())
-            return all(needs[name] <= stock[name] for name in needs)
+        def has_room(area, time):
+            stock = sum((node.has for node in area), Counter())
+            stock["cores"] = min(stock["cores"], s.usable)
+            others = [each for each, start, end in self.bookings.values() if start <= time < end]
+            booked = sum(
+                (Counter(each.resources, cores=each.cores) for each in others if area in self.areas(each)), Counter()
+            )
+            needs = Counter(request.resources, cores=request.cores)
+            # A job that needs more than the area has gets it to itself.
+            return all(booked[name] <= max(stock[name] - needs[name], 0) for name in needs)
 
-        full = [(start, end) for start, end in pairwise(times) if not has_room(start)]
+        full = [span for span in pairwise(times) if not all(has_room(area, span[0]) for area in self.areas(request))]
         return next(time for time in times if not any(start < time + length and time < end for start, end in full))
 
     def area(self, request):
-        """Return the nodes of its partition, and of all that overlap it directly or through others."""
+        """Return the nodes of its partition, or those of them that its reservation has."""
+        return request.partition_nodes & frozenset(getattr(request.reservation, "nodes", request.partition_nodes))
+
+    def areas(self, request):
+        """A booking counts in its own area, and in each partition that has all of those nodes."""
         s = self.s
         named = [(each.name, each.nodes) for each in s.site.partitions]
         named = named or [(queue, None) for each in s.site.nodes for queue in [None, *(each.queues or ())]]
         partitions = [
-            {node for node in s.machine.named(nodes) if name in (node.type.queues or [name])} for name, nodes in named
+            frozenset(node for node in s.machine.named(nodes) if name in (node.type.queues or [name]))
+            for name, nodes in named
         ]
-        area = set(request.partition_nodes)
-        for _ in partitions:
-            area = area.union(*(nodes for nodes in partitions if nodes & area))
-        return area
+        return {self.area(request), *(nodes for nodes in partitions if nodes >= self.area(request))}
 
 
 class Periodic(NoBackfill):

@@ -7,23 +7,34 @@ from gridharvest.simulator.engine.conservative import Area, Booking, Profiles, S
 from gridharvest.simulator.engine.heaps import new_heap
 from gridharvest.simulator.engine.periodic import NodeBooking, NodePlan, Opening, Planner, Tally
 from gridharvest.simulator.engine.state import MEMORY, SCATTERED, State
-from gridharvest.simulator.engine.tables import NONE, record_of, table_of
+from gridharvest.simulator.engine.tables import NONE, lists_of, record_of, table_of
 
 
 def build_profiles(state: State, layout: Layout) -> Profiles:
-    """Return an empty profile for each area."""
-    areas = int(layout.area_of_partition.max()) + 1
+    """Return an empty profile for each area: the nodes of a partition, or those that it has of a reservation."""
+    partitions = layout.partition_zones[:, layout.zone_of_pool]
+    numbers = {bytes(pools): 0 for pools in partitions}
+    whole_partitions = len(numbers)
+    line_pools = partitions[state.queue.lines["partition"]]
+    for pools, reservation in zip(line_pools, state.queue.lines["reservation"], strict=True):
+        if reservation != NONE:
+            pools &= np.isin(np.arange(len(pools)), layout.pools_in(layout.closings[reservation].nodes))
+    numbers = {key: number for number, key in enumerate(numbers | dict.fromkeys(map(bytes, line_pools), 0))}
+    area_pools = np.array([list(key) for key in numbers], bool)
+    areas = len(area_pools)
+    is_within = ~(area_pools @ ~area_pools.T)
+    is_within[:, whole_partitions:] = np.eye(areas, dtype=bool)[:, whole_partitions:]
+    around_starts, around = lists_of(*np.nonzero(is_within), areas)
     capacity = layout.capacity.copy()
     capacity[:, MEMORY] = 0
-    totals = np.zeros((areas, capacity.shape[1]), np.int64)
-    for area in range(areas):
-        pools = layout.partition_zones[layout.area_of_partition == area].any(axis=0)[layout.zone_of_pool]
-        totals[area] = layout.pool_sizes[pools] @ capacity[layout.kind_of_pool[pools]]
+    totals = (area_pools * layout.pool_sizes) @ capacity[layout.kind_of_pool]
     jobs = len(state.work.requests)
     booked_jobs = min(areas * state.settings.backfill_depth, jobs)
     steps = 2 * (2 * state.settings.most_running + booked_jobs) + 4
     return Profiles(
-        areas=table_of(Area, areas, steps=1),
+        areas=table_of(Area, areas, steps=1, first_around=around_starts[:-1], end_around=around_starts[1:]),
+        around=around,
+        line_areas=np.array([numbers[bytes(pools)] for pools in line_pools]),
         totals=totals,
         times=np.zeros((areas, steps)),
         booked=np.zeros((areas, steps, capacity.shape[1]), np.int64),

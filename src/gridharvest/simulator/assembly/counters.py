@@ -82,6 +82,7 @@ def build_counters(entries: Entries, owners: Alike, site: Site) -> Counting:
     cap_of_counter = np.repeat(np.arange(len(caps)), counts)
     lapse = cap_table["lapse"][cap_of_counter]
     same_for_a_family = np.isinf(lapse) & (most_table[cap_of_counter, MEMORY] == PLENTY)
+    same_for_a_family &= cap_table["most_waiting"][cap_of_counter] == PLENTY
     bit = _bits_of_broad_counters(owners, owner, counter, same_for_a_family)[counter]
     broad_first = np.argsort(bit == 0, kind="stable")
     starts, counted_by = lists_of(owner[broad_first], counter[broad_first], len(owners.samples))

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from gridharvest.common.instants import epoch_seconds
 from gridharvest.simulator.engine.state import CANCELLED, CORES, MEMORY, PLENTY, REQUEUED
@@ -141,14 +140,6 @@ class Layout:
         self.kind_of_zone = self.kind_of_pool[samples]
         self.partition_zones = member[samples].T
         """By partition and zone, whether the one has the other."""
-
-    @cached_property
-    def area_of_partition(self) -> Array:
-        """The same number for partitions that share nodes, directly or through others."""
-        if len(self.partitions) == 1:
-            return np.zeros(1, np.int32)
-        areas: Array = connected_components(self.partition_zones @ self.partition_zones.T, directed=False)[1]
-        return areas
 
     @cached_property
     def cores(self) -> int:

@@ -55,6 +55,7 @@ def build_machine(
     kind_count = len(layout.kinds)
     pool_count = len(kind_of_pool)
     first_pools = np.searchsorted(kind_of_pool, np.arange(kind_count + 1))
+    first_zones = np.searchsorted(layout.kind_of_zone, np.arange(kind_count + 1))
     node_counts = np.add.reduceat(layout.pool_sizes, first_pools[:-1])
     shared = np.array([nodes.placement != "whole" for _, nodes in layout.kinds]) & (layout.capacity[:, CORES] > 1)
     widths = np.array(
@@ -74,6 +75,7 @@ def build_machine(
         np.repeat(np.arange(len(closed)), [len(pools) for pools in closed]),
         pool_count,
     )
+    zone_changes = np.flatnonzero(np.diff(layout.zone_of_pool, prepend=NONE, append=NONE))
     size = plan_size(entries, layout)
     pieces = 2 * (size + most_pieces)
     resources = len(layout.resources)
@@ -86,6 +88,8 @@ def build_machine(
             shared=shared,
             first_pool=first_pools[:-1],
             end_pool=first_pools[1:],
+            first_zone=first_zones[:-1],
+            end_zone=first_zones[1:],
             tree=trees,
             width=widths,
         ),
@@ -107,13 +111,13 @@ def build_machine(
             kind=kind_of_pool,
             group=layout.group_of_pool,
             zone=layout.zone_of_pool,
+            end_of_stretch=zone_changes[np.searchsorted(zone_changes, np.arange(pool_count), "right")],
             slot=slots,
             first_closure=closure_starts[:-1],
             end_closure=closure_starts[1:],
             booked_from=np.inf,
         ),
         capacity=layout.capacity,
-        allowed_kinds=entries.allowed_kinds,
         allowed_zones=entries.allowed_zones,
         blocked_zones=np.zeros(len(layout.kind_of_zone), np.int64),
         closures=table_of(
@@ -128,6 +132,7 @@ def build_machine(
         busy=np.zeros(views, np.int64),
         idle=np.tile(layout.pool_sizes.astype(np.int32), (views, 1)),
         idle_of_kind=np.tile(node_counts, (views, 1)),
+        first_idle=np.tile(first_pools[:-1], (views, 1)),
         used=np.zeros((views, places, resources), np.int64),
         room=np.zeros((views, places, resources), np.int64),
         slot_pools=slot_pools,

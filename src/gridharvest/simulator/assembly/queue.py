@@ -143,7 +143,8 @@ def _lines(entries: Entries, layout: Layout) -> tuple[Alike, Table[Line]]:
         Line,
         len(partitions),
         choice=np.where(reserved, NONE, np.array(entries.partition_choices)[partitions]),
-        area=layout.area_of_partition[partitions],
+        partition=partitions,
+        reservation=entries.reservation[lines.samples],
         future=EMPTY + 1 + np.arange(len(partitions)),
         shadow=np.inf,
     )

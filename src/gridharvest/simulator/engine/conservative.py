@@ -1,7 +1,8 @@
 """Conservative backfill: each of the first jobs gets a booking, which only ever moves earlier.
 
-Bookings count cores, GPUs and the nodes' other resources but memory, summed over an area. A booking that placement or
-a cap cannot honour when it falls due is made anew.
+Bookings count cores, GPUs and the nodes' other resources but memory, summed over an area: the nodes of a partition, or
+its part of a reservation. A booking counts in its own area, and in each partition that has all of those nodes. One that
+placement or a cap cannot honour when it falls due is made anew.
 """
 
 from dataclasses import dataclass
@@ -35,6 +36,9 @@ class Area:
     """In its profile."""
     waiting: int
     """Jobs that have a booking here and have not started."""
+    first_around: int
+    end_around: int
+    """Its stretch of `Profiles.around`."""
 
 
 @dataclass
@@ -55,6 +59,9 @@ class Standing:
 
 class Profiles(NamedTuple):
     areas: Table[Area]
+    around: Array
+    """For each area, those in which its bookings count."""
+    line_areas: Array
     totals: Array
     """By area and resource, what its nodes have."""
     times: Array
@@ -138,9 +145,8 @@ def _take_from_queue(state: State, profiles: Profiles) -> int:
     """Return the first job of an area that has room for more bookings, or NONE. It leaves the queue."""
     queue = state.queue
     for index in range(len(queue.lines)):
-        line = queue.lines[index]
-        is_full = profiles.areas[line.area].waiting >= state.settings.backfill_depth
-        line.headed_in = queue.passing.number if is_full else 0
+        is_full = profiles.areas[profiles.line_areas[index]].waiting >= state.settings.backfill_depth
+        queue.lines[index].headed_in = queue.passing.number if is_full else 0
     entry = first_in_open_lines(state, False, _longest_before_closing(state))
     if entry == NONE:
         return NONE
@@ -210,21 +216,37 @@ def _book_earliest(state: State, profiles: Profiles, job: int) -> None:
 
 @compiled
 def _earliest(state: State, profiles: Profiles, entry: int, length: float) -> tuple[float, float]:
-    """Return the first span of this length in which the area's bookings leave enough for the entry."""
+    """Return the first span of this length in which the bookings leave enough for the entry, in all its areas."""
     family = state.queue.classes[state.work.entries[entry].first_class].family
-    area = state.queue.lines[state.queue.families[family].line].area
+    own = _area_of(state, profiles, entry)
+    start = state.clock.now
+    end = start + length
+    position = own.first_around
+    agreed = 0
+    while agreed < own.end_around - own.first_around:
+        later, end = _earliest_in(state, profiles, profiles.around[position], family, start, length)
+        agreed = agreed + 1 if later == start else 1
+        start = later
+        position = position + 1 if position + 1 < own.end_around else own.first_around
+    return start, end
+
+
+@compiled
+def _earliest_in(
+    state: State, profiles: Profiles, area: int, family: int, start: float, length: float
+) -> tuple[float, float]:
     needs = state.queue.needs
     times = profiles.times
     booked = profiles.booked
     steps = profiles.areas[area].steps
     most_cores = max(min(profiles.totals[area, CORES], state.clock.usable) - needs[family, CORES], 0)
-    start = times[area, 0]
     for step in range(steps - 1):
         is_full = booked[area, step, CORES] > most_cores
         for resource in range(MEMORY + 1, booked.shape[2]):
-            is_full |= booked[area, step, resource] + needs[family, resource] > profiles.totals[area, resource]
+            most = max(profiles.totals[area, resource] - needs[family, resource], 0)
+            is_full |= needs[family, resource] > 0 and booked[area, step, resource] > most
         if is_full:
-            start = times[area, step + 1]
+            start = max(start, times[area, step + 1])
         elif times[area, step + 1] >= start + length:
             return start, times[area, step + 1] if steps > _EXACT_STEPS else start + length
     return start, start + length
@@ -232,7 +254,7 @@ def _earliest(state: State, profiles: Profiles, entry: int, length: float) -> tu
 
 @compiled
 def _area_of(state: State, profiles: Profiles, entry: int) -> Area:
-    return profiles.areas[state.queue.lines[family_of(state, entry).line].area]
+    return profiles.areas[profiles.line_areas[family_of(state, entry).line]]
 
 
 @compiled
@@ -243,9 +265,15 @@ def _cancel(state: State, profiles: Profiles, booking: Booking) -> None:
 
 @compiled
 def _book(state: State, profiles: Profiles, entry: int, start: float, end: float, sign: int) -> None:
-    """Add what the entry needs to its area's profile (1), or take it away (-1), from `start` to `end`."""
+    """Add what the entry needs to the profiles of its areas (1), or take it away (-1), from `start` to `end`."""
     family = state.queue.classes[state.work.entries[entry].first_class].family
-    area = state.queue.lines[state.queue.families[family].line].area
+    own = _area_of(state, profiles, entry)
+    for position in range(own.first_around, own.end_around):
+        _book_in(state, profiles, profiles.around[position], family, start, end, sign)
+
+
+@compiled
+def _book_in(state: State, profiles: Profiles, area: int, family: int, start: float, end: float, sign: int) -> None:
     booked = profiles.booked
     start = max(start, profiles.times[area, 0])
     if end <= start:

@@ -63,7 +63,7 @@ def start_with_easy_backfill(state: State) -> None:
 @compiled
 def _any_has_enough_cores(state: State) -> bool:
     queue = state.queue
-    for position in range(queue.passing.active):  # noqa: SIM110
+    for position in range(queue.passing.active):
         if within_capacity(state, NOW, queue.families[queue.active[position]].cores):
             return True
     return False

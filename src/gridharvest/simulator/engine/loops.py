@@ -6,7 +6,6 @@ A loop simulates up to so many instants, and returns OVER, PAUSED or NEEDS_ROOM.
 from gridharvest.simulator.engine.attempts import end_attempt, start_job
 from gridharvest.simulator.engine.caps import holds
 from gridharvest.simulator.engine.compiling import entry_point
-from gridharvest.simulator.engine.references import by_reference
 from gridharvest.simulator.engine.conservative import Profiles, note_news, start_with_bookings
 from gridharvest.simulator.engine.easy import start_with_easy_backfill
 from gridharvest.simulator.engine.events import NEEDS_ROOM, OVER, PAUSED, advance, needs_room
@@ -14,6 +13,7 @@ from gridharvest.simulator.engine.in_order import start_in_order
 from gridharvest.simulator.engine.periodic import Planner, backfill_periodically
 from gridharvest.simulator.engine.placement import place
 from gridharvest.simulator.engine.priority import key_of
+from gridharvest.simulator.engine.references import by_reference
 from gridharvest.simulator.engine.state import EASY, EMPTY, NOW, State
 from gridharvest.simulator.engine.tables import NONE
 

@@ -19,11 +19,18 @@ def shift(machine: Machine, view: int, first_piece: int, cores: int, others: int
         piece = machine.pieces[index]
         machine.busy[view] += cores * piece.cores
         if piece.slot == NONE:
-            machine.idle[view, piece.pool] -= cores * piece.nodes
-            machine.idle_of_kind[view, machine.pools[piece.pool].kind] -= cores * piece.nodes
+            _count_idle(machine, view, piece.pool, -cores * piece.nodes)
         else:
             _shift_on_node(machine, view, index, cores, others)
         index = piece.next
+
+
+@compiled
+def _count_idle(machine: Machine, view: int, pool: int, change: int) -> None:
+    kind = machine.pools[pool].kind
+    machine.idle[view, pool] += change
+    machine.idle_of_kind[view, kind] += change
+    machine.first_idle[view, kind] = min(machine.first_idle[view, kind], pool)
 
 
 @compiled
@@ -38,8 +45,7 @@ def _shift_on_node(machine: Machine, view: int, index: int, cores: int, others: 
     used[view, leaf, CORES] += cores * machine.held[index, CORES]
     is_idle = used[view, leaf, CORES] == 0
     if was_idle != is_idle:
-        machine.idle[view, piece.pool] -= cores
-        machine.idle_of_kind[view, kind] -= cores
+        _count_idle(machine, view, piece.pool, -cores)
     partly_used = not is_idle and used[view, leaf, CORES] < machine.capacity[kind, CORES]
     for resource in range(used.shape[2]):
         if resource != CORES:

@@ -9,10 +9,18 @@ from gridharvest.simulator.engine.attempts import BY_EXPECTED_END, start_job
 from gridharvest.simulator.engine.caps import holds
 from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.heaps import Heap, discard, pop, push
+from gridharvest.simulator.engine.nodes import PLAN
 from gridharvest.simulator.engine.placement import admits, begin_search, cores_offered, offer, place, withdraw_offers
 from gridharvest.simulator.engine.priority import key_of
-from gridharvest.simulator.engine.queue import begin_pass, family_of, is_held_as_a_whole
-from gridharvest.simulator.engine.state import CORES, NOW, WAITING, Family, State
+from gridharvest.simulator.engine.queue import (
+    begin_pass,
+    family_of,
+    is_held_as_a_whole,
+    is_refused,
+    park_if_held,
+    refuse_for_want_of_room,
+)
+from gridharvest.simulator.engine.state import CORES, MEMORY, NOW, PLENTY, WAITING, Family, State
 from gridharvest.simulator.engine.tables import NONE, Array, Index, Table
 from gridharvest.simulator.engine.trees import first_above, neighbour
 
@@ -40,6 +48,9 @@ class Opening:
 
     time: float
     pool: Index
+    free_cores: int
+    free_memory: int
+    """No more than this is free then."""
 
 
 @dataclass
@@ -50,6 +61,11 @@ class Tally:
     job_ends: int
     other_ends: int
     candidates: int
+    has_openings: bool
+    """Whether the lists of openings have been begun in this pass."""
+    first_job_end: int
+    first_other_end: int
+    """The rows before these are of no more use."""
     offered: int
     """The sum of the candidates' offers."""
     next_run: int
@@ -88,27 +104,49 @@ def _backfill(state: State, planner: Planner) -> None:
     clock = state.clock
     begin_pass(state.queue)
     count = _line_up(state, planner) if state.machine.busy[NOW] < clock.usable else 0
-    # Bookings matter only to a later job that could start, so they are made when such a job is met.
     unbooked = 0
     for position in range(count):
         entry = planner.line_up[position]
-        if not (_may_start(state, entry) and place(state, NOW, entry, clock.start)):
-            continue
-        if unbooked < position and planner.tally.job_ends == 0:
-            _list_first_openings(state, planner)
-        for earlier in range(unbooked, position):
-            if _may_start(state, planner.line_up[earlier]):
-                _book(state, planner, planner.line_up[earlier])
-        if unbooked == position or place(state, NOW, entry, clock.start):
+        # Bookings matter only to a later job that could start, so they are made as long as there is one.
+        has_room = _may_start(state, entry) and _has_room(state, entry)
+        while has_room and unbooked < position:
+            earlier = planner.line_up[unbooked]
+            unbooked += 1
+            if _may_start(state, earlier):
+                _book(state, planner, earlier)
+                has_room = not _plan_meets_a_booking(state, entry) or _has_room(state, entry)
+        if has_room:
             _note_start(state, planner, start_job(state, entry, clock.start, 0.0))
             unbooked = position + 1
-        else:
-            unbooked = position
     for index in range(planner.tally.bookings):
         pool = planner.bookings[index].pool
         planner.nodes[pool].first_booking = NONE
         state.machine.pools[pool].booked_from = np.inf
-    planner.tally.bookings = planner.tally.job_ends = planner.tally.other_ends = 0
+    tally = planner.tally
+    tally.bookings = tally.job_ends = tally.other_ends = tally.first_job_end = tally.first_other_end = 0
+    tally.has_openings = False
+
+
+@compiled
+def _has_room(state: State, entry: int) -> bool:
+    """Return whether the entry's job could start now beside the bookings so far, and leave a plan for it if so."""
+    if is_refused(state, entry):
+        return False
+    if place(state, NOW, entry, state.clock.start):
+        return True
+    refuse_for_want_of_room(state, entry)
+    return False
+
+
+@compiled
+def _plan_meets_a_booking(state: State, entry: int) -> bool:
+    """Return whether a node of the plan for this entry is now booked from before the job might end."""
+    machine = state.machine
+    latest_end = state.clock.start + state.work.requests[state.work.entries[entry].job].limit / state.settings.slowest
+    piece = PLAN
+    while piece != NONE and machine.pools[machine.pieces[piece].pool].booked_from > latest_end:
+        piece = machine.pieces[piece].next
+    return piece != NONE
 
 
 @compiled
@@ -130,7 +168,7 @@ def _line_up(state: State, planner: Planner) -> int:
         node = 0 if is_held_as_a_whole(state, family) else first_above(queue.shelves, family, -1.0)
         while node:
             shelved = queue.shelves.nodes[node]
-            if holds(state, shelved.item, shelved.low_memory) == NONE:
+            if shelved.key < np.inf and not park_if_held(state, shelved.item, shelved.low_memory):
                 _offer_member(state, heads, shelved.item, queue.classes[shelved.item].first)
             node = neighbour(queue.shelves, node, True)
     count = 0
@@ -162,8 +200,7 @@ def _offer_member(state: State, heads: Heap, class_index: int, node: int) -> Non
 def _list_first_openings(state: State, planner: Planner) -> None:
     machine = state.machine
     planner.tally.next_run = first_above(state.running.orders, BY_EXPECTED_END, -np.inf)
-    # An opening that is never used tells that the list has been begun.
-    _add_job_end(planner, -np.inf, NONE)
+    planner.tally.has_openings = True
     for index in range(len(machine.pools)):
         pool = machine.pools[index]
         if machine.idle[NOW, index] or machine.room[NOW, machine.kinds[pool.kind].tree + pool.slot, CORES]:
@@ -178,9 +215,15 @@ def _list_first_openings(state: State, planner: Planner) -> None:
 @compiled
 def _add_job_end(planner: Planner, time: float, pool: int) -> None:
     opening = planner.job_ends[planner.tally.job_ends]
+    planner.tally.job_ends += 1
+    _fill(opening, time, pool)
+
+
+@compiled
+def _fill(opening: Opening, time: float, pool: int) -> None:
     opening.time = time
     opening.pool = pool
-    planner.tally.job_ends += 1
+    opening.free_cores = opening.free_memory = PLENTY
 
 
 @compiled
@@ -204,17 +247,16 @@ def _add_other_end(planner: Planner, time: float, pool: int) -> None:
     ends = planner.other_ends
     position = planner.tally.other_ends
     planner.tally.other_ends += 1
-    while position and ends[position - 1].time > time:
+    while position > planner.tally.first_other_end and ends[position - 1].time > time:
         ends[position] = ends[position - 1]
         position -= 1
-    ends[position].time = time
-    ends[position].pool = pool
+    _fill(ends[position], time, pool)
 
 
 @compiled
 def _note_start(state: State, planner: Planner, index: int) -> None:
     run = state.running.runs[index]
-    piece = run.piece if planner.tally.job_ends else NONE
+    piece = run.piece if planner.tally.has_openings else NONE
     while piece != NONE:
         _add_other_end(planner, run.expected_end, state.machine.pieces[piece].pool)
         piece = state.machine.pieces[piece].next
@@ -236,9 +278,12 @@ def _book(state: State, planner: Planner, entry: int) -> None:
         if state.clock.start < machine.closures[family.reservation].start:
             return
         horizon = min(horizon, np.nextafter(machine.closures[family.reservation].end, -np.inf))
-    job_end = 1
-    other_end = 0
-    while True:
+    if not tally.has_openings:
+        _list_first_openings(state, planner)
+    job_end = tally.first_job_end
+    other_end = tally.first_other_end
+    is_chosen = False
+    while not is_chosen:
         time = _job_end_at(state, planner, job_end)
         if other_end < tally.other_ends:
             time = min(time, planner.other_ends[other_end].time)
@@ -247,25 +292,51 @@ def _book(state: State, planner: Planner, entry: int) -> None:
         machine.search.start = time
         has_more = False
         while _job_end_at(state, planner, job_end) == time:
-            has_more |= _consider(state, planner, family, planner.job_ends[job_end].pool)
+            has_more |= _consider(state, planner, family, planner.job_ends[job_end])
             job_end += 1
         while other_end < tally.other_ends and planner.other_ends[other_end].time == time:
-            has_more |= _consider(state, planner, family, planner.other_ends[other_end].pool)
+            has_more |= _consider(state, planner, family, planner.other_ends[other_end])
             other_end += 1
-        if has_more and _choose(state, planner, family):
-            _book_chosen(state, planner)
-            break
+        is_chosen = has_more and _choose(state, planner, family)
+    tally.first_job_end = _drop_useless(planner.job_ends, tally.first_job_end, job_end)
+    tally.first_other_end = _drop_useless(planner.other_ends, tally.first_other_end, other_end)
+    if is_chosen:
+        _book_chosen(state, planner)
     for position in range(tally.candidates):
         planner.nodes[planner.candidates[position]].offer = 0
     tally.candidates = tally.offered = 0
 
 
 @compiled
-def _consider(state: State, planner: Planner, family: Family, pool: int) -> bool:
-    """Make the node a candidate, or raise its offer, if it suits the job at the search's start. Return whether so."""
+def _drop_useless(openings: Table[Opening], first: int, end: int) -> int:
+    """Move the openings of this stretch that are still of use to its end. Return where they begin."""
+    kept = end
+    for position in range(end - 1, first - 1, -1):
+        if openings[position].pool != NONE:
+            kept -= 1
+            openings[kept] = openings[position]
+    return kept
+
+
+@compiled
+def _consider(state: State, planner: Planner, family: Family, opening: Opening) -> bool:
+    """Make the opening's node a candidate, or raise its offer, if it suits the job then. Return whether so."""
+    machine = state.machine
+    pool = opening.pool
+    if opening.free_cores < family.least_offer or opening.free_memory < family.least_offer * machine.search.memory:
+        return False
+    if _is_booked(planner, pool, opening.time, opening.time):
+        # It is of no use to any later job either.
+        opening.pool = NONE
+        return False
     if not _is_open(state, planner, family, pool):
         return False
-    cores = _offer_at_start(state, family, pool)
+    view = machine.search.in_view
+    kind = machine.pools[pool].kind
+    _note_what_stays(state, pool)
+    opening.free_cores = machine.capacity[kind, CORES] - machine.used[view, 0, CORES]
+    opening.free_memory = machine.capacity[kind, MEMORY] - machine.used[view, 0, MEMORY]
+    cores = cores_offered(state, family, kind, view, 0)
     node = planner.nodes[pool]
     if not cores:
         return False
@@ -285,16 +356,21 @@ def _consider(state: State, planner: Planner, family: Family, pool: int) -> bool
 @compiled
 def _is_open(state: State, planner: Planner, family: Family, pool: int) -> bool:
     """Return whether the job may use the node, and would meet no booking there, from the search's start on."""
-    start = state.machine.search.start
+    return admits(state, family, pool) and not _is_booked(
+        planner, pool, state.machine.search.start, _end_on(state, pool)
+    )
+
+
+@compiled
+def _is_booked(planner: Planner, pool: int, start: float, end: float) -> bool:
+    """Return whether a booking of the node holds at `start`, or begins between then and `end`."""
     index = planner.nodes[pool].first_booking
-    if index != NONE:
-        end = _end_on(state, pool)
-        while index != NONE:
-            booking = planner.bookings[index]
-            if booking.start < end and start < booking.end:
-                return False
-            index = booking.next
-    return admits(state, family, pool)
+    while index != NONE:
+        booking = planner.bookings[index]
+        if start < booking.end and (booking.start <= start or booking.start < end):
+            return True
+        index = booking.next
+    return False
 
 
 @compiled
@@ -304,8 +380,8 @@ def _end_on(state: State, pool: int) -> float:
 
 
 @compiled
-def _offer_at_start(state: State, family: Family, pool: int) -> int:
-    """Return the cores that the node can give once the jobs that should end by the search's start have gone."""
+def _note_what_stays(state: State, pool: int) -> None:
+    """Write into place 0 of the scratch view what jobs are expected to hold of the node at the search's start."""
     machine = state.machine
     used = machine.used
     view = machine.search.in_view
@@ -319,7 +395,6 @@ def _offer_at_start(state: State, family: Family, pool: int) -> int:
             for resource in range(CORES + 1 if is_suspended else CORES, used.shape[2]):
                 used[view, 0, resource] += machine.held[index, resource]
         index = machine.pieces[index].next_on_node
-    return cores_offered(state, family, machine.pools[pool].kind, view, 0)
 
 
 @compiled

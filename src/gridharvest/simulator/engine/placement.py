@@ -85,7 +85,7 @@ def _packed(state: State, family: Family) -> bool:
 def _on_one_type(state: State, family: Family) -> bool:
     for kind in range(len(state.machine.kinds)):
         state.machine.search.pieces = 0
-        if _may_use(state.machine, family, kind) and _take_from_type(state, family, kind, family.cores) == 0:
+        if _may_use(state, family, kind) and _take_from_type(state, family, kind, family.cores) == 0:
             return True
     return False
 
@@ -98,7 +98,7 @@ def _across_a_site(state: State, family: Family) -> bool:
         machine.search.pieces = 0
         missing = family.cores
         for kind in range(len(machine.kinds)):
-            if machine.kinds[kind].site == site and _may_use(machine, family, kind):
+            if machine.kinds[kind].site == site and _may_use(state, family, kind):
                 missing = _take_from_type(state, family, kind, missing)
                 if missing == 0:
                     return True
@@ -124,10 +124,11 @@ def _take_from_type(state: State, family: Family, kind_index: int, missing: int)
     slot = _next_with_room(state, family, kind, NONE, rest) if rest and whole <= idle else NONE
     opens_a_node = rest > 0 and slot == NONE
 
-    for step in range(kind.end_pool - kind.first_pool if idle else 0):
+    first = _first_idle(machine, kind_index) if idle else kind.end_pool
+    for step in range(kind.end_pool - first):
         if whole == 0 and not opens_a_node:
             break
-        pool = kind.end_pool - 1 - step if family.avoids_windows else kind.first_pool + step
+        pool = kind.end_pool - 1 - step if family.avoids_windows else first + step
         available = machine.idle[search.in_view, pool]
         if available == 0 or not admits(state, family, pool):
             continue
@@ -157,7 +158,7 @@ def _node_by_node(state: State, family: Family) -> bool:
     for site in range(1 if on_one_node else state.settings.sites):
         withdraw_offers(machine.search)
         for kind in range(len(machine.kinds)):
-            if not (on_one_node or machine.kinds[kind].site == site) or not _may_use(machine, family, kind):
+            if not (on_one_node or machine.kinds[kind].site == site) or not _may_use(state, family, kind):
                 continue
             if _offer_partly_used(state, family, kind) or _offer_idle(state, family, kind):
                 return True
@@ -189,20 +190,23 @@ def _offer_idle(state: State, family: Family, kind_index: int) -> bool:
     kind = machine.kinds[kind_index]
     unseen = machine.idle_of_kind[view, kind_index]
     idle = machine.idle
-    for step in range(kind.end_pool - kind.first_pool if unseen else 0):
-        pool = kind.end_pool - 1 - step if family.avoids_windows else kind.first_pool + step
+    first = _first_idle(machine, kind_index) if unseen else kind.end_pool
+    step = 0
+    while step < kind.end_pool - first and unseen:
+        pool = kind.end_pool - 1 - step if family.avoids_windows else first + step
+        step += 1
         if idle[view, pool] == 0:
             continue
-        if admits(state, family, pool):
+        unseen -= idle[view, pool]
+        if not (family.avoids_windows or _may_enter(state, family, machine.pools[pool].zone)):
+            step = machine.pools[pool].end_of_stretch - first
+        elif admits(state, family, pool):
             slot = machine.pools[pool].slot
             # A suspended job holds memory on a node that counts as idle. No slot has the number 0, so it holds none.
             cores = cores_offered(state, family, kind_index, view, kind.tree + max(slot, 0))
             for _ in range(min(idle[view, pool], family.cores) if cores else 0):
                 if offer(machine, family, pool, _NEW_SLOT if slot == NONE else slot, cores):
                     return True
-        unseen -= idle[view, pool]
-        if unseen == 0:
-            break
     return False
 
 
@@ -266,9 +270,34 @@ def _drop_smallest_offer(machine: Machine) -> None:
 
 
 @compiled
-def _may_use(machine: Machine, family: Family, kind: int) -> bool:
-    only = machine.search.only_kind
-    return machine.allowed_kinds[family.choice, kind] and (only < 0 or only == kind)
+def _first_idle(machine: Machine, kind: int) -> int:
+    """Return the first of the type's pools that has an idle node. There must be one."""
+    view = machine.search.in_view
+    pool = machine.first_idle[view, kind]
+    while machine.idle[view, pool] == 0:
+        pool += 1
+    machine.first_idle[view, kind] = pool
+    return pool
+
+
+@compiled
+def _may_use(state: State, family: Family, kind_index: int) -> bool:
+    """Return whether the searching job may use any of the type's zones."""
+    only_kind = state.machine.search.only_kind
+    if only_kind >= 0 and only_kind != kind_index:
+        return False
+    kind = state.machine.kinds[kind_index]
+    zone = kind.first_zone
+    while zone < kind.end_zone and not _may_enter(state, family, zone):
+        zone += 1
+    return zone < kind.end_zone
+
+
+@compiled
+def _may_enter(state: State, family: Family, zone: int) -> bool:
+    machine = state.machine
+    is_blocked = machine.blocked_zones[zone] == state.queue.passing.number and machine.search.in_view == NOW
+    return machine.allowed_zones[family.choice, zone] and not (is_blocked and family.reservation == NONE)
 
 
 @compiled
@@ -277,12 +306,10 @@ def admits(state: State, family: Family, pool_index: int) -> bool:
     machine = state.machine
     search = machine.search
     pool = machine.pools[pool_index]
-    if not machine.allowed_zones[family.choice, pool.zone] or pool.pinned_out:
+    if not _may_enter(state, family, pool.zone) or pool.pinned_out:
         return False
     until = open_until(state, family, pool, search.start)
     if search.in_view == NOW:
-        if machine.blocked_zones[pool.zone] == state.queue.passing.number and family.reservation == NONE:
-            return False
         until = min(until, pool.booked_from)
     pace = search.pace or machine.kinds[pool.kind].speed
     if until < np.inf:

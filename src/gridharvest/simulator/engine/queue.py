@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gridharvest.simulator.engine.caps import holding_counter, holds
+from gridharvest.simulator.engine.caps import holding_counter
 from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.heaps import HeapRow, discard, precedes, push
 from gridharvest.simulator.engine.nodes import open_until
 from gridharvest.simulator.engine.priority import family_key, filing_key, key_of, refile
-from gridharvest.simulator.engine.state import PLENTY, WEIGHTED, Family, Queue, RequestClass, State
+from gridharvest.simulator.engine.state import FOREVER, PLENTY, WEIGHTED, Family, Queue, RequestClass, State
 from gridharvest.simulator.engine.tables import NONE
 from gridharvest.simulator.engine.trees import NO_NODE, TreeNode, insert, neighbour, new_node, refresh, remove
 
@@ -239,8 +239,22 @@ def family_of(state: State, index: int) -> Family:
 
 @compiled
 def is_held_as_a_whole(state: State, family_index: int) -> bool:
+    """Return whether a cap holds all of the family's jobs. Within a pass, what is held stays held."""
     family = state.queue.families[family_index]
-    return holding_counter(state, family.first_counter, family.end_counter, family_index, 0, 0.0) != NONE
+    if family.held_in == state.queue.passing.number:
+        return True
+    if holding_counter(state, family.first_counter, family.end_counter, family_index, 0, 0.0) == NONE:
+        return False
+    family.held_in = state.queue.passing.number
+    return True
+
+
+@compiled
+def is_refused(state: State, index: int) -> bool:
+    """Return whether this pass has found that the entry cannot start."""
+    request = state.work.requests[state.work.entries[index].job]
+    family = family_of(state, index)
+    return request.limit > _longest_unrefused(state.queue, family, request.memory, request.memory, FOREVER)
 
 
 @compiled
@@ -249,7 +263,8 @@ def may_come_first(queue: Queue, family_index: int, longest: float) -> bool:
     family = queue.families[family_index]
     root = queue.shelves.nodes[queue.shelves.roots[family_index]]
     least_key = root.least_key + family_key(queue.passing, family)
-    return root.least_limit <= longest and precedes(family.rank, least_key, root.least_turn, queue.best)
+    is_held = family.held_in == queue.passing.number or least_key == np.inf
+    return root.least_limit <= longest and not is_held and precedes(family.rank, least_key, root.least_turn, queue.best)
 
 
 @compiled
@@ -305,7 +320,7 @@ def _look_in_class(state: State, family: Family, node: TreeNode, longest: float,
     if not precedes(family.rank, key, member.turn, queue.found):
         if node.key != filing_key(state, request_class):
             refile(state, request_class)
-    elif not _park_if_held(state, family, node.item, member.low_memory):
+    elif not park_if_held(state, node.item, member.low_memory):
         queue.found.item = member.item
         queue.found.rank = family.rank
         queue.found.key = key
@@ -313,10 +328,11 @@ def _look_in_class(state: State, family: Family, node: TreeNode, longest: float,
 
 
 @compiled
-def _park_if_held(state: State, family: Family, class_index: int, memory: int) -> bool:
+def park_if_held(state: State, class_index: int, memory: int) -> bool:
     """Return whether one of the owner's own counters holds the class. Searches then pass it over until that changes."""
     request_class = state.queue.classes[class_index]
     owner = state.queue.owners[request_class.owner]
+    family = state.queue.families[request_class.family]
     first = owner.first_counter + family.end_counter - family.first_counter
     if first == owner.end_counter:
         return False

@@ -196,6 +196,8 @@ class Kind:
     """Whether a node may run several jobs."""
     first_pool: Index
     end_pool: Index
+    first_zone: Index
+    end_zone: Index
     tree: int
     """Where its tree begins in `Machine.room`. The leaves, from `width` on, are its slots."""
     width: int
@@ -223,6 +225,8 @@ class Pool:
     group: Index
     zone: Index
     """Pools of one type that are in the same partitions have the same zone."""
+    end_of_stretch: Index
+    """The next pool that is in another zone."""
     slot: Index
     """Where each node is a pool, its slot. Otherwise NONE."""
     first_closure: Index
@@ -294,9 +298,8 @@ class Machine(NamedTuple):
     pools: Table[Pool]
     capacity: Array
     """By kind and resource, what one node has."""
-    allowed_kinds: Array
     allowed_zones: Array
-    """By a family's `choice`, where its jobs may run."""
+    """By a family's `choice` and by zone, whether its jobs may run there."""
     blocked_zones: Array
     """By zone, the last pass in which a waiting job kept later ones off it."""
     closures: Table[Closure]
@@ -307,6 +310,8 @@ class Machine(NamedTuple):
     idle: Array
     idle_of_kind: Array
     """By view and pool or kind, the nodes with no core in use."""
+    first_idle: Array
+    """By view and kind, a pool before which none has an idle node."""
     used: Array
     """By view, place in a kind's tree and resource: what jobs hold of the node in a slot."""
     room: Array
@@ -368,6 +373,8 @@ class Family:
     refusals: Index
     """The first of those that were made in the pass `refused_in`."""
     refused_in: int
+    held_in: int
+    """The last pass in which a cap was found to hold it as a whole."""
     barred_in: int
     """The last round in which like entries of this family were barred."""
 
@@ -409,8 +416,8 @@ class Line:
 
     choice: Index
     """The nodes that a blocked head keeps later jobs off, or NONE."""
-    area: Index
-    """Lines that share nodes, directly or through others, have the same area."""
+    partition: Index
+    reservation: Index
     head: Index
     headed_in: int
     """The pass in which `head` found no room."""
