@@ -24,7 +24,8 @@ def build_profiles(state: State, layout: Layout) -> Profiles:
     areas = len(area_pools)
     is_within = ~(area_pools @ ~area_pools.T)
     is_within[:, whole_partitions:] = np.eye(areas, dtype=bool)[:, whole_partitions:]
-    around_starts, around = lists_of(*np.nonzero(is_within), areas)
+    inner, outer = np.nonzero(is_within)
+    around_starts, around = lists_of(inner, outer, areas)
     capacity = layout.capacity.copy()
     capacity[:, MEMORY] = 0
     totals = (area_pools * layout.pool_sizes) @ capacity[layout.kind_of_pool]
