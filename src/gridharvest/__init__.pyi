@@ -44,7 +44,10 @@ from .harvester.repair.rejects import retry_rejects as retry_rejects
 from .harvester.repair.removal import remove_source as remove_source
 from .harvester.repair.removal import remove_user as remove_user
 from .harvester.user_files.demand_response import read_demand_response as read_demand_response
+from .simulator.jobs import InitialState as InitialState
 from .simulator.jobs import Jobs as Jobs
+from .simulator.jobs import PastUsage as PastUsage
+from .simulator.jobs import RunningJob as RunningJob
 from .simulator.model.scenario import DemandResponse as DemandResponse
 from .simulator.model.site import Site as Site
 from .simulator.running import run_jobs as run_jobs

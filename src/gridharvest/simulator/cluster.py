@@ -66,6 +66,8 @@ class Job(NamedTuple):
 
 
 class Running(NamedTuple):
+    """A running job. `expected_end_s` is when its time limit runs out."""
+
     job: Job
     start_s: float
     expected_end_s: float
@@ -80,12 +82,14 @@ class Nodes(NamedTuple):
     cores: int
     free_cores: int
     open: bool
+    """Whether any of its nodes is in service, outside the whole site's downtime and not stopped by a window."""
     saving_cores: int
+    """Of `cores`, those on nodes that a window has put in the saving state."""
     stopped_cores: int
-    """Of `cores`, those on nodes that a window has put in the saving state, and stopped."""
+    """Of `cores`, those on nodes that a window has stopped."""
     idle_nodes: int
     free: dict[str, int]
-    """What no job holds of each resource that the type states. Memory is in bytes."""
+    """What is left of each resource that the type states, on the nodes that have a core free. Memory is in bytes."""
 
 
 class Cluster:
@@ -122,7 +126,8 @@ class Cluster:
 
     @property
     def running(self) -> Collection[Running]:
-        return self._running.values()
+        """The jobs that are running, with those just started. It is a copy, so a loop over it may preempt."""
+        return tuple(self._running.values())
 
     @property
     def suspended(self) -> Collection[Job]:
@@ -131,6 +136,7 @@ class Cluster:
 
     @property
     def node_types(self) -> list[Nodes]:
+        """The node types as they are now, in the order in which jobs try them."""
         return [self._node_type(kind) for kind in range(len(self._layout.kinds))]
 
     def _node_type(self, kind: int) -> Nodes:
@@ -146,6 +152,7 @@ class Cluster:
         # What is not on a node with a slot is on nodes that jobs hold whole.
         first = machine.kinds["tree"][kind]
         on_slots = machine.used[NOW, first : first + 2 * machine.kinds["width"][kind]]
+        on_slots = on_slots[on_slots[:, CORES] < layout.capacity[kind, CORES]]
         idle = int(machine.idle_of_kind[NOW, kind])
         unfilled = idle + np.count_nonzero(on_slots[:, CORES])
         left = unfilled * layout.capacity[kind].astype(object) - on_slots.sum(axis=0)
@@ -164,7 +171,7 @@ class Cluster:
 
     @property
     def window(self) -> tuple[float, float] | None:
-        """Start and end of the demand-response window that is in force, else of the next one that is known."""
+        """The start and end of the demand-response window that is in force, else of the next one that is known."""
         if not self._calendar:
             return None
         spans = self._calendar.spans + self._origin
@@ -198,7 +205,7 @@ class Cluster:
             raise SimulationError(f"the policy started {job}, which is not waiting")
         run = self._try(loops.START, job, on, partition)
         if run < 0:
-            reason = "a limit holds it" if run == loops.HELD else "there is no room for it"
+            reason = "a cap holds it" if run == loops.HELD else "there is no room for it"
             raise SimulationError(f"the policy started {job} at {self.now:.0f}, but {reason}")
         self._note_running(job, run)
         self.free_cores = max(self.free_cores - job.cores, 0)
@@ -217,7 +224,7 @@ class Cluster:
         self._count_free_cores()
 
     def wake_at(self, time_s: float) -> None:
-        """Be called at this time even if nothing happens. Of several pending times, the earliest is kept."""
+        """Ask to be called at this time even if nothing happens. Of several pending times, the earliest is kept."""
         clock = self._state.clock
         if not time_s - self._origin > clock.now or not time_s > self.now:
             raise SimulationError(f"the policy asked to be woken at {time_s}, which is not after {self.now}")
@@ -239,6 +246,8 @@ class Cluster:
         return self.site.partitions[self._partition_of_entry[entry]].name if self.site.partitions else None
 
     def _try(self, action: int, job: Job, on: str | None, partition: str | None) -> int:
+        """Check or start the job in each partition and node type in turn. Return the engine's first yes, or its last
+        no."""
         kinds = [NONE]
         if on is not None:
             kinds = [kind for kind, (_, nodes) in enumerate(self._layout.kinds) if nodes.name == on]
@@ -269,7 +278,7 @@ class Cluster:
         self.free_cores = max(self._clock["usable"].item() - self._state.machine.busy.item(NOW), 0)
 
     def _read_news(self) -> int:
-        """Catch up with what the engine did by itself. Return how much that was."""
+        """Catch up with the arrivals, ends and resumptions since the last call, and return their number."""
         count: int = self._clock["news"].item()
         news = self._state.logs.news[:count]
         for index, stage, run in zip(news["job"].tolist(), news["stage"].tolist(), news["run"].tolist(), strict=True):

@@ -18,7 +18,7 @@ DEFAULT_START = datetime(2030, 1, 7, tzinfo=UTC)
 def generate_jobs(
     work: Work, days: float, *, load: float = 1, seed: int = 1, timezone: str = "UTC", start: datetime = DEFAULT_START
 ) -> Jobs:
-    """Synthetic jobs in order of submission. `load` multiplies the rate of submissions."""
+    """Return synthetic jobs in order of submission. `load` multiplies the rate of submissions."""
     expected = days * load * sum(profile.jobs_per_day for profile in work.profiles)
     if not 0 < expected <= MAX_GENERATED_JOBS or days > 36500:
         raise SimulationError(f"that is about {expected:,.0f} jobs; up to {MAX_GENERATED_JOBS:,} can be generated")
@@ -39,11 +39,13 @@ def generate_jobs(
 
 
 def _draw(profile: WorkloadProfile, days_per_hour: Floats, random: np.random.Generator) -> pd.DataFrame:
+    """Return one profile's jobs. `days_per_hour` says how many days' worth of jobs each hour of the run gets."""
     bursts_in_hour = random.poisson(days_per_hour * profile.jobs_per_day / profile.burst)
     burst_s = 3600 * (np.repeat(np.arange(len(days_per_hour)), bursts_in_hour) + random.random(bursts_in_hour.sum()))
-    lengths = random.geometric(1 / profile.burst, len(burst_s))
-    sizes, shares = np.array(list(profile.cores)), np.array(list(profile.cores.values()))
-    cores = np.repeat(random.choice(sizes, len(burst_s), p=shares / shares.sum()), lengths)
+    jobs_in_burst = random.geometric(1 / profile.burst, len(burst_s))
+    sizes = np.array(list(profile.cores))
+    shares = np.array(list(profile.cores.values()))
+    cores = np.repeat(random.choice(sizes, len(burst_s), p=shares / shares.sum()), jobs_in_burst)
 
     def run_time(percentile: Floats) -> Floats:
         logs = portable.interpolated(percentile, PERCENTILES, portable.log2(np.sort(profile.wall_s)))
@@ -56,7 +58,7 @@ def _draw(profile: WorkloadProfile, days_per_hour: Floats, random: np.random.Gen
         run_s *= profile.core_hours_per_day * 3600 / (profile.jobs_per_day * mean_core_s)
     return pd.DataFrame(
         {
-            "submit_s": np.repeat(burst_s, lengths),
+            "submit_s": np.repeat(burst_s, jobs_in_burst),
             "run_s": run_s,
             "cores": cores,
             "limit_s": run_s * profile.limit_factor,

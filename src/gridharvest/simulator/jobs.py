@@ -27,18 +27,18 @@ _NO_LABELS = pd.CategoricalDtype(pd.Index([], dtype=str))
 
 @dataclass(frozen=True)
 class Jobs:
-    """One entry per job in each array; build it with `Jobs.of`. Jobs submitted together keep their order."""
+    """The jobs of a run, with one entry for each in every array. Build it with `Jobs.of`."""
 
     submit_s: Floats
-    """Seconds since 1970-01-01 UTC."""
+    """In seconds since 1970-01-01 UTC. Jobs that are submitted together keep their order."""
     run_s: Floats
     cores: Integers
     """For the whole job, as are memory, GPUs and resources."""
     limit_s: Floats
-    """NaN where unknown, as in the next four."""
+    """The time limit. It is NaN where unknown, as are the next four."""
     memory_bytes: Floats
     speed: Floats
-    """Of the node on which `run_s` was measured. Where unknown, the site's `reference_speed`."""
+    """The speed of the node on which `run_s` was measured. Where unknown, the site's `reference_speed`."""
     cpu_efficiency: Floats
     """The share of its time that a slower CPU stretches. Where unknown, all of it."""
     begin_s: Floats

@@ -49,22 +49,23 @@ class Summary:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Arrays are in the order of `jobs`, with NaN for a job that can never fit."""
+    """What became of each job. Arrays are in the order of `jobs`, with NaN for a job that can never fit."""
 
     jobs: Jobs
     sites: Sequence[Site]
     pools: Sequence[Pool]
     wait_s: Floats
+    """From its submission to the start of its last attempt."""
     wall_s: Floats
-    """Both are those of its last attempt. The time for which it was suspended counts as wall time."""
+    """The length of its last attempt, with any time for which it was suspended."""
     pool: NDArray[np.int32]
     """Index into `pools` of where the job ran (the first, if it spanned several), or -1."""
     job_energy_j: Floats
     """What the job added to its nodes' idle draw; NaN on nodes with no power figures."""
     core_seconds: Floats
-    """By pool."""
+    """The work that each pool did, over all attempts."""
     killed: Flags
-    """Whether it was cancelled, or slowed past its limit."""
+    """Whether it was cancelled, or slowed past its time limit."""
     attempt_log: AttemptLog
     partitions: Sequence[str]
     begins_s: float
@@ -106,11 +107,12 @@ class Outcome:
 
     @cached_property
     def first_submit_s(self) -> float:
-        """Of the jobs that ran, but not before the run begins."""
+        """The first submission of a job that ran, or the run's beginning if that is later."""
         return max(float(np.min(self.jobs.submit_s, where=self.pool >= 0, initial=self.last_end_s)), self.begins_s)
 
     @cached_property
     def last_end_s(self) -> float:
+        """When the last job ended."""
         return float(np.nanmax(self.end_s, initial=self.jobs.submit_s.min()))
 
     def summary(self, until_s: float | None = None) -> Summary:

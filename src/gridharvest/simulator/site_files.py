@@ -16,11 +16,17 @@ _HEADING = """\
 # A gridharvest site file. Edit it, then run: gridharvest simulate FILE
 # Values are measured (read from the records), fitted (estimated from them) or assumed (please check).
 """
+_ALWAYS_WRITTEN = ("format", "scheduler", "policy")
 
 
 def read_site_file(path: Path | str) -> Site:
-    """Raises `SimulationError` naming the line and key of each mistake."""
-    site = load_model(Path(path), Site, SimulationError)
+    """Return the site that the file describes. Raises `SimulationError` with the line and key of each mistake."""
+    try:
+        site = load_model(Path(path), Site, SimulationError)
+    except SimulationError as error:
+        if str(error).endswith("but got '['"):
+            raise SimulationError(f'{error}; inside [ ] or {{ }}, put quotes around a node list: "c[1-4],f1"') from None
+        raise
     site.scheduler.distrust_policy()
     return site
 
@@ -28,27 +34,33 @@ def read_site_file(path: Path | str) -> Site:
 def write_site_file(site: Site, path: Path | str) -> None:
     """Write the values that were set, each with its basis as a comment.
 
-    Limits and workloads can name users, so only its owner may read a new file.
+    Caps, accounts and workloads can name users, so only its owner may read a new file.
     """
-    lines = _lines(site, always=("format", "scheduler", "policy"))
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    if not Path(path).exists():
-        Path(path).touch(0o600)
-    Path(path).write_text(_HEADING + "".join(f"{line}\n" for line in lines), encoding="utf-8")
+    text = _HEADING + "".join(f"{line}\n" for line in _lines(site))
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        path.touch(0o600)
+    path.write_text(text, encoding="utf-8")
 
 
-def _lines(part: Part, always: tuple[str, ...]) -> Iterator[str]:
+def _lines(part: Part) -> Iterator[str]:
+    # A list or section that was changed in place does not count as set.
+    """Yield the part's lines of YAML, with no indentation of its own."""
+    changed = part.model_dump(exclude_defaults=True)
+    wanted = {*_ALWAYS_WRITTEN, *part.model_fields_set, *changed}
     for key, plain in part.model_dump(mode="json").items():
         value = getattr(part, key)
-        if value is None or (key not in part.model_fields_set and key not in always):
+        if value is None or key not in wanted:
             continue
         comment = f"  # {' '.join(part.basis[key].split())}" if key in part.basis else ""
         if isinstance(value, Power) and not value.basis:
-            nested, plain = [], value.model_dump(mode="json", exclude_defaults=True)
+            nested = []
+            plain = value.model_dump(mode="json", exclude_defaults=True)
         elif isinstance(value, Part):
-            nested = [f"  {line}" for line in _lines(value, always)]
+            nested = [f"  {line}" for line in _lines(value)]
         elif isinstance(value, list) and value and isinstance(value[0], Part):
-            nested = [f"  {line}" for item in value for line in _item_lines(item, always)]
+            nested = [f"  {line}" for item in value for line in _item_lines(item)]
         elif isinstance(value, dict):
             nested = [f"  {_inline({name: item})[1:-1]}" for name, item in plain.items()]
         else:
@@ -57,10 +69,11 @@ def _lines(part: Part, always: tuple[str, ...]) -> Iterator[str]:
         yield from nested
 
 
-def _item_lines(item: Part, always: tuple[str, ...]) -> list[str]:
+def _item_lines(item: Part) -> list[str]:
+    """Return the lines of a list's item. It takes only one, unless its keys have comments."""
     if not item.basis:
         return [f"- {_inline(item.model_dump(mode='json', exclude_defaults=True))}"]
-    return [("  " if place else "- ") + line for place, line in enumerate(_lines(item, always))]
+    return [("  " if place else "- ") + line for place, line in enumerate(_lines(item))]
 
 
 def _inline(value: Any) -> str:
@@ -70,6 +83,7 @@ def _inline(value: Any) -> str:
 
 
 def _tidy(value: Any) -> Any:
+    """Return the value with whole numbers as integers, so that 3600.0 is written 3600."""
     if isinstance(value, dict):
         return {key: _tidy(item) for key, item in value.items()}
     if isinstance(value, list):

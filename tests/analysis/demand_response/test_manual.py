@@ -49,7 +49,7 @@ def test_the_example_runs_on_recorded_winter_jobs_with_no_power_figures(store):
 
 
 def test_the_other_files_in_the_manual_run():
-    site = Site(**yaml.safe_load(code_blocks("docs/simulation.md", "yaml")[1]))
+    site = Site(**yaml.safe_load(code_blocks("docs/simulation.md", "yaml")[-1]))
     site.nodes[0] = site_of({"name": "standard", "count": 40, "cores": 32, "power": yaml.safe_load(POWER)}).nodes[0]
     result = simulate(None, site, demand_response=DemandResponse(**yaml.safe_load(EVERY_KEY)), generate=Generate(2))
     assert result.document()["co2_saved_kg"] > 0

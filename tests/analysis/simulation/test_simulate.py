@@ -1,13 +1,12 @@
 import csv
 import json
-import re
-from pathlib import Path
 
 import pytest
 
 from gridharvest.analysis.simulation.simulate import simulate
 from gridharvest.common.errors import SimulationError
 from gridharvest.simulator.site_files import read_site_file
+from tests.support.docs import code_blocks
 from tests.support.shared import shared
 from tests.support.sites import site_of
 
@@ -97,9 +96,8 @@ def test_mistakes_in_a_site_file_are_named(tmp_path, old, new, message):
 
 
 def test_the_manual_s_site_file_and_policy_run(north):
-    manual = (Path(__file__).parents[3] / "docs/simulation.md").read_text()
-    for language, name in (("yaml", "site.yaml"), ("python", "widest.py")):
-        (north.folder / name).write_text(re.search(f"```{language}\n(.*?)```", manual, re.DOTALL)[1])
+    (north.folder / "site.yaml").write_text(code_blocks("docs/simulation.md", "yaml")[0])
+    (north.folder / "widest.py").write_text(code_blocks("docs/policies.md", "python")[0])
     run = north.cli("simulate", "site.yaml", "--policy", "widest:WidestFirst", "--json")
     assert json.loads(run.stdout)["jobs"] == 4
 

@@ -10,7 +10,7 @@ class Caps:
         self.parents = {account.name: account.parent for account in site.accounts}
 
     def hold(self, request, running, waiting, now):
-        """`running` includes the suspended jobs."""
+        """Return whether the job is held back now. `running` includes the suspended jobs."""
         job = request.job
         if job.array and sum(each.job.array == job.array for each in running) >= job.array[1]:
             return True
@@ -22,19 +22,19 @@ class Caps:
                 continue
             if cap.at_most_s is not None and now >= job.submit + cap.at_most_s:
                 continue
-            if (
-                cap.at_most_waiting
-                and sum(self._counter(cap, each) == counter for each in waiting) > cap.at_most_waiting
-            ):
+            backlog = (each for each in waiting if self._counter(cap, each) == counter)
+            if cap.at_most_waiting and len(list(backlog)) > cap.at_most_waiting:
                 continue
             if _exceeds(request, [each for each in running if self._counter(cap, each) == counter], cap.amounts):
                 return True
         return False
 
     def lapses(self, request):
+        """Return the waits after which a cap stops holding the job."""
         return [cap.at_most_s for cap in self.caps if cap.at_most_s is not None and self._counter(cap, request)]
 
     def switching_times(self):
+        """Return when caps with hours come into force or leave it, in the first three days."""
         return [day * DAY + hour * 3600 for cap in self.caps for hour in cap.hours or () for day in range(3)]
 
     def _counter(self, cap, request):

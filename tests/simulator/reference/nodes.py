@@ -53,7 +53,12 @@ class Machine:
 
     def _closure(self, name, span, known_from=None):
         start = span.start.timestamp()
-        known = min(known_from.timestamp(), start) if known_from else -math.inf if name else start - self.delay
+        if name is None:
+            known = start - self.delay
+        elif known_from:
+            known = min(known_from.timestamp(), start)
+        else:
+            known = -math.inf
         return Closure(
             name, start, span.end.timestamp(), known, self.named(span.nodes), getattr(span, "running_jobs", "finish")
         )
@@ -118,12 +123,13 @@ class Machine:
             ):
                 return plan
         # No one type has room, so it spans several, and its limit is judged at the slowest speed.
-        plan, missing = {}, request.cores
+        plan = {}
+        missing = request.cores
         for _, alike in self._by_type():
-            missing = missing and self._take(
-                request, missing, alike, used, plan, lambda node: is_open(node, self.slowest)
-            )
-        return None if missing else plan
+            missing = self._take(request, missing, alike, used, plan, lambda node: is_open(node, self.slowest))
+            if not missing:
+                return plan
+        return None
 
     def _by_type(self):
         return [
@@ -172,7 +178,8 @@ class Machine:
 
     def _deal_out(self, request, offers):
         """Each node gives all the cores it can but leaves enough for the others. Other resources are dealt evenly."""
-        plan, missing = {}, request.cores
+        plan = {}
+        missing = request.cores
         fewest = request.cores // len(offers) if request.even else 1
         for place, (node, offer) in enumerate(offers.items()):
             cores = min(offer, missing - fewest * (len(offers) - place - 1))

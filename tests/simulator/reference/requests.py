@@ -3,7 +3,10 @@
 import math
 from dataclasses import dataclass
 
-PACKED, SCATTERED = "packed", "scattered"
+# A job that asks for no number of nodes takes whole ones and shares one for the rest, or takes free cores anywhere.
+PACKED = "packed"
+SCATTERED = "scattered"
+STAGE_AFTER = {"requeue": "requeued", "cancel": "cancelled", "suspend": "suspended"}
 
 
 @dataclass(eq=False)
@@ -11,23 +14,29 @@ class Job:
     number: int
     submit: float
     ready: float
+    """When it may next join the queue."""
     work: float
     limit: float
     """Both are seconds on a node of speed 1."""
     given_limit: float
+    """Its time limit as it was written, which orders and caps go by."""
     user: str | None
     account: str | None
     qos: str | None
     array: tuple | None
     """Its name and limit."""
     after: list
+    """The numbers of the jobs that it still waits for."""
     stage: str = "unsubmitted"
     eligible: float = 0
     turn: int = 0
+    """Its place among all the arrivals in the queue."""
 
 
 @dataclass(eq=False)
 class Request:
+    """One job in one of its partitions."""
+
     job: Job
     position: int
     """Among the partitions that the job names."""
@@ -77,6 +86,7 @@ def read_job(jobs, number, site):
 
 
 def read_requests(jobs, job, site, machine):
+    """Return the job's request in each partition that it names and the site has."""
     queue = _label(jobs.queue, job.number)
     if not site.partitions:
         return [_request(jobs, job, site, machine, 0, queue, None)]

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from tests.simulator.reference.caps import Caps
 from tests.simulator.reference.nodes import Machine, busy_cores, in_use, without_cores
 from tests.simulator.reference.priority import Priority
-from tests.simulator.reference.requests import read_job, read_requests
+from tests.simulator.reference.requests import STAGE_AFTER, read_job, read_requests
 
 
 @dataclass(eq=False)
 class Attempt:
+    """An unbroken span in which a job runs. `holding` says by node what it holds."""
+
     request: object
     holding: dict
     dispatched: float
@@ -47,7 +49,8 @@ class Scheduler:
     def run(self):
         """Return every attempt."""
         while self.now < math.inf:
-            self.wake = self.wake if self.wake > self.now else math.inf
+            if self.wake <= self.now:
+                self.wake = math.inf
             for attempt in sorted((each for each in self.running if each.end <= self.now), key=self.end_order):
                 self.stop(attempt, "finished")
             self._clear_nodes()
@@ -56,7 +59,9 @@ class Scheduler:
             self._resume()
             self._admit()
             self.policy.schedule()
-            self.before, self.now = self.now, self._next_instant()
+            next_instant = self._next_instant()
+            self.before = self.now
+            self.now = next_instant
         return self.attempts
 
     # Time
@@ -77,6 +82,7 @@ class Scheduler:
         return time
 
     def planned_times(self):
+        """Return every time at which the site changes by itself."""
         machine = self.machine
         times = [step.since.timestamp() for step in self.settings.capacity if step.since] + self.caps.switching_times()
         for start, end in (span for each in self.site.nodes for span in machine.closed_spans(each)):
@@ -162,7 +168,8 @@ class Scheduler:
         job = attempt.request.job
         since = max(self.now, attempt.start)
         attempt.left = attempt.end - since, attempt.expected_end - since
-        attempt.start, attempt.end = min(attempt.start, self.now), self.now
+        attempt.start = min(attempt.start, self.now)
+        attempt.end = self.now
         attempt.over = True
         attempt.outcome = outcome
         self._leave(job, outcome)
@@ -171,22 +178,31 @@ class Scheduler:
         self.machine.note_slots(attempt.holding, self.holdings())
 
     def _leave(self, job, stage):
+        """Put the job in this stage. If it is over for good, release those that depend on it."""
         job.stage = stage
         if stage == "requeued":
             job.ready = self.now + self.settings.requeue_delay_s
-            self.wake = self.now if job.ready == self.now and self.policy.is_scheduling else self.wake
+            if job.ready == self.now:
+                self._repeat_instant()
         elif stage != "suspended":
             for other in (each for each in self.jobs if job.number in each.after):
                 other.after = [number for number in other.after if number != job.number]
                 if other.stage == "dependent" and not other.after:
-                    other.stage, other.ready = "requeued", self.now
-                    self.wake = self.now if self.policy.is_scheduling else self.wake
+                    other.stage = "requeued"
+                    other.ready = self.now
+                    self._repeat_instant()
+
+    def _repeat_instant(self):
+        """A job that becomes ready while the policy is at work joins the queue in a second round of this instant."""
+        if self.policy.is_scheduling:
+            self.wake = self.now
 
     def _clear_nodes(self):
+        """An outage that begins now stops the running and suspended jobs on its nodes."""
         for outage in sorted(self.machine.outages, key=lambda each: each.start):
             if outage.running_jobs == "finish" or not self.before < outage.start <= self.now:
                 continue
-            stage = {"requeue": "requeued", "cancel": "cancelled"}[outage.running_jobs]
+            stage = STAGE_AFTER[outage.running_jobs]
             for attempt in sorted(self.running, key=self.end_order):
                 if set(attempt.holding) & set(outage.nodes):
                     self.stop(attempt, stage)
@@ -227,5 +243,7 @@ class Scheduler:
                 self._leave(job, "unfit")
                 continue
             self.turns += 1
-            job.stage, job.eligible, job.turn = "waiting", job.ready, self.turns
+            job.stage = "waiting"
+            job.eligible = job.ready
+            job.turn = self.turns
             self.priority.known_since.setdefault((job.account, job.user), self.now)

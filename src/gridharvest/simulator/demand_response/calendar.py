@@ -25,22 +25,27 @@ MAX_STATES = 50_000_000
 
 
 class NodeState(IntEnum):
-    """Where two apply, the later one holds."""
+    """The power state of a node. Where two apply, the later one holds."""
 
     NORMAL, SWITCHING, SAVING, BOOTING, SHUTTING_DOWN, OFF = range(6)
 
 
 class Occurrence(NamedTuple):
+    """One time that a window is in force."""
+
     start: float
     end: float
     cap_w: float | None
     affected: Array
+    """How many nodes of each type fall back."""
     stopped: Array
-    """Nodes by type."""
+    """How many of those stop."""
 
 
 @dataclass(frozen=True)
 class Calendar:
+    """The state that a scenario puts each pool in, period by period."""
+
     scenario: DemandResponse
     pools: list[Pool]
     """Node types split into the nodes that change state together, those most often affected first."""
@@ -48,51 +53,57 @@ class Calendar:
     spans: Floats
     """Rows of start and end: the windows, merged where they touch."""
     edges: Floats
-    """Of the periods in which no node changes state, from minus to plus infinity."""
+    """The bounds of the periods in which no node changes state, from minus to plus infinity."""
     states: Array
-    """By period and pool."""
+    """The `NodeState`, by period and pool."""
     service: Floats
     """By pool, when it enters and leaves service."""
 
     def period_at(self, times: Floats | float) -> Array:
+        """Return the number of the period in which each time lies."""
         return np.searchsorted(self.edges, times, "right") - 1
 
     def spans_of(self, periods: Array) -> Floats:
-        """Rows of start and end for the runs of periods that are marked."""
+        """Return rows of start and end for the runs of periods that are marked."""
         return self.edges[np.flatnonzero(np.diff(periods, prepend=False, append=False))].reshape(-1, 2)
 
     def slowable(self, jobs: Jobs) -> Array:
+        """Return which jobs a saving node may slow."""
         return jobs.declared | (not self.scenario.shielding.enabled)
 
 
 def with_power(site: Site, scenario: DemandResponse) -> tuple[Site, list[str]]:
-    """The site with assumed figures where the scenario needs some that it lacks, and a note on each."""
-    types, notes = [], []
+    """Return the site with assumed power figures where the scenario needs some that it lacks, and notes on them."""
+    types = []
+    notes = []
     for nodes in site.nodes:
         power = nodes.power or assumed_power(nodes.cores)
-        if not power.saving and any(
-            window.method != "stop" and nodes.name in (window.nodes or [nodes.name]) for window in scenario.windows
-        ):
-            power = power.model_copy(update={"saving": (saving := assumed_saving(power))})
+        windows = [window for window in scenario.windows if window.nodes is None or nodes.name in window.nodes]
+        if not power.saving and any(window.method != "stop" for window in windows):
+            saving = assumed_saving(power)
+            power = power.model_copy(update={"saving": saving})
             notes = [f"Where the site file has no saving state, one at {saving.speed:.0%} of the speed is assumed."]
         types.append(nodes.model_copy(update={"power": power}))
     return site.model_copy(update={"nodes": types}), notes
 
 
 def lay_out(scenario: DemandResponse, sites: Sequence[Site], submissions: Span) -> Calendar:
-    """The sites must have power figures: see `with_power`."""
+    """Return the calendar for jobs submitted in this span. The sites must have power figures: see `with_power`."""
     types = pools_of(sites)
     occurrences = _occurrences(scenario, sites, types, submissions)
     times = np.array([(each.start, each.end) for each in occurrences]).reshape(-1, 2)
     affected = np.array([each.affected for each in occurrences], int).reshape(-1, len(types))
     stopped = np.array([each.stopped for each in occurrences], int).reshape(-1, len(types))
-    pools, changes = [], []
+    pools = []
+    changes = []
     for index, (site, nodes) in enumerate(types):
         assert nodes.power
-        for low, high in pairwise(np.unique([0, nodes.count, *affected[:, index], *stopped[:, index]]).tolist()):
+        depths = np.unique([0, nodes.count, *affected[:, index], *stopped[:, index]])
+        for low, high in pairwise(depths.tolist()):
             pools.append(Pool(site, nodes.model_copy(update={"count": high - low})))
             stops = stopped[:, index] >= high
-            changes.append(_changes(nodes.power, times[(affected[:, index] >= high) & ~stops], times[stops]))
+            saves = (affected[:, index] >= high) & ~stops
+            changes.append(_changes(nodes.power, times[saves], times[stops]))
 
     edges = np.unique(np.concatenate([[-np.inf, np.inf], *(s.ravel() for own in changes for s in own.values())]))
     if len(edges) * len(pools) > MAX_STATES:
@@ -111,10 +122,12 @@ def _merged(spans: Floats) -> Floats:
 
 
 def _changes(power: Power, saving: Floats, stopped: Floats) -> dict[NodeState, Floats]:
+    """Return the spans that a node spends in each state, given the windows in which it saves and those it stops in."""
     switch, shutdown, boot = (
         step.time_s if step else 0 for step in (power.saving and power.saving.switch, power.shutdown, power.boot)
     )
-    saving, stopped = _merged(saving), _merged(stopped)
+    saving = _merged(saving)
+    stopped = _merged(stopped)
     return {
         NodeState.SWITCHING: saving + np.array([-switch, switch]),
         NodeState.SAVING: saving,
@@ -129,7 +142,8 @@ def _occurrences(
 ) -> list[Occurrence]:
     names = [nodes.name for site in sites for nodes in site.nodes]
     service = [service_span(nodes, sites[site].timezone) for site, nodes in types]
-    first, found = submissions[0], []
+    first = submissions[0]
+    found = []
     for window in scenario.windows:
         if unknown := [name for name in window.nodes or () if name not in names]:
             raise SimulationError(f"a window names the node type {unknown[0]!r}; the site has {', '.join(names)}")
@@ -145,12 +159,13 @@ def _occurrences(
 
 
 def _spans(window: Window, timezone: str, submissions: Span) -> list[Span]:
-    """Those that end after the first submission."""
+    """Return the spans in which the window is in force, of those that end after the first submission."""
     first, last = submissions
     since = epoch_seconds(window.start, timezone) if window.start else -np.inf
     until = epoch_seconds(window.end, timezone) if window.end else np.inf
     spans = [(since, until)]
     if window.recurs:
-        days, period = tuple(window.days or get_args(Day)), (first, last + RECURRING_FOR_S)
+        days = tuple(window.days or get_args(Day))
+        period = first, last + RECURRING_FOR_S
         spans = recurring(days, window.hours or (0, 24), timezone, period, tuple(window.months or ()))
     return [(max(start, since), min(end, until)) for start, end in spans if min(end, until) > max(start, since, first)]

@@ -13,7 +13,7 @@ from gridharvest.simulator.model.site import NodeType
 
 
 def affected_nodes(window: Window, types: Sequence[NodeType], in_service: Sequence[bool]) -> tuple[Array, Array]:
-    """By type, the nodes that fall back, and those of them that stop. Types give in proportion to their size."""
+    """Return by type how many nodes fall back, and how many of those stop. Types give in proportion to their size."""
     counts = np.array([nodes.count for nodes in types]) * np.array(in_service)
     eligible = counts * np.array([window.nodes is None or nodes.name in window.nodes for nodes in types])
     total = int(eligible.sum())

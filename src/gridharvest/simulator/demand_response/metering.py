@@ -22,6 +22,7 @@ class Loads(NamedTuple):
     amount: Floats
 
     def integral(self, first: float, last: float) -> float:
+        """Return the sum of each amount times the part of its span that lies between the two times."""
         return float((self.amount * (self.end.clip(first, last) - self.start.clip(first, last))).sum())
 
 
@@ -35,18 +36,20 @@ class Steps(NamedTuple):
         return self.values[np.searchsorted(self.times, times, "right") - 1]
 
     def between(self, first: float, last: float) -> "Steps":
-        """The steps that are in force from `first` to `last`."""
+        """Return the steps that are in force from `first` to `last`."""
         begin, end = np.searchsorted(self.times, [first, last], "right")
         return Steps(self.times[begin - 1 : end], self.values[begin - 1 : end])
 
 
 @dataclass(frozen=True)
 class Meter:
+    """The power that a run drew."""
+
     calendar: Calendar
     idle: Loads
     """Watts of the nodes with no jobs on them, in whatever state."""
     watts: Steps
-    """The same with what jobs add."""
+    """The whole site's watts: those of `idle`, and what jobs add."""
     job_energy_j: Floats
     awake: Loads
     """Nodes that jobs kept from falling back."""
@@ -132,7 +135,7 @@ def _cut(calendar: Calendar, placements: Array, log: AttemptLog) -> _Cuts:
 
 
 def _changes(loads: Loads) -> tuple[Floats, Array]:
-    """In order, the times at which the loads' sum changes, and by how much."""
+    """Return the times at which the loads' sum changes, in order, and by how much."""
     times, place = np.unique(np.append(loads.start, loads.end), return_inverse=True)
     return times, np.bincount(place, np.append(loads.amount, -loads.amount), len(times))
 
@@ -165,7 +168,7 @@ def _idle_by_state(power: Power) -> list[float]:
 
 
 def _kept_awake(pieces: Array, start: Floats, end: Floats, per_node: Array) -> tuple[Array, Loads]:
-    """The nodes that these pieces hold, with the piece behind each load. A shared node counts for one at a time."""
+    """Return the piece behind each load, and the loads of nodes that they hold. A shared node counts only once."""
     shared = np.flatnonzero(pieces["slot"] != NONE)
     shared = shared[np.argsort(start[shared], kind="stable")]
     node = pieces["group"][shared].astype(np.int64) << 32 | pieces["slot"][shared]

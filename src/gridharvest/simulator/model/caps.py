@@ -5,9 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from gridharvest.simulator.model.parts import Count, Part, Seconds
+from gridharvest.simulator.model.parts import Count, Gibibytes, Part, Seconds
 
 _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_SLURM_WORDS = {"account": "group", "partition": "queue"}
+
+
+def _in_our_words(word: Any) -> Any:
+    return _SLURM_WORDS.get(word.lower(), word) if isinstance(word, str) else word
 
 
 def _short_day(value: Any) -> Any:
@@ -31,11 +36,13 @@ class Limit(Part):
     """A cap on the running jobs that match all of the conditions given. It delays jobs and refuses none."""
 
     queue: str | None = None
-    """Only jobs in this queue or partition."""
+    """Only jobs in this queue or partition. The key may also be written `partition`."""
     user: str | None = None
+    """Only jobs of this user."""
     group: str | None = None
-    """Only jobs of this group or account, or of an account below it."""
+    """Only jobs of this group or account, or of an account below it. The key may also be written `account`."""
     qos: str | None = None
+    """Only jobs with this QOS."""
     gpu_model: str | None = None
     """Only jobs that ask for GPUs of this model."""
     min_cores: int | None = Field(default=None, ge=1)
@@ -44,16 +51,19 @@ class Limit(Part):
     """Only jobs at most this wide."""
     longer_than_s: Seconds | None = None
     """Only jobs with a longer time limit."""
-    per: Literal["site", "user", "group", "queue", "qos"] = "site"
-    """Whether the matching jobs count together, or those of each user, group, queue or QOS apart."""
+    per: Annotated[Literal["site", "user", "group", "queue", "qos"], BeforeValidator(_in_our_words)] = "site"
+    """Whether the matching jobs count together, or those of each user, group (`account`), queue (`partition`) or QOS
+    apart."""
     jobs: int | None = Field(default=None, ge=0, le=10**12)
     """The most jobs running at once."""
     cores: Count | None = None
-    """The most cores in use at once. A job that needs more runs alone, as under the next four."""
+    """The most cores in use at once. Under this cap and the next four, a job that needs more runs alone."""
     nodes: Count | None = None
     """The most nodes, summed over jobs. A job that gives no number counts the fewest that could hold it."""
-    memory_gib: float | None = Field(default=None, gt=0, le=1e9)
+    memory_gib: Gibibytes | None = None
+    """The most memory that running jobs have asked for."""
     gpus: Count | None = None
+    """The most GPUs in use at once."""
     resources: dict[str, Count] = Field(default_factory=dict)
     """The most of any other resource or licence, by name."""
     days: list[WrittenDay] | None = Field(default=None, min_length=1)
@@ -76,10 +86,20 @@ class Limit(Part):
         """Return whether the cap treats jobs differently by this one of `LABELS`."""
         return self.per == label or getattr(self, label) is not None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _takes_slurm_s_words(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict):
+            return keys
+        renamed = {_in_our_words(key): value for key, value in keys.items()}
+        if len(renamed) < len(keys):
+            raise ValueError("account is another word for group, and partition for queue; give only one of each")
+        return renamed
+
     @model_validator(mode="after")
     def _caps_something(self) -> Self:
         if not self.amounts:
-            raise ValueError("a limit needs jobs or cores, or else nodes, memory_gib, gpus or resources")
+            raise ValueError("a cap needs one of jobs, cores, nodes, memory_gib, gpus and resources")
         if self.jobs == 0 and self.days is None and self.hours is None and self.at_most_s is None:
             raise ValueError("jobs: 0 would hold jobs for ever; add days, hours or at_most_s")
         if self.hours and self.hours[0] == self.hours[1]:

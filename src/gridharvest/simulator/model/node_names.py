@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
+from gridharvest.simulator.model.parts import mistake_at
+
 MAX_NODES = 2_000_000
 
 
@@ -26,20 +28,18 @@ class NodeRange(NamedTuple):
 
 def expanded(names: str) -> list[str]:
     """Return each name that a list such as `c[01-16],f1` stands for, in natural order. Raises `ValueError`."""
+    if _size(names) > MAX_NODES:
+        raise ValueError(f"the node list {names[:80]!r} stands for more than {MAX_NODES:,} nodes")
     try:
-        _refuse_huge_ranges(names)
         return list(NodeSet(names, resolver=RESOLVER_NOGROUP))
     except NodeSetException as error:
         raise ValueError(f"cannot read the node list {names[:80]!r}: {str(error)[:80]}") from None
 
 
-def _refuse_huge_ranges(names: str) -> None:
-    """NodeSet lays out a range before it can be asked for its size."""
-    total = 0
-    for pattern in re.findall(r"(?:[^,\[]|\[[^\]]*\]?)+", names):
-        total += math.prod(map(_range_size, re.findall(r"\[([^\]]*)", pattern)))
-    if total > MAX_NODES:
-        raise ValueError(f"the node list {names[:80]!r} stands for more than {MAX_NODES:,} nodes")
+def _size(names: str) -> int:
+    """Return at most how many nodes the list stands for. NodeSet would lay out a huge range before it could tell."""
+    patterns = re.findall(r"(?:[^,\[]|\[[^\]]*\]?)+", names)
+    return sum(math.prod(map(_range_size, re.findall(r"\[([^\]]*)", pattern))) for pattern in patterns)
 
 
 def _range_size(ranges: str) -> int:
@@ -53,11 +53,19 @@ class NodeNames:
     def __init__(self, types: Sequence[_NamedType]) -> None:
         self._counts = {nodes.name: nodes.count for nodes in types}
         self._places: dict[str, tuple[str, int]] = {}
-        for nodes in types:
-            for number, name in enumerate(expanded(nodes.names) if nodes.names else ()):
-                if name in self._places:
-                    raise ValueError(f"the node {name} is in the types {self._places[name][0]} and {nodes.name}")
-                self._places[name] = nodes.name, number
+        for place, nodes in enumerate(types):
+            try:
+                self._name(nodes)
+            except ValueError as error:
+                raise mistake_at(("nodes", place, "names"), str(error)) from None
+
+    def _name(self, nodes: _NamedType) -> None:
+        for number, name in enumerate(expanded(nodes.names) if nodes.names else ()):
+            if name in self._places:
+                raise ValueError(f"the node {name} is in the types {self._places[name][0]} and {nodes.name}")
+            self._places[name] = nodes.name, number
+        if len(self._places) > MAX_NODES:
+            raise ValueError(f"a site has at most {MAX_NODES:,} names of nodes")
 
     def __contains__(self, name: str) -> bool:
         return self._place_of(name) is not None
@@ -82,7 +90,9 @@ class NodeNames:
             return
         place = self._place_of(name)
         if place is None:
-            raise ValueError(f"the site has no node or node type {name!r}; a node type's `names` lists its nodes")
+            alike = [known for known in (*self._counts, *self._places) if known.lower() == name.lower()]
+            hint = f"did you mean {alike[0]}?" if alike else "a node type's `names` lists its nodes"
+            raise ValueError(f"the site has no node or node type {name!r}; {hint}")
         node_type, number = place
         if number >= self._counts[node_type]:
             return

@@ -10,19 +10,19 @@ from gridharvest.simulator.model.site import NodeType, Site
 
 
 class Pool(NamedTuple):
-    """Nodes that are alike and change state together."""
+    """Nodes that are alike and change state together. `site` is the position of their site among those of the run."""
 
     site: int
     nodes: NodeType
 
 
 def pools_of(sites: Sequence[Site]) -> list[Pool]:
-    """In the order in which jobs try them: lowest weight first, then fastest, then as written."""
+    """Return a pool for each node type, in the order in which jobs try them: by weight, by speed, then as written."""
     pools = [Pool(index, nodes) for index, site in enumerate(sites) for nodes in site.nodes if nodes.count]
     return sorted(pools, key=lambda pool: (pool.nodes.weight, -pool.nodes.speed))
 
 
 def kinds_of(pools: Sequence[Pool]) -> NDArray[np.intp]:
-    """For each pool, the first pool of its node type."""
+    """Return for each pool the position of the first pool of its node type."""
     first: dict[tuple[int, str], int] = {}
     return np.array([first.setdefault((site, nodes.name), index) for index, (site, nodes) in enumerate(pools)])

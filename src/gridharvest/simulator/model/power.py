@@ -14,7 +14,10 @@ _ASSUMED_SAVING = {"speed": 0.7, "idle": 0.9, "load": 0.5}
 
 
 class Transition(Part):
+    """A change from one power state to another."""
+
     time_s: float = Field(gt=0, le=86_400)
+    """How long it takes."""
     energy_j: float | None = Field(default=None, ge=0)
     """What one node without jobs draws in all of that time. Without it, `idle_w` throughout."""
 
@@ -28,35 +31,45 @@ class _Draw(Part):
 
 
 class SavingState(_Draw):
+    """A slower state that draws less power, which demand response can put a node in."""
+
     speed: float = Field(gt=0, le=1)
-    """Speed as a share of normal."""
+    """Its speed as a share of the normal speed."""
     idle_w: Watts
+    """The draw with no job."""
     busy_w: Watts
+    """The draw with all cores busy."""
     switch: Transition | None = None
-    """Into the state before a window, and out of it afterwards. Jobs run at normal speed meanwhile."""
+    """The change into the state before a window, and out of it afterwards. Jobs run at normal speed meanwhile."""
 
 
 class Power(_Draw):
-    """Watts per node, linear between idle and all cores busy."""
+    """What one node draws, in watts. The draw is linear between idle and all cores busy."""
 
     off_w: Watts = 0
+    """The draw of a stopped node."""
     idle_w: Watts
+    """The draw with no job."""
     busy_w: Watts
+    """The draw with all cores busy."""
     saving: SavingState | None = None
+    """The saving state. Without it, one is assumed where a window needs it."""
     shutdown: Transition | None = None
-    """Ends as a window begins."""
+    """The shutdown, which ends as a window begins."""
     boot: Transition | None = None
-    """Begins as a window ends."""
+    """The boot, which begins as a window ends."""
     assumed: bool = False
     """Whether these are stand-in figures. Results say so until you remove this."""
 
 
 def assumed_power(cores: int) -> Power:
+    """Return stand-in figures for a node with so many cores."""
     watts = {name: cores * each for name, each in _ASSUMED_W_PER_CORE.items()}
     return Power.model_validate({**watts, "assumed": True})
 
 
 def assumed_saving(power: Power) -> SavingState:
+    """Return a stand-in saving state for a node with this normal draw."""
     idle_w = power.idle_w * _ASSUMED_SAVING["idle"]
     busy_w = idle_w + (power.busy_w - power.idle_w) * _ASSUMED_SAVING["load"]
     return SavingState(speed=_ASSUMED_SAVING["speed"], idle_w=idle_w, busy_w=busy_w)

@@ -51,7 +51,7 @@ class Accept(Part):
 
 
 class Window(Part):
-    """From `start` to `end`; or, with `hours`, `days` or `months`, again and again between them."""
+    """A time in which nodes fall back. With `hours`, `days` or `months`, it recurs between `start` and `end`."""
 
     start: datetime | None = None
     end: datetime | None = None
@@ -89,12 +89,14 @@ class Window(Part):
 
 
 class Shielding(Part):
+    """How the scheduler keeps the effects away from the jobs that do not accept them."""
+
     enabled: bool = True
     """If false, the scheduler ignores declarations, and any job may be slowed."""
     yield_s: Seconds = 86_400
     """From a window's start, declared jobs queue as if they had been submitted this much later."""
     recovery_s: Seconds = 28_800
-    """They do so until this long after its end, while the backlog clears."""
+    """Declared jobs go on yielding for this long after a window's end, while the backlog clears."""
     patience_s: Seconds = 86_400
     """A job that needs nodes which stop may keep them on, from this long after the first window that it met."""
 

@@ -12,11 +12,12 @@ from gridharvest.simulator.model.caps import Day
 from gridharvest.simulator.model.site import NodeType
 
 Span = tuple[float, float]
-# Limits and windows with days or hours are laid out until this long after the last submission, and then lifted.
+# Caps and windows with days or hours are laid out until this long after the last submission, and then lifted.
 RECURRING_FOR_S = 366 * 86_400
 
 
 def service_span(nodes: NodeType, timezone: str) -> Span:
+    """Return when the nodes enter service and when they take their last job. An open end is infinite."""
     return (
         epoch_seconds(nodes.since, timezone) if nodes.since else -np.inf,
         epoch_seconds(nodes.until, timezone) if nodes.until else np.inf,
@@ -27,10 +28,12 @@ def service_span(nodes: NodeType, timezone: str) -> Span:
 def recurring(
     days: tuple[Day, ...], hours: Span, timezone: str, period: Span, months: tuple[int, ...] = ()
 ) -> list[Span]:
-    """The spans between two local hours on the given days, of any or the given months, that cover the period."""
+    """Return the spans between two local hours that cover the period, on the given days of any or the given months."""
     first, last = (datetime.fromtimestamp(time, ZoneInfo(timezone)) for time in period)
     first = first.replace(hour=0, minute=0, second=0, microsecond=0)
-    begin, end = timedelta(hours=hours[0]), timedelta(hours=hours[1] + 24 * (hours[1] < hours[0]))
+    ends_next_day = hours[1] < hours[0]
+    begin = timedelta(hours=hours[0])
+    end = timedelta(days=ends_next_day, hours=hours[1])
     midnights = (first + timedelta(days=day) for day in range(-1, (last - first).days + 1))
     weekdays = {get_args(Day).index(day) for day in days}
     chosen = (day for day in midnights if day.weekday() in weekdays and (not months or day.month in months))
@@ -38,6 +41,7 @@ def recurring(
 
 
 def merged_spans(spans: list[Span]) -> list[Span]:
+    """Return the spans in order, with those that touch or overlap joined and the empty ones left out."""
     merged: list[Span] = []
     for start, end in sorted(span for span in spans if span[1] > span[0]):
         if merged and start <= merged[-1][1]:

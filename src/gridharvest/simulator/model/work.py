@@ -10,31 +10,38 @@ PERCENTILES = (0, 10, 25, 50, 75, 90, 99, 100)
 
 
 class WorkloadProfile(Part):
+    """One kind of job, and how often it comes."""
+
     name: str
+    """The workload that its jobs belong to."""
     jobs_per_day: PositiveFloat
+    """The mean number of jobs submitted in a day."""
     cores: dict[PositiveInt, PositiveFloat] = Field(min_length=1)
     """The share of jobs of each size."""
     wall_s: list[PositiveFloat] = Field(min_length=len(PERCENTILES), max_length=len(PERCENTILES))
-    """Run time at the percentiles 0, 10, 25, 50, 75, 90, 99 and 100."""
+    """The run time at the percentiles 0, 10, 25, 50, 75, 90, 99 and 100."""
     core_hours_per_day: PositiveFloat | None = None
     """Run times are scaled to give this load, which eight percentiles alone would miss."""
     speed: PositiveFloat | None = None
-    """Of the CPU that the run times are for. Without it they hold on any node."""
+    """The speed of the CPU that the run times are for. Without it, the site's `reference_speed`."""
     limit_factor: Annotated[float, Field(ge=1)] = 1
-    """Time limit over run time."""
+    """A job's time limit divided by its run time."""
     memory_gib_per_core: PositiveFloat | None = None
+    """The memory that a job asks for, for each of its cores."""
     burst: Annotated[float, Field(ge=1)] = 1
     """The mean number of jobs submitted together."""
     queue: str | None = None
+    """The queue or partition that its jobs name."""
     cpu_efficiency: Annotated[float, Field(ge=0, le=1)] = 1
-    """CPU time over run time and cores: the share of a job that a saving node slows."""
+    """CPU time divided by run time and cores. It is the share of a job that a saving node slows."""
 
 
 class Work(Part):
     """The jobs that a site typically gets."""
 
     by_hour: list[NonNegativeFloat] = Field(default=[1.0] * 24, min_length=24, max_length=24)
-    """Relative rate of submissions from midnight on, in the site's time zone."""
+    """The relative rate of submissions in each of the 24 hours from midnight on, in the site's time zone."""
     by_weekday: list[NonNegativeFloat] = Field(default=[1.0] * 7, min_length=7, max_length=7)
-    """From Monday on."""
+    """The relative rate of submissions on each of the 7 days from Monday on."""
     profiles: list[WorkloadProfile] = Field(min_length=1)
+    """The kinds of job."""
