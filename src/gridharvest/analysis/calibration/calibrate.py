@@ -6,6 +6,8 @@ from typing import Any
 import duckdb
 from pydantic import ValidationError
 
+from gridharvest.analysis.calibration.declared import declared_site, has_declared_scheduler
+from gridharvest.analysis.calibration.declared_rules import read_rules
 from gridharvest.analysis.calibration.hardware import node_types, unknown_cpu_speed
 from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.power import add_power
@@ -32,8 +34,9 @@ def calibrate(
 ) -> Site:
     """Return a model of the selected site. Raises `AnalysisError` unless the selection holds exactly one site.
 
-    With `search`, and where the log has waits, the scheduler's rules are fitted by simulation. All of the site's
-    jobs shared its nodes and queues, so filters on users and the like choose only the jobs that `work` describes.
+    Where the store has the site's rules, the model states them and nothing is fitted to the waits. Elsewhere `search`
+    fits the scheduler by simulation, if the log has waits. All of the site's jobs shared its nodes and queues, so
+    filters on users and the like choose only the jobs that `work` describes.
     """
     chosen = selected(selection, filters).at_its_site(connection)
     selection = chosen.whole_load
@@ -43,7 +46,7 @@ def calibrate(
     if not selection.any(connection, REPLAYABLE):
         return site
     real = history_of(read_replay(connection, selection), site)
-    if search and (real.wait_s > 0).any():
+    if search and not has_declared_scheduler(site) and (real.wait_s > 0).any():
         fitted = fit_rules(real, site.model_copy(update={"downtime": real.downtime()}), progress)
         site = site.model_copy(update={"nodes": fitted.nodes, "scheduler": fitted.scheduler})
     jobs = real.jobs
@@ -76,15 +79,12 @@ def history_of(replay: Replay, site: Site) -> History:
 
 
 def measured_site(connection: duckdb.DuckDBPyConnection, selection: Selection) -> Site:
-    """Return the site's hardware as the store shows it, with plain EASY as its scheduler."""
+    """Return the site as its rules state it, or else its hardware as the store shows it, with plain EASY."""
     name = selection.single_site(connection)
-    scheduler = Scheduler(policy="easy", basis={"policy": "assumed: not fitted to any waits"})
-    try:
-        with little_memory(connection):
-            nodes = node_types(connection, selection, name)
-        site = Site(name=name or "unnamed", nodes=nodes, scheduler=scheduler)
-    except ValidationError as error:
-        raise AnalysisError(_too_large_message(connection, selection, error)) from error
+    with little_memory(connection):
+        rules = read_rules(connection, selection, name)
+        site = declared_site(connection, selection, rules) if rules else _plain_site(connection, selection, name)
+    nodes = site.nodes
     if speeds := {kind.cpu_model: kind.speed for kind in nodes if kind.cpu_model}:
         site.recorded_speeds = speeds
         site.basis["recorded_speeds"] = "fitted: what the store's jobs ran at; keep it when you change the nodes"
@@ -99,6 +99,14 @@ def measured_site(connection: duckdb.DuckDBPyConnection, selection: Selection) -
         site.synthetic = True
         site.basis["synthetic"] = "these values describe synthetic jobs, not a real site"
     return site
+
+
+def _plain_site(connection: duckdb.DuckDBPyConnection, selection: Selection, name: str | None) -> Site:
+    scheduler = Scheduler(policy="easy", basis={"policy": "assumed: not fitted to any waits"})
+    try:
+        return Site(name=name or "unnamed", nodes=node_types(connection, selection, name), scheduler=scheduler)
+    except ValidationError as error:
+        raise AnalysisError(_too_large_message(connection, selection, error)) from error
 
 
 def _too_large_message(connection: duckdb.DuckDBPyConnection, selection: Selection, error: ValidationError) -> str:

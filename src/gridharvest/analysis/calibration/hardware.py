@@ -27,7 +27,7 @@ _SPANS = f"""
 def node_types(connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None) -> list[NodeType]:
     """Return the site's node types, fastest first."""
     nodes = _from_hosts(connection, selection, site) or _from_capacity(connection, selection, site)
-    _add_speeds(nodes, connection, selection)
+    add_speeds(nodes, connection, selection)
     nodes.sort(key=lambda node: (-node.speed, node.name))
     return nodes
 
@@ -91,12 +91,12 @@ def _node_type(hosts: pd.DataFrame) -> NodeType:
         cores=max(int(first["cores"]), 1),
         memory_gib=first["memory_gib"] if first["memory_gib"] > 0 else None,
         cpu_model=first["cpu_model"] if pd.notna(first["cpu_model"]) else None,
-        names=_node_list(hosts["host"].dropna().tolist()),
+        names=node_list(hosts["host"].dropna().tolist()),
         basis=basis | {"names": basis["count"]},
     )
 
 
-def _node_list(hosts: list[str]) -> str | None:
+def node_list(hosts: list[str]) -> str | None:
     """Return the names in short, as in c[01-16],f1. Return None if they cannot be so written, or would fill pages."""
     if not hosts or not all(_PLAIN_HOST.fullmatch(host) for host in hosts):
         return None
@@ -168,7 +168,8 @@ def _named(nodes: list[NodeType]) -> list[NodeType]:
     return nodes
 
 
-def _add_speeds(nodes: list[NodeType], connection: duckdb.DuckDBPyConnection, selection: Selection) -> None:
+def add_speeds(nodes: list[NodeType], connection: duckdb.DuckDBPyConnection, selection: Selection) -> None:
+    """Set each node type's speed: fitted where its CPU model can be compared with another, else assumed."""
     speeds = _fitted_speeds(connection, selection) if any(node.cpu_model for node in nodes) else {}
     typical = float(pd.Series([speed for speed, _ in speeds.values()] or [1.0]).median())
     unknown = "assumed: the median of the other types" if speeds else "assumed: no other CPU to compare with"

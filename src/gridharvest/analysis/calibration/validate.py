@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.analysis.calibration.calibrate import history_of, measured_site
+from gridharvest.analysis.calibration.declared import has_declared_scheduler, without_rules
 from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.scoring import DAY_S, Score, score, share_within
 from gridharvest.analysis.calibration.search import fit_rules
@@ -83,8 +84,12 @@ def validate(
     scored = real.take(later)
     if not len(scored.jobs):
         raise AnalysisError("none of the selected jobs is in the last third of the site's, which is what is scored")
-    plain = hardware.model_copy(update={"downtime": real.downtime()})
-    site = fit_rules(real.take(slice(split)), plain, progress)
+    plain = hardware.model_copy(update={"downtime": [*hardware.downtime, *real.downtime()]})
+    if has_declared_scheduler(hardware):
+        site = plain
+        plain = without_rules(site)
+    else:
+        site = fit_rules(real.take(slice(split)), plain, progress)
 
     runs = {"no_queue": (_waits_with_no_queue(real.jobs)[later], scored.jobs.run_s)}
     for label, model in (("model", site), ("easy", plain)):

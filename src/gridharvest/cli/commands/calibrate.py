@@ -19,7 +19,7 @@ def _print_schema(context: click.Context, _: click.Parameter, asked: bool) -> No
 @click.command("calibrate")
 @click.option("--out", type=FILE, required=True, help="The site file to write.")
 @click.option("--downtime-out", type=FILE, help="Also write the log's downtime calendar, for simulate --downtime.")
-@click.option("--no-search", is_flag=True, help="Only describe the hardware; do not fit the scheduler's rules.")
+@click.option("--no-search", is_flag=True, help="Fit nothing to the waits: state only hardware and declared rules.")
 @click.option(
     "--schema",
     is_flag=True,
@@ -30,8 +30,9 @@ def _print_schema(context: click.Context, _: click.Parameter, asked: bool) -> No
 )
 @analysis_options
 def command(connection: Any, selection: Any, out: Path, downtime_out: Path | None, no_search: bool) -> None:
-    """Write a site file fitted to the store's jobs."""
+    """Write a site file from the site's own rules or, without them, fitted to the store's jobs."""
     from gridharvest.analysis.calibration.calibrate import calibrate, downtime_calendar
+    from gridharvest.analysis.calibration.declared import has_declared_scheduler, not_modelled
     from gridharvest.common.access import store_of
     from gridharvest.common.atomic_files import replacing
     from gridharvest.harvester.user_files.downtime import write_downtime
@@ -48,5 +49,9 @@ def command(connection: Any, selection: Any, out: Path, downtime_out: Path | Non
         remark("The nodes, rules and downtime come from all of the site's jobs; only `work` describes the chosen ones.")
     remark(
         f"Wrote {out}: {site.name}, {site.cores:,} cores in {len(site.nodes)} node type(s), "
-        f"policy {site.scheduler.policy} with {len(site.scheduler.limits)} limit(s)."
+        f"policy {site.scheduler.policy} with {len(site.caps)} limit(s)."
     )
+    if has_declared_scheduler(site):
+        remark("The nodes and the scheduler are as the site's rules declare them; nothing was fitted to the waits.")
+    for setting in not_modelled(site):
+        remark(f"Not modelled: {setting}")
