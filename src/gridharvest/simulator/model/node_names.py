@@ -10,6 +10,8 @@ from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 from gridharvest.simulator.model.parts import mistake_at
 
 MAX_NODES = 2_000_000
+# A list may name retired nodes too, but one that is this much longer than the site is a slip, and slow to lay out.
+_MOST_EXTRA_NAMES = 100_000
 
 
 class _NamedType(Protocol):
@@ -52,6 +54,7 @@ class NodeNames:
 
     def __init__(self, types: Sequence[_NamedType]) -> None:
         self._counts = {nodes.name: nodes.count for nodes in types}
+        self._node_count = sum(self._counts.values())
         self._places: dict[str, tuple[str, int]] = {}
         for place, nodes in enumerate(types):
             try:
@@ -80,6 +83,8 @@ class NodeNames:
             if entry in self._counts:
                 found.append(NodeRange(entry, 0, self._counts[entry]))
                 continue
+            if _size(entry) > self._node_count + _MOST_EXTRA_NAMES:
+                raise ValueError(f"the node list {entry[:80]!r} stands for far more nodes than the site has")
             for name in expanded(entry):
                 self._add(found, name)
         return found

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from gridharvest.simulator.model.caps import Limit
-from gridharvest.simulator.model.parts import Names, Part, check_span, from_commas
+from gridharvest.simulator.model.parts import Names, Part, check_span, from_commas, mistake_at
 
 Amount = Annotated[float, Field(ge=0, le=1e12)]
 PreemptMode = Literal["requeue", "cancel", "suspend"]
@@ -16,7 +16,19 @@ NodeList = Annotated[
 """Names of node types or of nodes. One entry may stand for many nodes, as `c[01-16],f1` does."""
 
 
-class Partition(Part):
+class _OnNodes(Part):
+    @model_validator(mode="before")
+    @classmethod
+    def _has_its_whole_node_list(cls, keys: Any) -> Any:
+        """YAML reads `{nodes: c1,c2}` as the node c1 and a key c2 with no value."""
+        if isinstance(keys, dict) and isinstance(keys.get("nodes"), str):
+            for key, value in keys.items():
+                if value is None and key not in cls.model_fields:
+                    raise mistake_at((key,), 'unknown key; inside { }, put quotes around a node list: "c1,c2"')
+        return keys
+
+
+class Partition(_OnNodes):
     """A set of nodes with a queue of its own. A job's `queue` names one partition, or several with commas."""
 
     name: str
@@ -78,7 +90,7 @@ class Account(Part):
     """Caps on the jobs of this account and of those below it."""
 
 
-class _Span(Part):
+class _Span(_OnNodes):
     start: datetime
     """When it begins."""
     end: datetime
