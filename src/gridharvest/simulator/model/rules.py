@@ -45,7 +45,7 @@ class Partition(_OnNodes):
     """What happens to its jobs when a job of a higher tier needs their nodes. Without it, they run on."""
     billing: dict[str, Amount] = Field(default_factory=lambda: {"cores": 1.0})
     """What a second of one unit adds to fair-share usage, for `cores`, `memory_gib`, `gpus`, `nodes` or another
-    resource."""
+    resource. Without it, each core adds 1."""
     limits: list[Limit] = Field(default_factory=list)
     """Caps on the jobs of this partition."""
 
