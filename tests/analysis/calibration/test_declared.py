@@ -154,6 +154,11 @@ def test_a_partition_that_has_jobs_and_is_gone_is_named(north):
     assert "the partitions cpu, whose jobs cannot run" in not_modelled(calibrated(north))[-1]
 
 
+def test_a_limit_in_a_partition_that_is_gone_is_left_out(north):
+    load_rules(north, *(OUTPUTS | {"associations": ASSOCIATIONS + "north|physics|bob|gone||1||7\n"}).values())
+    assert {cap.queue for account in calibrated(north).accounts for cap in account.limits} == {None}
+
+
 def test_without_the_schedulers_settings_the_site_is_fitted_as_before(north):
     load_rules(north, NODES, PARTITIONS)
     site = calibrated(north, search=False)

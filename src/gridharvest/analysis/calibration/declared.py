@@ -37,7 +37,8 @@ def declared_site(connection: duckdb.DuckDBPyConnection, selection: Selection, r
     try:
         nodes = _Nodes(rules, _cpu_models(connection, selection, name))
         add_speeds(nodes.types, connection, selection)
-        limits = DeclaredLimits(rules)
+        with_nodes = [each for each in rules["partition"] if "hosts" not in each or nodes.type_names(each["hosts"])]
+        limits = DeclaredLimits(rules, {each["queue"] for each in with_nodes})
         stated = {
             "licences": {licence["licence"]: licence["total"] for licence in rules["licence"]},
             "partitions": list(_partitions(rules, nodes, limits)),
@@ -204,16 +205,15 @@ def _preempt_mode(rules: DeclaredRules, owner: Fields, by: str) -> str | None:
 
 
 def _partitions(rules: DeclaredRules, nodes: _Nodes, limits: DeclaredLimits) -> Iterator[Partition]:
-    for partition in sorted(
-        rules["partition"], key=lambda partition: (not partition["is_default"], partition["queue"])
-    ):
+    in_order = sorted(rules["partition"], key=lambda partition: (not partition["is_default"], partition["queue"]))
+    for partition in in_order:
         types = nodes.type_names(partition["hosts"]) if "hosts" in partition else None
         if types != []:
             yield _declared(
                 Partition,
                 name=partition["queue"],
                 nodes=types,
-                default=partition["is_default"] or None,
+                default=(partition["is_default"] and partition is in_order[0]) or None,
                 tier=partition["tier"],
                 priority=partition["priority"],
                 preempt_mode=_preempt_mode(rules, partition, "partition"),

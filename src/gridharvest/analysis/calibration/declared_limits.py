@@ -13,13 +13,14 @@ _PER = {"all": "site", "user": "user", "account": "group"}
 class DeclaredLimits:
     """The caps of each QOS, partition and account. A site that enforces no limits has none."""
 
-    def __init__(self, rules: DeclaredRules) -> None:
+    def __init__(self, rules: DeclaredRules, partitions: set[str]) -> None:
+        """Limits in any other partition than these are left out, since an account may keep them after it is gone."""
         self._rules = rules
         self._is_enforced = rules.scheduler["enforces_limits"]
         self._by_owner: dict[tuple[str, str], list[Fields]] = defaultdict(list)
         for limit in rules["limit"]:
             owner = next(key for key in ("account", "qos", "queue") if key in limit)
-            if self._is_enforced and limit["most"] > 0:
+            if self._is_enforced and limit["most"] > 0 and limit.get("queue") in (None, *partitions):
                 self._by_owner[owner, limit[owner]].append(limit)
 
     def of_qos(self, name: str) -> list[Limit]:
