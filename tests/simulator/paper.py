@@ -7,8 +7,6 @@ from gridharvest.simulator.policies import BUILT_IN
 
 GIB = 2**30
 every_policy = pytest.mark.parametrize("policy", BUILT_IN)
-# Conservative backfill books cores of overlapping partitions together, whichever of them a job can use.
-all_but_conservative = pytest.mark.parametrize("policy", [name for name in BUILT_IN if name != "conservative"])
 
 
 def site_with(*nodes, **keys):

@@ -7,7 +7,7 @@ from gridharvest.common.errors import SimulationError
 from gridharvest.simulator.jobs import InitialState, RunningJob
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.running import run_jobs
-from tests.simulator.paper import GIB, all_but_conservative, every_policy, site_with, spans_of, two_tiers
+from tests.simulator.paper import GIB, every_policy, site_with, spans_of, two_tiers
 from tests.support.demand_response import POWER, window
 from tests.support.sites import jobs_of, starts
 
@@ -103,7 +103,7 @@ def test_a_reservation_is_kept_for_its_jobs_and_others_must_end_before_it(policy
     assert starts(site, *rows, reservation=[None, None, "course"], policy=policy) == [0, 200, 100]
 
 
-@all_but_conservative
+@every_policy
 def test_a_job_in_a_reservation_uses_only_its_nodes(policy):
     site = site_with(TWO_NODES, reservations=[{"name": "course", "start": 0, "end": 500, "nodes": "c1"}])
     rows = (0, 50, 1), (0, 50, 1), (1, 900, 1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gridharvest.simulator.running import run_jobs
-from tests.simulator.paper import GIB, all_but_conservative, every_policy, site_with, two_tiers
+from tests.simulator.paper import GIB, every_policy, site_with, two_tiers
 from tests.support.sites import jobs_of, starts
 
 ONE_CORE = (0, 100, 1)
@@ -24,7 +24,7 @@ def test_a_full_partition_does_not_block_an_idle_one(policy):
     assert starts(by_queues, *rows, queue=queue, policy=policy) == [0, 100, 2]
 
 
-@all_but_conservative
+@every_policy
 def test_nor_does_it_where_a_third_partition_has_the_nodes_of_both(policy):
     rows = (0, 100, 1), (1, 100, 1), (2, 500, 1)
     assert starts(OVERLAPPING, *rows, queue=["left", "left", "right"], policy=policy) == [0, 100, 2]
@@ -49,7 +49,7 @@ def test_a_higher_tier_goes_first_but_takes_no_conservative_booking_away(policy)
     assert found == ([0, 100, 110] if policy == "conservative" else [0, 150, 100])
 
 
-@all_but_conservative
+@every_policy
 def test_a_job_that_names_several_partitions_runs_once_in_the_first_that_has_room(policy):
     jobs = jobs_of((0, 100, 1), (1, 50, 1), (2, 70, 1), queue="left,right")
     outcome = run_jobs(jobs, OVERLAPPING, policy)

@@ -5,14 +5,17 @@ from collections import Counter
 from itertools import pairwise
 
 from tests.simulator.reference.nodes import in_use, without_cores
+from tests.simulator.reference.requests import STAGE_AFTER
 
 
 class NoBackfill:
+    """Jobs start in order. The other rules build on this main pass."""
+
     by_node = False
     is_scheduling = False
 
     def __init__(self, scheduler):
-        self.s = scheduler
+        self.scheduler = scheduler
 
     def schedule(self):
         self.is_scheduling = True
@@ -24,10 +27,11 @@ class NoBackfill:
 
     def start_in_order(self, only_preemptors=False):
         """The first job of a line that finds no room stops the line, and keeps later jobs off its partition's nodes."""
-        s = self.s
-        stopped_lines, kept_nodes = set(), set()
-        for request in s.in_order():
-            if request.line in stopped_lines or not s.may_start(request):
+        scheduler = self.scheduler
+        stopped_lines = set()
+        kept_nodes = set()
+        for request in scheduler.in_order():
+            if request.line in stopped_lines or not scheduler.may_start(request):
                 continue
             if only_preemptors and not any(self.eviction(request, other) for other in self.possible_victims()):
                 continue
@@ -35,9 +39,9 @@ class NoBackfill:
             def until(node, request=request, kept_nodes=kept_nodes):
                 return -math.inf if node in kept_nodes and not request.reservation else math.inf
 
-            if plan := s.place(request, s.holdings(), until):
-                s.start(request, plan)
-            elif not s.place(request, []):
+            if plan := scheduler.place(request, scheduler.holdings(), until):
+                scheduler.start(request, plan)
+            elif not scheduler.place(request, []):
                 # Its nodes are closed, so it holds nobody up.
                 continue
             elif self.preempt_for(request, until):
@@ -49,28 +53,32 @@ class NoBackfill:
 
     def possible_victims(self):
         """Return a partition and a QOS for each pair that the site has."""
-        site = self.s.site
+        site = self.scheduler.site
         return [(partition, qos) for partition in site.partitions or [None] for qos in [*site.qos, None]]
 
     def level(self, request):
-        return request.partition, next((qos for qos in self.s.site.qos if qos.name == request.job.qos), None)
+        """Return the job's partition and its QOS, either of which may be None."""
+        return request.partition, next((qos for qos in self.scheduler.site.qos if qos.name == request.job.qos), None)
 
     def eviction(self, request, victims_level):
         """Return how the job may preempt one with this partition and QOS, or None."""
-        (partition, qos), (victims_partition, victims_qos) = self.level(request), victims_level
+        partition, qos = self.level(request)
+        victims_partition, victims_qos = victims_level
         lead = partition.tier - victims_partition.tier if partition else 0
         if lead > 0 and victims_partition.preempt_mode:
             return victims_partition.preempt_mode
-        return (
-            victims_qos.preempt_mode if lead >= 0 and qos and victims_qos and victims_qos.name in qos.preempts else None
-        )
+        if lead >= 0 and qos and victims_qos and victims_qos.name in qos.preempts:
+            return victims_qos.preempt_mode
+        return None
 
     def preempt_for(self, request, until):
         """Take victims off their nodes until the job fits, spare those that still fit beside it, and start it."""
-        s = self.s
-        modes = {each: self.eviction(request, self.level(each.request)) for each in reversed(s.running)}
+        scheduler = self.scheduler
+        modes = {each: self.eviction(request, self.level(each.request)) for each in reversed(scheduler.running)}
         candidates = [
-            each for each in modes if modes[each] and each.dispatched < s.now and set(each.holding) & request.usable
+            each
+            for each in modes
+            if modes[each] and each.dispatched < scheduler.now and set(each.holding) & request.usable
         ]
 
         def victims_order(attempt):
@@ -80,85 +88,101 @@ class NoBackfill:
         def holdings_without(victims):
             gone = [each.holding for each in victims]
             kept = [without_cores(each.holding) for each in victims if modes[each] == "suspend"]
-            return kept + [holding for holding in s.holdings() if not any(holding is each for each in gone)]
+            return kept + [holding for holding in scheduler.holdings() if not any(holding is each for each in gone)]
 
         victims = []
         # Of victims that are otherwise equal, the one that started last goes first.
         for candidate in sorted(candidates, key=victims_order):
             victims.append(candidate)
-            if plan := s.place(request, holdings_without(victims), until):
+            if plan := scheduler.place(request, holdings_without(victims), until):
                 break
         else:
             return False
         for victim in victims[::-1]:
             others = [each for each in victims if each is not victim]
             holdings = [plan, *holdings_without(others)]
-            if not s.is_overfull(holdings) and sum(each["asked"] for each in in_use(holdings).values()) <= s.usable:
+            if (
+                not scheduler.is_overfull(holdings)
+                and sum(each["asked"] for each in in_use(holdings).values()) <= scheduler.usable
+            ):
                 victims = others
         for victim in victims:
-            s.stop(victim, {"requeue": "requeued", "cancel": "cancelled", "suspend": "suspended"}[modes[victim]])
-        s.start(request, plan)
+            scheduler.stop(victim, STAGE_AFTER[modes[victim]])
+        scheduler.start(request, plan)
         return True
 
     def is_like(self, one, other):
         """Like jobs differ only in priority and length, as far as any rule of the site can tell."""
-        s = self.s
+        scheduler = self.scheduler
 
         def traits(request):
             job = request.job
             compared = {
                 "weighted": (job.user, job.account, job.qos),
-                "multifactor": s.settings.priority.fair_share_s and job.user,
+                "multifactor": scheduler.settings.priority.fair_share_s and job.user,
             }
             shape = request.cores, request.memory, request.nodes, request.even, request.whole_nodes, request.resources
-            labels = compared.get(s.priority.order), s.site.preempt_modes and job.qos, s.caps.told_apart(request)
+            labels = (
+                compared.get(scheduler.priority.order),
+                scheduler.site.preempt_modes and job.qos,
+                scheduler.caps.told_apart(request),
+            )
             return request.line, request.usable, shape, labels
 
         return traits(one) == traits(other)
 
     def closing_limits(self, request):
         """Return the limits up to which a job may use each node that will close."""
-        s = self.s
+        scheduler = self.scheduler
         seconds = [
-            (s.machine.open_until(request, node, s.now, s.start_time) - s.start_time, node) for node in s.machine.nodes
+            (
+                scheduler.machine.open_until(request, node, scheduler.now, scheduler.start_time) - scheduler.start_time,
+                node,
+            )
+            for node in scheduler.machine.nodes
         ]
-        return [left * speed for left, node in seconds for speed in (node.type.speed, s.machine.slowest)]
+        return [left * speed for left, node in seconds for speed in (node.type.speed, scheduler.machine.slowest)]
 
 
 class Easy(NoBackfill):
     """In each line, the first job that finds no room gets a reservation, which no later job may delay."""
 
     def make_passes(self):
-        s = self.s
+        scheduler = self.scheduler
         self.start_in_order(only_preemptors=True)
         shadows = {}
         passed = []
-        for request in s.in_order():
-            if not s.may_start(request):
+        for request in scheduler.in_order():
+            if not scheduler.may_start(request):
                 continue
             if not any(self.waits_behind(request, earlier, shadows) for earlier in passed):
-                plan = s.place(request, s.holdings())
+                plan = scheduler.place(request, scheduler.holdings())
                 if plan and not any(self.delays(request, plan, *each) for each in shadows.items()):
-                    s.start(request, plan)
+                    scheduler.start(request, plan)
                     continue
-                if not plan and all(head.line != request.line for head in shadows) and s.place(request, []):
-                    ends = sorted(attempt.expected_end for attempt in s.running)
-                    shadows[request] = next((end for end in ends if s.place(request, s.holdings(end))), math.inf)
+                if not plan and all(head.line != request.line for head in shadows) and scheduler.place(request, []):
+                    ends = sorted(attempt.expected_end for attempt in scheduler.running)
+                    shadows[request] = next(
+                        (end for end in ends if scheduler.place(request, scheduler.holdings(end))), math.inf
+                    )
             passed.append(request)
 
     def delays(self, request, plan, head, shadow):
-        s = self.s
-        outlasts = request.job.limit > (shadow - s.start_time) * min(node.type.speed for node in plan)
-        return outlasts and not s.place(head, [plan, *s.holdings(shadow)])
+        """Return whether the plan would leave a line's `head` no room at `shadow`, the time at which it could start."""
+        scheduler = self.scheduler
+        outlasts = request.job.limit > (shadow - scheduler.start_time) * min(node.type.speed for node in plan)
+        return outlasts and not scheduler.place(head, [plan, *scheduler.holdings(shadow)])
 
     def waits_behind(self, request, earlier, shadows):
         """A job overtakes a like one only if it ends before a reservation or closing that the other would meet."""
-        s = self.s
-        if not (self.is_like(request, earlier) and s.may_start(earlier)):
+        scheduler = self.scheduler
+        if not (self.is_like(request, earlier) and scheduler.may_start(earlier)):
             return False
         limits = self.closing_limits(earlier)
-        if plan := s.place(earlier, s.holdings()):
-            limits += [(shadow - s.start_time) * min(node.type.speed for node in plan) for shadow in shadows.values()]
+        if plan := scheduler.place(earlier, scheduler.holdings()):
+            limits += [
+                (shadow - scheduler.start_time) * min(node.type.speed for node in plan) for shadow in shadows.values()
+            ]
         return not any(request.job.limit <= limit < earlier.job.limit for limit in limits)
 
 
@@ -172,24 +196,25 @@ class Conservative(NoBackfill):
         self.seen = set()
 
     def make_passes(self):
-        s = self.s
+        scheduler = self.scheduler
         self.start_in_order(only_preemptors=True)
-        changed = any(s.before < time <= s.now for time in s.planned_times())
-        for attempt in s.attempts:
+        changed = any(scheduler.before < time <= scheduler.now for time in scheduler.planned_times())
+        for attempt in scheduler.attempts:
             job = attempt.request.job
             if attempt not in self.seen:
-                self.bookings[job] = attempt.request, s.now, attempt.expected_end
+                self.bookings[job] = attempt.request, scheduler.now, attempt.expected_end
             if attempt.over and (attempt, "over") not in self.seen:
-                changed |= self.bookings.pop(job)[2] > s.now
+                changed |= self.bookings.pop(job)[2] > scheduler.now
             self.seen |= {attempt, (attempt, "over")} if attempt.over else {attempt}
 
         sent_back = []
         for job in list(self.line_up):
             request, start, _ = self.bookings[job]
-            if changed or start < s.now:
+            if changed or start < scheduler.now:
                 self.book(request)
             if not self.honour(job, sent_back):
-                changed, s.wake = True, s.now
+                changed = True
+                scheduler.wake = scheduler.now
         while request := self.next_to_book(sent_back):
             request.job.stage = "booked"
             self.line_up.append(request.job)
@@ -198,56 +223,66 @@ class Conservative(NoBackfill):
 
     def next_to_book(self, sent_back):
         """A job that no node is open for, before the site's downtime or the end of its service, gets no booking."""
-        s = self.s
+        scheduler = self.scheduler
         longest = max(
-            (s.machine.closes_at(node.type, s.now) - s.start_time) * node.type.speed for node in s.machine.nodes
+            (scheduler.machine.closes_at(node.type, scheduler.now) - scheduler.start_time) * node.type.speed
+            for node in scheduler.machine.nodes
         )
-        for request in (each for each in s.in_order() if each.job.limit <= longest):
+        for request in (each for each in scheduler.in_order() if each.job.limit <= longest):
             booked = [job for job in self.line_up if self.area(self.bookings[job][0]) == self.area(request)]
             waits_behind = any(
                 not any(request.job.limit <= limit < other.job.limit for limit in self.closing_limits(other))
                 for other in sent_back
                 if self.is_like(request, other)
             )
-            if len(booked) < (self.s.settings.backfill_depth or 200) and not waits_behind and self.s.may_start(request):
+            if (
+                len(booked) < (self.scheduler.settings.backfill_depth or 200)
+                and not waits_behind
+                and self.scheduler.may_start(request)
+            ):
                 return request
         return None
 
     def honour(self, job, sent_back):
         """Start a job whose booking is due. Return False if a cap or a closing sends it back to the queue."""
-        s = self.s
+        scheduler = self.scheduler
         request, start, _ = self.bookings[job]
-        if start > s.now:
-            s.wake = min(s.wake, start)
-        elif s.is_held(request) or not s.place(request, []):
+        if start > scheduler.now:
+            scheduler.wake = min(scheduler.wake, start)
+        elif scheduler.is_held(request) or not scheduler.place(request, []):
             job.stage = "waiting"
-            sent_back += s.requests[job]
+            sent_back += scheduler.requests[job]
             self.line_up.remove(job)
             del self.bookings[job]
-        elif plan := s.place(request, s.holdings()):
-            s.start(request, plan)
-            self.seen.add(s.attempts[-1])
+        elif plan := scheduler.place(request, scheduler.holdings()):
+            scheduler.start(request, plan)
+            self.seen.add(scheduler.attempts[-1])
             self.line_up.remove(job)
         return job.stage != "waiting"
 
     def book(self, request):
+        """Give the job its earliest booking in any of its partitions. On a tie it stays where it is."""
         job = request.job
         self.bookings.pop(job, None)
-        length = self.s.settings.dispatch_delay_s + job.limit / self.s.machine.slowest
-        start, _, request = min(
-            (self.earliest(each, length), place, each) for place, each in enumerate([request, *self.s.requests[job]])
-        )
+        length = self.scheduler.settings.dispatch_delay_s + job.limit / self.scheduler.machine.slowest
+        request = min([request, *self.scheduler.requests[job]], key=lambda each: self.earliest(each, length))
+        start = self.earliest(request, length)
         self.bookings[job] = request, start, start + length
 
     def earliest(self, request, length):
-        s = self.s
+        """Return the first time from which the job's area has room for it, beside the bookings, for so long."""
+        scheduler = self.scheduler
         times = sorted(
-            {s.now, math.inf, *(time for _, *span in self.bookings.values() for time in span if time > s.now)}
+            {
+                scheduler.now,
+                math.inf,
+                *(time for _, *span in self.bookings.values() for time in span if time > scheduler.now),
+            }
         )
 
         def has_room(area, time):
             stock = sum((node.has for node in area), Counter())
-            stock["cores"] = min(stock["cores"], s.usable)
+            stock["cores"] = min(stock["cores"], scheduler.usable)
             others = [each for each, start, end in self.bookings.values() if start <= time < end]
             booked = sum(
                 (Counter(each.resources, cores=each.cores) for each in others if area in self.areas(each)), Counter()
@@ -265,11 +300,11 @@ class Conservative(NoBackfill):
 
     def areas(self, request):
         """A booking counts in its own area, and in each partition that has all of those nodes."""
-        s = self.s
-        named = [(each.name, each.nodes) for each in s.site.partitions]
-        named = named or [(queue, None) for each in s.site.nodes for queue in [None, *(each.queues or ())]]
+        scheduler = self.scheduler
+        named = [(each.name, each.nodes) for each in scheduler.site.partitions]
+        named = named or [(queue, None) for each in scheduler.site.nodes for queue in [None, *(each.queues or ())]]
         partitions = [
-            frozenset(node for node in s.machine.named(nodes) if name in (node.type.queues or [name]))
+            frozenset(node for node in scheduler.machine.named(nodes) if name in (node.type.queues or [name]))
             for name, nodes in named
         ]
         return {self.area(request), *(nodes for nodes in partitions if nodes >= self.area(request))}
@@ -282,54 +317,63 @@ class Periodic(NoBackfill):
     due = math.inf
 
     def make_passes(self):
-        s = self.s
+        scheduler = self.scheduler
         self.start_in_order()
-        if self.due == math.inf and s.queue:
-            self.due = math.ceil(s.now / s.settings.backfill_interval_s) * s.settings.backfill_interval_s
-        if self.due <= s.now:
+        if self.due == math.inf and scheduler.queue:
+            self.due = (
+                math.ceil(scheduler.now / scheduler.settings.backfill_interval_s)
+                * scheduler.settings.backfill_interval_s
+            )
+        if self.due <= scheduler.now:
             self.due = math.inf
             self.backfill()
-        s.wake = min(s.wake, self.due)
+        scheduler.wake = min(scheduler.wake, self.due)
 
     def backfill(self):
         """Each of the first jobs starts if it meets no booking, and otherwise books whole nodes."""
-        s = self.s
+        scheduler = self.scheduler
         bookings = []
 
         def first_booking(node):
             return min((start for booked, start, _ in bookings if booked is node), default=math.inf)
 
-        for request in [each for each in s.in_order() if s.may_start(each)][: s.settings.backfill_depth or 500]:
-            if not s.may_start(request):
+        depth = scheduler.settings.backfill_depth or 500
+        for request in [each for each in scheduler.in_order() if scheduler.may_start(each)][:depth]:
+            if not scheduler.may_start(request):
                 continue
-            plan = s.place(request, s.holdings(), first_booking)
+            plan = scheduler.place(request, scheduler.holdings(), first_booking)
             if plan:
-                s.start(request, plan)
+                scheduler.start(request, plan)
             else:
                 bookings += self.earliest_booking(request, bookings)
 
     def earliest_booking(self, request, bookings):
-        s = self.s
+        """Return each node that the job books, with the start and end, or none if it has no room within the window."""
+        scheduler = self.scheduler
         limit = request.job.limit
-        resolution = s.settings.backfill_resolution_s
-        ends = [each.expected_end for each in s.running] + [end for *_, end in bookings]
-        ends += [each.end for each in s.machine.reservations if each.known_from <= s.now]
+        resolution = scheduler.settings.backfill_resolution_s
+        ends = [each.expected_end for each in scheduler.running] + [end for *_, end in bookings]
+        ends += [each.end for each in scheduler.machine.reservations if each.known_from <= scheduler.now]
         own = request.reservation
-        if own and s.start_time < own.start:
+        if own and scheduler.start_time < own.start:
             return []
-        ends = [end for end in ends if not (own and s.start_time < own.end <= end)]
-        for time in sorted(
-            {s.start_time, *(end for end in ends if s.start_time < end <= s.now + s.settings.backfill_window_s)}
-        ):
+        ends = [end for end in ends if not (own and scheduler.start_time < own.end <= end)]
+        horizon = scheduler.now + scheduler.settings.backfill_window_s
+        for time in sorted({scheduler.start_time, *(end for end in ends if scheduler.start_time < end <= horizon)}):
 
             def is_open(node, speed, time=time):
                 meets = any(
                     node is other and start < time + limit / speed and time < end for other, start, end in bookings
                 )
-                return not meets and limit <= (s.machine.open_until(request, node, s.now, time) - time) * speed
+                return (
+                    not meets
+                    and limit <= (scheduler.machine.open_until(request, node, scheduler.now, time) - time) * speed
+                )
 
-            if plan := s.machine.spread(request, s.machine.nodes, in_use(s.holdings(time)), is_open):
-                speeds = {node: node.type.speed if request.nodes == 1 else s.machine.slowest for node in plan}
+            if plan := scheduler.machine.spread(
+                request, scheduler.machine.nodes, in_use(scheduler.holdings(time)), is_open
+            ):
+                speeds = {node: node.type.speed if request.nodes == 1 else scheduler.machine.slowest for node in plan}
                 start = math.floor(time / resolution) * resolution
                 return [
                     (node, start, math.ceil((time + limit / speeds[node]) / resolution) * resolution) for node in plan
