@@ -4,7 +4,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-from simulate_speed import KTH, site_of, synthetic_jobs
+from simulate_speed import KTH
+from support.busy_sites import plain_jobs, plain_site
 from support.measuring import GRIDHARVEST, measure
 
 import gridharvest
@@ -14,7 +15,7 @@ from gridharvest.simulator.running import run_jobs
 
 
 def write_synthetic_log(path: Path) -> None:
-    jobs, site = synthetic_jobs(10**6, 4096, 0.85, 256), site_of(4096)
+    jobs, site = plain_jobs(10**6, 4096, 0.85, 256), plain_site(4096)
     site.scheduler = Scheduler(policy="multifactor", limits=[Limit(per="user", cores=2048)], dispatch_delay_s=10)
     times = {"submitted_at": jobs.submit_s, "started_at": run_jobs(jobs, site).start_s}
     columns = {"wall_s": jobs.run_s, "time_limit_s": jobs.limit_s, "cores": jobs.cores, "user_name": jobs.user.codes}

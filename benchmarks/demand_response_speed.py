@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from demand_response_shielding import LOGS, POWER, afternoons, machine
-from simulate_speed import synthetic_jobs
+from support.busy_sites import plain_jobs
 from support.measuring import GRIDHARVEST, measure
 
 import gridharvest
@@ -25,7 +25,7 @@ VARIED = (
 
 def one_run(count: int, method: str) -> None:
     site = Site(name="benchmark", nodes=[{"name": "all", "count": 128, "cores": 32, "memory_gib": 128, "power": POWER}])
-    jobs = replace(synthetic_jobs(count, 4096, 0.6, 256), declared=np.arange(count) % 2 == 0)
+    jobs = replace(plain_jobs(count, 4096, 0.6, 256), declared=np.arange(count) % 2 == 0)
     run_jobs(jobs.take(slice(10)), site, scenario=afternoons(method))
     started = time.process_time()
     run_jobs(jobs, site, scenario=afternoons(method)).summary()

@@ -5,7 +5,7 @@ import numpy as np
 from gridharvest.simulator.engine.attempts import BY_EXPECTED_END, start_job
 from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.demand_response import time_lost
-from gridharvest.simulator.engine.heaps import precedes
+from gridharvest.simulator.engine.heaps import HeapRow, precedes
 from gridharvest.simulator.engine.nodes import PLAN, shift, within_capacity
 from gridharvest.simulator.engine.placement import place, place_request
 from gridharvest.simulator.engine.queue import (
@@ -40,10 +40,10 @@ def start_with_easy_backfill(state: State) -> None:
         if state.machine.search.cleared == entry:
             start_job(state, entry, clock.start, 0.0)
         elif place(state, NOW, entry, clock.start):
-            if not _may_take_plan(state, entry, _was_passed(state, True)):
+            if queue.passing.heads and not _may_take_plan(state, entry, _was_passed(state, queue.best)):
                 continue
             start_job(state, entry, clock.start, 0.0)
-        elif _was_passed(state, True):
+        elif _was_passed(state, queue.best):
             bar(state, entry, longest_with_more_nodes(state, entry))
             continue
         elif place(state, EMPTY, entry, clock.start):
@@ -70,9 +70,8 @@ def _any_has_enough_cores(state: State) -> bool:
 
 
 @compiled
-def _was_passed(state: State, best: bool) -> bool:
-    """Return whether the pass is already beyond the entry in `Queue.best`, or else the one in `Queue.found`."""
-    row = state.queue.best if best else state.queue.found
+def _was_passed(state: State, row: HeapRow) -> bool:
+    """Return whether the pass is already beyond this entry."""
     return precedes(row.rank, row.key, row.turn, state.queue.last) or row.item == state.queue.last.item
 
 
@@ -92,7 +91,7 @@ def _next_to_try(state: State) -> int:
             entry = queue.found.item
             if has_head and not place(state, NOW, entry, state.clock.start):
                 refuse_for_want_of_room(state, entry)
-            elif not has_head or _may_take_plan(state, entry, _was_passed(state, False)):
+            elif not has_head or _may_take_plan(state, entry, _was_passed(state, queue.found)):
                 copy(queue.found, queue.best)
                 break
     return queue.best.item

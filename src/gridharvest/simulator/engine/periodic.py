@@ -20,9 +20,11 @@ from gridharvest.simulator.engine.queue import (
     park_if_held,
     refuse_for_want_of_room,
 )
-from gridharvest.simulator.engine.state import CORES, MEMORY, NOW, PLENTY, WAITING, Family, State
+from gridharvest.simulator.engine.state import CORES, MEMORY, NOW, WAITING, Family, Machine, State
 from gridharvest.simulator.engine.tables import NONE, Array, Index, Table
 from gridharvest.simulator.engine.trees import first_above, neighbour
+
+_USELESS_AT_A_TIME = 16
 
 
 @dataclass
@@ -48,7 +50,8 @@ class Opening:
 
     time: float
     pool: Index
-    free_cores: int
+    zone: Index
+    free_cores: Index
     free_memory: int
     """No more than this is free then."""
 
@@ -66,6 +69,8 @@ class Tally:
     first_job_end: int
     first_other_end: int
     """The rows before these are of no more use."""
+    useless: int
+    """Openings that were found to be of no more use since those were last dropped."""
     offered: int
     """The sum of the candidates' offers."""
     next_run: int
@@ -204,26 +209,28 @@ def _list_first_openings(state: State, planner: Planner) -> None:
     for index in range(len(machine.pools)):
         pool = machine.pools[index]
         if machine.idle[NOW, index] or machine.room[NOW, machine.kinds[pool.kind].tree + pool.slot, CORES]:
-            _add_job_end(planner, state.clock.start, index)
+            _add_job_end(state, planner, state.clock.start, index)
         for position in range(pool.first_closure, pool.end_closure):
             closure = machine.closures[machine.pool_closures[position]]
             ends_in_window = state.clock.start < closure.end <= state.clock.now + state.settings.backfill_window
             if ends_in_window and closure.is_reservation and closure.known_from <= state.clock.now:
-                _add_other_end(planner, closure.end, index)
+                _add_other_end(state, planner, closure.end, index)
 
 
 @compiled
-def _add_job_end(planner: Planner, time: float, pool: int) -> None:
+def _add_job_end(state: State, planner: Planner, time: float, pool: int) -> None:
     opening = planner.job_ends[planner.tally.job_ends]
     planner.tally.job_ends += 1
-    _fill(opening, time, pool)
+    _fill(state.machine, opening, time, pool)
 
 
 @compiled
-def _fill(opening: Opening, time: float, pool: int) -> None:
+def _fill(machine: Machine, opening: Opening, time: float, pool: int) -> None:
     opening.time = time
     opening.pool = pool
-    opening.free_cores = opening.free_memory = PLENTY
+    opening.zone = machine.pools[pool].zone
+    opening.free_cores = machine.capacity[machine.pools[pool].kind, CORES]
+    opening.free_memory = machine.capacity[machine.pools[pool].kind, MEMORY]
 
 
 @compiled
@@ -237,20 +244,20 @@ def _job_end_at(state: State, planner: Planner, position: int) -> float:
         tally.next_run = neighbour(state.running.orders, tally.next_run, True)
         piece = run.piece
         while piece != NONE:
-            _add_job_end(planner, max(run.expected_end, state.clock.start), state.machine.pieces[piece].pool)
+            _add_job_end(state, planner, max(run.expected_end, state.clock.start), state.machine.pieces[piece].pool)
             piece = state.machine.pieces[piece].next
     return planner.job_ends[position].time
 
 
 @compiled
-def _add_other_end(planner: Planner, time: float, pool: int) -> None:
+def _add_other_end(state: State, planner: Planner, time: float, pool: int) -> None:
     ends = planner.other_ends
     position = planner.tally.other_ends
     planner.tally.other_ends += 1
     while position > planner.tally.first_other_end and ends[position - 1].time > time:
         ends[position] = ends[position - 1]
         position -= 1
-    _fill(ends[position], time, pool)
+    _fill(state.machine, ends[position], time, pool)
 
 
 @compiled
@@ -258,7 +265,7 @@ def _note_start(state: State, planner: Planner, index: int) -> None:
     run = state.running.runs[index]
     piece = run.piece if planner.tally.has_openings else NONE
     while piece != NONE:
-        _add_other_end(planner, run.expected_end, state.machine.pieces[piece].pool)
+        _add_other_end(state, planner, run.expected_end, state.machine.pieces[piece].pool)
         piece = state.machine.pieces[piece].next
 
 
@@ -284,6 +291,8 @@ def _book(state: State, planner: Planner, entry: int) -> None:
     other_end = tally.first_other_end
     is_chosen = False
     while not is_chosen:
+        job_end = _next_that_may_suit(machine, family, planner.job_ends, job_end, tally.job_ends)
+        other_end = _next_that_may_suit(machine, family, planner.other_ends, other_end, tally.other_ends)
         time = _job_end_at(state, planner, job_end)
         if other_end < tally.other_ends:
             time = min(time, planner.other_ends[other_end].time)
@@ -298,8 +307,11 @@ def _book(state: State, planner: Planner, entry: int) -> None:
             has_more |= _consider(state, planner, family, planner.other_ends[other_end])
             other_end += 1
         is_chosen = has_more and _choose(state, planner, family)
-    tally.first_job_end = _drop_useless(planner.job_ends, tally.first_job_end, job_end)
-    tally.first_other_end = _drop_useless(planner.other_ends, tally.first_other_end, other_end)
+    # Dropping takes a look at each opening, so it waits until some are useless.
+    if tally.useless >= _USELESS_AT_A_TIME:
+        tally.useless = 0
+        tally.first_job_end = _drop_useless(planner.job_ends, tally.first_job_end, job_end)
+        tally.first_other_end = _drop_useless(planner.other_ends, tally.first_other_end, other_end)
     if is_chosen:
         _book_chosen(state, planner)
     for position in range(tally.candidates):
@@ -308,11 +320,27 @@ def _book(state: State, planner: Planner, entry: int) -> None:
 
 
 @compiled
+def _may_suit(machine: Machine, family: Family, opening: Opening) -> bool:
+    """Return False if a glance shows that the opening is of no use to the searching job."""
+    has_enough = (
+        opening.free_cores >= family.least_offer and opening.free_memory >= family.least_offer * machine.search.memory
+    )
+    return has_enough and machine.allowed_zones[family.choice, opening.zone]
+
+
+@compiled
+def _next_that_may_suit(machine: Machine, family: Family, openings: Table[Opening], position: int, end: int) -> int:
+    while position < end and not _may_suit(machine, family, openings[position]):
+        position += 1
+    return position
+
+
+@compiled
 def _drop_useless(openings: Table[Opening], first: int, end: int) -> int:
     """Move the openings of this stretch that are still of use to its end. Return where they begin."""
     kept = end
     for position in range(end - 1, first - 1, -1):
-        if openings[position].pool != NONE:
+        if openings[position].free_cores:
             kept -= 1
             openings[kept] = openings[position]
     return kept
@@ -323,11 +351,12 @@ def _consider(state: State, planner: Planner, family: Family, opening: Opening) 
     """Make the opening's node a candidate, or raise its offer, if it suits the job then. Return whether so."""
     machine = state.machine
     pool = opening.pool
-    if opening.free_cores < family.least_offer or opening.free_memory < family.least_offer * machine.search.memory:
+    if not _may_suit(machine, family, opening):
         return False
     if _is_booked(planner, pool, opening.time, opening.time):
         # It is of no use to any later job either.
-        opening.pool = NONE
+        opening.free_cores = 0
+        planner.tally.useless += 1
         return False
     if not _is_open(state, planner, family, pool):
         return False
@@ -441,4 +470,4 @@ def _book_chosen(state: State, planner: Planner) -> None:
         planner.tally.bookings += 1
         machine.pools[pool].booked_from = min(machine.pools[pool].booked_from, booking.start)
         if booking.end <= state.clock.now + state.settings.backfill_window:
-            _add_other_end(planner, booking.end, pool)
+            _add_other_end(state, planner, booking.end, pool)

@@ -13,8 +13,9 @@ from gridharvest.simulator.engine.tables import NONE
 from gridharvest.simulator.engine.trees import refresh
 
 _exp2 = compiled(portable.exp2)
-# A floor is set this far below the handicap, and the ceiling this far above the total usage.
-_SLACK = 1 / 32
+# By what share a floor is set below the handicap, and under the multifactor order the ceiling above the total usage.
+_MULTIFACTOR_SLACK = 1 / 8
+_WEIGHTED_SLACK = 1 / 32
 _MOST_HALVINGS = 200
 
 
@@ -58,13 +59,13 @@ def refile(state: State, request_class: RequestClass) -> None:
 
 
 @compiled
-def _keep_floor(state: State, index: int, least_handicap: float) -> None:
+def _keep_floor(state: State, index: int, least_handicap: float, slack: float) -> None:
     """Keep an association's floor a little below the least that its handicap can be until the next call."""
     shares = state.shares
     association = shares.associations[index]
-    too_high = association.floor > least_handicap * (1 - _SLACK / 1000)
-    if too_high or association.floor < least_handicap * (1 - 2 * _SLACK):
-        association.floor = least_handicap * (1 - _SLACK)
+    too_high = association.floor > least_handicap * (1 - slack / 1000)
+    if too_high or association.floor < least_handicap * (1 - 2 * slack):
+        association.floor = least_handicap * (1 - slack)
     # Classes that are filed too low only cost a look, at which they are put right.
     if too_high:
         for place in range(shares.class_starts[index], shares.class_starts[index + 1]):
@@ -92,10 +93,10 @@ def charge_finished_work(state: State, index: int, core_seconds: float) -> None:
     sharing.total += used
     all_fall = sharing.total > sharing.ceiling
     if all_fall:
-        sharing.ceiling = sharing.total * (1 + _SLACK)
+        sharing.ceiling = sharing.total * (1 + _MULTIFACTOR_SLACK)
     if sharing.ceiling:
         for other in range(0 if all_fall else index, len(associations) if all_fall else index + 1):
-            _keep_floor(state, other, sharing.weight / sharing.ceiling * associations[other].usage)
+            _keep_floor(state, other, sharing.weight / sharing.ceiling * associations[other].usage, _MULTIFACTOR_SLACK)
 
 
 # The weighted order: usage accrues while jobs run, and ages and handicaps are worked out once a period.
@@ -181,7 +182,7 @@ def rank_associations(state: State) -> None:
 def _set_factor(state: State, index: int, factor: float) -> None:
     handicap = state.shares.sharing.weight * (1 - factor)
     state.shares.associations[index].handicap = handicap
-    _keep_floor(state, index, handicap)
+    _keep_floor(state, index, handicap, _WEIGHTED_SLACK)
 
 
 @compiled

@@ -384,13 +384,29 @@ def _longest_worth_trying(state: State, family: Family, entry: int, low: int, hi
 
 @compiled
 def _longest_unrefused(queue: Queue, family: Family, low: int, high: int, longest: float) -> float:
-    index = family.refusals if family.refused_in == queue.passing.number else NONE
-    while index != NONE:
-        refusal = queue.refusals[index]
-        if refusal.low_memory < low and high <= refusal.high_memory and refusal.last_round >= queue.passing.round:
-            longest = min(longest, refusal.longest)
-        index = refusal.next
-    return longest
+    """Return a limit, at most `longest`, above which all entries with memory from `low` to `high` are refused."""
+    if family.refused_in != queue.passing.number:
+        return longest
+    needed = -1.0
+    while low <= high:
+        # Of the refusals that cover the lowest memory still to be covered, the strictest is taken.
+        strictest = longest
+        covered = low - 1
+        index = family.refusals
+        while index != NONE:
+            refusal = queue.refusals[index]
+            covers = refusal.low_memory < low <= refusal.high_memory and refusal.last_round >= queue.passing.round
+            if covers and (
+                refusal.longest < strictest or (refusal.longest == strictest and refusal.high_memory > covered)
+            ):
+                strictest = refusal.longest
+                covered = refusal.high_memory
+            index = refusal.next
+        if strictest == longest:
+            return longest
+        needed = max(needed, strictest)
+        low = covered + 1
+    return needed
 
 
 @compiled
