@@ -76,7 +76,7 @@ class Scheduler:
         ]
         times += [each.job.submit + lapse for each in self.queue for lapse in self.caps.lapses(each)]
         time = min([math.inf, self.wake, *(time for time in times if time > self.now)])
-        if self.priority.order == "weighted" and self.queue and time < math.inf:
+        if self.priority.order == "weighted" and self.queue and self.running:
             period = self.settings.weights.period_s
             time = min(time, (math.floor(self.now / period) + 1) * period)
         return time

@@ -13,7 +13,7 @@ import numpy as np
 from gridharvest.simulator.engine.attempts import leave_queue, start_job
 from gridharvest.simulator.engine.caps import holds
 from gridharvest.simulator.engine.compiling import compiled
-from gridharvest.simulator.engine.placement import place
+from gridharvest.simulator.engine.placement import has_open_nodes, place
 from gridharvest.simulator.engine.queue import (
     bar,
     begin_pass,
@@ -23,7 +23,7 @@ from gridharvest.simulator.engine.queue import (
     first_in_open_lines,
     longest_with_more_nodes,
 )
-from gridharvest.simulator.engine.state import BOOKED, CORES, EMPTY, MEMORY, NOW, RUNNING, WAITING, State
+from gridharvest.simulator.engine.state import BOOKED, CORES, MEMORY, NOW, RUNNING, WAITING, State
 from gridharvest.simulator.engine.tables import NONE, Array, Index, Table
 
 # With more steps than this in a profile, a booking ends at the next existing step, which bounds the cost.
@@ -180,7 +180,7 @@ def _fall_due(state: State, profiles: Profiles, job: int) -> None:
     booking = profiles.bookings[job]
     request = state.work.requests[job]
     is_held = holds(state, class_by_now(state, booking.entry), request.memory) != NONE
-    if is_held or not place(state, EMPTY, booking.entry, clock.start):
+    if is_held or not has_open_nodes(state, booking.entry):
         _cancel(state, profiles, booking)
         state.work.progress[job].stage = WAITING
         clock.waiting += 1

@@ -7,7 +7,7 @@ from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.demand_response import time_lost
 from gridharvest.simulator.engine.heaps import HeapRow, precedes
 from gridharvest.simulator.engine.nodes import PLAN, shift, within_capacity
-from gridharvest.simulator.engine.placement import place, place_request
+from gridharvest.simulator.engine.placement import has_open_nodes, place, place_request
 from gridharvest.simulator.engine.queue import (
     bar,
     begin_pass,
@@ -20,7 +20,7 @@ from gridharvest.simulator.engine.queue import (
     refuse,
     refuse_for_want_of_room,
 )
-from gridharvest.simulator.engine.state import EMPTY, FOREVER, NOW, Family, Line, Request, State
+from gridharvest.simulator.engine.state import FOREVER, NOW, Family, Line, Request, State
 from gridharvest.simulator.engine.tables import NONE
 from gridharvest.simulator.engine.trees import first_above, last_up_to, neighbour
 
@@ -46,7 +46,7 @@ def start_with_easy_backfill(state: State) -> None:
         elif _was_passed(state, queue.best):
             bar(state, entry, longest_with_more_nodes(state, entry))
             continue
-        elif place(state, EMPTY, entry, clock.start):
+        elif has_open_nodes(state, entry):
             line.head = entry
             line.headed_in = queue.passing.number
             queue.heads[queue.passing.heads] = family_of(state, entry).line
@@ -103,9 +103,16 @@ def _longest_by_cores(state: State, family: Family) -> float:
     line = state.queue.lines[family.line]
     if line.reserved_in != state.queue.passing.number:
         return FOREVER
+    if family.cores <= _spare_cores(state, line):
+        return FOREVER
+    return min(line.window * state.settings.fastest, FOREVER)
+
+
+@compiled
+def _spare_cores(state: State, line: Line) -> int:
+    """Return the cores that the line's head would leave free in the line's view."""
     usable = state.clock.usable
-    spare = usable - state.machine.busy[line.future] - min(family_of(state, line.head).cores, usable)
-    return FOREVER if family.cores <= spare else min(line.window * state.settings.fastest, FOREVER)
+    return usable - state.machine.busy[line.future] - min(family_of(state, line.head).cores, usable)
 
 
 @compiled
@@ -191,6 +198,8 @@ def _reserve(state: State, line: Line) -> None:
     node = last_up_to(orders, BY_EXPECTED_END, line.shadow) if may_be_earlier else 0
     while node:
         line.shadow = orders.nodes[node].order
+        if family_of(state, state.running.runs[orders.nodes[node].item].entry).cores > _spare_cores(state, line):
+            break
         earlier = _shift_ending_together(state, line, node, 1)
         if not place(state, line.future, line.head, start):
             _shift_ending_together(state, line, first_above(orders, BY_EXPECTED_END, _order_of(state, earlier)), -1)

@@ -90,8 +90,10 @@ def _next_instant(state: State) -> float:
         clock.wake,
         clock.backfill_at,
     )
-    # New priorities alone do not keep a run going in which nothing else will ever happen.
-    return min(time, state.shares.sharing.next_tick) if clock.waiting and time < np.inf else time
+    # A job that could not start on the idle machine cannot do so with a new priority either.
+    if clock.waiting and state.machine.busy[NOW]:
+        return min(time, state.shares.sharing.next_tick)
+    return time
 
 
 @compiled

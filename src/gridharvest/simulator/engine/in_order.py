@@ -3,9 +3,9 @@
 from gridharvest.simulator.engine.attempts import AS_VICTIMS, end_attempt, start_job
 from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.nodes import PLAN, is_overfull, shift
-from gridharvest.simulator.engine.placement import place
+from gridharvest.simulator.engine.placement import has_open_nodes, place
 from gridharvest.simulator.engine.queue import begin_pass, family_of, first_in_open_lines, refuse_for_want_of_room
-from gridharvest.simulator.engine.state import EMPTY, FOREVER, NOW, SUSPENDED, Family, Run, State
+from gridharvest.simulator.engine.state import FOREVER, NOW, SUSPENDED, Family, Run, State
 from gridharvest.simulator.engine.tables import NONE
 from gridharvest.simulator.engine.trees import first_above, neighbour
 
@@ -21,7 +21,7 @@ def start_in_order(state: State, only_preemptors: bool) -> None:
             break
         if place(state, NOW, entry, clock.start):
             start_job(state, entry, clock.start, 0.0)
-        elif not place(state, EMPTY, entry, clock.start):
+        elif not has_open_nodes(state, entry):
             # Its nodes are closed, so it holds nobody up.
             refuse_for_want_of_room(state, entry)
         elif _make_room(state, entry):

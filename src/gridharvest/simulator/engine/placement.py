@@ -36,6 +36,13 @@ def place(state: State, view: int, entry: int, start: float) -> bool:
 
 
 @compiled
+def has_open_nodes(state: State, entry: int) -> bool:
+    """Return whether a waiting entry's job could start now if nothing were running."""
+    # It was found to fit the empty machine when it joined, and nodes only close by the timeline.
+    return len(state.timeline) == 1 or place(state, EMPTY, entry, state.clock.start)
+
+
+@compiled
 def place_request(state: State, view: int, family_index: int, memory: int, limit: float, start: float) -> bool:
     """Return whether a job of the family, with this memory per core and this limit, has room in the view."""
     family = state.queue.families[family_index]
