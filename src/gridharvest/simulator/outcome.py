@@ -115,12 +115,16 @@ class Outcome:
         """When the last job ended."""
         return float(np.nanmax(self.end_s, initial=self.jobs.submit_s.min()))
 
-    def summary(self, until_s: float | None = None) -> Summary:
-        """Return the run in figures. Energy is metered from its beginning to `until_s`, or the last completion."""
-        ran = ~np.isnan(self.wait_s)
-        counted = ran & ~self.already_running
+    def summary(self, until_s: float | None = None, left_out: Flags | None = None) -> Summary:
+        """Return the run in figures. Energy is metered from its beginning to `until_s`, or the last completion.
+
+        The jobs that are `left_out`, by default those that were already running, count only in energy and utilization.
+        """
+        selected = ~(self.already_running if left_out is None else left_out)
+        counted = selected & ~np.isnan(self.wait_s)
+        unfit_jobs = int(np.count_nonzero(selected & ~counted))
         if not counted.any():
-            return Summary(0, int(np.count_nonzero(~ran)))
+            return Summary(0, unfit_jobs)
         wait_s = self.wait_s[counted]
         wall_s = self.wall_s[counted]
         first = self.first_submit_s
@@ -131,7 +135,7 @@ class Outcome:
         median, p95 = np.quantile(wait_s, [0.5, 0.95])
         return Summary(
             jobs=len(wait_s),
-            unfit_jobs=int(np.count_nonzero(~ran)),
+            unfit_jobs=unfit_jobs,
             mean_wait_s=float(wait_s.mean()),
             median_wait_s=float(median),
             p95_wait_s=float(p95),
@@ -176,12 +180,13 @@ def read_outcome(state: State, jobs: Jobs, layout: Layout, partitions: Array, in
     """Return what the engine's log of attempts says of each job. `partitions` are by entry."""
     origin = float(jobs.submit_s.min())
     rows = state.logs.attempts[: state.clock.attempts]
+    entry = rows["entry"].astype(np.intp)
     log = AttemptLog(
-        job=state.work.entries["job"][rows["entry"]],
+        job=entry if len(state.work.entries) == len(jobs) else state.work.entries["job"][entry],
         start=rows["start"],
         end=rows["end"],
         pool=rows["group"],
-        partition=partitions[rows["entry"]].astype(np.int16),
+        partition=partitions[entry].astype(np.int16),
         outcome=rows["outcome"],
         resumed=rows["resumed"],
     )

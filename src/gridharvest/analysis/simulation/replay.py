@@ -123,11 +123,7 @@ class Replay:
 
     def summary_of(self, outcome: Outcome, until_s: float | None = None) -> Summary:
         """Return the summary of a run of these jobs, in which the figures on jobs are about the selected ones alone."""
-        if self.initial is None:
-            return outcome.summary(until_s)
-        carried_over = self.carried_over
-        summary = replace(outcome, already_running=carried_over).summary(until_s)
-        return replace(summary, unfit_jobs=int(np.count_nonzero((outcome.pool < 0) & ~carried_over)))
+        return outcome.summary(until_s, self.carried_over if self.initial else None)
 
 
 def _keeps_node_counts(site: Site) -> bool:

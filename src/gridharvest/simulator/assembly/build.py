@@ -109,7 +109,14 @@ def build_state(
     )
     state = State(
         settings=settings,
-        clock=record_of(Clock, wake=np.inf, backfill_at=np.inf, usable=layout.cores, free_piece=2 * machine.plan_size),
+        clock=record_of(
+            Clock,
+            next_ready=requests["ready"].min(),
+            wake=np.inf,
+            backfill_at=np.inf,
+            usable=layout.cores,
+            free_piece=2 * machine.plan_size,
+        ),
         timeline=build_timeline(layout, (origin, float(jobs.submit_s.max())), terms.events),
         work=_work(jobs, requests, entry_table, *_initial_runs(initial, jobs, speed, layout)),
         machine=machine,

@@ -110,7 +110,10 @@ class Layout:
     def pools_in(self, ranges: Ranges) -> Array:
         """Return the pools that make up these nodes, in order."""
         bounds = np.searchsorted(self._edges, np.array(ranges, np.int64).reshape(-1, 2))
-        return np.unique(np.concatenate([np.arange(0), *(np.arange(first, end) for first, end in bounds)]))
+        is_in = np.zeros(len(self.pool_sizes), bool)
+        for first, end in bounds.tolist():
+            is_in[first:end] = True
+        return np.flatnonzero(is_in)
 
     def _closings(self) -> list[Closing]:
         closings = []

@@ -186,7 +186,7 @@ def build_running(levels: Levels, first_view: int, most_runs: int) -> Running:
     return Running(
         runs=table_of(Run, most_runs),
         ends=new_heap(most_runs),
-        orders=new_forest(2, 2 * most_runs),
+        orders=new_forest(2, 2 * most_runs, keeps_extremes=False),
         suspended=np.zeros(most_runs, np.int32),
         victims=np.zeros(most_runs, np.int32),
         evicts=levels.evicts,

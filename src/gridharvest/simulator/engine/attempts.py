@@ -3,7 +3,7 @@
 import numpy as np
 
 from gridharvest.simulator.engine.caps import count_running
-from gridharvest.simulator.engine.compiling import compiled
+from gridharvest.simulator.engine.compiling import compiled, inlined
 from gridharvest.simulator.engine.demand_response import time_lost
 from gridharvest.simulator.engine.heaps import discard, push
 from gridharvest.simulator.engine.nodes import discard_pieces, is_overfull, shift, take_plan, within_capacity
@@ -247,7 +247,7 @@ def _shift_suspended(state: State, run: Run, sign: int) -> None:
 # Bookkeeping
 
 
-@compiled
+@inlined
 def _shift_in_other_views(state: State, run: Run, sign: int) -> None:
     """Count the run into or out of the views of the future in which it still runs, and those of preemptors."""
     running = state.running
@@ -263,7 +263,7 @@ def _shift_in_other_views(state: State, run: Run, sign: int) -> None:
             shift(state.machine, running.level_views[preemptor], run.piece, 0 if eviction else sign, sign)
 
 
-@compiled
+@inlined
 def _accrue(state: State, run: Run, sign: int) -> None:
     """Tell fair share that the run starts (1) or stops (-1)."""
     if not state.shares.sharing.weight:

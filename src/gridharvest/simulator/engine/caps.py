@@ -1,6 +1,6 @@
 """Count running and waiting jobs against the caps, and tell which cap holds a job."""
 
-from gridharvest.simulator.engine.compiling import compiled
+from gridharvest.simulator.engine.compiling import compiled, inlined
 from gridharvest.simulator.engine.state import MEMORY, State
 from gridharvest.simulator.engine.tables import NONE
 
@@ -37,7 +37,7 @@ def holds(state: State, class_index: int, memory: int) -> int:
     )
 
 
-@compiled
+@inlined
 def count_running(state: State, class_index: int, memory: int, change: int) -> None:
     """Count a job of this class and memory in (1) or out (-1)."""
     caps = state.caps

@@ -17,7 +17,16 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 def compiled(function: Function) -> Function:
     """Return the function in a form that only other compiled functions can call."""
-    dispatcher = njit(no_cpython_wrapper=True, pipeline_class=_PartCompiler, **_OPTIONS)(function)
+    return _part(function, inline=False)
+
+
+def inlined(function: Function) -> Function:
+    """Like `compiled`, for the functions that are called most. Each caller gets a copy, which takes time to compile."""
+    return _part(function, inline=True)
+
+
+def _part(function: Function, inline: bool) -> Function:
+    dispatcher = njit(no_cpython_wrapper=True, forceinline=inline, pipeline_class=_PartCompiler, **_OPTIONS)(function)
     template_for = dispatcher.get_call_template
     # Numba would compile the function anew for each constant and each width of integer that it is called with.
     dispatcher.get_call_template = lambda arguments, named: template_for(tuple(map(_widened, arguments)), named)

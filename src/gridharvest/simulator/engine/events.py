@@ -82,7 +82,7 @@ def _next_instant(state: State) -> float:
     if clock.settled == len(state.work.requests):
         return np.inf
     time = min(
-        _next_arrival(state),
+        clock.next_ready,
         least_key(state.work.releases),
         least_key(state.running.ends),
         least_key(state.queue.lapses),
@@ -196,19 +196,12 @@ def _carry_over(state: State, initial: InitialRun) -> None:
 
 
 @compiled
-def _next_arrival(state: State) -> float:
-    work = state.work
-    position = state.clock.next_arrival
-    return work.requests[work.arrivals[position]].ready if position < len(work.arrivals) else np.inf
-
-
-@compiled
 def _admit_arrivals(state: State) -> None:
     """Let the jobs that have become eligible join the queue, by that time and then in the order given."""
     work = state.work
     clock = state.clock
     while True:
-        arrival = _next_arrival(state)
+        arrival = clock.next_ready
         release = least_key(work.releases)
         if min(arrival, release) > clock.now:
             return
@@ -217,6 +210,8 @@ def _admit_arrivals(state: State) -> None:
             continue
         job = work.arrivals[clock.next_arrival]
         clock.next_arrival += 1
+        is_last = clock.next_arrival == len(work.arrivals)
+        clock.next_ready = np.inf if is_last else work.requests[work.arrivals[clock.next_arrival]].ready
         progress = work.progress[job]
         if progress.stage == UNSUBMITTED and progress.unmet:
             progress.stage = DEPENDENT

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gridharvest.simulator.engine.compiling import compiled
+from gridharvest.simulator.engine.compiling import compiled, inlined
 from gridharvest.simulator.engine.demand_response import may_use_until
 from gridharvest.simulator.engine.state import CLOSED, CORES, NOW, Family, Machine, Piece, Pool, State
 from gridharvest.simulator.engine.tables import NONE
@@ -147,7 +147,7 @@ def _unlink_from_node(machine: Machine, index: int) -> None:
     machine.pieces[before].next_on_node = piece.next_on_node
 
 
-@compiled
+@inlined
 def open_until(state: State, family: Family, pool: Pool, start: float) -> float:
     """Return the time by which a job that starts at `start` must be expected to have left the pool."""
     group = state.machine.groups[pool.group]

@@ -6,7 +6,7 @@ memory and limits it would have gone the same way, so that one refusal can stand
 
 import numpy as np
 
-from gridharvest.simulator.engine.compiling import compiled
+from gridharvest.simulator.engine.compiling import compiled, inlined
 from gridharvest.simulator.engine.demand_response import seeks_saving_nodes
 from gridharvest.simulator.engine.nodes import PLAN, open_until, within_capacity
 from gridharvest.simulator.engine.state import (
@@ -88,7 +88,7 @@ def _packed(state: State, family: Family) -> bool:
     return _on_one_type(state, family) or (len(state.machine.kinds) > 1 and _across_a_site(state, family))
 
 
-@compiled
+@inlined
 def _on_one_type(state: State, family: Family) -> bool:
     for kind in range(len(state.machine.kinds)):
         state.machine.search.pieces = 0
@@ -112,7 +112,7 @@ def _across_a_site(state: State, family: Family) -> bool:
     return False
 
 
-@compiled
+@inlined
 def _take_from_type(state: State, family: Family, kind_index: int, missing: int) -> int:
     """Add as much of the missing cores to the plan as one node type can give. Return those still missing."""
     machine = state.machine
@@ -287,7 +287,7 @@ def _first_idle(machine: Machine, kind: int) -> int:
     return pool
 
 
-@compiled
+@inlined
 def _may_use(state: State, family: Family, kind_index: int) -> bool:
     """Return whether the searching job may use any of the type's zones."""
     only_kind = state.machine.search.only_kind
@@ -307,7 +307,7 @@ def _may_enter(state: State, family: Family, zone: int) -> bool:
     return machine.allowed_zones[family.choice, zone] and not (is_blocked and family.reservation == NONE)
 
 
-@compiled
+@inlined
 def admits(state: State, family: Family, pool_index: int) -> bool:
     """Return whether the searching job may use the pool's nodes for as long as its limit."""
     machine = state.machine
@@ -328,7 +328,7 @@ def admits(state: State, family: Family, pool_index: int) -> bool:
     return not search.seeks_saving or search.limit > (machine.groups[pool.group].saves_at - search.start) * pace
 
 
-@compiled
+@inlined
 def _cores_within(search: Search, memory: int, wanted: int) -> int:
     """Return how many of the wanted cores this much memory is enough for."""
     if search.memory == 0 and memory >= PLENTY:

@@ -7,7 +7,7 @@ fair share. What is fixed from the outset is worked out in `build/priorities.py`
 import numpy as np
 
 from gridharvest.simulator import portable
-from gridharvest.simulator.engine.compiling import compiled
+from gridharvest.simulator.engine.compiling import compiled, inlined
 from gridharvest.simulator.engine.state import MULTIFACTOR, Association, Family, Passing, RequestClass, Shares, State
 from gridharvest.simulator.engine.tables import NONE
 from gridharvest.simulator.engine.trees import refresh
@@ -19,7 +19,7 @@ _WEIGHTED_SLACK = 1 / 32
 _MOST_HALVINGS = 200
 
 
-@compiled
+@inlined
 def key_of(state: State, request_class: RequestClass, own_key: float) -> float:
     """Return the whole key of a waiting entry of this class."""
     sharing = state.shares.sharing
@@ -41,7 +41,7 @@ def _aged(passing: Passing, own_key: float) -> float:
     return passing.age_rate * min(max(own_key, passing.oldest), passing.newest)
 
 
-@compiled
+@inlined
 def filing_key(state: State, request_class: RequestClass) -> float:
     """Return a key that the class's first entry will not go below, leaving out the family's part."""
     if request_class.parked:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gridharvest.simulator.engine.caps import holding_counter
-from gridharvest.simulator.engine.compiling import compiled
+from gridharvest.simulator.engine.compiling import compiled, inlined
 from gridharvest.simulator.engine.heaps import HeapRow, discard, precedes, push
 from gridharvest.simulator.engine.nodes import open_until
 from gridharvest.simulator.engine.priority import family_key, filing_key, key_of, refile
@@ -127,7 +127,7 @@ def _shelve(state: State, class_index: int) -> None:
         queue.active[queue.families[last].position] = last
 
 
-@compiled
+@inlined
 def _count_waiting(state: State, request_class: RequestClass, change: int) -> None:
     caps = state.caps
     owner = state.queue.owners[request_class.owner]
@@ -267,7 +267,7 @@ def may_come_first(queue: Queue, family_index: int, longest: float) -> bool:
     return root.least_limit <= longest and not is_held and precedes(family.rank, least_key, root.least_turn, queue.best)
 
 
-@compiled
+@inlined
 def find_first(state: State, family_index: int, longest: float) -> bool:
     """Look for the family's first entry that no cap holds, that is not refused or barred, and has at most this limit.
 
@@ -303,7 +303,7 @@ def find_first(state: State, family_index: int, longest: float) -> bool:
     return queue.found.item != queue.best.item
 
 
-@compiled
+@inlined
 def _look_in_class(state: State, family: Family, node: TreeNode, longest: float, depth: int) -> None:
     """Put the class's first entry that is worth trying into `Queue.found`, if it precedes what is there."""
     queue = state.queue
@@ -371,7 +371,7 @@ def _first_member(state: State, family: Family, class_index: int, longest: float
         index = node.right
 
 
-@compiled
+@inlined
 def _longest_worth_trying(state: State, family: Family, entry: int, low: int, high: int, longest: float) -> float:
     """Return the longest limit that is neither refused nor barred for all of a class's entries with such memory."""
     queue = state.queue

@@ -74,6 +74,8 @@ class Clock:
     backfill_at: float
     """When the next pass of periodic backfill is due."""
     next_arrival: int
+    next_ready: float
+    """The next job's place in `Work.arrivals`, and when it is ready."""
     next_event: int
     timeline_moved: bool
     """Whether a timeline event fell on this instant."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridharvest.simulator.engine.compiling import compiled
+from gridharvest.simulator.engine.compiling import compiled, inlined
 from gridharvest.simulator.engine.tables import Array, Index, Table, table_of
 
 NO_NODE = 0
@@ -42,14 +42,16 @@ class Forest(NamedTuple):
     nodes: Table[TreeNode]
     """Node 0 is no node. Its `item` is the first unused one, and each of those names the next in the same way."""
     roots: Array
+    keeps_extremes: bool
 
 
-def new_forest(trees: int, most_nodes: int) -> Forest:
+def new_forest(trees: int, most_nodes: int, keeps_extremes: bool = True) -> Forest:
+    """Return so many empty trees, which together can hold `most_nodes`."""
     nodes = table_of(TreeNode, most_nodes + 2)
     nodes["item"][0] = 1
     nodes["least_key"][0] = nodes["least_limit"][0] = np.inf
     nodes["least_turn"][0] = nodes["least_memory"][0] = np.iinfo(np.int64).max
-    return Forest(nodes, np.zeros(trees, np.int32))
+    return Forest(nodes, np.zeros(trees, np.int32), keeps_extremes)
 
 
 @compiled
@@ -107,7 +109,7 @@ def remove(forest: Forest, tree: int, index: int) -> None:
     nodes[0].item = index
 
 
-@compiled
+@inlined
 def refresh(forest: Forest, index: int) -> None:
     """Bring the extremes up to date, from a node whose own fields have changed to the root."""
     while index and _gather(forest, index):
@@ -142,7 +144,7 @@ def last_up_to(forest: Forest, tree: int, order: float) -> int:
     return found
 
 
-@compiled
+@inlined
 def neighbour(forest: Forest, index: int, forwards: bool) -> int:
     """Return the next node in order, or the one before, or NO_NODE."""
     nodes = forest.nodes
@@ -166,7 +168,7 @@ def _height(index: int) -> int:
     return ((mixed ^ (mixed >> 15)) * 0x2C1B3C6D) & 0xFFFFFFFF
 
 
-@compiled
+@inlined
 def _lift(forest: Forest, tree: int, index: int) -> None:
     """Rotate the node above its parent."""
     nodes = forest.nodes
@@ -199,9 +201,11 @@ def _replace(forest: Forest, tree: int, old: int, new: int) -> None:
         nodes[parent].right = new
 
 
-@compiled
+@inlined
 def _gather(forest: Forest, index: int) -> bool:
     """Work out a node's extremes from its children's. Return whether they changed."""
+    if not forest.keeps_extremes:
+        return False
     node = forest.nodes[index]
     left = forest.nodes[node.left]
     right = forest.nodes[node.right]
