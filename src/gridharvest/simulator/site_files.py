@@ -14,7 +14,7 @@ from gridharvest.simulator.model.site import Site
 
 _HEADING = """\
 # A gridharvest site file. Edit it, then run: gridharvest simulate FILE
-# Values are measured (read from the records), fitted (estimated from them) or assumed (please check).
+# Values are declared (by the site's rules), measured (from the records), fitted (to them) or assumed (please check).
 """
 _ALWAYS_WRITTEN = ("format", "scheduler", "policy")
 

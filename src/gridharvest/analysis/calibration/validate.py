@@ -46,6 +46,11 @@ class Validation:
     scored_by: str | None = None
     """What chose the scored jobs among those of the last third, as in "queue"; None if all are scored."""
 
+    @property
+    def is_declared(self) -> bool:
+        """Whether the model states the site's own rules, with nothing fitted to the waits."""
+        return has_declared_scheduler(self.site)
+
     def document(self) -> dict[str, Any]:
         """Return what `validate --json` prints."""
         return {

@@ -18,11 +18,12 @@ def command(connection: Any, selection: Any, as_json: bool) -> None:
     with progress("Validating") as show:
         result = validate(connection, selection, progress=show)
     if result.scored_by:
-        remark(f"All of the site's jobs were fitted and simulated; those scored were chosen by {result.scored_by}.")
+        remark(f"All of the site's jobs were simulated; those scored were chosen by {result.scored_by}.")
     if as_json:
         print_json(result.document())
         return
     real = "it records no waits" if result.real_mean_wait_s is None else f"mean wait {result.real_mean_wait_s:,.0f} s"
     label = f"{result.site.name} (synthetic)" if result.site.synthetic else result.site.name
-    remark(f"{label}: fitted on {result.fitted_jobs:,} jobs, scored on the next {result.scored_jobs:,}; {real}.")
+    made = "built from its declared rules, run on" if result.is_declared else "fitted on"
+    remark(f"{label}: {made} {result.fitted_jobs:,} jobs, scored on the next {result.scored_jobs:,}; {real}.")
     print_figures({"model": result.model, "no queue": result.no_queue, "plain EASY": result.easy})

@@ -70,9 +70,10 @@ def section(subject: Subject) -> Section:
         if judged.reasons:
             findings.append(_finding(short(name, LONGEST_SITE), result, judged, site not in subject.undated_sites))
     words = (
-        "The simulator is fitted to the first two thirds of a site's jobs and scored on the rest. It is worth its "
-        "fitted rules only if it beats two baselines: plain EASY is first come, first served with backfilling on the "
-        "same nodes, and with no queue every job starts as soon as it is eligible."
+        "The simulator takes a site's own rules where they are known, and is otherwise fitted to the first two thirds "
+        "of its jobs. It is scored on the last third, and is worth its rules only if it beats two baselines: plain "
+        "EASY is first come, first served with backfilling on the same nodes, and with no queue every job starts as "
+        "soon as it is eligible."
     )
     blocks: list[Block] = [Text(f"{words} {skipped}" if left else words, quiet=True), Choice("Site", options)]
     return Section("simulator", title, blocks, findings)
