@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from gridharvest.simulator.assembly.machine import EVICTIONS
 from gridharvest.simulator.demand_response.calendar import Calendar, NodeState
 from gridharvest.simulator.engine import loops
 from gridharvest.simulator.engine.events import NEEDS_ROOM, OVER
+from gridharvest.simulator.engine.references import PINNED_BYTES, reference_type
 from gridharvest.simulator.engine.state import (
     CLOSED,
     CORES,
@@ -96,7 +98,6 @@ class Cluster:
     """What a policy sees and does. Times are seconds since 1970-01-01 UTC."""
 
     def __init__(self, state: State, jobs: Jobs, entries: Entries, layout: Layout, calendar: Calendar | None) -> None:
-        self._state = state
         self._layout = layout
         self._calendar = calendar
         self._origin = float(jobs.submit_s.min())
@@ -107,17 +108,25 @@ class Cluster:
         self._runs: dict[int, int] = {}
         self._suspended: dict[int, Job] = {}
         self._requeued: dict[int, Job] = {}
-        # Calling the compiled function itself spares working out the state's type at every call.
-        self._step = loops.step.compile((typeof(state), *[typeof(0)] * 3))  # type: ignore[attr-defined]
+        self._space = np.zeros(PINNED_BYTES, np.uint8)
+        self._adopt(state)
         # Single fields are read much faster through their columns than through their rows.
         self._clock = _columns(np.asarray(state.clock))
         self._requests = _columns(state.work.requests)
+        self._news: Any = state.logs.news
+        self._started: list[int] = []
         self._run_table = _columns(state.running.runs)
         self.site: Site = layout.rules
         """The site file: its partitions, QOS, accounts, caps, licences and reservations."""
         self.now = self._origin
         self.free_cores = 0
         """Cores that no job uses. A job this wide may still not fit: ask `fits`."""
+
+    def _adopt(self, state: State) -> None:
+        """Let `_step` work on this state. Calling the compiled function itself spares Numba's look at the types."""
+        self._state = state
+        step = loops.step.compile((reference_type(state), *[typeof(0)] * 3))  # type: ignore[attr-defined]
+        self._step = partial(step, loops.pin(state, self._space))
 
     @property
     def waiting(self) -> Collection[Job]:
@@ -187,7 +196,7 @@ class Cluster:
         queued = [entry for entry in self._entries(job, None) if state.work.entries["node"][entry]]
         if not queued:
             raise SimulationError(f"the policy asked for the priority of {job}, which is not waiting")
-        key: float = min(self._step(state, loops.KEY, entry, 0) for entry in queued)
+        key: float = min(self._step(loops.KEY, entry, 0) for entry in queued)
         if state.settings.order != WEIGHTED:
             return -key
         passing = state.queue.passing
@@ -208,6 +217,7 @@ class Cluster:
             reason = "a cap holds it" if run == loops.HELD else "there is no room for it"
             raise SimulationError(f"the policy started {job} at {self.now:.0f}, but {reason}")
         self._note_running(job, run)
+        self._started.append(job.id)
         self.free_cores = max(self.free_cores - job.cores, 0)
 
     def preempt(self, job: Job, how: str = "requeue") -> None:
@@ -219,7 +229,7 @@ class Cluster:
         run = self._runs.get(job.id)
         if run is None or self._run_table["dispatched"].item(run) == self._clock["now"].item():
             raise SimulationError(f"the policy preempted {job}, which is not running or has only just started")
-        self._step(self._state, loops.EVICT, run, EVICTIONS[how])
+        self._step(loops.EVICT, run, EVICTIONS[how])
         self._note_stopped(job.id, EVICTIONS[how])
         self._count_free_cores()
 
@@ -256,7 +266,7 @@ class Cluster:
         result = loops.NO_ROOM
         for entry in self._entries(job, partition):
             for kind in kinds:
-                result = int(self._step(self._state, action, entry, kind))
+                result = int(self._step(action, entry, kind))
                 if result >= 0:
                     return result
         return result
@@ -280,8 +290,7 @@ class Cluster:
     def _read_news(self) -> int:
         """Catch up with the arrivals, ends and resumptions since the last call, and return their number."""
         count: int = self._clock["news"].item()
-        news = self._state.logs.news[:count]
-        for index, stage, run in zip(news["job"].tolist(), news["stage"].tolist(), news["run"].tolist(), strict=True):
+        for index, run, stage in map(self._news.item, range(count)):
             if stage == WAITING:
                 self._waiting[index] = self._taken_from(self._requeued, index)
             elif stage == RUNNING:
@@ -297,9 +306,9 @@ class Cluster:
     def _run(self, policy: Policy) -> Iterator[State]:
         calls = 0
         idle_calls = 0
-        while (status := self._step(self._state, loops.ADVANCE, 0, 0)) != OVER:
+        while (status := self._step(loops.ADVANCE, 0, 0)) != OVER:
             if status == NEEDS_ROOM:
-                self._state = with_more_room(self._state)
+                self._adopt(with_more_room(self._state))
                 continue
             idle_calls = 0 if self._read_news() else idle_calls + 1
             if idle_calls > _MOST_IDLE_CALLS:
@@ -308,8 +317,8 @@ class Cluster:
             self._count_free_cores()
             if policy.schedule(self) is not None:
                 raise SimulationError("a policy's schedule() returns nothing; it calls cluster.start(job)")
-            for index in self._state.logs.news["job"][: self._clock["news"].item()].tolist():
-                self._waiting.pop(index, None)
+            while self._started:
+                del self._waiting[self._started.pop()]
             self._clock["news"][()] = 0
             calls += 1
             if calls % INSTANTS_AT_A_TIME == 0:

@@ -38,7 +38,7 @@ def build_profiles(state: State, layout: Layout) -> Profiles:
         line_areas=np.array([numbers[bytes(pools)] for pools in line_pools]),
         totals=totals,
         times=np.zeros((areas, steps)),
-        booked=np.zeros((areas, steps, capacity.shape[1]), np.int64),
+        booked=np.zeros((areas, capacity.shape[1], steps), np.int64),
         bookings=table_of(Booking, jobs),
         standings=table_of(Standing, len(state.work.entries)),
         line_up=np.zeros(booked_jobs + 2, np.int32),

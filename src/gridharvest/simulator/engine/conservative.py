@@ -66,7 +66,7 @@ class Profiles(NamedTuple):
     """By area and resource, what its nodes have."""
     times: Array
     booked: Array
-    """By area, step and resource, what is booked from that step's time to the next."""
+    """By area, resource and step, what is booked from that step's time to the next."""
     bookings: Table[Booking]
     """By job."""
     standings: Table[Standing]
@@ -241,10 +241,10 @@ def _earliest_in(
     steps = profiles.areas[area].steps
     most_cores = max(min(profiles.totals[area, CORES], state.clock.usable) - needs[family, CORES], 0)
     for step in range(steps - 1):
-        is_full = booked[area, step, CORES] > most_cores
-        for resource in range(MEMORY + 1, booked.shape[2]):
+        is_full = booked[area, CORES, step] > most_cores
+        for resource in range(MEMORY + 1, booked.shape[1]):
             most = max(profiles.totals[area, resource] - needs[family, resource], 0)
-            is_full |= needs[family, resource] > 0 and booked[area, step, resource] > most
+            is_full |= needs[family, resource] > 0 and booked[area, resource, step] > most
         if is_full:
             start = max(start, times[area, step + 1])
         elif times[area, step + 1] >= start + length:
@@ -280,13 +280,14 @@ def _book_in(state: State, profiles: Profiles, area: int, family: int, start: fl
         return
     first = _step_at(profiles, area, start)
     last = _step_at(profiles, area, end)
-    for step in range(first, last):
-        for resource in range(booked.shape[2]):
-            booked[area, step, resource] += sign * state.queue.needs[family, resource]
+    for resource in range(booked.shape[1]):
+        change = sign * state.queue.needs[family, resource]
+        for step in range(first, last if change else first):
+            booked[area, resource, step] += change
     for step in (last, first):
         is_needless = step > 0
-        for resource in range(booked.shape[2] if step else 0):
-            is_needless &= booked[area, step, resource] == booked[area, step - 1, resource]
+        for resource in range(booked.shape[1] if step else 0):
+            is_needless &= booked[area, resource, step] == booked[area, resource, step - 1]
         if is_needless:
             _drop(profiles, area, step, 1)
 
@@ -296,11 +297,19 @@ def _step_at(profiles: Profiles, area: int, time: float) -> int:
     """Return the step that begins at this time, which is made if there is none."""
     steps = profiles.areas[area].steps
     step = 0
-    while step < steps and profiles.times[area, step] < time:
-        step += 1
+    end = steps
+    while step < end:
+        middle = (step + end) >> 1
+        if profiles.times[area, middle] < time:
+            step = middle + 1
+        else:
+            end = middle
     if step == steps or profiles.times[area, step] > time:
-        for later in range(steps, step - 1, -1):
-            _copy_step(profiles, area, later - 1, later)
+        for later in range(steps, step, -1):
+            profiles.times[area, later] = profiles.times[area, later - 1]
+        for resource in range(profiles.booked.shape[1]):
+            for later in range(steps, step - 1, -1):
+                profiles.booked[area, resource, later] = profiles.booked[area, resource, later - 1]
         profiles.times[area, step] = time
         profiles.areas[area].steps += 1
     return step
@@ -309,12 +318,9 @@ def _step_at(profiles: Profiles, area: int, time: float) -> int:
 @compiled
 def _drop(profiles: Profiles, area: int, first: int, count: int) -> None:
     profiles.areas[area].steps -= count
-    for step in range(first, profiles.areas[area].steps if count else 0):
-        _copy_step(profiles, area, step + count, step)
-
-
-@compiled
-def _copy_step(profiles: Profiles, area: int, source: int, target: int) -> None:
-    profiles.times[area, target] = profiles.times[area, source]
-    for resource in range(profiles.booked.shape[2]):
-        profiles.booked[area, target, resource] = profiles.booked[area, source, resource]
+    steps = profiles.areas[area].steps if count else 0
+    for step in range(first, steps):
+        profiles.times[area, step] = profiles.times[area, step + count]
+    for resource in range(profiles.booked.shape[1]):
+        for step in range(first, steps):
+            profiles.booked[area, resource, step] = profiles.booked[area, resource, step + count]

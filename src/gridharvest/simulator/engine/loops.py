@@ -13,9 +13,9 @@ from gridharvest.simulator.engine.in_order import start_in_order
 from gridharvest.simulator.engine.periodic import Planner, backfill_periodically
 from gridharvest.simulator.engine.placement import place
 from gridharvest.simulator.engine.priority import key_of
-from gridharvest.simulator.engine.references import by_reference
+from gridharvest.simulator.engine.references import by_reference, pinned_in
 from gridharvest.simulator.engine.state import EASY, EMPTY, NOW, State
-from gridharvest.simulator.engine.tables import NONE
+from gridharvest.simulator.engine.tables import NONE, Array
 
 ADVANCE, CHECK, CHECK_EMPTY, START, KEY, EVICT = range(6)
 """What `step` can do."""
@@ -69,14 +69,19 @@ def run_periodic(tables: State, instants: int, planner_tables: Planner) -> int:
 
 
 @entry_point
-def step(tables: State, action: int, index: int, option: int) -> float:
+def pin(tables: State, space: Array) -> int:
+    """Return an address that stands for the state in calls of `step`."""
+    return pinned_in(tables, space)
+
+
+@entry_point
+def step(state: State, action: int, index: int, option: int) -> float:
     """Do one thing for a policy in Python.
 
     ADVANCE goes on until jobs wait, and returns as a loop does. EVICT puts the run `index` into the stage `option`.
     The others take an entry. KEY returns its key. CHECK, CHECK_EMPTY and START try it on the node type `option`, or on
     any for NONE, and return HELD, NO_ROOM or else a number that is not negative.
     """
-    state = by_reference(tables)
     if action == ADVANCE:
         while not needs_room(state):
             if not advance(state):

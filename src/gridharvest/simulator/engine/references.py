@@ -10,12 +10,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from llvmlite import ir
-from numba import types
+from numba import typeof, types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
-from numba.extending import intrinsic, lower_builtin, lower_getattr_generic, models, register_model
+from numba.extending import NativeValue, intrinsic, lower_builtin, lower_getattr_generic, models, register_model, unbox
 
 Tables = TypeVar("Tables")
+PINNED_BYTES = 2**14
 
 
 class _Reference(types.Type):  # type: ignore[misc]
@@ -56,6 +57,32 @@ def _take_address(typing_context: Any, tables: Any) -> Any:
 
 by_reference = cast(Callable[[Tables], Tables], intrinsic(_take_address))
 """Returns a reference to a named tuple of C-ordered arrays and records. It is good until the entry point returns."""
+
+
+def reference_type(tables: Any) -> Any:
+    """Return the type under which an entry point takes, from Python, the address that `pinned_in` returned."""
+    return _Reference(typeof(tables), type(tables).__name__)
+
+
+@unbox(_Reference)  # type: ignore[untyped-decorator]
+def _from_address(reference: _Reference, address: Any, unboxing: Any) -> Any:
+    pointer_type = unboxing.context.get_value_type(reference)
+    return NativeValue(unboxing.builder.bitcast(unboxing.pyapi.long_as_voidptr(address), pointer_type))
+
+
+def _copy_into(typing_context: Any, tables: Any, space: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        assert context.get_abi_sizeof(arguments[0].type) <= PINNED_BYTES
+        data = context.make_array(space)(context, builder, arguments[1]).data
+        builder.store(arguments[0], builder.bitcast(data, arguments[0].type.as_pointer()))
+        return builder.ptrtoint(data, context.get_value_type(types.intp))
+
+    return types.intp(tables, space), generate
+
+
+pinned_in = cast(Callable[[Any, Any], int], intrinsic(_copy_into))
+"""Copies what a reference points to into an array of PINNED_BYTES, and returns its address. That spares an entry point
+that is called very often from taking the tuple apart each time. The caller must keep both the tuple and the array."""
 
 
 def _read(builder: Any, pointer: Any, *path: int) -> Any:

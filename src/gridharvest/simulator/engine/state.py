@@ -651,8 +651,8 @@ class News:
     """A job reached a stage at this instant."""
 
     job: Index
-    stage: Code
     run: Index
+    stage: Code
 
 
 class Running(NamedTuple):
