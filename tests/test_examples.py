@@ -31,6 +31,7 @@ def prepared(tmp_path_factory):
     for name in ("site", "bigger", "north", "south"):
         gridharvest.write_site_file(site.model_copy(update={"name": name}), folder / f"{name}.yaml")
     (folder / "old.swf.gz").write_bytes(gzip.compress(SWF.encode()))
+    (folder / "down.csv").write_text("start,end\n2026-07-01,2026-07-02\n")
     (folder / "export.csv").write_text("Job Nr,Runtime\n1,60\n")
     (folder / "simulate").write_text("#!/bin/sh\n")
     (folder / "simulate").chmod(0o755)

@@ -94,7 +94,7 @@ def test_dates_in_other_spellings(saved, typed, meant):
         ("since: 2026", "is not a date"),
         ("since: 13:00", "is not a date"),
         ("Cores: 2", "the key Cores appears twice"),
-        ("queues: long", "write a list"),
+        ("queues: {long: 1}", "write a list"),
         ("power: {idle_w: 1,5, busy_w: 2}", "a comma ends the value"),
         ("cpu_model: !env MODEL", "tags are not read"),
         ("cpu_model: Zoë", "save the file as UTF-8"),

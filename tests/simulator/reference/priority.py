@@ -78,16 +78,18 @@ class Priority:
         """What a job is billed for in a period decays from the end of that period, even while the job runs on."""
         period = self.weights.period_s
         half_life = self.weights.half_life_s or math.inf
+        # Only ratios of usage matter, so a long run scales it all down to keep it finite.
+        scale = max(math.floor(self.tick / half_life) - 500, 0)
         usage = defaultdict(float)
         for each in self.past:
-            usage[each.group, each.user] += each.amount * 2 ** (each.at_s / half_life)
+            usage[each.group, each.user] += each.amount * 2 ** (each.at_s / half_life - scale)
         for number in range(1, round(self.tick / period) + 1):
             billed = defaultdict(float)
             for each in attempts:
                 seconds = min(each.end, number * period) - max(each.dispatched, (number - 1) * period)
                 billed[each.request.job.account, each.request.job.user] += max(seconds, 0) * self._billing(each.request)
             for member, amount in billed.items():
-                usage[member] += amount * 2 ** (number * period / half_life)
+                usage[member] += amount * 2 ** (number * period / half_life - scale)
         return usage
 
     def _billing(self, request):

@@ -87,7 +87,8 @@ def terms_of(calendar: Calendar, entries: Entries, layout: Layout, submit_s: Flo
         eased=np.where(is_patient, eased, NONE).astype(np.int8),
         # Jobs that a curfew keeps out in time use the affected nodes first, which leaves the others to longer jobs.
         # A steered job that finds too few saving nodes avoids them, or it would hold normal ones at the saving pace.
-        avoids_windows=needs_stopped | (saves & ~shielded),
+        # Where nodes are chosen one by one, another order would change the schedule far from any window too.
+        avoids_windows=(needs_stopped | (saves & ~shielded)) & (not layout.by_node),
         patient=patient,
         paces=np.column_stack([np.where(calendar.states == NodeState.SAVING, savings, 1.0), calendar.edges[1:]]),
         events=events + _window_events(calendar, layout.rules.scheduler.dispatch_delay_s),
