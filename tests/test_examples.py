@@ -28,7 +28,7 @@ def prepared(tmp_path_factory):
     gridharvest.import_files(dump, folder / "jobs.duckdb", site="north")
     with gridharvest.connect(folder / "jobs.duckdb") as connection:
         site = gridharvest.calibrate(connection, search=False)
-    for name in ("site", "bigger", "north", "south"):
+    for name in ("site", "bigger", "north", "south", "typical"):
         gridharvest.write_site_file(site.model_copy(update={"name": name}), folder / f"{name}.yaml")
     (folder / "old.swf.gz").write_bytes(gzip.compress(SWF.encode()))
     (folder / "down.csv").write_text("start,end\n2026-07-01,2026-07-02\n")

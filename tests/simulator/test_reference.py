@@ -15,9 +15,9 @@ every_order = pytest.mark.parametrize("order", ORDERS)
 every_rule = pytest.mark.parametrize("backfill", BACKFILL_RULES)
 
 
-def both_logs(seed, share, order, backfill):
+def both_logs(seed, share, order, backfill, always=()):
     """Return the engine's attempts and the reference's, each as start, job, end, outcome and first node type."""
-    draw = Draw(seed, share)
+    draw = Draw(seed, share, always)
     site, jobs = draw.site(), draw.jobs()
     initial = draw.initial(jobs)
     outcome = run_jobs(jobs, site, f"{order}+{backfill}", initial=initial)
@@ -45,8 +45,14 @@ def test_the_engine_does_what_the_reference_does(order, backfill, share):
         assert found == expected, f"seed {seed}"
 
 
-def test_the_random_cases_reach_every_kind_of_ending():
-    outcomes = {row[3] for seed in range(8) for row in both_logs(seed, 1, "weighted", "periodic")[0]}
+@every_rule
+def test_they_agree_on_sites_that_preempt_in_every_way(backfill):
+    """With all features on, few jobs are in a position to suspend another."""
+    outcomes = set()
+    for seed in range(24):
+        found, expected = both_logs(seed, 0.2, list(ORDERS)[seed % 4], backfill, always=("qos", "preemption"))
+        assert found == expected, f"seed {seed}"
+        outcomes |= {row[3] for row in found}
     assert outcomes == {"finished", "requeued", "cancelled", "suspended"}
 
 

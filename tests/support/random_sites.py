@@ -21,11 +21,11 @@ FEATURES = (
 
 
 class Draw(Random):
-    """Draws one case. Each of `FEATURES` is on with the chance `share`."""
+    """Draws one case. Each of `FEATURES` is on with the chance `share`, or `always`."""
 
-    def __init__(self, seed, share):
+    def __init__(self, seed, share, always=()):
         super().__init__(seed)
-        self.on = {feature for feature in FEATURES if self.random() < share}
+        self.on = {feature for feature in FEATURES if self.random() < share} | set(always)
 
     def some(self, feature, make, most=3):
         return [make(index) for index in range(self.randint(1, most))] if feature in self.on else []
