@@ -11,6 +11,7 @@ _SCHEMA = Site.model_json_schema()
 # Each part of the model, with the heading of its table.
 _HEADINGS = {
     "Site": "Top level",
+    "Trust": "Trust",
     "NodeType": "Node type",
     "Power": "Power",
     "SavingState": "Saving state",

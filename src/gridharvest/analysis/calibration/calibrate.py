@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import duckdb
-from pydantic import ValidationError
 
 from gridharvest.analysis.calibration.declared import declared_site, has_declared_scheduler
 from gridharvest.analysis.calibration.declared_rules import read_rules
-from gridharvest.analysis.calibration.hardware import node_types, unknown_cpu_speed
+from gridharvest.analysis.calibration.hardware import unknown_cpu_speed
 from gridharvest.analysis.calibration.history import History
+from gridharvest.analysis.calibration.observed import observed_site
 from gridharvest.analysis.calibration.power import add_power
 from gridharvest.analysis.calibration.search import fit_rules
 from gridharvest.analysis.calibration.work import fit_work
@@ -18,9 +18,7 @@ from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import has_synthetic_jobs
 from gridharvest.analysis.simulation.replay import Replay, read_replay
-from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.model.rules import Downtime
-from gridharvest.simulator.model.scheduler import Scheduler
 from gridharvest.simulator.model.site import Site
 
 
@@ -83,7 +81,7 @@ def measured_site(connection: duckdb.DuckDBPyConnection, selection: Selection) -
     name = selection.single_site(connection)
     with little_memory(connection):
         rules = read_rules(connection, selection, name)
-        site = declared_site(connection, selection, rules) if rules else _plain_site(connection, selection, name)
+        site = declared_site(connection, selection, rules) if rules else observed_site(connection, selection, name)
     nodes = site.nodes
     if speeds := {kind.cpu_model: kind.speed for kind in nodes if kind.cpu_model}:
         site.recorded_speeds = speeds
@@ -99,21 +97,3 @@ def measured_site(connection: duckdb.DuckDBPyConnection, selection: Selection) -
         site.synthetic = True
         site.basis["synthetic"] = "these values describe synthetic jobs, not a real site"
     return site
-
-
-def _plain_site(connection: duckdb.DuckDBPyConnection, selection: Selection, name: str | None) -> Site:
-    scheduler = Scheduler(policy="easy", basis={"policy": "assumed: not fitted to any waits"})
-    try:
-        return Site(name=name or "unnamed", nodes=node_types(connection, selection, name), scheduler=scheduler)
-    except ValidationError as error:
-        raise AnalysisError(_too_large_message(connection, selection, error)) from error
-
-
-def _too_large_message(connection: duckdb.DuckDBPyConnection, selection: Selection, error: ValidationError) -> str:
-    """Say why the site cannot be modelled, and name its widest job: one wrong size is the usual cause."""
-    fault = error.errors()[0]
-    words = f"the simulator cannot model a site of this size ({' '.join(map(str, fault['loc']))}: {fault['msg']})"
-    widest = connection.execute(
-        f"SELECT job_id, cores FROM {selection.jobs} WHERE cores > 0 ORDER BY cores DESC, job_id LIMIT 1"
-    ).fetchone()
-    return f"{words}; the widest job, {widest[0]}, has {widest[1]:,} cores" if widest else words

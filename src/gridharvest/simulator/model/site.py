@@ -91,6 +91,17 @@ class NodeType(Part):
         return self
 
 
+class Trust(Part):
+    """How well the file gave the recorded waits when it was written. It changes no schedule."""
+
+    verdict: str
+    """One sentence on the what-ifs that the file can be trusted for. `simulate` repeats it."""
+    queues: dict[str, Literal["good", "rough", "poor", "not judged"]] = Field(default_factory=dict)
+    """The grade of each queue."""
+    unexplained: float | None = Field(default=None, ge=0, le=1)
+    """The share of the recorded waiting that has no known cause, and that no what-if changes."""
+
+
 class Site(Part):
     """A gridharvest site file."""
 
@@ -102,6 +113,8 @@ class Site(Part):
     """Whether the site was calibrated on made-up jobs."""
     timezone: Zone = "UTC"
     """The zone of times written without one."""
+    trust: Trust | None = None
+    """What `calibrate` found that the file can be trusted for."""
     nodes: list[NodeType] = Field(min_length=1, max_length=MAX_NODE_TYPES)
     """The node types."""
     recorded_speeds: dict[str, Speed] = Field(default_factory=dict)
