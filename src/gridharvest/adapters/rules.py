@@ -15,7 +15,7 @@ import msgspec
 from gridharvest.adapters.contract import Host
 from gridharvest.adapters.inputs import Input
 
-Topic = Literal["scheduler", "nodes", "partitions", "qos", "accounts", "licences", "reservations", "outages"]
+Topic = Literal["scheduler", "nodes", "partitions", "qos", "accounts", "limits", "licences", "reservations", "outages"]
 PreemptMode = Literal["off", "requeue", "cancel", "suspend"]
 
 
@@ -26,12 +26,17 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower, tag_field="
 class Scheduler(Rule, frozen=True, kw_only=True):
     """How waiting jobs are ordered and started.
 
-    `weights` has those of age, fair_share, size, qos and partition. With none, jobs go in order of submission.
+    `weights` has those of age, fair_share, size, qos and partition. With none, jobs go in order of submission. The
+    orders and backfill rules are those of docs/policies.md. Under "greedy", a pass every `backfill_interval_s` starts
+    each job that fits, and books nothing for the others. `topics` are those that a full account of this back end has.
     """
 
     backend: str
     cluster: str | None = None
-    backfill: Literal["none", "periodic"] | None = None
+    topics: tuple[Topic, ...] | None = None
+    order: Literal["weighted", "submission", "shortest"] | None = None
+    backfill: Literal["none", "greedy", "easy", "conservative", "periodic"] | None = None
+    default_time_limit_s: float | None = None
     backfill_interval_s: float | None = None
     backfill_window_s: float | None = None
     backfill_resolution_s: float | None = None
@@ -109,9 +114,12 @@ class Scoped(Rule, frozen=True, kw_only=True):
 
 
 class Limit(Scoped, frozen=True, kw_only=True):
-    """The `most` of a resource that running jobs may hold, all together or for each user or account."""
+    """The `most` of a resource that running jobs may hold, all together or for each user, account or queue.
 
-    per: Literal["all", "user", "account"] = "all"
+    One with no scope is on the whole site. Those under the topic "limits" apply even if the site lists no nodes.
+    """
+
+    per: Literal["all", "user", "account", "queue"] = "all"
     resource: Literal["jobs", "cores", "nodes", "memory_bytes", "gpus"]
     gpu_model: str | None = None
     most: int

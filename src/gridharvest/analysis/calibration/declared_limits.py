@@ -7,42 +7,60 @@ from typing import Any
 from gridharvest.analysis.calibration.declared_rules import DeclaredRules, Fields
 from gridharvest.simulator.model.caps import Limit
 
-_PER = {"all": "site", "user": "user", "account": "group"}
+_PER = {"all": "site", "user": "user", "account": "group", "queue": "queue"}
+LIMITS_OF_ZERO = "limits of 0, under which no job runs"
+# For each key by which a limit chooses jobs, that of a cap.
+_CONDITIONS = {"account": "group", "qos": "qos", "queue": "queue", "user": "user", "gpu_model": "gpu_model"}
 
 
 class DeclaredLimits:
-    """The caps of each QOS, partition and account. A site that enforces no limits has none."""
+    """The caps of each QOS, partition and account, and the others. A site that enforces no limits has none."""
 
     def __init__(self, rules: DeclaredRules, partitions: set[str]) -> None:
         """Limits in any other partition than these are left out, since an account may keep them after it is gone."""
         self._rules = rules
         self._is_enforced = rules.scheduler["enforces_limits"]
         self._by_owner: dict[tuple[str, str], list[Fields]] = defaultdict(list)
-        for limit in rules["limit"]:
-            owner = next(key for key in ("account", "qos", "queue") if key in limit)
-            if self._is_enforced and limit["most"] > 0 and limit.get("queue") in (None, *partitions):
-                self._by_owner[owner, limit[owner]].append(limit)
+        self._unowned: list[Fields] = []
+        listed = {
+            "account": {share["account"] for share in rules["share"]},
+            "qos": {qos["qos"] for qos in rules["qos"]},
+            "queue": partitions,
+        }
+        for limit in rules["limit"] if self._is_enforced else ():
+            is_gone = rules["partition"] and limit.get("queue") not in (None, *partitions)
+            if limit["most"] == 0 or is_gone:
+                continue
+            if owner := next((key for key, names in listed.items() if limit.get(key) in names), None):
+                conditions = {key: value for key, value in limit.items() if key != owner}
+                self._by_owner[owner, limit[owner]].append(conditions)
+            else:
+                self._unowned.append(limit)
+
+    def of_site(self) -> list[Limit]:
+        """Return the caps that belong to no listed account, QOS or partition."""
+        return caps_of(self._unowned)
 
     def of_qos(self, name: str) -> list[Limit]:
-        return _caps(self._by_owner.get(("qos", name), []))
+        return caps_of(self._by_owner.get(("qos", name), []))
 
     def of_partition(self, partition: Fields) -> list[Limit]:
         """Return the partition's own caps, and those of the QOS that it has."""
-        return _caps(self._by_owner.get(("queue", partition["queue"]), [])) + self.of_qos(partition.get("qos", ""))
+        return caps_of(self._by_owner.get(("queue", partition["queue"]), [])) + self.of_qos(partition.get("qos", ""))
 
     def of_account(self, name: str, users: set[str], *, is_leaf: bool) -> list[Limit]:
         """Return the account's caps. One that all `users` of an account with none below it have is written once."""
         holders: dict[tuple[Any, ...], list[Fields]] = defaultdict(list)
         for limit in self._by_owner.get(("account", name), []):
-            what = [limit.get(key) for key in ("queue", "resource", "gpu_model", "most")]
+            what = [limit.get(key) for key in ("queue", "qos", "per", "resource", "gpu_model", "most")]
             holders["user" in limit, *what].append(limit)
         limits = []
         for alike in holders.values():
             if is_leaf and {limit.get("user") for limit in alike} == users:
                 limits.append(alike[0] | {"user": None, "per": "user"})
             else:
-                limits += [limit | {"per": "all"} for limit in alike]
-        return _caps(limits, by_queue=True)
+                limits += [limit | {"per": "all"} if "user" in limit else limit for limit in alike]
+        return caps_of(limits)
 
     def unmodelled(self) -> Iterator[str]:
         """Yield in words what the caps leave out."""
@@ -52,28 +70,28 @@ class DeclaredLimits:
                 yield "the limits of QOS and accounts, which the scheduler does not enforce"
             return
         if any(limit["most"] == 0 for limit in limits):
-            yield "limits of 0, under which no job runs"
+            yield LIMITS_OF_ZERO
         of_partitions = [partition["qos"] for partition in self._rules["partition"] if "qos" in partition]
         levels = defaultdict(set)
         for limit in limits:
             level = "account" if "account" in limit else "partition" if limit.get("qos") in of_partitions else "qos"
             levels[limit["per"], limit["resource"], limit.get("gpu_model")].add(level)
-        if any(len(found) > 1 for found in levels.values()):
+        if self._rules["qos"] and any(len(found) > 1 for found in levels.values()):
             yield "that a QOS's limit overrides a like one of an account or another QOS (all apply here)"
         for name in sorted({name for name in of_partitions if of_partitions.count(name) > 1 and self.of_qos(name)}):
             yield f"that several partitions share the limits of the QOS {name} (each has its own here)"
 
 
-def _caps(limits: list[Fields], *, by_queue: bool = False) -> list[Limit]:
-    """Return one cap for each set of conditions, with all of its amounts."""
+def caps_of(limits: list[Fields]) -> list[Limit]:
+    """Return one cap for each set of conditions, with all of its amounts. Of two like limits, the lower holds."""
     amounts: dict[tuple[Any, ...], Fields] = defaultdict(dict)
     for limit in limits:
-        conditions = (limit.get("user"), limit.get("queue") if by_queue else None, limit.get("gpu_model"), limit["per"])
-        if limit["resource"] == "memory_bytes":
-            amounts[conditions]["memory_gib"] = limit["most"] / 2**30
-        else:
-            amounts[conditions][limit["resource"]] = limit["most"]
+        key, most = limit["resource"], limit["most"]
+        if key == "memory_bytes":
+            key, most = "memory_gib", most / 2**30
+        alike = amounts[_PER[limit["per"]], *map(limit.get, _CONDITIONS)]
+        alike[key] = min(alike.setdefault(key, most), most)
     return [
-        Limit.model_validate({"user": user, "queue": queue, "gpu_model": gpu_model, "per": _PER[per], **most})
-        for (user, queue, gpu_model, per), most in amounts.items()
+        Limit.model_validate({"per": per, **dict(zip(_CONDITIONS.values(), conditions, strict=True)), **most})
+        for (per, *conditions), most in amounts.items()
     ]

@@ -1,0 +1,53 @@
+"""Name in words what a site has declared and its site file leaves out."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import duckdb
+
+from gridharvest.analysis.calibration.declared_rules import DeclaredRules, Fields
+from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.simulator.model.site import Site
+
+_SCOPES = {"queue": "partition", "qos": "QOS", "account": "account", "reservation": "reservation"}
+_MOST_NAMED = 5
+_USUAL_TOPICS = ("partitions", "qos", "accounts", "reservations", "outages")
+
+
+def unmodelled_settings(settings: Iterable[Fields]) -> Iterator[str]:
+    """Yield each setting with its value and what has it, as in "GraceTime=30 (partition a, partition b)"."""
+    owners: dict[str, set[str]] = defaultdict(set)
+    for rule in settings:
+        setting = "=".join(rule[key] for key in ("setting", "value") if key in rule)
+        owners[setting.replace(";", ",")] |= {f"{word} {rule[key]}" for key, word in _SCOPES.items() if key in rule}
+    for setting, its_owners in sorted(owners.items()):
+        yield f"{setting} ({_a_few(its_owners)})" if its_owners else setting
+
+
+def _a_few(names: Iterable[str]) -> str:
+    named = sorted(names)
+    if len(named) > _MOST_NAMED:
+        named[_MOST_NAMED:] = [f"{len(named) - _MOST_NAMED:,} more"]
+    return ", ".join(named)
+
+
+def unlisted_queues(connection: duckdb.DuckDBPyConnection, selection: Selection, site: Site) -> Iterator[str]:
+    """Yield in words the queues in which jobs ran and that are none of the site's partitions, if it has any."""
+    if not site.partitions:
+        return
+    query = f"SELECT DISTINCT queue FROM {selection.jobs} WHERE wall_s > 0 AND queue IS NOT NULL"
+    listed = {partition.name for partition in site.partitions}
+    if lost := {queue for (queue,) in connection.execute(query).fetchall() if listed.isdisjoint(queue.split(","))}:
+        yield f"the partitions {_a_few(lost)}, whose jobs cannot run since the rules give them no nodes"
+
+
+def other_gaps(rules: DeclaredRules) -> Iterator[str]:
+    """Yield in words what else the site file lacks."""
+    if missing := [topic for topic in rules.scheduler.get("topics", _USUAL_TOPICS) if topic not in rules.topics]:
+        yield f"{', '.join(missing)}, of which the store has no listing"
+    if rules.changed_topics:
+        yield f"changes to the {', '.join(sorted(rules.changed_topics))} since the first job (the latest rules apply)"
+    if rules["licence"]:
+        yield "jobs' requests for licences, which the store does not have"
+    if any("," in node.get("gpu_model", "") for node in rules["node"]):
+        yield "the GPU models of nodes that have several"
