@@ -84,13 +84,13 @@ class DeclaredLimits:
 
 def caps_of(limits: list[Fields]) -> list[Limit]:
     """Return one cap for each set of conditions, with all of its amounts. Of two like limits, the lower holds."""
-    amounts: dict[tuple[Any, ...], Fields] = defaultdict(dict)
+    amounts: dict[tuple[Any, ...], dict[str, float]] = defaultdict(dict)
     for limit in limits:
-        key, most = limit["resource"], limit["most"]
-        if key == "memory_bytes":
-            key, most = "memory_gib", most / 2**30
+        is_memory = limit["resource"] == "memory_bytes"
+        key: str = "memory_gib" if is_memory else limit["resource"]
+        most: float = limit["most"] / 2**30 if is_memory else limit["most"]
         alike = amounts[_PER[limit["per"]], *map(limit.get, _CONDITIONS)]
-        alike[key] = min(alike.setdefault(key, most), most)
+        alike[key] = min(alike.get(key, most), most)
     return [
         Limit.model_validate({"per": per, **dict(zip(_CONDITIONS.values(), conditions, strict=True)), **most})
         for (per, *conditions), most in amounts.items()
