@@ -8,6 +8,8 @@ import pytest
 
 import gridharvest
 from gridharvest.adapters import rules
+from gridharvest.store.publication import publishing
+from gridharvest.store.rules import observe_rules, rules_have_changed
 from tests.adapters.slurm.rule_samples import ASSOCIATIONS, EVENTS, OUTPUTS, QOS, RESERVATIONS, load_rules, values
 from tests.adapters.slurm.samples import PARSABLE
 from tests.support.batch_servers import fake_tool
@@ -147,3 +149,18 @@ def test_mending_keeps_the_rules_and_removing_a_source_takes_only_its_own(store,
     assert store.rows("FROM rule_records ORDER BY ALL") == before
     gridharvest.remove_source("north", store.path)
     assert store.rows("FROM rule_records ORDER BY ALL") == [row for row in before if row["source"] == "import"]
+
+
+def test_outages_that_are_seen_only_in_progress_last_from_the_first_sight_to_the_first_miss(store):
+    days = [utc(f"2026-03-0{day}") for day in range(1, 6)]
+    for day, hosts in zip(days, (["a"], ["a", "b"], ["b"], ["a", "b"], ["a", "b"]), strict=True):
+        seen = [rules.Outage(host=host, starts_at=day, state="down") for host in hosts]
+        listings = [rules.Listing("outages", "test", seen, seen_at=day)]
+        with publishing(store.path) as draft:
+            assert rules_have_changed(draft.connection, "pool", "north", listings) == (day != days[-1])
+            observe_rules(draft, "pool", "north", listings, day)
+    assert values(store, "SELECT host, starts_at, ends_at FROM rule_outages ORDER BY ALL") == [
+        ("a", days[0], days[2]),
+        ("a", days[3], None),
+        ("b", days[1], None),
+    ]

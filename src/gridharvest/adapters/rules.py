@@ -162,7 +162,8 @@ class Outage(Rule, frozen=True, kw_only=True):
 class Listing:
     """All the `rules` of one topic as a back end stated them at one time, which may be none.
 
-    `hosts` are for the inventory. One that is `from_configuration` yields to what the running scheduler says.
+    `hosts` are for the inventory. One that is `from_configuration` yields to what the running scheduler says. One
+    with `seen_at` has only the outages in progress at that instant: a known one goes on, and one that it lacks ends.
     """
 
     topic: Topic
@@ -171,6 +172,7 @@ class Listing:
     hosts: Sequence[Host] = ()
     from_configuration: bool = False
     has_local_times: bool = False
+    seen_at: datetime | None = None
 
 
 @dataclass(frozen=True)

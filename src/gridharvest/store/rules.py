@@ -100,17 +100,27 @@ def _difference(
     Outages that it leaves out stay, since it covers only a period. So do reservations, unless it `is_dated` and
     thereby shows that they were gone by then.
     """
-    rules = rules_without_forgotten(connection, site, msgspec.json.decode(msgspec.json.encode(listing.rules)))
-    listed = dict.fromkeys(map(_Fact.of, [_LISTED, *rules]))
     query = f"SELECT rowid, kind, facts FROM rule_records WHERE {_OF_TOPIC} AND valid_to IS NULL"
     rows = connection.execute(query, [source, site, listing.topic]).fetchall()
     stored = {row: _Fact.of(json.loads(facts) | {"kind": kind}) for row, kind, facts in rows}
+    rules = rules_without_forgotten(connection, site, msgspec.json.decode(msgspec.json.encode(listing.rules)))
+    if listing.seen_at:
+        rules = _with_open_outages(rules, stored.values(), listing.seen_at)
+    listed = dict.fromkeys(map(_Fact.of, [_LISTED, *rules]))
     ended = {row: fact for row, fact in stored.items() if fact not in listed}
     if listing.topic == "outages" or (listing.topic == "reservations" and not is_dated):
         events = {fact.event for fact in listed}
         ended = {row: fact for row, fact in ended.items() if fact.event in events}
     known = set(stored.values())
     return _Difference([fact for fact in listed if fact not in known], list(ended))
+
+
+def _with_open_outages(seen: list[dict[str, Any]], stored: Iterable[_Fact], seen_at: datetime) -> list[dict[str, Any]]:
+    """Return the outages `seen` at an instant as the stored ones continue them, and the stored ones that are over."""
+    known = (json.loads(fact.text) | {"kind": fact.kind} for fact in stored if fact.kind == "outage")
+    still_open = {outage["host"]: outage for outage in known if "ends_at" not in outage}
+    going_on = [still_open.pop(rule.get("host"), rule) for rule in seen]
+    return going_on + [outage | {"ends_at": msgspec.to_builtins(seen_at)} for outage in still_open.values()]
 
 
 def _apply(

@@ -3,7 +3,10 @@
 import pytest
 
 import gridharvest
+from gridharvest.adapters.rules import Limit, Listing, Unmodelled
 from gridharvest.analysis.calibration.declared import not_modelled
+from gridharvest.store.publication import publishing
+from gridharvest.store.rules import add_rules
 from tests.adapters.slurm.rule_samples import (
     ASSOCIATIONS,
     CONF,
@@ -163,6 +166,18 @@ def test_without_the_schedulers_settings_the_site_is_fitted_as_before(north):
     load_rules(north, NODES, PARTITIONS)
     site = calibrated(north, search=False)
     assert (site.scheduler.policy, site.partitions, site.cores) == ("easy", [], 24)
+    assert not_modelled(site) == ["the stored rules, which lack the scheduler's settings (import-rules adds them)"]
+
+
+def test_limits_alone_become_caps_on_the_observed_hardware(north):
+    with publishing(north.path) as draft:
+        for most, since in ((5, None), (7, utc("2026-03-03"))):
+            listed = [Limit(resource="jobs", most=most), Unmodelled(setting="MatchingDelay", value="5")]
+            add_rules(draft, "import", "north", [Listing("limits", "test", listed)], since)
+    site = calibrated(north, search=False)
+    assert (stated(site.caps), site.scheduler.basis["limits"]) == ([{"jobs": 7}], "declared")
+    assert not_modelled(site) == ["MatchingDelay=5"]
+    assert stated(calibrated(north, search=False, until="2026-03-02").caps) == [{"jobs": 5}]
 
 
 def test_rules_that_make_no_site_are_an_error(north):

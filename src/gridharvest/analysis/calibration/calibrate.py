@@ -5,7 +5,7 @@ from typing import Any
 
 import duckdb
 
-from gridharvest.analysis.calibration.declared import declared_site, has_declared_scheduler
+from gridharvest.analysis.calibration.declared import add_declared_limits, declared_site, has_declared_scheduler
 from gridharvest.analysis.calibration.declared_rules import read_rules
 from gridharvest.analysis.calibration.hardware import unknown_cpu_speed
 from gridharvest.analysis.calibration.history import History
@@ -82,6 +82,8 @@ def measured_site(connection: duckdb.DuckDBPyConnection, selection: Selection) -
     with little_memory(connection):
         rules = read_rules(connection, selection, name)
         site = declared_site(connection, selection, rules) if rules else observed_site(connection, selection, name)
+    if not rules:
+        add_declared_limits(connection, selection, site)
     nodes = site.nodes
     if speeds := {kind.cpu_model: kind.speed for kind in nodes if kind.cpu_model}:
         site.recorded_speeds = speeds

@@ -6,7 +6,12 @@ import duckdb
 from pydantic import ValidationError
 
 from gridharvest.analysis.calibration.declared_calendar import declared_downtime, declared_reservations
-from gridharvest.analysis.calibration.declared_gaps import other_gaps, unlisted_queues, unmodelled_settings
+from gridharvest.analysis.calibration.declared_gaps import (
+    other_gaps,
+    unlisted_queues,
+    unmodelled_settings,
+    unused_rules,
+)
 from gridharvest.analysis.calibration.declared_limits import LIMITS_OF_ZERO, DeclaredLimits, caps_of
 from gridharvest.analysis.calibration.declared_nodes import DeclaredNodes, host_cpu_models
 from gridharvest.analysis.calibration.declared_parts import DECLARED, declared_part
@@ -72,12 +77,13 @@ def declared_site(connection: duckdb.DuckDBPyConnection, selection: Selection, r
 def add_declared_limits(connection: duckdb.DuckDBPyConnection, selection: Selection, site: Site) -> None:
     """Give a site that has declared limits, but no nodes or scheduler, those limits as caps on its observed hardware.
 
-    The limits are those in force at the selection's end. A site with none stays as it is.
+    The limits are those in force at the selection's end. Any other stored rules are named as not modelled.
     """
     until = selection.period[1]
     rows = connection.execute(_LIMITS_ALONE, {"site": site.name, "until": until}).fetchall()
     limits = [json.loads(facts) for kind, facts in rows if kind == "limit"]
     left_out = list(unmodelled_settings(json.loads(facts) for kind, facts in rows if kind == "unmodelled"))
+    left_out += unused_rules(connection, site.name)
     if any(limit["most"] == 0 for limit in limits):
         left_out.append(LIMITS_OF_ZERO)
     queues = {partition.name for partition in site.partitions}
@@ -86,7 +92,7 @@ def add_declared_limits(connection: duckdb.DuckDBPyConnection, selection: Select
         site.scheduler.limits = [*caps_of(kept), *site.scheduler.limits]
         site.scheduler.basis["limits"] = DECLARED
     if left_out:
-        site.basis["scheduler"] = _with_gaps("the site has declared only its limits", left_out)
+        site.basis["scheduler"] = _with_gaps("not declared in full", left_out)
 
 
 def _with_gaps(basis: str, left_out: list[str]) -> str:

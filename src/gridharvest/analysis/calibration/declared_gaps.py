@@ -51,3 +51,13 @@ def other_gaps(rules: DeclaredRules) -> Iterator[str]:
         yield "jobs' requests for licences, which the store does not have"
     if any("," in node.get("gpu_model", "") for node in rules["node"]):
         yield "the GPU models of nodes that have several"
+
+
+def unused_rules(connection: duckdb.DuckDBPyConnection, site: str) -> Iterator[str]:
+    """Yield in words why the site's stored rules, if it has more than limits, make no site file."""
+    query = "SELECT DISTINCT topic FROM rule_records WHERE site = ? AND topic <> 'limits'"
+    if topics := {topic for (topic,) in connection.execute(query, [site]).fetchall()}:
+        needed = {"scheduler": "the scheduler's settings", "nodes": "the nodes"}
+        missing = " and ".join(words for topic, words in needed.items() if topic not in topics)
+        why = f"lack {missing} (import-rules adds them)" if missing else "belong to several clusters"
+        yield f"the stored rules, which {why}"
