@@ -70,7 +70,8 @@ class Node(Rule, frozen=True, kw_only=True):
 class Partition(Rule, frozen=True, kw_only=True):
     """A queue and its nodes, which are all of the site's if `hosts` is None. The limits of `qos` apply to its jobs.
 
-    `billing` is the charge for each unit of cores, memory_gib, gpus and nodes.
+    `billing` is the charge for each unit of cores, memory_gib, gpus and nodes. The fields in `unstated` are those that
+    its listing cannot show; they have their defaults until another listing fills them in.
     """
 
     queue: str
@@ -83,6 +84,7 @@ class Partition(Rule, frozen=True, kw_only=True):
     whole_nodes: bool = False
     max_time_s: float | None = None
     billing: dict[str, float] = {}
+    unstated: tuple[str, ...] | None = None
 
 
 class Qos(Rule, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from tests.support.docs import code_blocks
 
 
 def test_the_documented_dump_is_the_one_that_a_harvest_asks_for():
-    (command,) = code_blocks("docs/sources/slurm.md", "sh")
+    (command,) = (block for block in code_blocks("docs/sources/slurm.md", "sh") if "sacct --allusers" in block)
     assert {f"--format={FIELDS}", f"--state={ENDED_STATES}"} <= set(command.split())
 
 

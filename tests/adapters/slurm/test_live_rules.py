@@ -1,5 +1,6 @@
 """Rules from real Slurms. What a test adds to a server has a name of its own and holds back nobody's jobs."""
 
+import json
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
@@ -35,11 +36,32 @@ def name(cluster):
     cluster.run("sacctmgr", "-i", "delete", "qos", name)
 
 
-def harvest_rules(store, cluster, route="sacct"):
+@pytest.fixture
+def rich_name(cluster, name):
+    """The same, with a partition and a user, and with most of the settings that they can have."""
+    of_qos = """Preempt=normal PreemptMode=cancel UsageFactor=0.25 GraceTime=90 Flags=DenyOnLimit,NoReserve GrpJobs=9
+        GrpTRES=node=3,gres/gpu:a100=1 GrpWall=1-02:00:00 MaxJobsPU=4 MaxSubmitPU=50 MaxSubmitPA=60 MaxTRESPA=cpu=20
+        GrpTRESRunMins=cpu=600 UsageThreshold=0.5 MinPrioThresh=3 MaxJobsAccruePU=2 LimitFactor=2"""
+    cluster.run("sacctmgr", "-i", "modify", "qos", name, "set", *of_qos.split())
+    of_account = "MaxJobs=3 GrpJobs=8 GrpSubmit=70 GrpTRESMins=cpu=9000 MaxSubmit=30 GrpWall=90"
+    cluster.run("sacctmgr", "-i", "modify", "account", name, "set", *of_account.split())
+    cluster.run("sacctmgr", "-i", "add", "user", "alice", f"Account={name}", "Fairshare=parent")
+    of_partition = f"""Nodes=n[3-4] PriorityJobFactor=5 MaxTime=1-12 QoS={name} OverSubscribe=EXCLUSIVE GraceTime=30
+        Hidden=YES AllowAccounts={name} DenyQos=normal MaxCPUsPerNode=6 State=DRAIN PreemptMode=CANCEL"""
+    cluster.run("scontrol", "create", f"PartitionName={name}", *of_partition.split())
+    cluster.run("scontrol", "update", f"reservation={name}", "flags=weekly")
+    yield name
+    cluster.run("scontrol", "delete", f"PartitionName={name}")
+    cluster.run("sacctmgr", "-i", "delete", "user", "alice", f"Account={name}")
+
+
+def harvest_rules(store, cluster, route="sacct", **settings):
     for tool in ("sacct", "scontrol", "sacctmgr"):
         fake_tool(store.folder, tool, f'exec /usr/sbin/chroot {cluster.root} {tool} "$@"')
     source = cluster.source(route, datetime.now(UTC) - timedelta(minutes=1), store.folder)
-    outcome = harvest(store, source | {"tools": str(store.folder)})
+    if route != "rest":
+        source["tools"] = str(store.folder)
+    outcome = harvest(store, source | settings)
     assert (outcome.error, outcome.warnings) == (None, [])
 
 
@@ -89,7 +111,7 @@ def test_a_drained_node_is_an_outage(store, cluster):
 
 
 def test_the_manuals_commands_and_slurm_conf_give_what_a_harvest_does(store, cluster, name):
-    script = next(block for block in code_blocks(ROOT / "docs/rules.md", "sh") if "sacctmgr" in block)
+    script = next(block for block in code_blocks(ROOT / "docs/sources/slurm.md", "sh") if "sacctmgr" in block)
     commands = [line.partition(" > ") for line in script.splitlines() if " > " in line]
     for command, _, file in commands:
         (store.folder / file).parent.mkdir(exist_ok=True)
@@ -106,3 +128,39 @@ def test_the_manuals_commands_and_slurm_conf_give_what_a_harvest_does(store, clu
     assert facts("conf", configured) == facts("cluster", configured)
     stated = (*configured, "qos", "share", "limit", "reservation", "unmodelled")
     assert facts("saved", stated) == facts("cluster", stated)
+
+
+def test_rest_and_json_give_the_rules_that_the_commands_do(store, cluster, rich_name):
+    harvest_rules(store, cluster)
+    harvest_rules(store, cluster, "rest", name="newest")
+    harvest_rules(store, cluster, "rest", name="oldest", api_version=cluster.oldest_api)
+    sites = ["newest", "oldest"]
+    if cluster.release != "22.05":
+        saved = store.folder / "saved.json"
+        subjects = [("scontrol", "--all", subject) for subject in ("node", "partition", "reservation", "licenses")]
+        subjects += [("sacctmgr", "--quiet", "qos"), ("sacctmgr", "--quiet", "assoc")]
+        saved.write_text(
+            "\n".join(cluster.run(tool, option, "--json", "show", what) for tool, option, what in subjects)
+        )
+        gridharvest.import_rules(saved, store.path, site="saved")
+        sites.append("saved")
+
+    def facts(site, unstated):
+        rows = values(store, f"SELECT kind, facts FROM rule_records WHERE site = '{site}' AND {stated_in_json}")
+        rules = [{"kind": kind} | json.loads(text) for kind, text in rows]
+        dropped = {"partition": ["unstated", *unstated]}
+        return {json.dumps({k: v for k, v in rule.items() if k not in dropped.get(rule["kind"], ())}) for rule in rules}
+
+    stated_in_json = "topic NOT IN ('scheduler', 'outages') AND kind <> 'listing'"
+    unstated = ["preempt_mode", "whole_nodes"] if cluster.release == "22.05" else ["is_default", "preempt_mode"]
+    by_commands = facts("cluster", unstated)
+    assert sum(rich_name in rule for rule in by_commands) > 30
+    for site in sites:
+        by_json = facts(site, unstated)
+        assert {rule for rule in by_json if "JSON leaves out" not in rule} == by_commands
+        query = f"SELECT DISTINCT (facts -> 'unstated')::VARCHAR[] FROM rule_records WHERE site = '{site}'"
+        assert values(store, f"{query} AND kind = 'partition'") == [(unstated,)]
+
+    before = store.path.stat().st_mtime_ns
+    harvest_rules(store, cluster, "rest", name="newest", overlap="1s")
+    assert store.path.stat().st_mtime_ns == before

@@ -103,7 +103,7 @@ def test_rest_picks_the_newest_version_and_encodes_its_query(store, monkeypatch)
 
     with serving(answer) as url:
         source = {"name": "rest", "type": "slurmrestd", "url": url, "token": {"env": "SLURM_JWT"}, "window": "60d"}
-        assert harvest(store, source).error is None
+        assert harvest(store, source | {"rules": False, "watch_queue": False}).error is None
     assert {address.path for address in asked} == {"/slurmdb/v0.0.42/jobs"}
     for flag in ("show_duplicates", "disable_truncate_usage_time"):
         assert all(parse_qs(address.query)[flag] == ["true"] for address in asked)

@@ -11,6 +11,11 @@ from gridharvest.simulator.model.site import Site
 
 _SCOPES = {"queue": "partition", "qos": "QOS", "account": "account", "reservation": "reservation"}
 _MOST_NAMED = 5
+_UNSTATED = {
+    "is_default": "which is the default",
+    "preempt_mode": "a partition's own mode of preemption",
+    "whole_nodes": "whether jobs get whole nodes",
+}
 _USUAL_TOPICS = ("partitions", "qos", "accounts", "reservations", "outages")
 
 
@@ -47,6 +52,9 @@ def other_gaps(rules: DeclaredRules) -> Iterator[str]:
         yield f"{', '.join(missing)}, of which the store has no listing"
     if rules.changed_topics:
         yield f"changes to the {', '.join(sorted(rules.changed_topics))} since the first job (the latest rules apply)"
+    for field, words in _UNSTATED.items():
+        if queues := [each["queue"] for each in rules["partition"] if field in each.get("unstated", ())]:
+            yield f"{words} (partition {_a_few(queues)}), which its listing leaves out: import the configuration"
     if rules["licence"]:
         yield "jobs' requests for licences, which the store does not have"
     if any("," in node.get("gpu_model", "") for node in rules["node"]):

@@ -76,12 +76,25 @@ def read_rules(connection: duckdb.DuckDBPyConnection, selection: Selection, site
         if is_in_force or kind in _EVENTS:
             bounds = {"valid_from": _instant(from_s), "valid_to": _instant(to_s)}
             by_kind.setdefault(kind, []).append(json.loads(facts) | bounds)
+    _fill_in(connection, site, by_kind.get("partition", []))
     listed_from = {topic: from_s for topic, kind, _, from_s, _, _ in rows if kind == "listing"}
     for topic, _, _, from_s, to_s, _ in rows:
         changes = [bound for bound in (from_s, to_s) if bound is not None and bound != listed_from[topic]]
         if first_s is not None and any(first_s < bound <= instant_s for bound in changes):
             changed.add(topic)
     return DeclaredRules(site, by_kind, topics, changed - {"reservations"}, _instant(first_s), _instant(last_s))
+
+
+def _fill_in(connection: duckdb.DuckDBPyConnection, site: str, partitions: list[Fields]) -> None:
+    """Give the partitions what their own source cannot state, where another source has stated it."""
+    query = """
+        SELECT facts ->> 'queue', arg_max(facts, stored_at) FROM rule_records
+        WHERE site = ? AND kind = 'partition' AND valid_to IS NULL AND (facts -> 'unstated') IS NULL GROUP BY ALL"""
+    whole = dict(connection.execute(query, [site]).fetchall())
+    for partition in partitions:
+        if "unstated" in partition and partition["queue"] in whole:
+            stated = json.loads(whole[partition["queue"]])
+            partition |= {name: stated[name] for name in partition.pop("unstated") if name in stated}
 
 
 def _instant(seconds: float | None) -> datetime | None:

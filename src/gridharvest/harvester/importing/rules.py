@@ -11,7 +11,7 @@ import msgspec
 
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import discover
-from gridharvest.adapters.rules import Listing, Rule, RulesFormat, Unmodelled
+from gridharvest.adapters.rules import Listing, Partition, Rule, RulesFormat, Unmodelled
 from gridharvest.common.errors import HarvesterError, InputError
 from gridharvest.common.zones import known_zone
 from gridharvest.harvester.user_files.instants import given_instant
@@ -121,8 +121,20 @@ def _one_for_each_topic(found: Sequence[Listing]) -> list[Listing]:
                 f"{first.origin} and {other.origin} differ on the {topic}; "
                 "give only one, or import each with its own --valid-from"
             )
-        chosen.append(first)
+        chosen.append(_filled_in(first, listings))
     return chosen
+
+
+def _filled_in(listing: Listing, listings: Sequence[Listing]) -> Listing:
+    """Return the listing with what it cannot state of its partitions, where another of `listings` states it."""
+    whole = {r.queue: r for each in listings for r in each.rules if isinstance(r, Partition) and not r.unstated}
+    rules = []
+    for rule in listing.rules:
+        if isinstance(rule, Partition) and rule.unstated and rule.queue in whole:
+            stated = {name: getattr(whole[rule.queue], name) for name in rule.unstated}
+            rule = msgspec.structs.replace(rule, unstated=None, **stated)
+        rules.append(rule)
+    return replace(listing, rules=rules)
 
 
 def _by_text(rules: Iterable[Rule]) -> dict[bytes, Rule]:

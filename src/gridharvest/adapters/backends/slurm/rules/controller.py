@@ -140,6 +140,8 @@ def partition_listing(origin: str, entries: Sequence[Entry]) -> Listing:
 def _partition_rules(entry: Entry) -> Iterator[Rule]:
     queue = entry.name("PartitionName")
     sharing = (entry.text("OverSubscribe") or entry.text("Shared") or "NO").upper()
+    # Slurm 26.05 words OverSubscribe=EXCLUSIVE as Exclusive=NODE.
+    exclusive = (entry.text("Exclusive") or "NO").upper()
     weights = entry.options("TRESBillingWeights")
     billing = {}
     for resource in weights.values:
@@ -161,13 +163,15 @@ def _partition_rules(entry: Entry) -> Iterator[Rule]:
         priority=entry.number("PriorityJobFactor", priority),
         preempt_mode=entry.preempt_mode(),
         qos=entry.text("QoS"),
-        whole_nodes=sharing == "EXCLUSIVE",
+        whole_nodes=sharing == "EXCLUSIVE" or exclusive in ("NODE", "TOPO"),
         max_time_s=entry.seconds("MaxTime"),
         billing=billing,
     )
     yield from entry.unmodelled(_UNMODELLED_OF_PARTITION, queue=queue)
     if sharing not in ("NO", "EXCLUSIVE", "FORCE:1"):
         yield Unmodelled(setting="OverSubscribe", value=sharing, queue=queue)
+    if exclusive not in ("NO", "NODE"):
+        yield Unmodelled(setting="Exclusive", value=exclusive, queue=queue)
     if (entry.text("State") or "UP").upper() != "UP":
         yield from entry.unmodelled("State", queue=queue)
 

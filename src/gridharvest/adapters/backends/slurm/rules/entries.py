@@ -25,15 +25,23 @@ _WITHHELD = {"AllowGroups", "AllowAccounts", "DenyAccounts", "DownNodes"}
 
 @dataclass
 class Entry:
-    """Settings by name, in any letter case. A value that cannot be read raises `InputError` with its line."""
+    """Settings by name, in any letter case. A value that cannot be read raises `InputError` with its line.
+
+    In JSON, `line` counts the items of a list, and `unit` says of what.
+    """
 
     origin: str
     line: int
     # By the name in lower case: the text, and the file and line that gave it.
     values: dict[str, tuple[str, str]] = field(default_factory=dict)
+    unit: str = "line"
 
     def set(self, name: str, text: str, line: int | None = None, origin: str | None = None) -> None:
-        self.values[name.lower()] = (text.strip(), f"{origin or self.origin}, line {line or self.line}")
+        self.values[name.lower()] = (text.strip(), f"{origin or self.origin}, {self.unit} {line or self.line}")
+
+    @property
+    def place(self) -> str:
+        return f"{self.origin}, {self.unit} {self.line}"
 
     def __contains__(self, name: str) -> bool:
         return name.lower() in self.values
@@ -142,7 +150,7 @@ class Entry:
                 yield Unmodelled(setting=name, value=None if name in _WITHHELD else text[:_LONGEST_VALUE], **scope)
 
     def missing(self, name: str) -> InputError:
-        return InputError(f"{self.origin}, line {self.line}: {name} is missing; was the output cut short?")
+        return InputError(f"{self.place}: {name} is missing; was the output cut short?")
 
     def unreadable(self, name: str, expected: str) -> InputError:
         text, place = self.values[name.lower()]

@@ -1,10 +1,10 @@
 """Read what `scontrol show` and `sacctmgr -P show` print. One file may hold the output of several commands."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from gridharvest.adapters.backends.slurm.rules import accounting, controller
 from gridharvest.adapters.backends.slurm.rules.entries import Entry
+from gridharvest.adapters.backends.slurm.rules.topics import topic_listings
 from gridharvest.adapters.contract import refuse_other_outputs
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.rules import Listing
@@ -47,43 +47,7 @@ def read(sources: Sequence[Input], zone: str, cluster: str | None) -> list[Listi
     found = [(source.name, topic, entries) for source in sources for topic, entries in _entries(source).items()]
     if cluster is None:
         cluster = next((entries[0].text("ClusterName") for _, topic, entries in found if topic == "scheduler"), None)
-    return [listing for origin, topic, entries in found for listing in _listings(origin, topic, entries, zone, cluster)]
-
-
-def _listings(origin: str, topic: str, entries: list[Entry], zone: str, cluster: str | None) -> Iterator[Listing]:
-    match topic:
-        case "scheduler":
-            if "SelectType" not in entries[0]:
-                raise entries[0].missing("SelectType")
-            yield controller.scheduler_listing(entries[0])
-            yield controller.licences_of_settings(entries[0])
-        case "nodes":
-            yield controller.node_listing(origin, entries)
-        case "partitions":
-            if cut := next((entry for entry in entries if "TotalCPUs" not in entry), None):
-                raise cut.missing("TotalCPUs")
-            yield controller.partition_listing(origin, entries)
-        case "licences":
-            yield controller.licence_listing(origin, entries)
-        case "reservations":
-            yield controller.reservation_listing(origin, entries, zone)
-        case "qos":
-            yield accounting.qos_listing(origin, entries)
-        case "accounts":
-            rows = _of_cluster(origin, entries, cluster)
-            if not rows:
-                which = f" of the cluster {cluster}" if cluster else ""
-                raise InputError(f"{origin}: it lists no associations{which}")
-            yield accounting.account_listing(origin, rows)
-        case "outages":
-            yield accounting.outage_listing(origin, _of_cluster(origin, entries, cluster), zone)
-
-
-def _of_cluster(origin: str, rows: list[Entry], cluster: str | None) -> list[Entry]:
-    clusters = sorted({name for row in rows if (name := row.text("Cluster"))})
-    if cluster is None and len(clusters) > 1:
-        raise InputError(f"{origin}: it lists the clusters {', '.join(clusters)}; choose one with --cluster")
-    return [row for row in rows if cluster is None or (row.text("Cluster") or cluster).lower() == cluster.lower()]
+    return [each for origin, topic, entries in found for each in topic_listings(origin, topic, entries, zone, cluster)]
 
 
 def _columns(line: str) -> list[str]:
@@ -130,6 +94,8 @@ def _entries(source: Input) -> dict[str, list[Entry]]:
             _add_pairs(found[topic][-1], line, number)
     if not found:
         raise InputError(f"{source.name}: it states no rules; was the output cut short?")
+    if cut := next((entry for entry in found.get("partitions", ()) if "TotalCPUs" not in entry), None):
+        raise cut.missing("TotalCPUs")
     return found
 
 
