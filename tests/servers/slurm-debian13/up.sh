@@ -21,7 +21,7 @@ inside bash /opt/slurm/up.sh 200 >/dev/null
 
 # What a source's `tools` needs.
 mkdir -p "$D/bin"
-for tool in sacct scontrol; do
+for tool in sacct sacctmgr scontrol; do
   printf '#!/bin/sh\nexec /usr/sbin/chroot "%s" %s "$@"\n' "$D/root" $tool >"$D/bin/$tool"
   chmod +x "$D/bin/$tool"
 done

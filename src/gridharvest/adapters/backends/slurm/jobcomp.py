@@ -81,5 +81,6 @@ def _fields() -> str:
             NULL::DOUBLE AS disk_read_bytes, NULL::DOUBLE AS disk_write_bytes, NULL::DOUBLE AS suspended_s,
             NULL::DOUBLE AS max_task_rss_bytes, NULL::DOUBLE AS gpu_percent, NULL::DOUBLE AS gpu_memory_bytes,
             NULL::DOUBLE AS billing, NULL::VARCHAR AS constraints, NULL::VARCHAR[] AS depends_on,
-            NULL::INTEGER AS array_limit
+            NULL::INTEGER AS array_limit, NULL::VARCHAR AS submit_line, NULL::DOUBLE AS asked_cores,
+            NULL::DOUBLE AS asked_nodes, NULL::DOUBLE AS asked_gpus, NULL::VARCHAR AS asked_gpu_model
         FROM (SELECT *, regexp_extract(text, '{_LINE}', {_GROUPS}) AS job FROM lines WHERE trim(text) <> '')"""

@@ -1,5 +1,6 @@
 """What Slurm's job fields mean, whether they came as text or as JSON."""
 
+from gridharvest.adapters.backends.slurm.requests import looser_requests, submit_line_options
 from gridharvest.adapters.contract import UNFINISHED
 from gridharvest.common.quoting import literal, lookup
 
@@ -23,16 +24,6 @@ MAX_ARRAY_TASKS = 4_000_001
 # Slurm turns "no limit" into one year.
 _NO_LIMIT_S = 365 * 86400
 
-# Accounting keeps some options only in a job's command line. Nothing else of that line is stored.
-_FLAGS = (
-    "-[hHkOQsvW]+|--(?:parsable|hold|wait|quiet|verbose|(?:no-)?requeue|exclusive|over(?:subscribe|commit)|contiguous"
-    "|spread-job|use-min-nodes|nice|no-kill|reboot|get-user-env|ignore-pbs|propagate|pty|x11|no-shell|label|unbuffered)"
-)
-# The command and its options, up to the script, whose arguments are its own.
-_OPTIONS = rf"^\S+\s+(?:(?:{_FLAGS}|--[\w-]+=\S*|-\w\S+|--[\w-]+\s+\S+|-\w\s+\S+)\s+)*"
-_DEPENDENCY = r"(?s).*\s(?:(?:-d\s*|--dep[a-z]*[=\s])((?:after|singleton)\S*)|--dep[a-z]*[=\s](\d\S*))"
-_ARRAY_LIMIT = r"\s(?:-a\s*|--ar[a-z]*[=\s])\d[-,:\d]*%(\d+)"
-
 
 def _seconds(time: str) -> str:
     """Return SQL for a time, text or number, in seconds. It ignores zones, and only serves to compare two times."""
@@ -44,8 +35,8 @@ def job_records(fields: str) -> str:
     """Return SQL for job records, from the query `fields`, which has a row for each job with its steps' usage.
 
     `fields` has the record's own columns where the meaning is the same, and `id`, `raw_id`, `ended`, `never_started`,
-    `exit_status`, `exit_signal`, `node_list`, `comment`, `memory_is_per_node`, `suspended_s`, `max_task_rss_bytes` and
-    `gpu_percent`, which is summed over its GPUs.
+    `exit_status`, `exit_signal`, `node_list`, `comment`, `memory_is_per_node`, `suspended_s`, `max_task_rss_bytes`,
+    `gpu_percent`, which is summed over its GPUs, and the request's columns that `looser_requests` names.
     """
     extra = {
         "cluster": "nullif(cluster, '')",
@@ -55,6 +46,7 @@ def job_records(fields: str) -> str:
         "eligible_delay_s": "CASE WHEN eligible_delay_s > 0 THEN try_cast(eligible_delay_s AS BIGINT) END",
         "suspended_s": "CASE WHEN suspended_s > 0 THEN try_cast(suspended_s AS BIGINT) END",
         "max_task_rss_bytes": "CASE WHEN memory_is_unknown THEN try_cast(max_task_rss_bytes AS BIGINT) END",
+        **looser_requests(),
     }
     return rf"""
         WITH parsed_fields AS (
@@ -63,7 +55,7 @@ def job_records(fields: str) -> str:
                 node_list IS DISTINCT FROM 'None assigned' AND NOT never_started AS ran,
                 -- Tasks that never started share one row. A list that sacct cut short stays one record.
                 CASE WHEN ends_with(id, ']') THEN regexp_extract(id, '\[([^%]*)(%\d+)?\]', 1) END AS tasks,
-                {_seconds("eligible_at")} AS eligible_s
+                {_seconds("eligible_at")} AS eligible_s, {submit_line_options("submit_line")} AS options
             FROM ({fields})
         ), classified AS (
             SELECT *, {lookup("state_word", _STATES, "'unknown'")} AS state,
@@ -124,23 +116,3 @@ def job_records(fields: str) -> str:
             CASE WHEN {" OR ".join(f"extra_{key} IS NOT NULL" for key in extra)}
                 THEN without_nulls(json_object({", ".join(f"'{key}', extra_{key}" for key in extra)})) END AS extra
         FROM checked"""
-
-
-def submit_line_dependencies(line: str, was_kept: str) -> str:
-    """Return SQL for the job ids that --dependency names in the command `line`.
-
-    Slurm drops the line's quotes, so an option after --wrap may be part of the wrapped command. It counts only if
-    `was_kept`, which is SQL for whether the job became eligible later than it was submitted.
-    """
-    options = f"regexp_extract({line} || ' ', '{_OPTIONS}')"
-    own = rf"""CASE WHEN {was_kept} AND contains({options}, ' --wrap')
-        THEN regexp_replace({line}, '(?s)[\s=(/](sbatch|srun|salloc)\s.*', '')
-        ELSE before({options}, ' --wrap') END"""
-    value = rf"regexp_replace(regexp_extract({own}, '{_DEPENDENCY}'), '(?s).*[\s=]', '')"
-    return rf"""CASE WHEN contains({line}, ' -d') OR contains({line}, ' --dep')
-        THEN regexp_extract_all({value}, '(?:^|[:,])(\d+(?:_\d+)?)', 1) END"""
-
-
-def submit_line_array_limit(line: str) -> str:
-    """Return SQL for the number after the percent sign of --array in the command `line`."""
-    return f"CASE WHEN contains({line}, '%') THEN try_cast(regexp_extract({line}, '{_ARRAY_LIMIT}', 1) AS INTEGER) END"

@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from gridharvest.adapters.backends.slurm.records import job_records, submit_line_array_limit, submit_line_dependencies
+from gridharvest.adapters.backends.slurm.records import job_records
+from gridharvest.adapters.backends.slurm.requests import submit_line_array_limit, submit_line_dependencies
 from gridharvest.adapters.backends.slurm.resources import joined_models
 from gridharvest.adapters.backends.slurm.steps import folded_steps, is_lifelong, job_usage
 from gridharvest.adapters.contract import Batch, ReadOptions
@@ -154,10 +155,14 @@ def _fields() -> str:
     def held(kind: str, name: str = "") -> str:
         return _count("resources", kind, name)
 
+    def asked(kind: str, name: str = "") -> str:
+        return _count("job.tres.requested", kind, name)
+
     # Slurm 21.08, and v0.0.37 of later releases, give the time of eligibility as the start.
     start = f"""CASE WHEN json_type(job.state.current) = 'VARCHAR' AND {time("start")} IS NOT DISTINCT FROM eligible_at
         THEN coalesce(ended_at - wall_s - coalesce(suspended_s, 0), eligible_at) ELSE {time("start")} END"""
     typed_gpus = "FOR r IN resources IF starts_with(r.name, 'gpu:')"
+    asked_typed_gpus = "FOR r IN job.tres.requested IF starts_with(r.name, 'gpu:')"
     return f"""
         SELECT position, raw, job.job_id AS raw_id, {all_unreadable(map(cell, ("eligible", "limit")))} AS flaw,
             CASE
@@ -203,9 +208,12 @@ def _fields() -> str:
             CASE WHEN len(resources) > 0 THEN coalesce({held("gres", "gpu")},
                 list_sum([r.count {typed_gpus}]), 0) END AS gpus,
             {joined_models(f"[r.name[5:] {typed_gpus}]")} AS gpu_model,
+            job.submit_line AS submit_line, {asked("cpu")} AS asked_cores, {asked("node")} AS asked_nodes,
+            {asked("gres", "gpu")} AS asked_gpus,
+            {joined_models(f"[r.name[5:] {asked_typed_gpus}]")} AS asked_gpu_model,
             {_count("job.tres.allocated", "billing")} AS billing,
             -- `required.memory` does not say whether it is per CPU or per node; the TRES is the total.
-            coalesce({_count("job.tres.requested", "mem")}, {held("mem")}) * {2**20} AS requested_memory_bytes,
+            coalesce({asked("mem")}, {held("mem")}) * {2**20} AS requested_memory_bytes,
             coalesce({_cpu_seconds("job")}, folded.cpu) AS cpu_s,
             {job_usage("wall_s")}, steps_memory AS max_rss_bytes, folded.task_memory AS max_task_rss_bytes,
             folded.disk_read AS disk_read_bytes, folded.disk_write AS disk_write_bytes,

@@ -5,12 +5,8 @@ from collections.abc import Mapping
 from gridharvest.adapters.backends.slurm import resources
 from gridharvest.adapters.backends.slurm.cells import COUNT, DURATION, MIB, USED_FIELDS, read_cells, reject_text
 from gridharvest.adapters.backends.slurm.layout import Layout
-from gridharvest.adapters.backends.slurm.records import (
-    STATE_WORDS,
-    job_records,
-    submit_line_array_limit,
-    submit_line_dependencies,
-)
+from gridharvest.adapters.backends.slurm.records import STATE_WORDS, job_records
+from gridharvest.adapters.backends.slurm.requests import submit_line_array_limit, submit_line_dependencies
 from gridharvest.adapters.backends.slurm.resources import tres_number, tres_value
 from gridharvest.adapters.backends.slurm.steps import MEASURES, folded_steps, is_lifelong, job_usage
 from gridharvest.adapters.contract import ORIGIN_STRIDE
@@ -168,6 +164,10 @@ def _job_fields(jobs: str, layout: Layout) -> str:
             {_gpus(layout)}, {tres_number("AllocTRES_value", "billing")} AS billing,
             {_if_present(layout, "SubmitLine", depends_on)}::VARCHAR[] AS depends_on,
             {_if_present(layout, "SubmitLine", submit_line_array_limit("SubmitLine"))}::INTEGER AS array_limit,
+            SubmitLine AS submit_line, coalesce({tres_number("requested_tres", "cpu")}, ReqCPUS_value) AS asked_cores,
+            coalesce({tres_number("requested_tres", "node")}, ReqNodes_value) AS asked_nodes,
+            {resources.tres_gpus("requested_tres")} AS asked_gpus,
+            {resources.tres_gpu_model("requested_tres")} AS asked_gpu_model,
             ends_with(ReqMem, 'n') AND ReqMem_value < {_PER_CPU_FLAG} AS memory_is_per_node,
             CASE
                 WHEN ReqMem_value IS NULL OR ReqMem_value >= {_MEMORY_NOT_SET}
