@@ -15,7 +15,7 @@ def runs():
 
 
 def test_the_error_is_no_larger_than_the_manual_says(runs):
-    errors = [error(waits) for waits in runs.values()]
+    errors = [error(waits["simulated"], waits["real"]) for waits in runs.values()]
     assert max(errors) < 0.17
     assert sum(errors) / len(errors) < 0.145
 
