@@ -4,6 +4,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from gridharvest.analysis.jobs.outcomes import REPLAYED_CORES
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.presenting.readable import significant
 from gridharvest.simulator.model.power import Power, assumed_power
@@ -29,11 +30,12 @@ def add_power(types: list[NodeType], connection: duckdb.DuckDBPyConnection, sele
 
 
 def _readings(connection: duckdb.DuckDBPyConnection, selection: Selection) -> pd.DataFrame:
-    usable = f"energy_j > 0 AND wall_s >= {_SHORTEST_S} AND cores > 0"
+    usable = f"energy_j > 0 AND wall_s >= {_SHORTEST_S} AND {REPLAYED_CORES} > 0"
     if not selection.any(connection, usable):
         return pd.DataFrame(columns=["cpu_model"])
     return connection.execute(f"""
-        SELECT cpu_model, cores::DOUBLE AS cores, nodes::DOUBLE AS nodes, wall_s, energy_j / wall_s AS watts,
+        SELECT cpu_model, {REPLAYED_CORES}::DOUBLE AS cores, nodes::DOUBLE AS nodes, wall_s,
+            energy_j / wall_s AS watts,
             CASE WHEN cpu_s >= 0 THEN least(cpu_s / wall_s / cores, 1) END AS efficiency,
             host IS NOT NULL AND started_at IS NOT NULL
                 AND coalesce(max(ended_at) OVER earlier <= started_at, true)

@@ -6,7 +6,7 @@ from pathlib import Path
 import duckdb
 
 from gridharvest.analysis.jobs.memory import little_memory
-from gridharvest.analysis.jobs.outcomes import REPLAYABLE
+from gridharvest.analysis.jobs.outcomes import REPLAYABLE, REPLAYED_CORES
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.common.atomic_files import replacing
 from gridharvest.common.errors import AnalysisError
@@ -27,7 +27,9 @@ def write_swf(
     `for_replay` keeps the jobs that the replay rules keep, and fills in the limit and memory that simulators need.
     """
     site = selection.single_site(connection)
-    jobs = f"(FROM {selection.jobs} WHERE {REPLAYABLE if for_replay else 'true'})"
+    jobs = selection.jobs
+    if for_replay:
+        jobs = f"(SELECT * REPLACE ({REPLAYED_CORES} AS cores) FROM {jobs} WHERE {REPLAYABLE})"
     ((count, start_s),) = connection.execute(
         f"SELECT count(*), floor(coalesce(min({_SUBMITTED_S}), 0))::BIGINT FROM {jobs}"
     ).fetchall()

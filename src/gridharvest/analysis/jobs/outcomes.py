@@ -4,7 +4,9 @@ FAILED_STATES = ("failed", "timeout", "out_of_memory", "node_fail")
 FAILED = f"(state IN {FAILED_STATES} OR (state = 'unknown' AND exit_code <> 0))"
 # A failure that no limit caused.
 CRASHED = f"({FAILED} AND state NOT IN ('timeout', 'out_of_memory'))"
-REPLAYABLE = "wall_s > 0 AND cores > 0"
+# Some logs count only nodes, or only GPUs. In a replay each of those stands for one core.
+REPLAYED_CORES = "coalesce(cores, nullif(nodes, 0), gpus)"
+REPLAYABLE = f"wall_s > 0 AND {REPLAYED_CORES} > 0"
 OUTCOME_KNOWN = "(state <> 'unknown' OR exit_code IS NOT NULL)"
 SUCCEEDED = "((state = 'completed' OR state = 'unknown' AND coalesce(exit_code, 0) = 0) AND suspect IS NULL)"
 TIMED_OUT = "(state = 'timeout' OR state IN ('failed', 'cancelled') AND wall_s >= 0.99 * nullif(time_limit_s, 0))"

@@ -61,6 +61,11 @@ def _notes_on_records(replay: Replay) -> list[str]:
         )
     if replay.skipped:
         notes.append(f"{replay.skipped:,} record(s) with no run time or no cores were not replayed.")
+    if replay.without_cores:
+        notes.append(
+            f"{replay.without_cores:,} job(s) have no core count. Those with a node count take whole nodes, and "
+            "figures in cores count one for each node, or else for each GPU (assumed)."
+        )
     if undated := np.count_nonzero(~replay.dated):
         notes.append(f"{undated:,} job(s) have no times: they are submitted together at the beginning (assumed).")
     if replay.lost_attempts:

@@ -3,7 +3,7 @@
 import duckdb
 import pandas as pd
 
-from gridharvest.analysis.jobs.outcomes import REPLAYABLE
+from gridharvest.analysis.jobs.outcomes import REPLAYABLE, REPLAYED_CORES
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.times import dated_jobs
 from gridharvest.simulator.jobs import PastUsage
@@ -11,7 +11,7 @@ from gridharvest.simulator.model.site import Site
 
 # Usage is summed over spans that grow with their age, which suits a half-life of minutes as well as one of months.
 _SPANS_PER_DOUBLING = 4
-_AMOUNTS = {"cores": "cores", "gpus": "gpus", "nodes": "nodes", "memory_gib": "requested_memory_bytes / 2 ** 30"}
+_AMOUNTS = {"cores": REPLAYED_CORES, "gpus": "gpus", "nodes": "nodes", "memory_gib": "requested_memory_bytes / 2 ** 30"}
 _BY_CORES = {"cores": 1.0}
 
 
@@ -29,7 +29,7 @@ def read_past_usage(connection: duckdb.DuckDBPyConnection, selection: Selection,
             {until_s} - sum(weight * round(age_s)::HUGEINT) / sum(weight) AS at_s
         FROM (
             SELECT *, least(wall_s, {until_s} - start_s) AS seconds, {until_s} - start_s - seconds / 2 AS age_s,
-                ceil(seconds * cores)::HUGEINT AS weight
+                ceil(seconds * {REPLAYED_CORES})::HUGEINT AS weight
             FROM {dated_jobs(selection)} WHERE {REPLAYABLE} AND start_s < {until_s}
         )
         GROUP BY user_name, group_name, queue, qos, floor({_SPANS_PER_DOUBLING} * log2(1 + age_s))

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridharvest.analysis.jobs.memory import little_memory
-from gridharvest.analysis.jobs.outcomes import REPLAYABLE
+from gridharvest.analysis.jobs.outcomes import REPLAYABLE, REPLAYED_CORES
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.attempts import with_attempts_joined
 from gridharvest.analysis.simulation.dependencies import dependency_links, without_circles
@@ -29,7 +29,7 @@ _ALWAYS = {
     "job_id": "job_id",
     "submit_s": "submit_s",
     "run_s": "wall_s",
-    "cores": "cores",
+    "cores": REPLAYED_CORES,
     "cpu_model": "cpu_model",
     "real_wait_s": "CASE WHEN wait_s >= 0 THEN wait_s END",
 }
@@ -45,6 +45,7 @@ _COUNTS = {
     "nodes": "CASE WHEN nodes > 0 THEN least(nodes, cores) END",
     "array_limit": "CASE WHEN array_limit > 0 AND array_id IS NOT NULL THEN array_limit END",
 }
+_FLAGS = {"whole_nodes": "CASE WHEN cores IS NULL AND nodes > 0 AND wall_s > 0 THEN true END"}
 _LABELS = {
     "user": "user_name",
     "group": "group_name",
@@ -82,6 +83,8 @@ class Replay:
     """Selected jobs that have no positive run time and size."""
     knows_eligibility: bool = False
     """Whether the records say when jobs became eligible, or what they waited for."""
+    without_cores: int = 0
+    """Replayed jobs whose records count only nodes or GPUs."""
     earlier_attempts: Integers = field(default_factory=_no_pairs)
     """Rows of two positions: an attempt that is replayed although its job was requeued, and the job's last attempt."""
     lost_attempts: int = 0
@@ -110,7 +113,11 @@ class Replay:
         """Return the jobs with those of their recorded requests that apply on this site, or behind this broker."""
         jobs = self.jobs
         if not all(_keeps_node_counts(site) for site in sites):
-            jobs = replace(jobs, nodes=_for_all(0, jobs))
+            nodes = _for_all(0, jobs)
+            if self.without_cores and any(kind.cores > 1 for site in sites for kind in site.nodes):
+                # Nothing else says how large these jobs are.
+                nodes = np.where(jobs.whole_nodes & (jobs.nodes == jobs.cores), jobs.nodes, 0)
+            jobs = replace(jobs, nodes=nodes)
         if draws_holds(sites):
             jobs = replace(jobs, depends_on=_no_pairs(), begin_s=_for_all(np.nan, jobs), array_limit=_for_all(0, jobs))
         return jobs
@@ -170,8 +177,9 @@ def read_replay(
     rows = with_attempts_joined(records, lost_states) if "job_key" in present else records
 
     in_period = Selection(since=selection.since, until=selection.until).condition
-    ((selected, replayable, knows_eligibility),) = connection.execute(f"""
-        SELECT count(*), count_if({REPLAYABLE}), count(eligible_at) + count(depends_on) + count(array_limit) > 0
+    ((selected, replayable, without_cores, knows_eligibility),) = connection.execute(f"""
+        SELECT count(*), count_if({REPLAYABLE}), count_if({REPLAYABLE} AND cores IS NULL),
+            count(eligible_at) + count(depends_on) + count(array_limit) > 0
         FROM {rows if lost_states else records} WHERE {in_period}""").fetchall()
     if not replayable:
         raise AnalysisError("none of the jobs has both a run time and a core count, so there is nothing to replay")
@@ -184,7 +192,12 @@ def read_replay(
     if "array_limit" in present:
         rows = _with_arrays_eligible_at_once(rows, records)
     table = _read_table(connection, f"(FROM {rows} WHERE {wanted} AND {REPLAYABLE})", columns)
-    replay = replace(_replay_of(connection, table), skipped=selected - replayable, knows_eligibility=knows_eligibility)
+    replay = replace(
+        _replay_of(connection, table),
+        skipped=selected - replayable,
+        without_cores=without_cores,
+        knows_eligibility=knows_eligibility,
+    )
     if since_s is not None:
         replay = _begun_at(since_s, replay, table, read_past_usage(connection, at_any_time, since_s))
     # Arrow would keep the table's memory for itself, and the engine needs it.
@@ -211,7 +224,7 @@ def _with_times(selection: Selection, instant_s: float | None) -> str:
 
 def _present_columns(connection: duckdb.DuckDBPyConnection, records: str) -> dict[str, str]:
     """Return the SQL of the optional columns, by name. One that no record needs is left out, and takes no room."""
-    optional = _FLOATS | _COUNTS | _LABELS
+    optional = _FLOATS | _COUNTS | _FLAGS | _LABELS
     tallies = ", ".join(f"count({value})" for value in optional.values())
     ((dependent, requeued, *counts),) = connection.execute(
         f"SELECT count(depends_on), count_if(attempt > 1), {tallies} FROM {records}"
@@ -265,6 +278,7 @@ def _replay_of(connection: duckdb.DuckDBPyConnection, table: pa.Table) -> Replay
 
     fields: dict[str, Any] = {name: table[name].to_numpy() for name in present & _FLOATS.keys()}
     fields |= {name: table[name].fill_null(0).to_numpy() for name in present & _COUNTS.keys()}
+    fields |= {name: table[name].fill_null(False).to_numpy() for name in present & _FLAGS.keys()}
     fields |= {name: _categorical(table[name]) for name in present & _LABELS.keys()}
     if "cpu_efficiency" in present and "workload" in present:
         fields["cpu_efficiency"] = _filled_by_workload(fields["cpu_efficiency"], fields["workload"])
