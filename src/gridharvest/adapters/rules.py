@@ -15,7 +15,10 @@ import msgspec
 from gridharvest.adapters.contract import Host
 from gridharvest.adapters.inputs import Input
 
-Topic = Literal["scheduler", "nodes", "partitions", "qos", "accounts", "limits", "licences", "reservations", "outages"]
+Topic = Literal[
+    "scheduler", "nodes", "partitions", "qos", "accounts", "users", "limits", "licences", "reservations", "outages"
+]
+Resource = Literal["jobs", "cores", "nodes", "memory_bytes", "gpus"]
 PreemptMode = Literal["off", "requeue", "cancel", "suspend"]
 
 
@@ -26,9 +29,11 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower, tag_field="
 class Scheduler(Rule, frozen=True, kw_only=True):
     """How waiting jobs are ordered and started.
 
-    `weights` has those of age, fair_share, size, qos and partition. With none, jobs go in order of submission. The
+    `weights` has those of age, fair_share, size, qos and partition, and of each `core` of a job in place of size.
+    With none, jobs go in order of submission. The
     orders and backfill rules are those of docs/policies.md. Under "greedy", a pass every `backfill_interval_s` starts
     each job that fits, and books nothing for the others. `topics` are those that a full account of this back end has.
+    With `shares_by_user`, a job whose group is no listed account counts for its user alone.
     """
 
     backend: str
@@ -47,6 +52,7 @@ class Scheduler(Rule, frozen=True, kw_only=True):
     fair_share_formula: Literal["fair_tree", "classic"] | None = None
     half_life_s: float | None = None
     priority_period_s: float | None = None
+    shares_by_user: bool | None = None
     preempt_by: Literal["qos", "partition"] | None = None
     preempt_mode: PreemptMode | None = None
     requeue_delay_s: float | None = None
@@ -98,12 +104,16 @@ class Qos(Rule, frozen=True, kw_only=True):
 
 
 class Share(Rule, frozen=True, kw_only=True):
-    """An account's shares among those of its `parent` or, with a `user`, that user's shares in the account."""
+    """An account's shares among those of its `parent` or, with a `user`, that user's shares in the account.
 
-    account: str
+    A user with no account is at the top of the tree. `priority_factor` is the setting that the shares stand for.
+    """
+
+    account: str | None = None
     parent: str | None = None
     user: str | None = None
     shares: float | None = None
+    priority_factor: float | None = None
 
 
 class Scoped(Rule, frozen=True, kw_only=True):
@@ -122,8 +132,16 @@ class Limit(Scoped, frozen=True, kw_only=True):
     """
 
     per: Literal["all", "user", "account", "queue"] = "all"
-    resource: Literal["jobs", "cores", "nodes", "memory_bytes", "gpus"]
+    resource: Resource
     gpu_model: str | None = None
+    most: int
+
+
+class Exemption(Scoped, frozen=True, kw_only=True):
+    """A user, account or queue that a limit for each one does not bind. The other fields are those of that limit."""
+
+    per: Literal["user", "account", "queue"]
+    resource: Resource
     most: int
 
 

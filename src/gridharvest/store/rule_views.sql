@@ -18,6 +18,7 @@ SELECT site,
     facts ->> 'fair_share_formula' AS fair_share_formula,
     (facts ->> 'half_life_s')::DOUBLE AS half_life_s,
     (facts ->> 'priority_period_s')::DOUBLE AS priority_period_s,
+    (facts ->> 'shares_by_user')::BOOLEAN AS shares_by_user,
     facts ->> 'preempt_by' AS preempt_by,
     facts ->> 'preempt_mode' AS preempt_mode,
     (facts ->> 'requeue_delay_s')::DOUBLE AS requeue_delay_s,
@@ -74,6 +75,7 @@ SELECT site,
     facts ->> 'parent' AS parent,
     facts ->> 'user' AS user_name,
     (facts ->> 'shares')::DOUBLE AS shares,
+    (facts ->> 'priority_factor')::DOUBLE AS priority_factor,
     valid_from, valid_to, source, topic
 FROM rule_records WHERE kind = 'share';
 COMMENT ON VIEW rule_shares IS 'The account tree: the shares of each account, and of each user in it';
@@ -91,6 +93,19 @@ SELECT site,
     valid_from, valid_to, source, topic
 FROM rule_records WHERE kind = 'limit';
 COMMENT ON VIEW rule_limits IS 'The most that running jobs may hold. A limit applies to the jobs that match all of its queue, qos, account and user_name';
+
+CREATE OR REPLACE VIEW rule_exemptions AS
+SELECT site,
+    facts ->> 'queue' AS queue,
+    facts ->> 'qos' AS qos,
+    facts ->> 'account' AS account,
+    facts ->> 'user' AS user_name,
+    facts ->> 'per' AS per,
+    facts ->> 'resource' AS resource,
+    (facts ->> 'most')::BIGINT AS most,
+    valid_from, valid_to, source, topic
+FROM rule_records WHERE kind = 'exemption';
+COMMENT ON VIEW rule_exemptions IS 'A user, account or queue that a limit for each one does not bind';
 
 CREATE OR REPLACE VIEW rule_licences AS
 SELECT site,

@@ -1,9 +1,9 @@
 """Hosts from `condor_status -long` or `-json`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from gridharvest.adapters.backends.htcondor.ads import read_ads
 from gridharvest.adapters.contract import Host, InventoryFormat
@@ -18,20 +18,30 @@ _FLAGS = ("avx", "avx2", "avx512_vnni", "avx512dq", "avx512f", "sse4_1", "sse4_2
 _FEATURES = tuple(f"has_{flag}" for flag in _FLAGS)
 # Every slot repeats its machine's totals; its own Cpus and Memory are only a share, or what is still free.
 ATTRIBUTES = ("Machine", "TotalCpus", "TotalMemory", "TotalGPUs", *_CPU_MODELS, *_GPU_MODELS, *_FEATURES)
-_TOTAL = re.compile(r'^\s*"?TotalCpus"?\s*[=:]', re.MULTILINE)
+SIGNS = re.compile(r'^[ \t]*"?TotalCpus"?\s*[=:]', re.MULTILINE)
+
+
+class Expression(NamedTuple):
+    """A value that is no literal."""
+
+    text: str
 
 
 def recognises(source: Input) -> bool:
-    return bool(_TOTAL.search(source.head))
+    return bool(SIGNS.search(source.head))
 
 
 def read(source: Input) -> Iterator[Host]:
+    return hosts_of(slot_ads(source, ATTRIBUTES))
+
+
+def hosts_of(slots: Iterable[dict[str, Any]]) -> Iterator[Host]:
     """Yield one host for each machine, from the ads of all its slots."""
     machines: dict[str, dict[str, Any]] = {}
-    for slot in _slots(source):
+    for slot in slots:
         # Only the slots that hold a GPU name its model.
         if isinstance(name := slot.get("machine"), str):
-            known = {key: slot[key] for key in map(str.lower, ATTRIBUTES) if slot.get(key) not in (None, "")}
+            known = {key: value for key, value in slot.items() if value != "" and not isinstance(value, Expression)}
             machines.setdefault(name, {}).update(known)
     for name, machine in machines.items():
         gpus = machine.get("totalgpus")
@@ -55,26 +65,32 @@ def _count(value: Any, unit: int) -> int | None:
     return int(value * unit) if isinstance(value, int | float) and 0 < value < 2**31 else None
 
 
-def _slots(source: Input) -> Iterator[dict[str, Any]]:
-    """Yield the attributes of each slot, under names in lower case."""
+def slot_ads(source: Input, attributes: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """Yield those of the `attributes` that each slot has, under names in lower case."""
     if DOCUMENT_START.search(source.head):
+        wanted = set(map(str.lower, attributes))
         for slot in decode_document(source, list[dict[str, Any]]):
-            yield {name.lower(): value for name, value in slot.items() if not str(value).startswith("/Expr(")}
+            stated = {name.lower(): value for name, value in slot.items() if value is not None}
+            yield {name: _from_json(value) for name, value in stated.items() if name in wanted}
         return
-    for ads in read_ads([source], ATTRIBUTES):
-        for slot in ads.table().select(ATTRIBUTES).to_pylist():
-            yield {name.lower(): _literal(text.strip()) for name, text in slot.items() if text}
+    for ads in read_ads([source], attributes):
+        for slot in ads.table().select(attributes).to_pylist():
+            yield {name.lower(): _from_text(text.strip()) for name, text in slot.items() if text}
 
 
-def _literal(text: str) -> str | float | None:
-    """Return a ClassAd string, number or `true` as a Python value, and None for anything else."""
+def _from_json(value: Any) -> Any:
+    found = re.fullmatch(r"/Expr\((.*)\)/", value, re.DOTALL) if isinstance(value, str) else None
+    return Expression(found[1]) if found else value
+
+
+def _from_text(text: str) -> str | float | Expression:
     if text.lower() == "true":
         return True
     if text.startswith('"'):
         return text[1:-1]
     with suppress(ValueError):
         return float(text)
-    return None
+    return Expression(text)
 
 
 INVENTORIES = [InventoryFormat("condor_status -long", recognises, read)]

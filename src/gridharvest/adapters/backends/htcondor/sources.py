@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from datetime import datetime
 from typing import Literal
 
 from gridharvest.adapters.backends.htcondor import formats, inventories
 from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES
+from gridharvest.adapters.backends.htcondor.rules import pool, slots
 from gridharvest.adapters.contract import Batch, Cursor, Format, Host
-from gridharvest.adapters.fetching.commands import CommandSource
 from gridharvest.adapters.fetching.following.pieces import Framing
 from gridharvest.adapters.fetching.following.source import FollowedSource
+from gridharvest.adapters.fetching.rule_commands import RuleCommands
 from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.rules import Listing
 from gridharvest.adapters.source import Fetched
 from gridharvest.common.errors import InputError
 
@@ -20,9 +23,35 @@ _PER_JOB_FILE = re.compile(r"(^|/)history\.(\d+\.\d+|[^/]*#\d+\.\d+#\d+)$")
 _KEY = ("ClusterId", "ProcId", "QDate", "EnteredCurrentStatus")
 _KEY_LINE = re.compile(r"^\d+ -?\d+ \d+ \d+$", re.MULTILINE)
 _READ_FAILURE = r"(?i)(error|cannot|could not|can't|unable to) (open|read)|permission denied"
+RULE_COMMANDS = {
+    "settings": ("condor_config_val", "-negotiator", "-dump", "-expand"),
+    "slots": ("condor_status", "-long", "-attributes", ",".join(slots.ATTRIBUTES)),
+    "priorities": ("condor_userprio", "-allusers", "-long"),
+}
 
 
-class HistoryFiles(FollowedSource):
+class _PoolRules(RuleCommands):
+    def fetch_rules(self, cursor: Cursor, now: datetime) -> Iterator[Listing | InputError]:
+        """Yield the rules in what can be fetched. Quotas and shares depend on the settings and the slots."""
+        if not self.rules:
+            return
+        failed = set()
+        with ExitStack() as stack:
+            outputs = []
+            for subject, command in RULE_COMMANDS.items():
+                try:
+                    outputs.append(stack.enter_context(self.run(*command)))
+                except InputError as error:
+                    failed.add(subject)
+                    yield error
+            # A pool of pilots may have no slots for a while.
+            listings = pool.read([output for output in outputs if output.head.strip()], "UTC", None)
+        yield from (
+            listing for listing in listings if listing.topic in ("scheduler", "nodes") or not failed - {"priorities"}
+        )
+
+
+class HistoryFiles(FollowedSource, _PoolRules):
     example = """\
 - name: pool-files
   type: htcondor-files
@@ -31,6 +60,8 @@ class HistoryFiles(FollowedSource):
     formats = (formats.LONG, formats.JSON)
 
     type: Literal["htcondor-files"]
+    rules: bool = False
+    """Whether each harvest also fetches the rules of the pool that HTCondor's tools talk to."""
 
     def framing(self, format: Format, log: Input) -> Framing | None:
         # A per-job file has no banner, and appears whole by a rename.
@@ -39,7 +70,7 @@ class HistoryFiles(FollowedSource):
         return Framing(formats.whole_ads)
 
 
-class History(CommandSource):
+class History(_PoolRules):
     """Harvests one schedd with `condor_history`.
 
     A job enters the history when it leaves the queue, which may be days after it ended. So the cursor is not a time but
@@ -58,6 +89,8 @@ class History(CommandSource):
     """Ask an HTCondor-CE, with condor_ce_history."""
     epochs: bool = False
     """Read the epoch history too, which has a record for each run of a job that ran more than once."""
+    rules: bool = True
+    """Whether each harvest also fetches the pool's scheduling rules. A CE has none."""
 
     def check(self) -> str:
         # Each history is tried. That of the jobs comes last, and is the one reported.
@@ -95,6 +128,10 @@ class History(CommandSource):
             return ()
         with self.run("condor_status", "-long", "-attributes", ",".join(inventories.ATTRIBUTES)) as output:
             return list(inventories.read(output))
+
+    def fetch_rules(self, cursor: Cursor, now: datetime) -> Iterator[Listing | InputError]:
+        if not self.ce:
+            yield from super().fetch_rules(cursor, now)
 
     @property
     def _tool(self) -> str:

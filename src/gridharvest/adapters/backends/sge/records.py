@@ -14,9 +14,9 @@ _AFTER_JOB = 100
 _TIME_LIMITS = (44, 45)
 _MEMORY_LIMITS = (46, 52)
 # Each is a request for one slot.
-_MEMORY_REQUESTS = ("h_vmem", "m_mem_free", "h_rss", "mem_free", "virtual_free", "s_vmem")
+MEMORY_REQUESTS = ("h_vmem", "m_mem_free", "h_rss", "mem_free", "virtual_free", "s_vmem")
 # Each site names its own complex.
-_GPU_REQUESTS = ("gpu", "gpus", "ngpus", "GPU", "gpu_card", "num_gpu")
+GPU_REQUESTS = ("gpu", "gpus", "ngpus", "GPU", "gpu_card", "num_gpu")
 _BLOCK_BYTES = 512
 _REQUESTS = [Cell("time limit", "time_request", "time_limit"), Cell("memory request", "memory_request", "slot_memory")]
 
@@ -53,7 +53,7 @@ def job_records(*, colons: bool, in_json: bool, local_clock: bool) -> str:
         ), requested AS (
             -- In steps, since DuckDB copies an expression into each use of its name within one SELECT.
             SELECT *, {_bytes("memory_request")} AS slot_memory, clock_seconds(time_request) AS time_limit FROM (
-                SELECT *, {_request(*_MEMORY_REQUESTS)} AS memory_request, {_request("h_rt", "s_rt")} AS time_request
+                SELECT *, {_request(*MEMORY_REQUESTS)} AS memory_request, {_request("h_rt", "s_rt")} AS time_request
                 FROM joined
             )
         ), judged AS (
@@ -99,7 +99,7 @@ def job_records(*, colons: bool, in_json: bool, local_clock: bool) -> str:
             CASE WHEN has_parts THEN [hostname] || [name FOR name IN run_hosts IF name <> hostname]
                 WHEN hostname NOT IN ('UNKNOWN', '') THEN [hostname] END AS hosts,
             -- A count may be followed by the devices' ids or traits. A flag gives no count.
-            regexp_replace({_request(*_GPU_REQUESTS)}, '(?i)[(\\[].*|^(true|false)$', '') AS gpus,
+            regexp_replace({_request(*GPU_REQUESTS)}, '(?i)[(\\[].*|^(true|false)$', '') AS gpus,
             rss AS max_rss_bytes, memory AS requested_memory_bytes,
             CASE WHEN rss IS NULL AND largest_process > 0 THEN ['max_rss_bytes'] END AS withdrawn,
             CASE WHEN ran THEN {_BLOCK_BYTES} * coalesce(run_inblock, ru_inblock) END AS disk_read_bytes,

@@ -1,16 +1,20 @@
-"""Follow Grid Engine's accounting file."""
+"""Follow Grid Engine's accounting file, and ask the cell for its rules."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Any, Literal
 
 from gridharvest.adapters.backends.sge.formats import ACCOUNTING, DOCUMENTS, read_accounting
-from gridharvest.adapters.contract import Batch, Format
+from gridharvest.adapters.backends.sge.rules import live
+from gridharvest.adapters.contract import Batch, Cursor, Format
 from gridharvest.adapters.fetching.following.pieces import Framing
 from gridharvest.adapters.fetching.following.source import FollowedSource
+from gridharvest.adapters.fetching.rule_commands import RuleCommands
 from gridharvest.adapters.inputs import Input
+from gridharvest.adapters.rules import Listing
 
 
-class GridEngineSource(FollowedSource):
+class GridEngineSource(FollowedSource, RuleCommands):
     example = """\
 - name: sge-cluster
   type: sge                 # Grid Engine of any make, or Open Cluster Scheduler
@@ -19,6 +23,9 @@ class GridEngineSource(FollowedSource):
     formats = (ACCOUNTING, DOCUMENTS)
 
     type: Literal["sge"]
+    rules: bool | None = None
+    """Whether each harvest also fetches the scheduling rules. By default it does if `ssh` or `tools` is set, or if
+    `path` is in a cell's folder `common` and qconf is on the PATH."""
 
     def framing(self, format: Format, log: Input) -> Framing | None:
         return Framing() if format is ACCOUNTING else None
@@ -27,6 +34,21 @@ class GridEngineSource(FollowedSource):
         if format is not ACCOUNTING:
             return super().read(format, inputs, notes)
         return read_accounting(inputs, self.read_options, notes.setdefault("open_tasks", []))
+
+    def fetch_rules(self, cursor: Cursor, now: datetime) -> Iterator[Listing]:
+        cell = self._cell_variables()
+        # A copied log may be of another cell than the one that this machine's tools talk to.
+        if (self.rules or self.ssh or self.tools or cell) and self.wants_rules("qconf"):
+            yield from live.listings(self, cell)
+            yield live.outages(self, cell, now)
+
+    def _cell_variables(self) -> dict[str, str]:
+        """Return the variables that choose the cell whose folder `common` has the log, unless they are configured."""
+        common = self.path if self.path.is_dir() else self.path.parent
+        if self.ssh or not (common / "act_qmaster").exists():
+            return {}
+        variables = {"SGE_ROOT": str(common.parent.parent), "SGE_CELL": common.parent.name}
+        return {name: self.environment.get(name, value) for name, value in variables.items()}
 
 
 SOURCES = [GridEngineSource]
