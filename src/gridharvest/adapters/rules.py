@@ -33,11 +33,13 @@ class Scheduler(Rule, frozen=True, kw_only=True):
     With none, jobs go in order of submission. The
     orders and backfill rules are those of docs/policies.md. Under "greedy", a pass every `backfill_interval_s` starts
     each job that fits, and books nothing for the others. `topics` are those that a full account of this back end has.
-    With `shares_by_user`, a job whose group is no listed account counts for its user alone.
+    With `shares_by_user`, a job whose group is no listed account counts for its user alone. `is_assumed` says
+    that the back end has not stated its order and backfill.
     """
 
     backend: str
     cluster: str | None = None
+    is_assumed: bool | None = None
     topics: tuple[Topic, ...] | None = None
     order: Literal["weighted", "submission", "shortest"] | None = None
     backfill: Literal["none", "greedy", "easy", "conservative", "periodic"] | None = None

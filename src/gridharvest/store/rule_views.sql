@@ -4,6 +4,7 @@ CREATE OR REPLACE VIEW rule_schedulers AS
 SELECT site,
     facts ->> 'backend' AS backend,
     facts ->> 'cluster' AS cluster,
+    (facts ->> 'is_assumed')::BOOLEAN AS is_assumed,
     (facts -> 'topics')::VARCHAR[] AS topics,
     facts ->> 'order' AS job_order,
     facts ->> 'backfill' AS backfill,

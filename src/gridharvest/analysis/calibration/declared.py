@@ -1,11 +1,13 @@
 """A site model that states the site's own rules, with nothing fitted to its waits."""
 
 import json
+from dataclasses import replace
 
 import duckdb
 from pydantic import ValidationError
 
 from gridharvest.analysis.calibration.declared_calendar import declared_downtime, declared_reservations
+from gridharvest.analysis.calibration.declared_exemptions import without_exempt
 from gridharvest.analysis.calibration.declared_gaps import (
     other_gaps,
     unlisted_queues,
@@ -17,6 +19,7 @@ from gridharvest.analysis.calibration.declared_nodes import DeclaredNodes, host_
 from gridharvest.analysis.calibration.declared_parts import DECLARED, declared_part
 from gridharvest.analysis.calibration.declared_rules import DeclaredRules, Fields
 from gridharvest.analysis.calibration.declared_scheduler import (
+    ASSUMED_POLICY,
     declared_accounts,
     declared_partitions,
     declared_qos,
@@ -43,6 +46,8 @@ def declared_site(connection: duckdb.DuckDBPyConnection, selection: Selection, r
     Raises `AnalysisError` if they make no valid site.
     """
     name = rules.site
+    binding = without_exempt(connection, selection, rules["limit"], rules["exemption"])
+    rules = replace(rules, by_kind=rules.by_kind | {"limit": binding})
     try:
         nodes = DeclaredNodes(rules, host_cpu_models(connection, selection, name))
         add_speeds(nodes.types, connection, selection)
@@ -53,6 +58,8 @@ def declared_site(connection: duckdb.DuckDBPyConnection, selection: Selection, r
             "partitions": list(declared_partitions(rules, nodes, limits)),
             "qos": list(declared_qos(rules, limits)),
             "accounts": list(declared_accounts(rules, limits)),
+            # Without partitions, a job would otherwise spread over nodes.
+            "keep_node_counts": not rules["partition"],
             "reservations": declared_reservations(rules, nodes),
             "downtime": declared_downtime(rules, nodes),
         }
@@ -82,6 +89,8 @@ def add_declared_limits(connection: duckdb.DuckDBPyConnection, selection: Select
     until = selection.period[1]
     rows = connection.execute(_LIMITS_ALONE, {"site": site.name, "until": until}).fetchall()
     limits = [json.loads(facts) for kind, facts in rows if kind == "limit"]
+    exemptions = [json.loads(facts) for kind, facts in rows if kind == "exemption"]
+    limits = without_exempt(connection, selection, limits, exemptions)
     left_out = list(unmodelled_settings(json.loads(facts) for kind, facts in rows if kind == "unmodelled"))
     left_out += unused_rules(connection, site.name)
     if any(limit["most"] == 0 for limit in limits):
@@ -101,7 +110,7 @@ def _with_gaps(basis: str, left_out: list[str]) -> str:
 
 def has_declared_scheduler(site: Site) -> bool:
     """Return whether `calibrate` took the site's scheduler from its rules."""
-    return site.scheduler.basis.get("policy") == DECLARED
+    return site.scheduler.basis.get("policy") in (DECLARED, ASSUMED_POLICY)
 
 
 def without_rules(site: Site) -> Site:

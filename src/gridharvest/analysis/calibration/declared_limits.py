@@ -23,7 +23,7 @@ class DeclaredLimits:
         self._by_owner: dict[tuple[str, str], list[Fields]] = defaultdict(list)
         self._unowned: list[Fields] = []
         listed = {
-            "account": {share["account"] for share in rules["share"]},
+            "account": {share["account"] for share in rules["share"] if "account" in share},
             "qos": {qos["qos"] for qos in rules["qos"]},
             "queue": partitions,
         }

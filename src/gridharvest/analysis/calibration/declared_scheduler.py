@@ -11,6 +11,7 @@ from gridharvest.simulator.model.rules import Account, Partition, Qos
 from gridharvest.simulator.model.scheduler import Scheduler, Weights
 from gridharvest.simulator.policies import BUILT_IN
 
+ASSUMED_POLICY = "assumed: the rules do not state it"
 _POLICY_NAMES = {pair: name for name, pair in BUILT_IN.items()}
 # The most that a site file allows. A greedy scheduler looks at every waiting job.
 _WHOLE_QUEUE = 100_000
@@ -25,16 +26,19 @@ def declared_scheduler(rules: DeclaredRules, limits: DeclaredLimits) -> Schedule
         stated = {"backfill_depth": _WHOLE_QUEUE, "backfill_interval_s": 1} | stated | {"backfill_window_s": 0}
         backfill = "periodic"
     policy = f"{stated.get('order', 'weighted')}+{backfill}"
+    factors = dict(stated["weights"])
+    if "core" in factors:
+        factors["size"] = factors.pop("core") * sum(node["cores"] for node in rules["node"])
     weights = declared_part(
         Weights,
-        **stated["weights"],
+        **factors,
         max_age_s=stated.get("max_age_s"),
         favor_small=stated.get("favor_small"),
         formula=stated.get("fair_share_formula"),
         half_life_s=stated.get("half_life_s"),
         period_s=stated.get("priority_period_s"),
     )
-    return declared_part(
+    scheduler = declared_part(
         Scheduler,
         policy=policy if stated["backfill"] == "greedy" else _POLICY_NAMES.get(policy, policy),
         by_node=True,
@@ -48,6 +52,12 @@ def declared_scheduler(rules: DeclaredRules, limits: DeclaredLimits) -> Schedule
         backfill_resolution_s=stated.get("backfill_resolution_s"),
         limits=limits.of_site() or None,
     )
+    if stated.get("is_assumed"):
+        scheduler.basis["policy"] = ASSUMED_POLICY
+    if stated["backfill"] == "greedy" and (cycle_s := rules.scheduler.get("backfill_interval_s")):
+        scheduler.dispatch_delay_s = cycle_s / 2
+        scheduler.basis["dispatch_delay_s"] = f"assumed: half of the declared {cycle_s:g} s between passes"
+    return scheduler
 
 
 def _preempt_mode(rules: DeclaredRules, owner: Fields, by: str) -> str | None:
@@ -94,7 +104,7 @@ def declared_accounts(rules: DeclaredRules, limits: DeclaredLimits) -> Iterator[
     accounts = {share["account"]: share for share in rules["share"] if "user" not in share}
     users: dict[str, dict[str, float]] = defaultdict(dict)
     for share in rules["share"]:
-        if "user" in share:
+        if "user" in share and "account" in share:
             users[share["account"]][share["user"]] = share.get("shares", 1)
     parents = {account.get("parent") for account in accounts.values()}
     for name in sorted(accounts.keys() | users.keys()):
@@ -110,3 +120,10 @@ def declared_accounts(rules: DeclaredRules, limits: DeclaredLimits) -> Iterator[
             users=its_users or None,
             limits=limits.of_account(name, set(its_users), is_leaf=name not in parents) or None,
         )
+
+
+def declared_users(rules: DeclaredRules) -> dict[str, float] | None:
+    """Return the shares of the users outside any account, or None if every job counts for its group."""
+    if not rules.scheduler.get("shares_by_user"):
+        return None
+    return dict(sorted((share["user"], share["shares"]) for share in rules["share"] if "account" not in share))

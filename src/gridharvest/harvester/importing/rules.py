@@ -12,7 +12,7 @@ import msgspec
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import discover
 from gridharvest.adapters.rules import Listing, Partition, Rule, RulesFormat, Unmodelled
-from gridharvest.common.errors import HarvesterError, InputError
+from gridharvest.common.errors import HarvesterError, InputError, UnrecognisedInput
 from gridharvest.common.zones import known_zone
 from gridharvest.harvester.user_files.instants import given_instant
 from gridharvest.store.database import first_value
@@ -60,7 +60,7 @@ def import_rules(
     except ValueError as error:
         raise HarvesterError(str(error)) from None
     since = given_instant(valid_from, "valid_from") if valid_from else None
-    inputs = _by_format(_files(paths))
+    inputs, notes = _inputs(paths)
     with publishing(Path(store)) as draft:
         zone = timezone or first_value(draft.connection, "SELECT max(timezone) FROM sites WHERE site = ?", site)
         found = [each for format, files in inputs.items() for each in format.read(files, zone or "UTC", cluster)]
@@ -70,7 +70,8 @@ def import_rules(
             add_hosts(draft, "import", hosts)
         has_jobs = first_value(draft.connection, "SELECT count(*) FROM job_records WHERE site = ?", site)
 
-    notes = [] if has_jobs else [f"the store has no jobs of the site {site!r} yet"]
+    if not has_jobs:
+        notes.append(f"the store has no jobs of the site {site!r} yet")
     if not zone and any(listing.has_local_times for listing in found):
         notes.append("times with no zone were read as UTC; --timezone names another zone")
     rules = [rule for listing in listings for rule in listing.rules]
@@ -83,28 +84,37 @@ def import_rules(
     )
 
 
-def _files(paths: FileName | Iterable[FileName]) -> list[Path]:
+def _inputs(paths: FileName | Iterable[FileName]) -> tuple[dict[RulesFormat, list[Input]], list[str]]:
+    """Return the files by format, and a note on each file in a folder that has no rules. A named one must have some."""
     given = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
     files = {file for path in given for file in (path.glob("[!.]*") if path.is_dir() else [path]) if not file.is_dir()}
-    if not files:
-        raise InputError("there are no files to read rules from")
-    return sorted(files)
-
-
-def _by_format(files: Sequence[Path]) -> dict[RulesFormat, list[Input]]:
     formats: list[RulesFormat] = list(discover("rules"))
     inputs: dict[RulesFormat, list[Input]] = {}
-    for file in files:
+    refusals = {}
+    for file in sorted(files):
         source = Input(str(file), file)
-        if not source.head.strip():
-            raise InputError(f"{file}: the file is empty")
-        format = next((format for format in formats if format.recognises(source)), None)
-        if format is None:
-            # The text is not quoted, since a configuration file may begin with a password.
-            expected = ", or ".join(format.name for format in formats)
-            raise InputError(f"{file}: no rules were recognised; expected {expected}, as in docs/rules.md")
-        inputs.setdefault(format, []).append(source)
-    return inputs
+        try:
+            format = _format_of(source, formats)
+        except UnrecognisedInput as refusal:
+            if file in given:
+                raise
+            refusals[file] = refusal
+        else:
+            inputs.setdefault(format, []).append(source)
+    if not inputs:
+        raise next(iter(refusals.values()), InputError("there are no files to read rules from"))
+    return inputs, [f"passed over {str(refusal).partition('; expected')[0]}" for refusal in refusals.values()]
+
+
+def _format_of(source: Input, formats: Sequence[RulesFormat]) -> RulesFormat:
+    if not source.head.strip():
+        raise UnrecognisedInput(f"{source.name}: the file is empty")
+    format = next((format for format in formats if format.recognises(source)), None)
+    if format is None:
+        # The text is not quoted, since a configuration file may begin with a password.
+        expected = ", or ".join(format.name for format in formats)
+        raise UnrecognisedInput(f"{source.name}: no rules were recognised; expected {expected}, as in docs/rules.md")
+    return format
 
 
 def _one_for_each_topic(found: Sequence[Listing]) -> list[Listing]:

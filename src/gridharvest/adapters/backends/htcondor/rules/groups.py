@@ -77,11 +77,9 @@ def _divide(available: float, siblings: list[_Group], *, may_oversubscribe: bool
 
 def _rules(groups: dict[str, _Group], unit: QuotaUnit) -> Iterator[Rule]:
     for group in groups.values():
-        parent = groups.get(_parent(group.name))
+        parent = groups[_parent(group.name)].name if _parent(group.name) in groups else None
         quota = None if group.quota is None else round(group.quota, 6)
-        yield Share(
-            account=group.name, parent=parent and parent.name, shares=group.fraction if quota is None else quota
-        )
+        yield Share(account=group.name, parent=parent, shares=group.fraction if quota is None else quota)
         if group.may_exceed:
             yield Unmodelled(setting="that surplus goes by present use, not by past use", account=group.name)
         elif not unit:

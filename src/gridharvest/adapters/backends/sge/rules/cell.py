@@ -11,7 +11,8 @@ from gridharvest.adapters.rules import Listing
 
 _SIGNS = re.compile(
     r"^[ \t]*(?:(?:hostlist|load_scaling|schedule_interval|allocation_rule|execd_spool_dir|fshare|calendar_name)"
-    rf"[ \t]+[^\s=]|childnodes=|limit[ \t].*\bto[ \t]|enabled[ \t]+(?:TRUE|FALSE)|#name +shortcut|{objects.NONE_SIGNS})",
+    r"[ \t]+[^\s=]|childnodes=|limit[ \t].*\bto[ \t]|enabled[ \t]+(?:TRUE|FALSE)|#name +shortcut"
+    rf"|{objects.NONE_SIGNS})",
     re.MULTILINE,
 )
 _OTHER_OUTPUTS = {"the output of qconf -sst": r"Root=\d", "the table of qhost": r"HOSTNAME +ARCH"}

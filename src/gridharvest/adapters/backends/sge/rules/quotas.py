@@ -166,7 +166,8 @@ def _limits(rule: _QuotaRule, earlier: list[_QuotaRule]) -> Iterator[Rule]:
             limit |= {"per": per, "resource": resource, "most": most}
             yield Limit(**limit)
             for exempt in sorted(filters[open_ended].excluded) if open_ended else ():
-                yield Exemption(**limit | {per: exempt})
+                limit[per] = exempt
+                yield Exemption(**limit)
 
 
 def _without_earlier(rule: _QuotaRule, earlier: list[_QuotaRule]) -> dict[str, _Filter] | None:
