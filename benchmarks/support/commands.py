@@ -56,6 +56,14 @@ COMMANDS = {
         f"g.simulate(c(), {SITE}, policy='in_order:InOrder')",
     ),
     "simulate --demand-response": ("simulate site.yaml --demand-response cut.yaml --json", f"{CUT}.document()"),
+    "simulate --load, 3 reruns": (
+        "simulate site.yaml --load 1.1 --reruns 3 --page what-if.html",
+        f"g.write_what_if_page(g.simulate(c(), {SITE}, load=1.1, reruns=3), 'what-if.html')",
+    ),
+    "fewest-nodes": (
+        "fewest-nodes site.yaml --type all --p95-wait 1h --reruns 0",
+        f"g.fewest_nodes(c(), {SITE}, node_type='all', p95_wait='1h', reruns=0)",
+    ),
     "sweep, 2 runs": (
         "sweep site.yaml --vary policy=easy,sjf",
         f"g.sweep(c(), {SITE}, vary={{'policy': ['easy', 'sjf']}})",

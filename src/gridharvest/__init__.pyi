@@ -23,6 +23,8 @@ from .analysis.simulation.inputs import Generate as Generate
 from .analysis.simulation.simulate import simulate as simulate
 from .analysis.sweeps.page import write_sweep_page as write_sweep_page
 from .analysis.sweeps.sweep import sweep as sweep
+from .analysis.what_ifs.fewest_nodes import fewest_nodes as fewest_nodes
+from .analysis.what_ifs.page import write_what_if_page as write_what_if_page
 from .common.errors import AnalysisError as AnalysisError
 from .common.errors import HarvesterError as HarvesterError
 from .common.errors import InputError as InputError

@@ -144,7 +144,7 @@ def test_varied_values_mean_what_they_would_in_the_file(centre, tmp_path):
         ({"nodes.old.count": [1]}, "the file has nothing at old.count"),
         ({"windows.shore": [1]}, "windows.0.shore"),
         ({"depth": [1]}, "unknown setting depth"),
-        ({"load": [1]}, "needs --generate"),
+        ({"load": [0]}, "the load is a positive number"),
         ({"accept.extra.qos": ["green"]}, "cannot be varied"),
         ({"accept.seed": range(1000), "notice_s": range(1000)}, "5,000,000 runs"),
     ],

@@ -18,6 +18,7 @@ from gridharvest.analysis.jobs.plain_values import as_instant
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.presenting.readable import percent
 from gridharvest.analysis.simulation.attempts import simulated_interruptions
+from gridharvest.analysis.simulation.growth import Growth
 from gridharvest.analysis.simulation.replay import Replay, read_replay
 from gridharvest.common.errors import AnalysisError
 from gridharvest.common.instants import epoch_seconds, instant_at
@@ -54,13 +55,18 @@ def as_sites(sites: SiteOrFile | Sequence[SiteOrFile]) -> list[Site]:
     return [as_site(site) for site in (sites if isinstance(sites, list | tuple) else [sites])]
 
 
-def as_generate(generate: Generate | float | None) -> Generate | None:
-    """Return the `Generate` that a caller meant. A number stands for that many days."""
-    if generate is None or isinstance(generate, Generate):
-        return generate
+def as_work(generate: Generate | float | None, load: float, seed: int) -> tuple[Generate | None, Growth]:
+    """Return the jobs to generate, if any, and what becomes of the recorded ones.
+
+    A number for `generate` stands for that many days, drawn with `seed`. `load` applies to either kind of jobs.
+    """
+    if generate is None:
+        return None, Growth(load, seed)
+    if isinstance(generate, Generate):
+        return replace(generate, load=generate.load * load), Growth(1, generate.seed)
     if not isinstance(generate, int | float) or isinstance(generate, bool):
         raise AnalysisError(f"generate takes a number of days or a Generate, not {generate!r}")
-    return Generate(generate)
+    return Generate(generate, load, seed), Growth(1, seed)
 
 
 def recorded_jobs(

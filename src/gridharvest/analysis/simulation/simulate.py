@@ -1,9 +1,10 @@
 """Replay the store's jobs on a site, and compare with another."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from datetime import date
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -15,26 +16,29 @@ from gridharvest.analysis.demand_response.comparison import Comparison, compare
 from gridharvest.analysis.demand_response.declarations import declare
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.presenting.documents import as_records
+from gridharvest.analysis.simulation.cases import AnyPolicy, Case, Progress
+from gridharvest.analysis.simulation.changes import Changes, Settings
+from gridharvest.analysis.simulation.differences import Waits, WhatIf, compared, labelled_progress, rerun_count
 from gridharvest.analysis.simulation.downtime import as_downtime, with_downtime
+from gridharvest.analysis.simulation.growth import Growth, is_copy
 from gridharvest.analysis.simulation.inputs import (
     Generate,
     SiteOrFile,
-    as_generate,
     as_sites,
+    as_work,
     generated_jobs,
     recorded_jobs,
 )
 from gridharvest.analysis.simulation.notes import assumed_power, notes_on
+from gridharvest.analysis.simulation.refusals import check_what_if
 from gridharvest.analysis.simulation.replay import Replay
-from gridharvest.analysis.simulation.speeds import on_one_scale
+from gridharvest.common.access import store_of
 from gridharvest.common.errors import AnalysisError
-from gridharvest.simulator.jobs import Floats, Integers, Jobs
+from gridharvest.simulator.jobs import Floats, Integers
 from gridharvest.simulator.model.rules import Downtime
 from gridharvest.simulator.model.scenario import DemandResponse
-from gridharvest.simulator.model.site import Site
+from gridharvest.simulator.model.site import Site, Trust
 from gridharvest.simulator.outcome import Outcome, Summary
-from gridharvest.simulator.policies import Policy
-from gridharvest.simulator.running import run_jobs
 
 _JOBS_AT_A_TIME = 250_000
 
@@ -54,6 +58,14 @@ class Simulation:
     synthetic: bool
     response: Comparison | None = None
     """With a demand-response scenario, the comparison with the same run without fallback."""
+    what_if: WhatIf | None = None
+    """Wherever there is a `before`, the waits by partition, account and size, with intervals."""
+    trust: Trust | None = None
+    """What the site file says that it can be trusted for."""
+    load: float = 1
+    """The recorded jobs were grown or thinned by this factor."""
+    store: Path | None = None
+    """Where the jobs came from. Files of the results are no more open than it."""
 
     @cached_property
     def jobs(self) -> pd.DataFrame:
@@ -125,6 +137,8 @@ class Simulation:
             "attempts": totals["attempts"][positions],
             "partition": outcome.partition[positions],
         }
+        if self.load > 1:
+            columns["synthetic"] = is_copy(ids)
         losses = self.response.losses if self.response else {}
         for name, values in losses.items():
             columns[name] = totals.get(name, values)[positions]
@@ -144,8 +158,16 @@ class Simulation:
             "synthetic": self.synthetic,
             "power_assumed": bool(assumed_power(outcome) or (self.response and self.response.assumptions)),
             **({"before": asdict(self.before)} if self.before else {}),
+            **self._what_if_document(),
+            "verdict": self.trust.verdict if self.trust else None,
             "notes": self.notes,
         }
+
+    def _what_if_document(self) -> dict[str, Any]:
+        if not (what_if := self.what_if):
+            return {}
+        about = {"changes": what_if.changes, "load": self.load, "reruns": what_if.reruns}
+        return {"what_if": {**about, "waits": as_records(what_if.waits)}}
 
     def _response_document(self) -> dict[str, Any]:
         if not self.response:
@@ -158,63 +180,125 @@ def simulate(
     site: SiteOrFile | Sequence[SiteOrFile],
     selection: Selectable = Selection(),
     *,
-    policy: str | Policy | type[Policy] | None = None,
+    policy: AnyPolicy = None,
     downtime: Sequence[DowntimeSpan] = (),
     against: SiteOrFile | Sequence[SiteOrFile] | None = None,
+    add: Mapping[str, int] | None = None,
+    retire: Mapping[str, int] | None = None,
+    settings: Settings | None = None,
+    load: float = 1,
+    seed: int = 1,
+    reruns: int | None = None,
+    force: bool = False,
     demand_response: DemandResponse | None = None,
     generate: Generate | float | None = None,
-    progress: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
     **filters: Any,
 ) -> Simulation:
     """Run the selected jobs on a site, or on several behind a broker.
 
     With no site selected, the jobs are those of the store's sites that have the simulated sites' names, or else
-    all jobs. `against` runs them on the site as it was too, under its own policy. With `since`, the run begins
-    with the jobs that were running or waiting then, and the figures on jobs leave those out.
-    Each span of `downtime` is a start and an end, which close every site, or a start, an end and nodes.
-    `demand_response` makes nodes fall back, and compares with the same run without that.
+    all jobs. With `since`, the run begins with the jobs that were running or waiting then, and the figures on jobs
+    leave those out. Each span of `downtime` is a start and an end, which close every site, or a start, an end and
+    nodes. `demand_response` makes nodes fall back, and compares with the same run without that.
     With `generate`, a number of days or a `Generate`, the jobs are synthetic and `connection` may be None.
     A site may be the path of its file, and `policy` a name, a class or an instance.
+
+    A what-if compares with the site as it was. That is `against`, under its own policy, or else the site before `add`
+    and `retire` (numbers of nodes by type) and `settings` (values by dotted key) changed it. Both sides get `load`
+    times the recorded work; with no other change, the comparison is with the recorded load. `reruns` with perturbed
+    jobs give the intervals, and `seed` draws them. A what-if about something that the model lacks raises
+    `AnalysisError`, unless `force` is set.
     """
     selection = selected(selection, filters)
-    sites = as_sites(site)
-    earlier = as_sites(against or [])
-    generate = as_generate(generate)
-    spans = [as_downtime(span) for span in downtime]
+    generate, growth = as_work(generate, load, seed)
     if not isinstance(demand_response, DemandResponse | None):
         raise AnalysisError(f"demand_response takes what read_demand_response(file) returns, not {demand_response!r}")
-    if earlier and demand_response:
+    changes = Changes(add or {}, retire or {}, settings or {})
+    if demand_response and (against or changes):
         raise AnalysisError("demand response is compared with the same site without fallback, not against another")
-    earlier_policy = earlier[0].scheduler.trusted_policy(policy) if len(earlier) == 1 else None
-    (sites, earlier), downtime_notes = with_downtime(connection, [sites, earlier], spans)
+    after, before = _cases(as_sites(site), as_sites(against or []), changes, policy, growth)
+    if growth.load != 1 and not before and not demand_response:
+        before = replace(after.afresh(), growth=replace(growth, load=1))
+
+    cases = [after, before] if before else [after]
+    sites, downtime_notes = with_downtime(connection, [case.sites for case in cases], list(map(as_downtime, downtime)))
+    cases = [replace(case, sites=own) for case, own in zip(cases, sites, strict=True)]
     if generate:
-        replay, notes = generated_jobs(generate, sites, demand_response)
+        recorded, notes = generated_jobs(generate, sites[0], demand_response)
     else:
-        replay, notes = recorded_jobs(connection, selection, [sites, earlier], demand_response)
+        recorded, notes = recorded_jobs(connection, selection, sites, demand_response)
+        assert connection
+        cases = [case.with_speeds(connection, selection, recorded) for case in cases]
 
-    def prepared(sites: list[Site]) -> tuple[Jobs, list[Site]]:
-        if generate or not connection:
-            return replay.jobs, sites
-        sites, speeds = on_one_scale(connection, selection.whole_load, sites, replay.cpu_model.categories)
-        return replay.at_speeds(speeds).jobs_for(sites), sites
+    if before:
+        notes += check_what_if(cases[1], cases[0], recorded, force)
+        result = before_and_after(recorded, cases[1], cases[0], reruns, progress)
+    else:
+        result = _alone(recorded, cases[0], demand_response, progress)
+    notes += downtime_notes + result.notes
+    return replace(result, notes=notes, synthetic=result.synthetic or bool(generate), store=store_of(connection))
 
-    jobs, sites = prepared(sites)
-    initial = replay.initial_for(sites)
-    response = None
-    if demand_response:
-        jobs, unmatched = declare(jobs, replay.job_id, demand_response.accept)
-        response = compare(jobs, sites, demand_response, policy, progress, initial=initial)
-        notes += unmatched + response.notes
-    outcome = response.outcome if response else run_jobs(jobs, sites, policy, progress, initial=initial)
-    until_s = response.until_s if response else outcome.last_end_s
+
+def _cases(
+    sites: list[Site], against: list[Site], changes: Changes, policy: AnyPolicy, growth: Growth
+) -> tuple[Case, Case | None]:
+    """Return the case to simulate, and the one on the site as it was, if that is another."""
+    given = Case(sites, policy, growth)
     before = None
-    if earlier:
-        as_it_was = run_jobs(*prepared(earlier), earlier_policy, progress, initial=replay.initial_for(earlier))
-        until_s = max(until_s, as_it_was.last_end_s)
-        before = replay.summary_of(as_it_was, until_s)
-    synthetic = bool(generate) or any(each.synthetic for each in sites)
-    notes += downtime_notes + notes_on(replay, outcome)
-    return Simulation(replay.summary_of(outcome, until_s), before, notes, replay, outcome, synthetic, response)
+    if against:
+        before = Case(against, against[0].scheduler.trusted_policy(policy) if len(against) == 1 else None, growth)
+    if not changes:
+        return given, before
+    if len(sites) != 1:
+        raise AnalysisError("--add, --retire and --set change one site file; for several, edit one and use --against")
+    return replace(given, sites=[changes.applied_to(sites[0], policy)]), before or given.afresh()
+
+
+def _alone(recorded: Replay, case: Case, scenario: DemandResponse | None, progress: Progress | None) -> Simulation:
+    replay = case.replay_of(recorded)
+    if not scenario:
+        return _simulation_of(recorded, case, replay, case.run(replay, progress))
+    jobs, unmatched = declare(case.jobs_of(replay), replay.job_id, scenario.accept)
+    response = compare(jobs, case.sites, scenario, case.policy, progress, initial=replay.initial_for(case.sites))
+    result = _simulation_of(recorded, case, replay, response.outcome, response.until_s)
+    return replace(result, response=response, notes=unmatched + response.notes + result.notes)
+
+
+def before_and_after(
+    recorded: Replay, before: Case, after: Case, reruns: int | None, progress: Progress | None
+) -> Simulation:
+    """Return the simulation of the case `after`, compared with `before`. The verdict is that of the site as it was."""
+    reruns = rerun_count(reruns, len(recorded.jobs), before, after)
+    cases = (before, after.afresh() if reruns else after)
+    replay = after.replay_of(recorded)
+    outcome = after.run(replay, labelled_progress(progress, "after"))
+    old_replay = replay if before.growth == after.growth else before.replay_of(recorded)
+    old_outcome = before.afresh().run(old_replay, labelled_progress(progress, "before"))
+    until_s = max(outcome.last_end_s, old_outcome.last_end_s)
+    old_summary = old_replay.summary_of(old_outcome, until_s)
+    first = (Waits(old_replay, old_outcome), Waits(replay, outcome))
+    del old_outcome
+
+    trust = before.trust or after.trust
+    what_if = compared(recorded, cases, first, reruns, trust.queues if trust else {}, progress)
+    result = _simulation_of(recorded, after, replay, outcome, until_s)
+    return replace(result, before=old_summary, what_if=what_if, trust=trust)
+
+
+def _simulation_of(
+    recorded: Replay, case: Case, replay: Replay, outcome: Outcome, until_s: float | None = None
+) -> Simulation:
+    return Simulation(
+        summary=replay.summary_of(outcome, until_s),
+        before=None,
+        notes=case.growth.notes(recorded, replay) + notes_on(replay, outcome),
+        replay=replay,
+        outcome=outcome,
+        synthetic=case.growth.load > 1 or any(site.synthetic for site in case.sites),
+        trust=case.trust,
+        load=case.growth.load,
+    )
 
 
 def _instants(seconds: Floats) -> pd.DatetimeIndex:

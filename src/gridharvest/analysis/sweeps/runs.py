@@ -15,10 +15,11 @@ from joblib import Parallel, delayed
 from gridharvest.analysis.demand_response.comparison import compare
 from gridharvest.analysis.demand_response.declarations import declare
 from gridharvest.analysis.demand_response.indexes import flattened
+from gridharvest.analysis.simulation.changes import Settings
 from gridharvest.analysis.simulation.inputs import generated_jobs
 from gridharvest.analysis.simulation.notes import notes_on
 from gridharvest.analysis.simulation.replay import Replay
-from gridharvest.analysis.sweeps.settings import Settings, Setup
+from gridharvest.analysis.sweeps.settings import Setup
 from gridharvest.common.atomic_files import replacing
 from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.policies import built_in
@@ -58,16 +59,18 @@ def run_batch(inputs: Inputs, runs: Sequence[Run]) -> list[Result]:
     baseline = None
     previous = None
     for run in runs:
-        site, scenario, generate = inputs.setup.changed(run.settings).reseeded(run.seed_step)
-        replay, notes = generated_jobs(generate, [site], inputs.setup.scenario) if generate else (inputs.replay, [])
-        assert replay
+        site, scenario, generate, growth = inputs.setup.changed(run.settings).reseeded(run.seed_step)
+        recorded, notes = generated_jobs(generate, [site], inputs.setup.scenario) if generate else (inputs.replay, [])
+        assert recorded
+        replay = growth.applied_to(recorded)
         jobs = replay.jobs_for([site])
         initial = replay.initial_for([site])
         if scenario:
+            work = (site, generate, growth if growth.load != 1 else None)
             # A user's policy may act on declarations even where there is no window.
-            if (site, generate) != previous or not built_in(site.scheduler.policy):
+            if work != previous or not built_in(site.scheduler.policy):
                 baseline = None
-                previous = (site, generate)
+                previous = work
             jobs, unmatched = declare(jobs, replay.job_id, scenario.accept)
             response = compare(jobs, [site], scenario, baseline=baseline, initial=initial)
             outcome = response.outcome

@@ -19,10 +19,11 @@ from scipy.special import stdtrit
 
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.simulation.attempts import simulated_interruptions
-from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_generate, as_site, recorded_jobs
+from gridharvest.analysis.simulation.changes import Settings
+from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_site, as_work, recorded_jobs
 from gridharvest.analysis.simulation.speeds import on_one_scale
 from gridharvest.analysis.sweeps.runs import Inputs, Result, Run, add_to_journal, on_dask, on_local_cores, open_journal
-from gridharvest.analysis.sweeps.settings import Settings, Setup
+from gridharvest.analysis.sweeps.settings import Setup
 from gridharvest.common.access import store_of
 from gridharvest.common.errors import AnalysisError
 from gridharvest.common.instants import instant_at
@@ -69,6 +70,8 @@ def sweep(
     vary: Mapping[str, Sequence[Any]],
     demand_response: DemandResponse | None = None,
     generate: Generate | float | None = None,
+    load: float = 1,
+    seed: int = 1,
     seeds: int | None = None,
     journal: Path | str | None = None,
     workers: int | None = None,
@@ -78,15 +81,16 @@ def sweep(
 ) -> Sweep:
     """Simulate every combination of the values in `vary`, and return each run's figures and their means over seeds.
 
-    `vary` maps dotted keys of the site or scenario, such as `accept.share`, to their values.
+    `vary` maps dotted keys of the site or scenario, such as `accept.share`, or `load`, to their values.
+    `load` multiplies the recorded or generated work, as in `simulate`, and `seed` is the first of the seeds.
     Each combination runs with `seeds` successive seeds: by default five if anything is random, else one. Runs go to
     `workers` local processes, or to the Dask scheduler at the address `dask`. Those in `journal` are not repeated.
     """
     selection = selected(selection, filters)
     site = as_site(site)
-    generate = as_generate(generate)
+    generate, growth = as_work(generate, load, seed)
     journal = Path(journal) if journal else None
-    setup = Setup(site, demand_response, generate)
+    setup = Setup(site, demand_response, generate, growth)
     combinations = _combinations(vary, seeds or _DEFAULT_SEEDS)
     variants = _survey(map(setup.changed, combinations))
     seeds = seeds or (_DEFAULT_SEEDS if variants.is_random else 1)
@@ -115,12 +119,17 @@ def sweep(
     table = labels.assign(replicate=[run.seed_step + 1 for run in runs]).join(figures)
     notes += list(dict.fromkeys(note for run in runs for note in results[run.key].notes))[:_MOST_NOTES]
     summary = _summary(labels[::seeds], figures, seeds)
-    synthetic = bool(generate) or site.synthetic
+    if variants.most_load > 1:
+        notes.append("The jobs that a load above 1 adds are synthetic: copies of recorded submissions.")
+    if site.trust:
+        notes.append(site.trust.verdict)
+    synthetic = bool(generate) or site.synthetic or variants.most_load > 1
     return Sweep(site.name, list(vary), table, summary, synthetic, resumed, notes, store, _submitted(inputs))
 
 
 class _Variants(NamedTuple):
     is_random: bool
+    most_load: float
     sites: list[Site]
     """One site for each policy and each way of interrupting jobs that the sweep has."""
 
@@ -128,11 +137,13 @@ class _Variants(NamedTuple):
 def _survey(setups: Iterable[Setup]) -> _Variants:
     """Return what must be known of all combinations before their jobs are read."""
     is_random = False
+    most_load = 0.0
     sites = {}
     for setup in setups:
         is_random |= setup.is_random
+        most_load = max(most_load, setup.growth.load)
         sites[setup.site.scheduler.policy, frozenset(simulated_interruptions([setup.site]))] = setup.site
-    return _Variants(is_random, list(sites.values()))
+    return _Variants(is_random, most_load, list(sites.values()))
 
 
 def _execute(inputs: Inputs, runs: list[Run], workers: int | None, dask: str | None) -> Iterable[list[Result]]:
@@ -190,16 +201,16 @@ def _inputs(
 
 
 def _job_count(inputs: Inputs) -> int:
-    (site, _, generate), replay = inputs
+    (site, _, generate, growth), replay = inputs
     if generate and site.work:
         return int(min(1e9, generate.days * generate.load * sum(each.jobs_per_day for each in site.work.profiles)))
-    return len(replay.jobs) if replay else 0
+    return int(len(replay.jobs) * growth.load) if replay else 0
 
 
 def _digest(inputs: Inputs, policies: set[str]) -> str:
     """Return a digest of the jobs, the files and the code that all runs start from."""
-    (site, scenario, generate), replay = inputs
-    parts = [version("gridharvest"), site.model_dump_json(), scenario and scenario.model_dump_json(), generate]
+    (site, scenario, generate, growth), replay = inputs
+    parts = [version("gridharvest"), site.model_dump_json(), scenario and scenario.model_dump_json(), generate, growth]
     digest = sha256(repr(parts).encode())
     if replay:
         jobs = replay.jobs

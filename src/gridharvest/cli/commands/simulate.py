@@ -4,19 +4,18 @@ from typing import Any
 import click
 
 from gridharvest.cli.options.common import FILE, json_option
-from gridharvest.cli.options.simulation import demand_response_option, job_options
+from gridharvest.cli.options.simulation import demand_response_option, job_options, policy_option, what_if_options
 from gridharvest.cli.output.figures import print_figures
 from gridharvest.cli.output.terminal import print_json, print_table, progress, remark
+from gridharvest.cli.output.what_ifs import print_verdict, print_what_if
 
 
 @click.command("simulate")
 @click.argument("site_files", metavar="SITE_FILE...", type=FILE, nargs=-1, required=True)
-@click.option(
-    "--policy",
-    help="fcfs, easy, conservative, sjf, multifactor, slurm, ORDER+BACKFILL or module:Class. Default: the site's.",
-)
+@policy_option
 @click.option("--downtime", type=FILE, help="A table of start, end and perhaps nodes: when nothing starts there.")
 @click.option("--against", type=FILE, multiple=True, help="The site file as it was, to show before and after.")
+@what_if_options
 @demand_response_option
 @click.option("--jobs-out", type=FILE, help="Write each job's simulated times to this CSV file.")
 @click.option("--power-out", type=FILE, help="Write the site's power over time to this CSV file.")
@@ -25,21 +24,20 @@ from gridharvest.cli.output.terminal import print_json, print_table, progress, r
 @job_options
 def command(
     connection: Any,
-    selection: Any,
-    generate: Any,
     site_files: tuple[Path, ...],
-    policy: str | None,
     downtime: Path | None,
     against: tuple[Path, ...],
     demand_response: Path | None,
     jobs_out: Path | None,
     power_out: Path | None,
     users_out: Path | None,
+    page: Path | None,
     as_json: bool,
+    **options: Any,
 ) -> None:
-    """Run the store's jobs on a site, or on several behind a broker."""
+    """Run the store's jobs on a site, or on several behind a broker, and ask what a change would do."""
     from gridharvest.analysis.simulation.simulate import simulate
-    from gridharvest.common.access import store_of
+    from gridharvest.analysis.what_ifs.page import write_what_if_page
     from gridharvest.harvester.user_files.demand_response import read_demand_response
     from gridharvest.harvester.user_files.downtime import read_downtime
     from gridharvest.harvester.user_files.results import write_table
@@ -48,23 +46,28 @@ def command(
 
     if users_out and not demand_response:
         raise click.UsageError("--users-out needs --demand-response")
-    if against and (demand_response or power_out):
-        raise click.UsageError("--against cannot be combined with --demand-response or --power-out")
+    changes_site = against or options["add"] or options["retire"] or options["settings"]
+    if changes_site and (demand_response or power_out):
+        raise click.UsageError(
+            "--against, --add, --retire and --set cannot be combined with --demand-response or --power-out"
+        )
+    if page and not changes_site and (options["load"] == 1 or options["generate"] or demand_response or power_out):
+        raise click.UsageError("--page needs a what-if: --add, --retire, --set, --against, or --load on a replay")
     sites = [read_site_file(path) for path in site_files]
     scenario = read_demand_response(demand_response, sites[0].timezone) if demand_response else None
     with progress("Simulating") as show:
         result = simulate(
             connection,
             sites,
-            selection,
-            policy=policy,
             downtime=read_downtime(downtime, sites[0].timezone) if downtime else (),
             against=[read_site_file(path) for path in against],
             demand_response=scenario or (DemandResponse() if power_out else None),
-            generate=generate,
             progress=show,
+            **options,
         )
-    store = store_of(connection)
+    store = result.store
+    if page:
+        write_what_if_page(result, page)
     if jobs_out:
         write_table(result.jobs_in_parts(), jobs_out, store)
     if power_out:
@@ -83,8 +86,10 @@ def command(
         _print_response(result.response.figures, heading)
     elif result.before:
         print_figures({"before": result.before, "after": result.summary})
+        print_what_if(result)
     else:
         print_figures({heading: result.summary})
+    print_verdict(result)
 
 
 def _print_response(figures: dict[str, Any], heading: str) -> None:

@@ -4,37 +4,8 @@ from typing import Any
 import click
 
 from gridharvest.cli.options.common import FILE, json_option
-from gridharvest.cli.options.simulation import demand_response_option, job_options
+from gridharvest.cli.options.simulation import demand_response_option, job_options, values_by_key
 from gridharvest.cli.output.terminal import print_json, print_table, progress, remark
-
-
-def _settings(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[Any]]:
-    """Return the values of each key, read as the site file or the demand-response file would read them there."""
-    import msgspec
-    import yaml
-    from pydantic import BaseModel, TypeAdapter
-
-    from gridharvest.common.yaml_files.parsing import parse_text, reporting_faults
-    from gridharvest.common.yaml_files.values import TypedValues
-    from gridharvest.simulator.model.scenario import DemandResponse
-    from gridharvest.simulator.model.site import Site
-
-    class GeneratedJobs(BaseModel):
-        load: float
-
-    typed = TypedValues(TypeAdapter(Site | DemandResponse | GeneratedJobs).json_schema())
-    vary: dict[str, list[Any]] = {}
-    for text in texts:
-        key, _, listed = (part.strip() for part in text.partition("="))
-        mistake = f"{text!r} is not a setting and its values, such as accept.share=0.25,0.5"
-        with reporting_faults(mistake, click.BadParameter, lines=False):
-            nodes = parse_text(f"[{listed}]")
-            if not isinstance(nodes, yaml.SequenceNode) or not nodes.value:
-                raise click.BadParameter(mistake)
-            values = [typed.of(node, key.split(".")) for node in nodes.value]
-        # The values also label the results, so times become ISO 8601 text.
-        vary.setdefault(key, []).extend(msgspec.to_builtins(values))
-    return vary
 
 
 @click.command("sweep")
@@ -44,8 +15,8 @@ def _settings(context: click.Context, option: click.Parameter, texts: tuple[str,
     "--vary",
     multiple=True,
     metavar="KEY=A,B,...",
-    callback=_settings,
-    help="A key of either file and its values, such as accept.share=0.25,0.5 or nodes.old.count=0,20. Repeatable.",
+    callback=values_by_key,
+    help="A key of either file, or load, and its values, such as nodes.old.count=0,20 or load=1,1.3. Repeatable.",
 )
 @click.option("--seeds", type=click.IntRange(min=1), help="Runs of each combination.  [default: 5 if random, else 1]")
 @click.option(
