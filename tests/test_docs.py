@@ -92,7 +92,7 @@ def test_commands_shown_have_the_options_shown(page):
     for name, rest in re.findall(r"^(?:\$ |uv run )?gridharvest ([a-z-]+)([^\n#|]*)", text_of(page), re.MULTILINE):
         if " --" in rest:
             known = {flag for option in COMMANDS[name].params for flag in (*option.opts, *option.secondary_opts)}
-            assert set(re.findall(r" (--[a-z-]+)", rest.partition(" -- ")[0])) <= known, (name, rest)
+            assert set(re.findall(r" (--[a-z0-9-]+)", rest.partition(" -- ")[0])) <= known, (name, rest)
 
 
 def test_every_configuration_shown_is_valid(tmp_path):
