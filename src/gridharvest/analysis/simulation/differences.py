@@ -113,11 +113,11 @@ class Waits:
         return pd.concat(tables, names=["by", "name"])
 
     def percentiles(self) -> Floats:
-        return self._wait_s.quantile(_SHARES).to_numpy(np.float64)
+        return np.asarray(self._wait_s.quantile(_SHARES), np.float64)
 
     def by_period(self, starts_s: Floats) -> Floats:
         period = np.searchsorted(starts_s[1:], self._replay.jobs.submit_s[self._selected], "right")
-        return self._wait_s.groupby(period).mean().reindex(range(len(starts_s))).to_numpy(np.float64)
+        return np.asarray(self._wait_s.groupby(period).mean().reindex(range(len(starts_s))), np.float64)
 
 
 def partitions_of(jobs: Jobs, site: Site) -> pd.Categorical:

@@ -10,7 +10,7 @@ from gridharvest.cli.output.terminal import print_json, print_table, progress
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="gridharvest-demo", show_default=True)
 @json_option
 def command(out: Path, as_json: bool) -> None:
-    """Run the whole loop on synthetic logs of five facilities."""
+    """Run the whole loop on synthetic logs of five facilities and a GPU centre."""
     from gridharvest.harvester.demo.run import demo
 
     with progress("Demo") as show:
@@ -22,5 +22,6 @@ def command(out: Path, as_json: bool) -> None:
     table = result.speeds[["cpu_model", "speed", "low", "high", "true_speed", "jobs"]].round(3)
     print_table(list(table.columns), table.itertuples(index=False))
     click.echo("\nA simulated power cap:\n" + "\n".join(f"  {sentence}" for sentence in result.power_cap))
+    click.echo("\nA purchase for the synthetic GPU centre:\n" + "\n".join(f"  {line}" for line in result.purchase))
     click.echo("\nWrote:\n" + "".join(f"  {path}\n" for path in result.files))
     click.echo(f"Try: gridharvest perf --by host --store {result.files[0]}")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -14,18 +14,27 @@ from gridharvest.analysis.demand_response.example import summer_afternoon_cap
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.performance.speeds import perf
 from gridharvest.analysis.report.page import report
+from gridharvest.analysis.simulation.simulate import simulate
+from gridharvest.analysis.what_ifs.page import write_what_if_page
+from gridharvest.analysis.what_ifs.wording import answers
 from gridharvest.common.atomic_files import replacing
 from gridharvest.common.errors import HarvesterError
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
+from gridharvest.harvester.demo import gpu_centre
 from gridharvest.harvester.demo.facilities import FACILITIES, TRUE_SPEEDS
 from gridharvest.harvester.demo.native_logs import PANDA_TASKS, WRITERS
+from gridharvest.harvester.demo.slurm_output import write_centre
 from gridharvest.harvester.demo.synthetic_jobs import synthetic_jobs
 from gridharvest.harvester.importing.jobs import import_files
+from gridharvest.harvester.importing.rules import import_rules
+from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.site_files import write_site_file
 from gridharvest.store.location import DEFAULT_STORE
 from gridharvest.store.reading import connect
 
 _SEED = 2026
+_CENTRE = "gpu-centre"
+_RERUNS = 5
 _MARK = "# The gridharvest demo. Every site, host, user and job here is synthetic.\n"
 
 
@@ -39,6 +48,8 @@ class DemoResult:
     power_cap: list[str]
     files: list[Path]
     synthetic: bool = True
+    purchase: list[str] = field(default_factory=list)
+    """What one more GPU node would do for the GPU centre."""
 
 
 def demo(
@@ -64,10 +75,7 @@ def demo(
         for facility in FACILITIES:
             progress(f"calibrating {facility.site}")
             site = calibrate(connection, Selection(facility.site))
-            site_file = folder / "sites" / f"{facility.site}.yaml"
-            with replacing(site_file, store) as draft:
-                write_site_file(site, draft)
-            files.append(site_file)
+            files.append(_write_site(site, folder / "sites" / f"{facility.site}.yaml", store))
         progress("simulating a power cap")
         # The cap is tried on the last facility, the batch system.
         power_cap = summer_afternoon_cap(connection, site, Selection(site.name))
@@ -77,11 +85,36 @@ def demo(
         files.append(scenario_file)
         progress("writing the report")
         files.append(report(connection, out=folder / "report.html").out)
+    progress("trying a purchase for the GPU centre")
+    purchase, centre_files = _gpu_centre(folder / _CENTRE)
     true_speeds = speeds["cpu_model"].map(TRUE_SPEEDS)
     reference = int((speeds["speed"] - 1).abs().argmin())
-    return DemoResult(
-        folder, jobs, speeds.assign(true_speed=true_speeds / true_speeds.iloc[reference]), power_cap.sentences, files
-    )
+    speeds = speeds.assign(true_speed=true_speeds / true_speeds.iloc[reference])
+    return DemoResult(folder, jobs, speeds, power_cap.sentences, files + centre_files, purchase=purchase)
+
+
+def write_gpu_centre(folder: Path) -> None:
+    """Write the synthetic GPU centre's accounting and rules, as Slurm's own tools print them."""
+    write_centre(gpu_centre.centre_jobs(np.random.default_rng(_SEED)), folder)
+
+
+def _gpu_centre(folder: Path) -> tuple[list[str], list[Path]]:
+    """Take the GPU centre from Slurm's output to a what-if, in a store of its own. Return the answer and the files."""
+    store = folder / DEFAULT_STORE
+    write_gpu_centre(folder)
+    import_files(folder / "jobs.txt", store, site=gpu_centre.SITE)
+    import_rules(folder / "rules", store, site=gpu_centre.SITE)
+    with connect(store) as connection:
+        site = calibrate(connection)
+        result = simulate(connection, site, add={"gpu": 1}, reruns=_RERUNS)
+    write_what_if_page(result, page := folder / "what-if.html")
+    return answers(result), [store, _write_site(site, folder / "centre.yaml", store), page]
+
+
+def _write_site(site: Site, path: Path, store: Path) -> Path:
+    with replacing(path, store) as draft:
+        write_site_file(site, draft)
+    return path
 
 
 def _write_yaml(document: object, path: Path) -> None:
@@ -92,10 +125,11 @@ def _clear(folder: Path) -> None:
     """Make `folder` ready for a new demo. Raises `HarvesterError` if that would overwrite someone's own files."""
     configuration = folder / DEFAULT_CONFIGURATION
     if not (configuration.exists() and configuration.read_text(errors="replace").startswith(_MARK)):
-        for name in (DEFAULT_CONFIGURATION, DEFAULT_STORE, "report.html"):
+        for name in (DEFAULT_CONFIGURATION, DEFAULT_STORE, "report.html", _CENTRE):
             if (folder / name).exists():
                 raise HarvesterError(f"{folder / name} is not the demo's; give --out another folder")
-    (folder / DEFAULT_STORE).unlink(missing_ok=True)
+    for place in (folder, folder / _CENTRE):
+        (place / DEFAULT_STORE).unlink(missing_ok=True)
     for part in ("logs", "sites"):
         (folder / part).mkdir(parents=True, exist_ok=True)
 

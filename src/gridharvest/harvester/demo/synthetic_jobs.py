@@ -31,11 +31,11 @@ def synthetic_jobs(facility: Facility, random: np.random.Generator) -> pd.DataFr
     count = int(facility.load * portable.dot(machines["cores"], speeds) * DAYS * _DAY_S / work_per_job)
     jobs = workloads.iloc[random.choice(len(workloads), count, p=facility.mix)].reset_index(drop=True)
     jobs["id"] = np.arange(1, count + 1)
-    jobs["submitted"] = _arrivals(count, random)
+    jobs["submitted"] = arrivals(count, random, DAYS)
     jobs["failed"] = random.random(count) < _FAILING_SHARE
     jobs["limit_s"] = (3 * jobs["wall_s"]).astype(int)
-    jobs["rss_bytes"] = (jobs["memory_bytes"] * _scatter(0.12, count, random)).astype(int)
-    work = jobs["wall_s"] * _scatter(0.1, count, random) * np.where(jobs["failed"], random.random(count), 1)
+    jobs["rss_bytes"] = (jobs["memory_bytes"] * scatter(0.12, count, random)).astype(int)
+    work = jobs["wall_s"] * scatter(0.1, count, random) * np.where(jobs["failed"], random.random(count), 1)
 
     free_at = [np.zeros(cores) for cores in machines["cores"]]
     placed = []
@@ -51,20 +51,20 @@ def synthetic_jobs(facility: Facility, random: np.random.Generator) -> pd.DataFr
     nodes, jobs["started"], jobs["wall_s"] = np.transpose(placed)
 
     jobs[["host", "cpu_model"]] = machines.loc[nodes, ["host", "cpu_model"]].to_numpy()
-    jobs["db12"] = (jobs["cpu_model"].map(DB12) * _scatter(0.06, count, random)).round(1)
+    jobs["db12"] = (jobs["cpu_model"].map(DB12) * scatter(0.06, count, random)).round(1)
     jobs["ended"] = jobs["started"] + jobs["wall_s"]
     jobs["cpu_s"] = (jobs["wall_s"] * jobs["cores"] * jobs["cpu_efficiency"]).astype(int)
     return jobs
 
 
-def _scatter(spread: float, count: int, random: np.random.Generator) -> np.ndarray:
+def scatter(spread: float, count: int, random: np.random.Generator) -> np.ndarray:
     """Return `count` log-normal factors with a median of 1."""
     return np.asarray(portable.exp(spread * random.standard_normal(count)))
 
 
-def _arrivals(count: int, random: np.random.Generator) -> np.ndarray:
+def arrivals(count: int, random: np.random.Generator, days: int) -> np.ndarray:
     """Return `count` sorted submission times. Most are in the afternoon, and fewer at the weekend."""
-    hours = np.arange(DAYS * 24)
+    hours = np.arange(days * 24)
     rate = (1 + 0.6 * np.cos((hours - 14) * np.pi / 12)) * np.where(hours // 24 % 7 >= 5, 0.6, 1)
     seconds = 3600 * random.choice(hours, count, p=rate / rate.sum()) + random.integers(0, 3600, count)
     return np.sort(seconds + int(FIRST_DAY.timestamp()))
