@@ -14,6 +14,7 @@ import yaml
 
 from gridharvest.harvester.demo.facilities import FACILITIES, SLOW_HOST
 from gridharvest.harvester.demo.native_logs import WRITERS
+from gridharvest.harvester.demo.run import write_gpu_centre
 from gridharvest.harvester.demo.synthetic_jobs import synthetic_jobs
 from tests.adapters.arc import test_server as arc
 from tests.adapters.dirac import server as dirac
@@ -30,6 +31,7 @@ PAGE = "docs/walkthroughs.md"
 (SLOW_HOSTS,) = code_blocks(PAGE, "sql")
 CONFIGURATION, CUT = code_blocks(PAGE, "yaml")
 TO_A_SITE_FILE, TO_A_DECISION = code_blocks(PAGE, "sh")
+TO_A_CENTRE, *QUESTIONS = code_blocks(PAGE, "console")
 
 
 def follow(script, folder):
@@ -61,6 +63,27 @@ def test_from_a_dump_to_a_report_and_a_validated_site_file(north):
     assert store.rows(SLOW_HOSTS)[0]["host"] == SLOW_HOST
     scores = json.loads(store.cli("validate", "--json").stdout)
     assert scores["wait_ks"] < scores["baselines"]["no_queue"]["wait_ks"]
+
+
+@pytest.fixture(scope="module")
+def centre(tmp_path_factory):
+    write_gpu_centre(folder := tmp_path_factory.mktemp("centre"))
+    follow(TO_A_CENTRE, folder)
+    return folder
+
+
+@pytest.mark.parametrize(("question", "answer"), list(zip(QUESTIONS, code_blocks(PAGE, "text"), strict=True)))
+def test_from_sacct_to_a_purchase_prints_what_the_page_shows(centre, question, answer):
+    printed = follow(question, centre).splitlines()
+    assert [line for line in answer.splitlines() if line not in printed] == [], "\n".join(printed)
+
+
+def test_the_examples_of_what_ifs_run_on_that_centre(centre, monkeypatch, capsys):
+    commands = "".join(code_blocks("docs/purchases.md", "console"))
+    assert "accounts.physics.shares from 3 to 1" in follow(commands.replace("\n", " --reruns 3\n"), centre)
+    monkeypatch.chdir(centre)
+    exec(code_blocks("docs/purchases.md", "python")[0], {})
+    assert "It takes 5 nodes of gpu_nodes" in capsys.readouterr().out
 
 
 def test_from_a_site_file_to_a_demand_response_decision(north):

@@ -3,6 +3,7 @@ import json
 import pytest
 import yaml
 
+import gridharvest
 from gridharvest.harvester.demo.facilities import FACILITIES, TRUE_SPEEDS
 from tests.support.store import Store, run_cli
 
@@ -40,6 +41,18 @@ def test_each_site_file_has_the_facilitys_nodes(demo):
         site = yaml.safe_load((store.folder / "sites" / f"{facility.site}.yaml").read_text())
         found = sorted((nodes["count"], nodes["cores"]) for nodes in site["nodes"])
         assert found == sorted((nodes.count, nodes.cores) for nodes in facility.nodes)
+
+
+def test_the_gpu_centre_s_rules_give_its_waits(demo):
+    store, result = demo
+    centre = Store(store.folder / "gpu-centre")
+    real = centre.rows("SELECT avg(wait_s) AS wait_s FROM jobs GROUP BY queue ORDER BY queue")
+    with centre.connect() as connection:
+        simulated = gridharvest.simulate(connection, centre.folder / "centre.yaml")
+    by_partition = simulated.jobs.groupby("partition")["wait_s"].mean()
+    assert by_partition.tolist() == pytest.approx([row["wait_s"] for row in real], rel=0.1)
+    assert result["purchase"][1].startswith("In gpu, the mean wait falls")
+    assert "Synthetic data" in (centre.folder / "what-if.html").read_text(encoding="utf-8")
 
 
 def test_a_real_store_is_never_overwritten(store):

@@ -18,6 +18,7 @@ from gridharvest.common.errors import AnalysisError
 from gridharvest.common.instants import instant_at
 
 _MOST_BARS = 12
+_SHOWN_BOUNDS = 10
 _UNITS = (("days", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 
 
@@ -130,6 +131,9 @@ def _changes(rows: pd.DataFrame, reruns: int) -> list[Chart]:
 
 def _search(result: FewestNodes) -> Section:
     tried = result.tried.dropna(subset="p95_wait_s")
+    # With far too few nodes the wait has no limit, and would flatten the part that matters.
+    if len(near := tried[tried["p95_wait_s"] <= _SHOWN_BOUNDS * result.p95_wait_s]) > 2:
+        tried = near
     unit, unit_s = _unit(tried[["p95_wait_s"]])
     series: dict[str, tuple[charts.Values, charts.Values]] = {
         "95th-percentile wait": (tried["nodes"], tried["p95_wait_s"] / unit_s),
@@ -140,5 +144,5 @@ def _search(result: FewestNodes) -> Section:
     chart.traces[0]["mode"] = "lines+markers"
     chart.traces[1] |= {"mode": "lines", "line": {"dash": "dash", "width": 1.2, "color": charts.GREY}}
     table = Table("Numbers tried", result.tried, wording.TRIED, wide=False)
-    findings = [Finding(sentence, basis=_basis(result.simulation)) for sentence in result.answer]
-    return Section("nodes", "The fewest nodes", [chart, table], findings)
+    finding = Finding(" ".join(result.answer), basis=_basis(result.simulation))
+    return Section("nodes", "The fewest nodes", [chart, table], [finding])
