@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridharvest.analysis.demand_response.declarations import harvested_condition
-from gridharvest.analysis.jobs.outcomes import REPLAYABLE
+from gridharvest.analysis.jobs.outcomes import REPLAYABLE, REPLAYED_CORES
 from gridharvest.analysis.jobs.plain_values import as_instant
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.presenting.readable import percent
@@ -96,7 +96,7 @@ def recorded_jobs(
 
 
 def _partial_load_note(connection: duckdb.DuckDBPyConnection, selection: Selection) -> str:
-    totals = f"SELECT count(*), sum(cores * wall_s) FROM {{}} WHERE {REPLAYABLE}"
+    totals = f"SELECT count(*), sum({REPLAYED_CORES} * wall_s) FROM {{}} WHERE {REPLAYABLE}"
     ((jobs, core_s),) = connection.execute(totals.format(selection.jobs)).fetchall()
     ((all_jobs, all_core_s),) = connection.execute(totals.format(selection.whole_load.jobs)).fetchall()
     return (
