@@ -24,17 +24,17 @@ _CONSERVATIVE_DEPTH = 200
 
 def cause_knobs(real: History, site: Site) -> list[Knob]:
     """Return a knob for each rule that this log gives a reason to try."""
-    placements = ("whole", "pooled") if any(nodes.cores > 1 for nodes in site.nodes) else ()
+    # Caps that the site has declared leave none to guess.
+    caps = [] if site.scheduler.limits else [*site_cap_knobs(real), *opening_hours_knobs(real, site.timezone)]
     found = [
         _policy(real),
-        Knob("placement", [{"placement": name} for name in placements], early=True, needs_gain=0.1),
+        _placement(site),
         _dispatch_delay(real),
         _capacity(real, site.cores),
         *_priorities(real),
-        *site_cap_knobs(real),
-        *opening_hours_knobs(real, site.timezone),
+        *caps,
         _default_time_limit(real),
-        Knob("drain", [{"drain_s": seconds} for seconds in (7200, 43_200, 604_800) if site.downtime]),
+        Knob("drain", [{"drain_s": seconds} for seconds in (7200, 43_200, 604_800) if site.downtime], of_machine=True),
     ]
     return [knob for knob in found if knob.options]
 
@@ -56,6 +56,14 @@ def _policy(real: History) -> Knob:
     return Knob("policy", [{"policy": name} for name in names], ordered=False, early=True, needs_gain=0.25)
 
 
+def _placement(site: Site) -> Knob:
+    """Where hosts are named, the records show how they were shared."""
+    is_known = any(nodes.names or nodes.gpus for nodes in site.nodes)
+    is_open = not is_known and any(nodes.cores > 1 for nodes in site.nodes)
+    options = [{"placement": name} for name in ("whole", "pooled") if is_open]
+    return Knob("placement", options, early=True, needs_gain=0.1, of_machine=True)
+
+
 def _dispatch_delay(real: History) -> Knob:
     short = real.wait_s[real.wait_s < max(real.long_wait_s, 60)]
     typical = np.quantile(short, [0.05, 0.25, 0.5, 0.75]).tolist() if len(short) else []
@@ -64,7 +72,7 @@ def _dispatch_delay(real: History) -> Knob:
     if real.long_wait_s < 60:
         delays |= {0.25, 0.5, 0.75, 1}
     options = [{"dispatch_delay_s": delay} for delay in sorted(delays - {0})]
-    return Knob("dispatch delay", options, ordered=False, early=True, is_cause=False)
+    return Knob("dispatch delay", options, ordered=False, early=True, of_machine=True, is_cause=False)
 
 
 def _capacity(real: History, cores: int) -> Knob:
@@ -83,13 +91,18 @@ def _capacity(real: History, cores: int) -> Knob:
             steps[-1] = (steps[-1][0], max(steps[-1][1], peak))
 
     def scaled(factor: float) -> list[Capacity]:
-        return [
+        during = [
             Capacity(since=instant_at(since) if place else None, share=significant(peak * factor, 3))
             for place, (since, peak) in enumerate(steps)
         ]
+        # Too small a machine makes waits explode, so beyond these jobs only a steady peak is taken to last.
+        share = significant(steps[0][1], 3) if len(steps) == 1 else 1
+        end = instant_at((max(real.jobs.submit_s.max(), steps[-1][0]) // 3600 + 1) * 3600)
+        after = Capacity(since=end, share=share, basis={"share": "assumed: after the jobs that were fitted"})
+        return during if share == during[-1].share else [*during, after]
 
     factors = (1, 0.97, 0.94, 0.9, 0.85, 0.78, 0.7, 0.6)
-    return Knob("capacity", [{"capacity": scaled(factor)} for factor in factors])
+    return Knob("capacity", [{"capacity": scaled(factor)} for factor in factors], of_machine=True)
 
 
 def _priorities(real: History) -> Iterator[Knob]:

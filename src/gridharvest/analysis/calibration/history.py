@@ -1,6 +1,6 @@
 """What really happened on the site: who ran and who waited, when."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,19 @@ class History:
 
     def take(self, which: slice | NDArray[Any]) -> "History":
         return History(self.jobs.take(which), self.wait_s[which], self.knows_eligibility)
+
+    def latest(self, count: int) -> "History":
+        """Return the last `count` jobs, after the earlier ones that had not ended by then.
+
+        Those only fill the machine: each is submitted when it really started, and has no known wait.
+        """
+        first = len(self.jobs) - count
+        if first <= 0:
+            return self
+        is_earlier = np.arange(len(self.jobs)) < first
+        kept = ~is_earlier | (self.end_s > self.jobs.submit_s[first])
+        jobs = replace(self.jobs, submit_s=np.where(is_earlier, self.start_s, self.jobs.submit_s))
+        return History(jobs, np.where(is_earlier, np.nan, self.wait_s), self.knows_eligibility).take(kept)
 
     def downtime(self) -> list[Downtime]:
         """Return the spans of two hours or more in which nothing ran."""

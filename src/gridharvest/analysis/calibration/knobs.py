@@ -12,7 +12,6 @@ Option = dict[str, Any]
 """Some keys of the `scheduler` section, or the `placement` of all nodes."""
 
 _BASIS = {
-    "policy": "fitted: no other policy did clearly better",
     "capacity": "fitted: the share of the cores that jobs could use",
     "limits": "fitted: caps on running jobs; a single user's may be a habit, such as chained jobs",
     "holds": "fitted: waiting that no rule explains",
@@ -31,13 +30,22 @@ class Knob:
     """It is basic, or the log shows it outright, so it is tried before any guess can take its credit."""
     needs_gain: float = 0.02
     """The share of the loss that it must remove."""
+    of_machine: bool = False
+    """It describes the machine, and is no rule about who may run."""
     is_cause: bool = True
     """It claims to say which jobs waited and why, and is held to that."""
 
 
 def site_with(site: Site, options: Iterable[Option]) -> Site:
-    """Return a copy of the site with these options over plain EASY. Lists and tables under one key add up."""
+    """Return a copy of the site with these options over plain EASY and its own caps.
+
+    Lists and tables under one key add up.
+    """
     settings: dict[str, Any] = {"policy": "easy"}
+    basis = dict(_BASIS)
+    if site.scheduler.limits:
+        settings["limits"] = site.scheduler.limits
+        basis["limits"] = site.scheduler.basis.get("limits", "")
     for option in options:
         for key, value in option.items():
             if isinstance(value, list):
@@ -48,14 +56,14 @@ def site_with(site: Site, options: Iterable[Option]) -> Site:
                 settings[key] = value
     if "priority" in settings:
         factors = {"fair_share_s": 0, **settings["priority"]}
-        basis = dict.fromkeys(factors, "fitted")
-        settings |= {"policy": "multifactor", "priority": Priority(**factors, basis=basis)}
+        priority = Priority(**factors, basis=dict.fromkeys(factors, "fitted"))
+        settings |= {"policy": "multifactor", "priority": priority}
     nodes = site.nodes
     if placement := settings.pop("placement", None):
         nodes = [
             n.model_copy(update={"placement": placement, "basis": n.basis | {"placement": "fitted"}}) for n in nodes
         ]
-    scheduler = Scheduler(**settings, basis=dict.fromkeys(settings, "fitted") | _BASIS)
+    scheduler = Scheduler(**settings, basis=dict.fromkeys(settings, "fitted") | basis)
     return site.model_copy(update={"nodes": nodes, "scheduler": scheduler})
 
 

@@ -1,5 +1,7 @@
 """What the search minimises."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +9,15 @@ import numpy as np
 from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.scoring import DAY_S, accuracy, share_within
 from gridharvest.simulator import portable
-from gridharvest.simulator.jobs import Floats
+from gridharvest.simulator.jobs import Floats, Integers
 
 PERIOD_WEIGHTS = np.array([1, 2, 4, 8]) / 15
 """For consecutive quarters of the jobs. Sites change their rules, so the recent past says most about the future."""
 # The first jobs meet an empty machine, which the real ones did not.
 _WARM_UP_SHARE = 0.05
+# A model that puts completions on worse days than no queue at all does delays the wrong jobs, and pays extra.
+_WORSE_THAN_NO_QUEUE = 2
+_DAILY_SLACK = 0.005
 
 
 class Misfit(NamedTuple):
@@ -25,11 +30,14 @@ class Misfit(NamedTuple):
 
 
 class Loss:
-    """Call it with a simulation's waits and wall times to get their `Misfit` against the log."""
+    """Call it with a simulation's waits and wall times to get their `Misfit` against the log.
 
-    def __init__(self, real: History) -> None:
+    `periods` holds the positions of the jobs that count in each. By default they are quarters of those with a wait.
+    """
+
+    def __init__(self, real: History, periods: Sequence[Integers] | None = None) -> None:
         known = np.flatnonzero(~np.isnan(real.wait_s))
-        self._periods = np.array_split(known[int(_WARM_UP_SHARE * len(known)) :], len(PERIOD_WEIGHTS))
+        self._periods = periods or np.array_split(known[int(_WARM_UP_SHARE * len(known)) :], len(PERIOD_WEIGHTS))
         self._real = real
         self._unit_s = real.long_wait_s
         self._real_end_s = real.end_s
@@ -38,23 +46,31 @@ class Loss:
         # A log of hours or minutes needs shorter days.
         self._day_s = min(DAY_S, np.ptp(real.end_s) / 20 + 1)
         self._real_logs = portable.log(1 + real.wait_s / self._unit_s)
-        middles = [period.mean() for period in self._periods]
-        self._recency = portable.interpolated(np.arange(len(real.jobs)), middles, PERIOD_WEIGHTS)
+        unqueued_end_s = np.fmax(real.jobs.submit_s, real.jobs.begin_s) + real.jobs.run_s
+        self._missed_with_no_queue = self._missed(unqueued_end_s)
 
     def __call__(self, wait_s: Floats, wall_s: Floats) -> Misfit:
-        end_s = self._real.jobs.submit_s + wait_s + wall_s
+        missed = self._missed(self._real.jobs.submit_s + wait_s + wall_s)
         # Jobs that the site cannot run are the same under every setting.
         wait_s = np.nan_to_num(wait_s)
         errors = self._errors(wait_s)
-        of_jobs = []
+        of_jobs = 0.5 * missed + 0.2 * np.array([errors[period].mean() for period in self._periods])
+        of_jobs += _WORSE_THAN_NO_QUEUE * np.maximum(missed - self._missed_with_no_queue - _DAILY_SLACK, 0)
         of_distribution = []
         for period, real_shares in zip(self._periods, self._real_shares, strict=True):
-            missed = 1 - accuracy(self._real_end_s[period], end_s[period], self._day_s)
-            of_jobs.append(0.5 * missed + 0.2 * errors[period].mean())
             gaps = np.abs(share_within(wait_s[period], self._thresholds) - real_shares)
             ratio = (wait_s[period].mean() + self._unit_s) / (self._real.wait_s[period].mean() + self._unit_s)
             of_distribution.append(gaps.max() / 2 + gaps.mean() + 0.1 * abs(portable.log(ratio)))
-        return Misfit(np.array(of_jobs), np.array(of_distribution))
+        return Misfit(of_jobs, np.array(of_distribution))
+
+    @cached_property
+    def _recency(self) -> Floats:
+        middles = [period.mean() for period in self._periods]
+        return portable.interpolated(np.arange(len(self._real.jobs)), middles, PERIOD_WEIGHTS)
+
+    def _missed(self, end_s: Floats) -> Floats:
+        """Return for each period the error in daily completions, as a share of its jobs."""
+        return np.array([1 - accuracy(self._real_end_s[each], end_s[each], self._day_s) for each in self._periods])
 
     def by_job(self, wait_s: Floats) -> Floats:
         """Return each job's error, weighted like its period; 0 where the real wait is unknown."""

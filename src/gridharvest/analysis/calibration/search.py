@@ -1,152 +1,129 @@
-"""Find the rules under which the simulation waits as the log did."""
+"""Fit a scheduler to a log's waits: the plainest kind of model that does best on jobs that it was not fitted to."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
-from gridharvest.analysis.calibration.candidate_rules import cause_knobs, hold_knobs
-from gridharvest.analysis.calibration.history import History
-from gridharvest.analysis.calibration.knobs import Knob, Option, site_with
-from gridharvest.analysis.calibration.loss import PERIOD_WEIGHTS, Loss, Misfit
-from gridharvest.analysis.calibration.user_caps import USER_CAPS, user_caps_knob
+from gridharvest.analysis.calibration.history import History, Mask
+from gridharvest.analysis.calibration.loss import Loss
+from gridharvest.analysis.calibration.model_kinds import PLAIN, Kind, fitted_models
 from gridharvest.simulator import portable
 from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.running import run_jobs
 
-MOST_JOBS = 60_000
+MOST_JOBS = 40_000
+"""A model is fitted to at most so many jobs, the latest."""
 FEWEST_JOBS = 100
 
-_GOOD_ENOUGH = 0.005
-_TOLERATED_HARM = 1.04
-# As a share of all that a setting changes.
-_BETTER_THAN_CHANCE = 0.3
-_STANDARD_ERRORS = 3
-# While causes are sought, the distribution of waits counts for little.
-_DISTRIBUTION_WEIGHT_AT_FIRST = 0.15
+_PERIODS = 3
+# The share of the held-out error that a kind must remove to replace a plainer one.
+_NEEDS_GAIN = 0.03
+_NAMING_USERS_NEEDS_GAIN = 0.1
+# Errors below this are no reason for a larger model.
+_NEGLIGIBLE = 0.01
 
 
 @dataclass(frozen=True)
-class _Trial:
-    """One simulation, with the option that it took for each knob."""
+class Fit:
+    """A fitted site, and how its kind of model did on the held-out periods.
 
-    choices: dict[str, Option]
-    misfit: Misfit
+    Each array has an entry for every job. The simulated ones are NaN outside those periods.
+    """
+
+    site: Site
+    held_out: Mask
+    """The jobs of the held-out periods. There are none if the log is too short to fit."""
+    held_out_wait_s: Floats
+    """Simulated by the chosen kind of model, fitted only to the jobs before each period."""
+    held_out_wall_s: Floats
+    plain_wait_s: Floats
+    """Simulated by plain EASY."""
+
+
+class _Forecast(NamedTuple):
+    """What one model simulated for the jobs of one held-out period."""
+
     wait_s: Floats
-
-    @property
-    def job_loss(self) -> float:
-        return portable.dot(self.misfit.of_jobs, PERIOD_WEIGHTS)
+    wall_s: Floats
+    error: float
 
 
 def fit_rules(real: History, site: Site, progress: Callable[[str], None] | None = None) -> Site:
-    """Return the site with its scheduler fitted to the latest jobs, or as it was if too few have a known wait."""
-    real = real.take(slice(-MOST_JOBS, None))
-    if np.count_nonzero(~np.isnan(real.wait_s)) < FEWEST_JOBS or not np.nansum(real.wait_s):
-        return site
-    search = _Search(real, site, progress)
-    causes = cause_knobs(real, site)
-    search.turn(knob for knob in causes if knob.early)
-    search.fit_user_caps()
-    search.turn_best_first([knob for knob in causes if knob.name not in search.best.choices])
-    search.fit_user_caps()
-    search.distribution_weight = 1
-    # A cause that helps only now, and at a second try, needs twice the gain.
-    search.turn(replace(knob, needs_gain=2 * knob.needs_gain) for knob in causes if knob.name != "policy")
-    if not real.knows_eligibility:
-        search.turn(hold_knobs(real))
-    return search.site
+    """Return the site of `fit_model`."""
+    return fit_model(real, site, progress).site
 
 
-class _Search:
-    """A greedy search, which sets one knob at a time and keeps the best trial so far in `best`."""
+def fit_model(real: History, site: Site, progress: Callable[[str], None] | None = None) -> Fit:
+    """Fit the site's scheduler and placement to the latest jobs. It stays as it is if too few have a known wait."""
+    runs = count(1)
 
-    def __init__(self, real: History, site: Site, progress: Callable[[str], None] | None) -> None:
-        self._real = real
-        self._site = site
-        self._progress = progress
-        self._loss = Loss(real)
-        self._runs = 0
-        self.distribution_weight = _DISTRIBUTION_WEIGHT_AT_FIRST
-        self.best = self._run({})
+    def count_run() -> None:
+        if progress:
+            progress(f"simulation {next(runs)}")
 
-    @property
-    def site(self) -> Site:
-        return site_with(self._site, self.best.choices.values())
+    periods = _held_out_periods(real)
+    forecasts = [_forecasts(real.take(slice(period.stop)), period, site, count_run) for period in periods]
+    chosen = _best_kind(forecasts)
+    fitted = next(model for kind, model in fitted_models(real.latest(MOST_JOBS), site, count_run) if kind == chosen)
+    if periods:
+        words = f"fitted: the kind of model that did best on {len(periods)} held-out period(s) was {chosen}"
+        scheduler = fitted.scheduler.model_copy(update={"basis": fitted.scheduler.basis | {"policy": words}})
+        fitted = fitted.model_copy(update={"scheduler": scheduler})
 
-    def turn(self, knobs: Iterable[Knob]) -> None:
-        """Set each knob in order to its best option."""
-        for knob in knobs:
-            self.best = self._best_of(knob)
+    held_out = np.zeros(len(real.jobs), bool)
+    wait_s, wall_s, plain_wait_s = np.full((3, len(real.jobs)), np.nan)
+    for period, by_kind in zip(periods, forecasts, strict=True):
+        held_out[period] = True
+        wait_s[period], wall_s[period], _ = by_kind[chosen]
+        plain_wait_s[period] = by_kind[PLAIN].wait_s
+    return Fit(fitted, held_out, wait_s, wall_s, plain_wait_s)
 
-    def turn_best_first(self, knobs: list[Knob]) -> None:
-        """Turn the knobs in order of what each would gain alone."""
-        self.turn(sorted(knobs, key=lambda knob: self._losses(self._best_of(knob)).sum()))
 
-    def fit_user_caps(self) -> None:
-        """Drop the caps on single users, and find them anew for the waits that the other rules leave."""
-        self.best = self._without(USER_CAPS)
-        if self._losses(self.best).sum() > _GOOD_ENOUGH:
-            delay_s = self.site.scheduler.dispatch_delay_s
-            self.turn([user_caps_knob(self._real, self._loss, self.best.wait_s, delay_s)])
+def _held_out_periods(real: History) -> list[slice]:
+    """Return consecutive runs of jobs, in all at most the later half, that each have enough jobs before them to fit."""
+    known = np.flatnonzero(~np.isnan(real.wait_s))
+    length = min(len(known) // (2 * _PERIODS), MOST_JOBS // 2)
+    firsts = [len(known) - back * length for back in range(_PERIODS, 0, -1)]
+    usable = [first for first in firsts if first >= FEWEST_JOBS and np.nansum(real.wait_s[: known[first]]) > 0]
+    return [slice(known[first], known[first + length - 1] + 1) for first in usable]
 
-    def _best_of(self, knob: Knob) -> _Trial:
-        """Return the trial of the knob's best option, with all other knobs as they are."""
-        off = self._without(knob.name)
-        last = self._losses(off).sum()
-        best = off if last <= self._losses(self.best).sum() and off.job_loss <= self.best.job_loss else self.best
-        if not self._losses(best).sum() > _GOOD_ENOUGH:
-            return best
-        rises = 0
-        for option in knob.options:
-            is_current = option is self.best.choices.get(knob.name)
-            trial = self.best if is_current else self._run({**off.choices, knob.name: option})
-            loss = self._losses(trial).sum()
-            if loss < self._losses(best).sum() and self._convinces(trial, knob):
-                best = trial
-            rises = rises + 1 if loss > last else 0
-            last = loss
-            if rises == 2 and knob.ordered:
-                break
-        return best
 
-    def _convinces(self, trial: _Trial, knob: Knob) -> bool:
-        """Guard against overfitting: ask for a clear gain, and no loss with the period that gained most left out."""
-        gains = self._losses(self.best) - self._losses(trial)
-        return bool(
-            gains.sum() > knob.needs_gain * self._losses(self.best).sum()
-            and gains.sum() >= gains.max()
-            and (not knob.is_cause or self._hits_the_right_jobs(trial))
-        )
+def _forecasts(real: History, period: slice, site: Site, count_run: Callable[[], None]) -> dict[Kind, _Forecast]:
+    """Fit each kind to the jobs before the period, with which `real` ends, and simulate on through it."""
+    length = period.stop - period.start
+    earlier = real.take(slice(period.start)).latest(MOST_JOBS)
+    simulated = real.latest(MOST_JOBS + length)
+    known = np.flatnonzero(~np.isnan(simulated.wait_s))
+    loss = Loss(simulated, [known[known >= len(simulated.jobs) - length]])
+    by_settings: dict[str, _Forecast] = {}
+    by_kind = {}
+    for kind, model in fitted_models(earlier, site, count_run):
+        settings = model.model_dump_json(include={"scheduler", "nodes"})
+        if settings not in by_settings:
+            count_run()
+            outcome = run_jobs(simulated.jobs, model)
+            error = float(np.sum(loss(outcome.wait_s, outcome.wall_s)))
+            by_settings[settings] = _Forecast(outcome.wait_s[-length:].copy(), outcome.wall_s[-length:].copy(), error)
+        by_kind[kind] = by_settings[settings]
+    return by_kind
 
-    def _hits_the_right_jobs(self, trial: _Trial) -> bool:
-        """Tell whether the trial beats the same delays given to other jobs.
 
-        Any delay helps a model that waits too little, so a gain alone does not show a cause.
-        """
-        change_s = trial.wait_s - self.best.wait_s
-        misplaced_s = np.maximum(self.best.wait_s + np.roll(change_s, len(change_s) // 7), 0)
-        before = self._loss.by_job(self.best.wait_s)
-        after = self._loss.by_job(trial.wait_s)
-        by_chance = self._loss.by_job(misplaced_s)
-        lead = by_chance - after
-        standard_error = np.sqrt(portable.dot(lead, lead))
-        least = max(_BETTER_THAN_CHANCE * np.abs(after - before).sum(), _STANDARD_ERRORS * standard_error)
-        return bool(lead.sum() > least and trial.job_loss <= _TOLERATED_HARM * self.best.job_loss)
+def _best_kind(forecasts: list[dict[Kind, _Forecast]]) -> Kind:
+    """Go from the plainest kind on, and take each that clearly beats the best so far over all periods."""
 
-    def _losses(self, trial: _Trial) -> Floats:
-        of_jobs, of_distribution = trial.misfit
-        losses: Floats = (of_jobs + self.distribution_weight * of_distribution) * PERIOD_WEIGHTS
-        return losses
+    def typical_error(kind: Kind) -> float:
+        # The geometric mean, so that one period in which all models fail does not decide.
+        errors = np.array([by_kind[kind].error for by_kind in forecasts])
+        return float(portable.exp2(portable.log2(errors + _NEGLIGIBLE).mean()))
 
-    def _without(self, name: str) -> _Trial:
-        others = {other: option for other, option in self.best.choices.items() if other != name}
-        return self._run(others) if name in self.best.choices else self.best
-
-    def _run(self, choices: dict[str, Option]) -> _Trial:
-        self._runs += 1
-        if self._progress:
-            self._progress(f"simulation {self._runs}")
-        outcome = run_jobs(self._real.jobs, site_with(self._site, choices.values()))
-        return _Trial(choices, self._loss(outcome.wait_s, outcome.wall_s), outcome.wait_s)
+    best = PLAIN
+    for kind in forecasts[0] if forecasts else ():
+        begins_to_name_users = kind.causes == "users" and best.causes != "users"
+        gain = _NAMING_USERS_NEEDS_GAIN if begins_to_name_users else _NEEDS_GAIN
+        if typical_error(kind) < (1 - gain) * typical_error(best):
+            best = kind
+    return best
