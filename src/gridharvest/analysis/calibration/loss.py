@@ -66,7 +66,8 @@ class Loss:
     @cached_property
     def _recency(self) -> Floats:
         middles = [period.mean() for period in self._periods]
-        return portable.interpolated(np.arange(len(self._real.jobs)), middles, PERIOD_WEIGHTS)
+        weights: Floats = portable.interpolated(np.arange(len(self._real.jobs)), middles, PERIOD_WEIGHTS)
+        return weights
 
     def _missed(self, end_s: Floats) -> Floats:
         """Return for each period the error in daily completions, as a share of its jobs."""
