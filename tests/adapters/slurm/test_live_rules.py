@@ -101,13 +101,16 @@ def test_a_drained_node_is_an_outage(store, cluster):
     cluster.run("scontrol", "update", "node=n2", "state=drain", f"reason={reason}")
     try:
         until(lambda: reason in events() and datetime.now(UTC) > began + timedelta(seconds=2))
+        harvest_rules(store, cluster, "rest", name="rest")
     finally:
         cluster.run("scontrol", "update", "node=n2", "state=resume")
     until(lambda: f"{reason}|Unknown" not in events())
     harvest_rules(store, cluster)
-    outage = store.rows("FROM rule_outages WHERE host = 'n2' ORDER BY starts_at DESC")[0]
-    assert outage["state"] == "drained"
-    assert began <= outage["starts_at"] <= outage["ends_at"] <= datetime.now(UTC)
+    harvest_rules(store, cluster, "rest", name="rest")
+    for site in ("cluster", "rest"):
+        outage = store.rows(f"FROM rule_outages WHERE host = 'n2' AND site = '{site}' ORDER BY starts_at DESC")[0]
+        assert outage["state"] == "drained"
+        assert began <= outage["starts_at"] <= outage["ends_at"] <= datetime.now(UTC)
 
 
 def test_the_manuals_commands_and_slurm_conf_give_what_a_harvest_does(store, cluster, name):

@@ -203,6 +203,7 @@ def test_an_account_tree_without_parents_is_named_as_incomplete(store):
         (["NodeName=g1 Name=gpu File=/dev/nvidia0\n"], "0.txt: this looks like gres.conf"),
         (["      Name   Priority  GraceTime \n---------- ---------- ----------\n"], "run sacctmgr again with -P"),
         ([f"StoragePass={SECRET}\n"], "0.txt: no rules were recognised"),
+        (["JOBID|NAME|PRIORITY\n7|fold|100\n"], "0.txt: no rules were recognised"),
         ([QOS, ""], "1.txt: the file is empty"),
         ([QOS, QOS.replace("|10|", "|20|")], "1.txt differ on the qos"),
     ],
@@ -226,3 +227,11 @@ def test_the_command_reads_what_a_real_slurm_printed(store):
     before = store.path.read_bytes()
     gridharvest.import_rules(shared("data/slurm-trials/base/rules"), store.path, site="campus")
     assert store.path.read_bytes() == before
+
+
+def test_two_real_tables_of_associations_complete_each_other(store):
+    centre = shared("servers/slurm/captures/centre")
+    gridharvest.import_rules([centre / "sacctmgr-assoc.txt", centre / "sacctmgr-assoc-tree.txt"], store.path, site="a")
+    query = "SELECT parent, shares FROM rule_shares WHERE account = 'cfd' AND user_name IS NULL"
+    assert values(store, query) == [("engineering", 50)]
+    assert store.rows("FROM rule_unmodelled") == []

@@ -106,9 +106,9 @@ class SlurmRest(QueueWatcher):
         if self.cluster:
             unstated = "this cluster's settings, nodes, partitions, reservations or outages"
         elif _version_number(version) < _CONTROLLER_RULES["conf"]:
-            unstated = "the scheduler's settings or the outages of nodes"
+            unstated = "the scheduler's settings or earlier outages of nodes"
         else:
-            unstated = "the outages of nodes"
+            unstated = "earlier outages of nodes"
         return f"{accepted}. It does not state {unstated}; `import-rules` adds them"
 
     def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
@@ -155,15 +155,15 @@ class SlurmRest(QueueWatcher):
             version = self._version(client)
             for subject, first_version in _CONTROLLER_RULES.items():
                 if not self.cluster and _version_number(version) >= first_version:
-                    yield from self._listings(client, f"slurm/{version}/{subject}")
+                    yield from self._listings(client, f"slurm/{version}/{subject}", now)
             for subject in ("qos", "associations"):
-                yield from self._listings(client, f"slurmdb/{version}/{subject}")
+                yield from self._listings(client, f"slurmdb/{version}/{subject}", now)
 
-    def _listings(self, client: Client, path: str) -> list[Listing | InputError]:
+    def _listings(self, client: Client, path: str, now: datetime) -> list[Listing | InputError]:
         """Return the rules in one reply, or why there are none."""
         try:
             reply = self._get(client, path)
-            listings = json_output.read([Input(reply.origin, reply.content)], "UTC", self.cluster)
+            listings = json_output.read([Input(reply.origin, reply.content)], "UTC", self.cluster, now)
         except InputError as error:
             return [error]
         return [listing for listing in listings if not listing.from_configuration]

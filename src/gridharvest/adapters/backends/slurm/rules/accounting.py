@@ -1,7 +1,8 @@
-"""What slurmdbd knows: QOS, associations and node events."""
+"""What slurmdbd knows: QOS, associations and node events, for which the nodes' states can stand in."""
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Any, Literal
 
 from gridharvest.adapters.backends.slurm.rules.entries import Entry
@@ -87,14 +88,30 @@ def outage_listing(origin: str, rows: Sequence[Entry], zone: str) -> Listing:
     has_local_times = False
     for row in rows:
         host = row.text("NodeName")
-        state = (row.text("State") or "").upper()
-        if not host or not _OUT_OF_SERVICE.search(state):
+        state = _outage_state(row)
+        if not host or not state:
             continue
         starts_at = row.instant("TimeStart", zone)
         if not starts_at:
             raise row.missing("TimeStart")
         ends_at = row.instant("TimeEnd", zone)
-        is_down = state.startswith("DOWN")
-        rules.append(Outage(host=host, starts_at=starts_at, ends_at=ends_at, state="down" if is_down else "drained"))
+        rules.append(Outage(host=host, starts_at=starts_at, ends_at=ends_at, state=state))
         has_local_times |= row.has_local_time("TimeStart")
     return Listing("outages", origin, rules, has_local_times=has_local_times)
+
+
+def present_outages(origin: str, nodes: Sequence[Entry], now: datetime) -> Listing:
+    """Return an outage for each of the `nodes` that takes no jobs `now`, from when it was given its reason."""
+    rules: list[Rule] = [Unmodelled(setting="outages that no harvest saw, since slurmrestd lists no events")]
+    for node in nodes:
+        if state := _outage_state(node):
+            since = node.instant("ReasonTime", "UTC") if node.count("ReasonTime", 0) else None
+            rules.append(Outage(host=node.name("NodeName"), starts_at=min(since or now, now), state=state))
+    return Listing("outages", origin, rules, seen_at=now)
+
+
+def _outage_state(entry: Entry) -> Literal["down", "drained"] | None:
+    state = f"{entry.text('State') or ''},{entry.text('StateFlags') or ''}".upper()
+    if not _OUT_OF_SERVICE.search(state):
+        return None
+    return "down" if state.startswith("DOWN") else "drained"

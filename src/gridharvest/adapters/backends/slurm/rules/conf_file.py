@@ -7,11 +7,16 @@ from pathlib import Path
 
 from gridharvest.adapters.backends.slurm.rules import controller
 from gridharvest.adapters.backends.slurm.rules.entries import Entry
+from gridharvest.adapters.contract import refuse_other_outputs
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.rules import Listing
 from gridharvest.common.errors import InputError
 
 _SIGNS = re.compile(r"^\s*(?:ClusterName|SlurmctldHost|ControlMachine|NodeName|PartitionName)\s*=", re.I | re.MULTILINE)
+_OTHERS = {
+    "gres.conf": r"(?i:NodeName=.*\s(?:Name|AutoDetect)=)",
+    "the output of scontrol show assoc_mgr": "Current Association Manager state",
+}
 _PAIR = re.compile(r'\s*(\w+)\s*=(?:\s*"([^"]*)"|(?:\s+(?![\w]+\s*=))?(\S*))')
 _INCLUDE = re.compile(r'include\s+"?([^"\s]+)"?', re.IGNORECASE)
 _COMMENT = re.compile(r"(?<!\\)#.*")
@@ -19,6 +24,7 @@ _DEEPEST_INCLUDE = 10
 
 
 def recognises(source: Input) -> bool:
+    refuse_other_outputs(source, _OTHERS, "the commands in docs/sources/slurm.md give all that is needed")
     return bool(_SIGNS.search(source.head))
 
 
@@ -35,8 +41,6 @@ def _listings(source: Input) -> Iterator[Listing]:
         kind = next(iter(line.values))
         if kind not in entries:
             settings.values |= line.values
-        elif kind == "nodename" and ("Name" in line or "AutoDetect" in line):
-            raise InputError(f"{line.origin}: this looks like gres.conf, which is not read; slurm.conf has the GPUs")
         elif line.name(kind).upper() == "DEFAULT":
             defaults[kind] |= line.values
         else:

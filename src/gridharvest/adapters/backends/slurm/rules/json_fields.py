@@ -132,6 +132,8 @@ NODE: Fields = {
     "Comment": ("comment", plain),
     "Weight": ("weight", plain),
     "State": ("state", plain),
+    "StateFlags": ("state_flags", plain),
+    "ReasonTime": ("reason_changed_at", plain),
 }
 PARTITION: Fields = {
     "PartitionName": ("name", plain),

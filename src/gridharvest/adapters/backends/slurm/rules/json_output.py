@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import msgspec
 
-from gridharvest.adapters.backends.slurm.rules import json_fields
+from gridharvest.adapters.backends.slurm.rules import accounting, json_fields
 from gridharvest.adapters.backends.slurm.rules.entries import Entry
 from gridharvest.adapters.backends.slurm.rules.json_fields import Fields
 from gridharvest.adapters.backends.slurm.rules.topics import topic_listings
@@ -44,18 +45,21 @@ def recognises(source: Input) -> bool:
     return bool(DOCUMENT_START.search(source.head) and _SIGNS.search(source.head)) and not _JOBS.search(source.head)
 
 
-def read(sources: Sequence[Input], zone: str, cluster: str | None) -> list[Listing]:
-    """Return the listings in all `sources`. Associations are those of `cluster`, or else of the one that answered."""
+def read(sources: Sequence[Input], zone: str, cluster: str | None, now: datetime | None = None) -> list[Listing]:
+    """Return the listings in all `sources`. Associations are those of `cluster`, or else of the one that answered.
+
+    If the sources were fetched `now`, their nodes also tell the outages that are in progress.
+    """
     listings: list[Listing] = []
     for source in sources:
-        found = [listing for reply in json_values(source) for listing in _listings(source.name, reply, cluster)]
+        found = [each for reply in json_values(source) for each in _listings(source.name, reply, cluster, now)]
         if not found:
             raise InputError(f"{source.name}: this JSON states none of Slurm's rules")
         listings += found
     return listings
 
 
-def _listings(origin: str, reply: Any, cluster: str | None) -> Iterator[Listing]:
+def _listings(origin: str, reply: Any, cluster: str | None, now: datetime | None) -> Iterator[Listing]:
     if not isinstance(reply, dict):
         raise InputError(f"{origin}: expected Slurm's whole JSON, not a part of it")
     require_success(origin, reply.get("errors") or ())
@@ -68,6 +72,8 @@ def _listings(origin: str, reply: Any, cluster: str | None) -> Iterator[Listing]
             entries = [_entry(Entry(origin, n, unit=unit), item, fields) for n, item in enumerate(reply[key], 1)]
             for listing in topic_listings(origin, topic, entries, "UTC", cluster):
                 yield _with_gaps_named(listing, entries[0]) if entries else listing
+            if topic == "nodes" and now:
+                yield accounting.present_outages(origin, entries, now)
 
 
 def _at(item: Any, path: str) -> Any:

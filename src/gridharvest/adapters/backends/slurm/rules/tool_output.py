@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import permutations
 
 from gridharvest.adapters.backends.slurm.rules.entries import Entry
 from gridharvest.adapters.backends.slurm.rules.topics import topic_listings
@@ -45,9 +46,23 @@ def recognises(source: Input) -> bool:
 def read(sources: Sequence[Input], zone: str, cluster: str | None) -> list[Listing]:
     """Return the listings in all `sources`. Of tables with several clusters, only one cluster's rows are read."""
     found = [(source.name, topic, entries) for source in sources for topic, entries in _entries(source).items()]
+    _share_columns([entries for _, topic, entries in found if topic == "accounts"])
     if cluster is None:
         cluster = next((entries[0].text("ClusterName") for _, topic, entries in found if topic == "scheduler"), None)
     return [each for origin, topic, entries in found for each in topic_listings(origin, topic, entries, zone, cluster)]
+
+
+def _share_columns(tables: list[list[Entry]]) -> None:
+    """Give each table of associations the columns that only another has. sacctmgr's default one lacks the parents."""
+
+    def key(row: Entry) -> tuple[str | None, ...]:
+        return tuple(map(row.text, ("Cluster", "Account", "User", "Partition")))
+
+    for table, other in permutations(tables, 2):
+        others = {key(row): row for row in other}
+        if others.keys() == set(map(key, table)):
+            for row in table:
+                row.values = others[key(row)].values | row.values
 
 
 def _columns(line: str) -> list[str]:
@@ -59,6 +74,9 @@ def _columns(line: str) -> list[str]:
 def _table_of(line: str) -> str | None:
     """Return the topic of the table that has this line as its header, if any."""
     columns = set(_columns(line))
+    if "jobid" in columns:
+        # squeue and sacct have a name and a priority too.
+        return None
     return next((topic for topic, needed in _TABLES.items() if needed <= columns), None)
 
 
