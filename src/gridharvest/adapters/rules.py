@@ -195,6 +195,8 @@ class Listing:
     from_configuration: bool = False
     has_local_times: bool = False
     seen_at: datetime | None = None
+    # Set where one configuration has the rules of several sites.
+    site: str | None = None
 
 
 @dataclass(frozen=True)

@@ -3,4 +3,4 @@
 W=${GRIDHARVEST_SERVERS:-/srv/gridharvest-servers}/dirac
 . "$(dirname "$0")/../processes.sh"
 rm -f "$W/ready.json"
-stop https dips db
+stop https dips cs-https cs-dips db

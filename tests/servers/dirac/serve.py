@@ -1,4 +1,4 @@
-"""Run DIRAC's own Tornado server on loopback, with Python's ssl module in place of M2Crypto's stream.
+"""Run a service in DIRAC's own Tornado server on loopback, with Python's ssl module in place of M2Crypto's stream.
 
 DIRAC expects a patched Tornado that is not published on PyPI. Only the TLS layer is swapped here:
 certificate parsing, authorization, the handlers and the JSON encoding are DIRAC's.
@@ -7,7 +7,9 @@ certificate parsing, authorization, the handlers and the JSON encoding are DIRAC
 # ruff: noqa: E402  (DIRAC reads the environment and Tornado as it is imported)
 import os
 import ssl
+import sys
 
+SERVICE = sys.argv.pop()
 os.environ["DIRAC_USE_TORNADO_IOLOOP"] = "true"
 
 import tornado.httpserver
@@ -49,4 +51,4 @@ Script.parseCommandLine()
 from DIRAC.Core.Tornado.Server import TornadoServer as module
 
 module.HTTPServer = LoopbackServer
-module.TornadoServer(services=["WorkloadManagement/JobMonitoring"]).startTornado()
+module.TornadoServer(services=[SERVICE]).startTornado()

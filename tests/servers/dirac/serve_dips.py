@@ -1,9 +1,11 @@
 """Run DIRAC's own dips service. Only its address is changed: DIRAC would listen on every interface."""
 
+import sys
+
 from DIRAC.Core.Base.Script import Script
 from M2Crypto import SSL
 
-SERVICE = "WorkloadManagement/JobMonitoring"
+SERVICE = sys.argv.pop()
 
 
 def serve():

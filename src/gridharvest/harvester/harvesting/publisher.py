@@ -144,7 +144,7 @@ class Publisher:
             merged = preview_merge(connection, load.batches)
             if merged is None or (load.hosts and hosts_have_changed(connection, name, load.hosts)):
                 return None
-            if rules_have_changed(connection, name, load.site, load.rules.values()):
+            if any(rules_have_changed(connection, name, site, [listing]) for (site, _), listing in load.rules.items()):
                 return None
             outcomes.append(_outcome(name, load, merged))
         return outcomes
@@ -159,7 +159,8 @@ class Publisher:
                 save_gap(draft, name, gap)
             if load.hosts:
                 observe_hosts(draft, name, load.hosts, datetime.now(UTC))
-            observe_rules(draft, name, load.site, load.rules.values(), load.complete_as_of or datetime.now(UTC))
+            for (site, _), listing in load.rules.items():
+                observe_rules(draft, name, site, [listing], load.complete_as_of or datetime.now(UTC))
         if draft.changed or has_first_cursor:
             for name, load in loads.items():
                 if not self.states[name].overtaken:

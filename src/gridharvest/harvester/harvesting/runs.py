@@ -95,9 +95,11 @@ class Run(threading.Thread):
             self._send(Report(self, load))
             self.taken.acquire()
             self._go_on()
-        hosts = [replace(host, site=host.site or self.source.read_options.site) for host in self.source.inventory()]
-        last = Load(cursor, hosts=hosts, site=self.source.site or self.source.name, complete_as_of=self.began)
+        hosts = list(self.source.inventory())
+        last = Load(cursor, complete_as_of=self.began)
         self._add_rules(last)
+        hosts = hosts or [host for listing in last.rules.values() for host in listing.hosts]
+        last.hosts = [replace(host, site=host.site or self.source.read_options.site) for host in hosts]
         return last
 
     def _add_rules(self, load: Load) -> None:
@@ -107,7 +109,7 @@ class Run(threading.Thread):
             for listing in self.source.fetch_rules(_copied(self._cursor), self.began):
                 self._go_on()
                 if isinstance(listing, Listing):
-                    load.rules[listing.topic] = listing
+                    load.rules[listing.site or self.source.site or self.source.name, listing.topic] = listing
                 else:
                     failures.append(describe_failure(listing))
         except _Abandoned:

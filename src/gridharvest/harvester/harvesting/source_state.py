@@ -48,9 +48,8 @@ class Load:
     batches: list[Staged] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     hosts: list[Host] = field(default_factory=list)
-    # The site whose `rules` these are, and the latest listing of each topic.
-    site: str = ""
-    rules: dict[str, Listing] = field(default_factory=dict)
+    # The latest listing of each site and topic.
+    rules: dict[tuple[str, str], Listing] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     # Set once a harvest has run to its end: when it began.
     complete_as_of: datetime | None = None
@@ -76,7 +75,6 @@ class Load:
         self.gaps += later.gaps
         self.hosts = later.hosts or self.hosts
         if later.complete_as_of:
-            self.site = later.site
             self.rules |= later.rules
             self.warnings = later.warnings
             self.complete_as_of = later.complete_as_of

@@ -1,5 +1,6 @@
 """Import a site's scheduling rules into the store."""
 
+import difflib
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -64,7 +65,7 @@ def import_rules(
     with publishing(Path(store)) as draft:
         zone = timezone or first_value(draft.connection, "SELECT max(timezone) FROM sites WHERE site = ?", site)
         found = [each for format, files in inputs.items() for each in format.read(files, zone or "UTC", cluster)]
-        listings = _one_for_each_topic(found)
+        listings = _one_for_each_topic(_of_site(found, site))
         add_rules(draft, "import", site, listings, since)
         if hosts := [replace(host, site=site, valid_from=since) for listing in listings for host in listing.hosts]:
             add_hosts(draft, "import", hosts)
@@ -115,6 +116,16 @@ def _format_of(source: Input, formats: Sequence[RulesFormat]) -> RulesFormat:
         expected = ", or ".join(format.name for format in formats)
         raise UnrecognisedInput(f"{source.name}: no rules were recognised; expected {expected}, as in docs/rules.md")
     return format
+
+
+def _of_site(found: Sequence[Listing], site: str) -> list[Listing]:
+    """Return the listings less those of other sites. Raises `InputError` if all that name a site name another."""
+    named = sorted({listing.site for listing in found if listing.site})
+    if named and site not in named:
+        closest = ", ".join(difflib.get_close_matches(site, named, cutoff=0))
+        origin = next(listing.origin for listing in found if listing.site)
+        raise InputError(f"{origin}: it has no site {site!r}; the closest are {closest}")
+    return [listing for listing in found if listing.site in (None, site)]
 
 
 def _one_for_each_topic(found: Sequence[Listing]) -> list[Listing]:

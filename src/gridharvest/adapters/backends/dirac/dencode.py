@@ -8,6 +8,8 @@ MAX_DEPTH = 32
 # A float's exponent has a sign, which tells its `e` from the closing one.
 _FLOAT = re.compile(rb"([^e]+(?:e[-+]\d+)?)e")
 _TIME_TYPES: dict[bytes, Any] = {b"a": datetime, b"d": date, b"t": time}
+# DEncode does not tell bytes from text. The configuration service sends zlib's output, which begins so.
+_COMPRESSED = b"x\xda"
 _STRING, _DICT, _END = b"sde"
 
 
@@ -43,6 +45,11 @@ def decode(data: bytes) -> Any:
     return value
 
 
+def _text_unless_compressed(content: bytes) -> str | bytes:
+    text = content.decode(errors="replace")
+    return content if content.startswith(_COMPRESSED) and text.encode() != content else text
+
+
 def _value_at(data: bytes, start: int, depth: int) -> tuple[Any, int]:
     """Return the value that begins at `start`, and the index after it."""
     kind = data[start]
@@ -50,7 +57,7 @@ def _value_at(data: bytes, start: int, depth: int) -> tuple[Any, int]:
     if kind == _STRING or kind == ord("u"):
         colon = data.index(b":", place)
         end = colon + 1 + abs(int(data[place:colon]))
-        return data[colon + 1 : end].decode(errors="replace"), end
+        return _text_unless_compressed(data[colon + 1 : end]), end
     if kind in b"iI":
         end = data.index(b"e", place)
         return int(data[place:end]), end + 1

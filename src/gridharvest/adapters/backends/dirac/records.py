@@ -102,7 +102,7 @@ def job_batch(table: Table) -> Batch:
             CASE WHEN Site NOT IN ('ANY', 'Multiple') THEN Site END AS site,
             state, Status AS native_state,
             CASE WHEN state IN ('failed', 'cancelled', 'requeued') THEN MinorStatus END AS failure_reason,
-            Owner AS user_name, OwnerGroup AS group_name, CEQueue AS queue, JobName AS job_name,
+            Owner AS user_name, OwnerGroup AS group_name, CEQueue AS queue, JobName AS job_name, JobType AS qos,
             CASE WHEN JobGroup NOT IN {_NO_GROUP} THEN JobGroup END AS workload,
             {utc_text("submission")} AS submitted_at, {utc_text("first_moment")} AS started_at,
             {utc_text("last_moment")} AS ended_at, {utc_text("EligibleTime")} AS eligible_at,

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -11,21 +11,29 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from gridharvest.adapters.backends.dirac import rules
+from gridharvest.adapters.backends.dirac.configuration import unpacked
 from gridharvest.adapters.backends.dirac.credentials import TokenFile, checked_certificate, default_ca, default_proxy
 from gridharvest.adapters.backends.dirac.dips import Dips
 from gridharvest.adapters.backends.dirac.diracx import Search
 from gridharvest.adapters.backends.dirac.monitoring import Monitoring
 from gridharvest.adapters.backends.dirac.records import job_batches
-from gridharvest.adapters.contract import Batch
+from gridharvest.adapters.contract import Batch, Cursor
 from gridharvest.adapters.fetching.http import Client, server_address
 from gridharvest.adapters.fetching.settings import Duration, Secret
 from gridharvest.adapters.fetching.windows import WindowedSource
+from gridharvest.adapters.rules import Listing
 from gridharvest.common.yaml_files.reading import FilePath
 
 _Attribute = Literal["Site", "Owner", "OwnerGroup", "JobGroup", "JobType", "VO"]
 _Values = Annotated[
     list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value]), Field(min_length=1)
 ]
+_ServiceUrl = Annotated[str, AfterValidator(partial(server_address, schemes=("https", "dips")))]
+
+
+def _with_path(url: str, usual_path: str) -> str:
+    return url if urlsplit(url).path else f"{url}/{usual_path}"
 
 
 class _GridSource(WindowedSource):
@@ -53,13 +61,16 @@ class DiracSource(_GridSource):
 - name: grid
   type: dirac
   url: https://dirac.example.org:8443/WorkloadManagement/JobMonitoring   # or dips://...:9130/...
+  # configuration_url: dips://dirac.example.org:9135/Configuration/Server   # for the sites' limits
   proxy: /run/gridharvest/proxy.pem
   ca: /etc/grid-security/certificates
 """
 
     type: Literal["dirac"]
-    url: Annotated[str, AfterValidator(partial(server_address, schemes=("https", "dips")))]
+    url: _ServiceUrl
     """The JobMonitoring service."""
+    configuration_url: _ServiceUrl | None = None
+    """The configuration service, from which each harvest fetches the sites' limits on running jobs."""
     proxy: FilePath | None = None
     """An X.509 proxy or certificate. The default is X509_USER_PROXY, else /tmp/x509up_u<uid>."""
     key: FilePath | None = None
@@ -71,7 +82,7 @@ class DiracSource(_GridSource):
     def _one_credential(self) -> Self:
         if self.token and self.proxy:
             raise ValueError("give either proxy or token")
-        if self.token and self.url.startswith("dips"):
+        if self.token and any(url and url.startswith("dips") for url in (self.url, self.configuration_url)):
             raise ValueError("dips:// takes no token; give a proxy, or the service's https:// address")
         return self
 
@@ -81,6 +92,8 @@ class DiracSource(_GridSource):
             ids = monitoring.ids(self._conditions, since)
             monitoring.sample(ids, since)
         listed = f"JobMonitoring lists {len(ids)} jobs that finished in the last hour"
+        if self.configuration_url:
+            listed += f", and the configuration has {len(list(self.fetch_rules({}, since)))} of the sites"
         return f"{listed}. {monitoring.warning}" if monitoring.warning else listed
 
     def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
@@ -89,17 +102,33 @@ class DiracSource(_GridSource):
         if monitoring.warning:
             logging.getLogger(__name__).warning("%s: %s", self.name, monitoring.warning)
 
+    def fetch_rules(self, cursor: Cursor, now: datetime) -> Iterator[Listing]:
+        if not self.configuration_url:
+            return
+        url = _with_path(self.configuration_url, "Configuration/Server")
+        with self._service(url) as call:
+            # Every version is newer than "0".
+            configuration = unpacked(call("getCompressedDataIfNewer", ["0"]), url)
+        sites = self.where.get("Site")
+        yield from (each for each in rules.read([configuration], "UTC", None) if not sites or each.site in sites)
+
     @contextmanager
     def _monitoring(self) -> Iterator[Monitoring]:
-        url = self.url if urlsplit(self.url).path else f"{self.url}/WorkloadManagement/JobMonitoring"
+        url = _with_path(self.url, "WorkloadManagement/JobMonitoring")
+        with self._service(url) as call:
+            yield Monitoring(url, call)
+
+    @contextmanager
+    def _service(self, url: str) -> Iterator[Callable[[str, list[Any]], object]]:
+        """Give a function that calls a method of the service at `url` with a list of arguments."""
         ca = self.ca or default_ca()
         proxy = self.proxy or default_proxy()
         certificate = None if self.token else checked_certificate(proxy, self.key or proxy)
         if certificate and url.startswith("dips"):
-            yield Monitoring(url, Dips(url, self.timeout, ca, certificate, self.group).call)
+            yield Dips(url, self.timeout, ca, certificate, self.group).call
             return
         with Client(self.timeout, ca, certificate) as client:
-            yield Monitoring(url, partial(self._post, client, url))
+            yield partial(self._post, client, url)
 
     def _post(self, client: Client, url: str, method: str, arguments: list[Any]) -> object:
         form = {"method": method, "args": json.dumps(arguments)}
