@@ -9,9 +9,9 @@ from uuid import uuid4
 
 import pytest
 
-import gridharvest
 from gridharvest import InputError
 from gridharvest.adapters.backends.dirac.configuration import unpacked
+from tests.adapters.dirac.jobs import job
 from tests.adapters.dirac.server import FOLDER, PYTHON, seed, source
 from tests.adapters.slurm.rule_samples import load_rules, values
 from tests.support.docs import ROOT
@@ -51,6 +51,16 @@ def test_with_several_vos_a_limit_of_one_is_named_and_not_applied(store):
 def test_limits_that_are_switched_off_are_not_stored(store):
     load_rules(store, SERVED.replace("RunningLimit", "CheckJobLimits = False\nRunningLimit", 1), site=ALPHA)
     assert values(store, LIMITS) == EXPECTED[3:6]
+
+
+def test_a_limit_on_a_job_type_holds_those_jobs_in_a_replay(store):
+    types = ["User"] * 3 + ["Merge"] * 3
+    jobs = [job(number, Site=ALPHA, JobType=kind) | {"WallClockTime(s)": 1000} for number, kind in enumerate(types, 1)]
+    store.load_text(json.dumps(jobs, default=lambda time: f"{time:%Y-%m-%d %H:%M:%S}"))
+    load_rules(store, SERVED, site=ALPHA)
+    store.cli("calibrate", "--site", ALPHA, "--no-search", "--out", store.folder / "alpha.yaml")
+    store.cli("simulate", store.folder / "alpha.yaml", "--jobs-out", store.folder / "jobs.csv")
+    assert values(store, f"SELECT job_id FROM '{store.folder}/jobs.csv' WHERE wait_s > 500") == [(3,)]
 
 
 @pytest.mark.parametrize(
@@ -107,14 +117,11 @@ print(json.dumps([[value, int(most)] for each in limits for value, most in each[
 
 
 @pytest.mark.server
-def test_the_limits_of_one_site_reach_its_site_file(store):
+def test_a_source_for_one_site_stores_only_its_limits_and_each_jobs_type(store):
     group = f"test-{uuid4().hex[:12]}"
     seed("add", group, 10)
     settings = source("dips", group, configuration_url=addresses("dirac")["cs-dips"])
     settings["where"]["Site"] = ALPHA
     assert harvest(store, settings).warnings == []
     assert values(store, LIMITS) == EXPECTED[:6]
-    assert {job["qos"] for job in store.jobs()} <= {"User", "MCSimulation"}
-    store.cli("calibrate", "--site", ALPHA, "--no-search", "--out", store.folder / "alpha.yaml")
-    caps = gridharvest.read_site_file(store.folder / "alpha.yaml").scheduler.limits
-    assert {cap.qos: cap.jobs for cap in caps if cap.qos} == {"User": 2, "MCSimulation": 1}
+    assert values(store, "SELECT DISTINCT qos IN ('User', 'MCSimulation') FROM jobs") == [(True,)]
