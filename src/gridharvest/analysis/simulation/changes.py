@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from gridharvest.analysis.presenting.readable import counted, listed
+from gridharvest.analysis.simulation.contrast import service_dates
 from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.model.node_names import NodeNames
 from gridharvest.simulator.model.parts import Part
@@ -78,7 +79,8 @@ def _described(types: list[NodeType]) -> str:
     words = []
     for nodes in types:
         gpus = f" and {counted(nodes.gpus, 'GPU')}" if nodes.gpus else ""
-        words.append(f"{nodes.name} ({nodes.count:,} with {counted(nodes.cores, 'core')}{gpus})")
+        dates = f", {service_dates(nodes)}" if nodes.since or nodes.until else ""
+        words.append(f"{nodes.name} ({nodes.count:,} with {counted(nodes.cores, 'core')}{gpus}{dates})")
     return listed(words, _MOST_NAMED)
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gridharvest.analysis.presenting.readable import counted, short
+from gridharvest.analysis.presenting.readable import counted, minute, short
 from gridharvest.analysis.simulation.cases import Case
 from gridharvest.simulator.model.caps import Limit
-from gridharvest.simulator.model.site import Site
+from gridharvest.simulator.model.site import NodeType, Site
 
 _MOST_CHANGES = 8
 _LONGEST_VALUE = 80
@@ -33,6 +33,12 @@ def changes_between(before: Case, after: Case) -> list[str]:
 def cap_in_words(cap: Limit) -> str:
     """Return the cap as a site file would have it, as in "{qos: normal, per: user, jobs: 8}"."""
     return _written(cap.model_dump(mode="json", exclude_defaults=True))
+
+
+def service_dates(nodes: NodeType) -> str:
+    """Return when the nodes serve, as in "from 2026-09-01 00:00"."""
+    bounds = (("from", nodes.since), ("until", nodes.until))
+    return " ".join(f"{word} {minute(time)}" for word, time in bounds if time)
 
 
 def _site_changes(before: Site, after: Site) -> Iterator[str]:

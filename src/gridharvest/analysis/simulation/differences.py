@@ -1,6 +1,6 @@
 """How the waits differ between two cases, by partition, account and size, and how much of that is chance."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -167,13 +167,9 @@ def compared(
     figures = _side_by_side(before, after, groups)
     scatter = Scatter(figures)
     for rerun in range(1, reruns + 1):
-        tables = []
-        for case in cases:
-            replay = case.replay_of(recorded, rerun)
-            outcome = case.afresh().run(replay, labelled_progress(progress, f"rerun {rerun} of {reruns}"))
-            tables.append(Waits(replay, outcome).by_group(site))
-            del replay, outcome
-        scatter.add(_side_by_side(tables[0], tables[1], groups))
+        shown = labelled_progress(progress, f"rerun {rerun} of {reruns}")
+        old, new = (waits.by_group(site) for waits in _rerun(recorded, cases, rerun, shown))
+        scatter.add(_side_by_side(old, new, groups))
 
     table = _table(before.reindex(groups), after.reindex(groups), figures, scatter)
     table["grade"] = table["name"].map(grades).where(table["by"] == "partition")
@@ -183,6 +179,15 @@ def compared(
     percentiles = pd.DataFrame({"share": _SHARES} | {side: waits.percentiles() for side, waits in sides.items()})
     periods = pd.DataFrame({"start_s": starts_s} | {side: waits.by_period(starts_s) for side, waits in sides.items()})
     return WhatIf(changes_between(*cases), reruns, table, percentiles, periods)
+
+
+def _rerun(recorded: Replay, cases: tuple[Case, Case], rerun: int, progress: Progress | None) -> Iterator[Waits]:
+    before, after = cases
+    replay = before.replay_of(recorded, rerun)
+    yield Waits(replay, before.afresh().run(replay, progress))
+    if after.growth != before.growth:
+        replay = after.replay_of(recorded, rerun)
+    yield Waits(replay, after.afresh().run(replay, progress))
 
 
 def labelled_progress(progress: Progress | None, label: str) -> Progress | None:

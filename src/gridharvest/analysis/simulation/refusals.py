@@ -8,7 +8,7 @@ import pandas as pd
 
 from gridharvest.analysis.presenting.readable import listed, percent
 from gridharvest.analysis.simulation.cases import Case
-from gridharvest.analysis.simulation.contrast import cap_in_words
+from gridharvest.analysis.simulation.contrast import cap_in_words, service_dates
 from gridharvest.analysis.simulation.replay import Replay, draws_holds
 from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.engine.state import WEIGHTED
@@ -41,7 +41,11 @@ def check_what_if(before: Case, after: Case, recorded: Replay, force: bool) -> l
     jobs = recorded.jobs
     gaps = [*_gpu_gaps(old, new, jobs), *_node_gaps(old, new, jobs), *_cap_gaps(old, new, jobs)]
     gaps += _priority_gaps(before, after, jobs)
-    notes = [_in_service(nodes) for nodes in _grown_types(old, new) if nodes.since or nodes.until]
+    notes = [
+        f"Like all of {nodes.name}, the added nodes are in service only {service_dates(nodes)}."
+        for nodes in _grown_types(old, new)
+        if nodes.since or nodes.until
+    ]
     if not gaps and _grown_types(old, new):
         share, cause = _unexplained(before, recorded)
         # More work can fill a site on which nothing has waited for nodes so far.
@@ -68,11 +72,6 @@ def _grown_types(old: Site, new: Site) -> list[NodeType]:
 
 def _gpus(site: Site) -> int:
     return sum(nodes.count * nodes.gpus for nodes in site.nodes)
-
-
-def _in_service(nodes: NodeType) -> str:
-    bounds = [f"{word} {time:%Y-%m-%d %H:%M}" for word, time in (("from", nodes.since), ("until", nodes.until)) if time]
-    return f"Like all of {nodes.name}, the added nodes are in service only {' '.join(bounds)}."
 
 
 def _gpu_gaps(old: Site, new: Site, jobs: Jobs) -> Iterator[str]:
