@@ -105,7 +105,7 @@ def test_a_declared_cap_holds_jobs_back_and_validation_scores_it_against_no_rule
         result = gridharvest.validate(connection)
     assert result.site.scheduler.policy == "slurm"
     # Jobs of 2,400 s arrive every 1,800 s, so with one at a time the nth waits 600 s for each before it.
-    assert result.model.mean_wait_s == pytest.approx(600 * 124.5, rel=0.01)
+    assert result.model.mean_wait_s == pytest.approx(600 * 74.5, rel=0.01)
     assert result.easy.mean_wait_s == 0
 
 

@@ -7,7 +7,9 @@ from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.scoring import accuracy, wait_ks
 from gridharvest.analysis.calibration.validate import validate
 from gridharvest.common.errors import AnalysisError
+from gridharvest.common.instants import instant_at
 from gridharvest.simulator.running import run_jobs
+from gridharvest.simulator.site_files import write_site_file
 from tests.support.replays import job, load_jobs
 from tests.support.shared import shared
 from tests.support.sites import jobs_of, load_history, site_of, synthetic_jobs
@@ -69,6 +71,8 @@ def test_a_log_without_waits_is_scored_on_completions_alone(store):
     store.load(shared("data/swf/nasa-ipsc-1993.swf.gz"))
     result = validated(store)
     assert (result.model.wait_ks, result.model.mean_wait_ratio, result.no_queue.daily_accuracy) == (None, None, 1)
+    assert result.causes is None
+    assert str(result.verdict).endswith("can be trusted for: no waits are recorded.")
 
 
 def test_records_without_times_cannot_be_validated(store):
@@ -77,10 +81,31 @@ def test_records_without_times_cannot_be_validated(store):
         validated(store)
 
 
-def test_on_a_real_log_the_baselines_are_as_published_and_the_model_is_closer(store):
-    store.load(shared("data/swf/osc.swf.gz"))
-    result = validated(store)
-    assert (result.no_queue.daily_accuracy, result.no_queue.wait_ks) == pytest.approx((0.896, 0.294), abs=0.001)
-    assert result.model.weekly_accuracy > 0.95
-    assert result.model.wait_ks < result.easy.wait_ks
-    assert abs(result.model.mean_wait_ratio - 1) < abs(result.easy.mean_wait_ratio - 1)
+def test_a_users_own_file_is_scored_as_it_is_on_the_same_jobs(store):
+    jobs = synthetic_jobs(3600, 400)
+    wait_s = run_jobs(jobs, site_of(48, limits=[{"per": "user", "jobs": 3}])).wait_s
+    load_history(store, jobs, wait_s)
+    load_history(store, JOBS.take(slice(10)), 0, site="other")
+    printed = {}
+    for name, most in (("true", 3), ("wrong", 8)):
+        write_site_file(site_of(48, limits=[{"per": "user", "jobs": most}]), path := store.folder / f"{name}.yaml")
+        printed[name] = json.loads(store.cli("validate", "--site-file", path, "--json").stdout)
+    true, wrong = printed.values()
+    assert (true["site"], true["scored_jobs"], true["mean_wait_ratio"], true["wait_ks"]) == ("test", 1200, 1, 0)
+    assert true["baselines"] == wrong["baselines"]
+    for queue in true["queues"]:
+        real_s = wait_s[2400:][jobs.queue[2400:] == queue["queue"]]
+        assert (queue["jobs"], queue["real_mean_wait_s"]) == (len(real_s), pytest.approx(real_s.mean()))
+        assert queue["mean_wait_s"] == pytest.approx(real_s.mean())
+    assert (true["grade"], wrong["grade"]) == ("good", "poor")
+    assert true["verdict"].startswith("Trust this model for what-ifs about nodes and load (not caps or shares) in the")
+    assert "do not trust it in the queue short" in wrong["verdict"]
+    assert wrong["verdict"] in store.cli("validate", "--site-file", store.folder / "wrong.yaml").stdout
+
+
+def test_a_period_is_validated_from_the_state_in_which_it_began(store):
+    load_history(store, JOBS, WAIT_S)
+    with store.connect() as connection:
+        site = site_of(48, limits=[{"per": "user", "jobs": 3}])
+        result = validate(connection, site_file=site, since=instant_at(JOBS.submit_s[np.argmax(WAIT_S)]))
+    assert (result.model.mean_wait_ratio, result.causes.unexplained) == pytest.approx((1, 0), abs=0.001)

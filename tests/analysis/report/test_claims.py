@@ -99,9 +99,10 @@ def test_a_simulator_that_reproduces_the_waits_is_called_good(store):
 
 def test_a_simulator_that_cannot_foresee_the_waits_is_called_poor(store):
     load_jobs(store, queue(np.where(np.arange(400) > 270, 2 * DAY, 0)))
-    findings = Page(store).findings
-    assert "The calibrated simulator of north is poor. Do not rely on its waits." in findings
-    assert "goal missed: at most 5%" in findings
+    page = Page(store)
+    assert "The calibrated simulator of north is poor. Trust this model for no what-if about waits" in page.findings
+    assert "goal missed: at most 5%" in page.text("simulator")
+    assert re.search(r"The recorded waiting comes \S+% from resources, .* from nothing we know", page.text("simulator"))
 
 
 def test_a_difference_whose_interval_includes_one_is_no_headline(store):

@@ -1,17 +1,24 @@
 """Fit a site model to one site's jobs."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import duckdb
+import numpy as np
 
+from gridharvest.analysis.calibration.causes.shares import causes_of_waiting
 from gridharvest.analysis.calibration.declared import add_declared_limits, declared_site, has_declared_scheduler
 from gridharvest.analysis.calibration.declared_rules import read_rules
+from gridharvest.analysis.calibration.grades import Evidence
 from gridharvest.analysis.calibration.hardware import unknown_cpu_speed
 from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.observed import observed_site
 from gridharvest.analysis.calibration.power import add_power
-from gridharvest.analysis.calibration.search import fit_rules
+from gridharvest.analysis.calibration.remainder import fit_remainder
+from gridharvest.analysis.calibration.rerun import Rerun, Run, as_simulated
+from gridharvest.analysis.calibration.search import fit_model
+from gridharvest.analysis.calibration.verdict import judge
 from gridharvest.analysis.calibration.work import fit_work
 from gridharvest.analysis.jobs.memory import little_memory
 from gridharvest.analysis.jobs.outcomes import REPLAYABLE
@@ -20,6 +27,9 @@ from gridharvest.analysis.jobs.synthetic import has_synthetic_jobs
 from gridharvest.analysis.simulation.replay import Replay, read_replay
 from gridharvest.simulator.model.rules import Downtime
 from gridharvest.simulator.model.site import Site
+
+# The slowest policies take some seconds for so many.
+_MOST_JOBS_JUDGED = 40_000
 
 
 def calibrate(
@@ -32,9 +42,10 @@ def calibrate(
 ) -> Site:
     """Return a model of the selected site. Raises `AnalysisError` unless the selection holds exactly one site.
 
-    Where the store has the site's rules, the model states them and nothing is fitted to the waits. Elsewhere `search`
-    fits the scheduler by simulation, if the log has waits. All of the site's jobs shared its nodes and queues, so
-    filters on users and the like choose only the jobs that `work` describes.
+    Where the store has the site's rules, the model states them, and `search` fits only a small remainder. Elsewhere it
+    fits the scheduler by simulation, if the log has waits. The site's `trust` has the verdict and the causes of the
+    waiting. All of the site's jobs shared its nodes and queues, so filters on users and the like choose only the jobs
+    that `work` describes.
     """
     chosen = selected(selection, filters).at_its_site(connection)
     selection = chosen.whole_load
@@ -43,10 +54,10 @@ def calibrate(
         add_power(site.nodes, connection, selection)
     if not selection.any(connection, REPLAYABLE):
         return site
-    real = history_of(read_replay(connection, selection), site)
-    if search and not has_declared_scheduler(site) and (real.wait_s > 0).any():
-        fitted = fit_rules(real, site.model_copy(update={"downtime": real.downtime()}), progress)
-        site = site.model_copy(update={"nodes": fitted.nodes, "scheduler": fitted.scheduler})
+    recorded = Rerun(read_replay(connection, selection, carry_over=True), site, progress)
+    real = recorded.real
+    if len(real.jobs):
+        site = _fitted_and_judged(connection, selection, recorded, search=search)
     jobs = real.jobs
     which = ""
     if chosen.partial_by:
@@ -56,6 +67,44 @@ def calibrate(
         site.work = work
         site.basis["work"] = f"fitted: {len(jobs):,} jobs{which}; only simulate --generate uses it"
     return site
+
+
+def _fitted_and_judged(
+    connection: duckdb.DuckDBPyConnection, selection: Selection, recorded: Rerun, *, search: bool
+) -> Site:
+    """Return the site with what `search` fits to the waits, and with its `trust`."""
+    unfitted = recorded.site
+    recorded = recorded.with_calendar()
+    real = recorded.real
+    if search and not has_declared_scheduler(recorded.site) and (real.wait_s > 0).any():
+        evidence = _fit_scheduler(recorded)
+    else:
+        replay = as_simulated(connection, selection, recorded.replay, recorded.site, most_jobs=_MOST_JOBS_JUDGED)
+        evidence = _run_as_it_is(replace(recorded, replay=replay), search=search)
+    waiting = causes_of_waiting(connection, selection, recorded.replay, evidence.site)
+    verdict = replace(judge(evidence, waiting), is_partial=len(real.jobs) > _MOST_JOBS_JUDGED)
+    fitted = {"nodes": evidence.site.nodes, "scheduler": evidence.site.scheduler, "trust": verdict.trust(waiting)}
+    return unfitted.model_copy(update=fitted)
+
+
+def _fit_scheduler(recorded: Rerun) -> Evidence:
+    """Return the fitted site with its waits on the periods that the search held out, of which there may be none."""
+    fit = fit_model(recorded.real, recorded.site, recorded.progress)
+    since = slice(int(fit.held_out.argmax()), None)
+    run = Run(fit.held_out_wait_s[since], fit.held_out_wall_s[since])
+    evidence = Evidence.of(fit.site, recorded.real.take(since), run, is_declared=False)
+    return evidence.take(np.flatnonzero(fit.held_out[since]))
+
+
+def _run_as_it_is(rerun: Rerun, *, search: bool) -> Evidence:
+    """Return the site with its waits. With `search` a declared one gains its remainder, and is judged on later jobs."""
+    site, real = rerun.site, rerun.real
+    is_declared = has_declared_scheduler(site)
+    if np.isnan(real.wait_s).all():
+        return Evidence(site, is_declared, real, Run(real.wait_s, real.jobs.run_s), real.wait_s)
+    scheduler, run, fitted_jobs = fit_remainder(rerun, len(real.jobs) if search and is_declared else 0)
+    evidence = Evidence.of(site.model_copy(update={"scheduler": scheduler}), real, run, is_declared=is_declared)
+    return evidence.take(np.arange(fitted_jobs, len(real.jobs)))
 
 
 def downtime_calendar(

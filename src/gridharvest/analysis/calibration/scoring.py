@@ -30,7 +30,7 @@ def score(real: History, wait_s: Floats, wall_s: Floats, origin_s: float) -> Sco
     known = ~np.isnan(real.wait_s)
     unfit = np.isnan(wait_s)
     mean = float(wait_s[known & ~unfit].mean()) if (known & ~unfit).any() else None
-    real_mean = float(real.wait_s[known].mean()) if known.any() else None
+    real_mean = mean_wait_s(real)
     return Score(
         daily_accuracy=accuracy(real.end_s - origin_s, end_s - origin_s, DAY_S),
         weekly_accuracy=accuracy(real.end_s - origin_s, end_s - origin_s, WEEK_S),
@@ -39,6 +39,12 @@ def score(real: History, wait_s: Floats, wall_s: Floats, origin_s: float) -> Sco
         mean_wait_s=mean,
         unfit_jobs=int(unfit.sum()),
     )
+
+
+def mean_wait_s(real: History) -> float | None:
+    """Return the mean of the waits that are known, or None."""
+    known = real.wait_s[~np.isnan(real.wait_s)]
+    return float(known.mean()) if len(known) else None
 
 
 def accuracy(real_end_s: Floats, end_s: Floats, width_s: float) -> float:
@@ -52,10 +58,10 @@ def accuracy(real_end_s: Floats, end_s: Floats, width_s: float) -> float:
     return float(1 - np.abs(np.bincount(bins, signs)).sum() / len(real_end_s))
 
 
-def wait_ks(real_s: Floats, simulated_s: Floats) -> float:
-    """Return the largest gap between the two cumulative distributions, at thresholds of 300 s and more."""
+def wait_ks(real_s: Floats, simulated_s: Floats, from_s: float = LONG_WAIT_S) -> float:
+    """Return the largest gap between the two cumulative distributions, at thresholds of `from_s` and more."""
     waits = np.concatenate([real_s, simulated_s])
-    thresholds = np.unique(np.append(waits[waits >= LONG_WAIT_S], LONG_WAIT_S))
+    thresholds = np.unique(np.append(waits[waits >= from_s], from_s))
     return float(np.abs(share_within(real_s, thresholds) - share_within(simulated_s, thresholds)).max())
 
 

@@ -1,106 +1,123 @@
-"""Say in words how far a validated model can be trusted."""
+"""Say in one sentence which what-ifs a model can be trusted for, by queue."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
-from gridharvest.analysis.calibration.history import LONG_WAIT_S
-from gridharvest.analysis.calibration.scoring import Score
-from gridharvest.analysis.calibration.validate import Validation
-from gridharvest.analysis.presenting.readable import counted, duration, listed, percent
+import numpy as np
+import pandas as pd
 
-_FEWEST_DAYS = {"daily_accuracy": 5, "weekly_accuracy": 28}
-_FEWEST_JOBS_THAT_QUEUED = 30
-_GOOD_GAP = 0.05
-_ROUGH_GAP = 0.15
-_GOOD_MEAN_ERROR = 0.25
-_ROUGH_MEAN_FACTOR = 2
-_GOOD_DAILY = 0.95
+from gridharvest.analysis.calibration.causes.shares import MOST_QUEUES, Waiting
+from gridharvest.analysis.calibration.declared_parts import DECLARED
+from gridharvest.analysis.calibration.grades import NO_WAITS, Evidence, Graded, graded
+from gridharvest.analysis.calibration.scoring import Score, mean_wait_s, score
+from gridharvest.analysis.presenting.readable import listed, short
+from gridharvest.simulator.model.site import Grade, Trust
+
+_MOST_NAMED = 6
+_QUEUE_COLUMNS = ["queue", "grade", "reason", "jobs", "real_mean_wait_s", *Score.__annotations__, "waiting"]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    grade: str
-    """One of good, rough, poor and not judged."""
-    advice: str
-    reasons: list[str]
-    """A sentence for each score, whether it won or lost."""
-    withheld: list[str]
-    """The fields of `Score` for which the scored period is too short."""
+    """What a model can be trusted for. `str` gives the sentence."""
 
-
-@dataclass(frozen=True)
-class _Goal:
-    outcome: str
-    target: str
-    is_met: bool
-    closer: list[str]
-    """The baselines that came closer than the model."""
+    grade: Grade
+    """Of all scored jobs together: good, rough, poor or not judged."""
+    reason: str
+    """Why that grade is no better, as a clause."""
+    queues: pd.DataFrame
+    """A row for each of the busiest queues: `queue`, `grade`, `reason`, `jobs`, `real_mean_wait_s`, the fields of
+    `Score`, and the shares of its `waiting`."""
+    subjects: list[str]
+    """What the model knows enough of for a what-if, such as nodes or caps."""
+    is_partial: bool = False
+    """Whether only the latest jobs of a long log were scored."""
 
     @property
-    def sentence(self) -> str:
-        beaten_by = f"; closer: {listed(self.closer)}" if self.closer else ""
-        return f"{self.outcome} (goal {'met' if self.is_met else 'missed'}: {self.target}{beaten_by})."
+    def is_judged(self) -> bool:
+        """Whether the log was enough to tell anything, of the whole site or of one queue."""
+        return self.grade != "not judged" or bool((self.queues["grade"] != "not judged").any())
+
+    def __str__(self) -> str:
+        if (self.queues["grade"] != "not judged").any():
+            return self._by_queue()
+        if self.grade == "not judged":
+            return self._lack()
+        where = " on the site as a whole"
+        unjudged = "; no single queue has enough in the log to tell" if len(self.queues) else ""
+        because = f", since {self.reason}" if self.reason else ""
+        return f"{self._opening(self.grade)}{where}{because}{unjudged}."
+
+    def _lack(self) -> str:
+        question = "which what-ifs this model can be trusted for"
+        if self.reason == NO_WAITS:
+            return f"The log cannot tell {question}: {self.reason}."
+        if self.is_partial:
+            return f"The latest part of the log is too short to tell {question}: {self.reason}; validate scores more."
+        return f"The log is too short to tell {question}: {self.reason}."
+
+    def _by_queue(self) -> str:
+        names = {grade: list(rows["queue"]) for grade, rows in self.queues.groupby("grade")}
+        later = {"rough": "only for the direction of a change in", "poor": "do not trust it in"}
+        first, *others = (grade for grade in ("good", "rough", "poor") if grade in names)
+        clauses = [f"{self._opening(first)} in {_queues_in_words(names[first])}"]
+        clauses += [f"{later[grade]} {_queues_in_words(names[grade])}" for grade in others]
+        if "not judged" in names:
+            clauses.append(f"the log is too short to tell for {_queues_in_words(names['not judged'])}")
+        return "; ".join(clauses) + "."
+
+    def _opening(self, grade: str) -> str:
+        what_ifs = f"what-ifs about {listed(self.subjects, len(self.subjects))}"
+        if "shares" not in self.subjects:
+            what_ifs += f" (not {'shares' if 'caps' in self.subjects else 'caps or shares'})"
+        openings = {
+            "good": f"Trust this model for {what_ifs}",
+            "rough": f"Trust this model only for the direction of {what_ifs}",
+            "poor": "Trust this model for no what-if about waits",
+        }
+        return openings[grade]
+
+    def trust(self, waiting: Waiting | None) -> Trust:
+        """Return the site file's section on this verdict and on the causes of the waiting."""
+        keys: dict[str, Any] = {"queues": dict(zip(self.queues["queue"], self.queues["grade"], strict=True))}
+        keys |= waiting.overall.document() if waiting else {}
+        stated = {key: value for key, value in keys.items() if value != {}}
+        return Trust(verdict=str(self), grade=self.grade, **stated)
 
 
-def verdict(result: Validation) -> Verdict:
-    """Grade a validation against fixed goals and against its baselines."""
-    model = result.model
-    days = _scored_days(result)
-    withheld = [name for name, fewest in _FEWEST_DAYS.items() if days < fewest]
-    if "daily_accuracy" in withheld:
-        why = f"The scored jobs span {counted(days, 'day')}, and a verdict needs {_FEWEST_DAYS['daily_accuracy']} days."
-        return Verdict("not judged", why, [], withheld)
-    if model.wait_ks is None or model.mean_wait_ratio is None or _queued(result) < _FEWEST_JOBS_THAT_QUEUED:
-        why = f"Under {_FEWEST_JOBS_THAT_QUEUED} scored jobs waited over {duration(LONG_WAIT_S)}: too little queueing."
-        return Verdict("not judged", why, [], withheld)
-    gap = model.wait_ks
-    ratio = model.mean_wait_ratio
-    goals = [
-        _Goal(
-            f"The mean wait is {duration(model.mean_wait_s)} against a real {duration(result.real_mean_wait_s)}",
-            f"within {percent(_GOOD_MEAN_ERROR)}",
-            is_met=abs(ratio - 1) <= _GOOD_MEAN_ERROR,
-            closer=_closer_baselines(result, lambda score: abs((score.mean_wait_ratio or 0) - 1)),
-        ),
-        _Goal(
-            f"The curves of waits are up to {percent(gap)} apart",
-            f"at most {percent(_GOOD_GAP)}",
-            is_met=gap <= _GOOD_GAP,
-            closer=_closer_baselines(result, lambda score: score.wait_ks or 0),
-        ),
-        _Goal(
-            f"Daily completions are {percent(model.daily_accuracy)} right",
-            f"over {percent(_GOOD_DAILY)}",
-            is_met=model.daily_accuracy > _GOOD_DAILY,
-            closer=_closer_baselines(result, lambda score: 1 - score.daily_accuracy),
-        ),
-    ]
-    reasons = [goal.sentence for goal in goals]
-    if model.unfit_jobs:
-        reasons.append(f"The model cannot run {counted(model.unfit_jobs, 'job')} of those scored.")
-    if all(goal.is_met and not goal.closer for goal in goals):
-        return Verdict("good", "It meets every goal on jobs that it had not seen.", reasons, withheld)
-    if gap <= _ROUGH_GAP and 1 / _ROUGH_MEAN_FACTOR <= ratio <= _ROUGH_MEAN_FACTOR:
-        return Verdict(
-            "rough", "It comes near the real waits, but misses a goal or loses to a baseline.", reasons, withheld
-        )
-    return Verdict("poor", "Do not rely on its waits.", reasons, withheld)
+def judge(evidence: Evidence, waiting: Waiting | None, origin_s: float = 0) -> Verdict:
+    """Grade a model on the evidence, as a whole and for each queue. Days count from `origin_s`."""
+    all_causes = waiting.overall if waiting else None
+    overall = graded(evidence, all_causes)
+    queue = evidence.real.jobs.queue
+    sizes = np.bincount(queue.codes[queue.codes >= 0], minlength=len(queue.categories))
+    rows = []
+    for code in np.argsort(-sizes, kind="stable")[: min(MOST_QUEUES, np.count_nonzero(sizes))]:
+        name = str(queue.categories[code])
+        its = evidence.take(np.flatnonzero(queue.codes == code))
+        causes = waiting.by_queue.get(name) if waiting else None
+        result = graded(its, causes or all_causes)
+        # Among many queues, a fitted model gets one right by luck.
+        if result.grade == "good" and overall.grade == "poor" and not evidence.is_declared:
+            result = Graded("rough", "it is poor on the site as a whole")
+        figures = {"jobs": len(its.real.jobs), "real_mean_wait_s": mean_wait_s(its.real)}
+        figures |= asdict(score(its.real, *its.model, origin_s))
+        rows.append({"queue": name, **result._asdict(), **figures, "waiting": causes and causes.document()})
+    return Verdict(*overall, pd.DataFrame(rows, columns=_QUEUE_COLUMNS), _subjects(evidence))
 
 
-def _scored_days(result: Validation) -> int:
-    """Count the days from the first to the last on which a scored job really ended."""
-    days = result.daily_completions
-    active = days.loc[days["real"] > 0, "day"]
-    return int((active.max() - active.min()).days) + 1
+def _subjects(evidence: Evidence) -> list[str]:
+    """Return what can be changed in a what-if. Fitted caps and priorities need not be the site's, so they cannot."""
+    site = evidence.site
+    known = {
+        "nodes": True,
+        "GPUs": any(nodes.gpus for nodes in site.nodes) and evidence.real.jobs.gpus.any(),
+        "load": True,
+        "caps": evidence.is_declared or site.scheduler.basis.get("limits") == DECLARED,
+        "shares": evidence.is_declared,
+    }
+    return [subject for subject, is_known in known.items() if is_known]
 
 
-def _queued(result: Validation) -> float:
-    """Return about how many scored jobs really had a long wait."""
-    waits = result.wait_distribution
-    started_soon = waits.loc[waits["wait_s"] >= LONG_WAIT_S, "real"]
-    return float(result.scored_jobs * (1 - started_soon.min())) if len(started_soon) else 0
-
-
-def _closer_baselines(result: Validation, error_of: Callable[[Score], float]) -> list[str]:
-    baselines = {"plain EASY": result.easy, "no queue": result.no_queue}
-    return [name for name, score in baselines.items() if error_of(score) < error_of(result.model)]
+def _queues_in_words(names: list[str]) -> str:
+    return f"the queue{'' if len(names) == 1 else 's'} {listed([short(name) for name in names], _MOST_NAMED)}"

@@ -3,9 +3,9 @@ from typing import Any
 
 import click
 
-from gridharvest.cli.options.common import FILE
+from gridharvest.cli.options.common import FILE, json_option
 from gridharvest.cli.options.selection import analysis_options
-from gridharvest.cli.output.terminal import print_json, progress, remark
+from gridharvest.cli.output.terminal import print_json, printable, progress, remark
 
 
 def _print_schema(context: click.Context, _: click.Parameter, asked: bool) -> None:
@@ -28,11 +28,16 @@ def _print_schema(context: click.Context, _: click.Parameter, asked: bool) -> No
     callback=_print_schema,
     help="Print the JSON Schema of site files and exit.",
 )
+@json_option
 @analysis_options
-def command(connection: Any, selection: Any, out: Path, downtime_out: Path | None, no_search: bool) -> None:
+def command(
+    connection: Any, selection: Any, out: Path, downtime_out: Path | None, no_search: bool, as_json: bool
+) -> None:
     """Write a site file from the site's own rules or, without them, fitted to the store's jobs."""
     from gridharvest.analysis.calibration.calibrate import calibrate, downtime_calendar
+    from gridharvest.analysis.calibration.causes.shares import waiting_in_words
     from gridharvest.analysis.calibration.declared import has_declared_scheduler, not_modelled
+    from gridharvest.analysis.calibration.remainder import fitted_settings
     from gridharvest.common.access import store_of
     from gridharvest.common.atomic_files import replacing
     from gridharvest.harvester.user_files.downtime import write_downtime
@@ -52,6 +57,15 @@ def command(connection: Any, selection: Any, out: Path, downtime_out: Path | Non
         f"policy {site.scheduler.policy} with {len(site.caps)} limit(s)."
     )
     if has_declared_scheduler(site):
-        remark("The nodes and the scheduler are as the site's rules declare them; nothing was fitted to the waits.")
+        fitted = " and ".join(fitted_settings(site))
+        rest = f"only {fitted} came from the waits" if fitted else "nothing was fitted to the waits"
+        remark(f"The nodes and the scheduler are as the site's rules declare them; {rest}.")
     for setting in not_modelled(site):
         remark(f"Not modelled: {setting}")
+    trust = site.trust.model_dump() if site.trust else {}
+    if as_json:
+        print_json({"site": site.name, "out": str(out), "not_modelled": not_modelled(site), "trust": trust or None})
+    elif trust:
+        if trust["unexplained"] is not None:
+            click.echo(printable(waiting_in_words(trust)))
+        click.echo(printable(trust["verdict"]))

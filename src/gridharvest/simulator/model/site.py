@@ -28,6 +28,8 @@ _OWN_KEYS = {"jobs", "nodes", "cores", "memory", "memory_gib", "gpus"}
 
 Stock = Annotated[int, Field(ge=0, le=10**12)]
 Speed = Annotated[float, Field(ge=1e-6, le=1e6)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Grade = Literal["good", "rough", "poor", "not judged"]
 
 
 class NodeType(Part):
@@ -96,9 +98,19 @@ class Trust(Part):
 
     verdict: str
     """One sentence on the what-ifs that the file can be trusted for. `simulate` repeats it."""
-    queues: dict[str, Literal["good", "rough", "poor", "not judged"]] = Field(default_factory=dict)
+    grade: Grade | None = None
+    """The grade of the site as a whole."""
+    queues: dict[str, Grade] = Field(default_factory=dict)
     """The grade of each queue."""
-    unexplained: float | None = Field(default=None, ge=0, le=1)
+    resources: Share | None = None
+    """The share of the recorded waiting in which a job was short of free nodes, or behind one that was."""
+    caps: dict[str, Share] = Field(default_factory=dict)
+    """The share in which each cap held a job."""
+    dependencies: Share | None = None
+    """The share in which a job's own dependencies, begin time, hold or array limit kept it."""
+    downtime: Share | None = None
+    """The share in which too few of a job's nodes were in service."""
+    unexplained: Share | None = None
     """The share of the recorded waiting that has no known cause, and that no what-if changes."""
 
 

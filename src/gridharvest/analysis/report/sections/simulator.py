@@ -5,15 +5,26 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from gridharvest.analysis.presenting.readable import Columns, counted, duration, percent, period, ratio, short, text
+from gridharvest.analysis.presenting.readable import (
+    Columns,
+    counted,
+    duration,
+    number,
+    percent,
+    period,
+    ratio,
+    short,
+    text,
+    wrapped,
+)
 from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Bullets, Choice, Finding, Section, Table, Text
 from gridharvest.analysis.report.subject import LONGEST_SITE, UNNAMED_SITE, Subject
 from gridharvest.common.errors import AnalysisError, SimulationError
 
 if TYPE_CHECKING:
+    from gridharvest.analysis.calibration.causes.shares import Causes
     from gridharvest.analysis.calibration.validate import Validation
-    from gridharvest.analysis.calibration.verdict import Verdict
 
 _FEWEST_WAITS = 300
 # Fitting a site takes many simulations, so by default only this much is checked.
@@ -29,6 +40,15 @@ _SCORES: Columns = {
     "daily_accuracy": ("Daily completions right", percent),
     "weekly_accuracy": ("Weekly completions right", percent),
 }
+_QUEUES: Columns = {
+    "queue": ("Queue", text),
+    "grade": ("Grade", text),
+    "jobs": ("Jobs", number),
+    "real_mean_wait_s": ("Real mean wait", duration),
+    "mean_wait_s": ("Simulated", duration),
+    "reason": ("Why no better", wrapped),
+}
+_CAUSES: Columns = {"cause": ("Cause", wrapped), "share": ("Share of the waiting", percent)}
 
 
 def section(subject: Subject) -> Section:
@@ -52,7 +72,6 @@ def section(subject: Subject) -> Section:
 
     # Numba is slow to import.
     from gridharvest.analysis.calibration.validate import validate
-    from gridharvest.analysis.calibration.verdict import verdict
 
     options: dict[str, list[Block]] = {}
     findings = []
@@ -65,26 +84,33 @@ def section(subject: Subject) -> Section:
             why = "`gridharvest validate` says why" if subject.pseudonymize else str(error)
             options[name] = [Text(f"This site cannot be checked: {why}.", quiet=True)]
             continue
-        judged = verdict(result)
-        options[name] = _blocks(result, judged)
-        if judged.reasons:
-            findings.append(_finding(short(name, LONGEST_SITE), result, judged, site not in subject.undated_sites))
+        result = _disguised(result, subject)
+        options[name] = _blocks(result, nameless=subject.pseudonymize)
+        if result.verdict.is_judged:
+            findings.append(_finding(short(name, LONGEST_SITE), result, site not in subject.undated_sites))
     words = (
         "The simulator takes a site's own rules where they are known, and is otherwise fitted to the first two thirds "
-        "of its jobs. It is scored on the last third, and is worth its rules only if it beats two baselines: plain "
-        "EASY is first come, first served with backfilling on the same nodes, and with no queue every job starts as "
-        "soon as it is eligible."
+        "of its jobs. It is scored on the jobs that it was not fitted to, beside two baselines: plain EASY is first "
+        "come, first served with backfilling on the same nodes, and with no queue every job starts as soon as it is "
+        "eligible."
     )
     blocks: list[Block] = [Text(f"{words} {skipped}" if left else words, quiet=True), Choice("Site", options)]
     return Section("simulator", title, blocks, findings)
 
 
-def _finding(site: str, result: "Validation", judged: "Verdict", has_dates: bool) -> Finding:
+def _disguised(result: "Validation", subject: Subject) -> "Validation":
+    """Return the result with its queues' names disguised as workloads are, since a queue may be named after a user."""
+    names = subject.disguised(result.queues[["queue"]].set_axis(["workload"], axis=1))["workload"]
+    return replace(result, verdict=replace(result.verdict, queues=result.queues.assign(queue=names)))
+
+
+def _finding(site: str, result: "Validation", has_dates: bool) -> Finding:
     completions = result.daily_completions
     days = completions.loc[(completions["real"] > 0) & has_dates, "day"]
-    sentence = f"The calibrated simulator of {site} is {judged.grade}. {judged.advice}"
+    grade = result.verdict.grade
+    sentences = [f"The calibrated simulator of {site} is {grade}.", str(result.verdict)]
     basis = f"{site}, {period(days.min(), days.max())}, {counted(result.scored_jobs, 'job')} it had not seen."
-    return Finding(" ".join([sentence, *judged.reasons]), basis=basis)
+    return Finding(" ".join(sentences), basis=basis)
 
 
 def _chosen(sizes: "pd.Series[int]", validate: bool | None) -> list[str]:
@@ -95,10 +121,18 @@ def _chosen(sizes: "pd.Series[int]", validate: bool | None) -> list[str]:
     return list(small.index[small.cumsum() <= _USUAL_JOBS][:_USUAL_SITES])
 
 
-def _blocks(result: "Validation", judged: "Verdict") -> list[Block]:
+def _blocks(result: "Validation", *, nameless: bool) -> list[Block]:
+    from gridharvest.analysis.calibration.goals import goals_in_words, withheld
+
     waits = result.wait_distribution
     days = result.daily_completions
-    blocks: list[Block] = [Text(f"Verdict: {judged.grade}. {judged.advice}"), Bullets(judged.reasons)]
+    verdict = result.verdict
+    blocks: list[Block] = [Text(f"Verdict: {verdict.grade}. {verdict}"), Bullets(goals_in_words(result))]
+    if len(result.queues):
+        queues = result.queues.drop(columns=["waiting", *withheld(result)])
+        blocks.append(Table("Queues", queues, _QUEUES, "A queue is graded on its waits beyond the jobs' own delays."))
+    if result.causes:
+        blocks += _causes(result.causes, nameless=nameless)
     if len(waits):
         blocks.append(
             charts.lines(
@@ -111,9 +145,18 @@ def _blocks(result: "Validation", judged: "Verdict") -> list[Block]:
     series = {_RUNS[run]: (days["day"], days[run]) for run in ("real", "model")}
     blocks.append(charts.lines("Jobs completed each day", series, {"type": "date"}, charts.axis("Jobs")))
     scores = pd.DataFrame([{"model": _RUNS[run], **asdict(getattr(result, run))} for run in list(_RUNS)[1:]])
-    scores = scores.drop(columns=judged.withheld)
+    scores = scores.drop(columns=withheld(result))
     caption = f"Scored on {result.scored_jobs:,} jobs, whose real mean wait was {duration(result.real_mean_wait_s)}."
     caption += " The gap is between the simulated and real curves of waits, from 5 minutes up."
-    if judged.withheld:
+    if withheld(result):
         caption += " Daily completions are scored from five days on, and weekly ones from four weeks."
     return [*blocks, Table("Scores", scores, {name: _SCORES[name] for name in _SCORES if name in scores}, caption)]
+
+
+def _causes(causes: "Causes", *, nameless: bool) -> list[Block]:
+    from gridharvest.analysis.calibration.causes.shares import causes_by_name, waiting_in_words
+
+    shares = causes.document(nameless=nameless)
+    rows = pd.DataFrame(causes_by_name(shares).items(), columns=["cause", "share"])
+    caption = "Of all selected jobs, going by what really ran at the moments that were looked at."
+    return [Text(waiting_in_words(shares)), Table("Why jobs waited", rows, _CAUSES, caption)]
