@@ -22,6 +22,7 @@ _HEADINGS = {
     "Limit": "Cap",
     "Scheduler": "Scheduler",
     "Weights": "Weights",
+    "EarlierPriorities": "Earlier priorities",
     "Priority": "Priority",
     "Capacity": "Capacity",
     "Hold": "Hold",

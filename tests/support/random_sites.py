@@ -17,6 +17,7 @@ QOS = ["high", "normal", "low", "unlisted", None]
 FEATURES = (
     *("types", "speeds", "memory", "gpus", "features", "licences", "partitions", "qos", "preemption", "accounts"),
     *("caps", "reservations", "downtime", "service", "capacity", "delay", "shapes", "chains", "arrays", "initial"),
+    "history",
 )
 
 
@@ -38,7 +39,7 @@ class Draw(Random):
         nodes = [self._node_type(index) for index in range(self.one("types", 1, 2, 3))]
         self.names = [f"{each['name']}-{number + 1}" for each in nodes for number in range(each["count"])]
         self.type_names = [each["name"] for each in nodes]
-        return Site(
+        site = Site(
             name="random",
             synthetic=True,
             nodes=nodes,
@@ -50,6 +51,21 @@ class Draw(Random):
             downtime=self.some("downtime", self._downtime),
             scheduler=self._scheduler(),
         )
+        earlier = self.some("history", lambda index: self._earlier_priorities(site, 30 * index + 20))
+        return Site.model_validate({**dict(site), "earlier_priorities": earlier})
+
+    def _earlier_priorities(self, site, until):
+        def changed(names):
+            return {name: self.choice([0, 1, 1]) * self.uniform(1, 900) for name in names if self.random() < 0.5}
+
+        return {
+            "until": until,
+            "weights": changed(["age", "fair_share", "size", "qos", "partition"]),
+            "qos": changed(each.name for each in site.qos),
+            "partitions": changed(each.name for each in site.partitions),
+            "accounts": changed(each.name for each in site.accounts),
+            "users": {each.name: changed(each.users) for each in site.accounts},
+        }
 
     def _node_type(self, index):
         placement = self.choice(["shared"] * 5 + ["whole", "pooled"])
@@ -118,8 +134,9 @@ class Draw(Random):
         whom += [{"min_cores": 3}, {"max_cores": 2}, {"longer_than_s": 25}]
         what = [{"jobs": 2}, {"jobs": 1}, {"cores": 6}, {"gpus": 3}, {"nodes": 3}, {"memory_gib": 10}]
         when = [{}, {}, {}, {"at_most_s": 20}, {"at_most_waiting": 4}, {"hours": [1 / 128, 1 / 32]}]
+        dates = self.one("history", {}, {}, {"since": 40}, {"until": 70}, {"since": 20, "until": 90})
         per = self.choice(["site", "user", "user", "group", "queue", "qos"])
-        return {"per": per, **self.choice(whom), **self.choice(what), **self.choice(when)}
+        return {"per": per, **self.choice(whom), **self.choice(what), **self.choice(when), **dates}
 
     def _scheduler(self):
         def weight():
@@ -180,6 +197,8 @@ class Draw(Random):
             features=column("features", None, None, None, "ib", "ib&epyc", "epyc|xeon"),
             resources={"disk": column("gpus", 0, 0, 0, 0, 0, 2), "matlab": column("licences", 0, 0, 0, 1, 2, 4)},
             nodes=column("shapes", 0, 0, 0, 1, 2, 3),
+            task_cores=column("shapes", 0, 0, 1, 2),
+            asked_cores=column("shapes", 0, 0, 0, 1),
             even=column("shapes", False, True),
             whole_nodes=column("shapes", False, False, False, False, True),
             reservation=column("reservations", *[None] * 6, "r0"),

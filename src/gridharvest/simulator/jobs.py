@@ -19,7 +19,7 @@ SLOWDOWN_FLOOR_S = 10
 
 
 _FLOATS = ("submit_s", "run_s", "limit_s", "memory_bytes", "speed", "cpu_efficiency", "begin_s")
-_COUNTS = ("cores", "gpus", "nodes", "array_limit")
+_COUNTS = ("cores", "gpus", "nodes", "task_cores", "asked_cores", "array_limit")
 _FLAGS = ("declared", "whole_nodes", "even")
 _LABELS = ("user", "group", "queue", "workload", "qos", "gpu_model", "features", "reservation", "array")
 _NO_LABELS = pd.CategoricalDtype(pd.Index([], dtype=str))
@@ -46,6 +46,11 @@ class Jobs:
     gpus: Integers
     nodes: Integers
     """How many nodes it asks for, or 0 to leave that to the scheduler."""
+    task_cores: Integers
+    """The cores of one of its tasks, or 0 if unknown. Where nodes are chosen one by one, no task is split, and a job
+    that asks for no number of nodes and no GPUs may be spread over any."""
+    asked_cores: Integers
+    """The cores that it asked for, if it is given more, as on whole nodes; else 0. Only the size factor uses them."""
     array_limit: Integers
     """How many jobs of its `array` may run at once, or 0 for any number."""
     declared: Flags
@@ -100,7 +105,8 @@ class Jobs:
         sound = (np.abs(self.submit_s) < 1e15) & (self.run_s > 0) & (self.run_s < 1e15) & (self.cores > 0)
         if not sound.all() or (self.speed <= 0).any():
             raise SimulationError("every job needs a submission time, and a positive run time, size and speed")
-        if any((each < 0).any() for each in (self.gpus, self.nodes, self.array_limit, *self.resources.values())):
+        counts = [*(getattr(self, name) for name in _COUNTS), *self.resources.values()]
+        if any((each < 0).any() for each in counts):
             raise SimulationError("a job cannot ask for a negative number of GPUs, nodes or any other resource")
         if ((self.depends_on < 0) | (self.depends_on >= len(self))).any():
             raise SimulationError(f"depends_on takes positions of jobs, from 0 to {len(self) - 1}")

@@ -34,8 +34,13 @@ class Caps:
         return [cap.at_most_s for cap in self.caps if cap.at_most_s is not None and self._counter(cap, request)]
 
     def switching_times(self):
-        """Return when caps with hours come into force or leave it, in the first three days."""
-        return [day * DAY + hour * 3600 for cap in self.caps for hour in cap.hours or () for day in range(3)]
+        """Return when caps come into force or leave it, in the first three days."""
+        times = []
+        for cap in self.caps:
+            edges = [day * DAY + hour * 3600 for hour in cap.hours or () for day in range(3)]
+            edges += [each.timestamp() for each in (cap.since, cap.until) if each]
+            times += [time for time in edges if _in_force(cap, time) != _in_force(cap, time - 0.01)]
+        return times
 
     def _counter(self, cap, request):
         """Return with whose jobs the cap counts this one, or None if it does not count it."""
@@ -72,6 +77,8 @@ def labels_of(request):
 
 
 def _in_force(cap, now):
+    if (cap.since and now < cap.since.timestamp()) or (cap.until and now >= cap.until.timestamp()):
+        return False
     return not cap.hours or cap.hours[0] * 3600 <= now % DAY < cap.hours[1] * 3600
 
 

@@ -180,7 +180,7 @@ class Machine:
         """Each node gives all the cores it can but leaves enough for the others. Other resources are dealt evenly."""
         plan = {}
         missing = request.cores
-        fewest = request.cores // len(offers) if request.even else 1
+        fewest = request.cores // len(offers) if request.even else request.task_cores
         for place, (node, offer) in enumerate(offers.items()):
             cores = min(offer, missing - fewest * (len(offers) - place - 1))
             missing -= cores
@@ -196,7 +196,8 @@ class Machine:
             return 0
         if any(free[name] < math.ceil(total / request.nodes) for name, total in request.resources.items()):
             return 0
-        return min(free["cores"], free["memory"] // request.memory) if request.memory else free["cores"]
+        cores = min(free["cores"], free["memory"] // request.memory) if request.memory else free["cores"]
+        return cores - cores % request.task_cores
 
     def _holding(self, request, node, cores):
         alone = request.whole_nodes or node.type.placement == "whole"

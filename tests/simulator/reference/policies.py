@@ -13,6 +13,8 @@ class NoBackfill:
 
     by_node = False
     is_scheduling = False
+    due = math.inf
+    """When the next pass of periodic backfill is."""
 
     def __init__(self, scheduler):
         self.scheduler = scheduler
@@ -78,7 +80,7 @@ class NoBackfill:
         candidates = [
             each
             for each in modes
-            if modes[each] and each.dispatched < scheduler.now and set(each.holding) & request.usable
+            if modes[each] and each.dispatched < scheduler.now < each.end and set(each.holding) & request.usable
         ]
 
         def victims_order(attempt):
@@ -122,12 +124,13 @@ class NoBackfill:
                 "multifactor": scheduler.settings.priority.fair_share_s and job.user,
             }
             shape = request.cores, request.memory, request.nodes, request.even, request.whole_nodes, request.resources
+            is_sized = scheduler.priority.order == "weighted" and scheduler.site.ever_weighs("size")
             labels = (
                 compared.get(scheduler.priority.order),
                 scheduler.site.preempt_modes and job.qos,
                 scheduler.caps.told_apart(request),
             )
-            return request.line, request.usable, shape, labels
+            return request.line, request.usable, shape, request.task_cores, is_sized and request.asked_cores, labels
 
         return traits(one) == traits(other)
 
@@ -314,16 +317,15 @@ class Periodic(NoBackfill):
     """Slurm's: the main pass at every instant, and a backfill pass at the next multiple of the interval."""
 
     by_node = True
-    due = math.inf
 
     def make_passes(self):
         scheduler = self.scheduler
         self.start_in_order()
         if self.due == math.inf and scheduler.queue:
-            self.due = (
-                math.ceil(scheduler.now / scheduler.settings.backfill_interval_s)
-                * scheduler.settings.backfill_interval_s
-            )
+            interval = scheduler.settings.backfill_interval_s
+            self.due = math.ceil(scheduler.now / interval) * interval
+            if any(each.over and each.outcome == "finished" and each.end == self.due for each in scheduler.attempts):
+                self.due += interval
         if self.due <= scheduler.now:
             self.due = math.inf
             self.backfill()

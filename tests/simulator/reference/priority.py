@@ -3,6 +3,10 @@
 import math
 from collections import defaultdict
 
+from gridharvest.simulator.model.rules import EarlierPriorities
+
+PRESENT = EarlierPriorities(until=0)
+
 
 class Priority:
     def __init__(self, site, machine, order, initial):
@@ -15,6 +19,7 @@ class Priority:
         self.past = list(initial.usage) if initial else []
         self.known_since = dict.fromkeys([*self.listed, *((each.group, each.user) for each in self.past)], -math.inf)
         self.tick = None
+        self.earlier = PRESENT
         self.factors = {}
 
     def sort_key(self, request, now, attempts):
@@ -47,15 +52,17 @@ class Priority:
 
     def weighted(self, request, now, attempts):
         """Slurm's sum of weights times factors. Age and fair share are those of the end of the last period."""
-        weights = self.weights
+        earlier = next((each for each in self.site.earlier_priorities if now < each.until.timestamp()), PRESENT)
+        weights = self.weights.model_copy(update=earlier.weights)
         job = request.job
         tick = math.floor(now / weights.period_s) * weights.period_s
-        if tick != self.tick:
+        if (tick, earlier) != (self.tick, self.earlier):
             self.tick = tick
+            self.earlier = earlier
             self.factors = self._fair_share_factors(attempts)
-        size = (request.counted["nodes"] / self.nodes + request.cores / self.site.cores) / 2
-        qos = {each.name: each.priority for each in self.site.qos}
-        partitions = {each.name: each.priority for each in self.site.partitions}
+        size = (request.counted["nodes"] / self.nodes + request.asked_cores / self.site.cores) / 2
+        qos = {each.name: each.priority for each in self.site.qos} | earlier.qos
+        partitions = {each.name: each.priority for each in self.site.partitions} | earlier.partitions
         return (
             weights.age * min(max(tick - job.eligible, 0) / weights.max_age_s, 1)
             # Someone new ranks first until the period ends.
@@ -101,8 +108,9 @@ class Priority:
     def _branch(self, account, shares, members, usage):
         """Return an account with its users and then its accounts, each in order of name. None is the root."""
         users = sorted((member for member in members if member[0] == account), key=lambda member: member[1] or "")
-        children = [{"member": each, "shares": self.listed.get(each, 1), "usage": usage[each]} for each in users]
-        listed = {each.name: each.shares for each in self.site.accounts}
+        of_users = self.listed | {(account, user): each for user, each in self.earlier.users.get(account, {}).items()}
+        children = [{"member": each, "shares": of_users.get(each, 1), "usage": usage[each]} for each in users]
+        listed = {each.name: each.shares for each in self.site.accounts} | self.earlier.accounts
         for name in sorted({*listed, *(name for name, _ in members if name)}):
             if self.parents.get(name) == account:
                 children.append(self._branch(name, listed.get(name, 1), members, usage))

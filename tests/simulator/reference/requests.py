@@ -54,6 +54,8 @@ class Request:
     counted: dict
     """What caps, licences and bills count."""
     nodes: int | str
+    task_cores: int
+    asked_cores: int
     even: bool
     whole_nodes: bool
     gpu_model: str | None
@@ -113,13 +115,17 @@ def _request(jobs, job, site, machine, position, queue, partition):
     usable = frozenset(node for node in in_partition if _suits(node.type, resources, gpu_model, features))
     if any(asked.get(name, 0) > stock for name, stock in site.licences.items()):
         usable = frozenset()
-    fewest = min((_nodes_needed(node, cores, memory, resources) for node in usable), default=math.inf)
+    task = int(jobs.task_cores[number])
+    if not (machine.by_node and task and cores % task == 0) or (jobs.even[number] and jobs.nodes[number]):
+        task = 0
+    tasks = cores // (task or 1)
+    fewest = min((_nodes_needed(node, cores, task or 1, memory, resources) for node in usable), default=math.inf)
     if jobs.nodes[number] and (machine.by_node or not any(node.type.placement == "pooled" for node in usable)):
-        nodes = min(int(jobs.nodes[number]), cores)
+        nodes = min(int(jobs.nodes[number]), tasks)
     elif resources:
         nodes = fewest
     elif machine.by_node:
-        nodes = 1 if fewest == 1 else SCATTERED
+        nodes = 1 if (tasks if task else fewest) == 1 else SCATTERED
     else:
         nodes = PACKED
     has_count = nodes not in (PACKED, SCATTERED)
@@ -130,7 +136,7 @@ def _request(jobs, job, site, machine, position, queue, partition):
         queue=queue,
         partition=partition,
         partition_nodes=in_partition,
-        usable=frozenset() if has_count and nodes > cores else usable,
+        usable=frozenset() if has_count and nodes > tasks else usable,
         reservation=next(
             (each for each in machine.reservations if each.name == _label(jobs.reservation, number)), None
         ),
@@ -139,6 +145,8 @@ def _request(jobs, job, site, machine, position, queue, partition):
         resources=resources,
         counted=counted,
         nodes=nodes,
+        task_cores=task or 1,
+        asked_cores=int(jobs.asked_cores[number]) or cores,
         even=bool(jobs.even[number]) and has_count,
         whole_nodes=bool(jobs.whole_nodes[number]),
         gpu_model=gpu_model,
@@ -153,8 +161,8 @@ def _suits(node_type, resources, gpu_model, features):
     return all(node_type.amounts.get(name) for name in resources)
 
 
-def _nodes_needed(node, cores, memory, resources):
-    each = min(node.has["cores"], node.has["memory"] // max(memory, 1))
+def _nodes_needed(node, cores, task, memory, resources):
+    each = min(node.has["cores"], node.has["memory"] // max(memory, 1)) // task * task
     if not each:
         return math.inf
     return max(math.ceil(cores / each), *(math.ceil(n / node.has[name]) for name, n in resources.items()), 1)

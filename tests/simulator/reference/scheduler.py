@@ -51,7 +51,9 @@ class Scheduler:
         while self.now < math.inf:
             if self.wake <= self.now:
                 self.wake = math.inf
-            for attempt in sorted((each for each in self.running if each.end <= self.now), key=self.end_order):
+            # A backfill pass finds the jobs that end at its instant still on their nodes.
+            done = [each for each in self.running if each.end <= self.now != self.policy.due]
+            for attempt in sorted(done, key=self.end_order):
                 self.stop(attempt, "finished")
             self._clear_nodes()
             if self.initial and self.before == -math.inf:
@@ -75,6 +77,8 @@ class Scheduler:
             job.ready for job in self.jobs if self.initial and job.number in (each.job for each in self.initial.running)
         ]
         times += [each.job.submit + lapse for each in self.queue for lapse in self.caps.lapses(each)]
+        if any(attempt.end <= self.now for attempt in self.running):
+            return self.now
         time = min([math.inf, self.wake, *(time for time in times if time > self.now)])
         if self.priority.order == "weighted" and self.queue and self.running:
             period = self.settings.weights.period_s
@@ -85,6 +89,7 @@ class Scheduler:
         """Return every time at which the site changes by itself."""
         machine = self.machine
         times = [step.since.timestamp() for step in self.settings.capacity if step.since] + self.caps.switching_times()
+        times += [each.until.timestamp() for each in self.site.earlier_priorities if self.priority.order == "weighted"]
         for start, end in (span for each in self.site.nodes for span in machine.closed_spans(each)):
             times += [start - max(self.settings.drain_s, machine.delay), start - machine.delay, end]
         for each in machine.reservations + machine.outages:
@@ -204,7 +209,7 @@ class Scheduler:
                 continue
             stage = STAGE_AFTER[outage.running_jobs]
             for attempt in sorted(self.running, key=self.end_order):
-                if set(attempt.holding) & set(outage.nodes):
+                if attempt.end > self.now and set(attempt.holding) & set(outage.nodes):
                     self.stop(attempt, stage)
             for attempt in [each for each in self.suspended if set(each.holding) & set(outage.nodes)]:
                 self.suspended.remove(attempt)

@@ -12,6 +12,7 @@ from gridharvest.simulator.assembly.counters import build_counters, find_owners
 from gridharvest.simulator.assembly.entries import Entries
 from gridharvest.simulator.assembly.layout import Layout
 from gridharvest.simulator.assembly.machine import build_machine, build_running, find_levels, plan_size
+from gridharvest.simulator.assembly.priority_changes import priority_changes
 from gridharvest.simulator.assembly.queue import build_queue
 from gridharvest.simulator.assembly.timeline import build_timeline
 from gridharvest.simulator.demand_response.calendar import Calendar
@@ -20,6 +21,7 @@ from gridharvest.simulator.engine.state import (
     CONSERVATIVE,
     EASY,
     EMPTY,
+    WEIGHTED,
     Attempt,
     Clock,
     Entry,
@@ -71,9 +73,12 @@ def build_state(
     usage = [each._replace(at_s=each.at_s - origin) for each in initial.usage] if initial else []
     fair_share = priorities.build_fair_share(entries.asked, owners.samples, site, rule.order, begins_at, usage)
     levels = find_levels(entries, layout)
-    queue, first_class, like = build_queue(
+    queue, first_class, like, family_samples = build_queue(
         entries, layout, rule.order, owners, counting, fair_share.of_owner, levels.of_entry, terms
     )
+    events = list(terms.events)
+    if rule.order == WEIGHTED and site.earlier_priorities:
+        events += priority_changes(entries, family_samples, layout, fair_share, origin)
     keys = priorities.entry_keys(entries, submit_s, layout, rule.order)
     entry_table = table_of(Entry, len(entries), job=entries.job, key=keys, first_class=first_class, like=like)
 
@@ -114,10 +119,11 @@ def build_state(
             next_ready=requests["ready"].min(),
             wake=np.inf,
             backfill_at=np.inf,
+            last_finish=-np.inf,
             usable=layout.cores,
             free_piece=2 * machine.plan_size,
         ),
-        timeline=build_timeline(layout, (origin, float(jobs.submit_s.max())), terms.events),
+        timeline=build_timeline(layout, (origin, float(jobs.submit_s.max())), events),
         work=_work(jobs, requests, entry_table, *_initial_runs(initial, jobs, speed, layout)),
         machine=machine,
         queue=queue,
@@ -228,7 +234,7 @@ def _initial_runs(
 
 def _shares(fair_share: priorities.FairShare, queue: Queue) -> Shares:
     count = len(fair_share.associations)
-    associations = fair_share.of_owner[queue.classes["owner"]] if fair_share.sharing.weight else np.arange(0)
+    associations = fair_share.of_owner[queue.classes["owner"]] if fair_share.sharing.is_on else np.arange(0)
     class_starts, classes = lists_of(associations, np.arange(len(associations)), count)
     ranking = np.arange(count, dtype=np.int32)
     return Shares(fair_share.sharing, fair_share.associations, ranking, np.zeros_like(ranking), class_starts, classes)

@@ -68,7 +68,7 @@ def build_counters(entries: Entries, owners: Alike, site: Site) -> Counting:
     cap_table = table_of(
         Cap,
         len(caps),
-        in_force=[cap.days is None and cap.hours is None for cap in caps],
+        in_force=[not (cap.days or cap.hours or cap.since or cap.until) for cap in caps],
         lapse=[np.inf if cap.at_most_s is None else cap.at_most_s for cap in caps],
         most_waiting=[cap.at_most_waiting or PLENTY for cap in caps],
         first_counter=first_counters[:-1],

@@ -38,6 +38,7 @@ class Entries:
         self.cores = np.minimum(self.asked.cores, _MOST_CORES)
         self.limit_s = self.asked.time_limits(rules.scheduler.default_time_limit_s)
         self.reservation = self._reservations()
+        self.task_cores = self._task_cores()
 
         self._list_resources()
         self._choose_nodes()
@@ -52,6 +53,14 @@ class Entries:
         labels = self.asked.reservation
         return looked_up([*(closures.get(name, NONE) for name in labels.categories), NONE], labels.codes)
 
+    def _task_cores(self) -> Array:
+        """Return the cores that each entry takes together on a node, or 0 where its tasks are unknown or ignored."""
+        asked = self.asked
+        if not (self._layout.by_node and asked.task_cores.any()):
+            return constant(0, len(self))
+        is_in_tasks = (self.cores % np.maximum(asked.task_cores, 1) == 0) & ~(asked.even & (asked.nodes > 0))
+        return np.where(is_in_tasks, asked.task_cores, 0)
+
     def _list_resources(self) -> None:
         """Set `needs`: what each entry needs of the nodes' resources, and then of what only caps and bills count."""
         layout = self._layout
@@ -63,7 +72,7 @@ class Entries:
         none = constant(0, len(self))
         names = dict.fromkeys([*layout.resources, "jobs", "nodes", *rules.licences, *counted])
         self.needs = {name: none if name == "memory" else given.get(name, none) for name in names}
-        self.counts_nodes = "nodes" in counted or rules.scheduler.weights.size > 0
+        self.counts_nodes = "nodes" in counted or rules.ever_weighs("size")
         self.memory = none
         if layout.counts_memory or "memory" in counted:
             # More than any node has, yet so little that no product with a count of cores overflows.
@@ -104,28 +113,31 @@ class Entries:
         if not (layout.by_node or others or self.counts_nodes or self.asked.nodes.any()):
             return
         fewest = self._fewest_nodes(others)
-        given = np.minimum(self.asked.nodes, self.cores)
+        tasks = self.cores // np.maximum(self.task_cores, 1)
+        given = np.minimum(self.asked.nodes, tasks)
         needs_more = np.any([need > 0 for need in others], axis=0) if others else np.False_
         if not layout.by_node:
             # A pooled type has no nodes to count.
             pooled = [nodes.placement == "pooled" for _, nodes in layout.kinds]
             given = np.where((self.allowed_kinds & pooled).any(axis=1)[self.choice], 0, given)
-        plain = np.where(fewest == 1, 1, SCATTERED) if layout.by_node else PACKED
+        stays_together = np.where(self.task_cores > 0, tasks, fewest) == 1
+        plain = np.where(stays_together, 1, SCATTERED) if layout.by_node else PACKED
         self.nodes = np.where(given > 0, given, np.where(needs_more, fewest, plain))
-        self.choice = np.where(self.nodes > np.minimum(self.cores, layout.node_count), NOWHERE, self.choice)
+        self.choice = np.where(self.nodes > np.minimum(tasks, layout.node_count), NOWHERE, self.choice)
         self.nodes = np.minimum(self.nodes, layout.node_count)
         if self.counts_nodes:
             self.needs["nodes"] = np.where(self.nodes > 0, self.nodes, fewest)
 
     def _fewest_nodes(self, others: list[Array]) -> Array:
         """Return for each entry the fewest nodes of one type that could hold it."""
-        requests = alike([self.choice, self.cores, self.memory, *others], len(self))
+        requests = alike([self.choice, self.cores, self.task_cores, self.memory, *others], len(self))
         samples = requests.samples
         cores = self.cores[samples]
         memory = np.maximum(self.memory[samples], 1)
+        task = np.maximum(self.task_cores[samples], 1)
         fewest = np.full(len(samples), _MOST_CORES)
         for kind, capacity in enumerate(self._layout.capacity):
-            each = np.minimum(capacity[CORES], capacity[MEMORY] // memory)
+            each = np.minimum(capacity[CORES], capacity[MEMORY] // memory) // task * task
             nodes = -(-cores // np.maximum(each, 1))
             for need, stock in zip(others, capacity[MEMORY + 1 :], strict=True):
                 nodes = np.maximum(nodes, -(-need[samples] // max(stock, 1)))

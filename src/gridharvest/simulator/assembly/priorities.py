@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -21,17 +22,22 @@ from gridharvest.simulator.engine.state import (
 )
 from gridharvest.simulator.engine.tables import NONE, Array, Table, record_of, table_of
 from gridharvest.simulator.jobs import Floats, Jobs, PastUsage
-from gridharvest.simulator.model.scheduler import Scheduler
+from gridharvest.simulator.model.rules import EarlierPriorities
+from gridharvest.simulator.model.scheduler import Scheduler, Weights
 from gridharvest.simulator.model.site import Site
 
 Member = tuple[str | None, str | None]
 """An account and a user, either of which may be unknown."""
+PRESENT = EarlierPriorities(until=datetime.max.replace(tzinfo=UTC))
+"""Stands for the priorities that hold last, which are the site file's own."""
 
 
 class FairShare(NamedTuple):
     sharing: Sharing
     associations: Table[Association]
     of_owner: Array
+    rows: dict[Member, int]
+    """Under the weighted order, the association of each user in an account, and of each account with None."""
 
 
 def labels_compared(order: int, scheduler: Scheduler) -> set[str]:
@@ -54,15 +60,23 @@ def entry_keys(entries: Entries, submit_s: Floats, layout: Layout, order: int) -
     return keys + priority.length * entries.limit_s
 
 
-def family_keys(entries: Entries, samples: Array, layout: Layout) -> Floats:
+def weights_of(site: Site, earlier: EarlierPriorities) -> Weights:
+    """Return the site's weights as they were under these earlier priorities."""
+    return site.scheduler.weights.model_copy(update={str(name): weight for name, weight in earlier.weights.items()})
+
+
+def family_keys(entries: Entries, samples: Array, layout: Layout, earlier: EarlierPriorities = PRESENT) -> Floats:
     """Return the part of the weighted order's key that the jobs of a family share, for one sample entry of each."""
-    weights = layout.rules.scheduler.weights
-    size = (entries.needs["nodes"][samples] / layout.node_count + entries.cores[samples] / layout.cores) / 2
-    qos = _shares_of_highest([each.priority for each in layout.rules.qos])[qos_numbers(entries, layout.rules)[samples]]
-    partition = _shares_of_highest([each.priority for each in layout.partitions])
+    site = layout.rules
+    weights = weights_of(site, earlier)
+    asked_cores = entries.asked.asked_cores[samples]
+    cores = np.where(asked_cores > 0, asked_cores, entries.cores[samples])
+    size = (entries.needs["nodes"][samples] / layout.node_count + cores / layout.cores) / 2
+    qos = _shares_of_highest([earlier.qos.get(each.name, each.priority) for each in site.qos])
+    partition = _shares_of_highest([earlier.partitions.get(each.name, each.priority) for each in layout.partitions])
     factors = [
         (weights.size, 1 - size if weights.favor_small else size),
-        (weights.qos, qos),
+        (weights.qos, qos[qos_numbers(entries, site)[samples]]),
         (weights.partition, partition[entries.partition[samples]]),
     ]
     keys: Floats = -np.sum([weight * factor for weight, factor in factors], axis=0)
@@ -116,10 +130,16 @@ def build_fair_share(
         users_of_usage, _weighted(usage, priority.half_life_s, begins_at / priority.half_life_s), len(rows)
     )
     sharing = record_of(
-        Sharing, weight=weight, half_life=priority.half_life_s, epoch=begins_at, total=used.sum(), next_tick=np.inf
+        Sharing,
+        is_on=weight > 0,
+        weight=weight,
+        half_life=priority.half_life_s,
+        epoch=begins_at,
+        total=used.sum(),
+        next_tick=np.inf,
     )
     sharing.ranked = True
-    return FairShare(sharing, table_of(Association, len(rows), parent=NONE, usage=used), of_owner)
+    return FairShare(sharing, table_of(Association, len(rows), parent=NONE, usage=used), of_owner, {})
 
 
 def _account_tree(owners: Jobs, site: Site, begins_at: float, usage: Sequence[PastUsage]) -> FairShare:
@@ -171,6 +191,7 @@ def _account_tree(owners: Jobs, site: Site, begins_at: float, usage: Sequence[Pa
     )
     sharing = record_of(
         Sharing,
+        is_on=site.ever_weighs("fair_share"),
         weight=weights.fair_share,
         classic=weights.formula == "classic",
         half_life=half_life_s,
@@ -179,7 +200,8 @@ def _account_tree(owners: Jobs, site: Site, begins_at: float, usage: Sequence[Pa
         epoch=epoch,
         next_tick=np.floor(begins_at / weights.period_s) * weights.period_s,
     )
-    return FairShare(sharing, associations, np.array([row_of[member] for member in members]))
+    account_rows = {(account, None): index for index, (account, _, is_user, _) in enumerate(rows) if not is_user}
+    return FairShare(sharing, associations, np.array([row_of[member] for member in members]), row_of | account_rows)
 
 
 def _weighted(usage: Sequence[PastUsage], half_life_s: float, epoch: float) -> Floats:

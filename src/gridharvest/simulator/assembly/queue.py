@@ -40,6 +40,8 @@ class Sorted(NamedTuple):
     first_class: Array
     like: Array
     """Both by entry."""
+    family_samples: Array
+    """An entry of each family."""
 
 
 def build_queue(
@@ -57,8 +59,11 @@ def build_queue(
     lines, line_table = _lines(entries, layout)
     even = asked.even & (entries.nodes > 0) if asked.even.any() else asked.even
     traits = [entries.choice, lines.numbers, entries.nodes, asked.whole_nodes, even, *entries.needs.values(), levels]
+    traits.append(entries.task_cores)
     if order == WEIGHTED:
         traits.append(priorities.qos_numbers(entries, layout.rules))
+    if order == WEIGHTED and layout.rules.ever_weighs("size"):
+        traits.append(asked.asked_cores)
     traits += [looked_up(counting.broad_sets, owners.numbers), terms.declared, terms.avoids_windows, terms.eased]
 
     # An entry whose curfew may be eased gets a second row, for its class and likeness after that.
@@ -116,7 +121,7 @@ def build_queue(
         best=record_of(HeapRow),
         last=record_of(HeapRow),
     )
-    return Sorted(queue, first_class[:count], likes.numbers[:count])
+    return Sorted(queue, first_class[:count], likes.numbers[:count], samples)
 
 
 def _refined(sets: Alike, *traits: Array) -> Alike:
@@ -156,10 +161,11 @@ def _families(entries: Entries, layout: Layout, order: int, samples: Array, even
     cores = entries.cores[samples]
     nodes = entries.nodes[samples]
     choice = entries.choice[samples]
-    widest = (entries.allowed_kinds * layout.capacity[:, CORES]).max(axis=1)[choice]
+    task = np.maximum(entries.task_cores[samples], 1)
+    widest = (entries.allowed_kinds * layout.capacity[:, CORES]).max(axis=1)[choice] // task * task
     spread_over = np.maximum(nodes, 1)
     even_share = -(-cores // spread_over)
-    least_offer = np.where(nodes > 0, np.maximum(cores - (nodes - 1) * widest, 1), 1)
+    least_offer = np.where(nodes > 0, np.maximum(cores - (nodes - 1) * widest, task), task)
     tiers = np.array([partition.tier for partition in layout.partitions])
     reservation = entries.reservation[samples]
     tier_rank = np.unique(-tiers, return_inverse=True)[1][entries.partition[samples]]
@@ -168,9 +174,10 @@ def _families(entries: Entries, layout: Layout, order: int, samples: Array, even
         len(samples),
         cores=cores,
         nodes=nodes,
-        fewest_cores=np.where(even, cores // spread_over, 1),
+        task_cores=task,
+        fewest_cores=np.where(even, cores // spread_over, task),
         least_offer=np.where(even, even_share, least_offer),
-        most_offer=np.where(even, even_share, cores - (spread_over - 1)),
+        most_offer=np.where(even, even_share, cores - (spread_over - 1) * task),
         whole_nodes=entries.asked.whole_nodes[samples],
         choice=choice,
         reservation=reservation,

@@ -9,7 +9,7 @@ from gridharvest.common.instants import epoch_seconds
 from gridharvest.simulator.assembly.layout import Layout
 from gridharvest.simulator.engine.state import CLOSED, EVICT, SET_CAP, SET_CLOSING, SET_USABLE, WAKE, Event
 from gridharvest.simulator.engine.tables import Table, table_of
-from gridharvest.simulator.model.caps import Day
+from gridharvest.simulator.model.caps import Day, Limit
 from gridharvest.simulator.model.spans import RECURRING_FOR_S, Span, merged_spans, recurring, service_span
 
 
@@ -54,14 +54,21 @@ def _rule_events(layout: Layout, submissions: Span) -> Iterator[Planned]:
     first, last = submissions
     zone = layout.rules.timezone
     for index, cap in enumerate(layout.rules.caps):
-        if cap.days or cap.hours:
-            days = tuple(cap.days or get_args(Day))
-            for start, end in recurring(days, cap.hours or (0, 24), zone, (first, last + RECURRING_FOR_S)):
-                yield Planned(start - first, SET_CAP, index, 1)
-                yield Planned(end - first, SET_CAP, index, 0)
+        for start, end in _spans_in_force(cap, zone, (first, last + RECURRING_FOR_S)):
+            yield Planned(start - first, SET_CAP, index, 1)
+            yield Planned(end - first, SET_CAP, index, 0)
     for step in layout.rules.scheduler.capacity:
         time = epoch_seconds(step.since, zone) - first if step.since else -np.inf
         yield Planned(time, SET_USABLE, 0, max(round(step.share * layout.cores), 1))
+
+
+def _spans_in_force(cap: Limit, zone: str, period: Span) -> list[Span]:
+    """Return when the cap is in force, or nothing if it always is."""
+    since, until = service_span(cap, zone)
+    if cap.days or cap.hours:
+        spans = recurring(tuple(cap.days or get_args(Day)), cap.hours or (0, 24), zone, period)
+        return merged_spans([(max(start, since), min(end, until)) for start, end in spans])
+    return [(since, until)] if cap.since or cap.until else []
 
 
 def closings(kind: int, group: int, closed: list[Span], notice_s: float, delay_s: float) -> Iterator[Planned]:

@@ -266,7 +266,7 @@ def _shift_in_other_views(state: State, run: Run, sign: int) -> None:
 @inlined
 def _accrue(state: State, run: Run, sign: int) -> None:
     """Tell fair share that the run starts (1) or stops (-1)."""
-    if not state.shares.sharing.weight:
+    if not state.shares.sharing.is_on:
         return
     family = family_of(state, run.entry)
     association = _association_of(state, run.entry)

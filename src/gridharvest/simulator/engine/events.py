@@ -6,7 +6,7 @@ from gridharvest.simulator.engine.attempts import end_attempt, evict_suspended, 
 from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.heaps import least_key, pop
 from gridharvest.simulator.engine.placement import place
-from gridharvest.simulator.engine.priority import end_periods, rank_associations
+from gridharvest.simulator.engine.priority import change_priorities, end_periods, rank_associations
 from gridharvest.simulator.engine.queue import reclassify, unpark
 from gridharvest.simulator.engine.state import (
     CONSERVATIVE,
@@ -23,6 +23,7 @@ from gridharvest.simulator.engine.state import (
     SET_YIELD,
     TIMED_OUT,
     UNSUBMITTED,
+    WAKE,
     Event,
     InitialRun,
     State,
@@ -58,7 +59,9 @@ def advance(state: State) -> bool:
         clock.wake = np.inf
     if state.shares.sharing.next_tick <= now:
         end_periods(state, now)
-    _finish_jobs(state)
+    # A backfill pass finds the jobs that end at its instant still on their nodes. They leave in a second round.
+    if now != clock.backfill_at:
+        _finish_jobs(state)
     _apply_timeline(state)
     if not clock.begun:
         clock.begun = True
@@ -101,6 +104,7 @@ def _finish_jobs(state: State) -> None:
     ends = state.running.ends
     while least_key(ends) <= state.clock.now:
         index = ends.rows[1].item
+        state.clock.last_finish = state.clock.now
         end_attempt(state, index, TIMED_OUT if state.running.runs[index].times_out else FINISHED)
 
 
@@ -128,6 +132,8 @@ def _apply_timeline(state: State) -> None:
             state.queue.passing.yield_s = event.value
         elif event.kind == EASE_CURFEW:
             _ease_curfew(state, event)
+        elif event.kind != WAKE:
+            change_priorities(state, event)
 
 
 @compiled
@@ -150,11 +156,11 @@ def _ease_curfew(state: State, event: Event) -> None:
 
 @compiled
 def _clear_nodes(state: State, closure: int, stage: int) -> None:
-    """Requeue or cancel every job that is on the closure's nodes."""
+    """Requeue or cancel every job that is on the closure's nodes and is not done."""
     running = state.running
     count = 0
     for row in range(1, running.ends.rows[0].turn + 1):
-        if _is_on(state, running.ends.rows[row].item, closure):
+        if running.ends.rows[row].key > state.clock.now and _is_on(state, running.ends.rows[row].item, closure):
             running.victims[count] = running.ends.rows[row].item
             count += 1
     for position in range(count):

@@ -101,9 +101,9 @@ def _spare_victims(state: State, family: Family, count: int) -> int:
 
 @compiled
 def _is_candidate(state: State, family: Family, run: Run) -> bool:
-    """Return whether the family may preempt the run, which is on nodes that it can use and did not start just now."""
+    """Return whether the family may preempt the run, which is on nodes that it can use and neither starts nor ends."""
     machine = state.machine
-    if run.dispatched == state.clock.now or not _eviction(state, family, run):
+    if run.dispatched == state.clock.now or run.end == state.clock.now or not _eviction(state, family, run):
         return False
     piece = run.piece
     while piece != NONE and not machine.allowed_zones[family.choice, machine.pools[machine.pieces[piece].pool].zone]:

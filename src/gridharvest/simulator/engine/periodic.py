@@ -99,6 +99,8 @@ def backfill_periodically(state: State, planner: Planner) -> None:
     interval = state.settings.backfill_interval
     if clock.backfill_at == np.inf and clock.waiting:
         clock.backfill_at = max(np.ceil(clock.now / interval) * interval, clock.now)
+        if clock.backfill_at == clock.last_finish:
+            clock.backfill_at += interval
     if clock.backfill_at <= clock.now:
         clock.backfill_at = np.inf
         _backfill(state, planner)

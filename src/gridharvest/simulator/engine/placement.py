@@ -183,7 +183,7 @@ def _offer_partly_used(state: State, family: Family, kind_index: int) -> bool:
     while slot != NONE:
         leaf = kind.tree + slot
         wanted = min(machine.room[search.in_view, leaf, CORES], family.most_offer)
-        cores = _cores_within(search, machine.room[search.in_view, leaf, MEMORY], wanted)
+        cores = _in_tasks(family, _cores_within(search, machine.room[search.in_view, leaf, MEMORY], wanted))
         if offer(machine, family, machine.slot_pools[leaf], slot, cores):
             return True
         slot = _next_with_room(state, family, kind, slot, family.least_offer)
@@ -232,7 +232,13 @@ def cores_offered(state: State, family: Family, kind: int, view: int, leaf: int)
     if wanted < family.least_offer:
         return 0
     cores = _cores_within(machine.search, machine.capacity[kind, MEMORY] - used[view, leaf, MEMORY], wanted)
-    return cores if cores >= family.least_offer else 0
+    return _in_tasks(family, cores) if cores >= family.least_offer else 0
+
+
+@inlined
+def _in_tasks(family: Family, cores: int) -> int:
+    """Return how many of these cores make whole tasks."""
+    return cores if family.task_cores == 1 else cores - cores % family.task_cores
 
 
 @compiled

@@ -1,14 +1,26 @@
 """The order of waiting jobs. A key is a priority turned round: the lowest goes first.
 
 A key has three parts: the entry's own, which may grow with age; its family's; and its association's handicap from
-fair share. What is fixed from the outset is worked out in `build/priorities.py`.
+fair share. What is fixed from the outset is worked out in `assembly/priorities.py`.
 """
 
 import numpy as np
 
 from gridharvest.simulator import portable
 from gridharvest.simulator.engine.compiling import compiled, inlined
-from gridharvest.simulator.engine.state import MULTIFACTOR, Association, Family, Passing, RequestClass, Shares, State
+from gridharvest.simulator.engine.state import (
+    MULTIFACTOR,
+    SET_FAMILY_KEY,
+    SET_SHARE_WEIGHT,
+    SET_SHARES,
+    Association,
+    Event,
+    Family,
+    Passing,
+    RequestClass,
+    Shares,
+    State,
+)
 from gridharvest.simulator.engine.tables import NONE
 from gridharvest.simulator.engine.trees import refresh
 
@@ -103,6 +115,22 @@ def charge_finished_work(state: State, index: int, core_seconds: float) -> None:
 
 
 @compiled
+def change_priorities(state: State, event: Event) -> None:
+    """Apply a change that the site made to its weights, priorities or shares."""
+    if event.kind == SET_FAMILY_KEY:
+        state.queue.families[event.target].key = event.value
+    elif event.kind == SET_SHARES:
+        state.shares.associations[event.target].shares = event.value
+    elif event.kind == SET_SHARE_WEIGHT:
+        state.shares.sharing.weight = event.value
+    else:
+        state.queue.passing.age_rate = event.value
+        for index in range(len(state.queue.classes)):
+            refile(state, state.queue.classes[index])
+    state.shares.sharing.ranked = False
+
+
+@compiled
 def make_known(shares: Shares, index: int, now: float) -> None:
     """Let an association that the site file does not list, and its account, take part from the next period on."""
     while index != NONE and shares.associations[index].known_since == np.inf:
@@ -126,7 +154,7 @@ def end_periods(state: State, now: float) -> None:
     while sharing.next_tick <= now:
         sharing.tick = sharing.next_tick
         sharing.ranked = False
-        if not (sharing.weight and _add_accrued(state.shares)):
+        if not (sharing.is_on and _add_accrued(state.shares)):
             sharing.tick = max(sharing.tick, np.floor(now / sharing.period) * sharing.period)
         sharing.next_tick = (np.rint(sharing.tick / sharing.period) + 1) * sharing.period
         state.queue.passing.newest = sharing.tick
@@ -163,7 +191,7 @@ def rank_associations(state: State) -> None:
     """Work out each user's handicap from the usage at the end of the last period."""
     shares = state.shares
     shares.sharing.ranked = True
-    if not shares.sharing.weight:
+    if not shares.sharing.is_on:
         return
     associations = shares.associations
     for index in range(len(associations) - 1, -1, -1):

@@ -21,6 +21,7 @@ MEMORY = 1
 UNSUBMITTED, DEPENDENT, WAITING, BOOKED, RUNNING, SUSPENDED, REQUEUED, FINISHED, CANCELLED, TIMED_OUT, UNFIT = range(11)
 # What a timeline event does.
 WAKE, SET_CLOSING, SET_CAP, SET_USABLE, EVICT, SET_STOPPING, SET_SAVING, SET_YIELD, EASE_CURFEW = range(9)
+SET_FAMILY_KEY, SET_SHARES, SET_AGE_RATE, SET_SHARE_WEIGHT = range(9, 13)
 # A job may run through any demand-response window; must end before its nodes stop; the same, and it seeks out nodes
 # that will save; must end before they stop or save.
 NO_CURFEW, BEFORE_STOP, STEERED, SHIELDED = range(4)
@@ -73,6 +74,8 @@ class Clock:
     """An instant that the policy has asked for."""
     backfill_at: float
     """When the next pass of periodic backfill is due."""
+    last_finish: float
+    """When a job last finished."""
     next_arrival: int
     next_ready: float
     """The next job's place in `Work.arrivals`, and when it is ready."""
@@ -345,6 +348,8 @@ class Family:
     cores: int
     nodes: int
     """A number, PACKED or SCATTERED."""
+    task_cores: int
+    """Each node gives a multiple of this."""
     fewest_cores: int
     """The least that a node is asked for, where nodes are chosen one by one."""
     least_offer: int
@@ -566,6 +571,8 @@ class Association:
 
 @dataclass
 class Sharing:
+    is_on: bool
+    """Whether fair share counts at any time, so that usage must be kept."""
     weight: float
     classic: bool
     half_life: float

@@ -1,11 +1,12 @@
 """Caps on what may run at once."""
 
 import re
+from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from gridharvest.simulator.model.parts import Count, Gibibytes, Part, Seconds
+from gridharvest.simulator.model.parts import Count, Gibibytes, Part, Seconds, check_span
 
 _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _SLURM_WORDS = {"account": "group", "partition": "queue"}
@@ -66,6 +67,10 @@ class Limit(Part):
     """The most GPUs in use at once."""
     resources: dict[str, Count] = Field(default_factory=dict)
     """The most of any other resource or licence, by name."""
+    since: datetime | None = None
+    """In force only from this time on."""
+    until: datetime | None = None
+    """In force only before this time."""
     days: list[WrittenDay] | None = Field(default=None, min_length=1)
     """In force only on these days."""
     hours: tuple[Hour, Hour] | None = None
@@ -100,8 +105,10 @@ class Limit(Part):
     def _caps_something(self) -> Self:
         if not self.amounts:
             raise ValueError("a cap needs one of jobs, cores, nodes, memory_gib, gpus and resources")
-        if self.jobs == 0 and self.days is None and self.hours is None and self.at_most_s is None:
-            raise ValueError("jobs: 0 would hold jobs for ever; add days, hours or at_most_s")
+        if self.jobs == 0 and all(end is None for end in (self.days, self.hours, self.until, self.at_most_s)):
+            raise ValueError("jobs: 0 would hold jobs for ever; add days, hours, until or at_most_s")
+        if self.since and self.until:
+            check_span(self.since, self.until, "since", "until")
         if self.hours and self.hours[0] == self.hours[1]:
             raise ValueError("hours must be two different hours, such as [8, 17]")
         return self

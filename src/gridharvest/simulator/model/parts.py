@@ -55,9 +55,9 @@ def mistake_at(path: KeyPath, message: str) -> ValidationError:
     )
 
 
-def check_span(start: datetime, end: datetime) -> None:
+def check_span(start: datetime, end: datetime, start_key: str = "start", end_key: str = "end") -> None:
     """Raise `ValueError` unless the two times can be compared and the end is the later one."""
     if (start.tzinfo is None) != (end.tzinfo is None):
-        raise ValueError("give both start and end a time zone, or neither")
+        raise ValueError(f"give both {start_key} and {end_key} a time zone, or neither")
     if end <= start:
-        raise ValueError("end must be after start")
+        raise ValueError(f"{end_key} must be after {start_key}")

@@ -90,6 +90,23 @@ class Account(Part):
     """Caps on the jobs of this account and of those below it."""
 
 
+class EarlierPriorities(Part):
+    """The weighted order as it was before some time. What it does not list is as in the rest of the file."""
+
+    until: datetime
+    """When these values ceased to hold. They held from the `until` before this one."""
+    weights: dict[Literal["age", "fair_share", "size", "qos", "partition"], Amount] = Field(default_factory=dict)
+    """The weights of `age`, `fair_share`, `size`, `qos` and `partition`."""
+    qos: dict[str, Amount] = Field(default_factory=dict)
+    """The priorities of QOS, by name."""
+    partitions: dict[str, Amount] = Field(default_factory=dict)
+    """The priorities of partitions, by name."""
+    accounts: dict[str, Amount] = Field(default_factory=dict)
+    """The shares of accounts, by name."""
+    users: dict[str, dict[str, Amount]] = Field(default_factory=dict)
+    """The shares of users, by account and name."""
+
+
 class _Span(_OnNodes):
     start: datetime
     """When it begins."""

@@ -14,7 +14,7 @@ from gridharvest.simulator.model.caps import Limit
 from gridharvest.simulator.model.node_names import MAX_NODES, NodeNames
 from gridharvest.simulator.model.parts import Gibibytes, KeyPath, Names, Part, mistake_at
 from gridharvest.simulator.model.power import Power
-from gridharvest.simulator.model.rules import Account, Downtime, Partition, Qos, Reservation
+from gridharvest.simulator.model.rules import Account, Downtime, EarlierPriorities, Partition, Qos, Reservation
 from gridharvest.simulator.model.scheduler import Scheduler
 from gridharvest.simulator.model.work import Work
 
@@ -22,6 +22,7 @@ MAX_CORES = 2_000_000_000
 MAX_NODE_TYPES = 2000
 MAX_RESOURCES = 100
 MAX_LEVELS = 100
+MAX_EARLIER_PRIORITIES = 400
 # For each condition of a cap, the list whose entries may have caps of their own.
 _OWNERS_OF_CAPS = {"queue": "partitions", "qos": "qos", "group": "accounts"}
 _OWN_KEYS = {"jobs", "nodes", "cores", "memory", "memory_gib", "gpus"}
@@ -145,6 +146,8 @@ class Site(Part):
     """The tree of accounts, for fair share and caps."""
     scheduler: Scheduler = Field(default_factory=Scheduler)
     """How jobs are scheduled. Without it, by EASY backfill with no caps."""
+    earlier_priorities: list[EarlierPriorities] = Field(default_factory=list, max_length=MAX_EARLIER_PRIORITIES)
+    """The weights, priorities and shares that held before the present ones."""
     reservations: list[Reservation] = Field(default_factory=list)
     """Nodes that are set aside for a time."""
     downtime: list[Downtime] = Field(default_factory=list)
@@ -174,6 +177,7 @@ class Site(Part):
         self._check_nodes()
         self._check_resources()
         self._check_caps()
+        self._check_earlier_priorities()
         return self
 
     def _check_nodes(self) -> None:
@@ -215,6 +219,22 @@ class Site(Part):
             for label, names in listed.items():
                 if names and (name := getattr(cap, label)) is not None:
                     _refuse_unknown((*path, label), [name], names, _OWNERS_OF_CAPS[label])
+
+    def _check_earlier_priorities(self) -> None:
+        listed = {key: {each.name for each in getattr(self, key)} for key in ("qos", "partitions", "accounts")}
+        users = {account.name: account.users for account in self.accounts}
+        for place, earlier in enumerate(self.earlier_priorities):
+            path = ("earlier_priorities", place)
+            for key, names in listed.items():
+                _refuse_unknown((*path, key), getattr(earlier, key), names, key)
+            _refuse_unknown((*path, "users"), earlier.users, users, "accounts")
+            for account, shares in earlier.users.items():
+                _refuse_unknown((*path, "users", account), shares, users[account], f"users of {account}")
+
+    def ever_weighs(self, factor: Literal["size", "fair_share"]) -> bool:
+        """Return whether this factor of the weighted order counts at any time."""
+        earlier = [each.weights.get(factor) for each in self.earlier_priorities]
+        return any([getattr(self.scheduler.weights, factor), *earlier])
 
     @property
     def _resources(self) -> set[str]:

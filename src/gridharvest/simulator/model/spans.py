@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from gridharvest.common.instants import epoch_seconds
-from gridharvest.simulator.model.caps import Day
+from gridharvest.simulator.model.caps import Day, Limit
 from gridharvest.simulator.model.site import NodeType
 
 Span = tuple[float, float]
@@ -16,11 +16,11 @@ Span = tuple[float, float]
 RECURRING_FOR_S = 366 * 86_400
 
 
-def service_span(nodes: NodeType, timezone: str) -> Span:
-    """Return when the nodes enter service and when they take their last job. An open end is infinite."""
+def service_span(part: NodeType | Limit, timezone: str) -> Span:
+    """Return from when and until when nodes take jobs, or a cap holds them. An open end is infinite."""
     return (
-        epoch_seconds(nodes.since, timezone) if nodes.since else -np.inf,
-        epoch_seconds(nodes.until, timezone) if nodes.until else np.inf,
+        epoch_seconds(part.since, timezone) if part.since else -np.inf,
+        epoch_seconds(part.until, timezone) if part.until else np.inf,
     )
 
 
