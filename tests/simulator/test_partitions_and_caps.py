@@ -100,3 +100,16 @@ def test_a_partition_caps_any_resource(cap):
 def test_a_cap_on_a_gpu_model_leaves_the_others_alone(written):
     site = site_with({"cores": 8, "gpus": 8}, scheduler={"limits": [{"gpu_model": written, "gpus": 1}]})
     assert starts(site, *[ONE_CORE] * 3, gpus=1, gpu_model=["a100", "a100", "v100"]) == [0, 100, 0]
+
+
+def test_a_partition_of_whole_nodes_shares_none_of_them():
+    site = site_with({"cores": 4}, partitions=[{"name": "shared"}, {"name": "alone", "whole_nodes": True}])
+    rows = (0, 100, 1), (0, 100, 1), (1, 100, 1), (150, 100, 1)
+    assert starts(site, *rows, queue=["shared", "shared", "alone", "shared"]) == [0, 0, 100, 200]
+
+
+@every_policy
+def test_a_cap_holds_only_between_its_dates(policy):
+    site = site_with({"count": 9}, scheduler={"limits": [{"jobs": 1, "since": 200, "until": 450}]})
+    rows = ONE_CORE, ONE_CORE, *[(300, 100, 1)] * 4
+    assert starts(site, *rows, policy=policy) == [0, 0, 300, 400, 450, 450]

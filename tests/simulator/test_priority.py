@@ -146,3 +146,56 @@ def test_the_settings_of_periodic_backfill(settings, run_s, expected):
 @pytest.mark.parametrize(("policy", "expected"), [("easy", 2), ("slurm", 600)])
 def test_periodic_backfill_books_a_whole_node_even_for_a_part_of_it(policy, expected):
     assert starts(site_with({"cores": 4}), (0, 600, 3), (1, 100, 2), (2, 1000, 1), policy=policy) == [0, 600, expected]
+
+
+@pytest.mark.parametrize(("run_s", "expected"), [(59, 60), (60, 90)])
+def test_a_job_that_ends_at_a_backfill_pass_is_still_on_its_node(run_s, expected):
+    rows = (0, 600, 1), (0, run_s, 1), (1, 100, 2), (40, 10, 1)
+    assert starts(site_of(2, policy="slurm"), *rows)[3] == expected
+
+
+def test_the_greedy_rule_lets_any_job_that_fits_delay_the_first():
+    assert starts(site_of(2), (0, 100, 1), (1, 10, 2), (2, 500, 1), policy="submission+greedy") == [0, 502, 2]
+
+
+def test_the_size_factor_goes_by_what_a_job_asked_for():
+    site = site_with({"count": 4, "cores": 4}, scheduler=weighted(size=1600))
+    jobs = jobs_of((0, 1, 8), (0, 1, 8), asked_cores=[0, 2], asked_nodes=[0, 1])
+    assert priorities(site, jobs) == pytest.approx([1600 * (2 / 4 + 8 / 16) / 2, 1600 * (1 / 4 + 2 / 16) / 2])
+
+
+@pytest.mark.parametrize(("users", "first"), [(None, "ann"), ({"ann": 1, "bob": 9}, "bob")])
+def test_users_at_the_top_have_their_shares_whatever_their_group(users, first):
+    site = site_with(users=users, scheduler=weighted(fair_share=1000))
+    jobs = jobs_of(
+        (0, 300, 1),
+        (0, 200, 1),
+        (0, 150, 1),
+        (1, 10, 1),
+        (2, 10, 1),
+        user=["bob", "ann", "cat", "ann", "bob"],
+        group="unix",
+    )
+    start_s = run_jobs(jobs, site).start_s
+    assert {"ann": start_s[3], "bob": start_s[4]}[first] == 650
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        {"qos": {"high": 0, "low": 5}},
+        {"weights": {"qos": 0}},
+        {"weights": {"age": 10**9}},
+        {"weights": {"qos": 0, "fair_share": 10}, "accounts": {"physics": 0}},
+    ],
+)
+@pytest.mark.parametrize(("until", "expected"), [(599, [700, 600]), (601, [600, 700])])
+def test_earlier_priorities_hold_until_their_time(earlier, until, expected):
+    site = site_with(
+        qos=[{"name": "high", "priority": 5}, {"name": "low"}],
+        accounts=ACCOUNTS,
+        scheduler=weighted(qos=1000),
+        earlier_priorities=[{"until": until, **earlier}],
+    )
+    who = {"qos": ["low", "low", "high"], "user": ["cat", "cat", "ann"], "group": ["biology", "biology", "physics"]}
+    assert starts(site, (0, 600, 1), (1, 100, 1), (200, 100, 1), **who)[1:] == expected

@@ -101,3 +101,9 @@ def test_a_job_that_lacks_memory_does_not_hold_back_a_slightly_smaller_one(polic
     memory = np.array([8, 8.3, 8, *np.linspace(1, 15, later_sizes)]) * GIB
     site = site_with({"cores": 8, "memory_gib": 16})
     assert starts(site, *rows, memory_bytes=memory, policy=policy)[:3] == [0, 1000, 30 if policy == "slurm" else 2]
+
+
+@pytest.mark.parametrize(("task_cores", "expected"), [(0, 100), (1, 1), (3, 1), (2, 100), (6, 100)])
+def test_a_job_of_tasks_is_spread_over_free_cores_and_no_task_is_split(task_cores, expected):
+    site = site_with({"count": 2, "cores": 8}, scheduler={"by_node": True})
+    assert starts(site, (0, 100, 5), (0, 100, 5), (1, 10, 6), task_cores=[0, 0, task_cores])[2] == expected

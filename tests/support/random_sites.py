@@ -47,6 +47,7 @@ class Draw(Random):
             partitions=self.some("partitions", self._partition),
             qos=self._qos() if "qos" in self.on else [],
             accounts=self._accounts() if "accounts" in self.on else [],
+            users=self.one("accounts", None, None, {}, {"bob": 3}),
             reservations=self.some("reservations", self._reservation, 2),
             downtime=self.some("downtime", self._downtime),
             scheduler=self._scheduler(),
@@ -64,7 +65,8 @@ class Draw(Random):
             "qos": changed(each.name for each in site.qos),
             "partitions": changed(each.name for each in site.partitions),
             "accounts": changed(each.name for each in site.accounts),
-            "users": {each.name: changed(each.users) for each in site.accounts},
+            "account_users": {each.name: changed(each.users) for each in site.accounts},
+            "users": changed(site.users or ()),
         }
 
     def _node_type(self, index):
@@ -98,6 +100,7 @@ class Draw(Random):
             "nodes": self._nodes(),
             "tier": self.choice([1, 1, 2]),
             "priority": self.choice([1, 3]),
+            "whole_nodes": self.one("shapes", False, False, False, True),
             "preempt_mode": self.one("preemption", None, "requeue", "cancel", "suspend"),
             "billing": self.choice([{"cores": 1}, {"cores": 1, "memory_gib": 0.25, "gpus": 4}]),
             "limits": [{"cores": 10}] if "caps" in self.on and self.random() < 0.3 else [],
@@ -199,6 +202,7 @@ class Draw(Random):
             nodes=column("shapes", 0, 0, 0, 1, 2, 3),
             task_cores=column("shapes", 0, 0, 1, 2),
             asked_cores=column("shapes", 0, 0, 0, 1),
+            asked_nodes=column("shapes", 0, 0, 0, 1),
             even=column("shapes", False, True),
             whole_nodes=column("shapes", False, False, False, False, True),
             reservation=column("reservations", *[None] * 6, "r0"),

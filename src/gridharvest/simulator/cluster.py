@@ -12,8 +12,7 @@ from numba import typeof
 from gridharvest.common.errors import SimulationError
 from gridharvest.simulator.assembly.build import with_more_room
 from gridharvest.simulator.assembly.entries import Entries
-from gridharvest.simulator.assembly.layout import Layout
-from gridharvest.simulator.assembly.machine import EVICTIONS
+from gridharvest.simulator.assembly.layout import EVICTIONS, Layout
 from gridharvest.simulator.demand_response.calendar import Calendar, NodeState
 from gridharvest.simulator.engine import loops
 from gridharvest.simulator.engine.events import NEEDS_ROOM, OVER

@@ -19,7 +19,7 @@ SLOWDOWN_FLOOR_S = 10
 
 
 _FLOATS = ("submit_s", "run_s", "limit_s", "memory_bytes", "speed", "cpu_efficiency", "begin_s")
-_COUNTS = ("cores", "gpus", "nodes", "task_cores", "asked_cores", "array_limit")
+_COUNTS = ("cores", "gpus", "nodes", "task_cores", "asked_cores", "asked_nodes", "array_limit")
 _FLAGS = ("declared", "whole_nodes", "even")
 _LABELS = ("user", "group", "queue", "workload", "qos", "gpu_model", "features", "reservation", "array")
 _NO_LABELS = pd.CategoricalDtype(pd.Index([], dtype=str))
@@ -50,7 +50,8 @@ class Jobs:
     """The cores of one of its tasks, or 0 if unknown. Where nodes are chosen one by one, no task is split, and a job
     that asks for no number of nodes and no GPUs may be spread over any."""
     asked_cores: Integers
-    """The cores that it asked for, if it is given more, as on whole nodes; else 0. Only the size factor uses them."""
+    asked_nodes: Integers
+    """The cores and nodes that it asked for if it is given more, and else 0. Only the size factor goes by them."""
     array_limit: Integers
     """How many jobs of its `array` may run at once, or 0 for any number."""
     declared: Flags

@@ -17,6 +17,7 @@ ORDERS = {
 }
 BACKFILL_RULES = {
     "none": state.NO_BACKFILL,
+    "greedy": state.GREEDY,
     "easy": state.EASY,
     "conservative": state.CONSERVATIVE,
     "periodic": state.PERIODIC,

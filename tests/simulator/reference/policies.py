@@ -1,4 +1,4 @@
-"""The four backfill rules, and the main pass with its preemption."""
+"""The backfill rules, and the main pass with its preemption."""
 
 import math
 from collections import Counter
@@ -12,6 +12,7 @@ class NoBackfill:
     """Jobs start in order. The other rules build on this main pass."""
 
     by_node = False
+    stops_lines = True
     is_scheduling = False
     due = math.inf
     """When the next pass of periodic backfill is."""
@@ -48,7 +49,7 @@ class NoBackfill:
                 continue
             elif self.preempt_for(request, until):
                 return self.start_in_order(only_preemptors)
-            else:
+            elif self.stops_lines:
                 stopped_lines.add(request.line)
                 kept_nodes |= set() if request.reservation else request.partition_nodes
         return None
@@ -130,7 +131,7 @@ class NoBackfill:
                 scheduler.site.preempt_modes and job.qos,
                 scheduler.caps.told_apart(request),
             )
-            return request.line, request.usable, shape, request.task_cores, is_sized and request.asked_cores, labels
+            return request.line, request.usable, shape, request.task_cores, is_sized and request.size, labels
 
         return traits(one) == traits(other)
 
@@ -145,6 +146,12 @@ class NoBackfill:
             for node in scheduler.machine.nodes
         ]
         return [left * speed for left, node in seconds for speed in (node.type.speed, scheduler.machine.slowest)]
+
+
+class Greedy(NoBackfill):
+    """Whatever has room starts, in order."""
+
+    stops_lines = False
 
 
 class Easy(NoBackfill):
@@ -383,4 +390,4 @@ class Periodic(NoBackfill):
         return []
 
 
-POLICIES = {"none": NoBackfill, "easy": Easy, "conservative": Conservative, "periodic": Periodic}
+POLICIES = {"none": NoBackfill, "greedy": Greedy, "easy": Easy, "conservative": Conservative, "periodic": Periodic}

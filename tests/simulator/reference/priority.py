@@ -16,11 +16,22 @@ class Priority:
         self.nodes = len(machine.nodes)
         self.parents = {account.name: account.parent for account in site.accounts}
         self.listed = {(each.name, user): shares for each in site.accounts for user, shares in each.users.items()}
+        self.listed |= {(None, user): shares for user, shares in (site.users or {}).items()}
         self.past = list(initial.usage) if initial else []
-        self.known_since = dict.fromkeys([*self.listed, *((each.group, each.user) for each in self.past)], -math.inf)
+        self.known_since = dict.fromkeys(
+            [*self.listed, *(self.member(each.group, each.user) for each in self.past)], -math.inf
+        )
         self.tick = None
         self.earlier = PRESENT
         self.factors = {}
+
+    def member(self, group, user):
+        """Return the account in which a job counts, and its user. None is the top of the tree."""
+        return (group if self.site.users is None or group in self.parents else None), user
+
+    def meet(self, job, now):
+        """Let the job's user take part in fair share from the next period on."""
+        self.known_since.setdefault(self.member(job.account, job.user), now)
 
     def sort_key(self, request, now, attempts):
         """Jobs in a reservation go first, then those of higher tiers, then the highest priority, then the earliest."""
@@ -60,13 +71,14 @@ class Priority:
             self.tick = tick
             self.earlier = earlier
             self.factors = self._fair_share_factors(attempts)
-        size = (request.counted["nodes"] / self.nodes + request.asked_cores / self.site.cores) / 2
+        cores, nodes = request.size
+        size = (nodes / self.nodes + cores / self.site.cores) / 2
         qos = {each.name: each.priority for each in self.site.qos} | earlier.qos
         partitions = {each.name: each.priority for each in self.site.partitions} | earlier.partitions
         return (
             weights.age * min(max(tick - job.eligible, 0) / weights.max_age_s, 1)
             # Someone new ranks first until the period ends.
-            + weights.fair_share * self.factors.get((job.account, job.user), 1)
+            + weights.fair_share * self.factors.get(self.member(job.account, job.user), 1)
             + weights.size * (1 - size if weights.favor_small else size)
             + weights.qos * qos.get(job.qos, 0) / (max(qos.values(), default=0) or 1)
             + weights.partition * partitions.get(request.queue, 0) / (max(partitions.values(), default=0) or 1)
@@ -89,12 +101,13 @@ class Priority:
         scale = max(math.floor(self.tick / half_life) - 500, 0)
         usage = defaultdict(float)
         for each in self.past:
-            usage[each.group, each.user] += each.amount * 2 ** (each.at_s / half_life - scale)
+            usage[self.member(each.group, each.user)] += each.amount * 2 ** (each.at_s / half_life - scale)
         for number in range(1, round(self.tick / period) + 1):
             billed = defaultdict(float)
             for each in attempts:
                 seconds = min(each.end, number * period) - max(each.dispatched, (number - 1) * period)
-                billed[each.request.job.account, each.request.job.user] += max(seconds, 0) * self._billing(each.request)
+                member = self.member(each.request.job.account, each.request.job.user)
+                billed[member] += max(seconds, 0) * self._billing(each.request)
             for member, amount in billed.items():
                 usage[member] += amount * 2 ** (number * period / half_life - scale)
         return usage
@@ -108,7 +121,8 @@ class Priority:
     def _branch(self, account, shares, members, usage):
         """Return an account with its users and then its accounts, each in order of name. None is the root."""
         users = sorted((member for member in members if member[0] == account), key=lambda member: member[1] or "")
-        of_users = self.listed | {(account, user): each for user, each in self.earlier.users.get(account, {}).items()}
+        earlier = self.earlier.account_users.get(account, {}) if account else self.earlier.users
+        of_users = self.listed | {(account, user): each for user, each in earlier.items()}
         children = [{"member": each, "shares": of_users.get(each, 1), "usage": usage[each]} for each in users]
         listed = {each.name: each.shares for each in self.site.accounts} | self.earlier.accounts
         for name in sorted({*listed, *(name for name, _ in members if name)}):

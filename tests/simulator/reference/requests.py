@@ -55,7 +55,8 @@ class Request:
     """What caps, licences and bills count."""
     nodes: int | str
     task_cores: int
-    asked_cores: int
+    size: tuple
+    """The cores and nodes that the size factor counts."""
     even: bool
     whole_nodes: bool
     gpu_model: str | None
@@ -146,9 +147,9 @@ def _request(jobs, job, site, machine, position, queue, partition):
         counted=counted,
         nodes=nodes,
         task_cores=task or 1,
-        asked_cores=int(jobs.asked_cores[number]) or cores,
+        size=(int(jobs.asked_cores[number]) or cores, int(jobs.asked_nodes[number]) or counted["nodes"]),
         even=bool(jobs.even[number]) and has_count,
-        whole_nodes=bool(jobs.whole_nodes[number]),
+        whole_nodes=bool(jobs.whole_nodes[number] or (partition and partition.whole_nodes)),
         gpu_model=gpu_model,
     )
 

@@ -166,7 +166,7 @@ class Scheduler:
 
     def _begin(self, request, holding, start, seconds, limit):
         request.job.stage = "running"
-        self.priority.known_since.setdefault((request.job.account, request.job.user), self.now)
+        self.priority.meet(request.job, self.now)
         self.attempts.append(Attempt(request, holding, self.now, start, start + seconds, start + limit))
 
     def stop(self, attempt, outcome):
@@ -251,4 +251,4 @@ class Scheduler:
             job.stage = "waiting"
             job.eligible = job.ready
             job.turn = self.turns
-            self.priority.known_since.setdefault((job.account, job.user), self.now)
+            self.priority.meet(job, self.now)

@@ -30,6 +30,9 @@ class Entries:
         if rules.partitions:
             names = [partition.name for partition in rules.partitions]
             self.asked = replace(self.asked, queue=labelled(self.partition, names))
+        if any(partition.whole_nodes for partition in rules.partitions):
+            is_whole = np.array([partition.whole_nodes for partition in rules.partitions])[self.partition]
+            self.asked = replace(self.asked, whole_nodes=self.asked.whole_nodes | is_whole)
         if default := next((qos.name for qos in rules.qos if qos.default), None):
             qos = self.asked.qos
             names = list(dict.fromkeys([*qos.categories, default]))

@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gridharvest.common.instants import epoch_seconds
-from gridharvest.simulator.engine.state import CANCELLED, CORES, MEMORY, PLENTY, REQUEUED
+from gridharvest.simulator.engine.state import CANCELLED, CORES, MEMORY, PLENTY, REQUEUED, SUSPENDED
 from gridharvest.simulator.engine.tables import Array
 from gridharvest.simulator.model.node_names import NodeNames
 from gridharvest.simulator.model.pools import Pool, kinds_of
 from gridharvest.simulator.model.rules import Partition
 from gridharvest.simulator.model.site import Site
 
-_EVICTIONS = {"finish": 0, "requeue": REQUEUED, "cancel": CANCELLED}
+EVICTIONS = {"requeue": REQUEUED, "cancel": CANCELLED, "suspend": SUSPENDED}
+"""The stage in which each way of stopping a job leaves it."""
 Ranges = list[tuple[int, int]]
 """Nodes by their number among all, each pair from the first to one past the last."""
 
@@ -123,7 +124,7 @@ class Layout:
                 if span.nodes or span.running_jobs != "finish":
                     start, end = (epoch_seconds(time, site.timezone) for time in (span.start, span.end))
                     known_from = start - self.rules.scheduler.dispatch_delay_s
-                    eviction = _EVICTIONS[span.running_jobs]
+                    eviction = EVICTIONS.get(span.running_jobs, 0)
                     closings.append(Closing(None, start, end, known_from, eviction, self.ranges(index, span.nodes)))
         zone = self.rules.timezone
         for each in self.rules.reservations:

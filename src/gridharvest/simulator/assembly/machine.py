@@ -7,14 +7,11 @@ import numpy as np
 
 from gridharvest.simulator.assembly.alike import alike, constant
 from gridharvest.simulator.assembly.entries import Entries
-from gridharvest.simulator.assembly.layout import Layout
+from gridharvest.simulator.assembly.layout import EVICTIONS, Layout
 from gridharvest.simulator.assembly.priorities import qos_numbers
 from gridharvest.simulator.engine.heaps import new_heap
 from gridharvest.simulator.engine.state import (
-    CANCELLED,
     CORES,
-    REQUEUED,
-    SUSPENDED,
     Closure,
     Group,
     Kind,
@@ -28,8 +25,6 @@ from gridharvest.simulator.engine.state import (
 from gridharvest.simulator.engine.tables import NONE, Array, lists_of, record_of, table_of
 from gridharvest.simulator.engine.trees import new_forest
 from gridharvest.simulator.model.rules import Partition, Qos
-
-EVICTIONS = {"requeue": REQUEUED, "cancel": CANCELLED, "suspend": SUSPENDED}
 
 
 class Levels(NamedTuple):

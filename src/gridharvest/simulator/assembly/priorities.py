@@ -65,13 +65,18 @@ def weights_of(site: Site, earlier: EarlierPriorities) -> Weights:
     return site.scheduler.weights.model_copy(update={str(name): weight for name, weight in earlier.weights.items()})
 
 
+def sizes(entries: Entries) -> list[Array]:
+    """Return each entry's cores and nodes as the size factor counts them."""
+    pairs = [(entries.asked.asked_cores, entries.cores), (entries.asked.asked_nodes, entries.needs["nodes"])]
+    return [np.where(asked > 0, asked, given) if asked.any() else given for asked, given in pairs]
+
+
 def family_keys(entries: Entries, samples: Array, layout: Layout, earlier: EarlierPriorities = PRESENT) -> Floats:
     """Return the part of the weighted order's key that the jobs of a family share, for one sample entry of each."""
     site = layout.rules
     weights = weights_of(site, earlier)
-    asked_cores = entries.asked.asked_cores[samples]
-    cores = np.where(asked_cores > 0, asked_cores, entries.cores[samples])
-    size = (entries.needs["nodes"][samples] / layout.node_count + cores / layout.cores) / 2
+    cores, nodes = (column[samples] for column in sizes(entries))
+    size = (nodes / layout.node_count + cores / layout.cores) / 2
     qos = _shares_of_highest([earlier.qos.get(each.name, each.priority) for each in site.qos])
     partition = _shares_of_highest([earlier.partitions.get(each.name, each.priority) for each in layout.partitions])
     factors = [
@@ -143,10 +148,15 @@ def build_fair_share(
 
 
 def _account_tree(owners: Jobs, site: Site, begins_at: float, usage: Sequence[PastUsage]) -> FairShare:
-    members: list[Member] = list(zip(_names(owners.group), _names(owners.user), strict=True))
-    past = [(each.group, each.user) for each in usage]
-    listed = {(account.name, user): shares for account in site.accounts for user, shares in account.users.items()}
     accounts = {account.name: account for account in site.accounts}
+
+    def member(group: str | None, user: str | None) -> Member:
+        return (group if site.users is None or group in accounts else None), user
+
+    members = list(map(member, _names(owners.group), _names(owners.user)))
+    past = [member(each.group, each.user) for each in usage]
+    listed: dict[Member, float] = {(None, user): shares for user, shares in (site.users or {}).items()}
+    listed |= {(account.name, user): shares for account in site.accounts for user, shares in account.users.items()}
     users_in = defaultdict(list)
     for account, user in sorted({*members, *past, *listed}, key=lambda member: (member[1] is not None, member[1])):
         users_in[account].append(user)
@@ -168,10 +178,10 @@ def _account_tree(owners: Jobs, site: Site, begins_at: float, usage: Sequence[Pa
     shares = []
     known_since = []
     for account, user, is_user, _ in rows:
-        own = (
-            listed.get((account or "", user or ""), 1) if is_user else getattr(accounts.get(account or ""), "shares", 1)
-        )
-        shares.append(own)
+        if is_user:
+            shares.append(listed.get((account, user), 1))
+        else:
+            shares.append(accounts[account].shares if account in accounts else 1)
         known_since.append(-np.inf if ((account, user) in known if is_user else account in known_accounts) else np.inf)
 
     weights = site.scheduler.weights

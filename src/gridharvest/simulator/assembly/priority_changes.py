@@ -47,9 +47,9 @@ def priority_changes(
 def _shares(fair_share: FairShare, earlier: EarlierPriorities) -> Floats:
     """Return each association's shares under these priorities."""
     shares: Floats = fair_share.associations["shares"].copy()
-    for account, amount in earlier.accounts.items():
-        shares[fair_share.rows[account, None]] = amount
-    for account, users in earlier.users.items():
+    for name, amount in earlier.accounts.items():
+        shares[fair_share.rows[name, None]] = amount
+    for account, users in [(None, earlier.users), *earlier.account_users.items()]:
         for user, amount in users.items():
             shares[fair_share.rows[account, user]] = amount
     return shares

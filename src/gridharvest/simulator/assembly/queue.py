@@ -63,7 +63,7 @@ def build_queue(
     if order == WEIGHTED:
         traits.append(priorities.qos_numbers(entries, layout.rules))
     if order == WEIGHTED and layout.rules.ever_weighs("size"):
-        traits.append(asked.asked_cores)
+        traits += priorities.sizes(entries)
     traits += [looked_up(counting.broad_sets, owners.numbers), terms.declared, terms.avoids_windows, terms.eased]
 
     # An entry whose curfew may be eased gets a second row, for its class and likeness after that.

@@ -13,7 +13,7 @@ import numpy as np
 from gridharvest.simulator.engine.attempts import leave_queue, start_job
 from gridharvest.simulator.engine.caps import holds
 from gridharvest.simulator.engine.compiling import compiled
-from gridharvest.simulator.engine.placement import has_open_nodes, place
+from gridharvest.simulator.engine.placement import family_number, has_open_nodes, place
 from gridharvest.simulator.engine.queue import (
     bar,
     begin_pass,
@@ -217,7 +217,7 @@ def _book_earliest(state: State, profiles: Profiles, job: int) -> None:
 @compiled
 def _earliest(state: State, profiles: Profiles, entry: int, length: float) -> tuple[float, float]:
     """Return the first span of this length in which the bookings leave enough for the entry, in all its areas."""
-    family = state.queue.classes[state.work.entries[entry].first_class].family
+    family = family_number(state, entry)
     own = _area_of(state, profiles, entry)
     start = state.clock.now
     end = start + length
@@ -266,7 +266,7 @@ def _cancel(state: State, profiles: Profiles, booking: Booking) -> None:
 @compiled
 def _book(state: State, profiles: Profiles, entry: int, start: float, end: float, sign: int) -> None:
     """Add what the entry needs to the profiles of its areas (1), or take it away (-1), from `start` to `end`."""
-    family = state.queue.classes[state.work.entries[entry].first_class].family
+    family = family_number(state, entry)
     own = _area_of(state, profiles, entry)
     for position in range(own.first_around, own.end_around):
         _book_in(state, profiles, profiles.around[position], family, start, end, sign)

@@ -7,7 +7,7 @@ from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.demand_response import time_lost
 from gridharvest.simulator.engine.heaps import HeapRow, precedes
 from gridharvest.simulator.engine.nodes import PLAN, shift, within_capacity
-from gridharvest.simulator.engine.placement import has_open_nodes, place, place_request
+from gridharvest.simulator.engine.placement import family_number, has_open_nodes, place, place_request
 from gridharvest.simulator.engine.queue import (
     bar,
     begin_pass,
@@ -142,7 +142,7 @@ def _may_take_plan(state: State, entry: int, was_passed: bool) -> bool:
             longest = max(longest, within)
     bar(state, entry, longest)
     if speaks_for_others and is_harmful:
-        family = queue.classes[state.work.entries[entry].first_class].family
+        family = family_number(state, entry)
         least = max(low_memory + 1, queue.shelves.nodes[queue.shelves.roots[family]].least_memory)
         if least < request.memory:
             place_request(state, NOW, family, least, request.limit, state.clock.start)

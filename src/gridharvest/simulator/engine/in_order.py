@@ -5,15 +5,16 @@ from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.nodes import PLAN, is_overfull, shift
 from gridharvest.simulator.engine.placement import has_open_nodes, place
 from gridharvest.simulator.engine.queue import begin_pass, family_of, first_in_open_lines, refuse_for_want_of_room
-from gridharvest.simulator.engine.state import FOREVER, NOW, SUSPENDED, Family, Run, State
+from gridharvest.simulator.engine.state import FOREVER, GREEDY, NOW, SUSPENDED, Family, Run, State
 from gridharvest.simulator.engine.tables import NONE
 from gridharvest.simulator.engine.trees import first_above, neighbour
 
 
 @compiled
 def start_in_order(state: State, only_preemptors: bool) -> None:
-    """Make the pass, over all jobs or only those that may preempt."""
+    """Make the pass, over all jobs or only those that may preempt. Under the greedy rule no job stops its line."""
     clock = state.clock
+    is_greedy = state.settings.backfill == GREEDY
     begin_pass(state.queue)
     while clock.waiting and (state.settings.preempts or state.machine.busy[NOW] < clock.usable):
         entry = first_in_open_lines(state, only_preemptors, FOREVER)
@@ -21,13 +22,15 @@ def start_in_order(state: State, only_preemptors: bool) -> None:
             break
         if place(state, NOW, entry, clock.start):
             start_job(state, entry, clock.start, 0.0)
-        elif not has_open_nodes(state, entry):
+        elif not (is_greedy or has_open_nodes(state, entry)):
             # Its nodes are closed, so it holds nobody up.
             refuse_for_want_of_room(state, entry)
         elif _make_room(state, entry):
             start_job(state, entry, clock.start, 0.0)
             # What the victims leave over may suit a job that has been passed.
             begin_pass(state.queue)
+        elif is_greedy:
+            refuse_for_want_of_room(state, entry)
         else:
             _block_line(state, family_of(state, entry))
     # Its blocks end with it.

@@ -24,7 +24,7 @@ NO_ROOM, HELD = -1, -2
 
 @entry_point
 def run_easy(tables: State, instants: int) -> int:
-    """Simulate under EASY backfill, or under none."""
+    """Simulate under EASY backfill, or under a rule that books nothing."""
     state = by_reference(tables)
     backfills = state.settings.backfill == EASY
     for _ in range(instants):

@@ -10,7 +10,15 @@ from gridharvest.simulator.engine.caps import holds
 from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.heaps import Heap, discard, pop, push
 from gridharvest.simulator.engine.nodes import PLAN
-from gridharvest.simulator.engine.placement import admits, begin_search, cores_offered, offer, place, withdraw_offers
+from gridharvest.simulator.engine.placement import (
+    admits,
+    begin_search,
+    cores_offered,
+    family_number,
+    offer,
+    place,
+    withdraw_offers,
+)
 from gridharvest.simulator.engine.priority import key_of
 from gridharvest.simulator.engine.queue import (
     begin_pass,
@@ -278,7 +286,7 @@ def _book(state: State, planner: Planner, entry: int) -> None:
     tally = planner.tally
     request = state.work.requests[state.work.entries[entry].job]
     family = family_of(state, entry)
-    family_index = state.queue.classes[state.work.entries[entry].first_class].family
+    family_index = family_number(state, entry)
     begin_search(machine, len(machine.busy) - 1, family_index, request.memory, request.limit, state.clock.start)
     machine.search.pace = 0.0 if family.nodes == 1 else state.settings.slowest
     horizon = max(state.clock.now + state.settings.backfill_window, state.clock.start)

@@ -31,8 +31,12 @@ _NEW_SLOT = -2
 def place(state: State, view: int, entry: int, start: float) -> bool:
     """Return whether the entry's job has room in the view, if it starts at `start`."""
     request = state.work.requests[state.work.entries[entry].job]
-    family = state.queue.classes[state.work.entries[entry].first_class].family
-    return place_request(state, view, family, request.memory, request.limit, start)
+    return place_request(state, view, family_number(state, entry), request.memory, request.limit, start)
+
+
+@inlined
+def family_number(state: State, entry: int) -> int:
+    return state.queue.classes[state.work.entries[entry].first_class].family
 
 
 @compiled

@@ -6,6 +6,7 @@ from gridharvest.simulator.engine.caps import holding_counter
 from gridharvest.simulator.engine.compiling import compiled, inlined
 from gridharvest.simulator.engine.heaps import HeapRow, discard, precedes, push
 from gridharvest.simulator.engine.nodes import open_until
+from gridharvest.simulator.engine.placement import family_number
 from gridharvest.simulator.engine.priority import family_key, filing_key, key_of, refile
 from gridharvest.simulator.engine.state import FOREVER, PLENTY, WEIGHTED, Family, Queue, RequestClass, State
 from gridharvest.simulator.engine.tables import NONE
@@ -234,7 +235,7 @@ def longest_with_more_nodes(state: State, index: int) -> float:
 
 @compiled
 def family_of(state: State, index: int) -> Family:
-    return state.queue.families[state.queue.classes[state.work.entries[index].first_class].family]
+    return state.queue.families[family_number(state, index)]
 
 
 @compiled

@@ -12,7 +12,7 @@ from gridharvest.simulator.engine.trees import Forest
 
 # Orders and backfill rules.
 BY_SUBMISSION, SHORTEST_FIRST, MULTIFACTOR, WEIGHTED = range(4)
-NO_BACKFILL, EASY, CONSERVATIVE, PERIODIC = range(4)
+NO_BACKFILL, EASY, CONSERVATIVE, PERIODIC, GREEDY = range(5)
 # The first two views of the machine, and the first resource of a node.
 NOW, EMPTY = range(2)
 CORES = 0

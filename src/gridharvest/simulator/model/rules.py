@@ -41,6 +41,8 @@ class Partition(_OnNodes):
     """Jobs of a higher tier go first, whatever their priority."""
     priority: Amount = 1
     """Divided by the highest of all partitions, it is the partition factor of the weighted order."""
+    whole_nodes: bool = False
+    """Whether its jobs share their nodes with no others."""
     preempt_mode: PreemptMode | None = None
     """What happens to its jobs when a job of a higher tier needs their nodes. Without it, they run on."""
     billing: dict[str, Amount] = Field(default_factory=lambda: {"cores": 1.0})
@@ -103,8 +105,10 @@ class EarlierPriorities(Part):
     """The priorities of partitions, by name."""
     accounts: dict[str, Amount] = Field(default_factory=dict)
     """The shares of accounts, by name."""
-    users: dict[str, dict[str, Amount]] = Field(default_factory=dict)
-    """The shares of users, by account and name."""
+    account_users: dict[str, dict[str, Amount]] = Field(default_factory=dict)
+    """The shares of the users in accounts, by account and name."""
+    users: dict[str, Amount] = Field(default_factory=dict)
+    """The shares of the users at the top of the tree, by name."""
 
 
 class _Span(_OnNodes):

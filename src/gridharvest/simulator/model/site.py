@@ -14,7 +14,7 @@ from gridharvest.simulator.model.caps import Limit
 from gridharvest.simulator.model.node_names import MAX_NODES, NodeNames
 from gridharvest.simulator.model.parts import Gibibytes, KeyPath, Names, Part, mistake_at
 from gridharvest.simulator.model.power import Power
-from gridharvest.simulator.model.rules import Account, Downtime, EarlierPriorities, Partition, Qos, Reservation
+from gridharvest.simulator.model.rules import Account, Amount, Downtime, EarlierPriorities, Partition, Qos, Reservation
 from gridharvest.simulator.model.scheduler import Scheduler
 from gridharvest.simulator.model.work import Work
 
@@ -144,6 +144,9 @@ class Site(Part):
     """The qualities of service."""
     accounts: list[Account] = Field(default_factory=list, max_length=100_000)
     """The tree of accounts, for fair share and caps."""
+    users: dict[str, Amount] | None = None
+    """The shares of users at the top of that tree. If this is given, even empty, a job whose group is no listed
+    account counts for its user there."""
     scheduler: Scheduler = Field(default_factory=Scheduler)
     """How jobs are scheduled. Without it, by EASY backfill with no caps."""
     earlier_priorities: list[EarlierPriorities] = Field(default_factory=list, max_length=MAX_EARLIER_PRIORITIES)
@@ -222,14 +225,15 @@ class Site(Part):
 
     def _check_earlier_priorities(self) -> None:
         listed = {key: {each.name for each in getattr(self, key)} for key in ("qos", "partitions", "accounts")}
+        listed["users"] = set(self.users or ())
         users = {account.name: account.users for account in self.accounts}
         for place, earlier in enumerate(self.earlier_priorities):
             path = ("earlier_priorities", place)
             for key, names in listed.items():
                 _refuse_unknown((*path, key), getattr(earlier, key), names, key)
-            _refuse_unknown((*path, "users"), earlier.users, users, "accounts")
-            for account, shares in earlier.users.items():
-                _refuse_unknown((*path, "users", account), shares, users[account], f"users of {account}")
+            _refuse_unknown((*path, "account_users"), earlier.account_users, users, "accounts")
+            for account, shares in earlier.account_users.items():
+                _refuse_unknown((*path, "account_users", account), shares, users[account], f"users of {account}")
 
     def ever_weighs(self, factor: Literal["size", "fair_share"]) -> bool:
         """Return whether this factor of the weighted order counts at any time."""
