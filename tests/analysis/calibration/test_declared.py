@@ -131,21 +131,6 @@ def test_a_setting_reaches_the_site(north, setting, look, expected):
     assert look(calibrated(north)) == expected
 
 
-def test_the_rules_at_the_selections_end_apply_and_a_change_is_named(north):
-    load_rules(north, CONFIG, NODES, PARTITIONS, RESERVATIONS, valid_from="2026-03-02")
-    retired = NODES.replace("NodeName=c2", "NodeName=c2 State=FUTURE")
-    load_rules(north, retired, "No reservations in the system\n", valid_from="2026-03-03 10:00")
-    now = calibrated(north)
-    assert (now.nodes[0].names, now.reservations[0].nodes) == ("c1", ["c1"])
-    assert now.reservations[0].end == utc("2026-03-03 10:00")
-    assert "changes to the nodes since the first job (the latest rules apply)" in not_modelled(now)
-    assert "qos, accounts, outages, of which the store has no listing" in not_modelled(now)
-    for until in ("2026-03-01 12:00", "2026-03-03"):
-        before = calibrated(north, until=until)
-        assert before.nodes[0].names == "c[1-2]"
-        assert not any("changes" in words for words in not_modelled(before))
-
-
 def test_jobs_of_a_qos_account_or_reservation_that_is_gone_still_run(north):
     load_rules(north, CONF, QOS.replace("normal", "new"), ASSOCIATIONS.replace("physics", "new"), RESERVATIONS)
     with north.connect() as connection:
@@ -175,7 +160,9 @@ def test_limits_alone_become_caps_on_the_observed_hardware(north):
             listed = [Limit(resource="jobs", most=most), Unmodelled(setting="MatchingDelay", value="5")]
             add_rules(draft, "import", "north", [Listing("limits", "test", listed)], since)
     site = calibrated(north, search=False)
-    assert (stated(site.caps), site.scheduler.basis["limits"]) == ([{"jobs": 7}], "declared")
+    change = "2026-03-03T00:00:00Z"
+    assert stated(site.caps) == [{"jobs": 5, "until": change}, {"jobs": 7, "since": change}]
+    assert site.scheduler.basis["limits"] == "declared"
     assert not_modelled(site) == ["MatchingDelay=5"]
     assert stated(calibrated(north, search=False, until="2026-03-02").caps) == [{"jobs": 5}]
 

@@ -224,7 +224,9 @@ class Conservative(NoBackfill):
                 self.book(request)
             if not self.honour(job, sent_back):
                 changed = True
-                scheduler.wake = scheduler.now
+                if (job, scheduler.now) not in self.seen:
+                    scheduler.wake = scheduler.now
+                self.seen.add((job, scheduler.now))
         while request := self.next_to_book(sent_back):
             request.job.stage = "booked"
             self.line_up.append(request.job)
@@ -232,13 +234,9 @@ class Conservative(NoBackfill):
             self.honour(request.job, sent_back)
 
     def next_to_book(self, sent_back):
-        """A job that no node is open for, before the site's downtime or the end of its service, gets no booking."""
+        """A job whose nodes are closed gets no booking."""
         scheduler = self.scheduler
-        longest = max(
-            (scheduler.machine.closes_at(node.type, scheduler.now) - scheduler.start_time) * node.type.speed
-            for node in scheduler.machine.nodes
-        )
-        for request in (each for each in scheduler.in_order() if each.job.limit <= longest):
+        for request in (each for each in scheduler.in_order() if scheduler.place(each, [])):
             booked = [job for job in self.line_up if self.area(self.bookings[job][0]) == self.area(request)]
             waits_behind = any(
                 not any(request.job.limit <= limit < other.job.limit for limit in self.closing_limits(other))
@@ -275,7 +273,8 @@ class Conservative(NoBackfill):
         job = request.job
         self.bookings.pop(job, None)
         length = self.scheduler.settings.dispatch_delay_s + job.limit / self.scheduler.machine.slowest
-        request = min([request, *self.scheduler.requests[job]], key=lambda each: self.earliest(each, length))
+        others = [each for each in self.scheduler.requests[job] if self.scheduler.place(each, [])]
+        request = min([request, *others], key=lambda each: self.earliest(each, length))
         start = self.earliest(request, length)
         self.bookings[job] = request, start, start + length
 

@@ -1,6 +1,5 @@
 """A site model that states the site's own rules, with nothing fitted to its waits."""
 
-import json
 from dataclasses import replace
 
 import duckdb
@@ -14,16 +13,18 @@ from gridharvest.analysis.calibration.declared_gaps import (
     unmodelled_settings,
     unused_rules,
 )
+from gridharvest.analysis.calibration.declared_history import changes_left_out, earlier_priorities
 from gridharvest.analysis.calibration.declared_limits import LIMITS_OF_ZERO, DeclaredLimits, caps_of
 from gridharvest.analysis.calibration.declared_nodes import DeclaredNodes, host_cpu_models
 from gridharvest.analysis.calibration.declared_parts import DECLARED, declared_part
-from gridharvest.analysis.calibration.declared_rules import DeclaredRules, Fields
+from gridharvest.analysis.calibration.declared_rules import DeclaredRules, Fields, has_rules, stored_rules
 from gridharvest.analysis.calibration.declared_scheduler import (
     ASSUMED_POLICY,
     declared_accounts,
     declared_partitions,
     declared_qos,
     declared_scheduler,
+    declared_users,
 )
 from gridharvest.analysis.calibration.hardware import add_speeds
 from gridharvest.analysis.jobs.selection import Selection
@@ -33,11 +34,6 @@ from gridharvest.simulator.model.scheduler import Scheduler
 from gridharvest.simulator.model.site import Site
 
 _NOT_MODELLED = "; not modelled: "
-_LIMITS_ALONE = """
-    SELECT DISTINCT kind, facts::VARCHAR FROM rule_records
-    WHERE site = $site AND topic = 'limits' AND coalesce(valid_from <= $until::TIMESTAMPTZ, true)
-        AND (valid_to IS NULL OR valid_to > $until::TIMESTAMPTZ)
-    ORDER BY ALL"""
 
 
 def declared_site(connection: duckdb.DuckDBPyConnection, selection: Selection, rules: DeclaredRules) -> Site:
@@ -47,11 +43,11 @@ def declared_site(connection: duckdb.DuckDBPyConnection, selection: Selection, r
     """
     name = rules.site
     binding = without_exempt(connection, selection, rules["limit"], rules["exemption"])
-    rules = replace(rules, by_kind=rules.by_kind | {"limit": binding})
+    rules = replace(rules, versions=rules.versions | {"limit": binding})
     try:
         nodes = DeclaredNodes(rules, host_cpu_models(connection, selection, name))
         add_speeds(nodes.types, connection, selection)
-        with_nodes = [each for each in rules["partition"] if "hosts" not in each or nodes.type_names(each["hosts"])]
+        with_nodes = [each for each in rules["partition"] if nodes.types_in(each["queue"])]
         limits = DeclaredLimits(rules, {each["queue"] for each in with_nodes})
         stated = {
             "licences": {licence["licence"]: licence["total"] for licence in rules["licence"]},
@@ -63,9 +59,12 @@ def declared_site(connection: duckdb.DuckDBPyConnection, selection: Selection, r
             "reservations": declared_reservations(rules, nodes),
             "downtime": declared_downtime(rules, nodes),
         }
-        site = declared_part(
-            Site, nodes=nodes.types, scheduler=declared_scheduler(rules, limits), name=name, **_only_set(stated)
-        )
+        scheduler = declared_scheduler(rules, limits)
+        users = declared_users(rules)
+        site = declared_part(Site, nodes=nodes.types, scheduler=scheduler, users=users, name=name, **_only_set(stated))
+        if earlier := earlier_priorities(rules, site):
+            site.earlier_priorities = earlier
+            site.basis["earlier_priorities"] = DECLARED
     except ValidationError as error:
         fault = error.errors()[0]
         where = " ".join([error.title, *map(str, fault["loc"])])
@@ -84,14 +83,13 @@ def declared_site(connection: duckdb.DuckDBPyConnection, selection: Selection, r
 def add_declared_limits(connection: duckdb.DuckDBPyConnection, selection: Selection, site: Site) -> None:
     """Give a site that has declared limits, but no nodes or scheduler, those limits as caps on its observed hardware.
 
-    The limits are those in force at the selection's end. Any other stored rules are named as not modelled.
+    Any other stored rules are named as not modelled.
     """
-    until = selection.period[1]
-    rows = connection.execute(_LIMITS_ALONE, {"site": site.name, "until": until}).fetchall()
-    limits = [json.loads(facts) for kind, facts in rows if kind == "limit"]
-    exemptions = [json.loads(facts) for kind, facts in rows if kind == "exemption"]
-    limits = without_exempt(connection, selection, limits, exemptions)
-    left_out = list(unmodelled_settings(json.loads(facts) for kind, facts in rows if kind == "unmodelled"))
+    if not has_rules(connection, site.name):
+        return
+    rules = stored_rules(connection, selection, site.name, only_topic="limits")
+    limits = without_exempt(connection, selection, rules["limit"], rules["exemption"])
+    left_out = [*unmodelled_settings(rules["unmodelled"]), *changes_left_out(rules)]
     left_out += unused_rules(connection, site.name)
     if any(limit["most"] == 0 for limit in limits):
         left_out.append(LIMITS_OF_ZERO)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import duckdb
 
+from gridharvest.analysis.calibration.declared_history import changes_left_out
 from gridharvest.analysis.calibration.declared_rules import DeclaredRules, Fields
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.simulator.model.site import Site
@@ -50,8 +51,7 @@ def other_gaps(rules: DeclaredRules) -> Iterator[str]:
     """Yield in words what else the site file lacks."""
     if missing := [topic for topic in rules.scheduler.get("topics", _USUAL_TOPICS) if topic not in rules.topics]:
         yield f"{', '.join(missing)}, of which the store has no listing"
-    if rules.changed_topics:
-        yield f"changes to the {', '.join(sorted(rules.changed_topics))} since the first job (the latest rules apply)"
+    yield from changes_left_out(rules)
     for field, words in _UNSTATED.items():
         if queues := [each["queue"] for each in rules["partition"] if field in each.get("unstated", ())]:
             yield f"{words} (partition {_a_few(queues)}), which its listing leaves out: import the configuration"

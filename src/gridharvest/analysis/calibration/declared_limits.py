@@ -9,8 +9,9 @@ from gridharvest.simulator.model.caps import Limit
 
 _PER = {"all": "site", "user": "user", "account": "group", "queue": "queue"}
 LIMITS_OF_ZERO = "limits of 0, under which no job runs"
-# For each key by which a limit chooses jobs, that of a cap.
+# For each key by which a limit chooses jobs and times, that of a cap.
 _CONDITIONS = {"account": "group", "qos": "qos", "queue": "queue", "user": "user", "gpu_model": "gpu_model"}
+_CONDITIONS |= {"since": "since", "until": "until"}
 
 
 class DeclaredLimits:
@@ -52,7 +53,9 @@ class DeclaredLimits:
         """Return the account's caps. One that all `users` of an account with none below it have is written once."""
         holders: dict[tuple[Any, ...], list[Fields]] = defaultdict(list)
         for limit in self._by_owner.get(("account", name), []):
-            what = [limit.get(key) for key in ("queue", "qos", "per", "resource", "gpu_model", "most")]
+            what = [
+                limit.get(key) for key in ("queue", "qos", "per", "resource", "gpu_model", "most", "since", "until")
+            ]
             holders["user" in limit, *what].append(limit)
         limits = []
         for alike in holders.values():

@@ -1,6 +1,7 @@
 """Read the rules that a site has declared from the store."""
 
 import json
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -13,44 +14,79 @@ from gridharvest.common.instants import instant_at
 
 Fields = dict[str, Any]
 
-# Each topic comes from the source that last stored a change to it. Before its first listing, that one holds.
-_IN_FORCE = """
+IDENTITIES = {
+    "scheduler": (),
+    "node": ("host",),
+    "partition": ("queue",),
+    "qos": ("qos",),
+    "share": ("account", "user"),
+    "licence": ("licence",),
+}
+"""For each kind of rule that has versions, the fields that they have in common."""
+
+# Each topic comes from the source that last stored a change to it, and its first listing holds for the past too.
+# Outages and limits alone add up over the sources.
+_VERSIONS = """
     WITH listed AS (
-        SELECT topic, source, greatest(epoch(valid_from), $instant_s) AS instant_s
+        SELECT topic, source, greatest(epoch(valid_from), $first_s) AS first_s,
+            greatest(epoch(valid_from), $until_s) AS until_s
         FROM rule_records WHERE site = $site AND kind = 'listing'
-        QUALIFY row_number() OVER (
-            PARTITION BY topic ORDER BY coalesce(epoch(valid_from) > $instant_s, false), stored_at DESC, source
+        QUALIFY topic IN ('outages', 'limits') OR row_number() OVER (
+            PARTITION BY topic ORDER BY coalesce(epoch(valid_from) > $until_s, false), stored_at DESC, source
         ) = 1
     )
-    SELECT topic, kind, facts, epoch(valid_from), epoch(valid_to), coalesce(epoch(valid_from) <= instant_s, true)
-        AND coalesce(epoch(valid_to) > instant_s, true)
-    FROM rule_records JOIN listed USING (topic, source) WHERE site = $site ORDER BY valid_from NULLS FIRST, facts"""
-_EVENTS = ("reservation", "outage")
+    SELECT topic, kind, facts, epoch(valid_from), epoch(valid_to),
+        CASE WHEN epoch(valid_from) > first_s THEN epoch(valid_from) END,
+        CASE WHEN epoch(valid_to) <= until_s THEN epoch(valid_to) END
+    FROM rule_records JOIN listed USING (topic, source)
+    WHERE site = $site AND (
+        kind IN ('reservation', 'outage')
+        OR coalesce(epoch(valid_from) <= until_s, true) AND coalesce(epoch(valid_to) > first_s, true)
+    )
+    ORDER BY valid_from NULLS FIRST, facts"""
 _END_OF_TIME_S = 1e12
+# Rules that change more often than this, as the nodes of a cloud do, would make a site file that nobody can read.
+_MOST_SPANS = 300
 
 
 @dataclass(frozen=True)
 class DeclaredRules:
-    """A site's rules at the end of a selection, with all its reservations and outages.
+    """A site's rules from the first selected job to the selection's end, with all its reservations and outages.
 
-    Each rule has the fields of its view in the store, and `valid_from` and `valid_to`; `user_name` is `user`.
+    Each rule has the fields of its view in the store; `user_name` is `user`. It also has `since` and `until`, which
+    are None unless it began or ended within that time.
     """
 
     site: str
-    by_kind: dict[str, list[Fields]]
+    versions: dict[str, list[Fields]]
+    """By kind, oldest first."""
     topics: set[str]
-    changed_topics: set[str]
-    """The topics whose rules changed while the selected jobs ran."""
+    restless: set[str]
+    """The kinds that changed too often to follow. Only their latest rules are here, with no dates."""
     first: datetime | None
     last: datetime | None
     """The first submission and the last end of the selected jobs."""
 
     def __getitem__(self, kind: str) -> list[Fields]:
-        return self.by_kind.get(kind, [])
+        """Return the latest version of each rule of this kind, including those that are gone."""
+        if kind in IDENTITIES:
+            return [versions[-1] for versions in self.histories(kind).values()]
+        return self.versions.get(kind, [])
+
+    def histories(self, kind: str) -> dict[tuple[Any, ...], list[Fields]]:
+        """Return the versions of each rule of this kind, oldest first, by the values of its `IDENTITIES`."""
+        histories = defaultdict(list)
+        for version in self.versions.get(kind, []):
+            histories[tuple(map(version.get, IDENTITIES[kind]))].append(version)
+        return histories
 
     @property
     def scheduler(self) -> Fields:
-        return self["scheduler"][0]
+        return self.versions["scheduler"][-1]
+
+
+def has_rules(connection: duckdb.DuckDBPyConnection, site: str) -> bool:
+    return bool(connection.execute("SELECT 1 FROM rule_records WHERE site = ? LIMIT 1", [site]).fetchall())
 
 
 def read_rules(connection: duckdb.DuckDBPyConnection, selection: Selection, site: str | None) -> DeclaredRules | None:
@@ -60,29 +96,50 @@ def read_rules(connection: duckdb.DuckDBPyConnection, selection: Selection, site
             AND count(DISTINCT facts ->> 'cluster') FILTER (kind = 'scheduler' AND valid_to IS NULL) <= 1
         FROM rule_records WHERE site = ?"""
     ((is_usable,),) = connection.execute(query, [site]).fetchall()
-    if site is None or not is_usable:
-        return None
+    return stored_rules(connection, selection, site) if site is not None and is_usable else None
+
+
+def stored_rules(
+    connection: duckdb.DuckDBPyConnection, selection: Selection, site: str, only_topic: str | None = None
+) -> DeclaredRules:
+    """Return the site's rules of every topic, or of only one."""
     query = f"SELECT min(least(epoch(submitted_at), start_s)), max(start_s + wall_s) FROM {dated_jobs(selection)}"
     ((first_s, last_s),) = connection.execute(query).fetchall()
     until = selection.period[1]
-    instant_s = until.timestamp() if until else _END_OF_TIME_S
+    until_s = until.timestamp() if until else _END_OF_TIME_S
+    period = {"site": site, "first_s": until_s if first_s is None else first_s, "until_s": until_s}
 
-    by_kind: dict[str, list[Fields]] = {}
+    versions = defaultdict(list)
     topics = set()
-    changed = set()
-    rows = connection.execute(_IN_FORCE, {"site": site, "instant_s": instant_s}).fetchall()
-    for topic, kind, facts, from_s, to_s, is_in_force in rows:
-        topics.add(topic)
-        if is_in_force or kind in _EVENTS:
-            bounds = {"valid_from": _instant(from_s), "valid_to": _instant(to_s)}
-            by_kind.setdefault(kind, []).append(json.loads(facts) | bounds)
-    _fill_in(connection, site, by_kind.get("partition", []))
-    listed_from = {topic: from_s for topic, kind, _, from_s, _, _ in rows if kind == "listing"}
-    for topic, _, _, from_s, to_s, _ in rows:
-        changes = [bound for bound in (from_s, to_s) if bound is not None and bound != listed_from[topic]]
-        if first_s is not None and any(first_s < bound <= instant_s for bound in changes):
-            changed.add(topic)
-    return DeclaredRules(site, by_kind, topics, changed - {"reservations"}, _instant(first_s), _instant(last_s))
+    for topic, kind, facts, *bounds in connection.execute(_VERSIONS, period).fetchall():
+        if only_topic in (None, topic):
+            topics.add(topic)
+            dates = zip(("valid_from", "valid_to", "since", "until"), map(_instant, bounds), strict=True)
+            versions[kind].append(json.loads(facts) | dict(dates))
+    _fill_in(connection, site, versions["partition"])
+    _undate_comings_and_goings(versions["share"], versions["limit"])
+    restless = {kind for kind in ("limit", *IDENTITIES) if len(set(map(span_of, versions[kind]))) > _MOST_SPANS}
+    for kind in restless:
+        versions[kind] = [rule | {"since": None} for rule in versions[kind] if rule["until"] is None]
+    return DeclaredRules(site, dict(versions), topics, restless, _instant(first_s), _instant(last_s))
+
+
+def span_of(rule: Fields) -> tuple[datetime | None, datetime | None]:
+    return rule["since"], rule["until"]
+
+
+def _undate_comings_and_goings(shares: list[Fields], limits: list[Fields]) -> None:
+    """Drop the dates that only say when a user or account came or went. It had no jobs before or after."""
+    lives: dict[tuple[Any, Any], tuple[datetime | None, datetime | None]] = {}
+    for share in shares:
+        owner = share.get("account"), share.get("user")
+        lives[owner] = lives.get(owner, span_of(share))[0], share["until"]
+    for rule in (*shares, *limits):
+        came, went = lives.get((rule.get("account"), rule.get("user")), (None, None))
+        if rule["since"] == came:
+            rule["since"] = None
+        if rule["until"] == went:
+            rule["until"] = None
 
 
 def _fill_in(connection: duckdb.DuckDBPyConnection, site: str, partitions: list[Fields]) -> None:

@@ -12,19 +12,15 @@ from gridharvest.simulator.model.scheduler import Scheduler, Weights
 from gridharvest.simulator.policies import BUILT_IN
 
 ASSUMED_POLICY = "assumed: the rules do not state it"
+_PERIODIC_SETTINGS = ("backfill_depth", "backfill_interval_s", "backfill_window_s", "backfill_resolution_s")
 _POLICY_NAMES = {pair: name for name, pair in BUILT_IN.items()}
-# The most that a site file allows. A greedy scheduler looks at every waiting job.
-_WHOLE_QUEUE = 100_000
 
 
 def declared_scheduler(rules: DeclaredRules, limits: DeclaredLimits) -> Scheduler:
     """Return the built-in policy that is closest to the declared order and backfill, with its settings."""
-    stated: Fields = {"backfill": "none"} | rules.scheduler
-    backfill = stated["backfill"]
-    if backfill == "greedy":
-        # Periodic backfill that books nothing ahead starts whatever fits.
-        stated = {"backfill_depth": _WHOLE_QUEUE, "backfill_interval_s": 1} | stated | {"backfill_window_s": 0}
-        backfill = "periodic"
+    stated = rules.scheduler
+    backfill = stated.get("backfill", "none")
+    periodic = {key: stated.get(key) for key in _PERIODIC_SETTINGS} if backfill != "greedy" else {}
     policy = f"{stated.get('order', 'weighted')}+{backfill}"
     factors = dict(stated["weights"])
     if "core" in factors:
@@ -40,21 +36,18 @@ def declared_scheduler(rules: DeclaredRules, limits: DeclaredLimits) -> Schedule
     )
     scheduler = declared_part(
         Scheduler,
-        policy=policy if stated["backfill"] == "greedy" else _POLICY_NAMES.get(policy, policy),
+        policy=_POLICY_NAMES.get(policy, policy),
         by_node=True,
         # With no weights all priorities are equal, and jobs go by tier and submission.
         weights=weights if stated["weights"] else None,
         default_time_limit_s=stated.get("default_time_limit_s"),
         requeue_delay_s=stated.get("requeue_delay_s"),
-        backfill_depth=stated.get("backfill_depth"),
-        backfill_interval_s=stated.get("backfill_interval_s"),
-        backfill_window_s=stated.get("backfill_window_s"),
-        backfill_resolution_s=stated.get("backfill_resolution_s"),
+        **periodic,
         limits=limits.of_site() or None,
     )
     if stated.get("is_assumed"):
         scheduler.basis["policy"] = ASSUMED_POLICY
-    if stated["backfill"] == "greedy" and (cycle_s := rules.scheduler.get("backfill_interval_s")):
+    if backfill == "greedy" and (cycle_s := stated.get("backfill_interval_s")):
         scheduler.dispatch_delay_s = cycle_s / 2
         scheduler.basis["dispatch_delay_s"] = f"assumed: half of the declared {cycle_s:g} s between passes"
     return scheduler
@@ -68,17 +61,18 @@ def _preempt_mode(rules: DeclaredRules, owner: Fields, by: str) -> str | None:
 
 def declared_partitions(rules: DeclaredRules, nodes: DeclaredNodes, limits: DeclaredLimits) -> Iterator[Partition]:
     """Yield the partitions that have nodes, the default one first."""
-    in_order = sorted(rules["partition"], key=lambda partition: (not partition["is_default"], partition["queue"]))
+    in_order = sorted(rules["partition"], key=lambda each: (not each["is_default"], bool(each["until"]), each["queue"]))
     for partition in in_order:
-        types = nodes.type_names(partition["hosts"]) if "hosts" in partition else None
-        if types != []:
+        if types := nodes.types_in(partition["queue"]):
+            has_all_nodes = "hosts" not in partition and len(types) == len(nodes.types)
             yield declared_part(
                 Partition,
                 name=partition["queue"],
-                nodes=types,
+                nodes=None if has_all_nodes else types,
                 default=(partition["is_default"] and partition is in_order[0]) or None,
                 tier=partition["tier"],
                 priority=partition["priority"],
+                whole_nodes=partition["whole_nodes"] or None,
                 preempt_mode=_preempt_mode(rules, partition, "partition"),
                 billing=partition["billing"] or None,
                 limits=limits.of_partition(partition) or None,

@@ -181,6 +181,7 @@ def _rearranged(replay: Replay, parts: list[tuple[Integers, Floats]]) -> Replay:
         cpu_model=replay.cpu_model[source],
         real_wait_s=np.where(copy > 0, np.nan, replay.real_wait_s[source]),
         dated=replay.dated[source],
+        requests=None if replay.requests is None else replay.requests.iloc[source],
         first_submit_s=replay.first_submit_s[source] + shift_s,
         earlier_attempts=np.concatenate(earlier_attempts),
         initial=initial,

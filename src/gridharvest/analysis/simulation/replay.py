@@ -16,6 +16,7 @@ from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.attempts import with_attempts_joined
 from gridharvest.analysis.simulation.dependencies import dependency_links, without_circles
 from gridharvest.analysis.simulation.past_usage import billed_usage, read_past_usage
+from gridharvest.analysis.simulation.requests import REQUESTS, as_requested, requests_of
 from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.jobs import Flags, Floats, InitialState, Integers, Jobs, RunningJob
 from gridharvest.simulator.model.site import Site
@@ -85,6 +86,8 @@ class Replay:
     """Whether the records say when jobs became eligible, or what they waited for."""
     without_cores: int = 0
     """Replayed jobs whose records count only nodes or GPUs."""
+    requests: pd.DataFrame | None = None
+    """A row for each job, if any asked for less than it got. `jobs` has what they got."""
     earlier_attempts: Integers = field(default_factory=_no_pairs)
     """Rows of two positions: an attempt that is replayed although its job was requeued, and the job's last attempt."""
     lost_attempts: int = 0
@@ -111,7 +114,7 @@ class Replay:
 
     def jobs_for(self, sites: Sequence[Site]) -> Jobs:
         """Return the jobs with those of their recorded requests that apply on this site, or behind this broker."""
-        jobs = self.jobs
+        jobs = as_requested(self.jobs, self.requests, sites)
         if not all(_keeps_node_counts(site) for site in sites):
             nodes = _for_all(0, jobs)
             if self.without_cores and any(kind.cores > 1 for site in sites for kind in site.nodes):
@@ -224,7 +227,7 @@ def _with_times(selection: Selection, instant_s: float | None) -> str:
 
 def _present_columns(connection: duckdb.DuckDBPyConnection, records: str) -> dict[str, str]:
     """Return the SQL of the optional columns, by name. One that no record needs is left out, and takes no room."""
-    optional = _FLOATS | _COUNTS | _FLAGS | _LABELS
+    optional = _FLOATS | _COUNTS | _FLAGS | _LABELS | REQUESTS
     tallies = ", ".join(f"count({value})" for value in optional.values())
     ((dependent, requeued, *counts),) = connection.execute(
         f"SELECT count(depends_on), count_if(attempt > 1), {tallies} FROM {records}"
@@ -314,6 +317,7 @@ def _replay_of(connection: duckdb.DuckDBPyConnection, table: pa.Table) -> Replay
         real_wait_s=table["real_wait_s"].to_numpy(),
         dated=dated,
         first_submit_s=first_submit_s,
+        requests=requests_of(table),
         earlier_attempts=earlier_attempts,
         lost_attempts=lost_attempts,
     )

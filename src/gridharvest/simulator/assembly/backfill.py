@@ -39,7 +39,7 @@ def build_profiles(state: State, layout: Layout) -> Profiles:
         totals=totals,
         times=np.zeros((areas, steps)),
         booked=np.zeros((areas, capacity.shape[1], steps), np.int64),
-        bookings=table_of(Booking, jobs),
+        bookings=table_of(Booking, jobs, sent_back_at=-np.inf),
         standings=table_of(Standing, len(state.work.entries)),
         line_up=np.zeros(booked_jobs + 2, np.int32),
     )

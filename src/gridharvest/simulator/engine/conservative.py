@@ -22,6 +22,7 @@ from gridharvest.simulator.engine.queue import (
     family_of,
     first_in_open_lines,
     longest_with_more_nodes,
+    refuse_for_want_of_room,
 )
 from gridharvest.simulator.engine.state import BOOKED, CORES, MEMORY, NOW, RUNNING, WAITING, State
 from gridharvest.simulator.engine.tables import NONE, Array, Index, Table
@@ -43,6 +44,8 @@ class Area:
 
 @dataclass
 class Booking:
+    sent_back_at: float
+    """When the job last lost a booking that it had held from an earlier round."""
     entry: Index
     start: float
     end: float
@@ -136,18 +139,25 @@ def start_with_bookings(state: State, profiles: Profiles, changed: bool) -> None
         if stage == WAITING and not is_new:
             # Later bookings can move up, and the job's own class needs another look.
             changed = True
-            clock.wake = clock.now
+            # Jobs that a cap holds only while they are booked could otherwise take turns for ever.
+            if booking.sent_back_at < clock.now:
+                clock.wake = clock.now
+            booking.sent_back_at = clock.now
     clock.news = 0
 
 
 @compiled
 def _take_from_queue(state: State, profiles: Profiles) -> int:
-    """Return the first job of an area that has room for more bookings, or NONE. It leaves the queue."""
+    """Return the first job with open nodes in an area that has room for more bookings, or NONE. It leaves the queue."""
     queue = state.queue
     for index in range(len(queue.lines)):
         is_full = profiles.areas[profiles.line_areas[index]].waiting >= state.settings.backfill_depth
         queue.lines[index].headed_in = queue.passing.number if is_full else 0
-    entry = first_in_open_lines(state, False, _longest_before_closing(state))
+    longest = _longest_before_closing(state)
+    entry = first_in_open_lines(state, False, longest)
+    while entry != NONE and not has_open_nodes(state, entry):
+        refuse_for_want_of_room(state, entry)
+        entry = first_in_open_lines(state, False, longest)
     if entry == NONE:
         return NONE
     job = state.work.entries[entry].job
@@ -205,7 +215,7 @@ def _book_earliest(state: State, profiles: Profiles, job: int) -> None:
     length = state.settings.dispatch_delay + request.limit / state.settings.slowest
     booking.start, booking.end = _earliest(state, profiles, booking.entry, length)
     for entry in range(request.first_entry, request.first_entry + request.entries):
-        if entry != booking.entry and profiles.standings[entry].queued:
+        if entry != booking.entry and profiles.standings[entry].queued and has_open_nodes(state, entry):
             start, end = _earliest(state, profiles, entry, length)
             if start < booking.start:
                 booking.entry = entry

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
@@ -28,12 +29,13 @@ class NodeRange(NamedTuple):
     end: int
 
 
-def expanded(names: str) -> list[str]:
+@lru_cache(maxsize=1024)
+def expanded(names: str) -> tuple[str, ...]:
     """Return each name that a list such as `c[01-16],f1` stands for, in natural order. Raises `ValueError`."""
     if _size(names) > MAX_NODES:
         raise ValueError(f"the node list {names[:80]!r} stands for more than {MAX_NODES:,} nodes")
     try:
-        return list(NodeSet(names, resolver=RESOLVER_NOGROUP))
+        return tuple(NodeSet(names, resolver=RESOLVER_NOGROUP))
     except NodeSetException as error:
         raise ValueError(f"cannot read the node list {names[:80]!r}: {str(error)[:80]}") from None
 

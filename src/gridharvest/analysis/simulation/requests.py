@@ -1,0 +1,71 @@
+"""A record's columns hold what a job got. Its `extra` may say that it asked for less, and a scheduler goes by that."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.model.site import Site
+
+_TYPES = {
+    "any_gpu_model": "BOOLEAN",
+    "whole_nodes": "BOOLEAN",
+    "even_nodes": "BOOLEAN",
+    "requested_cores": "UINTEGER",
+    "least_nodes": "UINTEGER",
+    "task_cores": "UINTEGER",
+    "requested_queues": "VARCHAR",
+}
+REQUESTS = {
+    key: f"""CASE WHEN contains(extra::VARCHAR, '"{key}"') THEN try_cast(extra ->> '{key}' AS {kind}) END"""
+    for key, kind in _TYPES.items()
+}
+"""The SQL of each such key, which is NULL for a job that lacks it."""
+
+
+def requests_of(table: pa.Table) -> pd.DataFrame | None:
+    """Return the table's columns that are in `REQUESTS`, or None if it has none. A missing number or flag is 0."""
+    columns = {}
+    for key in REQUESTS.keys() & table.column_names:
+        values = table[key]
+        is_text = _TYPES[key] == "VARCHAR"
+        columns[key] = values.dictionary_encode() if is_text else values.fill_null(pa.scalar(0).cast(values.type))
+    return pa.table(columns).to_pandas() if columns else None
+
+
+def as_requested(jobs: Jobs, requests: pd.DataFrame | None, sites: Sequence[Site]) -> Jobs:
+    """Return the jobs with what they asked for in place of what they got, as far as these sites can follow it."""
+    if requests is None:
+        return jobs
+
+    def column(key: str) -> np.ndarray:
+        return requests[key].to_numpy(np.int64) if key in requests else np.broadcast_to(0, len(jobs))
+
+    if "any_gpu_model" in requests:
+        jobs = replace(jobs, gpu_model=pd.Categorical(pd.Series(jobs.gpu_model).mask(column("any_gpu_model") > 0)))
+    if not all(site.partitions for site in sites):
+        return jobs
+    if "requested_queues" in requests:
+        jobs = replace(jobs, queue=_with_queues(jobs.queue, pd.Categorical(requests["requested_queues"])))
+
+    spreads = column("least_nodes") > 0
+    # Cores that a job got beyond its request belong to no task.
+    task_cores = np.where(column("requested_cores") > 0, 0, column("task_cores"))
+    return replace(
+        jobs,
+        nodes=np.where(spreads, 0, jobs.nodes),
+        task_cores=np.where(spreads, np.maximum(task_cores, 1), task_cores),
+        asked_cores=column("requested_cores"),
+        asked_nodes=column("least_nodes"),
+        whole_nodes=jobs.whole_nodes | (column("whole_nodes") > 0),
+        even=jobs.even | (column("even_nodes") > 0),
+    )
+
+
+def _with_queues(given: pd.Categorical, requested: pd.Categorical) -> pd.Categorical:
+    """Return each job's `requested` queues where it has any, and else the one that it was `given`."""
+    names = given.categories.union(requested.categories)
+    return requested.set_categories(names).fillna(given.set_categories(names))
