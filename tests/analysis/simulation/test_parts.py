@@ -34,7 +34,7 @@ def test_small_parts_give_the_same_results(store, monkeypatch):
     with connect(store.path) as connection:
         whole = simulate(connection, SITE, demand_response=SCENARIO)
         expected = whole.jobs, whole.power, whole.response.users
-        monkeypatch.setattr("gridharvest.analysis.simulation.simulate._JOBS_AT_A_TIME", 7)
+        monkeypatch.setattr("gridharvest.analysis.simulation.results._JOBS_AT_A_TIME", 7)
         monkeypatch.setattr(replay, "_ROWS_AT_A_TIME", 11)
         parted = simulate(connection, SITE, demand_response=SCENARIO)
         write_table(parted.jobs_in_parts(), store.folder / "parted.csv")

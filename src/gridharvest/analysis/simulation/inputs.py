@@ -18,6 +18,7 @@ from gridharvest.analysis.jobs.plain_values import as_instant
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.presenting.readable import percent
 from gridharvest.analysis.simulation.attempts import simulated_interruptions
+from gridharvest.analysis.simulation.cases import Case
 from gridharvest.analysis.simulation.growth import Growth
 from gridharvest.analysis.simulation.replay import Replay, read_replay
 from gridharvest.common.errors import AnalysisError
@@ -67,6 +68,25 @@ def as_work(generate: Generate | float | None, load: float, seed: int) -> tuple[
     if not isinstance(generate, int | float) or isinstance(generate, bool):
         raise AnalysisError(f"generate takes a number of days or a Generate, not {generate!r}")
     return Generate(generate, load, seed), Growth(1, seed)
+
+
+def jobs_for_cases(
+    connection: duckdb.DuckDBPyConnection | None,
+    selection: Selection,
+    generate: Generate | None,
+    cases: list[Case],
+    scenario: DemandResponse | None,
+) -> tuple[Replay, list[Case], list[str]]:
+    """Return the jobs that all cases share, the cases on those jobs' scale of speed, and notes on the jobs.
+
+    Generated jobs are drawn from the first case's site.
+    """
+    if generate:
+        drawn, notes = generated_jobs(generate, cases[0].sites, scenario)
+        return drawn, cases, notes
+    recorded, notes = recorded_jobs(connection, selection, [case.sites for case in cases], scenario)
+    assert connection
+    return recorded, [case.with_speeds(connection, selection, recorded) for case in cases], notes
 
 
 def recorded_jobs(

@@ -14,9 +14,10 @@ from gridharvest.analysis.presenting.readable import counted, duration
 from gridharvest.analysis.simulation.cases import AnyPolicy, Case, Progress
 from gridharvest.analysis.simulation.changes import Changes, Settings, node_type_named
 from gridharvest.analysis.simulation.differences import rerun_count
-from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_site, as_work, generated_jobs, recorded_jobs
+from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_site, as_work, jobs_for_cases
 from gridharvest.analysis.simulation.refusals import check_what_if, refused
-from gridharvest.analysis.simulation.simulate import Simulation, before_and_after
+from gridharvest.analysis.simulation.results import Simulation
+from gridharvest.analysis.simulation.simulate import before_and_after
 from gridharvest.analysis.what_ifs.node_counts import NodeCounts
 from gridharvest.analysis.what_ifs.obstacles import why_nodes_do_not_help
 from gridharvest.common.access import store_of
@@ -86,14 +87,9 @@ def fewest_nodes(
     as_it_is = as_site(site)
     changed = Changes(add or {}, retire or {}, settings or {}).applied_to(as_it_is, policy)
     nodes = node_type_named(changed, node_type)
-    cases = [Case([each], policy, growth) for each in (as_it_is, changed)]
-    if generate:
-        recorded, notes = generated_jobs(generate, [changed], None)
-    else:
-        recorded, notes = recorded_jobs(connection, selection, [case.sites for case in cases], None)
-        assert connection
-        cases = [case.with_speeds(connection, selection, recorded) for case in cases]
-    before, after = cases
+    cases = [Case([each], policy, growth) for each in (changed, as_it_is)]
+    recorded, cases, notes = jobs_for_cases(connection, selection, generate, cases, None)
+    after, before = cases
     reruns = rerun_count(reruns, len(recorded.jobs), *cases)
     counts = NodeCounts(recorded, after, nodes, partition, reruns, progress)
     notes += refused(_poorly_modelled(as_it_is, partition), force)

@@ -11,7 +11,7 @@ from gridharvest.analysis.report.html import charts
 from gridharvest.analysis.report.html.blocks import Block, Bullets, Chart, Choice, Finding, Section, Table, Text
 from gridharvest.analysis.report.html.shell import write_page
 from gridharvest.analysis.simulation.differences import MEAN_WAIT, P95_WAIT, WhatIf
-from gridharvest.analysis.simulation.simulate import Simulation
+from gridharvest.analysis.simulation.results import Simulation
 from gridharvest.analysis.what_ifs import wording
 from gridharvest.analysis.what_ifs.fewest_nodes import FewestNodes
 from gridharvest.common.errors import AnalysisError

@@ -7,7 +7,7 @@ import pandas as pd
 from gridharvest.analysis.presenting.readable import Columns, counted, duration, listed, number, short, text
 from gridharvest.analysis.simulation.cases import RUN_TIME_SPREAD
 from gridharvest.analysis.simulation.differences import MEAN_WAIT, P95_WAIT, UNNAMED, WhatIf
-from gridharvest.analysis.simulation.simulate import Simulation
+from gridharvest.analysis.simulation.results import Simulation
 
 FIGURES = {MEAN_WAIT: "mean wait", P95_WAIT: "95th-percentile wait"}
 NO_VERDICT = "The site file has no verdict. `validate --site-file` tells how well it gives the recorded waits."

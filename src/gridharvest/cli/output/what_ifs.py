@@ -8,7 +8,7 @@ from gridharvest.cli.output.terminal import print_table, printable, remark
 
 if TYPE_CHECKING:
     from gridharvest.analysis.simulation.differences import WhatIf
-    from gridharvest.analysis.simulation.simulate import Simulation
+    from gridharvest.analysis.simulation.results import Simulation
 
 _MOST_ROWS = 12
 
