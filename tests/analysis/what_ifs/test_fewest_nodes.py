@@ -68,7 +68,8 @@ def test_where_no_number_does_the_answer_says_why(store, jobs, site, why):
     [
         ({"p95_wait": "30"}, {}, "with its unit"),
         ({"partition": "gpu"}, TWO_TYPES, "no job is in the partition gpu; they are in main"),
-        ({}, {"trust": {"verdict": "No.", "queues": {"main": "poor"}}}, "recorded waits of every queue poorly"),
+        ({}, {"trust": {"verdict": "No.", "grade": "poor"}}, "recorded waits of all jobs poorly"),
+        ({"partition": "main"}, {**TWO_TYPES, "trust": {"verdict": "No.", "queues": {"main": "poor"}}}, "main poorly"),
         ({}, {"trust": {"verdict": "No.", "unexplained": 1}}, "100% of the waiting"),
     ],
 )

@@ -10,7 +10,8 @@ from gridharvest.analysis.demand_response.comparison import J_PER_KWH
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.presenting.readable import duration, number, percent, significant
 from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_site
-from gridharvest.analysis.simulation.simulate import Simulation, simulate
+from gridharvest.analysis.simulation.results import Simulation
+from gridharvest.analysis.simulation.simulate import simulate
 from gridharvest.simulator.model.scenario import Accept, DemandResponse, Window
 
 _SUMMER = [6, 7, 8]

@@ -1,6 +1,6 @@
 """How the waits differ between two cases, by partition, account and size, and how much of that is chance."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from gridharvest.analysis.simulation.contrast import changes_between
 from gridharvest.analysis.simulation.replay import Replay
 from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.jobs import Floats, Jobs, labelled
-from gridharvest.simulator.model.site import Site
+from gridharvest.simulator.model.site import Site, Trust
 from gridharvest.simulator.outcome import Outcome
 from gridharvest.simulator.policies import built_in
 
@@ -39,7 +39,7 @@ class WhatIf:
     waits: pd.DataFrame
     """One row for each `figure` (`mean_wait_s`, `p95_wait_s`) of each group, which `by` (all, partition, account,
     size) and `name` identify. `before`, `after` and `change` each have an interval, as `change_low` to `change_high`.
-    `jobs` and `unfit_jobs` count after, and `jobs_before` and `unfit_jobs_before`. `grade` is a partition's trust."""
+    `jobs` and `unfit_jobs` count after, and `jobs_before` and `unfit_jobs_before`. `grade` is from the verdict."""
     percentiles: pd.DataFrame
     """The wait that a `share` of all jobs stays within, `before` and `after`."""
     periods: pd.DataFrame
@@ -154,7 +154,7 @@ def compared(
     cases: tuple[Case, Case],
     first: tuple[Waits, Waits],
     reruns: int,
-    grades: Mapping[str, str],
+    trust: Trust | None,
     progress: Progress | None,
 ) -> WhatIf:
     """Return the waits of the `first` runs before and after, with intervals from `reruns` of both `cases`.
@@ -172,7 +172,8 @@ def compared(
         scatter.add(_side_by_side(old, new, groups))
 
     table = _table(before.reindex(groups), after.reindex(groups), figures, scatter)
-    table["grade"] = table["name"].map(grades).where(table["by"] == "partition")
+    table["grade"] = table["name"].map(trust.queues if trust else {}).astype("str").where(table["by"] == "partition")
+    table.loc[table["by"] == "all", "grade"] = trust.grade if trust else None
     submit_s = recorded.jobs.submit_s[~recorded.carried_over]
     starts_s = np.unique(np.linspace(submit_s.min(), submit_s.max(), _PERIODS, endpoint=False))
     sides = dict(zip(("before", "after"), first, strict=True))

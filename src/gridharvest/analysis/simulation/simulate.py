@@ -131,7 +131,7 @@ def before_and_after(
     del old_outcome
 
     trust = before.trust or after.trust
-    what_if = compared(recorded, cases, first, reruns, trust.queues if trust else {}, progress)
+    what_if = compared(recorded, cases, first, reruns, trust, progress)
     result = _simulation_of(recorded, after, replay, outcome, until_s)
     return replace(result, before=old_summary, what_if=what_if, trust=trust)
 

@@ -120,12 +120,10 @@ def _seconds(bound: float | str) -> float:
 
 def _poorly_modelled(site: Site, partition: str | None) -> list[str]:
     """Return a sentence if the verdict says that the waits in question are far off. A bound needs them to be right."""
-    grades = site.trust.queues if site.trust else {}
-    judged = {grade for queue, grade in grades.items() if partition in (None, queue) and grade != "not judged"}
-    if judged != {"poor"}:
+    if not site.trust or (site.trust.queues.get(partition) if partition else site.trust.grade) != "poor":
         return []
     return [
-        f"The site file gives the recorded waits of {partition or 'every queue'} poorly, so it cannot tell what meets "
+        f"The site file gives the recorded waits of {partition or 'all jobs'} poorly, so it cannot tell what meets "
         "a bound. Store the site's rules with `import-rules` or `harvest`, and calibrate again."
     ]
 
