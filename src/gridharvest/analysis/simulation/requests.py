@@ -1,13 +1,15 @@
 """A record's columns hold what a job got. Its `extra` may say that it asked for less, and a scheduler goes by that."""
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.jobs import Integers, Jobs
 from gridharvest.simulator.model.site import Site
 
 _TYPES = {
@@ -18,12 +20,14 @@ _TYPES = {
     "least_nodes": "UINTEGER",
     "task_cores": "UINTEGER",
     "requested_queues": "VARCHAR",
+    "licences": "VARCHAR",
 }
 REQUESTS = {
     key: f"""CASE WHEN contains(extra::VARCHAR, '"{key}"') THEN try_cast(extra ->> '{key}' AS {kind}) END"""
     for key, kind in _TYPES.items()
 }
 """The SQL of each such key, which is NULL for a job that lacks it."""
+_LICENCE = re.compile(r"([^,:]+)(?::(\d{1,9}))?")
 
 
 def requests_of(table: pa.Table) -> pd.DataFrame | None:
@@ -41,11 +45,14 @@ def as_requested(jobs: Jobs, requests: pd.DataFrame | None, sites: Sequence[Site
     if requests is None:
         return jobs
 
-    def column(key: str) -> np.ndarray:
+    def column(key: str) -> Integers:
         return requests[key].to_numpy(np.int64) if key in requests else np.broadcast_to(0, len(jobs))
 
     if "any_gpu_model" in requests:
         jobs = replace(jobs, gpu_model=pd.Categorical(pd.Series(jobs.gpu_model).mask(column("any_gpu_model") > 0)))
+    if "licences" in requests:
+        names = {name for site in sites for name in site.licences}
+        jobs = replace(jobs, resources={**jobs.resources, **_licences(pd.Categorical(requests["licences"]), names)})
     if not all(site.partitions for site in sites):
         return jobs
     if "requested_queues" in requests:
@@ -63,6 +70,16 @@ def as_requested(jobs: Jobs, requests: pd.DataFrame | None, sites: Sequence[Site
         whole_nodes=jobs.whole_nodes | (column("whole_nodes") > 0),
         even=jobs.even | (column("even_nodes") > 0),
     )
+
+
+def _licences(lists: pd.Categorical, names: Set[str]) -> dict[str, Integers]:
+    """Return how many each job takes of each of the named licences, from lists such as 'ansys:2,matlab'."""
+    by_list: dict[str, Integers] = defaultdict(lambda: np.zeros(len(lists.categories) + 1, np.int64))
+    for code, text in enumerate(lists.categories):
+        for name, count in _LICENCE.findall(text):
+            if name in names:
+                by_list[name][code] += int(count or 1)
+    return {name: counts[lists.codes] for name, counts in by_list.items()}
 
 
 def _with_queues(given: pd.Categorical, requested: pd.Categorical) -> pd.Categorical:

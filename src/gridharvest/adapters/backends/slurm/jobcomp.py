@@ -4,7 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gridharvest.adapters.backends.slurm.records import job_records
-from gridharvest.adapters.backends.slurm.resources import tres_gpu_model, tres_gpus, tres_number, tres_value
+from gridharvest.adapters.backends.slurm.resources import (
+    tres_gpu_model,
+    tres_gpus,
+    tres_licences,
+    tres_number,
+    tres_value,
+)
 from gridharvest.adapters.contract import Batch, ReadOptions
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.lines import read_lines
@@ -82,5 +88,6 @@ def _fields() -> str:
             NULL::DOUBLE AS max_task_rss_bytes, NULL::DOUBLE AS gpu_percent, NULL::DOUBLE AS gpu_memory_bytes,
             NULL::DOUBLE AS billing, NULL::VARCHAR AS constraints, NULL::VARCHAR[] AS depends_on,
             NULL::INTEGER AS array_limit, NULL::VARCHAR AS submit_line, NULL::DOUBLE AS asked_cores,
-            NULL::DOUBLE AS asked_nodes, NULL::DOUBLE AS asked_gpus, NULL::VARCHAR AS asked_gpu_model
+            NULL::DOUBLE AS asked_nodes, NULL::DOUBLE AS asked_gpus, NULL::VARCHAR AS asked_gpu_model,
+            {tres_licences("tres")} AS asked_licences
         FROM (SELECT *, regexp_extract(text, '{_LINE}', {_GROUPS}) AS job FROM lines WHERE trim(text) <> '')"""

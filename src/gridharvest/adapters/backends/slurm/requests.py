@@ -11,6 +11,7 @@ _ARRAY_LIMIT = r"\s(?:-a\s*|--ar[a-z]*[=\s])\d[-,:\d]*%(\d+)"
 _QUEUES = r"\s(?:-p\s*|--part[a-z]*[=\s])([\w.,-]+)\s"
 _TASKS = r"\s(?:-n\s*|--ntasks[=\s])(\d+)\s"
 _NODE_COUNT = r"\s(?:-N|--nodes\b|--ntasks-per-node|-w|--nodelist)"
+_LICENCES = r"\s(?:-L\s*|--lic[a-z]*[=\s])([\w.@:*,-]+)\s"
 _UNTYPED_GPUS = r"\s(?:--gres[=\s](?:\S+,)?gpu(?::\d+)?[,\s]|(?:-G\s*|--gpus(?:-per-[a-z]+)?[=\s])\d+\s)"
 
 
@@ -43,8 +44,8 @@ def submit_line_options(line: str) -> str:
 def looser_requests() -> dict[str, str]:
     """Return SQL for the keys of `extra` that say where a job asked for less, or for something else, than it got.
 
-    It reads the allocation's columns, `asked_cores`, `asked_nodes`, `asked_gpus`, `asked_gpu_model`, the `submit_line`
-    and its `options`.
+    It reads the allocation's columns, `asked_cores`, `asked_nodes`, `asked_gpus`, `asked_gpu_model`,
+    `asked_licences`, the `submit_line` and its `options`.
     """
     queues = f"regexp_extract(options, '{_QUEUES}', 1)"
     tasks = f"try_cast(regexp_extract(options, '{_TASKS}', 1) AS BIGINT)"
@@ -62,6 +63,10 @@ def looser_requests() -> dict[str, str]:
             THEN try_cast(asked_cores / {tasks} AS BIGINT) END""",
         "even_nodes": f"""CASE WHEN nodes > 1 AND asked_nodes = nodes AND options IS NOT NULL
             AND (contains(options, ' --ntasks-per-node') OR {has_no_script} AND {tasks} IS NULL) THEN true END""",
+        # TRES has only the licences that the site counts there.
+        "licences": f"""coalesce(CASE WHEN contains(options, ' -L') OR contains(options, ' --lic')
+            THEN nullif(replace(regexp_extract(options, '{_LICENCES}', 1), '*', ':'), '') END,
+            nullif(asked_licences, ''))""",
         "whole_nodes": "CASE WHEN contains(options, ' --exclusive ') THEN true END",
         # A site that does not count GPUs by model shows none in either list.
         "any_gpu_model": f"""CASE WHEN asked_gpus > 0 AND asked_gpu_model IS NULL

@@ -30,6 +30,12 @@ def tres_gpu_model(tres: str) -> str:
     return f"CASE WHEN contains({tres}, 'gres/gpu:') THEN {joined_models(models)} END"
 
 
+def tres_licences(tres: str) -> str:
+    """Return SQL for the licences in a TRES list as sbatch takes them: 'ansys:2,matlab:1'."""
+    each = f"regexp_extract_all({tres}, 'license/([^,]+)', 1)"
+    return f"CASE WHEN contains({tres}, 'license/') THEN replace(array_to_string({each}, ','), '=', ':') END"
+
+
 def gres_gpus(gres: str) -> str:
     """Return SQL for the count of GPUs in a GRES list, or NULL if it names none."""
     counts = f"regexp_extract_all({gres}, '{_GPU_GRES}', 2)"

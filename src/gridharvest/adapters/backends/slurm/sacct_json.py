@@ -211,6 +211,8 @@ def _fields() -> str:
             job.submit_line AS submit_line, {asked("cpu")} AS asked_cores, {asked("node")} AS asked_nodes,
             {asked("gres", "gpu")} AS asked_gpus,
             {joined_models(f"[r.name[5:] {asked_typed_gpus}]")} AS asked_gpu_model,
+            array_to_string([r.name || ':' || try_cast(r.count AS BIGINT) FOR r IN job.tres.requested
+                IF r.type = 'license'], ',') AS asked_licences,
             {_count("job.tres.allocated", "billing")} AS billing,
             -- `required.memory` does not say whether it is per CPU or per node; the TRES is the total.
             coalesce({asked("mem")}, {held("mem")}) * {2**20} AS requested_memory_bytes,

@@ -168,6 +168,7 @@ def _job_fields(jobs: str, layout: Layout) -> str:
             coalesce({tres_number("requested_tres", "node")}, ReqNodes_value) AS asked_nodes,
             {resources.tres_gpus("requested_tres")} AS asked_gpus,
             {resources.tres_gpu_model("requested_tres")} AS asked_gpu_model,
+            {resources.tres_licences("requested_tres")} AS asked_licences,
             ends_with(ReqMem, 'n') AND ReqMem_value < {_PER_CPU_FLAG} AS memory_is_per_node,
             CASE
                 WHEN ReqMem_value IS NULL OR ReqMem_value >= {_MEMORY_NOT_SET}
