@@ -34,6 +34,8 @@ AN_A100 = f"{A_GPU},gres/gpu:a100=1"
         (TWO_NODES, TWO_NODES, "sbatch -N2 --ntasks-per-node=4 job.sh", {"even_nodes": True}),
         (TWO_NODES, TWO_NODES, "sbatch -N2 -c4 --wrap solve", {"even_nodes": True}),
         (TWO_NODES, TWO_NODES, "sbatch -N2 -n8 --wrap solve", {}),
+        (SIX, SIX, "sbatch -L ansys:2,matlab@db job.sh", {"licences": "ansys:2,matlab@db"}),
+        (f"{SIX},license/ansys=2,license/star=1", SIX, "sbatch job.sh", {"licences": "ansys:2,star:1"}),
         (A_GPU, AN_A100, "sbatch job.sh", {"any_gpu_model": True}),
         (AN_A100, AN_A100, "sbatch job.sh", {}),
         (A_GPU, A_GPU, "sbatch --gres=gpu:1 job.sh", {"any_gpu_model": True}),
@@ -53,11 +55,13 @@ def test_json_has_the_same_requests(store):
 
     given = [*tres(cpu=32, node=1), {"type": "gres", "name": "gpu:a100", "count": 1}]
     line = "sbatch -p gpu,spill --exclusive job.sh"
-    job = json_job(1, partition="gpu", submit_line=line, tres={"requested": tres(cpu=2, node=1), "allocated": given})
+    asked = [*tres(cpu=2, node=1), {"type": "license", "name": "ansys", "count": 2}]
+    job = json_job(1, partition="gpu", submit_line=line, tres={"requested": asked, "allocated": given})
     store.load_text(as_json(job))
     assert json.loads(store.job()["extra"]) == {
         "requested_queues": "gpu,spill",
         "requested_cores": 2,
+        "licences": "ansys:2",
         "whole_nodes": True,
         "any_gpu_model": True,
     }

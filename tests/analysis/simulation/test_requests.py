@@ -12,8 +12,15 @@ SITE = {
     "nodes": [
         {"name": "old", "count": 1, "cores": 4, "gpus": 1, "gpu_model": "a100"},
         {"name": "new", "count": 1, "cores": 4, "gpus": 1, "gpu_model": "h100"},
+        {"name": "small", "count": 1, "cores": 2},
     ],
-    "partitions": [{"name": "all"}, {"name": "first", "nodes": ["old"]}, {"name": "second", "nodes": ["new"]}],
+    "licences": {"ansys": 3},
+    "partitions": [
+        {"name": "all", "nodes": ["old", "new"]},
+        {"name": "first", "nodes": ["old"]},
+        {"name": "second", "nodes": ["new"]},
+        {"name": "whole", "nodes": ["old", "small"], "whole_nodes": True},
+    ],
     "scheduler": {"policy": "fcfs", "by_node": True},
 }
 
@@ -26,12 +33,12 @@ def job(given, options="", asked=None, partition="all"):
     return f"{partition}|n1|{asked or given}|{given}|sbatch {options} --wrap solve"
 
 
-def last_wait_s(store, jobs, **options):
+def last_wait_s(store, jobs):
     """The simulated wait of the last of these jobs, which come together and run for 100 s."""
     lines = [f"{id}|COMPLETED|1767225600|1767225600|1767225700|{job}" for id, job in enumerate(jobs, 1)]
     store.load_text("\n".join([HEADER, *lines, ""]), site="small")
     with store.connect() as connection:
-        waits = gridharvest.simulate(connection, Site.model_validate(SITE), **options).jobs.set_index("job_id")["wait_s"]
+        waits = gridharvest.simulate(connection, Site.model_validate(SITE)).jobs.set_index("job_id")["wait_s"]
     return waits[str(len(jobs))]
 
 
@@ -53,6 +60,10 @@ NEARLY_FULL = [job(cores(3), partition="first"), job(cores(1), partition="second
         ([*NEARLY_FULL, job(cores(4, nodes=2), "-N2 --ntasks-per-node=2")], 100),
         ([*HALF_FULL, job(cores(2), "-c2")], 0),
         ([*HALF_FULL, job(cores(2), "-c2 --exclusive")], 100),
+        ([*HALF_FULL, job(cores(4), "-c3", asked=cores(3), partition="whole")], 100),
+        ([*HALF_FULL, job(cores(4), "-c1", asked=cores(1), partition="whole")], 0),
+        ([job(cores(1), "-L ansys:2"), job(cores(1), "-L ansys,unlisted:9")], 0),
+        ([job(cores(1), "-L ansys:2"), job(cores(1), "-L ansys:2")], 100),
     ],
 )
 def test_a_job_takes_whatever_its_request_allows(store, jobs, wait_s):

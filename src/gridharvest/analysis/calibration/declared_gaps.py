@@ -56,7 +56,7 @@ def other_gaps(rules: DeclaredRules) -> Iterator[str]:
         if queues := [each["queue"] for each in rules["partition"] if field in each.get("unstated", ())]:
             yield f"{words} (partition {_a_few(queues)}), which its listing leaves out: import the configuration"
     if rules["licence"]:
-        yield "jobs' requests for licences, which the store does not have"
+        yield "jobs' requests for licences, where their records do not show them"
     if any("," in node.get("gpu_model", "") for node in rules["node"]):
         yield "the GPU models of nodes that have several"
 

@@ -10,6 +10,7 @@ from gridharvest.analysis.presenting.readable import listed, percent
 from gridharvest.analysis.simulation.cases import Case
 from gridharvest.analysis.simulation.contrast import cap_in_words, service_dates
 from gridharvest.analysis.simulation.replay import Replay, draws_holds
+from gridharvest.analysis.simulation.requests import as_requested
 from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.engine.state import WEIGHTED
 from gridharvest.simulator.jobs import Jobs
@@ -38,7 +39,7 @@ def check_what_if(before: Case, after: Case, recorded: Replay, force: bool) -> l
         return []
     old = before.sites[0]
     new = after.sites[0]
-    jobs = recorded.jobs
+    jobs = as_requested(recorded.jobs, recorded.requests, [new])
     gaps = [*_gpu_gaps(old, new, jobs), *_node_gaps(old, new, jobs), *_cap_gaps(old, new, jobs)]
     gaps += _priority_gaps(before, after, jobs)
     notes = [
@@ -108,7 +109,7 @@ def _node_gaps(old: Site, new: Site, jobs: Jobs) -> Iterator[str]:
     if _without_memory(old) == _without_memory(new) and old.nodes != new.nodes and not (jobs.memory_bytes > 0).any():
         yield "None of the jobs asks for memory, so its amount changes nothing. Replay records that have the requests."
     if old.licences != new.licences and old.nodes == new.nodes and not jobs.resources:
-        yield "The store does not know which jobs ask for licences. Give `run_jobs` the requests as `resources`."
+        yield "The records do not say which jobs ask for licences. Give `run_jobs` the requests as `resources`."
 
 
 def _without_memory(site: Site) -> list[dict[str, object]]:

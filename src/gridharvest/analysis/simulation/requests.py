@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gridharvest.simulator.jobs import Integers, Jobs
+from gridharvest.simulator.model.node_names import NodeNames
 from gridharvest.simulator.model.site import Site
 
 _TYPES = {
@@ -61,15 +62,39 @@ def as_requested(jobs: Jobs, requests: pd.DataFrame | None, sites: Sequence[Site
     spreads = column("least_nodes") > 0
     # Cores that a job got beyond its request belong to no task.
     task_cores = np.where(column("requested_cores") > 0, 0, column("task_cores"))
+    jobs = replace(jobs, whole_nodes=jobs.whole_nodes | (column("whole_nodes") > 0))
+    if "requested_cores" in requests and len(sites) == 1:
+        jobs = replace(jobs, cores=_cores_on_smallest_nodes(jobs, column("requested_cores"), sites[0]))
     return replace(
         jobs,
         nodes=np.where(spreads, 0, jobs.nodes),
         task_cores=np.where(spreads, np.maximum(task_cores, 1), task_cores),
         asked_cores=column("requested_cores"),
         asked_nodes=column("least_nodes"),
-        whole_nodes=jobs.whole_nodes | (column("whole_nodes") > 0),
         even=jobs.even | (column("even_nodes") > 0),
     )
+
+
+def _cores_on_smallest_nodes(jobs: Jobs, requested: Integers, site: Site) -> Integers:
+    """Return the jobs' cores, with those of whole nodes lowered to what its partition's smallest would have given.
+
+    A job that happened to get a large node would otherwise need one. One that asks for GPUs or features may need it.
+    """
+    names = NodeNames(site.nodes)
+    cores_of = {nodes.name: nodes.cores for nodes in site.nodes}
+    whole_types = {nodes.name for nodes in site.nodes if nodes.placement == "whole"}
+    smallest = np.zeros(len(jobs.queue.categories) + 1, np.int64)
+    is_whole = np.zeros(len(smallest), np.bool_)
+    for partition in site.partitions:
+        types = {each.node_type for each in names.ranges(partition.nodes or None)}
+        if types and partition.name in jobs.queue.categories:
+            code = jobs.queue.categories.get_loc(partition.name)
+            smallest[code] = min(cores_of[name] for name in types)
+            is_whole[code] = partition.whole_nodes or types <= whole_types
+    least = smallest[jobs.queue.codes] * jobs.nodes
+    takes_any = (requested > 0) & (least > 0) & (jobs.gpus == 0) & (jobs.features.codes < 0)
+    takes_any &= jobs.whole_nodes | is_whole[jobs.queue.codes]
+    return np.where(takes_any, np.clip(least, requested, jobs.cores), jobs.cores)
 
 
 def _licences(lists: pd.Categorical, names: Set[str]) -> dict[str, Integers]:
