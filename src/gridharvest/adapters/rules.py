@@ -1,8 +1,8 @@
 """A site's scheduling rules, in a form that belongs to no one back end.
 
 The store keeps each rule as JSON under its `kind`, so a new field or kind needs a view but no migration. Rules call
-a user, an account and a reservation by the fields `user`, `account`, `parent` and `reservation` only, since that is
-where the names of removed users are looked for.
+a user, an account and a reservation by the fields `user`, `account`, `parent`, `reservation` and `value` only, since
+that is where the names of removed users are looked for.
 """
 
 from collections.abc import Callable, Sequence

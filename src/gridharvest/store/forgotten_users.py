@@ -36,7 +36,7 @@ _OTHERS_TEXT = ("failure_reason", "native_state")
 _LINKS_ONLY = """nullif(json_merge_patch('{}', json_object(
     'local_job_id', extra -> 'local_job_id', 'pilot_reference', extra -> 'pilot_reference')), '{}')"""
 # The fields of a scheduling rule that may be named after a person.
-_NAMED_IN_RULES = ("account", "parent", "reservation")
+_NAMED_IN_RULES = ("account", "parent", "reservation", "value")
 
 
 def word_pattern(name: str) -> str:

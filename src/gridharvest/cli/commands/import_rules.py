@@ -19,8 +19,8 @@ from gridharvest.cli.output.terminal import print_json, remark
 def command(files: tuple[str, ...], store: Path, as_json: bool, **options: Any) -> None:
     """Read a site's scheduling rules, from which calibrate writes its site file.
 
-    FILES are slurm.conf, the saved output of scontrol show (config, partition, node, reservation, licenses) or of
-    sacctmgr -P show (qos, assoc, event), or a folder of these.
+    FILES are a scheduler's configuration or the saved output of its own tools, such as scontrol show, sacctmgr -P
+    show, condor_config_val -dump, qconf or qmgr, or a folder of these. docs/rules.md has the commands.
     """
     from gridharvest.harvester.importing.rules import import_rules
 

@@ -81,12 +81,12 @@ def _rules(groups: dict[str, _Group], unit: QuotaUnit) -> Iterator[Rule]:
         quota = None if group.quota is None else round(group.quota, 6)
         yield Share(account=group.name, parent=parent, shares=group.fraction if quota is None else quota)
         if group.may_exceed:
-            yield Unmodelled(setting="that surplus goes by present use, not by past use", account=group.name)
+            yield Unmodelled(setting="that surplus goes by present use rather than past use", account=group.name)
         elif not unit:
-            yield Unmodelled(setting="quotas in units of SLOT_WEIGHT, as caps", account=group.name)
+            yield Unmodelled(setting="caps from quotas in units of SLOT_WEIGHT", account=group.name)
         elif quota is not None:
             yield Limit(account=group.name, resource=unit, most=int(quota))
             if group.fraction is not None:
                 yield Unmodelled(setting="that a dynamic quota grows with the pool", account=group.name)
         elif group.fraction is not None:
-            yield Unmodelled(setting="dynamic quotas as caps, since no slots were read with them", account=group.name)
+            yield Unmodelled(setting="caps from dynamic quotas (no slots were read with them)", account=group.name)

@@ -63,7 +63,7 @@ def scheduler_listing(settings: Settings) -> Listing:
 
 
 def _unmodelled(settings: Settings) -> Iterator[Unmodelled]:
-    yield Unmodelled(setting="jobs' own priority, requirements and rank")
+    yield Unmodelled(setting="jobs' own priorities and requirements")
     if (worklife := settings.text("CLAIM_WORKLIFE") or "1200") != "0":
         yield Unmodelled(setting="CLAIM_WORKLIFE", value=worklife)
     for name, default in (_EXPRESSIONS | _SWITCHES).items():
@@ -88,4 +88,4 @@ def unevaluated(settings: Settings) -> Iterator[Unmodelled]:
     names = sorted(settings.unevaluated)
     settings.unevaluated.clear()
     for name in names:
-        yield Unmodelled(setting=f"{name}, which is no plain number or truth value")
+        yield Unmodelled(setting=f"{name} (it is no plain number or truth value)")

@@ -89,7 +89,7 @@ def _handed_out(slots: list[Slot], attribute: str, of_machine: int, unit: int) -
 def _unmodelled(slots: list[Slot]) -> Iterator[Unmodelled]:
     """Yield what one machine's slots do beyond running any job that fits. Expressions may name people."""
     if len(slots) > 1 or any(slot.get("slottype") == "Static" for slot in slots):
-        yield Unmodelled(setting="the bounds of a machine's slots, which count as one partitionable slot")
+        yield Unmodelled(setting="the bounds of a machine's slots (they count as one partitionable slot)")
     for slot in slots:
         if slot.get("start", True) is not True:
             yield Unmodelled(setting="START")

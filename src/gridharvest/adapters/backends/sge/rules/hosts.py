@@ -37,7 +37,7 @@ def node_listing(origin: str, cell: Cell, reported: Sequence[Host], slots: Slots
     if in_queues.keys() - inventory.keys():
         rules.append(Unmodelled(setting="hosts of a queue that were not listed themselves"))
     if inventory.keys() - configured.keys():
-        rules.append(Unmodelled(setting="the slots, memory and GPUs of hosts that only qhost listed"))
+        rules.append(Unmodelled(setting="complex_values of the hosts that only qhost listed"))
     return Listing("nodes", origin, rules, list(inventory.values()))
 
 
@@ -68,12 +68,7 @@ def _slots_in_queues(cell: Cell, slots: Slots) -> Counter[str]:
 
 def _with_consumables(cell: Cell, node: Node, host: Object, *, has_queues: bool) -> Node:
     values = host.pairs("complex_values")
-    complexes = cell.named("complex")
-    counted = {
-        name: text
-        for name, text in values.items()
-        if name not in complexes or complexes[name].text("consumable") != "NO"
-    }
+    counted = {name: text for name, text in values.items() if cell.is_counted(name)}
     cores = node.cores
     if "slots" in values:
         most = int(host.number("complex_values", values["slots"]))

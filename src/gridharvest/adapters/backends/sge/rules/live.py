@@ -1,5 +1,6 @@
 """Ask a running cell for its rules."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
@@ -16,6 +17,7 @@ _WHOLE = ("-ssconf", "-sconf", "-sc", "-srqs", "-sstree")
 _BY_NAME = {"-sql": "-sq", "-sel": "-se", "-shgrpl": "-shgrp", "-sprjl": "-sprj", "-sul": "-su", "-spl": "-sp"}
 # qconf takes many options at once, but a command line has a bound.
 _NAMES_AT_ONCE = 400
+_NOTHING = re.compile(rf"{objects.NONE_SIGNS}|no [a-z ]+ defined")
 
 
 def listings(source: CommandSource, environment: Mapping[str, str]) -> list[Listing]:
@@ -26,10 +28,9 @@ def listings(source: CommandSource, environment: Mapping[str, str]) -> list[List
     for list_option, option in (_BY_NAME | ({"-suserl": "-suser"} if needs_users else {})).items():
         listed = _qconf(source, environment, [list_option])
         text = "".join(listed.text_blocks())
+        names = [] if _NOTHING.fullmatch(text) else text.split()
         if text in objects.NONE_OF:
             outputs.append(listed)
-            continue
-        names = text.split()
         for first in range(0, len(names), _NAMES_AT_ONCE):
             arguments = [word for name in names[first : first + _NAMES_AT_ONCE] for word in (option, name)]
             outputs.append(_qconf(source, environment, arguments))
@@ -57,6 +58,6 @@ def _qconf(source: CommandSource, environment: Mapping[str, str], arguments: Seq
         with source.run("qconf", *arguments, environment=environment) as output:
             return Input(name, b"".join(output.document_blocks()))
     except InputError as error:
-        if words := next((words for words in objects.NONE_OF if words in str(error)), None):
-            return Input(name, words.encode())
+        if words := _NOTHING.search(str(error)):
+            return Input(name, words[0].encode())
         raise InputError(f"{name}: {error}") from None

@@ -16,10 +16,6 @@ NONE_OF = {
     "no host group list defined": "host group",
     "no project list defined": "project",
     "no user list defined": "user",
-    "no userset list defined": "user set",
-    "no parallel environment defined": "parallel environment",
-    "no execution host defined": "host",
-    "no cqueue list defined": "queue",
 }
 NONE_SIGNS = "|".join(NONE_OF)
 _FIRST_KEYS = {
@@ -47,7 +43,7 @@ _LAST_KEYS = {
     "unknown": "acl, delete_time or entries",
 }
 _SINGLE = ("scheduler", "configuration")
-_COMPLEX = re.compile(r"(\S+) +\S+ +[A-Z]+ +(?:[<>=!]=?|EXCL) +[A-Z]+ +([A-Z]+) +\S+ +(\S+).*")
+_COMPLEX = re.compile(r"(\S+) +\S+ +[A-Z]+ +(?:[<>=!]=?|EXCL) +[A-Z]+ +([A-Z]+) +(\S+) +(\S+).*")
 _KEY_AND_VALUE = re.compile(r"([^\s=]*)[\s=]*(.*)")
 # A comma or a space inside brackets separates nothing.
 _WORD = re.compile(r"(?:\[[^\[\]]*\]|\([^()]*\)|[^\s,])+")
@@ -120,6 +116,10 @@ class Cell:
     def single(self, kind: str) -> Object | None:
         return self.named(kind).get("")
 
+    def is_counted(self, resource: str) -> bool:
+        """Return whether jobs use a resource up. Without the list of complexes, they are taken to."""
+        return resource not in self.named("complex") or self.named("complex")[resource].text("consumable") != "NO"
+
     def hosts(self, names: Sequence[str], owner: Object) -> list[str]:
         """Return the hosts that a list of hosts and host groups in `owner` stands for."""
         hosts = []
@@ -185,7 +185,7 @@ def _objects(source: Input, cell: Cell) -> list[Object]:
         if line in NONE_OF:
             cell.objects.setdefault(NONE_OF[line], {})
         elif row := _COMPLEX.fullmatch(line):
-            values = {"consumable": (row[2], number), "urgency": (row[3], number)}
+            values = {"consumable": (row[2], number), "default": (row[3], number), "urgency": (row[4], number)}
             found.append(Object("complex", row[1], source.name, number, values))
         elif in_quota_set and key == "name":
             found[-1].name = text

@@ -42,9 +42,9 @@ def partition_listing(origin: str, cell: Cell, slots: Slots, cores: dict[str, in
         rules += [partition, *_unmodelled(cell, queue)]
         if not cores or any(count < cores.get(host, 0) for host, count in slots[name].items()):
             rules.append(Limit(queue=name, resource="cores", most=sum(slots[name].values())))
-            rules.append(Unmodelled(setting="slots on each host, which cap the queue only in total", queue=name))
+            rules.append(Unmodelled(setting="slots on each host (only their total is a cap)", queue=name))
     if len(slots) > 1:
-        rules.append(Unmodelled(setting="the choice among queues, as each job stays in the one where it ran"))
+        rules.append(Unmodelled(setting="the choice among queues (each job stays in the one where it ran)"))
     return Listing("partitions", origin, rules)
 
 
@@ -74,4 +74,4 @@ def _unmodelled(cell: Cell, queue: Object) -> Iterator[Unmodelled]:
     if queue.words("complex_values"):
         yield Unmodelled(setting="complex_values of a queue", queue=queue.name)
     if _subordinates(cell, queue):
-        yield Unmodelled(setting="subordinate_list, beyond suspending jobs to make room", queue=queue.name)
+        yield Unmodelled(setting="subordinate_list (here jobs are suspended only to make room)", queue=queue.name)

@@ -76,9 +76,8 @@ class _QuotaRule:
 def limit_listing(origin: str, cell: Cell) -> Listing:
     limits: list[Rule] = []
     for rules in _enabled_sets(cell):
-        for position, rule in enumerate(rules):
-            if rule not in _leading_host_rules(rules):
-                limits += _limits(rule, rules[:position])
+        for position in range(len(_leading_host_rules(rules)), len(rules)):
+            limits += _limits(cell, rules[position], rules[:position])
     return Listing("limits", origin, limits)
 
 
@@ -118,7 +117,6 @@ def _parsed(cell: Cell, quota_set: Object, position: int) -> _QuotaRule:
     filters = {key: _filter(cell, quota_set, key, parts.get(key, "*")) for key in _FILTERS}
     if parts.keys() - {"name", "to", *_FILTERS} or "pes" in parts:
         filters["pes"] = _Filter(is_known=False)
-    # A set and its rules may be named after people, but its name is how an administrator finds it.
     return _QuotaRule(f"{quota_set.name}/{position + 1}", filters, {name: value for name, _, value in amounts})
 
 
@@ -144,7 +142,7 @@ def _members(cell: Cell, quota_set: Object, key: str, words: list[str]) -> froze
     return frozenset(names)
 
 
-def _limits(rule: _QuotaRule, earlier: list[_QuotaRule]) -> Iterator[Rule]:
+def _limits(cell: Cell, rule: _QuotaRule, earlier: list[_QuotaRule]) -> Iterator[Rule]:
     """Yield the limits of one rule, on the jobs that the `earlier` rules of its set leave to it."""
     filters = _without_earlier(rule, earlier)
     if filters is None or not _is_expressible(filters):
@@ -158,7 +156,7 @@ def _limits(rule: _QuotaRule, earlier: list[_QuotaRule]) -> Iterator[Rule]:
     for name, text in rule.amounts.items():
         resource = _RESOURCES.get(name)
         most = size_bytes(text) if resource == "memory_bytes" or text.isdecimal() else None
-        if resource is None or most is None:
+        if resource is None or most is None or not cell.is_counted(name):
             yield Unmodelled(setting=f"{name} in the resource quota rule", value=rule.label)
             continue
         for names in product(*choices):

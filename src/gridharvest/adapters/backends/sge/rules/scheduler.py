@@ -78,7 +78,8 @@ def _urgency(resource: Object) -> float:
 
 
 def _unmodelled(cell: Cell, settings: Object) -> Iterator[Unmodelled]:
-    yield Unmodelled(setting="jobs' own deadlines, override tickets and advance reservations")
+    yield Unmodelled(setting="deadlines and override tickets")
+    yield Unmodelled(setting="advance reservations")
     yield Unmodelled(setting="queue_sort_method", value=settings.text("queue_sort_method") or None)
     for kind, keys in _UNMODELLED.items():
         if found := cell.single(kind):
@@ -91,16 +92,18 @@ def _unmodelled(cell: Cell, settings: Object) -> Iterator[Unmodelled]:
         urgency = _urgency(resource)
         if urgency < 0 or (urgency and name != "slots"):
             yield Unmodelled(setting=f"the urgency of {name}", value=resource.text("urgency"))
+        if name != "slots" and cell.is_counted(name) and resource.text("default").strip("0.:"):
+            yield Unmodelled(setting=f"the default request of {name}", value=resource.text("default"))
     for name, environment in cell.named("parallel environment").items():
         yield Unmodelled(setting=f"the slots of the parallel environment {name}", value=environment.text("slots"))
 
 
 def _unmodelled_tickets(settings: Object, policy: str) -> Iterator[Unmodelled]:
     if settings.number("weight_urgency"):
-        yield Unmodelled(setting="the scaling of urgency against tickets, whose range is assumed")
+        yield Unmodelled(setting="the range by which urgency is scaled against tickets (assumed here)")
     lesser = "weight_tickets_share" if policy == "functional" else "weight_tickets_functional"
     keys = ["weight_user", "weight_project", "weight_department", "weight_job"]
     if policy == "share tree":
         keys = ["compensation_factor"]
-        yield Unmodelled(setting="usage_weight_list, as usage is the time of slots here")
+        yield Unmodelled(setting="usage_weight_list (usage is the time of slots here)")
     yield from (Unmodelled(setting=key, value=settings.text(key)) for key in (lesser, *keys) if settings.number(key))

@@ -32,7 +32,7 @@ def _functional_shares(cell: Cell) -> Iterator[Rule]:
         if (shares := user.number("fshare")) != of_new_user:
             yield Share(user=name, shares=_rounded(shares / (of_new_user or 1)))
     if not cell.has("project") or not cell.has("user"):
-        yield Unmodelled(setting="fshare of the projects or users, which were not listed")
+        yield Unmodelled(setting="fshare of projects or users (they were not listed)")
 
 
 class _Tree:
@@ -51,7 +51,7 @@ class _Tree:
         for node, shares in at_top:
             yield from self._branch(node, None, shares / of_any_user)
         if {node.name for node, _ in at_top} != set(root.words("childnodes")):
-            yield Unmodelled(setting="branches of the share tree above users, whose shares are dealt out to them")
+            yield Unmodelled(setting="branches of the share tree above users (their shares are dealt out to the users)")
 
     def _root(self) -> Object:
         """Return the first node. Raises `InputError` unless the others hang below it as a tree of a sane depth."""

@@ -1,0 +1,60 @@
+"""The table of docs/sources/htcondor.md: what-ifs from declared rules, against runs of a real HTCondor pool.
+
+The model gets the jobs of the run `base` and another run's rules. It never sees that run's times, and nothing is
+fitted. run_htcondor_trials.py made the runs.
+
+uv run python -m benchmarks.htcondor_trials
+"""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+from tabulate import tabulate
+
+import gridharvest
+from benchmarks.slurm_trials import error
+
+POOLS = Path(__file__).with_name("pools")
+RUNS = ("repeat", "moved-quota", "more-slots")
+SITE = "pool"
+WAITS = "SELECT job_id, group_name, wait_s FROM jobs"
+
+
+def real_means(run: Path) -> pd.Series:
+    """Return the mean wait of each accounting group in a run."""
+    with TemporaryDirectory() as folder:
+        gridharvest.import_files([run / "history.ads.gz"], store := Path(folder, "truth.duckdb"), site=SITE)
+        with gridharvest.connect(store) as connection:
+            return connection.sql(WAITS).df().groupby("group_name")["wait_s"].mean()
+
+
+def simulated_means(base: Path, run: Path) -> pd.Series:
+    """Return the same as `real_means`, for the jobs of `base` under the rules of `run`."""
+    with TemporaryDirectory() as folder:
+        gridharvest.import_files([base / "history.ads.gz"], store := Path(folder, "jobs.duckdb"), site=SITE)
+        gridharvest.import_rules(run / "rules", store, site=SITE)
+        with gridharvest.connect(store) as connection:
+            gridharvest.write_site_file(gridharvest.calibrate(connection, search=False), Path(folder, "site.yaml"))
+            simulated = gridharvest.simulate(connection, Path(folder, "site.yaml")).jobs
+            groups = connection.sql(WAITS).df()[["job_id", "group_name"]]
+    if simulated["wait_s"].count() != len(groups):
+        raise RuntimeError(f"{run}: some jobs never started in the simulation")
+    return simulated[["job_id", "wait_s"]].merge(groups).groupby("group_name")["wait_s"].mean()
+
+
+def main() -> None:
+    table = []
+    for trials in sorted(POOLS.iterdir()):
+        base = real_means(trials / "base")
+        for run in RUNS:
+            real = real_means(trials / run)
+            simulated = simulated_means(trials / "base", trials / run)
+            waits = [f"{simulated[group]:.0f} / {real[group]:.0f}" for group in real.index]
+            table.append([trials.name, run, *waits, error(simulated, real), error(base, real)])
+    print("Mean wait in seconds, simulated / real\n")
+    print(tabulate(table, ["Workload", "Run", *real.index, "Error", "Base run as a guess"], "github", floatfmt=".2f"))
+
+
+if __name__ == "__main__":
+    main()
