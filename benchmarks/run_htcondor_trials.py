@@ -44,7 +44,14 @@ RUNS = {
     "more-slots": (5, {}),
 }
 # The cores that each user's jobs would keep busy.
-DEMAND = {"physics.ann": 8, "physics.bob": 5, "biology.cat": 6, "biology.dan": 3, "astronomy.eve": 8, "astronomy.fay": 5}
+DEMAND = {
+    "physics.ann": 8,
+    "physics.bob": 5,
+    "biology.cat": 6,
+    "biology.dan": 3,
+    "astronomy.eve": 8,
+    "astronomy.fay": 5,
+}
 PRIORITY_FACTORS = {"physics.bob": 4000}
 # The rest of the configuration is a thousand lines on other matters.
 KEPT_SETTINGS = re.compile(r"# Configuration|(GROUP|PRIORITY|PREEMPTION|CLAIM|DEFAULT_PRIO)_|NEGOTIATOR_\w*INTERVAL")

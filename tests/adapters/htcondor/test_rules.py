@@ -87,7 +87,11 @@ def test_the_site_has_the_slots_quotas_and_priority_factors(north):
     assert lab == {"name": "physics.lab", "parent": "physics", "shares": 2}
     assert site.users == {"cat": 10}
     scheduler = site.scheduler
-    assert (scheduler.policy, scheduler.dispatch_delay_s, scheduler.weights.half_life_s) == ("weighted+greedy", 15, 3600)
+    assert (scheduler.policy, scheduler.dispatch_delay_s, scheduler.weights.half_life_s) == (
+        "weighted+greedy",
+        15,
+        3600,
+    )
 
 
 def test_a_ceiling_holds_jobs_back(north):
@@ -119,7 +123,10 @@ def test_other_settings_are_named_and_no_secret_or_expression_is_stored(north):
             [("biology", "cores", 8), ("physics", "cores", 12)],
         ),
         ("negotiator.group_autoregroup_physics = true", [("biology", "cores", 6)]),
-        ("GROUP_NAMES = $(GROUP_NAMES) new\nGROUP_ACCEPT_SURPLUS = T\nGROUP_ACCEPT_SURPLUS_new = F", [("new", "cores", 0)]),
+        (
+            "GROUP_NAMES = $(GROUP_NAMES) new\nGROUP_ACCEPT_SURPLUS = T\nGROUP_ACCEPT_SURPLUS_new = F",
+            [("new", "cores", 0)],
+        ),
         ("SLOT_WEIGHT = 1", [("biology", "jobs", 6), ("physics", "jobs", 8)]),
         ("SLOT_WEIGHT = Cpus * HS06", []),
     ],
