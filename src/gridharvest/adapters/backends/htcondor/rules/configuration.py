@@ -20,7 +20,7 @@ _TEMPLATE = re.compile(r"use\s+policy\s*:\s*(\w+)", re.IGNORECASE)
 _MACRO = re.compile(r"\$\(([\w.-]+)(?::([^()]*))?\)")
 _MOST_MACROS = 100
 _LONGEST_VALUE = 2**20
-_LONGEST_SUM = 200
+_ARITHMETIC = re.compile(r"[\d\s.eE()*/+-]{1,200}")
 _LARGEST = 1e12
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 _OPERATORS: dict[type, Callable[[float, float], float]] = {
@@ -63,7 +63,7 @@ class Settings:
         if not text:
             return None
         try:
-            number = _arithmetic(ast.parse(text, mode="eval").body) if len(text) < _LONGEST_SUM else -1
+            number = _arithmetic(ast.parse(text, mode="eval").body) if _ARITHMETIC.fullmatch(text) else -1
         except (SyntaxError, ValueError, ArithmeticError):
             number = -1
         if 0 <= number <= _LARGEST:
