@@ -29,13 +29,19 @@ def real_means(run: Path) -> pd.Series:
             return connection.sql(WAITS).df().groupby("group_name")["wait_s"].mean()
 
 
-def simulated_means(base: Path, run: Path) -> pd.Series:
-    """Return the same as `real_means`, for the jobs of `base` under the rules of `run`."""
+def simulated_means(base: Path, run: Path, *, forgetful: bool = False) -> pd.Series:
+    """Return the same as `real_means`, for the jobs of `base` under the rules of `run`.
+
+    A `forgetful` model halves past usage in each of the negotiator's cycles.
+    """
     with TemporaryDirectory() as folder:
         gridharvest.import_files([base / "history.ads.gz"], store := Path(folder, "jobs.duckdb"), site=SITE)
         gridharvest.import_rules(run / "rules", store, site=SITE)
         with gridharvest.connect(store) as connection:
-            gridharvest.write_site_file(gridharvest.calibrate(connection, search=False), Path(folder, "site.yaml"))
+            site = gridharvest.calibrate(connection, search=False)
+            if forgetful:
+                site.scheduler.weights.half_life_s = site.scheduler.weights.period_s
+            gridharvest.write_site_file(site, Path(folder, "site.yaml"))
             simulated = gridharvest.simulate(connection, Path(folder, "site.yaml")).jobs
             groups = connection.sql(WAITS).df()[["job_id", "group_name"]]
     if simulated["wait_s"].count() != len(groups):
@@ -51,9 +57,13 @@ def main() -> None:
             real = real_means(trials / run)
             simulated = simulated_means(trials / "base", trials / run)
             waits = [f"{simulated[group]:.0f} / {real[group]:.0f}" for group in real.index]
-            table.append([trials.name, run, *waits, error(simulated, real), error(base, real)])
+            forgetful = simulated_means(trials / "base", trials / run, forgetful=True)
+            table.append([trials.name, run, *waits, *(error(each, real) for each in (simulated, base, forgetful))])
     print("Mean wait in seconds, simulated / real\n")
-    print(tabulate(table, ["Workload", "Run", *real.index, "Error", "Base run as a guess"], "github", floatfmt=".2f"))
+    errors = ["Error", "Base run", "Short half-life"]
+    results = pd.DataFrame(table, columns=["Workload", "Run", *real.index, *errors])
+    print(tabulate(results, "keys", "github", floatfmt=".2f", showindex=False))
+    print(f"\nMeans:\n{results[errors].mean().round(3).to_string()}")
 
 
 if __name__ == "__main__":

@@ -52,9 +52,9 @@ def test_the_harvest_and_the_manuals_commands_give_the_negotiators_own_quotas(st
     live = "source = 'north' ORDER BY ALL"
     quotas = {row[0]: float(row[4]) for row in table if row and row[0] in SETTINGS["GROUP_NAMES"].split(", ")}
     assert dict(values(store, f"SELECT account, shares FROM rule_shares WHERE user_name IS NULL AND {live}")) == quotas
-    assert values(store, f"SELECT account, user_name, shares FROM rule_shares WHERE priority_factor > 0 AND {live}") == [
-        ("physics.lab", "ann", 2)
-    ]
+    assert values(
+        store, f"SELECT account, user_name, shares FROM rule_shares WHERE priority_factor > 0 AND {live}"
+    ) == [("physics.lab", "ann", 2)]
     assert values(store, f"SELECT coalesce(account, user_name), most FROM rule_limits WHERE {live}") == [
         ("biology", 6),
         ("bob", 3),

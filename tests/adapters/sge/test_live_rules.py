@@ -55,7 +55,9 @@ def test_the_model_holds_back_the_jobs_that_the_cell_does(store, source, with_ru
     jobs = {submit(user, "quota", "sleep 6"): user for user in ("alice", "bob", "alice", "bob")}
     until(lambda: accounted(jobs) == len(jobs))
     own = store.folder / "accounting"
-    own.write_text("".join(line for line in ACCOUNTING.read_text().splitlines(True) if set(line.split(":")[5:6]) & {*jobs}))
+    own.write_text(
+        "".join(line for line in ACCOUNTING.read_text().splitlines(True) if set(line.split(":")[5:6]) & {*jobs})
+    )
     assert harvest(store, source | {"path": str(own), "rules": True}).warnings == []
     real = dict(values(store, "SELECT job_id, wait_s FROM jobs"))
     with store.connect() as connection:

@@ -54,14 +54,18 @@ def declared_site(connection: duckdb.DuckDBPyConnection, selection: Selection, r
             "partitions": list(declared_partitions(rules, nodes, limits)),
             "qos": list(declared_qos(rules, limits)),
             "accounts": list(declared_accounts(rules, limits)),
-            # Without partitions, a job would otherwise spread over nodes.
-            "keep_node_counts": not rules["partition"],
             "reservations": declared_reservations(rules, nodes),
             "downtime": declared_downtime(rules, nodes),
         }
-        scheduler = declared_scheduler(rules, limits)
-        users = declared_users(rules)
-        site = declared_part(Site, nodes=nodes.types, scheduler=scheduler, users=users, name=name, **_only_set(stated))
+        site = declared_part(
+            Site,
+            name=name,
+            nodes=nodes.types,
+            scheduler=declared_scheduler(rules, limits),
+            users=declared_users(rules),
+            keep_node_counts=rules.scheduler.get("keep_node_counts"),
+            **_only_set(stated),
+        )
         if earlier := earlier_priorities(rules, site):
             site.earlier_priorities = earlier
             site.basis["earlier_priorities"] = DECLARED

@@ -57,7 +57,7 @@ class DeclaredNodes:
         for members in sorted(alike.values(), key=_retired_last):
             hosts = list(members)
             service = members[hosts[0]]
-            stem = re.sub(r"[^\w+]+", "_", "+".join(service.queues[:3])) or "other"
+            stem = re.sub(r"[^\w+]+", "_", "+".join(service.queues[:3])) or ("other" if rules["partition"] else "pool")
             stems[stem] += 1
             # The suffix keeps a type's name from being a node's.
             name = f"{stem}_nodes" + (f"_{stems[stem]}" if stems[stem] > 1 else "")

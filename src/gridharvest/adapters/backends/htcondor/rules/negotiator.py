@@ -58,6 +58,7 @@ def scheduler_listing(settings: Settings) -> Listing:
         half_life_s=settings.number("PRIORITY_HALFLIFE") or 86400.0,
         priority_period_s=interval_s,
         shares_by_user=True,
+        keep_node_counts=True,
     )
     return Listing("scheduler", settings.origin, [scheduler, *_unmodelled(settings)])
 

@@ -50,6 +50,8 @@ def scheduler_listing(origin: str, cell: Cell) -> Listing:
         half_life_s=_FUNCTIONAL_HALF_LIFE_S if is_functional else 3600 * settings.number("halftime"),
         priority_period_s=interval_s,
         shares_by_user=True,
+        # The record of a parallel job may name only its first host.
+        keep_node_counts=False,
         preempt_by="partition",
     )
     rules: list[Rule] = [scheduler, *_unmodelled(cell, settings)]
