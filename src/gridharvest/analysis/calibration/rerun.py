@@ -14,7 +14,7 @@ from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.attempts import simulated_interruptions
 from gridharvest.analysis.simulation.replay import Replay, is_held, read_replay
 from gridharvest.common.instants import instant_at
-from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.simulator.jobs import Floats, InitialState, Jobs
 from gridharvest.simulator.model.site import NodeType, Site
 from gridharvest.simulator.policies import built_in
 from gridharvest.simulator.running import run_jobs
@@ -45,7 +45,7 @@ class Rerun:
 
     def on(self, site: Site) -> Run:
         """Simulate the jobs on this variant of the site."""
-        outcome = run_jobs(self._jobs_for(site), site, progress=self.progress, initial=self.replay.initial_for([site]))
+        outcome = run_jobs(self._jobs_for(site), site, progress=self.progress, initial=self._initial)
         return Run(outcome.wait_s[self._carried_over :], outcome.wall_s[self._carried_over :])
 
     def with_calendar(self) -> "Rerun":
@@ -59,6 +59,10 @@ class Rerun:
         # The baselines draw no holds, so they need what the jobs waited for.
         without_holds = self.site.model_copy(update={"scheduler": self.site.scheduler.model_copy(update={"holds": []})})
         return History(self._jobs_for(without_holds), replay.real_wait_s[replay.dated_part], replay.knows_eligibility)
+
+    @cached_property
+    def _initial(self) -> InitialState | None:
+        return self.replay.initial_for([self.site])
 
     @cached_property
     def _carried_over(self) -> int:

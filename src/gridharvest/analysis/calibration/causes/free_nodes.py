@@ -75,15 +75,15 @@ class FreeNodes:
         return fits
 
     def _rounded_to_whole_nodes(self, kind_is_whole: Flags) -> Floats:
-        """Return the needs, with at least the cores that a job keeps from others if it can only have whole nodes."""
+        """Return the needs, with at least the cores that a job keeps from others if it takes whole nodes."""
         allowed = self._entries.allowed_kinds
         smallest = np.where(allowed, self._layout.capacity[:, CORES], np.inf).min(axis=1)
         largest = np.where(allowed, self._layout.capacity[:, CORES], 1).max(axis=1)
-        only_whole = allowed.any(axis=1) & ~(allowed & ~kind_is_whole).any(axis=1)
         choice = self._entries.choice
+        is_alone = ~(allowed & ~kind_is_whole).any(axis=1)[choice] | self._entries.asked.whole_nodes
         taken = self._needs.copy()
         nodes = np.maximum(np.ceil(taken[:, CORES] / largest[choice]), self._entries.nodes)
-        taken[:, CORES] = np.maximum(taken[:, CORES], nodes * np.where(only_whole, smallest, 0)[choice])
+        taken[:, CORES] = np.maximum(taken[:, CORES], nodes * np.where(is_alone & (choice != NOWHERE), smallest[choice], 0))
         return taken
 
     def _open_for_s(self, at_s: float) -> Floats:
@@ -102,6 +102,7 @@ class FreeNodes:
         used = sums_by(node, each, len(self._capacity))
         free: Floats = np.maximum(self._capacity - used.round(), 0)
         free[self._is_whole & (used[:, CORES] > 0)] = 0
+        free[node[self._entries.asked.whole_nodes[running[place]]]] = 0
         return free
 
     def _room(self, running: Integers, free: Floats) -> Floats:
@@ -137,6 +138,7 @@ class FreeNodes:
         is_open = (entries.limit_s[jobs, None] <= open_for_s[pools]) | self._has_reservation[jobs, None]
         suits = self._choices[np.ix_(entries.choice[jobs], layout.zone_of_pool[pools])] & is_open
         suits &= (on_each[:, None] <= free[pools]).all(axis=2)
+        suits &= ~entries.asked.whole_nodes[jobs, None] | (free[pools, CORES] == self._capacity[pools, CORES])
         cores = np.minimum(free[pools, CORES], free[pools, MEMORY] // np.maximum(entries.memory[jobs, None], 1))
         cores = np.where(entries.memory[jobs, None] > 0, cores, free[pools, CORES])
         fits: Flags = (suits @ sizes >= nodes) & ((suits * cores) @ sizes >= need[:, CORES])
