@@ -11,12 +11,17 @@ import gridharvest
 from gridharvest.analysis.calibration.causes import moments
 from gridharvest.analysis.calibration.causes.reasons import DEPENDENCIES, FIRST_CAP, RESOURCES, UNEXPLAINED, Reasons
 from gridharvest.analysis.calibration.causes.records import read_records
-from gridharvest.analysis.calibration.causes.shares import causes_by_name, causes_of_waiting, waiting_in_words
+from gridharvest.analysis.calibration.causes.shares import (
+    as_recorded,
+    causes_by_name,
+    causes_of_waiting,
+    waiting_in_words,
+)
 from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.replay import read_replay
 from gridharvest.simulator.running import run_jobs
-from tests.support.replays import after, job, load_jobs, small_site
+from tests.support.replays import NEW_YEAR, after, job, load_jobs, small_site
 from tests.support.shared import shared
 from tests.support.sites import load_history, site_of, synthetic_jobs
 
@@ -95,6 +100,11 @@ CASES = {
         [job("1", 0), job("2", 0), job("3", 0, start=100)],
         {"resources": 1},
     ),
+    "a partition's jobs share no node": (
+        small_site(nodes=TWO_NODES, partitions=[{"name": "a", "whole_nodes": True}]),
+        [job("1", 0, host="n1"), job("2", 0, host="n2"), job("3", 0, start=200, host="n1")],
+        {"resources": 0.5, UNKNOWN: 0.5},
+    ),
     "one node is down, and then both": (
         small_site(
             nodes=TWO_NODES,
@@ -125,6 +135,11 @@ CASES = {
         [job("1", 0, start=7200)],
         {"the cap of 0 jobs from 1 to 2 h": 0.5, UNKNOWN: 0.5},
     ),
+    "a cap is lifted during the log": (
+        small_site(2, scheduler={"limits": [{"jobs": 1, "until": after(120)}]}),
+        [job("1", 0, wall_s=500), job("2", 0, start=480)],
+        {"the cap of 1 job until 2026-01-01 00:02": 0.25, UNKNOWN: 0.75},
+    ),
     "a cap lapses": (
         small_site(1, scheduler={"limits": [{"jobs": 0, "at_most_s": 100}]}),
         [job("1", 0, start=400)],
@@ -149,6 +164,15 @@ def test_a_queue_with_short_waits_has_its_own_shares_and_its_true_weight(store):
     waiting = waiting_on(store, small_site(1))
     assert waiting.by_queue["quick"].dependencies == pytest.approx(0.25, abs=0.01)
     assert waiting.overall.dependencies == pytest.approx(250 / 1_001_000, abs=1e-4)
+
+
+def test_a_licence_is_a_resource(store):
+    lines = ["JobID|State|Submit|Start|End|AllocCPUS|ReqTRES|AllocTRES"]
+    for number, start in enumerate((0, 400), 1):
+        times = "|".join(str(NEW_YEAR + seconds) for seconds in (0, start, start + 100))
+        lines.append(f"{number}|COMPLETED|{times}|1|cpu=1,license/ansys=1|cpu=1,license/ansys=1")
+    store.load_text("\n".join(lines) + "\n")
+    assert shares_on(store, small_site(2, licences={"ansys": 1})) == pytest.approx({"resources": 0.25, UNKNOWN: 0.75})
 
 
 def test_in_a_deep_queue_one_wide_job_explains_all_behind_it(store):
@@ -194,7 +218,7 @@ def test_the_reasons_are_those_of_a_real_slurm(store):
         site = gridharvest.calibrate(connection, search=False)
         replay = read_replay(connection, Selection())
         records = read_records(connection, Selection(), replay, np.arange(len(replay.jobs)))
-    real = History(replay.jobs, replay.real_wait_s)
+    real = as_recorded(replay, site)
     ids = np.array(replay.job_id.to_pylist())
     reasons = Reasons(real, site, records)
     pairs = Counter()

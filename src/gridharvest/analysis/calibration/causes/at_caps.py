@@ -3,7 +3,7 @@
 import numpy as np
 
 from gridharvest.analysis.calibration.causes.moments import Moment, members_of, sums_by
-from gridharvest.analysis.presenting.readable import duration, listed
+from gridharvest.analysis.presenting.readable import duration, listed, minute
 from gridharvest.simulator.assembly.counters import build_counters, find_owners
 from gridharvest.simulator.assembly.entries import Entries
 from gridharvest.simulator.engine.tables import NONE
@@ -16,12 +16,13 @@ _UNITS = {"jobs": "job", "cores": "core", "nodes": "node", "gpus": "GPU"}
 
 
 class CapCounts:
-    """A site's caps, numbered as in `Site.caps`. Higher numbers are the limits of arrays."""
+    """A site's caps, numbered as in `Site.caps`. Its licences follow, if it has any, and then the limits of arrays."""
 
     def __init__(self, entries: Entries, needs: Floats, site: Site) -> None:
         """`needs` has a row for each of the entries, and a column for each of their `needs`."""
         caps = site.caps
         self.count = len(caps)
+        self.first_array = len(caps) + bool(site.licences)
         owners = find_owners(entries, caps, set())
         counting = build_counters(entries, owners, site)
         self._owner = owners.numbers
@@ -52,7 +53,7 @@ class CapCounts:
             is_held &= waiting[counter, 0] <= rules["most_waiting"]
         place, cap = place[is_held], cap[is_held]
         # Where a job has several, the last one assigned stays.
-        order = np.lexsort((-cap, cap >= self.count))
+        order = np.lexsort((-cap, cap >= self.first_array))
         holding[place[order]] = cap[order]
         return holding
 
@@ -88,4 +89,8 @@ def cap_in_words(cap: Limit, *, nameless: bool = False) -> str:
         words += f" on {listed([day.title() for day in cap.days], 7)}"
     if cap.hours:
         words += f" from {cap.hours[0]:g} to {cap.hours[1]:g} h"
+    if cap.since:
+        words += f" since {minute(cap.since)}"
+    if cap.until:
+        words += f" until {minute(cap.until)}"
     return words

@@ -83,7 +83,9 @@ class FreeNodes:
         is_alone = ~(allowed & ~kind_is_whole).any(axis=1)[choice] | self._entries.asked.whole_nodes
         taken = self._needs.copy()
         nodes = np.maximum(np.ceil(taken[:, CORES] / largest[choice]), self._entries.nodes)
-        taken[:, CORES] = np.maximum(taken[:, CORES], nodes * np.where(is_alone & (choice != NOWHERE), smallest[choice], 0))
+        taken[:, CORES] = np.maximum(
+            taken[:, CORES], nodes * np.where(is_alone & (choice != NOWHERE), smallest[choice], 0)
+        )
         return taken
 
     def _open_for_s(self, at_s: float) -> Floats:
@@ -134,7 +136,8 @@ class FreeNodes:
 
         need = self._needs[jobs]
         nodes = entries.nodes[jobs]
-        on_each = need // np.where(nodes > 0, nodes, need[:, CORES])[:, None]
+        tasks = need[:, CORES] // np.maximum(entries.task_cores[jobs], 1)
+        on_each = need // np.where(nodes > 0, nodes, tasks)[:, None]
         is_open = (entries.limit_s[jobs, None] <= open_for_s[pools]) | self._has_reservation[jobs, None]
         suits = self._choices[np.ix_(entries.choice[jobs], layout.zone_of_pool[pools])] & is_open
         suits &= (on_each[:, None] <= free[pools]).all(axis=2)

@@ -55,7 +55,8 @@ class Reasons:
         self._advance(moment.at_s)
         cap = self._caps.holding(moment, asked)
         reasons = np.where(cap == NONE, UNEXPLAINED, FIRST_CAP + cap)
-        reasons[(moment.at_s < self._eligible_s[asked]) | (cap >= self._caps.count)] = DEPENDENCIES
+        reasons[cap >= self._caps.count] = RESOURCES
+        reasons[(moment.at_s < self._eligible_s[asked]) | (cap >= self._caps.first_array)] = DEPENDENCIES
         free_to_go = reasons == UNEXPLAINED
         reasons[free_to_go] = self._on_the_nodes(moment, asked[free_to_go])
         return reasons

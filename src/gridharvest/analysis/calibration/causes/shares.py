@@ -80,9 +80,7 @@ def causes_of_waiting(
 
     The replay has every attempt of the selection's jobs. The work is bounded: only some moments are looked at.
     """
-    # Holds stand in for what jobs waited for, and here the records themselves are asked.
-    jobs = replace(replay.jobs, nodes=replay.jobs_for([site]).nodes)
-    real = History(jobs, replay.real_wait_s)
+    real = as_recorded(replay, site)
     counts = replay.dated & ~replay.carried_over & (real.wait_s > 0) & (True if chosen is None else chosen)
     if not counts.any():
         return None
@@ -110,6 +108,13 @@ def causes_of_waiting(
     seconds = tally * (waited_s / np.where(sampled > 0, sampled, np.inf))[:, None]
     by_queue = {queue: _causes(row, caps, site) for queue, row in zip(queues, seconds, strict=False) if row.any()}
     return Waiting(_causes(seconds.sum(axis=0), caps, site), by_queue)
+
+
+def as_recorded(replay: Replay, site: Site) -> History:
+    """Return the jobs with the requests that apply on this site, but with what they really got and waited for."""
+    got = ("cores", "queue", "gpu_model", "depends_on", "begin_s", "array_limit")
+    jobs = replace(replay.jobs_for([site]), **{name: getattr(replay.jobs, name) for name in got})
+    return History(jobs, replay.real_wait_s)
 
 
 def causes_by_name(shares: Mapping[str, Any], most_caps: int | None = None) -> dict[str, float]:

@@ -142,8 +142,9 @@ def _blocks(result: "Validation", *, nameless: bool) -> list[Block]:
                 charts.axis(share=True),
             )
         )
-    series = {_RUNS[run]: (days["day"], days[run]) for run in ("real", "model")}
-    blocks.append(charts.lines("Jobs completed each day", series, {"type": "date"}, charts.axis("Jobs")))
+    if len(days) > 1:
+        series = {_RUNS[run]: (days["day"], days[run]) for run in ("real", "model")}
+        blocks.append(charts.lines("Jobs completed each day", series, {"type": "date"}, charts.axis("Jobs")))
     scores = pd.DataFrame([{"model": _RUNS[run], **asdict(getattr(result, run))} for run in list(_RUNS)[1:]])
     scores = scores.drop(columns=withheld(result))
     caption = f"Scored on {result.scored_jobs:,} jobs, whose real mean wait was {duration(result.real_mean_wait_s)}."
