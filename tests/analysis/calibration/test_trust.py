@@ -10,6 +10,7 @@ from benchmarks.slurm_trials import CENTRES
 from benchmarks.verdict_trials import grades, what_ifs
 from gridharvest.analysis.calibration import calibrate as calibrating
 from gridharvest.simulator.running import run_jobs
+from tests.analysis.report.test_claims import Page
 from tests.support.shared import shared
 from tests.support.sites import load_history, site_of, synthetic_jobs
 
@@ -65,6 +66,24 @@ def test_only_a_search_adds_a_remainder_to_declared_rules(store):
     assert gridharvest.read_site_file(out).scheduler == declared.model_copy(update={"dispatch_delay_s": 120})
     scores = json.loads(store.cli("validate", "--json").stdout)
     assert (scores["fitted_jobs"], scores["scored_jobs"], scores["grade"]) == (2000, 1000, "good")
+
+
+def test_a_shared_report_names_nobody_in_its_queues_or_caps(store):
+    jobs = JOBS.take(slice(600))
+    wait_s = run_jobs(jobs, site_of(48, policy="fcfs", limits=[{"jobs": 12}])).wait_s
+    load_history(store, jobs, wait_s, user_name="garcia", group_name="optics", queue="garcia_q")
+    (store.folder / "slurm.conf").write_text(
+        SLURM_CONF.replace("long", "garcia_q") + "AccountingStorageEnforce=limits\n"
+    )
+    (store.folder / "accounts.txt").write_text(
+        "Cluster|Account|User|Partition|ParentName|Share|GrpJobs\ntest|optics|||root|1|12\n"
+    )
+    store.cli("import-rules", store.folder / "slurm.conf", store.folder / "accounts.txt", "--site", "test")
+    plain, hidden = Page(store), Page(store, pseudonymize=True)
+    assert "the cap of 12 jobs for account optics" in plain.text("simulator")
+    assert "the cap of 12 jobs for one account" in hidden.text("simulator")
+    assert "in the queue anon-1_q" in hidden.findings
+    assert "garcia" not in hidden.source and "optics" not in hidden.source
 
 
 def test_trusted_what_ifs_come_out_right_on_a_real_slurm():

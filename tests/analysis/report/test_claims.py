@@ -10,11 +10,9 @@ import pytest
 from gridharvest.analysis.presenting.readable import percent, ratios_apart
 from gridharvest.analysis.report.page import report
 from gridharvest.analysis.report.sections import sites
-from gridharvest.simulator.running import run_jobs
 from tests.adapters.probe.samples import record
 from tests.support.job_tables import load_jobs
 from tests.support.shared import shared
-from tests.support.sites import load_history, site_of, synthetic_jobs
 
 MONDAY, HOUR, DAY = 1767571200, 3600, 86400
 
@@ -180,13 +178,3 @@ def test_assumed_cores_are_not_counted_as_known(store):
 def test_rounding_hides_neither_an_intervals_width_nor_a_few_exceptions():
     assert list(map(ratios_apart([0.7191, 1], [0.7236, 1]), [0.7191, 0.7236])) == ["0.719", "0.724"]
     assert list(map(percent, [0.9998, 1])) == [">99.9%", "100%"]
-
-
-def test_a_shared_page_names_nobody_in_its_queues_or_caps(store):
-    jobs = synthetic_jobs(900, 400)
-    wait_s = run_jobs(jobs, site_of(48, limits=[{"queue": "long", "jobs": 2}])).wait_s
-    load_history(store, jobs, wait_s, user_name="garcia", queue=np.where(jobs.queue == "long", "garcia_long", "short"))
-    plain, hidden = Page(store), Page(store, pseudonymize=True)
-    assert "the cap of 2 jobs for queue garcia_long (fitted)" in plain.text("simulator")
-    assert "the cap of 2 jobs for one queue (fitted)" in hidden.text("simulator")
-    assert "anon-1_long" in hidden.text("simulator") and "garcia" not in hidden.source
