@@ -9,7 +9,7 @@ import yaml
 
 from gridharvest.analysis.calibration.calibrate import calibrate
 from gridharvest.analysis.calibration.history import History
-from gridharvest.analysis.calibration.search import fit_rules
+from gridharvest.analysis.calibration.search import fit_model
 from gridharvest.analysis.simulation.simulate import simulate
 from gridharvest.simulator.running import run_jobs
 from gridharvest.simulator.site_files import read_site_file, write_site_file
@@ -24,7 +24,7 @@ WEEKDAYS = ["mon", "tue", "wed", "thu", "fri"]
 
 def refitted(cores, **rules):
     real = History(JOBS, run_jobs(JOBS, site_of(cores, **rules)).wait_s)
-    return fit_rules(real, site_of(cores)).scheduler
+    return fit_model(real, site_of(cores)).site.scheduler
 
 
 @pytest.mark.parametrize(
@@ -60,13 +60,40 @@ def test_cores_out_of_service_are_found():
 
 def test_waits_that_are_pure_noise_yield_no_rules():
     wait_s = np.random.default_rng(3).exponential(600, len(JOBS))
-    scheduler = fit_rules(History(JOBS, wait_s), site_of(400)).scheduler
+    scheduler = fit_model(History(JOBS, wait_s), site_of(400)).site.scheduler
     assert scheduler.holds and not scheduler.limits
 
 
 def test_no_holds_are_fitted_where_the_log_records_eligibility():
     wait_s = np.random.default_rng(3).exponential(600, len(JOBS))
-    assert not fit_rules(History(JOBS, wait_s, knows_eligibility=True), site_of(400)).scheduler.holds
+    assert not fit_model(History(JOBS, wait_s, knows_eligibility=True), site_of(400)).site.scheduler.holds
+
+
+def test_a_rule_that_did_not_last_loses_to_plain_easy():
+    """Each period has the opposite priority of the one before, so the latest is fitted well and foreseen badly."""
+    waits = [
+        run_jobs(JOBS, site_of(44, policy="multifactor", priority={"queues": {queue: 1e6}, "fair_share_s": 0})).wait_s
+        for queue in ("short", "long")
+    ]
+    period = np.arange(len(JOBS))[::-1] // (len(JOBS) // 6)
+    real = History(JOBS, np.where(period % 2, *waits), knows_eligibility=True)
+    assert not fit_model(real, site_of(44)).site.scheduler.priority.queues
+
+
+def test_the_held_out_waits_do_not_depend_on_the_real_ones_of_their_period():
+    wait_s = run_jobs(JOBS, site_of(400, limits=[{"per": "user", "jobs": 3}])).wait_s
+    fit = fit_model(History(JOBS, wait_s, knows_eligibility=True), site_of(400))
+    assert not fit.held_out[: len(JOBS) // 2].any() and fit.held_out[-len(JOBS) // 3 :].all()
+    assert fit.plain_wait_s[fit.held_out].mean() < 0.1 * fit.held_out_wait_s[fit.held_out].mean()
+    wait_s = np.where(np.arange(len(JOBS)) < len(JOBS) - 400, wait_s, wait_s + 600)
+    other = fit_model(History(JOBS, wait_s, knows_eligibility=True), site_of(400))
+    assert other.held_out_wait_s == pytest.approx(fit.held_out_wait_s, nan_ok=True)
+
+
+def test_declared_caps_are_kept_and_none_is_added():
+    site = site_of(400, limits=[{"jobs": 300}])
+    real = History(JOBS, run_jobs(JOBS, site_of(400, limits=[{"per": "user", "jobs": 3}])).wait_s)
+    assert fit_model(real, site).site.scheduler.limits == site.scheduler.limits
 
 
 def test_the_file_is_marked_fits_the_schema_and_reads_back(store):

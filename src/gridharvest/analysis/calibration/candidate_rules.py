@@ -12,7 +12,7 @@ from gridharvest.analysis.calibration.site_caps import site_cap_knobs
 from gridharvest.analysis.presenting.readable import significant
 from gridharvest.common.instants import instant_at
 from gridharvest.simulator import portable
-from gridharvest.simulator.model.scheduler import Capacity, Hold
+from gridharvest.simulator.model.scheduler import Capacity
 from gridharvest.simulator.model.site import Site
 
 _CAPACITY_PERIODS = 8
@@ -37,16 +37,6 @@ def cause_knobs(real: History, site: Site) -> list[Knob]:
         Knob("drain", [{"drain_s": seconds} for seconds in (7200, 43_200, 604_800) if site.downtime], of_machine=True),
     ]
     return [knob for knob in found if knob.options]
-
-
-def hold_knobs(real: History) -> Iterator[Knob]:
-    """Yield random holds, for the waiting that no rule explains.
-
-    Holds of days are left out: they say nothing about the months to come.
-    """
-    for mean_s in (rounded(times * real.long_wait_s) for times in (128, 16, 2)):
-        holds = [Hold(share=share, mean_s=mean_s) for share in (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1)]
-        yield Knob(f"holds of {mean_s} s", [{"holds": [hold]} for hold in holds], is_cause=False)
 
 
 def _policy(real: History) -> Knob:
@@ -95,14 +85,15 @@ def _capacity(real: History, cores: int) -> Knob:
             Capacity(since=instant_at(since) if place else None, share=significant(peak * factor, 3))
             for place, (since, peak) in enumerate(steps)
         ]
-        # Too small a machine makes waits explode, so beyond these jobs only a steady peak is taken to last.
-        share = significant(steps[0][1], 3) if len(steps) == 1 else 1
+        # Too small a machine makes waits explode, so after these jobs it is taken to be halfway to its largest.
+        largest = steps[0][1] if len(steps) == 1 else 1
+        share = significant((during[-1].share + largest) / 2, 3)
         end = instant_at((max(real.jobs.submit_s.max(), steps[-1][0]) // 3600 + 1) * 3600)
         after = Capacity(since=end, share=share, basis={"share": "assumed: after the jobs that were fitted"})
         return during if share == during[-1].share else [*during, after]
 
     factors = (1, 0.97, 0.94, 0.9, 0.85, 0.78, 0.7, 0.6)
-    return Knob("capacity", [{"capacity": scaled(factor)} for factor in factors], of_machine=True)
+    return Knob("capacity", [{"capacity": scaled(factor)} for factor in factors])
 
 
 def _priorities(real: History) -> Iterator[Knob]:

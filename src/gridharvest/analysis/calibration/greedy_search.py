@@ -5,17 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridharvest.analysis.calibration.candidate_rules import hold_knobs
 from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.knobs import Knob, Option, site_with
 from gridharvest.analysis.calibration.loss import PERIOD_WEIGHTS, Loss, Misfit
+from gridharvest.analysis.calibration.random_holds import fit_holds
 from gridharvest.analysis.calibration.user_caps import user_caps_knob
 from gridharvest.simulator import portable
 from gridharvest.simulator.jobs import Floats
+from gridharvest.simulator.model.scheduler import Hold
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.running import run_jobs
 
 _GOOD_ENOUGH = 0.005
+_CLEAR_RISE = 1.03
 _TOLERATED_HARM = 1.04
 # As a share of all that a setting changes.
 _BETTER_THAN_CHANCE = 0.3
@@ -31,10 +33,15 @@ class _Trial:
     choices: dict[str, Option]
     misfit: Misfit
     wait_s: Floats
+    wall_s: Floats
 
     @property
     def job_loss(self) -> float:
-        return portable.dot(self.misfit.of_jobs, PERIOD_WEIGHTS)
+        return portable.dot(self.misfit.of_jobs + self.misfit.of_days, PERIOD_WEIGHTS)
+
+    @property
+    def whole_loss(self) -> float:
+        return self.job_loss + portable.dot(self.misfit.of_distribution, PERIOD_WEIGHTS)
 
 
 class GreedySearch:
@@ -46,8 +53,8 @@ class GreedySearch:
         self._count_run = count_run
         self._loss = Loss(real)
         self._trials: dict[frozenset[int], _Trial] = {}
+        self._promising: set[str] = set()
         self._distribution_weight = _DISTRIBUTION_WEIGHT_AT_FIRST
-        self.hold_knobs = list(hold_knobs(real))
         self.best = self._run({})
 
     @property
@@ -68,11 +75,19 @@ class GreedySearch:
         gaining = [knob for knob in knobs if alone[knob.name] is not self.best]
         self.turn(sorted(gaining, key=lambda knob: self._losses(alone[knob.name]).sum()))
 
+    def shows_promise(self, knob: Knob) -> bool:
+        """Tell whether the knob is set, or has ever brought a trial clearly closer to the log's distribution."""
+        return knob.name in self.best.choices or knob.name in self._promising
+
     def fit_user_caps(self) -> None:
         """Add caps on single users for the waits that the other rules leave."""
         if self._losses(self.best).sum() > _GOOD_ENOUGH:
             delay_s = self.site.scheduler.dispatch_delay_s
             self.turn([user_caps_knob(self._real, self._loss, self.best.wait_s, delay_s)])
+
+    def best_holds(self) -> list[Hold]:
+        """Return the holds for the waiting that the best trial leaves unexplained."""
+        return fit_holds(self._real, self._loss, self.best.wait_s, self.best.wall_s)
 
     def _best_of(self, knob: Knob) -> _Trial:
         """Return the trial of the knob's best option, with all other knobs as they are."""
@@ -86,12 +101,14 @@ class GreedySearch:
             is_current = option is self.best.choices.get(knob.name)
             trial = self.best if is_current else self._run({**off.choices, knob.name: option})
             loss = self._losses(trial).sum()
+            if trial.whole_loss < (1 - knob.needs_gain) * off.whole_loss:
+                self._promising.add(knob.name)
             if loss < self._losses(best).sum() and self._convinces(trial, knob):
                 best = trial
             rises = rises + 1 if loss > last else 0
-            last = loss
-            if rises == 2 and knob.ordered:
+            if knob.ordered and (rises == 2 or loss > _CLEAR_RISE * last):
                 break
+            last = loss
         return best
 
     def _convinces(self, trial: _Trial, knob: Knob) -> bool:
@@ -119,8 +136,8 @@ class GreedySearch:
         return bool(lead.sum() > least and trial.job_loss <= _TOLERATED_HARM * self.best.job_loss)
 
     def _losses(self, trial: _Trial) -> Floats:
-        of_jobs, of_distribution = trial.misfit
-        losses: Floats = (of_jobs + self._distribution_weight * of_distribution) * PERIOD_WEIGHTS
+        of_jobs, of_days, of_distribution = trial.misfit
+        losses: Floats = (of_jobs + of_days + self._distribution_weight * of_distribution) * PERIOD_WEIGHTS
         return losses
 
     def _without(self, name: str) -> _Trial:
@@ -133,5 +150,6 @@ class GreedySearch:
         if key not in self._trials:
             self._count_run()
             outcome = run_jobs(self._real.jobs, site_with(self._site, choices.values()))
-            self._trials[key] = _Trial(choices, self._loss(outcome.wait_s, outcome.wall_s), outcome.wait_s)
+            misfit = self._loss(outcome.wait_s, outcome.wall_s)
+            self._trials[key] = _Trial(choices, misfit, outcome.wait_s, outcome.wall_s)
         return self._trials[key]

@@ -24,7 +24,9 @@ class Misfit(NamedTuple):
     """How far a simulation is from the log. Each field has one value for each period."""
 
     of_jobs: Floats
-    """In each job's own wait and in each day's completions. Only the true causes of waiting lower it."""
+    """In each job's own wait. Only the true causes of waiting lower it."""
+    of_days: Floats
+    """In each day's completions, of which the same holds."""
     of_distribution: Floats
     """In the distribution and the mean of waits, which are easy to match for the wrong reasons."""
 
@@ -50,18 +52,25 @@ class Loss:
         self._missed_with_no_queue = self._missed(unqueued_end_s)
 
     def __call__(self, wait_s: Floats, wall_s: Floats) -> Misfit:
-        missed = self._missed(self._real.jobs.submit_s + wait_s + wall_s)
         # Jobs that the site cannot run are the same under every setting.
-        wait_s = np.nan_to_num(wait_s)
-        errors = self._errors(wait_s)
-        of_jobs = 0.5 * missed + 0.2 * np.array([errors[period].mean() for period in self._periods])
-        of_jobs += _WORSE_THAN_NO_QUEUE * np.maximum(missed - self._missed_with_no_queue - _DAILY_SLACK, 0)
-        of_distribution = []
+        errors = self._errors(np.nan_to_num(wait_s))
+        of_jobs = 0.2 * np.array([errors[period].mean() for period in self._periods])
+        return Misfit(of_jobs, self.of_days(wait_s, wall_s), self.of_distribution(wait_s))
+
+    def of_days(self, wait_s: Floats, wall_s: Floats) -> Floats:
+        missed = self._missed(self._real.jobs.submit_s + wait_s + wall_s)
+        excess = np.maximum(missed - self._missed_with_no_queue - _DAILY_SLACK, 0)
+        misfit: Floats = 0.5 * missed + _WORSE_THAN_NO_QUEUE * excess
+        return misfit
+
+    def of_distribution(self, wait_s: Floats) -> Floats:
+        misfits = []
         for period, real_shares in zip(self._periods, self._real_shares, strict=True):
-            gaps = np.abs(share_within(wait_s[period], self._thresholds) - real_shares)
-            ratio = (wait_s[period].mean() + self._unit_s) / (self._real.wait_s[period].mean() + self._unit_s)
-            of_distribution.append(gaps.max() / 2 + gaps.mean() + 0.1 * abs(portable.log(ratio)))
-        return Misfit(of_jobs, np.array(of_distribution))
+            own_s = np.nan_to_num(wait_s[period])
+            gaps = np.abs(share_within(own_s, self._thresholds) - real_shares)
+            ratio = (own_s.mean() + self._unit_s) / (self._real.wait_s[period].mean() + self._unit_s)
+            misfits.append(gaps.max() / 2 + gaps.mean() + 0.1 * abs(portable.log(ratio)))
+        return np.array(misfits)
 
     @cached_property
     def _recency(self) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from enum import Enum
 from typing import NamedTuple
 
 from gridharvest.analysis.calibration.candidate_rules import cause_knobs
@@ -10,25 +11,24 @@ from gridharvest.analysis.calibration.history import History
 from gridharvest.simulator.model.site import Site
 
 
-class Kind(NamedTuple):
-    """What a model may use to explain the waits."""
+class Causes(Enum):
+    """What a model may use to explain the waits, in words. Each may also use what those before it do."""
 
-    causes: str
-    """`none`, `machine`, `rules` or `users`. Each may use what those before it do."""
-    holds: float
-    """The share that it keeps of the random holds that fit best. Waiting of unknown cause often does not recur."""
+    NONE = "plain EASY"
+    MACHINE = "EASY with fitted dispatch and placement"
+    RULES = "fitted rules"
+    USERS = "fitted rules and caps on single users"
+
+
+class Kind(NamedTuple):
+    causes: Causes
+    has_holds: bool = False
 
     def __str__(self) -> str:
-        return _CAUSES[self.causes] + {0: "", 0.5: ", with half of the holds", 1: ", with holds"}[self.holds]
+        return self.causes.value + (", with random holds" if self.has_holds else "")
 
 
-PLAIN = Kind("none", 0)
-_CAUSES = {
-    "none": "plain EASY",
-    "machine": "EASY on a fitted machine",
-    "rules": "fitted rules",
-    "users": "fitted rules and caps on single users",
-}
+PLAIN = Kind(Causes.NONE)
 
 
 def fitted_models(real: History, site: Site, count_run: Callable[[], None]) -> Iterator[tuple[Kind, Site]]:
@@ -39,31 +39,26 @@ def fitted_models(real: History, site: Site, count_run: Callable[[], None]) -> I
     causes = cause_knobs(real, site)
 
     search.turn([knob for knob in causes if knob.of_machine], match_distribution=True)
-    yield from _with_and_without_holds("machine", search, real)
+    yield from _with_and_without_holds(Causes.MACHINE, search, real)
 
-    # A smaller machine would take the credit for caps, so the rules are sought afresh.
+    # Whole nodes or a slow start could take the credit for a rule, so the rules are sought afresh.
     search.best = unfitted
     search.turn(knob for knob in causes if knob.early)
     search.turn_best_first([knob for knob in causes if knob.name not in search.best.choices])
     # A cause that helps only now, and at a second try, needs twice the gain.
-    again = [replace(knob, needs_gain=2 * knob.needs_gain) for knob in causes if knob.name != "policy"]
-    search.turn(again, match_distribution=True)
-    yield from _with_and_without_holds("rules", search, real)
+    again = [knob for knob in causes if knob.name != "policy" and search.shows_promise(knob)]
+    search.turn([replace(knob, needs_gain=2 * knob.needs_gain) for knob in again], match_distribution=True)
+    yield from _with_and_without_holds(Causes.RULES, search, real)
 
     if not site.scheduler.limits:
         search.fit_user_caps()
-        yield from _with_and_without_holds("users", search, real)
+        yield from _with_and_without_holds(Causes.USERS, search, real)
 
 
-def _with_and_without_holds(causes: str, search: GreedySearch, real: History) -> Iterator[tuple[Kind, Site]]:
-    without = search.best
-    yield Kind(causes, 0), search.site
-    if real.knows_eligibility:
-        return
-    search.turn(search.hold_knobs, match_distribution=True)
+def _with_and_without_holds(causes: Causes, search: GreedySearch, real: History) -> Iterator[tuple[Kind, Site]]:
     site = search.site
-    search.best = without
-    halved = [hold.model_copy(update={"share": hold.share / 2}) for hold in site.scheduler.holds]
-    scheduler = site.scheduler.model_copy(update={"holds": halved}) if halved else site.scheduler
-    yield Kind(causes, 0.5), site.model_copy(update={"scheduler": scheduler})
-    yield Kind(causes, 1), site
+    yield Kind(causes), site
+    if not real.knows_eligibility:
+        if holds := search.best_holds():
+            site = site.model_copy(update={"scheduler": site.scheduler.model_copy(update={"holds": holds})})
+        yield Kind(causes, has_holds=True), site

@@ -9,22 +9,33 @@ import numpy as np
 
 from gridharvest.analysis.calibration.history import History, Mask
 from gridharvest.analysis.calibration.loss import Loss
-from gridharvest.analysis.calibration.model_kinds import PLAIN, Kind, fitted_models
-from gridharvest.simulator import portable
+from gridharvest.analysis.calibration.model_kinds import PLAIN, Causes, Kind, fitted_models
 from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.running import run_jobs
 
-MOST_JOBS = 40_000
-"""A model is fitted to at most so many jobs, the latest."""
 FEWEST_JOBS = 100
+"""No model is fitted to fewer jobs with a known wait."""
 
-_PERIODS = 3
-# The share of the held-out error that a kind must remove to replace a plainer one.
-_NEEDS_GAIN = 0.03
-_NAMING_USERS_NEEDS_GAIN = 0.1
+# A model's held-out error counts so many times, so that it must clearly beat a plainer one.
+_HANDICAPS = {Causes.NONE: 1, Causes.MACHINE: 1.03, Causes.RULES: 1.06, Causes.USERS: 1.12}
+_HANDICAP_OF_HOLDS = 1.03
+# Holds always add to the error in single jobs, so it counts for less here than where causes are sought.
+_WEIGHT_OF_JOBS = 0.5
 # Errors below this are no reason for a larger model.
 _NEGLIGIBLE = 0.01
+
+
+class _Effort(NamedTuple):
+    jobs: int
+    """A model is fitted to at most so many jobs, the latest."""
+    periods: int
+
+
+_USUAL = _Effort(jobs=60_000, periods=3)
+# To place jobs on so many named nodes takes several times as long.
+_MANY_NODES = 1000
+_ON_MANY_NODES = _Effort(jobs=25_000, periods=2)
 
 
 @dataclass(frozen=True)
@@ -52,11 +63,6 @@ class _Forecast(NamedTuple):
     error: float
 
 
-def fit_rules(real: History, site: Site, progress: Callable[[str], None] | None = None) -> Site:
-    """Return the site of `fit_model`."""
-    return fit_model(real, site, progress).site
-
-
 def fit_model(real: History, site: Site, progress: Callable[[str], None] | None = None) -> Fit:
     """Fit the site's scheduler and placement to the latest jobs. It stays as it is if too few have a known wait."""
     runs = count(1)
@@ -65,11 +71,14 @@ def fit_model(real: History, site: Site, progress: Callable[[str], None] | None 
         if progress:
             progress(f"simulation {next(runs)}")
 
-    periods = _held_out_periods(real)
-    forecasts = [_forecasts(real.take(slice(period.stop)), period, site, count_run) for period in periods]
+    effort = _ON_MANY_NODES if sum(nodes.count for nodes in site.nodes if nodes.names) > _MANY_NODES else _USUAL
+    periods = _held_out_periods(real, effort)
+    forecasts = [_forecasts(real, period, site, effort.jobs, count_run) for period in periods]
     chosen = _best_kind(forecasts)
-    fitted = next(model for kind, model in fitted_models(real.latest(MOST_JOBS), site, count_run) if kind == chosen)
+    fitted = site
     if periods:
+        models = fitted_models(real.latest(effort.jobs), site, count_run)
+        fitted = next(model for kind, model in models if kind == chosen)
         words = f"fitted: the kind of model that did best on {len(periods)} held-out period(s) was {chosen}"
         scheduler = fitted.scheduler.model_copy(update={"basis": fitted.scheduler.basis | {"policy": words}})
         fitted = fitted.model_copy(update={"scheduler": scheduler})
@@ -83,20 +92,22 @@ def fit_model(real: History, site: Site, progress: Callable[[str], None] | None 
     return Fit(fitted, held_out, wait_s, wall_s, plain_wait_s)
 
 
-def _held_out_periods(real: History) -> list[slice]:
+def _held_out_periods(real: History, effort: _Effort) -> list[slice]:
     """Return consecutive runs of jobs, in all at most the later half, that each have enough jobs before them to fit."""
     known = np.flatnonzero(~np.isnan(real.wait_s))
-    length = min(len(known) // (2 * _PERIODS), MOST_JOBS // 2)
-    firsts = [len(known) - back * length for back in range(_PERIODS, 0, -1)]
+    length = min(len(known) // (2 * effort.periods), effort.jobs // 2)
+    firsts = [len(known) - back * length for back in range(effort.periods, 0, -1)]
     usable = [first for first in firsts if first >= FEWEST_JOBS and np.nansum(real.wait_s[: known[first]]) > 0]
     return [slice(known[first], known[first + length - 1] + 1) for first in usable]
 
 
-def _forecasts(real: History, period: slice, site: Site, count_run: Callable[[], None]) -> dict[Kind, _Forecast]:
-    """Fit each kind to the jobs before the period, with which `real` ends, and simulate on through it."""
+def _forecasts(
+    real: History, period: slice, site: Site, most_jobs: int, count_run: Callable[[], None]
+) -> dict[Kind, _Forecast]:
+    """Fit each kind to the jobs before the period, and simulate on through it."""
     length = period.stop - period.start
-    earlier = real.take(slice(period.start)).latest(MOST_JOBS)
-    simulated = real.latest(MOST_JOBS + length)
+    earlier = real.take(slice(period.start)).latest(most_jobs)
+    simulated = real.take(slice(period.stop)).latest(most_jobs + length)
     known = np.flatnonzero(~np.isnan(simulated.wait_s))
     loss = Loss(simulated, [known[known >= len(simulated.jobs) - length]])
     by_settings: dict[str, _Forecast] = {}
@@ -106,24 +117,19 @@ def _forecasts(real: History, period: slice, site: Site, count_run: Callable[[],
         if settings not in by_settings:
             count_run()
             outcome = run_jobs(simulated.jobs, model)
-            error = float(np.sum(loss(outcome.wait_s, outcome.wall_s)))
+            of_jobs, of_days, of_distribution = loss(outcome.wait_s, outcome.wall_s)
+            error = float(np.sum(_WEIGHT_OF_JOBS * of_jobs + of_days + of_distribution))
             by_settings[settings] = _Forecast(outcome.wait_s[-length:].copy(), outcome.wall_s[-length:].copy(), error)
         by_kind[kind] = by_settings[settings]
     return by_kind
 
 
 def _best_kind(forecasts: list[dict[Kind, _Forecast]]) -> Kind:
-    """Go from the plainest kind on, and take each that clearly beats the best so far over all periods."""
+    """Return the kind with the least error after its handicap. Each period weighs twice the one before."""
 
-    def typical_error(kind: Kind) -> float:
-        # The geometric mean, so that one period in which all models fail does not decide.
-        errors = np.array([by_kind[kind].error for by_kind in forecasts])
-        return float(portable.exp2(portable.log2(errors + _NEGLIGIBLE).mean()))
+    def handicapped_error(kind: Kind) -> float:
+        errors = [by_kind[kind].error for by_kind in forecasts]
+        error = float(np.average(errors, weights=2 ** np.arange(len(errors)))) + _NEGLIGIBLE
+        return error * _HANDICAPS[kind.causes] * (_HANDICAP_OF_HOLDS if kind.has_holds else 1)
 
-    best = PLAIN
-    for kind in forecasts[0] if forecasts else ():
-        begins_to_name_users = kind.causes == "users" and best.causes != "users"
-        gain = _NAMING_USERS_NEEDS_GAIN if begins_to_name_users else _NEEDS_GAIN
-        if typical_error(kind) < (1 - gain) * typical_error(best):
-            best = kind
-    return best
+    return min(forecasts[0], key=handicapped_error) if forecasts else PLAIN

@@ -17,7 +17,7 @@ from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.remainder import fit_remainder
 from gridharvest.analysis.calibration.rerun import Rerun, Run, as_simulated, waits_with_no_queue
 from gridharvest.analysis.calibration.scoring import DAY_S, Score, mean_wait_s, score, share_within
-from gridharvest.analysis.calibration.search import fit_rules
+from gridharvest.analysis.calibration.search import fit_model
 from gridharvest.analysis.calibration.verdict import Verdict, judge
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.presenting.documents import as_records
@@ -168,7 +168,7 @@ def _model(rerun: Rerun, *, is_given: bool, has_rules: bool) -> tuple[Site, Run,
     if has_rules:
         scheduler, run, fitted_jobs = fit_remainder(rerun, split)
         return site.model_copy(update={"scheduler": scheduler}), run, split if fitted_jobs else 0
-    site = fit_rules(rerun.real.take(slice(split)), site, rerun.progress)
+    site = fit_model(rerun.real.take(slice(split)), site, rerun.progress).site
     return site, rerun.on(site), split
 
 

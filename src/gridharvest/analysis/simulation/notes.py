@@ -95,7 +95,9 @@ def _ignored_requests(outcome: Outcome) -> dict[str, int]:
     asking["a reservation"] = _has_other_label(jobs.reservation, reservations)
     # Where all jobs have the same QOS, it sets none apart.
     if len(jobs.qos.categories) > 1:
-        asking["a QOS"] = _has_other_label(jobs.qos, [each.name for site in outcome.sites for each in site.qos])
+        listed_qos = [each.name for site in outcome.sites for each in site.qos]
+        capped_qos = [cap.qos for site in outcome.sites for cap in site.caps if cap.qos]
+        asking["a QOS"] = _has_other_label(jobs.qos, listed_qos + capped_qos)
     return {kind: count for kind, chosen in asking.items() if (count := int(np.count_nonzero(chosen)))}
 
 

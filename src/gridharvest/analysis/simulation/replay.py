@@ -46,7 +46,7 @@ _COUNTS = {
     "nodes": "CASE WHEN nodes > 0 THEN least(nodes, cores) END",
     "array_limit": "CASE WHEN array_limit > 0 AND array_id IS NOT NULL THEN array_limit END",
 }
-_FLAGS = {"whole_nodes": "CASE WHEN cores IS NULL AND nodes > 0 AND wall_s > 0 THEN true END"}
+_FLAGS = {"counts_only_nodes": "CASE WHEN cores IS NULL AND nodes > 0 AND wall_s > 0 THEN true END"}
 _LABELS = {
     "user": "user_name",
     "group": "group_name",
@@ -281,8 +281,9 @@ def _replay_of(connection: duckdb.DuckDBPyConnection, table: pa.Table) -> Replay
 
     fields: dict[str, Any] = {name: table[name].to_numpy() for name in present & _FLOATS.keys()}
     fields |= {name: table[name].fill_null(0).to_numpy() for name in present & _COUNTS.keys()}
-    fields |= {name: table[name].fill_null(False).to_numpy() for name in present & _FLAGS.keys()}
     fields |= {name: _categorical(table[name]) for name in present & _LABELS.keys()}
+    if "counts_only_nodes" in present:
+        fields["whole_nodes"] = table["counts_only_nodes"].fill_null(False).to_numpy()
     if "cpu_efficiency" in present and "workload" in present:
         fields["cpu_efficiency"] = _filled_by_workload(fields["cpu_efficiency"], fields["workload"])
 
