@@ -70,10 +70,22 @@ def test_a_qos_preempts_only_those_that_it_lists_and_a_requeued_job_sits_out_the
     assert starts(site, *rows, qos=["normal", "urgent"], policy=policy) == [0, 100]
 
 
-def test_no_more_jobs_are_preempted_than_needed_and_the_youngest_goes_first():
+def test_no_more_jobs_are_preempted_than_needed_and_the_oldest_goes_first():
     site = site_with({"count": 3}, partitions=two_tiers("cancel"))
     jobs = jobs_of((0, 100, 1), (1, 100, 1), (2, 100, 1), (30, 20, 2), queue=["low"] * 3 + ["high"])
-    assert run_jobs(jobs, site).killed.tolist() == [False, True, True, False]
+    assert run_jobs(jobs, site).killed.tolist() == [True, True, False, False]
+
+
+def test_slurms_backfill_preempts_too():
+    site = site_with({"count": 2}, partitions=two_tiers("cancel"))
+    jobs = jobs_of((0, 600, 1), (0, 900, 1), (1, 100, 2), (2, 50, 1), queue=["high", "low", "high", "high"])
+    assert run_jobs(jobs, site, "slurm").start_s.tolist() == [0, 0, 600, 30]
+
+
+def test_slurms_backfill_books_nodes_as_if_the_victims_were_gone():
+    site = site_with({"count": 3}, partitions=two_tiers("cancel"))
+    jobs = jobs_of((0, 600, 1), (0, 5000, 1), (1, 100, 3), (2, 2000, 1), queue=["high", "low", "high", "high"])
+    assert run_jobs(jobs, site, "slurm").start_s.tolist() == [0, 0, 600, 700]
 
 
 @pytest.mark.parametrize(

@@ -199,3 +199,30 @@ def test_earlier_priorities_hold_until_their_time(earlier, until, expected):
     )
     who = {"qos": ["low", "low", "high"], "user": ["cat", "cat", "ann"], "group": ["biology", "biology", "physics"]}
     assert starts(site, (0, 600, 1), (1, 100, 1), (200, 100, 1), **who)[1:] == expected
+
+
+@pytest.mark.parametrize(("third_end_s", "expected"), [(1000, 30), (1200, 850)])
+def test_slurm_books_at_the_last_end_of_a_batch(third_end_s, expected):
+    """After a first end at 100 s, batches end at 150, 180, 240, 360, 600 and 1,080 s. The wide job fits from 800 s."""
+    site = site_of(4, policy="slurm", backfill_resolution_s=1)
+    rows = (0, 100, 1), (0, 800, 1), (0, third_end_s, 1), (1, 50, 3), (2, 900, 1)
+    assert starts(site, *rows)[4] == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [({"main_pass_delay_s": 1}, [2, 13, 24]), ({"main_pass_gap_s": 15}, [1, 16, 31])],
+)
+def test_slurms_main_pass_takes_its_time(settings, expected):
+    site = site_of(1, policy="slurm", backfill_interval_s=1000, **settings)
+    assert starts(site, (0, 1, 2), *[(1, 10, 1)] * 3)[1:] == expected
+
+
+def test_where_age_has_no_weight_a_released_job_keeps_its_place():
+    assert starts(site_of(1, policy="slurm"), (0, 100, 1), (1, 10, 1), (2, 10, 1), depends_on=[(1, 0)]) == [0, 100, 110]
+
+
+def test_conservative_backfill_gives_up_on_jobs_whose_nodes_have_retired():
+    site = site_with({"name": "old", "cores": 4, "until": 50}, {"name": "new"})
+    outcome = run_jobs(jobs_of((0, 100, 4), (1, 10, 4), (2, 10, 4), (3, 10, 1)), site, "conservative")
+    assert outcome.summary().unfit_jobs == 2

@@ -154,6 +154,8 @@ class Draw(Random):
             "backfill_interval_s": self.choice([1, 4, 10]),
             "backfill_window_s": self.choice([20, 1000]),
             "backfill_resolution_s": self.choice([1, 8]),
+            "main_pass_delay_s": self.one("delay", 0, 0, 1),
+            "main_pass_gap_s": self.one("delay", 0, 0, 3),
             "capacity": self.one("capacity", [], [{"share": 0.7}], [{"share": 0.5}, {"since": 60, "share": 0.9}]),
             "limits": self.some("caps", self._cap),
             "priority": {

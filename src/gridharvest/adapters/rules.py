@@ -47,6 +47,8 @@ class Scheduler(Rule, frozen=True, kw_only=True):
     backfill_interval_s: float | None = None
     backfill_window_s: float | None = None
     backfill_resolution_s: float | None = None
+    main_pass_delay_s: float | None = None
+    main_pass_gap_s: float | None = None
     backfill_depth: int | None = None
     weights: dict[str, float] = {}
     max_age_s: float | None = None

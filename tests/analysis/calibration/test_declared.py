@@ -73,6 +73,8 @@ def test_the_site_states_the_rules_and_has_exactly_their_nodes(north):
         "policy": "slurm",
         "by_node": True,
         "requeue_delay_s": 31,
+        "main_pass_delay_s": 1,
+        "main_pass_gap_s": 3,
         "backfill_depth": 500,
         "backfill_interval_s": 10,
         "backfill_window_s": 2 * 86400,

@@ -8,6 +8,8 @@ from tests.adapters.slurm.rule_samples import ASSOCIATIONS, CONFIG, NODES, PARTI
 from tests.support.store import utc
 
 CHANGE = "2026-03-02"
+# The other job takes an hour, and Slurm a second to notice its end.
+AFTER_THE_OTHER = 3601
 ONE_NODE = "NodeName=c1 CPUs=4\nPartitionName=cpu Nodes=ALL Default=YES\nClusterName=north\n"
 TWO_NODES = ONE_NODE.replace("=c1", "=c[1-2]")
 
@@ -47,15 +49,15 @@ def waits(store):
 def test_nodes_come_go_and_change_their_size(north, larger, grows):
     load_rules(north, ONE_NODE if grows else larger)
     load_rules(north, larger if grows else ONE_NODE, valid_from=CHANGE)
-    assert waits(north) == ([0, 3600, 0, 0] if grows else [0, 0, 0, 3600])
+    assert waits(north) == ([0, AFTER_THE_OTHER, 0, 0] if grows else [0, 0, 0, AFTER_THE_OTHER])
 
 
 def test_a_node_moves_into_a_partition_and_keeps_its_outages(north):
     load_rules(north, TWO_NODES.replace("Nodes=ALL", "Nodes=c1"))
     load_rules(north, TWO_NODES, valid_from=CHANGE)
-    assert waits(north) == [0, 3600, 0, 0]
+    assert waits(north) == [0, AFTER_THE_OTHER, 0, 0]
     load_rules(north, f"NodeName|TimeStart|TimeEnd|State\nc2|2026-03-01T00:00:00|{CHANGE}T12:30:00|DRAIN\n")
-    assert waits(north) == [0, 3600, 0, 1800]
+    assert waits(north) == [0, AFTER_THE_OTHER, 0, 1800]
 
 
 def test_a_partition_that_is_gone_still_takes_its_jobs(north):
@@ -63,13 +65,13 @@ def test_a_partition_that_is_gone_still_takes_its_jobs(north):
     load_rules(north, ONE_NODE.replace("=cpu", "=new"), valid_from="2026-03-05")
     site, _ = calibrated(north)
     assert [(each.name, each.default) for each in site.partitions] == [("new", True), ("cpu", False)]
-    assert (len(site.nodes), waits(north)) == (1, [0, 3600, 0, 3600])
+    assert (len(site.nodes), waits(north)) == (1, [0, AFTER_THE_OTHER, 0, AFTER_THE_OTHER])
 
 
 def test_a_cap_changes(north):
     load_rules(north, CONFIG, NODES, PARTITIONS, QOS)
     load_rules(north, QOS.replace("1.50T|4", "1.50T|1"), valid_from=CHANGE)
-    assert waits(north) == [0, 0, 0, 3600]
+    assert waits(north) == [0, 0, 0, AFTER_THE_OTHER]
 
 
 def test_earlier_weights_and_shares_are_stated(north):

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from itertools import pairwise
+from itertools import count, pairwise
 
 from tests.simulator.reference.nodes import in_use, without_cores
 from tests.simulator.reference.requests import STAGE_AFTER
@@ -14,8 +14,8 @@ class NoBackfill:
     by_node = False
     stops_lines = True
     is_scheduling = False
-    due = math.inf
-    """When the next pass of periodic backfill is."""
+    passes_due = ()
+    """When the passes are that the policy has put off."""
 
     def __init__(self, scheduler):
         self.scheduler = scheduler
@@ -77,7 +77,7 @@ class NoBackfill:
     def preempt_for(self, request, until):
         """Take victims off their nodes until the job fits, spare those that still fit beside it, and start it."""
         scheduler = self.scheduler
-        modes = {each: self.eviction(request, self.level(each.request)) for each in reversed(scheduler.running)}
+        modes = {each: self.eviction(request, self.level(each.request)) for each in scheduler.running}
         candidates = [
             each
             for each in modes
@@ -86,7 +86,12 @@ class NoBackfill:
 
         def victims_order(attempt):
             partition, qos = self.level(attempt.request)
-            return partition.tier if partition else 1, qos.priority if qos else 0, len(attempt.holding)
+            return (
+                partition.tier if partition else 1,
+                qos.priority if qos else 0,
+                len(attempt.holding),
+                attempt.request.job.number,
+            )
 
         def holdings_without(victims):
             gone = [each.holding for each in victims]
@@ -94,7 +99,6 @@ class NoBackfill:
             return kept + [holding for holding in scheduler.holdings() if not any(holding is each for each in gone)]
 
         victims = []
-        # Of victims that are otherwise equal, the one that started last goes first.
         for candidate in sorted(candidates, key=victims_order):
             victims.append(candidate)
             if plan := scheduler.place(request, holdings_without(victims), until):
@@ -320,22 +324,34 @@ class Conservative(NoBackfill):
 
 
 class Periodic(NoBackfill):
-    """Slurm's: the main pass at every instant, and a backfill pass at the next multiple of the interval."""
+    """Slurm's: a main pass soon after each change, and a backfill pass at the next multiple of the interval."""
 
     by_node = True
+    main_due = backfill_due = math.inf
+    last_main = -math.inf
+
+    @property
+    def passes_due(self):
+        return self.main_due, self.backfill_due
 
     def make_passes(self):
         scheduler = self.scheduler
-        self.start_in_order()
-        if self.due == math.inf and scheduler.queue:
-            interval = scheduler.settings.backfill_interval_s
-            self.due = math.ceil(scheduler.now / interval) * interval
-            if any(each.over and each.outcome == "finished" and each.end == self.due for each in scheduler.attempts):
-                self.due += interval
-        if self.due <= scheduler.now:
-            self.due = math.inf
+        settings = scheduler.settings
+        now = scheduler.now
+        if scheduler.has_changed and scheduler.queue and self.main_due == math.inf:
+            self.main_due = max(now + settings.main_pass_delay_s, self.last_main + settings.main_pass_gap_s)
+        if self.main_due <= now:
+            self.main_due = math.inf
+            self.last_main = now
+            self.start_in_order()
+        if scheduler.has_changed and scheduler.queue and self.backfill_due == math.inf:
+            self.backfill_due = math.ceil(now / settings.backfill_interval_s) * settings.backfill_interval_s
+            finished = [each.end for each in scheduler.attempts if each.over and each.outcome == "finished"]
+            if self.backfill_due in finished:
+                self.backfill_due += settings.backfill_interval_s
+        if self.backfill_due <= now:
+            self.backfill_due = math.inf
             self.backfill()
-        scheduler.wake = min(scheduler.wake, self.due)
 
     def backfill(self):
         """Each of the first jobs starts if it meets no booking, and otherwise books whole nodes."""
@@ -349,13 +365,15 @@ class Periodic(NoBackfill):
         for request in [each for each in scheduler.in_order() if scheduler.may_start(each)][:depth]:
             if not scheduler.may_start(request):
                 continue
-            plan = scheduler.place(request, scheduler.holdings(), first_booking)
-            if plan:
+            if plan := scheduler.place(request, scheduler.holdings(), first_booking):
                 scheduler.start(request, plan)
+            elif self.preempt_for(request, first_booking):
+                return self.backfill()
             else:
-                bookings += self.earliest_booking(request, bookings)
+                bookings += self.first_booking_found(request, bookings)
+        return None
 
-    def earliest_booking(self, request, bookings):
+    def first_booking_found(self, request, bookings):
         """Return each node that the job books, with the start and end, or none if it has no room within the window."""
         scheduler = self.scheduler
         limit = request.job.limit
@@ -367,26 +385,49 @@ class Periodic(NoBackfill):
             return []
         ends = [end for end in ends if not (own and scheduler.start_time < own.end <= end)]
         horizon = scheduler.now + scheduler.settings.backfill_window_s
+        put_off_until = -math.inf
         for time in sorted({scheduler.start_time, *(end for end in ends if scheduler.start_time < end <= horizon)}):
-
-            def is_open(node, speed, time=time):
-                meets = any(
-                    node is other and start < time + limit / speed and time < end for other, start, end in bookings
-                )
-                return (
-                    not meets
-                    and limit <= (scheduler.machine.open_until(request, node, scheduler.now, time) - time) * speed
-                )
-
-            if plan := scheduler.machine.spread(
-                request, scheduler.machine.nodes, in_use(scheduler.holdings(time)), is_open
-            ):
+            plan = time >= put_off_until and self.plan_at(request, time, bookings)
+            if plan and time > put_off_until:
+                put_off_until = self.end_of_batch(request, time)
+            if plan and time == put_off_until:
                 speeds = {node: node.type.speed if request.nodes == 1 else scheduler.machine.slowest for node in plan}
                 start = math.floor(time / resolution) * resolution
                 return [
                     (node, start, math.ceil((time + limit / speeds[node]) / resolution) * resolution) for node in plan
                 ]
         return []
+
+    def plan_at(self, request, time, bookings):
+        """Return the nodes that the job could have then, beside the bookings and the jobs that it cannot preempt."""
+        scheduler = self.scheduler
+        limit = request.job.limit
+
+        def is_open(node, speed):
+            meets = any(node is other and start < time + limit / speed and time < end for other, start, end in bookings)
+            closes = scheduler.machine.open_until(request, node, scheduler.now, time)
+            return not meets and limit <= (closes - time) * speed
+
+        holdings = [without_cores(each.holding) for each in scheduler.suspended]
+        for attempt in (each for each in scheduler.running if each.expected_end > time):
+            mode = self.eviction(request, self.level(attempt.request))
+            if mode in (None, "suspend"):
+                holdings.append(without_cores(attempt.holding) if mode else attempt.holding)
+        return scheduler.machine.spread(request, scheduler.machine.nodes, in_use(holdings), is_open)
+
+    def end_of_batch(self, request, time):
+        """Slurm tries the ends of the jobs in the way in batches, which reach 30 s, 60 s, 120 s... beyond the first."""
+        scheduler = self.scheduler
+        ends = [
+            each.expected_end
+            for each in scheduler.running
+            if set(each.holding) & request.usable and not self.eviction(request, self.level(each.request))
+        ]
+        if time == scheduler.start_time or time not in ends:
+            return time
+        origin = (min(ends) // 30 + 1) * 30
+        reach = next(30 * 2**doublings for doublings in count() if origin + 30 * 2**doublings >= time)
+        return max(end for end in ends if end <= origin + reach)
 
 
 POLICIES = {"none": NoBackfill, "greedy": Greedy, "easy": Easy, "conservative": Conservative, "periodic": Periodic}

@@ -37,7 +37,7 @@ class Priority:
         """Jobs in a reservation go first, then those of higher tiers, then the highest priority, then the earliest."""
         job = request.job
         tier = request.partition.tier if request.partition else 1
-        tie = job.turn if self.order == "weighted" else job.number
+        tie = job.turn if self.order == "weighted" and self.site.ever_weighs("age") else job.number
         return not request.reservation, -tier, -getattr(self, self.order)(request, now, attempts), tie, request.position
 
     def submission(self, request, now, attempts):

@@ -45,14 +45,15 @@ class Scheduler:
         self.before = -math.inf
         self.wake = math.inf
         self.turns = 0
+        self.has_changed = True
 
     def run(self):
         """Return every attempt."""
         while self.now < math.inf:
             if self.wake <= self.now:
                 self.wake = math.inf
-            # A backfill pass finds the jobs that end at its instant still on their nodes.
-            done = [each for each in self.running if each.end <= self.now != self.policy.due]
+            # A pass that was due finds the jobs that end at its instant still on their nodes.
+            done = [each for each in self.running if each.end <= self.now and self.now not in self.policy.passes_due]
             for attempt in sorted(done, key=self.end_order):
                 self.stop(attempt, "finished")
             self._clear_nodes()
@@ -61,16 +62,18 @@ class Scheduler:
             self._resume()
             self._admit()
             self.policy.schedule()
-            next_instant = self._next_instant()
+            next_change = self._next_change()
             self.before = self.now
-            self.now = next_instant
+            self.now = min([next_change, *self.policy.passes_due]) if self._has_work() else math.inf
+            self.has_changed = self.now == next_change
         return self.attempts
 
     # Time
 
-    def _next_instant(self):
-        if all(job.stage in ("finished", "cancelled", "unfit") for job in self.jobs):
-            return math.inf
+    def _has_work(self):
+        return any(job.stage not in ("finished", "cancelled", "unfit") for job in self.jobs)
+
+    def _next_change(self):
         times = [attempt.end for attempt in self.running] + self.planned_times()
         times += [job.ready for job in self.jobs if job.stage in ("unsubmitted", "requeued", "dependent", "running")]
         times += [

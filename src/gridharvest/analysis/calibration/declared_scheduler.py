@@ -12,7 +12,14 @@ from gridharvest.simulator.model.scheduler import Scheduler, Weights
 from gridharvest.simulator.policies import BUILT_IN
 
 ASSUMED_POLICY = "assumed: the rules do not state it"
-_PERIODIC_SETTINGS = ("backfill_depth", "backfill_interval_s", "backfill_window_s", "backfill_resolution_s")
+_PERIODIC_SETTINGS = (
+    "backfill_depth",
+    "backfill_interval_s",
+    "backfill_window_s",
+    "backfill_resolution_s",
+    "main_pass_delay_s",
+    "main_pass_gap_s",
+)
 _POLICY_NAMES = {pair: name for name, pair in BUILT_IN.items()}
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from gridharvest.simulator.assembly.layout import Layout
 from gridharvest.simulator.engine.conservative import Area, Booking, Profiles, Standing
 from gridharvest.simulator.engine.heaps import new_heap
-from gridharvest.simulator.engine.periodic import NodeBooking, NodePlan, Opening, Planner, Tally
+from gridharvest.simulator.engine.node_bookings import NodeBooking, Opening, Planner, Tally
 from gridharvest.simulator.engine.state import MEMORY, SCATTERED, State
 from gridharvest.simulator.engine.tables import NONE, lists_of, record_of, table_of
 
@@ -53,11 +53,12 @@ def build_planner(state: State, layout: Layout) -> Planner:
     depth = min(state.settings.backfill_depth, len(state.work.entries))
     return Planner(
         tally=record_of(Tally),
-        nodes=table_of(NodePlan, nodes, first_booking=NONE),
+        first_bookings=np.full(nodes, NONE, np.int32),
+        offers=np.zeros(nodes, np.int32),
+        candidates=np.zeros(nodes, np.int32),
         bookings=table_of(NodeBooking, depth * widest),
         job_ends=table_of(Opening, 1 + nodes + state.settings.most_pieces),
         other_ends=table_of(Opening, depth * widest + len(state.machine.pool_closures)),
-        candidates=np.zeros(nodes, np.int32),
         class_heads=new_heap(len(state.queue.classes)),
         line_up=np.zeros(depth, np.int32),
     )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.simulator import portable
-from gridharvest.simulator.assembly.alike import looked_up
+from gridharvest.simulator.assembly.alike import constant, looked_up
 from gridharvest.simulator.assembly.entries import Entries
 from gridharvest.simulator.assembly.layout import Layout
 from gridharvest.simulator.engine.state import (
@@ -51,6 +51,8 @@ def entry_keys(entries: Entries, submit_s: Floats, layout: Layout, order: int) -
     """Return each entry's own part of its key. All waiting jobs age alike, so age counts as the time of submission."""
     if order == SHORTEST_FIRST:
         return entries.limit_s
+    if order == WEIGHTED:
+        return constant(0, len(entries))
     if order != MULTIFACTOR:
         return submit_s
     priority = layout.rules.scheduler.priority

@@ -111,14 +111,13 @@ def _begin_attempt(state: State, index: int, start: float) -> None:
             run.times_out = True
 
     push(running.ends, index, 0, run.end, 0)
-    state.clock.started += 1
     if settings.backfill == EASY or settings.backfill == PERIODIC:
         run.end_node = new_node(running.orders, index, run.expected_end, 0)
         insert(running.orders, BY_EXPECTED_END, run.end_node)
     pieces = _count_as_busy(state.machine, run)
     if running.victim_orders[family.level] != NONE:
         order = running.victim_orders[family.level] * _MOST_NODES + pieces
-        run.victim_node = new_node(running.orders, index, order, -state.clock.started)
+        run.victim_node = new_node(running.orders, index, order, job)
         insert(running.orders, AS_VICTIMS, run.victim_node)
     _shift_in_other_views(state, run, 1)
     _accrue(state, run, 1)

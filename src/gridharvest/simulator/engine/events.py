@@ -50,17 +50,20 @@ def needs_room(state: State) -> bool:
 def advance(state: State) -> bool:
     """Go to the next instant and apply its events. Return False if there is none."""
     clock = state.clock
-    now = _next_instant(state)
-    if now == np.inf:
+    next_change = _next_change(state)
+    next_pass = min(clock.backfill_at, clock.main_pass_at)
+    now = min(next_change, next_pass)
+    if now == np.inf or clock.settled == len(state.work.requests):
         return False
+    clock.has_changed = next_change == now
     clock.now = now
     clock.start = now + state.settings.dispatch_delay
     if clock.wake <= now:
         clock.wake = np.inf
     if state.shares.sharing.next_tick <= now:
         end_periods(state, now)
-    # A backfill pass finds the jobs that end at its instant still on their nodes. They leave in a second round.
-    if now != clock.backfill_at:
+    # A pass that was due finds the jobs that end at its instant still on their nodes. They leave in a second round.
+    if now != next_pass:
         _finish_jobs(state)
     _apply_timeline(state)
     if not clock.begun:
@@ -78,12 +81,10 @@ def advance(state: State) -> bool:
 
 
 @compiled
-def _next_instant(state: State) -> float:
+def _next_change(state: State) -> float:
     clock = state.clock
     if not clock.begun:
         return state.settings.begins_at
-    if clock.settled == len(state.work.requests):
-        return np.inf
     time = min(
         clock.next_ready,
         least_key(state.work.releases),
@@ -91,7 +92,6 @@ def _next_instant(state: State) -> float:
         least_key(state.queue.lapses),
         state.timeline[clock.next_event].time,
         clock.wake,
-        clock.backfill_at,
     )
     # A job that could not start on the idle machine cannot do so with a new priority either.
     if clock.waiting and state.machine.busy[NOW]:

@@ -5,7 +5,7 @@ from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.nodes import PLAN, is_overfull, shift
 from gridharvest.simulator.engine.placement import has_open_nodes, place
 from gridharvest.simulator.engine.queue import begin_pass, family_of, first_in_open_lines, refuse_for_want_of_room
-from gridharvest.simulator.engine.state import FOREVER, GREEDY, NOW, SUSPENDED, Family, Run, State
+from gridharvest.simulator.engine.state import FOREVER, GREEDY, NOW, SUSPENDED, Family, Machine, Run, State
 from gridharvest.simulator.engine.tables import NONE
 from gridharvest.simulator.engine.trees import first_above, neighbour
 
@@ -25,7 +25,7 @@ def start_in_order(state: State, only_preemptors: bool) -> None:
         elif not (is_greedy or has_open_nodes(state, entry)):
             # Its nodes are closed, so it holds nobody up.
             refuse_for_want_of_room(state, entry)
-        elif _make_room(state, entry):
+        elif make_room(state, entry):
             start_job(state, entry, clock.start, 0.0)
             # What the victims leave over may suit a job that has been passed.
             begin_pass(state.queue)
@@ -50,7 +50,7 @@ def _block_line(state: State, family: Family) -> None:
 
 
 @compiled
-def _make_room(state: State, entry: int) -> bool:
+def make_room(state: State, entry: int) -> bool:
     """Preempt jobs if that lets the entry's job start, and leave a plan for it. Return whether it does."""
     running = state.running
     family = family_of(state, entry)
@@ -76,7 +76,7 @@ def _make_room(state: State, entry: int) -> bool:
         _shift_victim(state, family, running.victims[position], 1)
     for position in range(count if found else 0):
         index = running.victims[position]
-        end_attempt(state, index, _eviction(state, family, running.runs[index]))
+        end_attempt(state, index, eviction_of(state, family, running.runs[index]))
     return found
 
 
@@ -105,9 +105,13 @@ def _spare_victims(state: State, family: Family, count: int) -> int:
 @compiled
 def _is_candidate(state: State, family: Family, run: Run) -> bool:
     """Return whether the family may preempt the run, which is on nodes that it can use and neither starts nor ends."""
-    machine = state.machine
-    if run.dispatched == state.clock.now or run.end == state.clock.now or not _eviction(state, family, run):
-        return False
+    is_under_way = run.dispatched < state.clock.now < run.end
+    return is_under_way and eviction_of(state, family, run) > 0 and is_in_the_way(state.machine, family, run)
+
+
+@compiled
+def is_in_the_way(machine: Machine, family: Family, run: Run) -> bool:
+    """Return whether the run is on any node that the family may use."""
     piece = run.piece
     while piece != NONE and not machine.allowed_zones[family.choice, machine.pools[machine.pieces[piece].pool].zone]:
         piece = machine.pieces[piece].next
@@ -115,11 +119,12 @@ def _is_candidate(state: State, family: Family, run: Run) -> bool:
 
 
 @compiled
-def _eviction(state: State, family: Family, run: Run) -> int:
+def eviction_of(state: State, family: Family, run: Run) -> int:
+    """Return the stage in which the family may put the run, or 0."""
     return state.running.evicts[family.level, family_of(state, run.entry).level]
 
 
 @compiled
 def _shift_victim(state: State, family: Family, index: int, sign: int) -> None:
     run = state.running.runs[index]
-    shift(state.machine, NOW, run.piece, sign, 0 if _eviction(state, family, run) == SUSPENDED else sign)
+    shift(state.machine, NOW, run.piece, sign, 0 if eviction_of(state, family, run) == SUSPENDED else sign)

@@ -10,7 +10,8 @@ from gridharvest.simulator.engine.conservative import Profiles, note_news, start
 from gridharvest.simulator.engine.easy import start_with_easy_backfill
 from gridharvest.simulator.engine.events import NEEDS_ROOM, OVER, PAUSED, advance, needs_room
 from gridharvest.simulator.engine.in_order import start_in_order
-from gridharvest.simulator.engine.periodic import Planner, backfill_periodically
+from gridharvest.simulator.engine.node_bookings import Planner
+from gridharvest.simulator.engine.periodic import make_due_passes
 from gridharvest.simulator.engine.placement import place
 from gridharvest.simulator.engine.priority import key_of
 from gridharvest.simulator.engine.references import by_reference, pinned_in
@@ -63,8 +64,7 @@ def run_periodic(tables: State, instants: int, planner_tables: Planner) -> int:
             return NEEDS_ROOM
         if not advance(state):
             return OVER
-        start_in_order(state, False)
-        backfill_periodically(state, planner)
+        make_due_passes(state, planner)
     return PAUSED
 
 

@@ -165,7 +165,7 @@ def _take_from_type(state: State, family: Family, kind_index: int, missing: int)
 def _node_by_node(state: State, family: Family) -> bool:
     machine = state.machine
     on_one_node = family.nodes == 1
-    machine.search.pace = 0.0 if on_one_node else state.settings.slowest
+    set_pace(state, family)
     for site in range(1 if on_one_node else state.settings.sites):
         withdraw_offers(machine.search)
         for kind in range(len(machine.kinds)):
@@ -174,6 +174,12 @@ def _node_by_node(state: State, family: Family) -> bool:
             if _offer_partly_used(state, family, kind) or _offer_idle(state, family, kind):
                 return True
     return False
+
+
+@inlined
+def set_pace(state: State, family: Family) -> None:
+    """Judge the limit of a job that may span nodes by the slowest of the site."""
+    state.machine.search.pace = 0.0 if family.nodes == 1 else state.settings.slowest
 
 
 @compiled
@@ -326,7 +332,8 @@ def admits(state: State, family: Family, pool_index: int) -> bool:
     if not _may_enter(state, family, pool.zone) or pool.pinned_out:
         return False
     until = open_until(state, family, pool, search.start)
-    if search.in_view == NOW:
+    # The last view is where bookings are made, which looks at each one itself.
+    if search.in_view < len(machine.busy) - 1:
         until = min(until, pool.booked_from)
     pace = search.pace or machine.kinds[pool.kind].speed
     if until < np.inf:

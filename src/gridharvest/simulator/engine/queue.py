@@ -8,7 +8,7 @@ from gridharvest.simulator.engine.heaps import HeapRow, discard, precedes, push
 from gridharvest.simulator.engine.nodes import open_until
 from gridharvest.simulator.engine.placement import family_number
 from gridharvest.simulator.engine.priority import family_key, filing_key, key_of, refile
-from gridharvest.simulator.engine.state import FOREVER, PLENTY, WEIGHTED, Family, Queue, RequestClass, State
+from gridharvest.simulator.engine.state import FOREVER, PLENTY, Family, Queue, RequestClass, State
 from gridharvest.simulator.engine.tables import NONE
 from gridharvest.simulator.engine.trees import NO_NODE, TreeNode, insert, neighbour, new_node, refresh, remove
 
@@ -53,9 +53,9 @@ def enter(state: State, index: int, own_key: float, turn: int) -> None:
 
 @compiled
 def enter_anew(state: State, index: int, eligible: float) -> None:
-    """Put an entry into the queue, with its age counted from `eligible` if the order is weighted."""
+    """Put an entry into the queue, with its age counted from `eligible` where that counts."""
     state.clock.joined += 1
-    if state.settings.order == WEIGHTED:
+    if state.settings.ages:
         enter(state, index, eligible, state.clock.joined)
     else:
         enter(state, index, state.work.entries[index].key, index)

@@ -43,6 +43,8 @@ class Settings:
     backfill: Code
     by_node: bool
     """Whether each node is a pool of its own, with a fixed slot."""
+    ages: bool
+    """Whether a job's key is when it became eligible, as under the weighted order with a weight for age."""
     preempts: bool
     keeps_news: bool
     logs_placements: bool
@@ -54,6 +56,8 @@ class Settings:
     backfill_interval: float
     backfill_window: float
     backfill_resolution: float
+    main_pass_delay: float
+    main_pass_gap: float
     fastest: float
     slowest: float
     sites: int
@@ -73,7 +77,11 @@ class Clock:
     wake: float
     """An instant that the policy has asked for."""
     backfill_at: float
-    """When the next pass of periodic backfill is due."""
+    main_pass_at: float
+    """Under periodic backfill, when the next pass of each kind is due."""
+    last_main_pass: float
+    has_changed: bool
+    """Whether anything but such a pass fell on this instant."""
     last_finish: float
     """When a job last finished."""
     next_arrival: int
@@ -91,7 +99,6 @@ class Clock:
     """Jobs that will never run again."""
     joined: int
     """Entries that have joined the queue so far."""
-    started: int
     attempts: int
     """This and the next two count the rows in the logs of the same names."""
     placements: int

@@ -96,6 +96,10 @@ class Scheduler(Part):
     """How far ahead periodic backfill books nodes."""
     backfill_resolution_s: Period = 60
     """Periodic backfill rounds its bookings outwards to multiples of this."""
+    main_pass_delay_s: Seconds = 0
+    """Under periodic backfill, the time from a change, such as a job's end, to the main pass that follows it."""
+    main_pass_gap_s: Seconds = 0
+    """The least time between two such passes. It is Slurm's `batch_sched_delay`."""
     capacity: list[Capacity] = Field(default_factory=list)
     """The share of the cores that can be used, in steps over time. Without it, all."""
     priority: Priority = Field(default_factory=Priority)

@@ -235,7 +235,7 @@ class Site(Part):
             for account, shares in earlier.account_users.items():
                 _refuse_unknown((*path, "account_users", account), shares, users[account], f"users of {account}")
 
-    def ever_weighs(self, factor: Literal["size", "fair_share"]) -> bool:
+    def ever_weighs(self, factor: Literal["age", "fair_share", "size"]) -> bool:
         """Return whether this factor of the weighted order counts at any time."""
         earlier = [each.weights.get(factor) for each in self.earlier_priorities]
         return any([getattr(self.scheduler.weights, factor), *earlier])

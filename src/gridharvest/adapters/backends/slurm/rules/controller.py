@@ -24,7 +24,7 @@ _UNMODELLED_SETTINGS = """
 _UNMODELLED_OF_PARTITION = """
     AllowGroups AllowAccounts AllowQos DenyAccounts DenyQos ExclusiveUser ExclusiveTopo GraceTime LLN MaxCPUsPerNode
     MaxCPUsPerSocket OverTimeLimit ReqResv SelectTypeParameters Alternate"""
-_MODELLED_PARAMETERS = {"bf_interval", "bf_window", "bf_resolution", "bf_max_job_test"}
+_MODELLED_PARAMETERS = {"bf_interval", "bf_window", "bf_resolution", "bf_max_job_test", "batch_sched_delay"}
 _MODELLED_SELECTION = {"cr_core", "cr_cpu", "cr_memory", "cr_core_memory", "cr_cpu_memory"}
 _MODELLED_RESERVATION_FLAGS = {"maint", "ignore_jobs", "spec_nodes", "all_nodes", "part_nodes", "static"}
 
@@ -46,6 +46,8 @@ def scheduler_listing(settings: Entry) -> Listing:
         backfill_window_s=60.0 * parameters.number("bf_window", 1440) if backfills else None,
         backfill_resolution_s=parameters.number("bf_resolution", 60) if backfills else None,
         backfill_depth=parameters.count("bf_max_job_test", 500) if backfills else None,
+        main_pass_delay_s=_main_pass_delay_s(settings) if backfills else None,
+        main_pass_gap_s=parameters.number("batch_sched_delay", 3) if backfills else None,
         weights={factor: weight for factor, weight in weights.items() if weight},
         max_age_s=settings.seconds("PriorityMaxAge") or _WEEK_S,
         favor_small=settings.is_on("PriorityFavorSmall"),
@@ -61,6 +63,15 @@ def scheduler_listing(settings: Entry) -> Listing:
         enforces_limits=bool({"limits", "safe", "all"} & set(settings.flags("AccountingStorageEnforce"))),
     )
     return Listing("scheduler", settings.origin, [scheduler, *_unmodelled_settings(settings)])
+
+
+def _main_pass_delay_s(settings: Entry) -> float:
+    """Return the mean time from a recorded submission or end until the controller's loop next comes round.
+
+    From 23.11 on it does so at each whole second. Before that it slept for a second, and so came at any moment.
+    """
+    version = re.match(r"(\d+)\.(\d+)", settings.text("SLURM_VERSION") or "")
+    return 0.5 if version and (int(version[1]), int(version[2])) < (23, 11) else 1.0
 
 
 def _unmodelled_settings(settings: Entry) -> Iterator[Unmodelled]:
