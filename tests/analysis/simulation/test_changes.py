@@ -111,6 +111,18 @@ def test_added_nodes_keep_their_type_s_dates(centre):
     assert "in service only from 2026-01-01 00:01" in result.notes[0]
 
 
+def test_a_changed_cap_keeps_its_dates(centre):
+    def gpu_wait(limits):
+        site = with_keys(nodes=[NODES[0], NODES[1] | {"gpus": 4}], scheduler={"limits": limits})
+        result = asked(centre, site, settings={"scheduler.limits.gpus": 3}, reruns=0)
+        return mean_waits(result)["gpu"], [note for note in result.notes if "holds only" in note]
+
+    early = {"gpus": 1, "until": after(150)}
+    assert gpu_wait([early, {"gpus": 2, "since": after(150)}]) == ((112.5, 25), [])
+    waits, (note,) = gpu_wait([early])
+    assert (waits, "until 2026-01-01 00:02" in note) == ((100, 25), True)
+
+
 def test_editing_the_file_gives_the_same_as_the_options(centre):
     gridharvest.write_site_file(CENTRE, centre.folder / "site.yaml")
     text = (centre.folder / "site.yaml").read_text()

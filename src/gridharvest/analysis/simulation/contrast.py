@@ -35,9 +35,9 @@ def cap_in_words(cap: Limit) -> str:
     return _written(cap.model_dump(mode="json", exclude_defaults=True))
 
 
-def service_dates(nodes: NodeType) -> str:
-    """Return when the nodes serve, as in "from 2026-09-01 00:00"."""
-    bounds = (("from", nodes.since), ("until", nodes.until))
+def service_dates(part: NodeType | Limit) -> str:
+    """Return when nodes serve or a cap holds, as in "from 2026-09-01 00:00"."""
+    bounds = (("from", part.since), ("until", part.until))
     return " ".join(f"{word} {minute(time)}" for word, time in bounds if time)
 
 

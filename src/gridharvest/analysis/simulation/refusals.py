@@ -10,7 +10,6 @@ from gridharvest.analysis.presenting.readable import listed, percent
 from gridharvest.analysis.simulation.cases import Case
 from gridharvest.analysis.simulation.contrast import cap_in_words, service_dates
 from gridharvest.analysis.simulation.replay import Replay, draws_holds
-from gridharvest.analysis.simulation.requests import as_requested
 from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.engine.state import WEIGHTED
 from gridharvest.simulator.jobs import Jobs
@@ -39,14 +38,10 @@ def check_what_if(before: Case, after: Case, recorded: Replay, force: bool) -> l
         return []
     old = before.sites[0]
     new = after.sites[0]
-    jobs = as_requested(recorded.jobs, recorded.requests, [new])
+    jobs = after.jobs_of(recorded)
     gaps = [*_gpu_gaps(old, new, jobs), *_node_gaps(old, new, jobs), *_cap_gaps(old, new, jobs)]
     gaps += _priority_gaps(before, after, jobs)
-    notes = [
-        f"Like all of {nodes.name}, the added nodes are in service only {service_dates(nodes)}."
-        for nodes in _grown_types(old, new)
-        if nodes.since or nodes.until
-    ]
+    notes = list(_for_part_of_the_log(old, new))
     if not gaps and _grown_types(old, new):
         share, cause = _unexplained(before, recorded)
         # More work can fill a site on which nothing has waited for nodes so far.
@@ -73,6 +68,26 @@ def _grown_types(old: Site, new: Site) -> list[NodeType]:
 
 def _gpus(site: Site) -> int:
     return sum(nodes.count * nodes.gpus for nodes in site.nodes)
+
+
+def _for_part_of_the_log(old: Site, new: Site) -> Iterator[str]:
+    """Yield a sentence on each change that the site file's dates keep from holding throughout."""
+    for nodes in _grown_types(old, new):
+        if nodes.since or nodes.until:
+            yield f"Like all of {nodes.name}, the added nodes are in service only {service_dates(nodes)}."
+    caps = _caps_only_in(new, old)
+    if caps and (all(cap.since for cap in caps) or all(cap.until for cap in caps)):
+        yield f"The changed cap holds only {listed([service_dates(cap) for cap in caps])}, as the file dates it."
+    if new.earlier_priorities and (_with_other_shares(old, new) or old.scheduler.weights != new.scheduler.weights):
+        yield (
+            "Shares and weights that `earlier_priorities` lists keep those values for their time. "
+            "To apply the change throughout, remove that section from the file."
+        )
+
+
+def _caps_only_in(site: Site, other: Site) -> list[Limit]:
+    others = {cap.model_dump_json() for cap in other.caps}
+    return [cap for cap in site.caps if cap.model_dump_json() not in others]
 
 
 def _gpu_gaps(old: Site, new: Site, jobs: Jobs) -> Iterator[str]:
@@ -118,10 +133,9 @@ def _without_memory(site: Site) -> list[dict[str, object]]:
 
 def _cap_gaps(old: Site, new: Site, jobs: Jobs) -> Iterator[str]:
     """Yield a sentence if none of the changed caps counts any job."""
-    old_caps, new_caps = ({cap.model_dump_json(): cap for cap in site.caps} for site in (old, new))
-    caps = [cap for key, cap in new_caps.items() if key not in old_caps]
+    caps = _caps_only_in(new, old)
     if not caps and old.model_dump()["nodes"] == new.model_dump()["nodes"]:
-        caps = [cap for key, cap in old_caps.items() if key not in new_caps]
+        caps = _caps_only_in(old, new)
     names = {label: _names_in_use(label, jobs, new) for label in LABELS} if caps else {}
     lacks = [_lacking(cap, jobs, names) for cap in caps]
     if lacks and all(lacks):
@@ -171,7 +185,7 @@ def _priority_gaps(before: Case, after: Case, jobs: Jobs) -> Iterator[str]:
                 f"The shares of {listed(accounts)} change nothing, since the policy has no fair share by accounts. "
                 f"{_GET_RULES}, or use the policy slurm with `scheduler.weights.fair_share`."
             )
-        elif _names_in_use("group", jobs, new).isdisjoint(accounts):
+        elif (_names_in_use("group", jobs, new) | _names_in_use("user", jobs, new)).isdisjoint(accounts):
             yield f"No job runs under {listed(accounts, last='or')}. Change an account that the records name."
     for factor, key in (("qos", "qos"), ("partition", "partitions")):
         was = {each.name: each.priority for each in getattr(old, key)}
@@ -186,9 +200,9 @@ def _priority_gaps(before: Case, after: Case, jobs: Jobs) -> Iterator[str]:
 
 
 def _with_other_shares(old: Site, new: Site) -> list[str]:
-    """Return the accounts whose shares, or whose users' shares, are no longer the same. One share is the default."""
+    """Return the accounts, and the users outside them, in which any share differs. One share is the default."""
     earlier = {account.name: account for account in old.accounts}
-    names = []
+    names = [user for user, own in (new.users or {}).items() if (old.users or {}).get(user, 1) != own]
     for account in new.accounts:
         was = earlier.get(account.name) or account.model_copy(update={"shares": 1, "users": {}})
         if account.shares != was.shares or any(was.users.get(user, 1) != own for user, own in account.users.items()):
