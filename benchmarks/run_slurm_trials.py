@@ -5,7 +5,7 @@ sudo uv run python benchmarks/run_slurm_trials.py benchmarks/centres/institute [
 
 import argparse
 import gzip
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from support.centres import Centre, play, read_runs
@@ -47,7 +47,8 @@ def main() -> None:
     if unknown := set(runs) - set(centres):
         parser.error(f"there is no run {min(unknown)}, only {', '.join(centres)}")
     folders = [(arguments.out or arguments.centre) / run for run in runs]
-    with ThreadPoolExecutor(len(runs)) as side_by_side:
+    # Unlike threads, processes each get an interrupt.
+    with ProcessPoolExecutor(len(runs)) as side_by_side:
         list(side_by_side.map(run_and_save, [centres[run] for run in runs], folders))
 
 
