@@ -15,9 +15,10 @@ CHANGED = {
     "campus": {"repeat": [], "more-gpus": ["gpu"], "fewer-cpus": ["cpu", "bigmem"], "tighter-cap": ["cpu", "gpu"]},
     "capability": {"repeat": [], "more-nodes": ["batch"], "small-first": ["batch"], "tighter-qos": ["shared"]},
     "institute": {"repeat": [], "more-a100": ["gpu"], "gpu-cap": ["gpu"], "suspend": ["guest"]},
+    "regional": {"repeat": [], "more-h100": ["accel"], "fewer-nodes": ["parallel"], "tighter-qos": ["serial"]},
 }
-# The mean errors of docs/trials.md, rounded up.
-MEAN_ERRORS = {"campus": 0.12, "capability": 0.12, "institute": 0.145}
+# The mean errors of docs/trials.md, with the room that their rounding leaves.
+MEAN_ERRORS = {"campus": 0.105, "capability": 0.115, "institute": 0.085, "regional": 0.075}
 
 
 @cache
