@@ -41,9 +41,10 @@ def base(tmp_path_factory):
     ],
 )
 def test_the_changed_partition_waits_as_it_really_did(base, tmp_path, run, change, partition):
-    waits = gridharvest.simulate(*base, reruns=0, **change).what_if.rows("partition", "mean_wait_s").set_index("name")
-    real_s = real_waits(run, tmp_path)["mean_wait_s"][partition]
-    assert waits["after"][partition] == pytest.approx(real_s, rel=0.2, abs=10)
+    waits = gridharvest.simulate(*base, **change).what_if.rows("partition", "mean_wait_s").set_index("name")
+    real_s = real_waits(run, tmp_path)["mean_wait_s"].reindex(waits.index)
+    assert waits["after"][partition] == pytest.approx(real_s[partition], rel=0.2, abs=10)
+    assert real_s.between(waits["after_low"], waits["after_high"]).sum() >= 3
 
 
 def test_the_fewest_gpu_nodes_for_a_bound_between_the_two_real_runs(base, tmp_path_factory):
