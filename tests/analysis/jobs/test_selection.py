@@ -117,6 +117,7 @@ def test_functions_take_sites_and_keywords_in_place_of_a_selection(five, connect
 def test_every_public_analysis_checks_its_filters(connection, tmp_path):
     site = gridharvest.calibrate(connection, "north", search=False)
     needed = {"site": site, "jobs": 1, "out": tmp_path / "out", "format": "swf", "vary": {"policy": ["easy"]}}
+    needed |= {"node_type": site.nodes[0].name, "p95_wait": 60}
     checked = 0
     for function in (getattr(gridharvest, name) for name in gridharvest.__all__):
         parameters = inspect.signature(function).parameters if inspect.isfunction(function) else {}
