@@ -94,6 +94,14 @@ def test_the_newest_api_states_all_of_a_partition(store):
     assert store.rows("FROM rule_unmodelled") == []
 
 
+def test_a_reservation_takes_its_nodes_unless_it_is_of_some_cores(store):
+    whole = {"name": "a", "start_time": 1800000000, "end_time": 1800003600, "node_list": "c[1-2]"}
+    some_cores = {"name": "b", "core_specializations": [{"node": "c1", "core": "0-1"}]}
+    imported = load_rules(store, reply(reservations=[whole | {"core_specializations": []}, whole | some_cores]))
+    assert values(store, "SELECT reservation, hosts FROM rule_reservations") == [("a", ["c1", "c2"])]
+    assert imported.unmodelled == ["CoreIDs"]
+
+
 def test_what_the_json_leaves_out_is_null_and_slurm_conf_fills_it_in(store):
     query = "SELECT queue, is_default, preempt_mode, whole_nodes FROM rule_partitions ORDER BY ALL"
     imported = load_rules(store, reply(partitions=PARTITIONS))

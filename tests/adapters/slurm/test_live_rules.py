@@ -40,8 +40,8 @@ def name(cluster):
 def rich_name(cluster, name):
     """The same, with a partition and a user, and with most of the settings that they can have."""
     of_qos = """Preempt=normal PreemptMode=cancel UsageFactor=0.25 GraceTime=90 Flags=DenyOnLimit,NoReserve GrpJobs=9
-        GrpTRES=node=3,gres/gpu:a100=1 GrpWall=1-02:00:00 MaxJobsPU=4 MaxSubmitPU=50 MaxSubmitPA=60 MaxTRESPA=cpu=20
-        GrpTRESRunMins=cpu=600 UsageThreshold=0.5 MinPrioThresh=3 MaxJobsAccruePU=2 LimitFactor=2"""
+        GrpTRES=node=3,gres/gpu:a100=1 GrpWall=1-02:00:00 MaxJobsPU=4 MaxSubmitJobsPU=50 MaxSubmitJobsPA=60
+        MaxTRESPA=cpu=20 GrpTRESRunMins=cpu=600 UsageThreshold=0.5 MinPrioThresh=3 MaxJobsAccruePU=2 LimitFactor=2"""
     cluster.run("sacctmgr", "-i", "modify", "qos", name, "set", *of_qos.split())
     of_account = "MaxJobs=3 GrpJobs=8 GrpSubmit=70 GrpTRESMins=cpu=9000 MaxSubmit=30 GrpWall=90"
     cluster.run("sacctmgr", "-i", "modify", "account", name, "set", *of_account.split())
@@ -124,7 +124,9 @@ def test_the_manuals_commands_and_slurm_conf_give_what_a_harvest_does(store, clu
     harvest_rules(store, cluster)
 
     def facts(site, kinds):
-        query = f"SELECT json_merge_patch(facts, '{{\"preempt_mode\": null}}') FROM rule_records WHERE site = '{site}'"
+        # slurm.conf states neither the release, on which the main pass depends, nor the mode that a partition inherits.
+        unstated = json.dumps({"preempt_mode": None, "main_pass_delay_s": None})
+        query = f"SELECT json_merge_patch(facts, '{unstated}') FROM rule_records WHERE site = '{site}'"
         return values(store, f"{query} AND kind IN {kinds} ORDER BY ALL")
 
     configured = ("scheduler", "node", "partition")

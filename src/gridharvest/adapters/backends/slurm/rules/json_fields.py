@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-Wording = Callable[[Any], str]
+# None stands for a setting that the tools would not print at all.
+Wording = Callable[[Any], str | None]
 Fields = Mapping[str, tuple[str, Wording]]
 
 # Slurm's codes for "not set" and "unlimited", which some releases write as they are.
@@ -76,8 +77,8 @@ def _if_listed(*flags: str) -> Wording:
     return lambda listed: "YES" if set(flags) & {flag.upper() for flag in listed} else "NO"
 
 
-def _if_any(value: Any) -> str:
-    return "YES" if value else ""
+def _if_any(value: Any) -> str | None:
+    return "YES" if value else None
 
 
 def _preempt_mode(modes: Any) -> str:

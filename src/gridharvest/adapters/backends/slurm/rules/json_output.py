@@ -92,7 +92,8 @@ def _entry(entry: Entry, item: Any, fields: Fields) -> Entry:
             if (value := _at(item, path)) is _ABSENT:
                 continue
             try:
-                entry.set(name, wording(value))
+                if (text := wording(value)) is not None:
+                    entry.set(name, text)
             except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
                 raise InputError(f"{entry.place}: {path} has a form that Slurm does not write") from None
             break
