@@ -242,7 +242,7 @@ def test_an_unknown_cluster_is_an_error(store, cluster):
 
 
 def test_the_documented_dump_and_the_completion_log_are_the_same_jobs(store, cluster, mix):
-    (example,) = code_blocks("docs/sources/slurm.md", "sh")
+    (example,) = (block for block in code_blocks("docs/sources/slurm.md", "sh") if "sacct --allusers" in block)
     dump = cluster.run("sh", "-c", example.partition("> jobs.txt")[0].replace("2026-01-01", "now-1hour"))
     assert store.load_text(dump).rejected == 0
     before = own_jobs(store, mix)
