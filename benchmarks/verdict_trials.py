@@ -19,13 +19,13 @@ SECONDS = 10
 
 
 def grades(base: Path, *, with_rules: bool) -> dict[str, str]:
-    """Return the grade that `calibrate` gives each queue, from the base run alone."""
+    """Return the grade that `calibrate` gives each queue, from the base run alone. With rules nothing is fitted."""
     with TemporaryDirectory() as folder:
         gridharvest.import_files([base / "sacct.txt.gz"], store := Path(folder, "jobs.duckdb"), site=SITE)
         if with_rules:
             gridharvest.import_rules([base / "rules"], store, site=SITE)
         with gridharvest.connect(store) as connection:
-            return dict(gridharvest.calibrate(connection).trust.queues)
+            return dict(gridharvest.calibrate(connection, search=not with_rules).trust.queues)
 
 
 def is_near(estimate: pd.Series, real: pd.Series) -> pd.Series:
