@@ -42,6 +42,13 @@ def test_a_delay_that_later_jobs_did_not_have_is_not_kept(store):
     assert remainder(store, np.where(LATER, waits(), waits(dispatch_delay_s=20))).fitted_jobs == 0
 
 
+@pytest.mark.parametrize(("real_s", "fitted_s"), [(1, 0), (20, 20)])
+def test_a_delay_is_only_what_clearly_exceeds_the_declared_turnaround(store, real_s, fitted_s):
+    rules = {"policy": "slurm", "main_pass_delay_s": 1}
+    result = remainder(store, waits(**rules, dispatch_delay_s=real_s), **rules)
+    assert result.scheduler.dispatch_delay_s == fitted_s
+
+
 def test_a_stated_delay_stays(store):
     assert remainder(store, waits(dispatch_delay_s=20), dispatch_delay_s=0).scheduler.dispatch_delay_s == 0
 

@@ -89,7 +89,7 @@ def test_a_shared_report_names_nobody_in_its_queues_or_caps(store):
 def test_trusted_what_ifs_come_out_right_on_a_real_slurm():
     rows = pd.concat(map(what_ifs, [shared("data/slurm-trials"), CENTRES / "capability", CENTRES / "institute"]))
     good = rows[rows["grade"] == "good"]
-    assert len(good) >= 16 and good["right"].mean() >= 0.9
+    assert len(good) >= 16 and good["right"].all()
     trusted = rows[rows["grade"].isin(["good", "rough"]) & rows["changed"]]
     assert len(trusted) >= 6 and trusted["right_direction"].all()
 

@@ -43,7 +43,7 @@ def fit_remainder(rerun: Rerun, jobs: int) -> Remainder:
     if len(later) < _HELD_OUT_PERIODS * FEWEST_WAITERS:
         return best
     periods = np.array_split(later, _HELD_OUT_PERIODS)
-    for key, value in _candidates(real.take(earlier), best.run.wait_s[earlier]):
+    for key, value in _candidates(real.take(earlier), best.run.wait_s[earlier], site.scheduler):
         if key not in site.scheduler.model_fields_set:
             scheduler = best.scheduler.model_copy(
                 update={key: value, "basis": best.scheduler.basis | {key: _BASIS[key]}}
@@ -59,14 +59,17 @@ def fitted_settings(site: Site) -> list[str]:
     return [key for key, basis in _BASIS.items() if site.scheduler.basis.get(key) == basis]
 
 
-def _candidates(real: History, simulated_s: Floats) -> Iterator[tuple[str, Any]]:
-    """Yield settings that would give the real waits of the jobs which the rules start at once."""
-    left_s = real.wait_s[simulated_s == 0]
+def _candidates(real: History, simulated_s: Floats, stated: Scheduler) -> Iterator[tuple[str, Any]]:
+    """Yield settings that would give the real waits of the jobs which the rules start at their first chance."""
+    turnaround_s = stated.dispatch_delay_s + stated.main_pass_delay_s + stated.main_pass_gap_s
+    left_s = (real.wait_s - simulated_s)[simulated_s <= turnaround_s]
     if len(left_s) < FEWEST_WAITERS:
         return
     # Logs count whole seconds, so only a mean shows a shorter delay.
-    is_prompt = left_s <= min(2 * np.median(left_s) + 1, LONG_WAIT_S)
-    if is_prompt.mean() >= 0.5 and (delay_s := significant(left_s[is_prompt].mean(), 2)) >= _SHORTEST_DELAY_S:
+    is_prompt = left_s <= min(2 * max(np.median(left_s), 0) + 1 + turnaround_s, LONG_WAIT_S)
+    # Where the rules give the scheduler's turnaround, less than that again is only the phase of its passes.
+    shortest_s = turnaround_s + 1 if turnaround_s else _SHORTEST_DELAY_S
+    if is_prompt.mean() >= 0.5 and (delay_s := significant(left_s[is_prompt].mean(), 2)) >= shortest_s:
         yield "dispatch_delay_s", delay_s
     held_s = left_s[~is_prompt]
     # Holds may add no more waiting than the rules leave over.
