@@ -10,6 +10,7 @@ from gridharvest.adapters.backends.slurm.sources import Sacct
 from tests.adapters.slurm.clusters import CLUSTERS
 from tests.adapters.slurm.rule_samples import SECRET
 from tests.support.batch_servers import fake_tool
+from tests.support.batch_servers import until
 from tests.support.sources import harvest
 from tests.support.store import Store
 
@@ -106,6 +107,8 @@ def test_what_a_script_or_an_update_sets_reaches_the_records(cluster, tmp_path_f
     cluster.run("scontrol", "update", f"job={array}", "ArrayTaskThrottle=2")
     harvest_both()
     cluster.run("scontrol", "release", f"{first},{second},{updated}")
+    # Slurm 22.05 writes the records of an array's other tasks a few seconds late.
+    until(lambda: {f"{array}_{task}" for task in (1, 2, 3)} <= {row.JobID for row in cluster.sacct([array], "JobID")})
     cluster.wait_until_accounted([first, second, array, last, updated])
     time.sleep(1)
     harvest_both()
