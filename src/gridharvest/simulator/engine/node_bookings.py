@@ -28,6 +28,7 @@ from gridharvest.simulator.engine.trees import first_above, last_up_to, neighbou
 
 _FIRST_BATCH_S = 30.0
 _USELESS_AT_A_TIME = 16
+_TO_LOOK_AT = -1
 
 
 @dataclass
@@ -48,6 +49,8 @@ class Opening:
     free_cores: Index
     free_memory: int
     """No more than this is free then."""
+    longest: float
+    """No job with a longer limit could end before the node's next booking."""
 
 
 @dataclass
@@ -124,6 +127,7 @@ def _add_job_end(state: State, planner: Planner, time: float, pool: int) -> None
 def _fill(machine: Machine, opening: Opening, time: float, pool: int) -> None:
     opening.time = time
     opening.pool = pool
+    opening.longest = np.inf
     opening.zone = machine.pools[pool].zone
     opening.free_cores = machine.capacity[machine.pools[pool].kind, CORES]
     opening.free_memory = machine.capacity[machine.pools[pool].kind, MEMORY]
@@ -198,11 +202,10 @@ def book(state: State, planner: Planner, entry: int) -> None:
     job_end = tally.first_job_end
     other_end = tally.first_other_end
     is_chosen = False
-    put_off_until = np.inf
     while not is_chosen:
         job_end = _next_that_may_suit(machine, family, planner.job_ends, job_end, tally.job_ends)
         other_end = _next_that_may_suit(machine, family, planner.other_ends, other_end, tally.other_ends)
-        time = min(_job_end_at(state, planner, job_end), put_off_until)
+        time = _job_end_at(state, planner, job_end)
         if other_end < tally.other_ends:
             time = min(time, planner.other_ends[other_end].time)
         if time > horizon:
@@ -215,12 +218,15 @@ def book(state: State, planner: Planner, entry: int) -> None:
         while other_end < tally.other_ends and planner.other_ends[other_end].time == time:
             has_more |= _consider(state, planner, family, planner.other_ends[other_end])
             other_end += 1
-        if time == put_off_until:
-            put_off_until = np.inf
-            is_chosen = _choose(state, planner, family)
-        elif put_off_until == np.inf and has_more and _choose(state, planner, family):
-            put_off_until = _end_of_batch(state, family, time)
-            is_chosen = put_off_until == time
+        is_chosen = has_more and _choose(state, planner, family)
+        batch_end = _end_of_batch(state, family, time) if is_chosen else time
+        if batch_end > horizon:
+            is_chosen = False
+            break
+        if batch_end > time:
+            machine.search.start = batch_end
+            job_end, other_end = _pass_openings(state, planner, family, job_end, other_end)
+            is_chosen = _choose_anew(state, planner, family)
     # Dropping takes a look at each opening, so it waits until some are useless.
     if tally.useless >= _USELESS_AT_A_TIME:
         tally.useless = 0
@@ -231,6 +237,36 @@ def book(state: State, planner: Planner, entry: int) -> None:
     for position in range(tally.candidates):
         planner.offers[planner.candidates[position]] = 0
     tally.candidates = tally.offered = 0
+
+
+@compiled
+def _pass_openings(state: State, planner: Planner, family: Family, job_end: int, other_end: int) -> tuple[int, int]:
+    """Mark the nodes of the openings up to the search's start for another look. Return the positions after those."""
+    machine = state.machine
+    while _job_end_at(state, planner, job_end) <= machine.search.start:
+        if _may_suit(machine, family, planner.job_ends[job_end]):
+            planner.offers[planner.job_ends[job_end].pool] = _TO_LOOK_AT
+        job_end += 1
+    while other_end < planner.tally.other_ends and planner.other_ends[other_end].time <= machine.search.start:
+        if _may_suit(machine, family, planner.other_ends[other_end]):
+            planner.offers[planner.other_ends[other_end].pool] = _TO_LOOK_AT
+        other_end += 1
+    return job_end, other_end
+
+
+@compiled
+def _choose_anew(state: State, planner: Planner, family: Family) -> bool:
+    """Look at the candidates and the marked nodes in order, until they hold the job. Return whether they do."""
+    planner.tally.candidates = planner.tally.offered = 0
+    offers = planner.offers
+    is_chosen = False
+    for pool in range(len(offers)):
+        if offers[pool]:
+            offers[pool] = 0
+            if not is_chosen and _is_open(state, planner, family, pool):
+                _note_what_stays(state, family, pool)
+                is_chosen = _add_offer(state, planner, family, pool) and _choose(state, planner, family)
+    return is_chosen
 
 
 @compiled
@@ -274,7 +310,7 @@ def _may_suit(machine: Machine, family: Family, opening: Opening) -> bool:
     has_enough = (
         opening.free_cores >= family.least_offer and opening.free_memory >= family.least_offer * machine.search.memory
     )
-    return has_enough and machine.allowed_zones[family.choice, opening.zone]
+    return has_enough and machine.search.limit <= opening.longest and machine.allowed_zones[family.choice, opening.zone]
 
 
 @compiled
@@ -302,21 +338,31 @@ def _consider(state: State, planner: Planner, family: Family, opening: Opening) 
     pool = opening.pool
     if not _may_suit(machine, family, opening):
         return False
-    if _is_booked(planner, pool, opening.time, opening.time):
+    booked_from = _next_booking(planner, pool, opening.time)
+    if booked_from <= opening.time:
         # It is of no use to any later job either.
         opening.free_cores = 0
         planner.tally.useless += 1
         return False
-    if not _is_open(state, planner, family, pool):
+    kind = machine.pools[pool].kind
+    # The extra second keeps rounding from deciding.
+    opening.longest = (booked_from - opening.time + 1) * machine.kinds[kind].speed
+    if booked_from < _end_on(state, pool) or not admits(state, family, pool):
         return False
     view = machine.search.in_view
-    kind = machine.pools[pool].kind
     _note_what_stays(state, family, pool)
     # Where jobs may be preempted, another family could find more.
     if not _has_possible_victim(state, pool):
         opening.free_cores = machine.capacity[kind, CORES] - machine.used[view, 0, CORES]
         opening.free_memory = machine.capacity[kind, MEMORY] - machine.used[view, 0, MEMORY]
-    cores = cores_offered(state, family, kind, view, 0)
+    return _add_offer(state, planner, family, pool)
+
+
+@compiled
+def _add_offer(state: State, planner: Planner, family: Family, pool: int) -> bool:
+    """Note what the node can give beside what was last noted to stay. Return whether that is anything."""
+    machine = state.machine
+    cores = cores_offered(state, family, machine.pools[pool].kind, machine.search.in_view, 0)
     if not cores:
         return False
     tally = planner.tally
@@ -335,21 +381,21 @@ def _consider(state: State, planner: Planner, family: Family, opening: Opening) 
 @compiled
 def _is_open(state: State, planner: Planner, family: Family, pool: int) -> bool:
     """Return whether the job may use the node, and would meet no booking there, from the search's start on."""
-    return admits(state, family, pool) and not _is_booked(
-        planner, pool, state.machine.search.start, _end_on(state, pool)
-    )
+    booked_from = _next_booking(planner, pool, state.machine.search.start)
+    return booked_from >= _end_on(state, pool) and admits(state, family, pool)
 
 
 @compiled
-def _is_booked(planner: Planner, pool: int, start: float, end: float) -> bool:
-    """Return whether a booking of the node holds at `start`, or begins between then and `end`."""
+def _next_booking(planner: Planner, pool: int, time: float) -> float:
+    """Return the start of the node's first booking that ends after this time, or infinity."""
+    first = np.inf
     index = planner.first_bookings[pool]
     while index != NONE:
         booking = planner.bookings[index]
-        if start < booking.end and (booking.start <= start or booking.start < end):
-            return True
+        if time < booking.end:
+            first = min(first, booking.start)
         index = booking.next
-    return False
+    return first
 
 
 @compiled
