@@ -9,8 +9,7 @@ from gridharvest.adapters.backends.slurm import live_queue
 from gridharvest.adapters.backends.slurm.sources import Sacct
 from tests.adapters.slurm.clusters import CLUSTERS
 from tests.adapters.slurm.rule_samples import SECRET
-from tests.support.batch_servers import fake_tool
-from tests.support.batch_servers import until
+from tests.support.batch_servers import fake_tool, until
 from tests.support.sources import harvest
 from tests.support.store import Store
 
