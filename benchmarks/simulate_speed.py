@@ -80,7 +80,7 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         gridharvest.import_files([KTH], store := Path(folder, "jobs.duckdb"))
         with gridharvest.connect(store) as connection:
-            jobs = read_replay(connection, Selection()).jobs
+            jobs = read_replay(connection, Selection()).jobs_for([plain_site(100)])
         for policy in ("easy", "multifactor", "conservative"):
             report(f"KTH, {policy}", jobs, plain_site(100), policy)
         report("KTH, first fit in plain Python", jobs, plain_site(100), FirstFit())
