@@ -5,7 +5,7 @@ import json
 import pytest
 
 import gridharvest
-from gridharvest.analysis.calibration.declared import not_modelled
+from gridharvest.analysis.calibration.declared.site import not_modelled
 from tests.adapters.slurm.rule_samples import load_rules, values
 from tests.analysis.calibration.test_declared import calibrated, stated
 from tests.support.batch_servers import fake_tool

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from gridharvest.analysis.calibration.calibrate import calibrate
+from gridharvest.analysis.calibration.fitting.search import fit_model
 from gridharvest.analysis.calibration.history import History
-from gridharvest.analysis.calibration.search import fit_model
 from gridharvest.analysis.simulation.simulate import simulate
 from gridharvest.simulator.running import run_jobs
 from gridharvest.simulator.site_files import read_site_file, write_site_file

@@ -4,7 +4,7 @@ import pytest
 
 import gridharvest
 from gridharvest.adapters.rules import Limit, Listing, Unmodelled
-from gridharvest.analysis.calibration.declared import not_modelled
+from gridharvest.analysis.calibration.declared.site import not_modelled
 from gridharvest.store.publication import publishing
 from gridharvest.store.rules import add_rules
 from tests.adapters.slurm.rule_samples import (

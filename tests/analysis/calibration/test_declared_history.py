@@ -3,7 +3,7 @@
 import pytest
 
 import gridharvest
-from gridharvest.analysis.calibration.declared import not_modelled
+from gridharvest.analysis.calibration.declared.site import not_modelled
 from tests.adapters.slurm.rule_samples import ASSOCIATIONS, CONFIG, NODES, PARTITIONS, QOS, RESERVATIONS, load_rules
 from tests.support.store import utc
 

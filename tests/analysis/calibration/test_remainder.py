@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gridharvest.analysis.calibration.remainder import fit_remainder, fitted_settings
+from gridharvest.analysis.calibration.fitting.remainder import fit_remainder, fitted_settings
 from gridharvest.analysis.calibration.rerun import Rerun
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.replay import read_replay

@@ -8,16 +8,16 @@ import duckdb
 import numpy as np
 
 from gridharvest.analysis.calibration.causes.shares import causes_of_waiting
-from gridharvest.analysis.calibration.declared import add_declared_limits, declared_site, has_declared_scheduler
-from gridharvest.analysis.calibration.declared_rules import read_rules
+from gridharvest.analysis.calibration.declared.rules import read_rules
+from gridharvest.analysis.calibration.declared.site import add_declared_limits, declared_site, has_declared_scheduler
+from gridharvest.analysis.calibration.fitting.remainder import fit_remainder
+from gridharvest.analysis.calibration.fitting.search import fit_model
 from gridharvest.analysis.calibration.grades import Evidence
 from gridharvest.analysis.calibration.hardware import unknown_cpu_speed
 from gridharvest.analysis.calibration.history import History
-from gridharvest.analysis.calibration.observed import observed_site
+from gridharvest.analysis.calibration.observed.site import observed_site
 from gridharvest.analysis.calibration.power import add_power
-from gridharvest.analysis.calibration.remainder import fit_remainder
 from gridharvest.analysis.calibration.rerun import Rerun, Run, as_simulated
-from gridharvest.analysis.calibration.search import fit_model
 from gridharvest.analysis.calibration.verdict import judge
 from gridharvest.analysis.calibration.work import fit_work
 from gridharvest.analysis.jobs.memory import little_memory

@@ -10,14 +10,14 @@ import pandas as pd
 
 from gridharvest.analysis.calibration.calibrate import measured_site
 from gridharvest.analysis.calibration.causes.shares import Causes, causes_of_waiting
-from gridharvest.analysis.calibration.declared import has_declared_scheduler, without_rules
-from gridharvest.analysis.calibration.declared_rules import read_rules
+from gridharvest.analysis.calibration.declared.rules import read_rules
+from gridharvest.analysis.calibration.declared.site import has_declared_scheduler, without_rules
+from gridharvest.analysis.calibration.fitting.remainder import fit_remainder
+from gridharvest.analysis.calibration.fitting.search import fit_model
 from gridharvest.analysis.calibration.grades import Evidence
 from gridharvest.analysis.calibration.history import History
-from gridharvest.analysis.calibration.remainder import fit_remainder
 from gridharvest.analysis.calibration.rerun import Rerun, Run, as_simulated, waits_with_no_queue
 from gridharvest.analysis.calibration.scoring import DAY_S, Score, mean_wait_s, score, share_within
-from gridharvest.analysis.calibration.search import fit_model
 from gridharvest.analysis.calibration.verdict import Verdict, judge
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.presenting.documents import as_records

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.analysis.calibration.causes.shares import MOST_QUEUES, Waiting
-from gridharvest.analysis.calibration.declared_parts import DECLARED
+from gridharvest.analysis.calibration.declared.parts import DECLARED
 from gridharvest.analysis.calibration.grades import NO_WAITS, Evidence, Graded, graded
 from gridharvest.analysis.calibration.scoring import Score, mean_wait_s, score
 from gridharvest.analysis.presenting.readable import listed, short

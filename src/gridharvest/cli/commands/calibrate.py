@@ -36,8 +36,8 @@ def command(
     """Write a site file from the site's own rules or, without them, fitted to the store's jobs."""
     from gridharvest.analysis.calibration.calibrate import calibrate, downtime_calendar
     from gridharvest.analysis.calibration.causes.shares import waiting_in_words
-    from gridharvest.analysis.calibration.declared import has_declared_scheduler, not_modelled
-    from gridharvest.analysis.calibration.remainder import fitted_settings
+    from gridharvest.analysis.calibration.declared.site import has_declared_scheduler, not_modelled
+    from gridharvest.analysis.calibration.fitting.remainder import fitted_settings
     from gridharvest.common.access import store_of
     from gridharvest.common.atomic_files import replacing
     from gridharvest.harvester.user_files.downtime import write_downtime

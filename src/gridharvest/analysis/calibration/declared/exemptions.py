@@ -5,7 +5,7 @@ from typing import Any
 
 import duckdb
 
-from gridharvest.analysis.calibration.declared_rules import Fields
+from gridharvest.analysis.calibration.declared.rules import Fields
 from gridharvest.analysis.jobs.selection import Selection
 
 _COLUMNS = {"user": "user_name", "account": "group_name", "queue": "queue"}

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from gridharvest.analysis.calibration.declared_rules import IDENTITIES, DeclaredRules, Fields
+from gridharvest.analysis.calibration.declared.rules import IDENTITIES, DeclaredRules, Fields
 from gridharvest.simulator.model.rules import EarlierPriorities
 from gridharvest.simulator.model.site import MAX_EARLIER_PRIORITIES, Site
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from gridharvest.analysis.calibration.hardware import node_list
 from gridharvest.analysis.calibration.history import LONG_WAIT_S
-from gridharvest.analysis.calibration.host_types import HostType
-from gridharvest.analysis.calibration.host_use import placements
+from gridharvest.analysis.calibration.observed.host_types import HostType
+from gridharvest.analysis.calibration.observed.host_use import placements
 from gridharvest.analysis.calibration.scoring import DAY_S
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.times import RAN, dated_jobs

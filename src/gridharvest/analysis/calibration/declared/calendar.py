@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 
-from gridharvest.analysis.calibration.declared_nodes import DeclaredNodes
-from gridharvest.analysis.calibration.declared_parts import declared_part
-from gridharvest.analysis.calibration.declared_rules import DeclaredRules
+from gridharvest.analysis.calibration.declared.nodes import DeclaredNodes
+from gridharvest.analysis.calibration.declared.parts import declared_part
+from gridharvest.analysis.calibration.declared.rules import DeclaredRules
 from gridharvest.simulator.model.rules import Downtime, Reservation
 
 

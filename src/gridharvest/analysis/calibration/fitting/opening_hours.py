@@ -6,8 +6,8 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
+from gridharvest.analysis.calibration.fitting.knobs import Knob
 from gridharvest.analysis.calibration.history import FEWEST_WAITERS, History
-from gridharvest.analysis.calibration.knobs import Knob
 from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.model.caps import Day, Limit
 

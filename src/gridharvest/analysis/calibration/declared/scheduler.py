@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gridharvest.analysis.calibration.declared_limits import DeclaredLimits
-from gridharvest.analysis.calibration.declared_nodes import DeclaredNodes
-from gridharvest.analysis.calibration.declared_parts import declared_part
-from gridharvest.analysis.calibration.declared_rules import DeclaredRules, Fields
+from gridharvest.analysis.calibration.declared.limits import DeclaredLimits
+from gridharvest.analysis.calibration.declared.nodes import DeclaredNodes
+from gridharvest.analysis.calibration.declared.parts import declared_part
+from gridharvest.analysis.calibration.declared.rules import DeclaredRules, Fields
 from gridharvest.simulator.model.rules import Account, Partition, Qos
 from gridharvest.simulator.model.scheduler import Scheduler, Weights
 from gridharvest.simulator.policies import BUILT_IN

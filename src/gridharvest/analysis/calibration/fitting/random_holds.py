@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from gridharvest.analysis.calibration.fitting.knobs import rounded
+from gridharvest.analysis.calibration.fitting.loss import PERIOD_WEIGHTS, Loss
 from gridharvest.analysis.calibration.history import History
-from gridharvest.analysis.calibration.knobs import rounded
-from gridharvest.analysis.calibration.loss import PERIOD_WEIGHTS, Loss
 from gridharvest.simulator import portable
 from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.model.scheduler import Hold

@@ -5,20 +5,20 @@ from dataclasses import replace
 import duckdb
 from pydantic import ValidationError
 
-from gridharvest.analysis.calibration.declared_calendar import declared_downtime, declared_reservations
-from gridharvest.analysis.calibration.declared_exemptions import without_exempt
-from gridharvest.analysis.calibration.declared_gaps import (
+from gridharvest.analysis.calibration.declared.calendar import declared_downtime, declared_reservations
+from gridharvest.analysis.calibration.declared.exemptions import without_exempt
+from gridharvest.analysis.calibration.declared.gaps import (
     other_gaps,
     unlisted_queues,
     unmodelled_settings,
     unused_rules,
 )
-from gridharvest.analysis.calibration.declared_history import changes_left_out, earlier_priorities
-from gridharvest.analysis.calibration.declared_limits import LIMITS_OF_ZERO, DeclaredLimits, caps_of
-from gridharvest.analysis.calibration.declared_nodes import DeclaredNodes, host_cpu_models
-from gridharvest.analysis.calibration.declared_parts import DECLARED, declared_part
-from gridharvest.analysis.calibration.declared_rules import DeclaredRules, Fields, has_rules, stored_rules
-from gridharvest.analysis.calibration.declared_scheduler import (
+from gridharvest.analysis.calibration.declared.history import changes_left_out, earlier_priorities
+from gridharvest.analysis.calibration.declared.limits import LIMITS_OF_ZERO, DeclaredLimits, caps_of
+from gridharvest.analysis.calibration.declared.nodes import DeclaredNodes, host_cpu_models
+from gridharvest.analysis.calibration.declared.parts import DECLARED, declared_part
+from gridharvest.analysis.calibration.declared.rules import DeclaredRules, Fields, has_rules, stored_rules
+from gridharvest.analysis.calibration.declared.scheduler import (
     ASSUMED_POLICY,
     declared_accounts,
     declared_partitions,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gridharvest.analysis.calibration.hardware import PEAK, node_list
 from gridharvest.analysis.calibration.history import FEWEST_WAITERS
-from gridharvest.analysis.calibration.partitions import Queues
+from gridharvest.analysis.calibration.observed.partitions import Queues
 from gridharvest.simulator.model.site import NodeType
 
 _LISTED = "measured: the inventory"

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import duckdb
 
-from gridharvest.analysis.calibration.declared_history import changes_left_out
-from gridharvest.analysis.calibration.declared_rules import DeclaredRules, Fields
+from gridharvest.analysis.calibration.declared.history import changes_left_out
+from gridharvest.analysis.calibration.declared.rules import DeclaredRules, Fields
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.simulator.model.site import Site
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from gridharvest.analysis.calibration.declared_rules import DeclaredRules, Fields
+from gridharvest.analysis.calibration.declared.rules import DeclaredRules, Fields
 from gridharvest.simulator.model.caps import Limit
 
 _PER = {"all": "site", "user": "user", "account": "group", "queue": "queue"}

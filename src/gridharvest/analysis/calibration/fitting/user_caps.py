@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gridharvest.analysis.calibration.fitting.knobs import Knob, rounded
+from gridharvest.analysis.calibration.fitting.loss import Loss
 from gridharvest.analysis.calibration.history import History
-from gridharvest.analysis.calibration.knobs import Knob, rounded
-from gridharvest.analysis.calibration.loss import Loss
 from gridharvest.analysis.calibration.scoring import DAY_S
 from gridharvest.simulator import portable
 from gridharvest.simulator.jobs import Floats, Jobs

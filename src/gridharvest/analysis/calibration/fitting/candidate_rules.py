@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from gridharvest.analysis.calibration.fitting.knobs import Knob, rounded
+from gridharvest.analysis.calibration.fitting.opening_hours import opening_hours_knobs
+from gridharvest.analysis.calibration.fitting.site_caps import site_cap_knobs
 from gridharvest.analysis.calibration.history import FEWEST_WAITERS, History
-from gridharvest.analysis.calibration.knobs import Knob, rounded
-from gridharvest.analysis.calibration.opening_hours import opening_hours_knobs
-from gridharvest.analysis.calibration.site_caps import site_cap_knobs
 from gridharvest.analysis.presenting.readable import significant
 from gridharvest.common.instants import instant_at
 from gridharvest.simulator import portable

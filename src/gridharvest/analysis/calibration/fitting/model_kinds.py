@@ -5,8 +5,8 @@ from dataclasses import replace
 from enum import Enum
 from typing import NamedTuple
 
-from gridharvest.analysis.calibration.candidate_rules import cause_knobs
-from gridharvest.analysis.calibration.greedy_search import GreedySearch
+from gridharvest.analysis.calibration.fitting.candidate_rules import cause_knobs
+from gridharvest.analysis.calibration.fitting.greedy_search import GreedySearch
 from gridharvest.analysis.calibration.history import History
 from gridharvest.simulator.model.site import Site
 

@@ -6,11 +6,11 @@ import duckdb
 from pydantic import ValidationError
 
 from gridharvest.analysis.calibration.hardware import add_speeds
-from gridharvest.analysis.calibration.host_types import HostType, host_types
-from gridharvest.analysis.calibration.host_use import read_hosts
-from gridharvest.analysis.calibration.idle_hosts import idle_host_outages
-from gridharvest.analysis.calibration.partitions import partitions_of, queues_of_hosts
-from gridharvest.analysis.calibration.pooled_types import pooled_types
+from gridharvest.analysis.calibration.observed.host_types import HostType, host_types
+from gridharvest.analysis.calibration.observed.host_use import read_hosts
+from gridharvest.analysis.calibration.observed.idle_hosts import idle_host_outages
+from gridharvest.analysis.calibration.observed.partitions import partitions_of, queues_of_hosts
+from gridharvest.analysis.calibration.observed.pooled_types import pooled_types
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.common.errors import AnalysisError
 from gridharvest.simulator.model.scheduler import Scheduler

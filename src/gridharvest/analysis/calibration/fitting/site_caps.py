@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gridharvest.analysis.calibration.fitting.knobs import Knob, rounded
 from gridharvest.analysis.calibration.history import FEWEST_WAITERS, History, Mask
-from gridharvest.analysis.calibration.knobs import Knob, rounded
 from gridharvest.simulator.model.caps import Limit
 
 _MOST_QUEUES = 5

@@ -7,9 +7,9 @@ from typing import Any
 
 import duckdb
 
-from gridharvest.analysis.calibration.declared_history import Service, node_services
-from gridharvest.analysis.calibration.declared_parts import declared_part
-from gridharvest.analysis.calibration.declared_rules import DeclaredRules
+from gridharvest.analysis.calibration.declared.history import Service, node_services
+from gridharvest.analysis.calibration.declared.parts import declared_part
+from gridharvest.analysis.calibration.declared.rules import DeclaredRules
 from gridharvest.analysis.calibration.hardware import node_list
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.simulator.model.site import NodeType

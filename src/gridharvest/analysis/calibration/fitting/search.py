@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridharvest.analysis.calibration.fitting.loss import Loss
+from gridharvest.analysis.calibration.fitting.model_kinds import PLAIN, Causes, Kind, fitted_models
 from gridharvest.analysis.calibration.history import History, Mask
-from gridharvest.analysis.calibration.loss import Loss
-from gridharvest.analysis.calibration.model_kinds import PLAIN, Causes, Kind, fitted_models
 from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.running import run_jobs

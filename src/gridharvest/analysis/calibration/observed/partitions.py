@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import duckdb
 import pandas as pd
 
-from gridharvest.analysis.calibration.host_use import placements
+from gridharvest.analysis.calibration.observed.host_use import placements
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.simulator.model.rules import Partition
 

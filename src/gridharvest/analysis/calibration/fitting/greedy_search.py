@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gridharvest.analysis.calibration.fitting.knobs import Knob, Option, site_with
+from gridharvest.analysis.calibration.fitting.loss import PERIOD_WEIGHTS, Loss, Misfit
+from gridharvest.analysis.calibration.fitting.random_holds import fit_holds
+from gridharvest.analysis.calibration.fitting.user_caps import user_caps_knob
 from gridharvest.analysis.calibration.history import History
-from gridharvest.analysis.calibration.knobs import Knob, Option, site_with
-from gridharvest.analysis.calibration.loss import PERIOD_WEIGHTS, Loss, Misfit
-from gridharvest.analysis.calibration.random_holds import fit_holds
-from gridharvest.analysis.calibration.user_caps import user_caps_knob
 from gridharvest.simulator import portable
 from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.model.scheduler import Hold

@@ -1,0 +1,1 @@
+"""A site model from the site's own rules."""

@@ -1,0 +1,1 @@
+"""Fit a scheduler's settings to the recorded waits."""
