@@ -226,3 +226,16 @@ def test_conservative_backfill_gives_up_on_jobs_whose_nodes_have_retired():
     site = site_with({"name": "old", "cores": 4, "until": 50}, {"name": "new"})
     outcome = run_jobs(jobs_of((0, 100, 4), (1, 10, 4), (2, 10, 4), (3, 10, 1)), site, "conservative")
     assert outcome.summary().unfit_jobs == 2
+
+
+@pytest.mark.parametrize(("ann_s_model", "first"), [("v100", "ann"), ("a100", "bob"), (None, "bob")])
+def test_a_gpu_is_billed_by_its_model(ann_s_model, first):
+    """Bob is billed 4 a second, and Ann 1, 10, or the mean of 5.5."""
+    site = site_with(
+        *({"name": model, "cores": 4, "gpus": 1, "gpu_model": model} for model in ("a100", "v100")),
+        partitions=[{"name": "gpu", "billing": {"cores": 1, "gpus:A100": 9}}],
+        scheduler=weighted(fair_share=1000),
+    )
+    rows = (0, 400, 1), (0, 400, 4), (1, 10, 8), (1, 10, 8)
+    start_s = starts(site, *rows, user=["ann", "bob"] * 2, gpus=[1, 0, 0, 0], gpu_model=[ann_s_model, None, None, None])
+    assert {"ann": start_s[2], "bob": start_s[3]}[first] == 400

@@ -102,7 +102,7 @@ class Draw(Random):
             "priority": self.choice([1, 3]),
             "whole_nodes": self.one("shapes", False, False, False, True),
             "preempt_mode": self.one("preemption", None, "requeue", "cancel", "suspend"),
-            "billing": self.choice([{"cores": 1}, {"cores": 1, "memory_gib": 0.25, "gpus": 4}]),
+            "billing": self.choice([{"cores": 1}, {"cores": 1, "memory_gib": 0.25, "gpus": 4, "gpus:a100": 8}]),
             "limits": [{"cores": 10}] if "caps" in self.on and self.random() < 0.3 else [],
         }
 

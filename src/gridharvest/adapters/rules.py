@@ -81,7 +81,9 @@ class Node(Rule, frozen=True, kw_only=True):
 class Partition(Rule, frozen=True, kw_only=True):
     """A queue and its nodes, which are all of the site's if `hosts` is None. The limits of `qos` apply to its jobs.
 
-    `billing` is the charge for each unit of cores, memory_gib, gpus and nodes. The fields in `unstated` are those that
+    `billing` is the charge for each unit of cores, memory_gib, gpus, gpus:MODEL and nodes.
+
+    The fields in `unstated` are those that
     its listing cannot show; they have their defaults until another listing fills them in.
     """
 

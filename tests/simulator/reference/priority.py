@@ -116,7 +116,10 @@ class Priority:
         amounts = request.counted | {"memory_gib": request.counted["memory"] / 2**30}
         rates = request.partition.billing if request.partition else {"cores": 1}
         factor = next((qos.usage_factor for qos in self.site.qos if qos.name == request.job.qos), 1)
-        return factor * sum(rate * amounts.get(name, 0) for name, rate in rates.items())
+        # A job pays the mean rate of the GPUs that it may get.
+        models = [node.type.gpu_model for node in request.usable for _ in range(node.has["gpus"])]
+        by_model = sum(rates.get(f"gpus:{model}", 0) for model in models) / (len(models) or 1) * amounts["gpus"]
+        return factor * (sum(rate * amounts.get(name, 0) for name, rate in rates.items()) + by_model)
 
     def _branch(self, account, shares, members, usage):
         """Return an account with its users and then its accounts, each in order of name. None is the root."""

@@ -69,7 +69,8 @@ class Entries:
         layout = self._layout
         rules = layout.rules
         counted = [name for cap in rules.caps for name in cap.amounts]
-        counted += [name.removesuffix("_gib") for partition in rules.partitions for name in partition.billing]
+        billed = [name for partition in rules.partitions for name in partition.billing]
+        counted += ["gpus" if name.startswith("gpus:") else name.removesuffix("_gib") for name in billed]
         # Memory is kept for each core, apart from the other needs.
         given = {"cores": self.cores, "jobs": constant(1, len(self)), "gpus": self.asked.gpus, **self.asked.resources}
         none = constant(0, len(self))

@@ -113,7 +113,20 @@ def billing_rates(entries: Entries, samples: Array, layout: Layout) -> tuple[Flo
         return np.array([each.billing.get(name, 0.0) for each in layout.partitions])[partition]
 
     rates = sum((weights(name) * need[samples] for name, need in entries.needs.items()), np.zeros(len(samples)))
+    if "gpus" in layout.resources:
+        rates += _billing_of_models(entries, samples, layout) * entries.needs["gpus"][samples]
     return rates * factor, weights("memory_gib") / 2**30 * factor
+
+
+def _billing_of_models(entries: Entries, samples: Array, layout: Layout) -> Floats:
+    """Return for each of these entries the mean of what the GPUs that it may get add for their model."""
+    pool_gpus = layout.pool_sizes * layout.capacity[layout.kind_of_pool, layout.resources.index("gpus")]
+    gpus = entries.allowed_zones[entries.choice[samples]] * np.bincount(layout.zone_of_pool, pool_gpus)
+    models = [nodes.gpu_model for _, nodes in layout.kinds]
+    rates = np.array([[partition.billing_of_model(model) for model in models] for partition in layout.partitions])
+    billed = gpus * rates[:, layout.kind_of_zone][entries.partition[samples]]
+    means: Floats = billed.sum(axis=1) / np.maximum(gpus.sum(axis=1), 1)
+    return means
 
 
 def new_passing(order: int, scheduler: Scheduler) -> Passing:

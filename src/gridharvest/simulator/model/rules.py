@@ -47,9 +47,15 @@ class Partition(_OnNodes):
     """What happens to its jobs when a job of a higher tier needs their nodes. Without it, they run on."""
     billing: dict[str, Amount] = Field(default_factory=lambda: {"cores": 1.0})
     """What a second of one unit adds to fair-share usage, for `cores`, `memory_gib`, `gpus`, `nodes` or another
-    resource. Without it, each core adds 1."""
+    resource. Without it, each core adds 1. `gpus:MODEL` adds to `gpus`; a job that may get several models pays their
+    mean."""
     limits: list[Limit] = Field(default_factory=list)
     """Caps on the jobs of this partition."""
+
+    def billing_of_model(self, gpu_model: str | None) -> float:
+        """Return what a GPU of this model adds to the billing of any GPU."""
+        key = f"gpus:{gpu_model}".lower()
+        return sum(rate for name, rate in self.billing.items() if name.lower() == key)
 
 
 class Qos(Part):

@@ -202,7 +202,8 @@ class Site(Part):
             raise ValueError(f"a site has at most {MAX_RESOURCES} kinds of resources and licences")
         billable = ["cores", "memory_gib", "gpus", "nodes", *self._resources]
         for place, partition in enumerate(self.partitions):
-            _refuse_unknown(("partitions", place, "billing"), partition.billing, billable, "resources and licences")
+            billed = ["gpus" if name.startswith("gpus:") else name for name in partition.billing]
+            _refuse_unknown(("partitions", place, "billing"), billed, billable, "resources and licences")
 
     def _check_caps(self) -> None:
         resources = self._resources

@@ -162,6 +162,8 @@ def _partition_rules(entry: Entry) -> Iterator[Rule]:
             billing["memory_gib"] = weight * 1024.0 ** (3 - (power or 2))
         elif resource in _BILLED:
             billing[_BILLED[resource]] = weight / 1024 ** (power or 0)
+        elif resource.startswith("gres/gpu:"):
+            billing[resource.replace("gres/gpu:", "gpus:", 1)] = weight / 1024 ** (power or 0)
         else:
             yield Unmodelled(setting="TRESBillingWeights", value=f"{resource}={weights.text(resource)}", queue=queue)
     # The old setting Priority stands for both the tier and the factor.
