@@ -113,3 +113,10 @@ def test_a_cap_holds_only_between_its_dates(policy):
     site = site_with({"count": 9}, scheduler={"limits": [{"jobs": 1, "since": 200, "until": 450}]})
     rows = ONE_CORE, ONE_CORE, *[(300, 100, 1)] * 4
     assert starts(site, *rows, policy=policy) == [0, 0, 300, 400, 450, 450]
+
+
+@every_policy
+def test_a_cap_counts_the_jobs_for_which_it_is_waived_and_does_not_hold_them(policy):
+    site = site_with({"count": 9}, scheduler={"limits": [{"jobs": 1, "waived_qos": "high"}]})
+    rows = ONE_CORE, (0, 300, 1), (1, 10, 1)
+    assert starts(site, *rows, qos=["normal", "high", "normal"], policy=policy) == [0, 0, 300]

@@ -137,9 +137,10 @@ class Draw(Random):
         whom += [{"min_cores": 3}, {"max_cores": 2}, {"longer_than_s": 25}]
         what = [{"jobs": 2}, {"jobs": 1}, {"cores": 6}, {"gpus": 3}, {"nodes": 3}, {"memory_gib": 10}]
         when = [{}, {}, {}, {"at_most_s": 20}, {"at_most_waiting": 4}, {"hours": [1 / 128, 1 / 32]}]
+        waived = self.one("qos", {}, {}, {"waived_qos": ["high", "low"]}, {"waived_queues": ["p1"]})
         dates = self.one("history", {}, {}, {"since": 40}, {"until": 70}, {"since": 20, "until": 90})
         per = self.choice(["site", "user", "user", "group", "queue", "qos"])
-        return {"per": per, **self.choice(whom), **self.choice(what), **self.choice(when), **dates}
+        return {"per": per, **self.choice(whom), **self.choice(what), **self.choice(when), **dates, **waived}
 
     def _scheduler(self):
         def weight():

@@ -83,8 +83,8 @@ class Partition(Rule, frozen=True, kw_only=True):
 
     `billing` is the charge for each unit of cores, memory_gib, gpus, gpus:MODEL and nodes.
 
-    The fields in `unstated` are those that
-    its listing cannot show; they have their defaults until another listing fills them in.
+    The fields in `unstated` are those that its listing cannot show. They have their defaults until another listing
+    fills them in.
     """
 
     queue: str
@@ -101,7 +101,10 @@ class Partition(Rule, frozen=True, kw_only=True):
 
 
 class Qos(Rule, frozen=True, kw_only=True):
-    """A quality of service. Without a `preempt_mode`, its jobs are preempted as the scheduler's says."""
+    """A quality of service. Without a `preempt_mode`, its jobs are preempted as the scheduler's says.
+
+    Its limits take the place of like ones of accounts. Those of a partition's QOS also replace the job's own QOS's.
+    """
 
     qos: str
     priority: float = 0

@@ -65,8 +65,11 @@ def test_the_site_states_the_rules_and_has_exactly_their_nodes(north):
         {"name": "spare", "preempt_mode": "cancel", "usage_factor": 0.1},
     ]
     lab, physics, root = stated(site.accounts)
-    assert lab["limits"] == [{"user": "alice", "jobs": 5}]
-    assert sorted(physics.pop("limits"), key=len) == [{"cores": 10}, {"per": "user", "jobs": 2}]
+    assert lab["limits"] == [{"user": "alice", "jobs": 5, "waived_qos": ["normal"]}]
+    assert sorted(physics.pop("limits"), key=len) == [
+        {"cores": 10},
+        {"per": "user", "jobs": 2, "waived_qos": ["normal"]},
+    ]
     assert physics == {"name": "physics", "parent": "root", "shares": 3, "users": {"alice": 2, "bob": 1}}
     assert root == {"name": "root"}
     assert site.scheduler.model_dump(exclude_defaults=True) == {
@@ -131,6 +134,23 @@ def test_a_declared_cap_holds_jobs_back_and_validation_scores_it_against_no_rule
 def test_a_setting_reaches_the_site(north, setting, look, expected):
     load_rules(north, f"{CONF}{setting}\n", QOS, ASSOCIATIONS)
     assert look(calibrated(north)) == expected
+
+
+def test_a_partitions_qos_overrides_like_limits_of_the_jobs_qos_and_account(north):
+    qos = QOS.replace("gres/gpu:a100=1,license/matlab=2|||", "cpu=7|||9")
+    load_rules(north, CONFIG, NODES, PARTITIONS, qos, ASSOCIATIONS)
+    site = calibrated(north, search=False)
+    normal = next(each for each in site.qos if each.name == "normal")
+    physics = next(each for each in site.accounts if each.name == "physics")
+    assert {"per": "user", "jobs": 4, "waived_queues": ["gpu"]} in stated(normal.limits)
+    assert {"per": "user", "cores": 12, "memory_gib": 1536} in stated(normal.limits)
+    assert {"cores": 10, "waived_queues": ["gpu"]} in stated(physics.limits)
+    assert not any(cap.waived for partition in site.partitions for cap in partition.limits)
+
+
+def test_a_gpu_model_has_its_own_billing(north):
+    load_rules(north, CONF.replace("GRES/gpu=30", "GRES/gpu=30,GRES/gpu:a100=5"))
+    assert calibrated(north, search=False).partitions[1].billing == {"gpus": 30, "gpus:a100": 5}
 
 
 def test_jobs_of_a_qos_account_or_reservation_that_is_gone_still_run(north):

@@ -20,6 +20,8 @@ class Caps:
             counter = self._counter(cap, request)
             if counter is None or not _in_force(cap, now):
                 continue
+            if job.qos in cap.waived_qos or request.queue in cap.waived_queues:
+                continue
             if cap.at_most_s is not None and now >= job.submit + cap.at_most_s:
                 continue
             backlog = (each for each in waiting if self._counter(cap, each) == counter)

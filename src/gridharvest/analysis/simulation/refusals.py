@@ -163,7 +163,7 @@ def _names_in_use(label: str, jobs: Jobs, site: Site) -> set[str]:
 
 def _lacking(cap: Limit, jobs: Jobs, names: dict[str, set[str]]) -> str | None:
     """Return why the cap counts none of the jobs, and what to do, or None if it may count some."""
-    for label in filter(cap.depends_on, LABELS):
+    for label in filter(cap.counts_by, LABELS):
         word = _LABEL_WORDS[label]
         name = getattr(cap, label)
         if not names[label]:

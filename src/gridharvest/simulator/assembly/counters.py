@@ -23,6 +23,8 @@ class Counting(NamedTuple):
     caps: Caps
     starts: Array
     """By owner, where its stretch of `Caps.counted_by` begins. Its broad counters come first."""
+    holding_ends: Array
+    """By owner, where the counters begin that count it and do not hold it. They come last."""
     broad_counts: Array
     broad_sets: Array
     """By owner, how many of those it has, and a number that tells which."""
@@ -53,6 +55,7 @@ def build_counters(entries: Entries, owners: Alike, site: Site) -> Counting:
     counts: list[int] = []
     counted_owners = [np.zeros(0, np.int64)]
     counters = [np.zeros(0, np.int64)]
+    waivers = [np.zeros(0, bool)]
     first_counters = [0]
     for cap, most, counted, apart in _all_caps(entries, owners.samples, site):
         distinct, counter = np.unique(apart, return_inverse=True)
@@ -60,10 +63,12 @@ def build_counters(entries: Entries, owners: Alike, site: Site) -> Counting:
         amounts.append(most)
         counts.append(len(distinct))
         counted_owners.append(counted)
+        waivers.append(_is_waived(cap, entries.asked, owners.samples[counted]))
         counters.append(first_counters[-1] + counter)
         first_counters.append(first_counters[-1] + len(distinct))
     owner = np.concatenate(counted_owners)
     counter = np.concatenate(counters)
+    is_waived = np.concatenate(waivers)
 
     cap_table = table_of(
         Cap,
@@ -83,9 +88,10 @@ def build_counters(entries: Entries, owners: Alike, site: Site) -> Counting:
     lapse = cap_table["lapse"][cap_of_counter]
     same_for_a_family = np.isinf(lapse) & (most_table[cap_of_counter, MEMORY] == PLENTY)
     same_for_a_family &= cap_table["most_waiting"][cap_of_counter] == PLENTY
-    bit = _bits_of_broad_counters(owners, owner, counter, same_for_a_family)[counter]
-    broad_first = np.argsort(bit == 0, kind="stable")
+    bit = _bits_of_broad_counters(owners, owner, counter, same_for_a_family)[counter] * ~is_waived
+    broad_first = np.lexsort([bit == 0, is_waived])
     starts, counted_by = lists_of(owner[broad_first], counter[broad_first], len(owners.samples))
+    holding_ends = starts[1:] - np.bincount(owner[is_waived], minlength=len(owners.samples))
     broad_sets = np.zeros(len(owners.samples), np.int64)
     np.add.at(broad_sets, owner, bit)
 
@@ -101,7 +107,15 @@ def build_counters(entries: Entries, owners: Alike, site: Site) -> Counting:
         counted_by=counted_by,
     )
     in_order = {each: sorted(seconds) for each, seconds in lapses.items()}
-    return Counting(tables, starts, np.bitwise_count(broad_sets), broad_sets, in_order)
+    return Counting(tables, starts, holding_ends, np.bitwise_count(broad_sets), broad_sets, in_order)
+
+
+def _is_waived(cap: Limit, asked: Jobs, rows: Array) -> Array:
+    """Return for each of these entries whether the cap lets it pass."""
+    is_waived = np.zeros(len(rows), bool)
+    for label, names in cap.waived.items():
+        is_waived |= getattr(asked, label)[rows].isin(names)
+    return is_waived
 
 
 def _bits_of_broad_counters(owners: Alike, owner: Array, counter: Array, may_be_broad: Array) -> Array:

@@ -103,6 +103,7 @@ def build_queue(
             len(associations),
             association=associations,
             first_counter=counting.starts[:-1],
+            end_holding=counting.holding_ends,
             end_counter=counting.starts[1:],
         ),
         lines=line_table,

@@ -33,7 +33,7 @@ def holds(state: State, class_index: int, memory: int) -> int:
     request_class = state.queue.classes[class_index]
     owner = state.queue.owners[request_class.owner]
     return holding_counter(
-        state, owner.first_counter, owner.end_counter, request_class.family, memory, request_class.waited
+        state, owner.first_counter, owner.end_holding, request_class.family, memory, request_class.waited
     )
 
 

@@ -335,9 +335,9 @@ def park_if_held(state: State, class_index: int, memory: int) -> bool:
     owner = state.queue.owners[request_class.owner]
     family = state.queue.families[request_class.family]
     first = owner.first_counter + family.end_counter - family.first_counter
-    if first == owner.end_counter:
+    if first == owner.end_holding:
         return False
-    index = holding_counter(state, first, owner.end_counter, request_class.family, memory, request_class.waited)
+    index = holding_counter(state, first, owner.end_holding, request_class.family, memory, request_class.waited)
     if index != NONE:
         counter = state.caps.counters[index]
         request_class.parked = True

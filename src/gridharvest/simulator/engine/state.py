@@ -420,8 +420,9 @@ class Owner:
 
     association: Index
     first_counter: int
+    end_holding: int
     end_counter: int
-    """Its stretch of `Caps.counted_by`."""
+    """Its stretch of `Caps.counted_by`. The counters from `end_holding` on count it, but do not hold it."""
 
 
 @dataclass

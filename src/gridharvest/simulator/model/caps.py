@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from gridharvest.simulator.model.parts import Count, Gibibytes, Part, Seconds, check_span
+from gridharvest.simulator.model.parts import Count, Gibibytes, Names, Part, Seconds, check_span
 
 _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _SLURM_WORDS = {"account": "group", "partition": "queue"}
@@ -67,6 +67,10 @@ class Limit(Part):
     """The most GPUs in use at once."""
     resources: dict[str, Count] = Field(default_factory=dict)
     """The most of any other resource or licence, by name."""
+    waived_qos: Names = Field(default_factory=list)
+    """Jobs with these QOS count towards the cap, but it does not hold them."""
+    waived_queues: Names = Field(default_factory=list)
+    """The same for the jobs of these queues or partitions."""
     since: datetime | None = None
     """In force only from this time on."""
     until: datetime | None = None
@@ -87,9 +91,18 @@ class Limit(Part):
         named = {"jobs": self.jobs, "cores": self.cores, "nodes": self.nodes, "memory": memory, "gpus": self.gpus}
         return {name: most for name, most in named.items() if most is not None} | self.resources
 
+    @property
+    def waived(self) -> dict[str, list[str]]:
+        """The names of the jobs that it counts and does not hold, by label."""
+        return {label: names for label, names in (("qos", self.waived_qos), ("queue", self.waived_queues)) if names}
+
+    def counts_by(self, label: str) -> bool:
+        """Return whether this one of `LABELS` decides which jobs the cap counts together."""
+        return self.per == label or getattr(self, label) is not None
+
     def depends_on(self, label: str) -> bool:
         """Return whether the cap treats jobs differently by this one of `LABELS`."""
-        return self.per == label or getattr(self, label) is not None
+        return self.counts_by(label) or label in self.waived
 
     @model_validator(mode="before")
     @classmethod

@@ -27,6 +27,7 @@ class CapCounts:
         counting = build_counters(entries, owners, site)
         self._owner = owners.numbers
         self._starts = counting.starts
+        self._holding_ends = counting.holding_ends
         self._tables = counting.caps
         self._needs = needs
         self._submit_s = entries.asked.submit_s
@@ -37,7 +38,9 @@ class CapCounts:
     def holding(self, moment: Moment, asked: Integers) -> Integers:
         """Return for each of the `asked` jobs its array's limit or else the first cap that held it, or NONE."""
         holding = np.full(len(asked), NONE)
-        place, counter = self._counters_of(asked)
+        place, member = members_of(self._starts, self._owner[asked])
+        may_hold = member < self._holding_ends[self._owner[asked[place]]]
+        place, counter = place[may_hold], self._tables.counted_by[member[may_hold]]
         if not len(place):
             return holding
         cap = self._tables.counters["cap"][counter]
@@ -57,14 +60,10 @@ class CapCounts:
         holding[place[order]] = cap[order]
         return holding
 
-    def _counters_of(self, jobs: Integers) -> tuple[Integers, Integers]:
-        place, member = members_of(self._starts, self._owner[jobs])
-        return place, self._tables.counted_by[member]
-
     def _sums(self, jobs: Integers, amounts: Floats) -> Floats:
         """Return by counter the sum of the rows of `amounts`, which has one for each of the jobs."""
-        place, counter = self._counters_of(jobs)
-        return sums_by(counter, amounts[place], len(self._tables.counters))
+        place, member = members_of(self._starts, self._owner[jobs])
+        return sums_by(self._tables.counted_by[member], amounts[place], len(self._tables.counters))
 
 
 def cap_in_words(cap: Limit, *, nameless: bool = False) -> str:

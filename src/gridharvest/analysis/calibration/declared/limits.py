@@ -11,14 +11,17 @@ _PER = {"all": "site", "user": "user", "account": "group", "queue": "queue"}
 LIMITS_OF_ZERO = "limits of 0, under which no job runs"
 # For each key by which a limit chooses jobs and times, that of a cap.
 _CONDITIONS = {"account": "group", "qos": "qos", "queue": "queue", "user": "user", "gpu_model": "gpu_model"}
-_CONDITIONS |= {"since": "since", "until": "until"}
+_CONDITIONS |= {key: key for key in ("since", "until", "waived_qos", "waived_queues")}
 
 
 class DeclaredLimits:
     """The caps of each QOS, partition and account, and the others. A site that enforces no limits has none."""
 
-    def __init__(self, rules: DeclaredRules, partitions: set[str]) -> None:
-        """Limits in any other partition than these are left out, since an account may keep them after it is gone."""
+    def __init__(self, rules: DeclaredRules, partitions: set[str], used_qos: set[str]) -> None:
+        """Limits in any other partition than these are left out, since an account may keep them after it is gone.
+
+        `used_qos` are those that jobs have.
+        """
         self._rules = rules
         self._is_enforced = rules.scheduler["enforces_limits"]
         self._by_owner: dict[tuple[str, str], list[Fields]] = defaultdict(list)
@@ -28,13 +31,14 @@ class DeclaredLimits:
             "qos": {qos["qos"] for qos in rules["qos"]},
             "queue": partitions,
         }
+        overrides = _Overrides(rules, partitions, used_qos)
         for limit in rules["limit"] if self._is_enforced else ():
             is_gone = rules["partition"] and limit.get("queue") not in (None, *partitions)
             if limit["most"] == 0 or is_gone:
                 continue
             if owner := next((key for key, names in listed.items() if limit.get(key) in names), None):
                 conditions = {key: value for key, value in limit.items() if key != owner}
-                self._by_owner[owner, limit[owner]].append(conditions)
+                self._by_owner[owner, limit[owner]].append(conditions | overrides.waivers(limit, owner))
             else:
                 self._unowned.append(limit)
 
@@ -47,15 +51,16 @@ class DeclaredLimits:
 
     def of_partition(self, partition: Fields) -> list[Limit]:
         """Return the partition's own caps, and those of the QOS that it has."""
-        return caps_of(self._by_owner.get(("queue", partition["queue"]), [])) + self.of_qos(partition.get("qos", ""))
+        of_its_qos = [
+            limit | {"waived_queues": None} for limit in self._by_owner.get(("qos", partition.get("qos", "")), [])
+        ]
+        return caps_of(self._by_owner.get(("queue", partition["queue"]), [])) + caps_of(of_its_qos)
 
     def of_account(self, name: str, users: set[str], *, is_leaf: bool) -> list[Limit]:
         """Return the account's caps. One that all `users` of an account with none below it have is written once."""
         holders: dict[tuple[Any, ...], list[Fields]] = defaultdict(list)
         for limit in self._by_owner.get(("account", name), []):
-            what = [
-                limit.get(key) for key in ("queue", "qos", "per", "resource", "gpu_model", "most", "since", "until")
-            ]
+            what = [limit.get(key) for key in ("per", "resource", "most", *_CONDITIONS) if key != "user"]
             holders["user" in limit, *what].append(limit)
         limits = []
         for alike in holders.values():
@@ -75,14 +80,31 @@ class DeclaredLimits:
         if any(limit["most"] == 0 for limit in limits):
             yield LIMITS_OF_ZERO
         of_partitions = [partition["qos"] for partition in self._rules["partition"] if "qos" in partition]
-        levels = defaultdict(set)
-        for limit in limits:
-            level = "account" if "account" in limit else "partition" if limit.get("qos") in of_partitions else "qos"
-            levels[limit["per"], limit["resource"], limit.get("gpu_model")].add(level)
-        if self._rules["qos"] and any(len(found) > 1 for found in levels.values()):
-            yield "that a QOS's limit overrides a like one of an account or another QOS (all apply here)"
         for name in sorted({name for name in of_partitions if of_partitions.count(name) > 1 and self.of_qos(name)}):
             yield f"that several partitions share the limits of the QOS {name} (each has its own here)"
+
+
+class _Overrides:
+    """Finds the jobs that a limit does not hold, since a QOS of theirs has a like one."""
+
+    def __init__(self, rules: DeclaredRules, partitions: set[str], used_qos: set[str]) -> None:
+        self._used_qos = used_qos
+        self._qos_of = {each["queue"]: each.get("qos") for each in rules["partition"] if each["queue"] in partitions}
+        self._having: dict[tuple[Any, ...], set[str]] = defaultdict(set)
+        listed = {qos["qos"] for qos in rules["qos"]}
+        for limit in rules["limit"]:
+            if limit.get("qos") in listed:
+                self._having[limit["per"], limit["resource"], limit.get("gpu_model")].add(limit["qos"])
+
+    def waivers(self, limit: Fields, owner: str) -> Fields:
+        """Return the keys to add to a limit of an "account", a "qos" or a "queue"."""
+        pers = ["user", "account"] if (owner, limit["per"]) == ("account", "user") else [limit["per"]]
+        names = {name for per in pers for name in self._having[per, limit["resource"], limit.get("gpu_model")]}
+        if owner == "qos":
+            names.remove(limit["qos"])
+        queues = sorted(queue for queue, qos in self._qos_of.items() if qos in names and owner != "queue")
+        of_jobs = sorted(names & self._used_qos) if owner == "account" else []
+        return {"waived_queues": tuple(queues) or None, "waived_qos": tuple(of_jobs) or None}
 
 
 def caps_of(limits: list[Fields]) -> list[Limit]:
@@ -94,7 +116,8 @@ def caps_of(limits: list[Fields]) -> list[Limit]:
         most: float = limit["most"] / 2**30 if is_memory else limit["most"]
         alike = amounts[_PER[limit["per"]], *map(limit.get, _CONDITIONS)]
         alike[key] = min(alike.get(key, most), most)
-    return [
-        Limit.model_validate({"per": per, **dict(zip(_CONDITIONS.values(), conditions, strict=True)), **most})
-        for (per, *conditions), most in amounts.items()
-    ]
+    caps = []
+    for (per, *conditions), its_amounts in amounts.items():
+        stated = {key: value for key, value in zip(_CONDITIONS.values(), conditions, strict=True) if value is not None}
+        caps.append(Limit.model_validate({"per": per, **stated, **its_amounts}))
+    return caps

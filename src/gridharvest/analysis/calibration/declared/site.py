@@ -48,7 +48,8 @@ def declared_site(connection: duckdb.DuckDBPyConnection, selection: Selection, r
         nodes = DeclaredNodes(rules, host_cpu_models(connection, selection, name))
         add_speeds(nodes.types, connection, selection)
         with_nodes = [each for each in rules["partition"] if nodes.types_in(each["queue"])]
-        limits = DeclaredLimits(rules, {each["queue"] for each in with_nodes})
+        used_qos = {qos for (qos,) in connection.execute(f"SELECT DISTINCT qos FROM {selection.jobs}").fetchall()}
+        limits = DeclaredLimits(rules, {each["queue"] for each in with_nodes}, used_qos)
         stated = {
             "licences": {licence["licence"]: licence["total"] for licence in rules["licence"]},
             "partitions": list(declared_partitions(rules, nodes, limits)),
