@@ -16,6 +16,7 @@ _HEADINGS = {
     "Power": "Power",
     "SavingState": "Saving state",
     "Transition": "Transition",
+    "Load": "Load",
     "Partition": "Partition",
     "Qos": "QOS",
     "Account": "Account",

@@ -18,7 +18,7 @@ Flags = NDArray[np.bool_]
 SLOWDOWN_FLOOR_S = 10
 
 
-_FLOATS = ("submit_s", "run_s", "limit_s", "memory_bytes", "speed", "cpu_efficiency", "begin_s")
+_FLOATS = ("submit_s", "run_s", "limit_s", "memory_bytes", "speed", "cpu_efficiency", "begin_s", "load")
 _COUNTS = ("cores", "gpus", "nodes", "task_cores", "asked_cores", "asked_nodes", "array_limit")
 _FLAGS = ("declared", "whole_nodes", "even")
 _LABELS = ("user", "group", "queue", "workload", "qos", "gpu_model", "features", "reservation", "array")
@@ -35,7 +35,7 @@ class Jobs:
     cores: Integers
     """For the whole job, as are memory, GPUs and resources."""
     limit_s: Floats
-    """The time limit. It is NaN where unknown, as are the next four."""
+    """The time limit. It is NaN where unknown, as are the next five."""
     memory_bytes: Floats
     speed: Floats
     """The speed of the node on which `run_s` was measured. Where unknown, the site's `reference_speed`."""
@@ -43,6 +43,8 @@ class Jobs:
     """The share of its time that a slower CPU stretches. Where unknown, all of it."""
     begin_s: Floats
     """The job may not start before this instant."""
+    load: Floats
+    """A factor on what its cores and GPUs really draw, which no scheduler sees. Where unknown, its workload's."""
     gpus: Integers
     nodes: Integers
     """How many nodes it asks for, or 0 to leave that to the scheduler."""
@@ -106,6 +108,8 @@ class Jobs:
         sound = (np.abs(self.submit_s) < 1e15) & (self.run_s > 0) & (self.run_s < 1e15) & (self.cores > 0)
         if not sound.all() or (self.speed <= 0).any():
             raise SimulationError("every job needs a submission time, and a positive run time, size and speed")
+        if (self.load < 0).any() or np.isinf(self.load).any():
+            raise SimulationError("a job's load is a finite factor of 0 or more")
         counts = [*(getattr(self, name) for name in _COUNTS), *self.resources.values()]
         if any((each < 0).any() for each in counts):
             raise SimulationError("a job cannot ask for a negative number of GPUs, nodes or any other resource")

@@ -39,6 +39,8 @@ class SavingState(_Draw):
     """The draw with no job."""
     busy_w: Watts
     """The draw with all cores busy."""
+    gpu_w: Watts | None = None
+    """What each GPU that a job holds adds in this state. Without it, as much as in the normal state."""
     switch: Transition | None = None
     """The change into the state before a window, and out of it afterwards. Jobs run at normal speed meanwhile."""
 
@@ -52,6 +54,8 @@ class Power(_Draw):
     """The draw with no job."""
     busy_w: Watts
     """The draw with all cores busy."""
+    gpu_w: Watts = 0
+    """What each GPU that a job holds adds to that. Idle GPUs are part of `idle_w` and `busy_w`."""
     saving: SavingState | None = None
     """The saving state. Without it, one is assumed where a window needs it."""
     shutdown: Transition | None = None
@@ -60,6 +64,15 @@ class Power(_Draw):
     """The boot, which begins as a window ends."""
     assumed: bool = False
     """Whether these are stand-in figures. Results say so until you remove this."""
+
+
+class Load(Part):
+    """How hard a workload's jobs drive what they hold, where 1 is as the node type's `power` says."""
+
+    cores: float = Field(default=1, ge=0, le=100)
+    """A factor on what its cores add to the idle draw."""
+    gpus: float = Field(default=1, ge=0, le=100)
+    """A factor on `gpu_w`."""
 
 
 def assumed_power(cores: int) -> Power:

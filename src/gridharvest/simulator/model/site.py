@@ -13,7 +13,7 @@ from gridharvest.common.zones import Zone
 from gridharvest.simulator.model.caps import Limit
 from gridharvest.simulator.model.node_names import MAX_NODES, NodeNames
 from gridharvest.simulator.model.parts import Gibibytes, KeyPath, Names, Part, mistake_at
-from gridharvest.simulator.model.power import Power
+from gridharvest.simulator.model.power import Load, Power
 from gridharvest.simulator.model.rules import Account, Amount, Downtime, EarlierPriorities, Partition, Qos, Reservation
 from gridharvest.simulator.model.scheduler import Scheduler
 from gridharvest.simulator.model.work import Work
@@ -134,6 +134,10 @@ class Site(Part):
     """The speed at which the store's jobs ran, by CPU model. Leave it alone when you change the nodes."""
     reference_speed: Speed | None = None
     """The speed at which jobs of unknown CPU model ran. Without it, the median of `recorded_speeds`, or else 1."""
+    pue: float = Field(default=1, ge=1, le=10)
+    """The power usage effectiveness: what the site draws, with cooling and losses, for each watt that nodes draw."""
+    loads: dict[str, Load] = Field(default_factory=dict)
+    """The load of each workload, by name. Any other has a load of 1."""
     keep_node_counts: bool | None = None
     """Whether a replayed job asks for as many nodes as it had. By default it does if the site has partitions."""
     licences: dict[str, Stock] = Field(default_factory=dict)
