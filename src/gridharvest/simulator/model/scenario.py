@@ -8,6 +8,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from gridharvest.common.yaml_files.reading import FilePath
 from gridharvest.simulator.model.caps import Hour, WrittenDay
+from gridharvest.simulator.model.incentives import Curve, Shifting
 from gridharvest.simulator.model.parts import Part, Seconds, check_span
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -33,6 +34,8 @@ class Accept(Part):
 
     share: Share = 0
     """This share of all jobs, drawn with `seed`. A greater share takes the same jobs and some more."""
+    curve: Curve | None = None
+    """In place of `share`: the share that accepts at each discount, with straight lines between the points."""
     seed: int = Field(default=1, ge=0)
     users: list[str] = Field(default_factory=list)
     groups: list[str] = Field(default_factory=list)
@@ -48,6 +51,12 @@ class Accept(Part):
     @classmethod
     def _just_a_file(cls, value: Any) -> Any:
         return {"file": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _has_one_share(self) -> Self:
+        if self.share and self.curve:
+            raise ValueError("give share or curve, not both; with a curve, the discount decides the share")
+        return self
 
 
 class Window(Part):
@@ -120,3 +129,10 @@ class DemandResponse(Part):
     """What the supplier pays for each kWh saved inside the windows."""
     price_per_core_hour: float | None = Field(default=None, gt=0)
     """What users pay. Without it, the energy bill without fallback, spread over the core-hours."""
+    discount: Share | None = None
+    """The share of that price which declared jobs are let off."""
+    penalty_per_kwh: float = Field(default=0, ge=0)
+    """What the supplier charges for each kWh above a cap."""
+    delay_cost_per_core_hour: float | None = Field(default=None, ge=0)
+    """What it costs to delay an undeclared job by an hour, for each of its cores. Assumed to be the price."""
+    shifting: Shifting = Field(default_factory=Shifting)
