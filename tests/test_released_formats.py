@@ -11,7 +11,12 @@ import gridharvest
 from tests.adapters.slurm.rule_samples import QOS, load_rules
 from tests.adapters.swf.samples import JOBS
 
-RELEASED_MIGRATIONS = {"001.sql": "87b69685a6849fa9", "002.sql": "40c45f02fa0d14d3", "003.sql": "b21b3b591c535500"}
+RELEASED_MIGRATIONS = {
+    "001.sql": "87b69685a6849fa9",
+    "002.sql": "40c45f02fa0d14d3",
+    "003.sql": "b21b3b591c535500",
+    "004.sql": "9f31d2ff08c9872b",
+}
 # Synthetic, with every key that `calibrate` writes in format 1.
 SITE_FILE_1 = """\
 format: 1

@@ -1,9 +1,9 @@
 import duckdb
 import pytest
 
-from gridharvest.adapters.record import COLUMNS
 from gridharvest.common.errors import HarvesterError
 from gridharvest.store import schema
+from gridharvest.store.job_columns import JOB_COLUMNS
 from tests.adapters.swf.samples import JOBS
 
 
@@ -11,7 +11,7 @@ def test_the_view_has_the_records_columns_each_with_a_comment(store):
     store.load_text(JOBS)
     columns = store.rows("SELECT column_name, data_type, comment FROM duckdb_columns() WHERE table_name = 'jobs'")
     assert [tuple(column.values()) for column in columns] == [
-        (name, str(duckdb.sqltype(column.type)), column.meaning) for name, column in COLUMNS.items()
+        (name, str(duckdb.sqltype(column.type)), column.meaning) for name, column in JOB_COLUMNS.items()
     ]
 
 

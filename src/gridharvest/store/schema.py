@@ -7,32 +7,17 @@ from pathlib import Path
 
 import duckdb
 
-from gridharvest.adapters.record import COLUMNS
 from gridharvest.common.errors import HarvesterError
 from gridharvest.common.quoting import identifier, literal
 from gridharvest.store.database import first_value
+from gridharvest.store.job_columns import JOB_COLUMNS, as_in_view
 
 # A released migration is never edited; a change of layout is a new file.
 _MIGRATIONS = sorted(files(__package__).joinpath("migrations").iterdir(), key=lambda file: file.name)
 FORMAT_VERSION = len(_MIGRATIONS)
 
-PROBE_TOTALS = ("cpu_s", "net_rx_bytes", "net_tx_bytes", "disk_read_bytes", "disk_write_bytes", "work_units")
 # By this a job's `probe` lists the records that were joined to it.
 PROBE_KEY = "left(md5(concat_ws(' ', job_id, epoch_us(started_at), wall_s)), 16)"
-_WITH_DERIVED = {
-    "kind": "CASE WHEN layer_role = 'pilot' THEN 'pilot' ELSE kind END",
-    "parent_job_id": "coalesce(parent_job_id, layer_parent)",
-    "counted": "counted AND layer_role IS NULL",
-    "workload": "coalesce(rule_workload, probe ->> 'workload', workload)",
-    "cpu_model": "coalesce(cpu_model, probe ->> 'cpu_model', inventory_cpu_model)",
-    "cpu_model_raw": "coalesce(cpu_model_raw, probe ->> 'cpu_model_raw', inventory_cpu_model_raw)",
-    "hs23": "coalesce(hs23, inventory_hs23)",
-    "gpu_model": "coalesce(gpu_model, inventory_gpu_model)",
-    "max_rss_bytes": "greatest(max_rss_bytes, (probe ->> 'max_rss_bytes')::BIGINT)",
-    "extra": """CASE WHEN backend = 'probe' THEN json_merge_patch(extra, '{"samples": null}')
-        WHEN probe IS NULL THEN extra
-        ELSE json_merge_patch(coalesce(extra, '{}'), json_object('net_scope', probe -> 'net_scope')) END""",
-} | {name: f"coalesce({name}, (probe ->> '{name}')::{COLUMNS[name].type})" for name in PROBE_TOTALS}
 
 # What the configuration says of a site wins; log headers supply the rest.
 _SITES_VIEW = """
@@ -68,12 +53,11 @@ _SAMPLES_VIEW = f"""
     COMMENT ON VIEW probe_samples IS 'Memory and running totals of each probed command, over its time'
 """
 
-_JOB_COLUMNS = ", ".join(f"{_WITH_DERIVED.get(name, name)} AS {name}" for name in COLUMNS)
 _VIEWS = ";\n".join(
     (
-        f"CREATE OR REPLACE VIEW jobs AS SELECT {_JOB_COLUMNS} FROM job_records WHERE absorbed IS NULL",
+        f"CREATE OR REPLACE VIEW jobs AS SELECT {as_in_view(*JOB_COLUMNS)} FROM job_records WHERE absorbed IS NULL",
         "COMMENT ON VIEW jobs IS 'One row per finished job attempt. Unknown is NULL'",
-        *(f"COMMENT ON COLUMN jobs.{name} IS {literal(column.meaning)}" for name, column in COLUMNS.items()),
+        *(f"COMMENT ON COLUMN jobs.{name} IS {literal(column.meaning)}" for name, column in JOB_COLUMNS.items()),
         _SITES_VIEW,
         _SAMPLES_VIEW,
         files(__package__).joinpath("views.sql").read_text(encoding="utf-8"),
@@ -93,6 +77,7 @@ _NEW_NAMES = {
         *("rule_records", "rule_schedulers", "rule_nodes", "rule_partitions", "rule_qos", "rule_shares"),
         *("rule_limits", "rule_licences", "rule_reservations", "rule_outages", "rule_unmodelled"),
     ),
+    4: ("rates", "budgets", "power_figures", "energy_factors", "carbon_series", "carbon_steps"),
 }
 
 

@@ -3,8 +3,9 @@
 from gridharvest.store.database import has_rows
 from gridharvest.store.derived.hardware import short_name
 from gridharvest.store.derived.layers import CLOCK_SLACK, batch_id, same_period
+from gridharvest.store.job_columns import PROBE_TOTALS
 from gridharvest.store.publication import Draft
-from gridharvest.store.schema import PROBE_KEY, PROBE_TOTALS
+from gridharvest.store.schema import PROBE_KEY
 
 # Commands that ran at the same time need their memory together.
 _PEAKS = """
