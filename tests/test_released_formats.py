@@ -91,6 +91,27 @@ def test_an_earlier_store_makes_room_for_the_rules_and_keeps_its_owners_objects(
     assert (store.value("FROM rule_records_own"), store.value("FROM rule_qos_own")) == (1, 2)
 
 
+@pytest.mark.parametrize("version", [1, 3])
+def test_an_earlier_store_has_its_shared_energy_apportioned_and_keeps_its_owners_rates(store, version):
+    with duckdb.connect(store.path) as old:
+        for name in sorted(RELEASED_MIGRATIONS)[:version]:
+            old.execute(migration(name).decode())
+        old.execute(f"""
+            INSERT INTO store_info VALUES ({version}, 'earlier views');
+            INSERT INTO job_records (
+                source, backend, job_id, attempt, kind, counted, state, started_at, ended_at, hosts, cores, energy_j
+            )
+            SELECT 'import', 'slurm', range, 1, 'job', true, 'completed', '2026-03-01 10:00Z', '2026-03-01 11:00Z',
+                ['c1'], 8, 1440000
+            FROM range(4);
+            CREATE TABLE rates AS SELECT 1 AS mine""")
+    shares = "SELECT DISTINCT energy_kwh, energy_basis, energy_j FROM jobs WHERE backend = 'slurm'"
+    expected = [{"energy_kwh": 0.1, "energy_basis": "apportioned", "energy_j": 1440000}]
+    assert store.rows(shares) == expected
+    store.load_text(JOBS)
+    assert (store.rows(shares), store.value("FROM rates_own")) == (expected, 1)
+
+
 def test_a_site_file_of_format_1_keeps_every_value(tmp_path):
     (tmp_path / "site.yaml").write_text(SITE_FILE_1)
     site = gridharvest.read_site_file(tmp_path / "site.yaml")

@@ -12,8 +12,9 @@ from gridharvest.adapters.cpu_names import canonical_cpu_name
 from gridharvest.common.quoting import literal
 from gridharvest.store.database import first_row, first_value, has_rows
 from gridharvest.store.derived.attempts import number_attempts
+from gridharvest.store.derived.books.filling import fill_books, refill_books
 from gridharvest.store.derived.hardware import fill_hardware
-from gridharvest.store.derived.layers import link_layers
+from gridharvest.store.derived.layers import link_layers, same_period
 from gridharvest.store.derived.probes import join_probes
 from gridharvest.store.derived.workloads import label_workloads
 from gridharvest.store.forgotten_users import without_forgotten, without_names
@@ -141,6 +142,10 @@ def derive(draft: Draft, last_row: int, *, relink: bool) -> None:
     label_workloads(draft, scope)
     link_layers(draft, "true" if relink else scope)
     join_probes(draft, "true" if relink else scope)
+    fill_books(draft, -1 if relink else last_row)
+    if not relink and has_rows(draft.connection, f"job_records WHERE {scope} AND backend = 'probe'"):
+        # A probe tells an earlier job's CPU time and model, from which its energy is estimated.
+        refill_books(draft, f"probe IS NOT NULL AND {same_period(draft.connection, scope)}")
 
 
 def _withdraw_readings(connection: duckdb.DuckDBPyConnection, replaced: list[int]) -> int:

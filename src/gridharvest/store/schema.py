@@ -15,6 +15,7 @@ from gridharvest.store.job_columns import JOB_COLUMNS, as_in_view
 # A released migration is never edited; a change of layout is a new file.
 _MIGRATIONS = sorted(files(__package__).joinpath("migrations").iterdir(), key=lambda file: file.name)
 FORMAT_VERSION = len(_MIGRATIONS)
+_FIRST_WITH_ENERGY_SHARES = 4
 
 # By this a job's `probe` lists the records that were joined to it.
 PROBE_KEY = "left(md5(concat_ws(' ', job_id, epoch_us(started_at), wall_s)), 16)"
@@ -111,6 +112,11 @@ def migrate(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
             _rename_user_objects(connection, names)
     for migration in _MIGRATIONS[version:]:
         connection.execute(migration.read_text(encoding="utf-8"))
+    if 0 < version < _FIRST_WITH_ENERGY_SHARES:
+        # It needs NumPy, which a mere query should not wait for.
+        from gridharvest.store.shared_energy import apportion_energy
+
+        apportion_energy(connection)
     connection.execute("DELETE FROM store_info")
     connection.execute(f"INSERT INTO store_info VALUES ({FORMAT_VERSION}, '{_VIEWS_DIGEST}')")
     create_views(connection)

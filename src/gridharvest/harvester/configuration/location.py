@@ -6,6 +6,7 @@ from gridharvest.common.errors import HarvesterError
 from gridharvest.store.location import DEFAULT_STORE
 
 DEFAULT_CONFIGURATION = Path("gridharvest.yaml")
+BOOK_KEYS = ("rates", "budgets", "energy", "power")
 
 
 def configured_store(configuration: Path) -> Path:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self, Union, get_args
@@ -15,9 +15,11 @@ from gridharvest.adapters.registry import discover
 from gridharvest.adapters.source import Source
 from gridharvest.common.errors import HarvesterError
 from gridharvest.common.yaml_files.reading import FilePath, load_model
+from gridharvest.harvester.configuration.books import Budget, EnergyFactors, PowerFigures, Rate, Row
 from gridharvest.harvester.configuration.facts import HostRule, SiteSettings, WorkloadRule
-from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
+from gridharvest.harvester.configuration.location import BOOK_KEYS, DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.scheduling import DaemonSettings, check_schedule
+from gridharvest.store.derived.books.filling import apply_figures
 from gridharvest.store.derived.hardware import configured_hosts, fill_hardware
 from gridharvest.store.derived.workloads import label_workloads, workload_rules
 from gridharvest.store.dry_run import dry_run
@@ -66,14 +68,32 @@ class Configuration(Settings):
     sites: dict[str, SiteSettings] = Field(default_factory=dict)
     hosts: tuple[HostRule, ...] = ()
     workloads: tuple[WorkloadRule, ...] = ()
+    currency: str | None = None
+    rates: tuple[Rate, ...] = ()
+    budgets: tuple[Budget, ...] = ()
+    energy: tuple[EnergyFactors, ...] = ()
+    power: tuple[PowerFigures, ...] = ()
     daemon: DaemonSettings = DaemonSettings()
 
-    @field_validator("sources", "sites", "hosts", "workloads", "daemon", mode="before")
+    @field_validator("sources", "sites", "hosts", "workloads", "daemon", *BOOK_KEYS, mode="before")
     @classmethod
     def _may_be_left_blank(cls, value: object, info: ValidationInfo) -> object:
         if value is not None:
             return value
         return {} if info.field_name in ("sites", "daemon") else ()
+
+    @field_validator("budgets")
+    @classmethod
+    def _budgets_differ(cls, budgets: tuple[Budget, ...]) -> tuple[Budget, ...]:
+        periods = Counter(
+            (row["account"], row["unit"], row["site"], row["valid_from"], row["valid_to"])
+            for budget in budgets
+            for row in budget.rows("UTC")
+        )
+        for (account, unit, *_), count in periods.items():
+            if count > 1:
+                raise ValueError(f"{account} has two budgets of {unit} for the same period; write their sum in one")
+        return budgets
 
     @field_validator("sources")
     @classmethod
@@ -98,13 +118,18 @@ class Configuration(Settings):
         return self.sites[site].timezone if site in self.sites else None
 
     def apply_to(self, draft: Draft) -> None:
-        """Bring the draft's sites, hosts and workload rules in line with this file."""
+        """Bring the draft's sites, hosts, workload rules, rates, budgets and energy figures in line with this file."""
         sites, hosts, rules = self._replacements()
         sites.apply(draft)
         if hosts.apply(draft):
             fill_hardware(draft)
         if rules.apply(draft):
             label_workloads(draft)
+        self.apply_books(draft)
+
+    def apply_books(self, draft: Draft) -> None:
+        """Bring the draft's rates, budgets and energy figures in line with this file."""
+        apply_figures(draft, self._books(*_zones_and_node_sizes(draft.connection)))
 
     def publish_to(self, store: Path) -> None:
         """Apply this file to `store`. A store that agrees with it already is neither copied nor changed."""
@@ -112,8 +137,39 @@ class Configuration(Settings):
             with publishing(store, keep_spare=True) as draft:
                 self.apply_to(draft)
 
+    def books_are_applied(self, connection: duckdb.DuckDBPyConnection) -> bool:
+        """Return whether `apply_books` would change nothing. The connection may be read-only."""
+        return not any(change.would_change(connection) for change in self._books(*_zones_and_node_sizes(connection)))
+
+    def check_files(self) -> None:
+        """Read the files that this one names, and raise `InputError` for a mistake in one."""
+        self._replacements()
+        self._books({name: site.timezone for name, site in self.sites.items() if site.timezone}, {})
+
     def _is_applied(self, connection: duckdb.DuckDBPyConnection) -> bool:
-        return not any(replacement.would_change(connection) for replacement in self._replacements())
+        has_changes = any(replacement.would_change(connection) for replacement in self._replacements())
+        return not has_changes and self.books_are_applied(connection)
+
+    def _books(self, zones: Mapping[str, str], node_cores: Mapping[str, int]) -> list[Replacement]:
+        """Return the changes that store the books. Dates are on the clock of their site, or that all sites share."""
+        shared_zone = next(iter(zones.values())) if len(set(zones.values())) == 1 else "UTC"
+
+        def zone(site: str | None) -> str:
+            return (self.zone_of(site) or zones.get(site, "UTC")) if site else shared_zone
+
+        money = {"currency": self.currency}
+        tables = {
+            "rates": _numbered(rate.row(zone(rate.site)) | money for rate in self.rates),
+            "budgets": [row | money for budget in self.budgets for row in budget.rows(zone(budget.site))],
+            "power_figures": _numbered(row for figures in self.power for row in figures.rows(node_cores)),
+            "energy_factors": _numbered(factors.row(zone(factors.site)) for factors in self.energy),
+            "carbon_series": [
+                point | {"place": place}
+                for place, factors in enumerate(self.energy, 1)
+                for point in factors.series(zone(factors.site))
+            ],
+        }
+        return [Replacement(table, rows, "true") for table, rows in tables.items()]
 
     def _replacements(self) -> tuple[Replacement, Replacement, Replacement]:
         return (
@@ -133,6 +189,19 @@ class Configuration(Settings):
             for source in self.sources
             if not names or source.name in names
         ]
+
+
+def _numbered(rows: Iterable[Row]) -> list[Row]:
+    return [row | {"place": place} for place, row in enumerate(rows, 1)]
+
+
+def _zones_and_node_sizes(connection: duckdb.DuckDBPyConnection) -> tuple[dict[str, str], dict[str, int]]:
+    """Return the time zone of each site that has one, and the usual cores of the hosts of each CPU model."""
+    zones = connection.sql("SELECT site, timezone FROM sites WHERE timezone IS NOT NULL").fetchall()
+    sizes = connection.sql("""
+        SELECT cpu_model, quantile_disc(cores, 0.5) FROM hosts
+        WHERE cpu_model IS NOT NULL AND cores > 0 GROUP BY cpu_model""").fetchall()
+    return dict(zones), dict(sizes)
 
 
 def load_configuration(path: str | os.PathLike[str] = DEFAULT_CONFIGURATION) -> Configuration:

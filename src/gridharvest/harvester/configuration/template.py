@@ -33,6 +33,24 @@ hosts:
 workloads:
 #   - {{name: protein-folding, job_name: "fold.*|af2_.*"}}
 
+## Prices, for the cost in `gridharvest usage`. For each price, the entry that says most about a job wins.
+# currency: EUR
+rates:
+#   - {{per_core_hour: 0.02, per_gpu_hour: 0.6}}
+#   - {{gpu_model: h100, per_gpu_hour: 1.5, valid_from: 2026-01-01}}
+
+## What accounts may use: cost, core_hours, gpu_hours or billing_hours.
+budgets:
+#   - {{account: physics, core_hours: 2000000, valid_from: 2026-01-01, valid_to: 2027-01-01}}
+
+## The facility's overhead, and grams of CO2 for a kWh: a figure, or a CSV file with time and co2_g_per_kwh.
+energy:
+#   - {{pue: 1.3, carbon: 380}}
+
+## What a node draws, to estimate the energy of jobs that record none.
+power:
+#   - {{cpu_model: AMD EPYC 7452, cores: 64, idle_w: 110, busy_w: 430}}
+
 ## `gridharvest daemon`: the default schedule, where /metrics and /health answer, and files to keep fresh.
 daemon:
 #   every: 5m

@@ -29,8 +29,7 @@ def check(
     Raises `HarvesterError` or `InputError` for a mistake in the configuration or the files that it names.
     """
     settings = load_configuration(configuration)
-    for rule in settings.hosts:
-        rule.inventory()
+    settings.check_files()
     with ThreadPoolExecutor() as pool:
         return list(pool.map(_check, settings.chosen_sources(sources)))
 

@@ -65,7 +65,7 @@ def import_files(
 
     `site` and `timezone` apply to records that state none; a file that was imported before keeps those that it was
     given then. `fields` names the columns of a sacct dump with no header. `columns` maps a table's own column names
-    to the `jobs` view's. A `configuration` file adds its sites, hosts and workload rules.
+    to the `jobs` view's. A `configuration` file adds its sites, hosts, workload rules, rates and energy figures.
 
     Raises `InputError`, and leaves the store untouched, if a file has no known
     format or no readable record.
@@ -115,6 +115,9 @@ def import_files(
             if settings:
                 settings.apply_to(draft)
             merged = merge(draft, staged)
+            if settings:
+                # The files may have told a site's zone, in which the dates of its rates are read.
+                settings.apply_books(draft)
 
     problems = [f"{name}, {tally.first_problem}" for name, tally in tallies.items() if tally.rejected]
     return ImportSummary(

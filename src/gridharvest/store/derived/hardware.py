@@ -8,7 +8,8 @@ import duckdb
 
 from gridharvest.adapters.contract import Host
 from gridharvest.adapters.cpu_names import canonical_cpu_name
-from gridharvest.store.database import has_rows
+from gridharvest.store.database import first_value, has_rows
+from gridharvest.store.derived.books.filling import refill_books
 from gridharvest.store.publication import Draft
 from gridharvest.store.small_tables import Replacement, Rows, load_rows
 
@@ -124,8 +125,8 @@ def fill_hardware(draft: Draft, scope: str = "true") -> None:
             ORDER BY cpu_model IS NULL, source <> 'configuration', source <> 'import', site IS NULL,
                 valid_from DESC, cpu_model
         )
-        QUALIFY row_number() OVER best_first = 1;
-
+        QUALIFY row_number() OVER best_first = 1""")
+    update = f"""
         UPDATE job_records
         SET inventory_cpu_model = found.cpu_model, inventory_cpu_model_raw = found.cpu_model_raw,
             inventory_hs23 = found.hs23, inventory_gpu_model = found.its_gpu_model
@@ -140,4 +141,7 @@ def fill_hardware(draft: Draft, scope: str = "true") -> None:
             WHERE cpu_model_raw IS DISTINCT FROM inventory_cpu_model_raw OR hs23 IS DISTINCT FROM inventory_hs23
                 OR its_gpu_model IS DISTINCT FROM inventory_gpu_model
         ) found
-        WHERE job_records.rowid = stored_row""")
+        WHERE job_records.rowid = stored_row"""
+    # Estimates and prices go by the models. A merge works them out for its own rows afterwards.
+    if first_value(draft.connection, update) and scope == "true":
+        refill_books(draft)
