@@ -179,6 +179,21 @@ class Reservation(Rule, frozen=True, kw_only=True):
     hosts: tuple[str, ...]
 
 
+class Holder(Rule, frozen=True, kw_only=True):
+    """One of those who share the charge for a reservation's idle time. `cores` and `gpus` are the whole reservation's.
+
+    A user with no account stands for that user in each of their accounts. With neither, it is not known who pays.
+    """
+
+    reservation: str
+    starts_at: datetime
+    ends_at: datetime
+    account: str | None = None
+    user: str | None = None
+    cores: int
+    gpus: int | None = None
+
+
 class Outage(Rule, frozen=True, kw_only=True):
     """A span in which a node took no jobs. It has no end while it lasts."""
 

@@ -129,6 +129,19 @@ SELECT site,
 FROM rule_records WHERE kind = 'reservation';
 COMMENT ON VIEW rule_reservations IS 'Reservations. One that was deleted early has a valid_to before its end';
 
+CREATE OR REPLACE VIEW rule_holders AS
+SELECT site,
+    facts ->> 'reservation' AS reservation,
+    (facts ->> 'starts_at')::TIMESTAMPTZ AS starts_at,
+    (facts ->> 'ends_at')::TIMESTAMPTZ AS ends_at,
+    facts ->> 'account' AS account,
+    facts ->> 'user' AS user_name,
+    (facts ->> 'cores')::BIGINT AS cores,
+    (facts ->> 'gpus')::BIGINT AS gpus,
+    valid_from, valid_to, source, topic
+FROM rule_records WHERE kind = 'holder';
+COMMENT ON VIEW rule_holders IS 'The accounts and users that share the charge for each reservation''s idle time';
+
 CREATE OR REPLACE VIEW rule_outages AS
 SELECT site,
     facts ->> 'host' AS host,

@@ -21,7 +21,11 @@ from gridharvest.store.small_tables import load_rows
 _LISTED = {"kind": "listing"}
 _OF_TOPIC = "source = ? AND site = ? AND topic = ?"
 # The fields by which a later listing names the same event.
-_EVENT_KEYS = {"outage": ("host", "starts_at"), "reservation": ("reservation", "starts_at")}
+_EVENT_KEYS = {
+    "outage": ("host", "starts_at"),
+    "reservation": ("reservation", "starts_at"),
+    "holder": ("reservation", "starts_at"),
+}
 
 
 class _Fact(NamedTuple):

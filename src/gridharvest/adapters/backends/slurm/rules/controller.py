@@ -3,12 +3,24 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
+from itertools import product
 from typing import Literal
 
 from gridharvest.adapters.backends.slurm.inventories import node_host
 from gridharvest.adapters.backends.slurm.rules.entries import Entry
 from gridharvest.adapters.contract import Host
-from gridharvest.adapters.rules import Licence, Listing, Node, Partition, Reservation, Rule, Scheduler, Unmodelled
+from gridharvest.adapters.rules import (
+    Holder,
+    Licence,
+    Listing,
+    Node,
+    Partition,
+    Reservation,
+    Rule,
+    Scheduler,
+    Unmodelled,
+)
 from gridharvest.common.errors import InputError
 
 _WEEK_S = 7 * 86400.0
@@ -204,8 +216,32 @@ def reservation_listing(origin: str, entries: Sequence[Entry], zone: str) -> Lis
         if "CoreIDs" in entry:
             rules.append(Unmodelled(setting="CoreIDs", reservation=name))
         # A floating reservation has another start at every look, and never begins.
-        elif "time_float" not in entry.flags("Flags"):
+        if "time_float" in entry.flags("Flags"):
+            continue
+        rules += _holders(entry, starts_at, ends_at)
+        if "CoreIDs" not in entry:
             rules.append(
                 Reservation(reservation=name, starts_at=starts_at, ends_at=ends_at, hosts=entry.hosts("Nodes"))
             )
     return Listing("reservations", origin, rules, has_local_times=any(e.has_local_time("StartTime") for e in entries))
+
+
+def _holders(entry: Entry, starts_at: datetime, ends_at: datetime) -> Iterator[Holder]:
+    """Yield those to whom slurmdbd charges the reservation's idle time: each pair of its accounts and its users."""
+    resources = entry.options("TRES")
+    if "cpu" not in resources:
+        return
+    typed_gpus = sum(resources.count(name, 0) for name in resources.values if name.startswith("gres/gpu:"))
+    # A name after a minus is one that is kept out.
+    accounts = [name for name in entry.words("Accounts") if not name.startswith("-")]
+    users = [name for name in entry.words("Users") if not name.startswith("-")]
+    for account, user in product(accounts or [None], users or [None]):
+        yield Holder(
+            reservation=entry.name("ReservationName"),
+            starts_at=starts_at,
+            ends_at=ends_at,
+            account=account,
+            user=user,
+            cores=resources.count("cpu", 0),
+            gpus=resources.count("gres/gpu", typed_gpus) or None,
+        )
