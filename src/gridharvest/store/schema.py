@@ -54,6 +54,8 @@ _SAMPLES_VIEW = f"""
     COMMENT ON VIEW probe_samples IS 'Memory and running totals of each probed command, over its time'
 """
 
+# Each may use the views of those before it.
+_VIEW_FILES = ("views.sql", "rule_views.sql", "span_views.sql", "usage_views.sql", "utilization_views.sql")
 _VIEWS = ";\n".join(
     (
         f"CREATE OR REPLACE VIEW jobs AS SELECT {as_in_view(*JOB_COLUMNS)} FROM job_records WHERE absorbed IS NULL",
@@ -61,8 +63,7 @@ _VIEWS = ";\n".join(
         *(f"COMMENT ON COLUMN jobs.{name} IS {literal(column.meaning)}" for name, column in JOB_COLUMNS.items()),
         _SITES_VIEW,
         _SAMPLES_VIEW,
-        files(__package__).joinpath("views.sql").read_text(encoding="utf-8"),
-        files(__package__).joinpath("rule_views.sql").read_text(encoding="utf-8"),
+        *(files(__package__).joinpath(name).read_text(encoding="utf-8") for name in _VIEW_FILES),
     )
 )
 _VIEWS_DIGEST = hashlib.sha256(_VIEWS.encode()).hexdigest()[:16]
@@ -78,7 +79,11 @@ _NEW_NAMES = {
         *("rule_records", "rule_schedulers", "rule_nodes", "rule_partitions", "rule_qos", "rule_shares"),
         *("rule_limits", "rule_licences", "rule_reservations", "rule_outages", "rule_unmodelled"),
     ),
-    4: ("rates", "budgets", "power_figures", "energy_factors", "carbon_series", "carbon_steps"),
+    4: (
+        *("rates", "budgets", "power_figures", "energy_factors", "carbon_series", "carbon_steps", "rule_holders"),
+        *("job_spans", "site_zones", "zone_days", "reservation_spans", "idle_reservations", "usage_spans"),
+        *("usage_parts", "capacity_spans", "withheld_spans", "utilization_daily"),
+    ),
 }
 
 

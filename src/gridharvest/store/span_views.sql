@@ -78,13 +78,15 @@ CREATE OR REPLACE VIEW idle_reservations AS
 WITH held AS MATERIALIZED (
     FROM reservation_spans WHERE cores IS NOT NULL
 ), recorded AS (
-    SELECT site, min(start_s) AS first_s, max(end_s) AS last_s
+    SELECT site, min(start_s) AS first_s, max(end_s) AS last_s, count(gpus) > 0 AS has_gpus,
+        count(billing) > 0 AS has_billing
     FROM job_spans WHERE site IN (SELECT site FROM held) GROUP BY site
 ), memberships AS (
     SELECT site, account, user_name FROM rule_shares WHERE user_name IS NOT NULL AND valid_to IS NULL
 ), charged AS (
     -- A user stands for each of their accounts.
-    SELECT DISTINCT held.site, reservation, cores, gpus, held.user_name,
+    SELECT DISTINCT held.site, reservation, cores, held.user_name,
+        coalesce(gpus, if(has_gpus, 0, NULL)) AS gpus, if(has_billing, 0, NULL)::DOUBLE AS billing_hours,
         coalesce(memberships.account, held.account) AS group_name,
         greatest(start_s, floor(first_s / 3600) * 3600) AS start_s,
         -- It is not known to have been idle after the last job, unless a harvest has seen it end.
@@ -111,7 +113,7 @@ WITH held AS MATERIALIZED (
         count(*) OVER (PARTITION BY site, reservation, start_s) AS holders
     FROM hours LEFT JOIN used USING (site, reservation, start_s) WHERE idle_s > 0
 )
-SELECT site, reservation, group_name, user_name, start_s, end_s,
+SELECT site, reservation, group_name, user_name, start_s, end_s, billing_hours,
     floor(cores * idle_s / holders) / 3600 AS core_hours, floor(gpus * idle_s / holders) / 3600 AS gpu_hours
 FROM idle;
 COMMENT ON VIEW idle_reservations IS 'The idle time of each reservation that is charged to each of its holders, by the hour';
@@ -139,10 +141,9 @@ WITH days AS MATERIALIZED (
     FROM usage_spans span LEFT JOIN (site_zones JOIN offsets USING (timezone)) zone
         ON span.site IS NOT DISTINCT FROM zone.site
 )
-SELECT candidates.* EXCLUDE (day_key), day, month,
-    greatest(start_s, days.from_s) AS part_start_s, least(end_s, days.to_s) AS part_end_s,
-    if(end_s > start_s, (part_end_s - part_start_s) / (end_s - start_s), 1) AS share,
-    part_start_s IS NOT DISTINCT FROM start_s AS is_first, part_end_s IS NOT DISTINCT FROM end_s AS is_last
+SELECT candidates.* EXCLUDE (day_key), day, month, from_s AS day_start_s, to_s AS day_end_s,
+    if(end_s > start_s, (least(end_s, to_s) - greatest(start_s, from_s)) / (end_s - start_s), 1) AS share,
+    (start_s < from_s) IS NOT TRUE AS is_first, (end_s > to_s) IS NOT TRUE AS is_last
 FROM candidates LEFT JOIN days USING (day_key)
-WHERE start_s IS NULL OR part_end_s > part_start_s OR end_s = start_s AND start_s >= days.from_s AND start_s < days.to_s;
+WHERE start_s IS NULL OR start_s < to_s AND (end_s > from_s OR start_s = from_s) AND to_s > from_s;
 COMMENT ON VIEW usage_parts IS 'Each of usage_spans once for each day on which it ran. Multiply its amounts by share';

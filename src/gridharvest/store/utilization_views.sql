@@ -87,7 +87,8 @@ WITH capacity AS MATERIALIZED (
     FROM capacity node JOIN withheld_spans withheld USING (site, host)
     WHERE node.start_s < withheld.end_s AND withheld.start_s < node.end_s GROUP BY ALL
 ), offered AS (
-    SELECT site, day, resource, is_complete, is_known, coalesce(sum(hours) FILTER (state = 'capacity'), 0) AS capacity_hours,
+    SELECT site, day, from_s, to_s, resource, is_complete, is_known,
+        coalesce(sum(hours) FILTER (state = 'capacity'), 0) AS capacity_hours,
         coalesce(sum(hours) FILTER (state = 'down'), 0) AS down, coalesce(sum(hours) FILTER (state = 'reserved'), 0) AS reserved
     FROM (
         SELECT days.*, resource, state, amount * (least(end_s, to_s) - greatest(start_s, from_s)) / 3600 AS hours
@@ -116,6 +117,6 @@ SELECT day, site, resource, capacity_hours, allocated_hours,
     CASE WHEN has_reservations THEN least(greatest(reserved - hours_in_reservations, 0), free_hours - coalesce(down_hours, 0))
     END AS reserved_hours,
     free_hours - coalesce(down_hours, 0) - coalesce(reserved_hours, 0) AS idle_hours,
-    allocated_hours / nullif(capacity_hours, 0) AS utilization
+    allocated_hours / nullif(capacity_hours, 0) AS utilization, from_s AS start_s, to_s AS end_s
 FROM judged;
 COMMENT ON VIEW utilization_daily IS 'Hours of cores, GiB of memory and GPUs that were allocated, down, reserved and idle, by day and site';

@@ -1,14 +1,14 @@
 """Names and instants, from the plain values that a Python caller has at hand."""
 
 from collections.abc import Iterable, Mapping
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from numbers import Real
 
-import numpy as np
-import pandas as pd
-
 from gridharvest.common.errors import AnalysisError
-from gridharvest.common.instants import parse_instant, utc_by_default
+from gridharvest.common.instants import epoch_seconds, parse_instant
+
+ASSUMED_UTC = timezone(timedelta(0), "UTC, assumed")
+"""The zone of an instant that was given without one. It is UTC, and can still be told from a stated UTC."""
 
 
 def as_names(given: object, what: str) -> tuple[str, ...]:
@@ -27,16 +27,24 @@ def as_names(given: object, what: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def as_instant(given: object, what: str) -> datetime:
-    """Return the instant in a text, a date or a datetime, in UTC if it has no zone. Errors call the value `what`."""
-    instant = pd.Timestamp(given) if isinstance(given, np.datetime64) else given
+def as_instant(given: object, what: str, zone: timezone = UTC) -> datetime:
+    """Return the instant in a text, a date or a datetime, in `zone` if it has none. Errors call the value `what`."""
+    # NumPy and pandas are slow to import, so their instants are known by their ways: NaT is unequal to itself.
+    is_numpy = type(given).__name__ == "datetime64"
+    instant = given.astype("datetime64[us]").item() if is_numpy else given  # type: ignore[attr-defined]
     if isinstance(instant, str):
         try:
             instant = parse_instant(instant)
         except ValueError as error:
             raise AnalysisError(f"{what}: {error}") from None
-    if instant is pd.NaT or not isinstance(instant, date):
+    if not isinstance(instant, date) or instant != instant:
         raise AnalysisError(f"{what} takes a date such as '2026-07-01' or '2026-07-01T13:00+02:00', not {given!r}")
     if not isinstance(instant, datetime):
         instant = datetime.combine(instant, time())
-    return utc_by_default(instant)
+    return instant if instant.tzinfo else instant.replace(tzinfo=zone)
+
+
+def on_the_clock_of(instant: datetime, zone: str) -> float:
+    """Return the instant in Unix seconds. One in `ASSUMED_UTC` is read in `zone` instead."""
+    is_unzoned = instant.tzname() == ASSUMED_UTC.tzname(None)
+    return epoch_seconds(instant.replace(tzinfo=None) if is_unzoned else instant, zone)

@@ -8,7 +8,7 @@ from typing import Any
 
 import duckdb
 
-from gridharvest.analysis.jobs.plain_values import as_instant, as_names
+from gridharvest.analysis.jobs.plain_values import ASSUMED_UTC, as_instant, as_names
 from gridharvest.common.errors import AnalysisError
 
 Names = str | int | Iterable[str | int] | None
@@ -70,8 +70,8 @@ class Selection:
     def period(self) -> tuple[datetime | None, datetime | None]:
         """`since` and `until` as instants with a zone."""
         return (
-            None if self.since is None else as_instant(self.since, "since"),
-            None if self.until is None else as_instant(self.until, "until"),
+            None if self.since is None else as_instant(self.since, "since", ASSUMED_UTC),
+            None if self.until is None else as_instant(self.until, "until", ASSUMED_UTC),
         )
 
     @property
@@ -131,14 +131,17 @@ class Selection:
         rows = connection.execute(f"SELECT DISTINCT {_COLUMNS[subject]} FROM {self.jobs} ORDER BY 1").fetchall()
         return [name for (name,) in rows]
 
-    def require_jobs(self, connection: duckdb.DuckDBPyConnection) -> None:
-        """Raises `AnalysisError` if no job is selected, or if a name matches nothing in the whole store."""
-        if not isinstance(connection, duckdb.DuckDBPyConnection):
-            raise AnalysisError(f"an analysis takes what gridharvest.connect(store) returns, not {connection!r}")
+    def require_names(self, connection: duckdb.DuckDBPyConnection) -> None:
+        """Raises `AnalysisError` if the store has no jobs, or if a name matches nothing in it."""
+        require_store(connection)
         if not Selection().any(connection):
             raise AnalysisError("the store has no jobs")
         for subject in _COLUMNS:
             _require_known(connection, subject, self.names(subject) + self.names(f"not_{subject}"))
+
+    def require_jobs(self, connection: duckdb.DuckDBPyConnection) -> None:
+        """Raises `AnalysisError` if no job is selected, or if a name matches nothing in the whole store."""
+        self.require_names(connection)
         if not self.any(connection):
             if self.whole_load.any(connection) or not any(self.period):
                 where = f" at {', '.join(self.names('site'))}" if self.site else ""
@@ -174,6 +177,12 @@ def selected(selection: Selectable, filters: Mapping[str, Any]) -> Selection:
         raise AnalysisError(f"{unknown[0]!r} is no option of this function and no filter; those are {', '.join(known)}")
     selection = selection if isinstance(selection, Selection) else Selection(selection)
     return replace(selection, **{name: value for name, value in filters.items() if value is not None})
+
+
+def require_store(connection: object) -> None:
+    """Raise `AnalysisError` unless this is a connection; a path is the usual mistake."""
+    if not isinstance(connection, duckdb.DuckDBPyConnection):
+        raise AnalysisError(f"an analysis takes what gridharvest.connect(store) returns, not {connection!r}")
 
 
 def _has_any(column: str, names: Sequence[str]) -> str:

@@ -16,10 +16,24 @@ _SUBJECTS = ("site", "user", "group", "queue", "workload")
 
 def selection_options(function: Callable[..., None]) -> Callable[..., None]:
     """Add the filters, such as --site, --not-user and --since; the command gets `selection`."""
+    return _with_filters(
+        function, "Only jobs submitted at or after this time (UTC by default).", "Only jobs submitted before this time."
+    )
 
+
+def cutting_selection_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add the same filters to a command whose --since and --until cut through jobs."""
+    return _with_filters(
+        function,
+        "Count what ran from this time on (on each site's clock by default).",
+        "Count what ran before this time.",
+    )
+
+
+def _with_filters(function: Callable[..., None], since_help: str, until_help: str) -> Callable[..., None]:
     @click.option("--not-staff", is_flag=True, help="Leave out the jobs of each site's staff groups.")
-    @click.option("--since", type=Instant(), help="Only jobs submitted at or after this time (UTC by default).")
-    @click.option("--until", type=Instant(), help="Only jobs submitted before this time.")
+    @click.option("--since", type=Instant(), help=since_help)
+    @click.option("--until", type=Instant(), help=until_help)
     @wraps(function)
     def run(since: datetime | None, until: datetime | None, not_staff: bool, **rest: Any) -> None:
         from gridharvest.analysis.jobs.selection import Selection

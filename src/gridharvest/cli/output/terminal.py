@@ -28,12 +28,15 @@ def printable(text: str) -> str:
     return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Print an aligned table. No value is wrapped or cut, so that the output can be searched and copied."""
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], right: Sequence[bool] = ()) -> None:
+    """Print an aligned table. No value is wrapped or cut, so that the output can be searched and copied.
+
+    `right` says which columns to align to the right, by default those with numbers.
+    """
     from tabulate import tabulate
 
     rows = [[printable(value) if isinstance(value, str) else value for value in row] for row in rows]
-    numeric = [any(isinstance(row[place], int | float) for row in rows) for place in range(len(columns))]
+    numeric = right or [any(isinstance(row[place], int | float) for row in rows) for place in range(len(columns))]
     alignment = ["right" if is_number else "left" for is_number in numeric] if rows else None
     click.echo(tabulate(rows, columns, missingval="NULL", disable_numparse=True, colalign=alignment))
 
