@@ -5,7 +5,7 @@ from datetime import date
 
 import pytest
 
-from gridharvest.adapters.record import COLUMNS
+from gridharvest.store.job_columns import JOB_COLUMNS
 from gridharvest.store.schema import OUR_NAMES
 from tests.support.docs import ROOT, code_blocks
 from tests.support.store import Store
@@ -41,7 +41,7 @@ def test_the_cookbook_gives_the_right_answers_in_any_time_zone(filled):
         [("north", "exit code 9", 1, "n2")],
         [(DAY, "north", "ana", 0.5, 4)],
         [(DAY, "north", None, 2, 2.9)],
-        [(DAY, 3), (date(2026, 1, 2), 5)],
+        [(DAY, None, 8)],
     ]
     assert rejects[0][2] == 1
 
@@ -54,7 +54,7 @@ def test_the_python_examples_run(filled, monkeypatch, capsys):
 
 def test_the_page_is_in_step_with_the_code(filled):
     documented = re.findall(r"^\| `(\w+)` \| ([A-Z\[\]]+) \| (.*) \|$", TEXT, re.MULTILINE)
-    assert documented == [(name, column.type, column.meaning) for name, column in COLUMNS.items()]
+    assert documented == [(name, column.type, column.meaning) for name, column in JOB_COLUMNS.items()]
     assert {name for name in OUR_NAMES if f"`{name}`" not in TEXT} == set()
     with filled.connect() as connection:
         for view, columns in re.findall(r"^\| `(\w+ly)` \|(.*)", TEXT, re.MULTILINE):

@@ -4,7 +4,7 @@ CREATE OR REPLACE VIEW capacity_spans AS
 WITH listed AS (
     -- A site's nodes come from the source that last changed them.
     SELECT site, arg_max(source, (stored_at, source)) AS source
-    FROM rule_records WHERE kind = 'node' GROUP BY site
+    FROM rule_records SEMI JOIN rule_nodes USING (site, source) WHERE topic = 'nodes' GROUP BY site
 ), stated AS (
     SELECT site, max(cores) AS cores, valid_from,
         least(max(valid_to), lead(valid_from) OVER (PARTITION BY site ORDER BY valid_from NULLS FIRST)) AS valid_to

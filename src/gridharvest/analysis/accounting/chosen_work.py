@@ -30,9 +30,9 @@ def chosen_spans(selection: Selection, tree: AccountTree, clocks: SiteClocks, *,
     """
     conditions = [replace(selection, since=None, until=None, group=None, not_group=None).condition]
     if groups := selection.names("group"):
-        conditions.append(_in_accounts(groups, tree))
+        conditions.append(in_accounts(groups, tree))
     if groups := selection.names("not_group"):
-        conditions.append(f"{_in_accounts(groups, tree)} IS NOT TRUE")
+        conditions.append(f"{in_accounts(groups, tree)} IS NOT TRUE")
     since, until = selection.period
     if since:
         # A test of the stored column lets DuckDB skip whole blocks of earlier jobs.
@@ -46,7 +46,8 @@ def chosen_spans(selection: Selection, tree: AccountTree, clocks: SiteClocks, *,
         FROM {"usage_parts" if by_day else "usage_spans"} WHERE {" AND ".join(conditions)}"""
 
 
-def _in_accounts(names: tuple[str, ...], tree: AccountTree) -> str:
+def in_accounts(names: tuple[str, ...], tree: AccountTree) -> str:
+    """Return an SQL condition for the work of these accounts and of all below them."""
     named = Selection(group=names).condition
     below = ", ".join(f"({literal(site)}, {literal(account)})" for site, account in tree.within(names))
     return f"({named} OR list_contains([{below}], (site, group_name)))" if below else named

@@ -12,7 +12,7 @@ import msgspec
 
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.registry import discover
-from gridharvest.adapters.rules import Listing, Partition, Rule, RulesFormat, Unmodelled
+from gridharvest.adapters.rules import Holder, Listing, Partition, Rule, RulesFormat, Unmodelled
 from gridharvest.common.errors import HarvesterError, InputError, UnrecognisedInput
 from gridharvest.common.zones import known_zone
 from gridharvest.harvester.user_files.instants import given_instant
@@ -79,7 +79,7 @@ def import_rules(
     return ImportedRules(
         site=site,
         topics=[listing.topic for listing in listings],
-        rules=dict(Counter(type(rule).__name__.lower() for rule in rules if not isinstance(rule, Unmodelled))),
+        rules=dict(Counter(type(rule).__name__.lower() for rule in rules if not isinstance(rule, Unmodelled | Holder))),
         unmodelled=sorted({rule.setting for rule in rules if isinstance(rule, Unmodelled)}),
         notes=notes,
     )
