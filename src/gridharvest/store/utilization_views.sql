@@ -9,25 +9,30 @@ WITH listed AS (
     SELECT site, max(cores) AS cores, valid_from,
         least(max(valid_to), lead(valid_from) OVER (PARTITION BY site ORDER BY valid_from NULLS FIRST)) AS valid_to
     FROM sites WHERE cores > 0 GROUP BY site, valid_from
+), known AS (
+    SELECT *, lower(split_part(host, '.', 1)) AS name FROM hosts
+    WHERE cores > 0 AND (site IS NULL OR site NOT IN (SELECT site FROM listed))
+), used AS (
+    -- The jobs are read only if there is an inventory to hold them against.
+    SELECT DISTINCT site, lower(split_part(host, '.', 1)) AS name
+    FROM (SELECT DISTINCT site, host FROM job_records, (SELECT 1 FROM known LIMIT 1) WHERE host IS NOT NULL)
 ), inventory AS (
-    SELECT * FROM hosts WHERE cores > 0
-    QUALIFY source = min(source) OVER (PARTITION BY site, host)
-), complete AS (
+    -- A host that names no site belongs where it ran jobs.
+    SELECT known.* REPLACE (coalesce(known.site, used.site) AS site)
+    FROM known LEFT JOIN used ON known.name = used.name AND known.site IS NULL
+    QUALIFY source = min(source) OVER (PARTITION BY coalesce(known.site, used.site), host)
+), incomplete AS (
     -- An inventory that misses many of the hosts in use would make the site look overfull.
-    SELECT site FROM (
-        SELECT DISTINCT site, lower(split_part(host, '.', 1)) AS name FROM (
-            SELECT DISTINCT site, host FROM job_records
-            WHERE site IN (SELECT site FROM inventory EXCEPT SELECT site FROM listed) AND host IS NOT NULL
-        )
-    ) LEFT JOIN (SELECT DISTINCT site, lower(split_part(host, '.', 1)) AS name, 1 AS found FROM inventory) USING (site, name)
-    GROUP BY site HAVING count(found) >= 0.95 * count(*)
+    SELECT used.site FROM used LEFT JOIN (SELECT DISTINCT site, name FROM inventory) found
+        ON used.site IS NOT DISTINCT FROM found.site AND used.name = found.name
+    GROUP BY used.site HAVING count(found.name) < 0.95 * count(*)
 ), sizes AS (
     SELECT 1 AS rank, 'the rules' AS basis, site, host, cores, memory_bytes, gpus, valid_from, valid_to
     FROM rule_nodes JOIN listed USING (site, source)
     UNION ALL BY NAME SELECT 2 AS rank, 'stated' AS basis, * FROM stated
     UNION ALL BY NAME
     SELECT 3 AS rank, 'the inventory' AS basis, site, host, cores, memory_bytes, gpus, valid_from, valid_to
-    FROM inventory SEMI JOIN complete USING (site)
+    FROM inventory ANTI JOIN incomplete ON inventory.site IS NOT DISTINCT FROM incomplete.site
 ), amounts AS (
     SELECT *, unnest(['cores', 'memory', 'gpus']) AS resource, unnest([cores, memory_bytes / 2 ** 30, gpus]) AS amount
     FROM sizes

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gridharvest.analysis.characterization.distributions import RUNS, in_classes
-from gridharvest.analysis.characterization.timeline import SUMS
+from gridharvest.analysis.characterization.timeline import OTHER_SUMS, SUMS
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 DAY_HOURS = range(8, 20)
@@ -70,6 +70,17 @@ def by_class(mix: pd.DataFrame) -> pd.DataFrame:
         part = shares(mix.assign(flag=flag), "flag")[::-1]
         parts.append(part.assign(flag=np.where(part["flag"], *names)))
     return pd.concat(parts, ignore_index=True).rename(columns={"flag": "class"})
+
+
+def other_utilizations(days: pd.DataFrame, key: str) -> pd.DataFrame:
+    """Return the utilization of GPUs and of memory, indexed by `key`. A site of unknown size leaves it unknown."""
+    sums = days.groupby(key)[OTHER_SUMS].sum(skipna=False)
+    return pd.DataFrame(
+        {
+            f"utilization_of_{resource}": quotient(sums[f"{resource}_busy_s"], sums[f"{resource}_capacity_s"])
+            for resource in ("gpus", "memory")
+        }
+    )
 
 
 def rates(steps: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

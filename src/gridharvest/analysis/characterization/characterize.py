@@ -91,7 +91,8 @@ def summarize(tallies: Tallies, by_site: pd.DataFrame | None = None) -> Characte
     mix = tallies.mix
     week = tallies.week
     applications = breakdowns.ranked(tallies.applications, "workload", mix)
-    days = breakdowns.rates(tallies.days, ["day"])
+    days = breakdowns.rates(tallies.days, ["day"])[["day", "jobs", "utilization"]]
+    days = days.join(breakdowns.other_utilizations(tallies.days, "day"), on="day")
     return Characterization(
         **vars(figures),
         sites=[site or None for site in sorted(mix["site"].unique())],
@@ -107,7 +108,7 @@ def summarize(tallies: Tallies, by_site: pd.DataFrame | None = None) -> Characte
         by_hour=breakdowns.rates(week, ["hour"]),
         by_weekday=_with_day_names(breakdowns.rates(week, ["weekday"])),
         by_weekday_and_hour=_with_day_names(breakdowns.rates(week, ["weekday", "hour"])),
-        by_day=days.assign(day=pd.to_datetime(days["day"], unit="D").dt.date)[["day", "jobs", "utilization"]],
+        by_day=days.assign(day=pd.to_datetime(days["day"], unit="D").dt.date),
         by_wait=in_classes(tallies.waits, WAITS, "wait", _JOBS),
         by_run_time=in_classes(tallies.run_times, RUN_TIMES, "run_time", _JOBS | {"core_hours": "core_time_share"}),
         by_interarrival=in_classes(tallies.interarrivals, INTERARRIVALS, "interarrival", _JOBS),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.characterization.breakdowns import by_name, quotient, rates
+from gridharvest.analysis.characterization.breakdowns import by_name, other_utilizations, quotient, rates
 from gridharvest.analysis.characterization.distributions import quantiles
 from gridharvest.analysis.characterization.periods import DAY_S
 from gridharvest.analysis.characterization.tallies import Tallies
@@ -58,11 +58,17 @@ class Figures:
     cores: float | None
     capacity_basis: str | None
     utilization: float | None
-    """The part of the capacity that the selected jobs used."""
+    """The part of the cores that the selected jobs used."""
     whole_load_utilization: float | None
     """The part that all jobs used, whoever ran them."""
     utilization_without_downtime: float | None
     downtime_s: float | None
+    gpus: float | None
+    gpus_assumed: bool | None
+    """Whether `gpus` is the most seen in use at once, since neither rules nor an inventory list them."""
+    utilization_of_gpus: float | None
+    """The part of the GPUs that the selected jobs held, however busy they kept them."""
+    utilization_of_memory: float | None
     failure_rate: float | None
     failed_core_time_share: float | None
     sequential_job_share: float | None
@@ -93,6 +99,9 @@ class Figures:
     mean_wait_s: float | None
     median_wait_s: float | None
     p95_wait_s: float | None
+    median_queued_s: float | None
+    """This and the next are waits from eligibility; those before are from submission."""
+    p95_queued_s: float | None
     mean_slowdown: float | None
     median_slowdown: float | None
     median_limit_use: float | None
@@ -187,6 +196,7 @@ def _of_distributions(tallies: Tallies) -> pd.DataFrame:
     }
     points = [
         quantiles(tallies.waits, {"median_wait_s": 0.5, "p95_wait_s": 0.95}),
+        quantiles(tallies.queued, {"median_queued_s": 0.5, "p95_queued_s": 0.95}),
         quantiles(tallies.run_times, {"median_wall_s": 0.5, "p95_wall_s": 0.95}),
         quantiles(tallies.interarrivals, {"median_interarrival_s": 0.5, "p95_interarrival_s": 0.95}),
         quantiles(tallies.slowdowns, {"median_slowdown": 0.5}),
@@ -235,7 +245,7 @@ def _of_capacity(tallies: Tallies) -> pd.DataFrame:
     sites = tallies.sites.assign(zone=tallies.sites["timezone"].fillna("UTC"))
     each = sites.groupby("place")
     dated = sites[sites["has_dates"] == 1].groupby("place")
-    sums = each[["cores", "all_busy_s", "down_capacity_s"]].sum(skipna=False)
+    sums = each[["cores", "gpus", "all_busy_s", "down_capacity_s"]].sum(skipna=False)
     days = tallies.days.groupby("place")[["busy_s", "capacity_s"]].sum(skipna=False)
     downtime_s = (tallies.downtime["end"] - tallies.downtime["start"]).groupby(tallies.downtime["place"]).sum()
     bases = sites.dropna(subset="capacity_basis").groupby("place")["capacity_basis"]
@@ -247,6 +257,8 @@ def _of_capacity(tallies: Tallies) -> pd.DataFrame:
             "end": pd.to_datetime(dated["end"].max(), unit="s", utc=True).dt.round("us"),
             "observed_days": tallies.days.groupby(["place", "site"])["active_s"].sum().groupby("place").min() / DAY_S,
             "cores": sums["cores"],
+            "gpus": sums["gpus"].where(sums["gpus"] > 0),
+            "gpus_assumed": each["gpus_assumed"].any().astype("boolean").where(sums["gpus"] > 0),
             "capacity_basis": bases.agg(lambda each_basis: "; ".join(sorted(set(each_basis)))),
             "utilization": quotient(days["busy_s"], days["capacity_s"]),
             "whole_load_utilization": quotient(sums["all_busy_s"], days["capacity_s"]),
@@ -256,7 +268,7 @@ def _of_capacity(tallies: Tallies) -> pd.DataFrame:
                 (days["capacity_s"] > 0) & (each.size() == 1)
             ),
         }
-    )
+    ).join(other_utilizations(tallies.days, "place"))
 
 
 def _of_the_week(tallies: Tallies) -> pd.DataFrame:

@@ -25,6 +25,9 @@ class JobTimes:
     wall_s: Floats
     cores: NDArray[np.int32]
     """0 where unknown."""
+    gpus: NDArray[np.float32]
+    memory_gib: NDArray[np.float32]
+    """What was requested. This and `gpus` are NaN where unknown."""
     in_period: NDArray[np.bool_]
     chosen: NDArray[np.bool_]
     """Whether the job passes the filters other than the period."""
@@ -49,6 +52,8 @@ def read_job_times(
             SELECT site_number::INTEGER AS site_number,
                 if({ARRIVED}, arrival_s, 'nan') AS arrival_s, if({RAN}, start_s, 'nan') AS start_s,
                 if({RAN}, end_s, 'nan') AS end_s, coalesce(wall_s, 'nan') AS wall_s, greatest(cores, 0) AS cores,
+                coalesce(gpus::FLOAT, 'nan') AS gpus,
+                coalesce((requested_memory_bytes / {2**30})::FLOAT, 'nan') AS memory_gib,
                 {in_period} IS TRUE AS in_period, {chosen} IS TRUE AS chosen,
                 coalesce(known_interactive, -1)::TINYINT AS interactive
             FROM {dated_jobs(selection.whole_sites)}

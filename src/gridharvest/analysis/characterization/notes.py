@@ -26,6 +26,8 @@ def notes_on(tallies: Tallies, by_site: pd.DataFrame, together: bool | None) -> 
         "No time zone is stated, so hours are in UTC (assumed)": sites["timezone"].isna() & (sites["has_dates"] == 1),
         "No size is stated, so it is the most cores seen in use at once (assumed), which overstates utilization; "
         "`cores` under `sites` in the configuration gives it": sites["capacity_basis"] == PEAK_BASIS,
+        "No GPUs are listed, so their number is the most seen in use at once (assumed); `import-rules` or "
+        "`import-hosts` gives it": sites["gpus_assumed"] == 1,
         "Utilization is not judged: over a tenth of the run time has no core count or no start": sites["placed"] == 0,
         "The jobs used more than the size given, so that is too small or cores are shared": (
             figures["whole_load_utilization"] > 1.01

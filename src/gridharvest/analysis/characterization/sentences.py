@@ -44,6 +44,20 @@ def _half(found: Figures, known: int, fact: str) -> str:
 
 
 def _utilization(found: Figures) -> str | None:
+    """Say how full the cores were, and the GPUs and memory too: a site is full when any one of them is."""
+    held = []
+    if found.utilization_of_gpus is not None and not (found.gpus_assumed and found.jobs < _FEWEST_FOR_PEAK):
+        size = (
+            f"{counted(round(found.gpus or 0), 'GPU')}{' (number assumed from peak use)' if found.gpus_assumed else ''}"
+        )
+        held.append(f"{percent(found.utilization_of_gpus)} of {size}")
+    if found.utilization_of_memory is not None:
+        held.append(f"{percent(found.utilization_of_memory)} of the memory")
+    who = "jobs" if math.isclose(found.utilization or 0, found.whole_load_utilization or 0) else "the selected jobs"
+    return "; ".join(filter(None, [_of_cores(found), held and f"{who} held {' and '.join(held)}"])) or None
+
+
+def _of_cores(found: Figures) -> str | None:
     assumed = "assumed" in (found.capacity_basis or "")
     if found.utilization is None:
         return None
@@ -126,6 +140,9 @@ def _waits(found: Figures) -> str | None:
         f"{_half(found, found.waited_jobs, 'wait')} started within "
         f"{duration(found.median_wait_s)} and 95% within {duration(found.p95_wait_s)}"
     )
+    from_eligibility = (found.median_queued_s, found.p95_queued_s)
+    if found.median_queued_s is not None and from_eligibility != (found.median_wait_s, found.p95_wait_s):
+        sentence += f", or {duration(found.median_queued_s)} and {duration(found.p95_queued_s)} from eligibility"
     if found.mean_slowdown is not None:
         sentence += f"; the mean bounded slowdown is {number(found.mean_slowdown)}"
     return sentence

@@ -18,6 +18,11 @@ _RATES: Columns = {
     "mean_wall_s": ("Mean run", duration),
     "utilization": ("Utilization", percent),
 }
+_UTILIZATIONS: Columns = {
+    "utilization": ("Utilization", percent),
+    "utilization_of_gpus": ("of GPUs", percent),
+    "utilization_of_memory": ("of memory", percent),
+}
 _SITE: Columns = {"site": ("Site", text)}
 _PERIODS = f"Day ({DAY_HOURS.start:02}:00 to {DAY_HOURS.stop}:00), night and weekend"
 _WEEKLY = ("by_period", "by_period_and_class", "by_weekday")
@@ -31,7 +36,7 @@ SITE_COLUMNS: Columns = {
     "core_hours": ("Core-hours", number),
     "cores": ("Cores", number),
     "capacity_basis": ("by", lambda basis: text(basis).partition(":")[0]),
-    "utilization": ("Utilization", percent),
+    **_UTILIZATIONS,
     "failure_rate": ("Failed", percent),
     "median_wait_s": ("Median wait", duration),
 }
@@ -57,7 +62,7 @@ TABLES: dict[str, tuple[str, Columns]] = {
         {"period": ("Period", text), "class": ("Class", text), **_RATES},
     ),
     "by_weekday": ("By weekday", {"weekday": ("Day", text), **_RATES}),
-    "by_day": ("Day by day", {"day": ("Day", day), "jobs": ("Jobs", number), "utilization": ("Utilization", percent)}),
+    "by_day": ("Day by day", {"day": ("Day", day), "jobs": ("Jobs", number), **_UTILIZATIONS}),
     "top_users": ("Largest users", {"user_name": ("User", text), **_SITE, **_USE}),
     "top_applications": ("Largest applications", {"workload": ("Application", text), **_SITE, **_USE}),
 }

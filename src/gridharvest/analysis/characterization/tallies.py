@@ -39,10 +39,12 @@ class Tallies:
     applications: pd.DataFrame
     """By workload and cores, with the sums that give the spread of run times."""
     waits: pd.DataFrame
+    queued: pd.DataFrame
+    """Waits from eligibility."""
     run_times: pd.DataFrame
     slowdowns: pd.DataFrame
     limit_use: pd.DataFrame
-    """This, the three before and `interarrivals` are histograms of `value` and `jobs`."""
+    """This, the four before and `interarrivals` are histograms of `value` and `jobs`."""
     sites: pd.DataFrame
     """A row for each site: its period, time zone and size."""
     days: pd.DataFrame
@@ -103,6 +105,7 @@ def read_tallies(connection: duckdb.DuckDBPyConnection, selection: Selection) ->
             "workload IS NOT NULL",
         ),
         waits=histogram("wait_s", bin_of("wait_s", WAITS)),
+        queued=histogram("queued_s", bin_of("queued_s", WAITS)),
         run_times=histogram("wall_s", bin_of("wall_s", RUN_TIMES), f"sum({CORE_SECONDS}) / 3600 AS core_hours"),
         slowdowns=histogram(slowdown, f"100 * ln({slowdown})"),
         limit_use=histogram(

@@ -1,4 +1,4 @@
-"""How many cores a site has."""
+"""How many cores a site has, and how many GPUs and how much memory."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -53,8 +53,25 @@ def site_capacities(
     return found
 
 
-def peak_cores(start_s: NDArray[np.float64], end_s: NDArray[np.float64], cores: NDArray[np.int32]) -> float:
-    """Return the most cores in use at once. A job that did not run has NaN for its times."""
+def listed_capacities(connection: duckdb.DuckDBPyConnection, resource: str) -> dict[str, Capacity]:
+    """Return the "gpus" or the GiB of "memory" of each site whose rules or inventory give them."""
+    changes = connection.execute(
+        """SELECT site, list((since, size) ORDER BY since), any_value(basis) FROM (
+            SELECT site, since, any_value(basis) AS basis,
+                sum(sum(change)) OVER (PARTITION BY site ORDER BY since) AS size
+            FROM (
+                SELECT coalesce(site, '') AS site, basis, unnest([start_s, end_s]) AS since,
+                    unnest([amount, -amount]) AS change
+                FROM capacity_spans WHERE resource = ?
+            ) WHERE since < 'inf' GROUP BY site, since
+        ) GROUP BY site""",
+        [resource],
+    ).fetchall()
+    return {site: Capacity(steps, basis) for site, steps, basis in changes}
+
+
+def peak_cores(start_s: NDArray[np.float64], end_s: NDArray[np.float64], cores: NDArray[np.number]) -> float:
+    """Return the most cores, or GPUs, in use at once. A job that did not run has NaN for its times."""
     ran = (end_s >= start_s) & (cores > 0)
     cores = cores[ran]
     step_s = 1 if len(cores) <= _MOST_JOBS_BY_SECOND else _STEP_S
