@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridharvest.simulator.jobs import Floats, Jobs
-from gridharvest.simulator.model.power import Load, Transition
+from gridharvest.simulator.model.power import Transition
 from gridharvest.simulator.model.site import NodeType, Site
 
 
@@ -64,12 +64,12 @@ def node_draw(site: Site, nodes: NodeType) -> NodeDraw:
 
 
 def expected_loads(jobs: Jobs, site: Site) -> JobLoads:
-    """Return the loads that a scheduler can foresee: the site's figures for each job's workload, or else 1."""
+    """Return the loads that a scheduler can foresee: the site's figures for each job's workload."""
+    other = site.other_load
     if not site.loads:
-        return JobLoads(np.broadcast_to(1.0, len(jobs)), np.broadcast_to(1.0, len(jobs)))
-    usual = Load()
+        return JobLoads(np.broadcast_to(float(other.cores), len(jobs)), np.broadcast_to(float(other.gpus), len(jobs)))
     # The last one is for jobs with no workload, whose code is -1.
-    loads = [*(site.loads.get(name, usual) for name in jobs.workload.categories), usual]
+    loads = [*(site.loads.get(name, other) for name in jobs.workload.categories), other]
     cores, gpus = np.array([(load.cores, load.gpus) for load in loads], float).T
     return JobLoads(cores[jobs.workload.codes], gpus[jobs.workload.codes])
 

@@ -16,7 +16,7 @@ from gridharvest.analysis.calibration.grades import Evidence
 from gridharvest.analysis.calibration.hardware import unknown_cpu_speed
 from gridharvest.analysis.calibration.history import History
 from gridharvest.analysis.calibration.observed.site import observed_site
-from gridharvest.analysis.calibration.power import add_power
+from gridharvest.analysis.calibration.power.site import add_power
 from gridharvest.analysis.calibration.rerun import Rerun, Run, as_simulated
 from gridharvest.analysis.calibration.verdict import judge
 from gridharvest.analysis.calibration.work import fit_work
@@ -25,6 +25,8 @@ from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.jobs.synthetic import has_synthetic_jobs
 from gridharvest.analysis.simulation.replay import Replay, read_replay
+from gridharvest.common.errors import AnalysisError
+from gridharvest.common.specpower import SpecPower
 from gridharvest.simulator.model.rules import Downtime
 from gridharvest.simulator.model.site import Site
 
@@ -37,6 +39,7 @@ def calibrate(
     selection: Selectable = Selection(),
     *,
     search: bool = True,
+    specpower: SpecPower | None = None,
     progress: Callable[[str], None] | None = None,
     **filters: Any,
 ) -> Site:
@@ -45,13 +48,15 @@ def calibrate(
     Where the store has the site's rules, the model states them, and `search` fits only a small remainder. Elsewhere it
     fits the scheduler by simulation, if the log has waits. The site's `trust` has the verdict and the causes of the
     waiting. All of the site's jobs shared its nodes and queues, so filters on users and the like choose only the jobs
-    that `work` describes.
+    that `work` describes. Nodes whose jobs recorded no energy are looked up in `specpower`, from `read_specpower`.
     """
+    if not isinstance(specpower, SpecPower | None):
+        raise AnalysisError(f"specpower takes what read_specpower(file) returns, not {specpower!r}")
     chosen = selected(selection, filters).at_its_site(connection)
     selection = chosen.whole_load
     site = measured_site(connection, selection)
     with little_memory(connection):
-        add_power(site.nodes, connection, selection)
+        add_power(site, connection, selection, specpower)
     if not selection.any(connection, REPLAYABLE):
         return site
     recorded = Rerun(read_replay(connection, selection, carry_over=True), site, progress)

@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from gridharvest.simulator.model.parts import Part
 
+MAX_LOAD = 100
+
 Watts = Annotated[float, Field(ge=0)]
 
 # Round figures for a two-socket server, for sites that give none.
@@ -69,9 +71,9 @@ class Power(_Draw):
 class Load(Part):
     """How hard a workload's jobs drive what they hold, where 1 is as the node type's `power` says."""
 
-    cores: float = Field(default=1, ge=0, le=100)
+    cores: float = Field(default=1, ge=0, le=MAX_LOAD)
     """A factor on what its cores add to the idle draw."""
-    gpus: float = Field(default=1, ge=0, le=100)
+    gpus: float = Field(default=1, ge=0, le=MAX_LOAD)
     """A factor on `gpu_w`."""
 
 

@@ -137,7 +137,9 @@ class Site(Part):
     pue: float = Field(default=1, ge=1, le=10)
     """The power usage effectiveness: what the site draws, with cooling and losses, for each watt that nodes draw."""
     loads: dict[str, Load] = Field(default_factory=dict)
-    """The load of each workload, by name. Any other has a load of 1."""
+    """The load of each workload, by name."""
+    other_load: Load = Field(default_factory=Load)
+    """The load of all other jobs."""
     keep_node_counts: bool | None = None
     """Whether a replayed job asks for as many nodes as it had. By default it does if the site has partitions."""
     licences: dict[str, Stock] = Field(default_factory=dict)
