@@ -6,6 +6,7 @@ import duckdb
 
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.presenting.readable import counted, listed
+from gridharvest.simulator.model.power import Power
 from gridharvest.simulator.model.scheduler import Scheduler
 from gridharvest.simulator.model.site import Site
 
@@ -45,6 +46,10 @@ def dropped_of_site(site: Site, kept: Collection[str]) -> list[str]:
     return [f"Of the site file, this format drops {listed(dropped, len(dropped))}."] if dropped else []
 
 
+def _has_gpu_power(power: Power | None) -> bool:
+    return bool(power and (power.gpu_w or (power.saving and power.saving.gpu_w)))
+
+
 def _site_facts(site: Site) -> dict[str, bool]:
     nodes = site.nodes
     settings = site.scheduler.model_dump(exclude={"limits"})
@@ -52,6 +57,11 @@ def _site_facts(site: Site) -> dict[str, bool]:
         "node names": any(kind.names for kind in nodes),
         "speeds": any(kind.speed != site.unknown_cpu_speed for kind in nodes),
         "power": any(kind.power for kind in nodes),
+        "the power of GPUs": any(kind.gpus and _has_gpu_power(kind.power) for kind in nodes),
+        "the workloads' loads": any(
+            (load.cores, load.gpus) != (1, 1) for load in (site.other_load, *site.loads.values())
+        ),
+        "the PUE": site.pue != 1,
         "memory": any(kind.memory_gib for kind in nodes),
         "GPUs": any(kind.gpus for kind in nodes),
         "GPU models": any(kind.gpu_model for kind in nodes),

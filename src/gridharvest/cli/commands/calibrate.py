@@ -20,6 +20,7 @@ def _print_schema(context: click.Context, _: click.Parameter, asked: bool) -> No
 @click.option("--out", type=FILE, required=True, help="The site file to write.")
 @click.option("--downtime-out", type=FILE, help="Also write the log's downtime calendar, for simulate --downtime.")
 @click.option("--no-search", is_flag=True, help="Fit nothing to the waits: state only hardware and declared rules.")
+@click.option("--specpower", type=FILE, help="A table of SPECpower results, for CPUs whose jobs record no energy.")
 @click.option(
     "--schema",
     is_flag=True,
@@ -31,20 +32,29 @@ def _print_schema(context: click.Context, _: click.Parameter, asked: bool) -> No
 @json_option
 @analysis_options
 def command(
-    connection: Any, selection: Any, out: Path, downtime_out: Path | None, no_search: bool, as_json: bool
+    connection: Any,
+    selection: Any,
+    out: Path,
+    downtime_out: Path | None,
+    no_search: bool,
+    specpower: Path | None,
+    as_json: bool,
 ) -> None:
     """Write a site file from the site's own rules or, without them, fitted to the store's jobs."""
     from gridharvest.analysis.calibration.calibrate import calibrate, downtime_calendar
     from gridharvest.analysis.calibration.causes.shares import waiting_in_words
     from gridharvest.analysis.calibration.declared.site import has_declared_scheduler, not_modelled
     from gridharvest.analysis.calibration.fitting.remainder import fitted_settings
+    from gridharvest.analysis.calibration.power.stand_ins import looked_up_in_words
     from gridharvest.common.access import store_of
     from gridharvest.common.atomic_files import replacing
     from gridharvest.harvester.user_files.downtime import write_downtime
+    from gridharvest.harvester.user_files.specpower import read_specpower
     from gridharvest.simulator.site_files import write_site_file
 
+    results = read_specpower(specpower) if specpower else None
     with progress("Calibrating") as show:
-        site = calibrate(connection, selection, search=not no_search, progress=show)
+        site = calibrate(connection, selection, search=not no_search, specpower=results, progress=show)
     with replacing(out, store_of(connection)) as draft:
         write_site_file(site, draft)
     if downtime_out:
@@ -56,6 +66,8 @@ def command(
         f"Wrote {out}: {site.name}, {site.cores:,} cores in {len(site.nodes)} node type(s), "
         f"policy {site.scheduler.policy} with {len(site.caps)} limit(s)."
     )
+    if results:
+        remark(looked_up_in_words(site, results))
     if has_declared_scheduler(site):
         fitted = " and ".join(fitted_settings(site))
         rest = f"only {fitted} came from the waits" if fitted else "nothing was fitted to the waits"

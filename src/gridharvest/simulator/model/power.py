@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from gridharvest.simulator.model.parts import Part
 
-MAX_LOAD = 100
+MAX_LOAD = 10_000
 
 Watts = Annotated[float, Field(ge=0)]
 

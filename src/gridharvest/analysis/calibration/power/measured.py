@@ -30,13 +30,20 @@ def measured_power(readings: Sequence[Readings]) -> Measured:
     """Return the power of the hardware that has enough readings, and the loads of the workloads that have."""
     names = _largest_workloads(readings)
     fits = {}
+    held_s, replayed_s = np.zeros((2, len(names) + 1))
     for each in readings:
+        jobs = each.jobs
         # Number 0 is for all other workloads.
-        if fit := fit_node(each, names.get_indexer(each.jobs["workload"]) + 1, len(names) + 1):
+        workload = names.get_indexer(jobs["workload"]) + 1
+        if fit := fit_node(each, workload, len(held_s)):
             fits[each.hardware] = fit
+            held_s += np.bincount(workload, jobs["cores"] * jobs["wall_s"], len(held_s))
+            replayed_s += np.bincount(workload, jobs["replayed_cores"] * jobs["wall_s"], len(held_s))
     if not fits:
         return Measured({}, {}, Load())
     core_w, core_loads = _rates_and_loads([fit.cores for fit in fits.values()])
+    # Where records count only nodes, one core of a replay stands for a whole node.
+    core_loads = (core_loads * _ratio(held_s, replayed_s, 1)).clip(0, MAX_LOAD)
     gpu_w, gpu_loads = _rates_and_loads([fit.gpus for fit in fits.values()])
     other_load, *loads = (
         Load(cores=round(cores, 3), gpus=round(gpus, 3)) for cores, gpus in zip(core_loads, gpu_loads, strict=True)

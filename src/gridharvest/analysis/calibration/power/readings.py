@@ -39,12 +39,14 @@ class Readings:
 
     `jobs` has `workload`, `cores`, `gpus`, `nodes`, `wall_s`, `cpu_efficiency` and `gpu_utilization`; `watts`, which is
     NaN for a job with no reading; and `reads_others`, if that reading takes in other jobs on the same nodes.
+    A job whose record counts only nodes has all their `cores`, and one of each in `replayed_cores`.
     """
 
     def __init__(self, hardware: Hardware, table: pa.Table) -> None:
         self.hardware = hardware
         jobs = table.drop_columns(["host", "hosts", "cpu_model", "gpu_model"]).to_pandas()
-        jobs["cores"] *= np.where(jobs["counts_only_nodes"], hardware.cores, 1)
+        jobs["replayed_cores"] = jobs["cores"]
+        jobs["cores"] = jobs["cores"] * np.where(jobs["counts_only_nodes"], hardware.cores, 1)
         jobs["nodes"] = np.fmax(np.ceil(jobs["cores"] / hardware.cores), jobs["nodes"])
         self.jobs = jobs
         # A job that fills its nodes has no neighbours, and its list of hosts may be long.

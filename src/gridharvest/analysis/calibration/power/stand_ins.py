@@ -1,12 +1,13 @@
 """Power figures for nodes whose jobs recorded no energy."""
 
-from gridharvest.analysis.presenting.readable import counted, significant
+from gridharvest.analysis.presenting.readable import counted, listed, significant
 from gridharvest.common.specpower import SpecPower
 from gridharvest.simulator.model.power import Power, assumed_power
-from gridharvest.simulator.model.site import NodeType
+from gridharvest.simulator.model.site import NodeType, Site
 
 # A round figure for what a data-centre GPU adds under load.
 ASSUMED_GPU_W = 250.0
+_MOST_NAMED = 8
 
 
 def stand_in(nodes: NodeType, specpower: SpecPower | None) -> tuple[Power, str]:
@@ -21,6 +22,17 @@ def stand_in(nodes: NodeType, specpower: SpecPower | None) -> tuple[Power, str]:
     power = Power(idle_w=significant(server.idle_w, 4), busy_w=significant(server.busy_w, 4), assumed=True)
     basis = f"assumed: {counted(server.results, 'SPECpower result')}, for a node with {server.chips:.3g} of these CPUs"
     return with_off_w(power).model_copy(update={**gpu_w, "basis": {}}), basis
+
+
+def looked_up_in_words(site: Site, specpower: SpecPower) -> str:
+    """Say how many of a calibrated site's node types took their power from the table, and which it lacks."""
+    assumed = [nodes for nodes in site.nodes if nodes.power and nodes.power.assumed]
+    lacking = [nodes for nodes in assumed if not specpower.lookup(nodes.cpu_model)]
+    words = f"The SPECpower table gave assumed power figures for {counted(len(assumed) - len(lacking), 'node type')}."
+    if lacking:
+        models = sorted({nodes.cpu_model or "nodes of unknown CPU model" for nodes in lacking})
+        words += f" It has no result for {listed(models, _MOST_NAMED)}, so round figures stand in."
+    return words
 
 
 def with_off_w(power: Power) -> Power:
