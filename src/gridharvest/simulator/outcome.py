@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gridharvest.simulator import portable
 from gridharvest.simulator.assembly.layout import Layout
 from gridharvest.simulator.demand_response.metering import Meter
+from gridharvest.simulator.draws import actual_loads, node_draw
 from gridharvest.simulator.engine.state import CANCELLED, FINISHED, REQUEUED, SUSPENDED, TIMED_OUT, State
 from gridharvest.simulator.engine.tables import NONE, Array
 from gridharvest.simulator.jobs import SLOWDOWN_FLOOR_S, AttemptLog, Flags, Floats, InitialState, Jobs, labelled
@@ -61,7 +62,7 @@ class Outcome:
     pool: NDArray[np.int32]
     """Index into `pools` of where the job ran (the first, if it spanned several), or -1."""
     job_energy_j: Floats
-    """What the job added to its nodes' idle draw; NaN on nodes with no power figures."""
+    """What the job added to its nodes' idle draw, with the PUE; NaN on nodes with no power figures."""
     core_seconds: Floats
     """The work that each pool did, over all attempts."""
     killed: Flags
@@ -170,9 +171,9 @@ class Outcome:
         if self.meter:
             origin = self.jobs.submit_s.min()
             return self.meter.idle.integral(first - origin, last - origin) + float(np.nansum(self.job_energy_j))
-        idle_w = [nodes.count * nodes.power.idle_w for _, nodes in self.pools if nodes.power]
-        if len(idle_w) < len(self.pools):
+        if not all(nodes.power for _, nodes in self.pools):
             return None
+        idle_w = [nodes.count * node_draw(self.sites[site], nodes).idle_w for site, nodes in self.pools]
         return portable.dot(idle_w, self._seconds_in_service(first, last)) + float(np.nansum(self.job_energy_j))
 
 
@@ -203,7 +204,8 @@ def read_outcome(state: State, jobs: Jobs, layout: Layout, partitions: Array, in
     pool[log.job] = log.pool
     start[never_ended] = np.nan
     pool[never_ended] = NONE
-    energy_j = np.bincount(log.job, rows["watts"] * (log.end - log.start), len(jobs)).astype(float, copy=False)
+    watts = _metered_watts(rows["watts"], log, jobs, layout)
+    energy_j = np.bincount(log.job, watts * (log.end - log.start), len(jobs)).astype(float, copy=False)
     energy_j[np.isnan(end)] = np.nan
 
     already_running = np.zeros(len(jobs), bool)
@@ -226,3 +228,21 @@ def read_outcome(state: State, jobs: Jobs, layout: Layout, partitions: Array, in
         begins_s=origin + state.settings.begins_at,
         already_running=already_running,
     )
+
+
+def _metered_watts(core_watts: Floats, log: AttemptLog, jobs: Jobs, layout: Layout) -> Floats:
+    """Return what each attempt added at its site's meter, from what its cores add on their nodes at a load of 1.
+
+    A job's GPUs all draw as those of the first node type that it is on.
+    """
+    gpu_w = np.array([node_draw(layout.sites[site], nodes).gpu_w for site, nodes in layout.groups])
+    site_of_pool = np.array([site for site, _ in layout.groups])
+    watts = np.empty(len(core_watts))
+    for number, site in enumerate(layout.sites):
+        there = site_of_pool[log.pool] == number if len(layout.sites) > 1 else slice(None)
+        job = log.job[there]
+        loads = actual_loads(jobs, site)
+        watts[there] = core_watts[there] * site.pue * loads.cores[job]
+        if (gpu_w > 0).any():
+            watts[there] += gpu_w[log.pool[there]] * jobs.gpus[job] * loads.gpus[job]
+    return watts

@@ -14,7 +14,10 @@ from gridharvest.simulator.model.site import Site
 def add_power(
     site: Site, connection: duckdb.DuckDBPyConnection, selection: Selection, specpower: SpecPower | None = None
 ) -> None:
-    """Set each node type's `power` and the workloads' `loads`: fitted where jobs have `energy_j`, else assumed."""
+    """Set each node type's `power` and the workloads' `loads`: fitted where jobs have `energy_j`, else assumed.
+
+    The site's `pue` is the configured one at the time of its latest job.
+    """
     measured = measured_power(read_readings(connection, selection, site.nodes))
     for nodes in site.nodes:
         if power := measured.power.get(Hardware.of(nodes)):
@@ -27,3 +30,9 @@ def add_power(
     if measured.other_load != Load():
         site.other_load = measured.other_load
         site.basis["other_load"] = "fitted: the same for all other jobs"
+    ((pue,),) = connection.execute(
+        f"SELECT arg_max(pue, coalesce(epoch(ended_at), 0)) FROM {selection.jobs}"
+    ).fetchall()
+    if pue:
+        site.pue = pue
+        site.basis["pue"] = "declared: in the configuration"

@@ -31,7 +31,7 @@ def looked_up_in_words(site: Site, specpower: SpecPower) -> str:
     words = f"The SPECpower table gave assumed power figures for {counted(len(assumed) - len(lacking), 'node type')}."
     if lacking:
         models = sorted({nodes.cpu_model or "nodes of unknown CPU model" for nodes in lacking})
-        words += f" It has no result for {listed(models, _MOST_NAMED)}, so round figures stand in."
+        words += f" It has no result for {listed(models, _MOST_NAMED)}."
     return words
 
 
