@@ -125,7 +125,7 @@ def test_rare_and_unnamed_workloads_share_a_load_and_a_cool_one_bounds_the_idle_
 
 
 def test_records_that_count_only_nodes_give_the_draw_of_whole_nodes(store):
-    (configuration := store.folder / "gridharvest.yaml").write_text("sites: [{name: s, cores: 400, nodes: 4}]")
+    (configuration := store.folder / "gridharvest.yaml").write_text("sites: {s: {cores: 400, nodes: 4}}")
     load(store, table_of(nodes=[1, 2] * 5, power_w=[700, 1400] * 5), site="s", configuration=configuration)
     site, simulated_j = calibrated(store)
     assert (site.nodes[0].cores, site.nodes[0].power.busy_w) == (100, 700)

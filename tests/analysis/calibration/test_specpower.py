@@ -19,7 +19,7 @@ Intel Xeon Processor 3.4 GHz|2 cores, 2 chips, 1 core/chip|4 (2 / core)|150|300|
 JOBS = """\
 job_id,started_at,wall_s,cores,gpus,host,cpu_model,energy_j
 1,2026-01-01 00:00,3600,128,,a,AMD EPYC 7742 64-Core Processor,
-2,2026-01-01 00:00,3600,8,1,b,Intel(R) Xeon(R) Gold 6130 CPU @ 2.10GHz,
+2,2026-01-01 00:00,3600,128,1,b,Intel(R) Xeon(R) Gold 6130 CPU @ 2.10GHz,
 """ + "".join(f"m{day},2026-01-0{day} 00:00,3600,64,,c,AMD EPYC 7702P,1800000\n" for day in range(1, 7))
 
 
@@ -75,7 +75,7 @@ def test_calibrate_looks_up_only_what_was_not_measured_and_marks_it_assumed(stor
     power = {nodes.cpu_model: nodes.power for nodes in read_site_file(store.folder / "site.yaml").nodes}
     assert {model: (each.busy_w, each.gpu_w, each.assumed) for model, each in power.items()} == {
         "AMD EPYC 7742": (420, 0, True),
-        "Intel Xeon Gold 6130": (80, 250, True),
+        "Intel Xeon Gold 6130": (1280, 250, True),
         "AMD EPYC 7702P": (500, 0, False),
     }
     assert "assumed: 2 SPECpower results, for a node with 2 of these CPUs" in (store.folder / "site.yaml").read_text()

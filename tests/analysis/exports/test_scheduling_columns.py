@@ -71,6 +71,16 @@ def test_simgrid_hosts_have_the_nodes_names_and_properties(store):
     assert notes == "Of the site file, this format drops licences and caps."
 
 
+def test_a_platform_says_which_power_figures_it_drops(store):
+    store.load_text(JOBS)
+    nodes = {"name": "n", "count": 1, "cores": 2, "gpus": 1, "power": {"idle_w": 1, "busy_w": 2, "gpu_w": 3}}
+    site = Site(name="s", nodes=[nodes], pue=1.2, loads={"w": {"gpus": 2}})
+    notes = []
+    with store.connect() as connection:
+        gridharvest.export(connection, "simgrid", store.folder / "out", site=site, note=notes.append)
+    assert notes == ["Of the site file, this format drops the power of GPUs, the workloads' loads and the PUE."]
+
+
 @pytest.mark.parametrize("format", ["batsim", "batsim5"])
 def test_batsim_jobs_carry_their_requests_for_the_scheduler(store, format):
     (_, workload), notes = exported_with_notes(store, format)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from gridharvest.analysis.jobs.outcomes import REPLAYABLE, REPLAYED_CORES
 from gridharvest.analysis.jobs.selection import Selection
+from gridharvest.analysis.jobs.times import dated_jobs
 from gridharvest.simulator.jobs import Floats, Integers
 from gridharvest.simulator.model.node_names import expanded
 from gridharvest.simulator.model.site import NodeType
@@ -102,25 +103,25 @@ def _latest_jobs(connection: duckdb.DuckDBPyConnection, selection: Selection) ->
     Where earlier ones are left out, a job that may have run beside them keeps no reading.
     """
     return connection.sql(f"""
-        WITH sized AS NOT MATERIALIZED (FROM {selection.jobs} WHERE {REPLAYABLE}),
-        measured AS (SELECT cpu_model AS model, max(ended_at) AS last_end FROM sized WHERE {_HAS_READING} GROUP BY ALL),
+        WITH sized AS NOT MATERIALIZED (FROM {dated_jobs(selection)} WHERE {REPLAYABLE}),
+        measured AS (SELECT cpu_model AS model, max(end_s) AS last_end FROM sized WHERE {_HAS_READING} GROUP BY ALL),
         in_time AS NOT MATERIALIZED (
-            FROM sized JOIN measured ON cpu_model IS NOT DISTINCT FROM model WHERE (started_at > last_end) IS NOT TRUE
+            FROM sized JOIN measured ON cpu_model IS NOT DISTINCT FROM model WHERE (start_s > last_end) IS NOT TRUE
         ),
         bounds AS (
-            SELECT model, max(ended_at, {_MOST_JOBS_OF_A_MODEL})[{_MOST_JOBS_OF_A_MODEL}] AS first_end
+            SELECT model, max(end_s, {_MOST_JOBS_OF_A_MODEL})[{_MOST_JOBS_OF_A_MODEL}] AS first_end
             FROM in_time GROUP BY ALL
         )
-        SELECT workload, host, cpu_model, gpu_model, wall_s, epoch(started_at) AS start_s, epoch(ended_at) AS end_s,
+        SELECT workload, host, cpu_model, gpu_model, wall_s, start_s, end_s,
             CASE WHEN len(hosts) > 1 THEN list_distinct(hosts) WHEN host IS NOT NULL THEN [host] END AS hosts,
             {REPLAYED_CORES}::DOUBLE AS cores, greatest(gpus, 0)::DOUBLE AS gpus, nodes::DOUBLE AS nodes,
             coalesce(in_time.cores IS NULL AND nodes > 0, false) AS counts_only_nodes,
             CASE WHEN cpu_s >= 0 THEN least(cpu_s / wall_s / in_time.cores, 1) END AS cpu_efficiency, gpu_utilization,
             coalesce(energy_basis = 'apportioned', false) AS reads_others,
-            CASE WHEN {_HAS_READING} AND (reads_others AND started_at < first_end) IS NOT TRUE
+            CASE WHEN {_HAS_READING} AND (reads_others AND start_s < first_end) IS NOT TRUE
                 THEN energy_j / wall_s END AS watts
         FROM in_time JOIN bounds ON in_time.model IS NOT DISTINCT FROM bounds.model
-        WHERE (ended_at < first_end) IS NOT TRUE ORDER BY started_at, job_id, attempt""").to_arrow_table()
+        WHERE (end_s < first_end) IS NOT TRUE ORDER BY start_s, job_id, attempt""").to_arrow_table()
 
 
 def _hardware_of(jobs: pd.DataFrame, types: Sequence[NodeType], kinds: list[Hardware]) -> Integers:
