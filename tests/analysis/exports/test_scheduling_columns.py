@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 import gridharvest
+from gridharvest.simulator.model.site import Site
 from tests.support.store import Store
 
 JOBS = """\

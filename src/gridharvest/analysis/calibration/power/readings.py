@@ -131,7 +131,7 @@ def _hardware_of(jobs: pd.DataFrame, types: Sequence[NodeType], kinds: list[Hard
     by_host = {
         host: kinds.index(Hardware.of(nodes)) for nodes in types if nodes.names for host in expanded(nodes.names)
     }
-    found = jobs["host"].map(by_host).fillna(-1).to_numpy(np.int64, copy=True)
+    found = np.array(jobs["host"].map(by_host).fillna(-1), np.int64)
     unnamed = {Hardware.of(nodes) for nodes in types if not nodes.names}
     for place, kind in enumerate(kinds):
         fits = (jobs["gpus"] > 0) == (kind.gpus > 0)

@@ -154,7 +154,8 @@ class _ByWorkload:
         by_workload[self._present] = rates
         watts = by_workload[self._workload] * self._amounts
         workload = self._workload[self._rows]
-        return Use(*(np.bincount(workload, (each * wall_s)[self._rows], workload_count) for each in (held, watts)))
+        sums = [np.bincount(workload, (each * wall_s)[self._rows], workload_count) for each in (held, watts)]
+        return Use(*np.array(sums, np.float64))
 
 
 def _solve(sample: _Sample, parts: list[_ByWorkload], idle_w: float | None) -> tuple[float, list[Floats]]:
