@@ -92,7 +92,8 @@ def _sample(readings: Readings) -> _Sample | None:
     jobs = readings.jobs
     node_cores = readings.hardware.cores
     cores, watts = jobs["cores"].to_numpy(), jobs["watts"].to_numpy()
-    nodes = np.maximum(jobs["nodes"].to_numpy(), readings.in_its_reading(cores) / node_cores)
+    # Where a site is modelled as single cores, a reading is of all those that were in use on the host.
+    nodes = np.maximum(jobs["nodes"].to_numpy(), readings.in_its_reading(cores) if node_cores == 1 else 0)
     usable: Flags = ~np.isnan(watts)
     usable &= watts / nodes <= _GLITCH * np.quantile((watts / nodes)[usable], 0.75, method="lower")
     is_alone = readings.is_located & (readings.on_its_nodes(cores) < 1.01 * cores)
