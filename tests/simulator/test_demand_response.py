@@ -144,7 +144,7 @@ def test_a_policy_sees_declarations_and_node_states():
 
     windows, rows = [window(100, 200, "both", share=0.75)], [(0, 10, 4), (100, 10, 2)]
     result = compared(4, windows, *rows, declared=[False, True], policy=Watching())
-    assert seen[2:] == [(False, 4, 0, 0, (100, 200)), (True, 4, 1, 2, (100, 200))]
+    assert seen[2:4] == [(False, 4, 0, 0, (100, 200)), (True, 4, 1, 2, (100, 200))]
     assert times(result) == [(0, 10), (100, 120)]
 
 

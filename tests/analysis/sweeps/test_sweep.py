@@ -41,7 +41,7 @@ def swept(centre, site=SITE, **options):
         return sweep(connection, site, **{"vary": VARY, "demand_response": SCENARIO, **options})
 
 
-def test_each_run_is_what_simulate_gives_and_intervals_are_over_seeds(centre):
+def test_each_run_has_the_schedule_that_simulate_gives_and_intervals_are_over_seeds(centre):
     result = swept(centre, seeds=3)
     scenario = SCENARIO.model_copy(deep=True)
     scenario.windows[0].method, scenario.accept.seed = "saving", 3
@@ -49,7 +49,8 @@ def test_each_run_is_what_simulate_gives_and_intervals_are_over_seeds(centre):
         alone = flattened(simulate(connection, site_of(nodes_of(10, 4)), demand_response=scenario).document())
     last = result.runs.iloc[-1].to_dict()
     assert [last.pop(key) for key in (*VARY, "replicate")] == ["saving", 10, 3]
-    assert last == {name: alone[name] for name in last}
+    on_jobs = [name for name in last if "wait" in name or name.startswith(("declared", "undeclared", "makespan"))]
+    assert len(on_jobs) > 30 and all(last[name] == alone[name] for name in on_jobs)
     values = result.runs["energy_saved_j"][-3:]
     row = result.summary[result.summary["figure"] == "energy_saved_j"].iloc[-1]
     assert (row["low"], row["high"]) == pytest.approx(stats.t.interval(0.95, 2, values.mean(), stats.sem(values)))

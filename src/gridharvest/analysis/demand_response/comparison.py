@@ -1,8 +1,8 @@
-"""A run with demand response beside the same run without it."""
+"""A run with demand response beside the same run without it, and beside one that ignores declarations."""
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,34 +11,51 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gridharvest.analysis.demand_response import indexes
-from gridharvest.analysis.demand_response.power import Spans, Totals, power_spans, steps_of
-from gridharvest.analysis.presenting.readable import number, percent
+from gridharvest.analysis.demand_response.effects import Effects, RunPair
+from gridharvest.analysis.demand_response.money import CoreHours, worth
+from gridharvest.analysis.demand_response.power import Spans
+from gridharvest.analysis.demand_response.shifting import followed_series, holds
+from gridharvest.analysis.presenting.readable import counted, duration, number, percent
 from gridharvest.simulator.demand_response.calendar import with_power
-from gridharvest.simulator.demand_response.metering import Meter, Steps
 from gridharvest.simulator.jobs import Flags, Floats, InitialState, Jobs
+from gridharvest.simulator.model.incentives import Shifting
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.outcome import Outcome
 from gridharvest.simulator.policies import Policy
 from gridharvest.simulator.running import run_jobs
 
-J_PER_KWH = 3.6e6
+SPLIT = (
+    "energy_saved_j",
+    "in_windows_energy_saved_j",
+    "co2_saved_kg",
+    "shortfall_node_s",
+    "shortfall_above_cap_j",
+    "undeclared_killed_jobs",
+    "undeclared_mean_wait_increase_s",
+    "undeclared_mean_run_increase_s",
+    "money_saved",
+    "delay_cost",
+    "net_break_even_discount",
+)
+"""The figures, by their flat names, that are split into `cut_alone` and `declarations_add`."""
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A run under a scenario, and its baseline. Both are metered from their beginning to the later one's end."""
+    """A run under a scenario, and its baseline. Both are metered from their beginning to `until_s`."""
 
     scenario: DemandResponse
     outcome: Outcome
     baseline: Outcome
+    until_s: float
+    cut_alone: Effects
+    """Of the same windows under a scheduler that ignores declarations and shifts nothing."""
+    held_s: Floats | None
+    """For how long shifting held each job, if the scenario shifts."""
     assumptions: list[str]
     initial: InitialState | None = None
     """The jobs that it carries over draw power, but have no delays or credits."""
-
-    @property
-    def until_s(self) -> float:
-        return max(self.outcome.last_end_s, self.baseline.last_end_s)
 
     @cached_property
     def power(self) -> pd.DataFrame:
@@ -47,22 +64,18 @@ class Comparison:
 
     def power_in_parts(self) -> Iterator[Spans]:
         """Yield both runs' power over time, a part of the period at a time. `start_s` is in Unix seconds."""
-        assert self.baseline.meter
-        origin = self._origin
-        watts = {"power_w": self._meter.watts, "baseline_w": self.baseline.meter.watts}
-        series = {name: Steps(steps.times - origin, steps.values) for name, (steps, _) in self._series.items()}
-        for spans in power_spans(self._meter.calendar, watts, series, self._span):
-            yield spans | {"start_s": spans["start_s"] + origin}
+        return self._pair.power_in_parts()
 
     @cached_property
     def losses(self) -> dict[str, NDArray[Any]]:
         """What each job lost, by column. A job that did not run in both runs, or was carried over, has NaN."""
         return {
             "declared": self.outcome.jobs.declared,
-            "killed": self.outcome.killed & ~self._carried_over,
-            "wait_increase_s": self._increase(self.outcome.wait_s, self.baseline.wait_s),
-            "run_increase_s": self._increase(self.outcome.wall_s, self.baseline.wall_s),
+            "killed": self._effects.killed,
+            "wait_increase_s": self._effects.wait_increase_s,
+            "run_increase_s": self._effects.run_increase_s,
             "baseline_energy_j": self.baseline.job_energy_j,
+            **({} if self.held_s is None else {"held_s": self.held_s}),
         }
 
     @property
@@ -78,78 +91,78 @@ class Comparison:
     @cached_property
     def figures(self) -> dict[str, Any]:
         """The keys that `simulate --json` gains, but for `users`."""
-        energy_j = self.outcome.energy_j(self.until_s) or 0.0
-        baseline_j = self.baseline.energy_j(self.until_s) or 0.0
         declared = self.outcome.jobs.declared
-        whole = Totals()
-        inside = Totals()
-        for spans in self.power_in_parts():
-            whole.add(spans)
-            inside.add({name: values[spans["in_window"]] for name, values in spans.items()})
-        saved_inside_j = inside.baseline_j - inside.energy_j
-        awake_s = self._meter.awake.integral(*self._span)
-        planned_s = self._meter.planned.integral(*self._span)
-        capped = not np.isnan(whole.peak_above_cap_w)
+        figures = self._priced(self._effects, indexes.delays(self._effects, self.outcome.jobs.cores, ~declared))
+        means = indexes.mean_delays(self.cut_alone, self.outcome.jobs.cores, ~declared)
+        whole = indexes.flattened(figures)
+        alone = indexes.flattened(self._priced(self.cut_alone, means))
+        added = {name: None if None in (whole[name], alone[name]) else whole[name] - alone[name] for name in SPLIT}
         return {
-            **whole.saving(),
-            "energy_j": energy_j,
-            "baseline_energy_j": baseline_j,
-            "energy_saved_j": baseline_j - energy_j,
-            "rebound_j": saved_inside_j - (baseline_j - energy_j),
-            "in_windows": {"seconds": inside.seconds, **inside.saving()},
-            "shortfall": {
-                "node_s": awake_s,
-                "share": awake_s / planned_s if planned_s else 0.0,
-                "above_cap_j": whole.above_cap_j if capped else None,
-                "peak_above_cap_w": whole.peak_above_cap_w if capped else None,
-            },
-            "declared": indexes.delays(self.losses, declared),
-            "undeclared": indexes.delays(self.losses, ~declared),
-            **self._worth(whole, saved_inside_j),
+            **figures,
+            "declared": indexes.delays(self._effects, self.outcome.jobs.cores, declared),
+            "shifting": self._shifting(),
+            "cut_alone": {name: alone[name] for name in SPLIT},
+            "declarations_add": added,
+            "delay_spared_s": alone["undeclared_mean_delay_s"] - whole["undeclared_mean_delay_s"],
+            "shortfall_avoided_node_s": alone["shortfall_node_s"] - whole["shortfall_node_s"],
         }
 
     @property
     def cautions(self) -> list[str]:
         """Sentences on what was assumed, and on windows that miss the run."""
+        scenario = self.scenario
+        figures = self.figures
         notes = self.assumptions + [
             f"The {name} series does not cover the whole run; its nearest value is assumed for the rest."
-            for name, (_, covers) in self._series.items()
-            if not covers
+            for name in self._pair.short_series
         ]
-        if self.scenario.windows and not self.figures["in_windows"]["seconds"]:
-            first, last = (pd.Timestamp(self._origin + time, unit="s") for time in self._span)
+        if scenario.windows and not figures["in_windows"]["seconds"]:
+            first, last = (pd.Timestamp(time, unit="s") for time in (self.baseline.first_submit_s, self.until_s))
             notes.append(f"No window falls within the run, from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC.")
+        if scenario.delay_cost_per_core_hour is None and (figures["delay_cost"] or figures["cut_alone"]["delay_cost"]):
+            notes.append(
+                "To delay an undeclared job by an hour is assumed to cost as much as to run it for an hour; "
+                "`delay_cost_per_core_hour` sets that."
+            )
+        if scenario.discount and figures["discount_paid"] is None:
+            notes.append("The discount has no price to apply to; give `price_per_core_hour` or a `tariff`.")
         return notes
 
     @property
     def notes(self) -> list[str]:
-        """The `cautions`, and a sentence for each way in which the cut fell short."""
+        """The `cautions`, and a sentence for each way in which the cut fell short or a promise was not kept."""
         notes = self.cautions
         shortfall = self.figures["shortfall"]
         if share := shortfall["share"]:
             notes.append(f"Shortfall: jobs kept nodes in the normal state for {percent(share)} of the planned time.")
         if watts := shortfall["peak_above_cap_w"]:
             notes.append(f"Shortfall: the power cap was exceeded by up to {number(watts)} W.")
+        if late := self.figures["shifting"]["late_jobs"]:
+            notes.append(
+                f"{counted(late, 'shifted job')} of {self.figures['shifting']['jobs']:,} then queued for so long that "
+                f"their added wait exceeds the accepted {duration(self.scenario.shifting.max_delay_s)}."
+            )
         return notes
 
-    def _worth(self, whole: Totals, saved_in_windows_j: float) -> dict[str, float | None]:
-        """Return the figures in money and carbon. Each is None unless the scenario has what it needs."""
-        bill = whole.baseline_cost / J_PER_KWH if "tariff" in self._series else None
-        money = whole.money_saved / J_PER_KWH if "tariff" in self._series else None
-        grams = whole.carbon_saved / J_PER_KWH if "carbon" in self._series else None
-        if reward := self.scenario.reward_per_kwh:
-            money = (money or 0) + reward * max(saved_in_windows_j, 0) / J_PER_KWH
-        hours = float(self._core_hours.sum())
-        declared_hours = float(self._core_hours[self.outcome.jobs.declared & ~self._carried_over].sum())
-        price = self.scenario.price_per_core_hour or (bill / hours if bill and bill > 0 and hours else None)
-        per_hour = money / declared_hours if money is not None and declared_hours else None
-        return {
-            "baseline_cost": bill,
-            "money_saved": money,
-            "co2_saved_kg": None if grams is None else grams / 1000,
-            "break_even_per_core_hour": per_hour,
-            "break_even_discount": per_hour / price if per_hour is not None and price else None,
-        }
+    def _priced(self, effects: Effects, undeclared: dict[str, Any]) -> dict[str, Any]:
+        """Return a run's sums, the delays of its undeclared jobs, and what they come to in money."""
+        declared_hours = self._core_hours[self.outcome.jobs.declared & ~self._carried_over].sum()
+        hours = CoreHours(float(self._core_hours.sum()), float(declared_hours), undeclared["delay_core_hours"])
+        return {**effects.figures, **worth(self.scenario, effects.figures, hours), "undeclared": undeclared}
+
+    def _shifting(self) -> dict[str, Any]:
+        if self.held_s is None or not (held := self.held_s > 0).any():
+            return {"jobs": 0, "mean_held_s": 0.0, "late_jobs": 0}
+        late = self._effects.wait_increase_s[held] > self.scenario.shifting.max_delay_s
+        return {"jobs": int(held.sum()), "mean_held_s": float(self.held_s[held].mean()), "late_jobs": int(late.sum())}
+
+    @cached_property
+    def _pair(self) -> RunPair:
+        return RunPair(self.scenario, self.outcome, self.baseline, self.until_s)
+
+    @cached_property
+    def _effects(self) -> Effects:
+        return self._pair.effects(self._carried_over)
 
     @cached_property
     def _core_hours(self) -> Floats:
@@ -163,34 +176,7 @@ class Comparison:
 
     @cached_property
     def _carried_over(self) -> Flags:
-        return self.outcome.jobs.submit_s < (self.initial.at_s if self.initial else -np.inf)
-
-    def _increase(self, after: Floats, before: Floats) -> Floats:
-        # Adding 0 turns the -0 that rounding can leave into 0.
-        increase = (after - before).round(6) + 0.0
-        increase[self._carried_over] = np.nan
-        return increase
-
-    @property
-    def _meter(self) -> Meter:
-        assert self.outcome.meter
-        return self.outcome.meter
-
-    @cached_property
-    def _origin(self) -> float:
-        """The instant from which the meters count."""
-        return float(self.outcome.jobs.submit_s.min())
-
-    @cached_property
-    def _span(self) -> tuple[float, float]:
-        return self.baseline.first_submit_s - self._origin, self.until_s - self._origin
-
-    @cached_property
-    def _series(self) -> dict[str, tuple[Steps, bool]]:
-        given = {"tariff": self.scenario.tariff, "carbon": self.scenario.carbon}
-        zone = self.outcome.sites[0].timezone
-        first = self.baseline.first_submit_s
-        return {name: steps_of(each, zone, first, self.until_s) for name, each in given.items() if each is not None}
+        return _submitted_earlier(self.outcome.jobs, self.initial)
 
 
 def compare(
@@ -201,13 +187,52 @@ def compare(
     progress: Callable[[str], None] | None = None,
     baseline: Outcome | None = None,
     initial: InitialState | None = None,
+    *,
+    until_s: float | None = None,
+    cut_alone: Effects | None = None,
 ) -> Comparison:
-    """Run the jobs without the scenario's windows and with them. `jobs.declared` says who accepts.
+    """Run the jobs without the scenario, with it, and with its windows alone. `jobs.declared` says who accepts.
 
-    `baseline`, from an earlier comparison of the same jobs, sites and policy, spares the first run.
+    All are metered to `until_s`, by default the later end of the first two. `baseline`, from an earlier comparison of
+    the same jobs, sites and policy, spares the first run; `cut_alone`, if windows and span are the same too, the last.
     """
     assumptions = sorted({note for site in sites for note in with_power(site, scenario)[1]})
+    is_shifting = followed_series(scenario)
+    carried_over = _submitted_earlier(jobs, initial)
     # A policy may keep state, which must not carry over from one run to the next.
+    unused_policy = deepcopy(policy)
     baseline = baseline or run_jobs(jobs, sites, deepcopy(policy), progress, DemandResponse(), initial)
-    outcome = run_jobs(jobs, sites, policy, progress, scenario, initial)
-    return Comparison(scenario, outcome, baseline, assumptions, initial)
+
+    held_s = None
+    shifted = jobs
+    if is_shifting:
+        held_until_s = holds(jobs, sites, scenario, baseline.end_s, carried_over)
+        held_s = np.nan_to_num(held_until_s - np.fmax(jobs.submit_s, jobs.begin_s))
+        shifted = replace(jobs, begin_s=np.fmax(jobs.begin_s, held_until_s))
+    outcome = run_jobs(shifted, sites, policy, progress, scenario, initial)
+    if until_s is None:
+        until_s = max(outcome.last_end_s, baseline.last_end_s)
+
+    if cut_alone is None:
+        blind = baseline
+        if scenario.windows:
+            nobody = replace(jobs, declared=np.broadcast_to(False, len(jobs)))
+            blind = run_jobs(nobody, sites, unused_policy, progress, ignoring_declarations(scenario), initial)
+        cut_alone = RunPair(scenario, blind, baseline, until_s).effects(carried_over)
+    return Comparison(scenario, outcome, baseline, until_s, cut_alone, held_s, assumptions, initial)
+
+
+def ignoring_declarations(scenario: DemandResponse) -> DemandResponse:
+    """Return the scenario of the cut alone. It is the same whatever users are offered, and however many accept."""
+    return scenario.model_copy(
+        update={
+            "accept": scenario.accept.model_copy(update={"share": 0, "curve": None, "seed": 1}),
+            "shielding": scenario.shielding.model_copy(update={"enabled": False}),
+            "shifting": Shifting(),
+            "discount": None,
+        }
+    )
+
+
+def _submitted_earlier(jobs: Jobs, initial: InitialState | None) -> Flags:
+    return jobs.submit_s < (initial.at_s if initial else -np.inf)

@@ -6,7 +6,7 @@ from typing import Any
 import duckdb
 import pandas as pd
 
-from gridharvest.analysis.demand_response.comparison import J_PER_KWH
+from gridharvest.analysis.demand_response.power import J_PER_KWH
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.presenting.readable import duration, number, percent, significant
 from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_site
@@ -64,6 +64,7 @@ def summer_afternoon_cap(
     figures = result.document()
     declared = figures["declared"]
     undeclared = figures["undeclared"]
+    alone = figures["cut_alone"]
     sentences = [
         f"{site.name} is capped at {number(cap_w / 1000)} kW on {'summer ' if has_summer else ''}weekday afternoons, "
         f"and {percent(accept_share)} of the jobs accept the effects.",
@@ -75,5 +76,9 @@ def summer_afternoon_cap(
         f"At an assumed {_USUAL_PRICE} per kWh, {_AFTERNOON_PRICE} in the afternoon and a reward of {_REWARD} per kWh "
         f"cut, the site saves {number(figures['money_saved'])}: enough for a discount of "
         f"{percent(figures['break_even_discount'])} on the energy cost of declared jobs.",
+        f"With declarations ignored it would save {number(alone['money_saved'])}, and the other jobs' delay would be "
+        f"{duration(undeclared['mean_delay_s'] + figures['delay_spared_s'])} in place of "
+        f"{duration(undeclared['mean_delay_s'])}. Net of the cost of their delay, the discount breaks even at "
+        f"{percent(figures['net_break_even_discount'])}.",
     ]
     return AfternoonCap(scenario, result, sentences + result.notes)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gridharvest.simulator.jobs import Floats, Jobs
+from gridharvest.analysis.demand_response.effects import Effects
+from gridharvest.simulator.jobs import Flags, Floats, Integers, Jobs
 
 _DELAYS = ("wait_increase_s", "run_increase_s")
 _PERCENTILES = {"median": 50, "p95": 95, "p99": 99, "max": 100}
@@ -24,13 +25,28 @@ def flattened(figures: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def delays(losses: Mapping[str, NDArray[Any]], chosen: NDArray[np.bool_]) -> dict[str, Any]:
-    """Return counts, means and percentiles of `Comparison.losses` over the chosen jobs; all 0 if there are none."""
-    ran = chosen & ~np.isnan(losses["wait_increase_s"])
-    figures: dict[str, Any] = {"jobs": int(ran.sum()), "killed_jobs": int((losses["killed"] & chosen).sum())}
+def mean_delays(effects: Effects, cores: Integers, chosen: Flags) -> dict[str, Any]:
+    """Return counts and means over the chosen jobs; all 0 if there are none. A delay is added wait plus run time."""
+    ran = chosen & ~np.isnan(effects.wait_increase_s)
+    count = int(ran.sum())
+    wait_s = effects.wait_increase_s[ran]
+    run_s = effects.run_increase_s[ran]
+    return {
+        "jobs": count,
+        "killed_jobs": int((effects.killed & chosen).sum()),
+        "mean_wait_increase_s": float(wait_s.sum()) / max(count, 1),
+        "mean_run_increase_s": float(run_s.sum()) / max(count, 1),
+        "mean_delay_s": float(wait_s.sum() + run_s.sum()) / max(count, 1),
+        "delay_core_hours": float(((wait_s + run_s) * cores[ran]).sum()) / 3600,
+    }
+
+
+def delays(effects: Effects, cores: Integers, chosen: Flags) -> dict[str, Any]:
+    """Return `mean_delays` and the percentiles of added wait and run time."""
+    ran = chosen & ~np.isnan(effects.wait_increase_s)
+    figures = mean_delays(effects, cores, chosen)
     for name in _DELAYS:
-        seconds = losses[name][ran] if ran.any() else np.zeros(1)
-        figures[f"mean_{name}"] = float(seconds.mean())
+        seconds = getattr(effects, name)[ran] if ran.any() else np.zeros(1)
         percentiles = np.percentile(seconds, list(_PERCENTILES.values())).tolist()
         figures |= {f"{label}_{name}": value for label, value in zip(_PERCENTILES, percentiles, strict=True)}
     return figures

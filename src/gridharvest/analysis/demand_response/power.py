@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from gridharvest.common.errors import AnalysisError
 from gridharvest.common.instants import epoch_seconds
 from gridharvest.simulator.demand_response.calendar import Calendar
-from gridharvest.simulator.demand_response.metering import Steps
+from gridharvest.simulator.demand_response.metering import Meter, Steps
 from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.model.scenario import Series
 
+J_PER_KWH = 3.6e6
 _STEPS_AT_A_TIME = 250_000
 
 Spans = dict[str, NDArray[Any]]
@@ -66,8 +67,9 @@ class Totals:
     peak_above_cap_w: float = np.nan
     baseline_cost: float = 0.0
     money_saved: float = 0.0
+    baseline_carbon: float = 0.0
     carbon_saved: float = 0.0
-    """These three are joules times the tariff or the carbon intensity."""
+    """These four are joules times the tariff or the carbon intensity."""
 
     def add(self, spans: Spans) -> None:
         seconds = spans["seconds"]
@@ -84,6 +86,7 @@ class Totals:
         self.peak_above_cap_w = _highest(above_w, self.peak_above_cap_w)
         self.baseline_cost += float((baseline_w * seconds * spans.get("tariff", 0)).sum())
         self.money_saved += float((saved_j * spans.get("tariff", 0)).sum())
+        self.baseline_carbon += float((baseline_w * seconds * spans.get("carbon", 0)).sum())
         self.carbon_saved += float((saved_j * spans.get("carbon", 0)).sum())
 
     def saving(self) -> dict[str, Any]:
@@ -103,6 +106,28 @@ class Totals:
 
 def _highest(values: Floats, so_far: float) -> float:
     return float(np.fmax.reduce(values, initial=so_far))
+
+
+def accumulated(steps: Steps, first: float, times: Floats) -> Floats:
+    """Return the integral of the steps from `first` to each of the `times`, of which none is earlier."""
+    near = steps.between(first, times.max(initial=first))
+    edges = near.times.clip(first)
+    sums = np.append(0, np.cumsum(near.values[:-1] * np.diff(edges)))
+    rows = np.searchsorted(edges, times, "right") - 1
+    return np.asarray(sums[rows] + near.values[rows] * (times - edges[rows]))
+
+
+def added_by_jobs(meter: Meter, series: Steps, first: float, last: float) -> float:
+    """Return the joules that jobs add to the nodes' idle draw between the two times, each times the series."""
+    if last <= first:
+        return 0.0
+
+    def weighted(start: Floats, end: Floats, watts: Floats) -> float:
+        before, after = (accumulated(series, first, times.clip(first, last)) for times in (start, end))
+        return float((watts * (after - before)).sum())
+
+    drawn = meter.watts.between(first, last)
+    return weighted(drawn.times, np.append(drawn.times[1:], last), drawn.values) - weighted(*meter.idle)
 
 
 def steps_of(series: Series, timezone: str, first: float, last: float) -> tuple[Steps, bool]:

@@ -109,7 +109,7 @@ def _alone(recorded: Replay, case: Case, scenario: DemandResponse | None, progre
     replay = case.replay_of(recorded)
     if not scenario:
         return _simulation_of(recorded, case, replay, case.run(replay, progress))
-    jobs, unmatched = declare(case.jobs_of(replay), replay.job_id, scenario.accept)
+    jobs, unmatched = declare(case.jobs_of(replay), replay.job_id, scenario)
     response = compare(jobs, case.sites, scenario, case.policy, progress, initial=replay.initial_for(case.sites))
     result = _simulation_of(recorded, case, replay, response.outcome, response.until_s)
     return replace(result, response=response, notes=unmatched + response.notes + result.notes)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from gridharvest.analysis.presenting.readable import duration, number
-from gridharvest.analysis.sweeps.sweep import Sweep
+from gridharvest.analysis.sweeps.results import Sweep
 
 
 class Figure(NamedTuple):
@@ -24,8 +24,12 @@ class Figure(NamedTuple):
     def title(self) -> str:
         return f"{self.words} ({self.unit})" if self.unit else self.words
 
+    @property
+    def in_a_sentence(self) -> str:
+        return self.words if self.words[1].isupper() else self.words.lower()
+
     def spelled(self, amount: float) -> str:
-        return duration(amount * self.size) if self.unit == "min" else f"{number(amount)} {self.unit}"
+        return duration(amount * self.size) if self.unit == "min" else f"{number(amount)} {self.unit}".strip()
 
 
 _KWH = 3.6e6
@@ -46,37 +50,54 @@ SAVED_IN_WINDOWS = Figure(
     "Energy saved during the windows, the hours in which the site cuts its power. Some of it is used again later.",
     True,
 )
-UNDECLARED_WAIT = Figure(
-    "undeclared_mean_wait_increase_s",
-    "Undeclared: added wait",
-    "min",
-    60,
-    "Undeclared jobs are those whose owners did not agree to be delayed. This is their mean wait, less that without "
-    "demand response. It is below 0 if they gain by going ahead of declared jobs.",
+CO2_SAVED = Figure(
+    "co2_saved_kg", "CO2 saved", "kg", 1, "Energy saved or moved, times the carbon intensity at the time.", True
 )
-DECLARED_WAIT = Figure(
-    "declared_mean_wait_increase_s",
-    "Declared: added wait",
+UNDECLARED_DELAY = Figure(
+    "undeclared_mean_delay_s",
+    "Undeclared: delay",
     "min",
     60,
-    "Declared jobs are those whose owners agreed to be delayed or slowed in the windows. This is their added wait.",
+    "Undeclared jobs are those whose owners did not agree to be delayed. A delay is a job's added wait plus its added "
+    "run time, against the run without demand response. The mean is below 0 if they gain by going ahead of declared "
+    "jobs.",
+)
+DECLARED_DELAY = Figure(
+    "declared_mean_delay_s",
+    "Declared: delay",
+    "min",
+    60,
+    "Declared jobs are those whose owners agreed to be delayed or slowed. Their added wait includes any shifting, and "
+    "they run longer on nodes in the saving state.",
+)
+MONEY_SAVED = Figure(
+    "money_saved",
+    "Money saved",
+    "",
+    1,
+    "What the energy bill falls by, plus the supplier's reward, less its penalty.",
+    True,
+)
+NET_BENEFIT = Figure(
+    "net_benefit",
+    "Net benefit",
+    "",
+    1,
+    "Money saved, less the discounts paid and the cost of undeclared jobs' delay.",
+    True,
 )
 ENERGY = Figure(
-    "energy_j", "Energy", "kWh", _KWH, "What the nodes use, busy or idle, from the first submission to the last end."
+    "energy_j",
+    "Energy",
+    "kWh",
+    _KWH,
+    "What the nodes use, busy or idle, from the first submission until the last run of the same jobs ends.",
 )
 WAIT = Figure("mean_wait_s", "Mean wait", "min", 60, "From a job's submission to its start.")
-_WITH_RESPONSE = (
+_SAVINGS = (
     SAVED_IN_WINDOWS,
     SAVED,
-    UNDECLARED_WAIT,
-    DECLARED_WAIT,
-    Figure(
-        "declared_mean_run_increase_s",
-        "Declared: added run",
-        "min",
-        60,
-        "How much longer a declared job runs on average, since nodes in their saving state are slower.",
-    ),
+    CO2_SAVED,
     Figure(
         "shortfall_share",
         "Shortfall",
@@ -84,15 +105,53 @@ _WITH_RESPONSE = (
         0.01,
         "The share of the planned cut, in node-hours, that did not happen because jobs kept those nodes at full power.",
     ),
+    Figure("shortfall_above_cap_j", "Above the cap", "kWh", _KWH, "Energy drawn above the windows' power cap."),
     Figure(
-        "break_even_discount",
-        "Break-even discount",
-        "%",
-        0.01,
-        "The discount on declared jobs that the money saved would pay for. Below 0, the cut loses money.",
+        "shortfall_avoided_node_s",
+        "Shortfall avoided",
+        "node-h",
+        3600,
+        "The shortfall of a scheduler that ignores declarations, less this one's.",
         True,
     ),
 )
+_DELAYS = (
+    Figure("undeclared_mean_wait_increase_s", "Undeclared: added wait", "min", 60),
+    Figure("undeclared_mean_run_increase_s", "Undeclared: added run", "min", 60),
+    Figure("declared_mean_wait_increase_s", "Declared: added wait", "min", 60),
+    Figure("declared_mean_run_increase_s", "Declared: added run", "min", 60),
+    Figure(
+        "delay_spared_s",
+        "Delay spared",
+        "min",
+        60,
+        "Undeclared jobs' mean delay under a scheduler that ignores declarations, less that under this one.",
+        True,
+    ),
+)
+_MONEY = (
+    MONEY_SAVED,
+    Figure(
+        "declarations_add_money_saved",
+        "By declarations",
+        "",
+        1,
+        "The part of the money saved that the same cut would not save under a scheduler that ignores declarations.",
+        True,
+    ),
+    Figure("discount_paid", "Discounts", "", 1, "The discount, times what declared jobs would have paid."),
+    Figure("delay_cost", "Cost of delay", "", 1, "Undeclared jobs' delay, times their cores and its cost."),
+    NET_BENEFIT,
+    Figure(
+        "net_break_even_discount",
+        "Net break-even discount",
+        "%",
+        0.01,
+        "The discount on declared jobs at which the net benefit is 0. Below 0, the cut is not worth its delays.",
+        True,
+    ),
+)
+_OF_WINDOWS = ("in_windows", "shortfall", "delay_spared", "declarations_add")
 _WITHOUT_RESPONSE = (
     Figure("utilization", "Utilization", "%", 0.01, "The share of the cores' time that jobs hold."),
     ENERGY,
@@ -102,15 +161,35 @@ _WITHOUT_RESPONSE = (
 )
 
 
+def has_response(result: Sweep) -> bool:
+    """Return whether the sweep ran with demand response."""
+    return SAVED.name in result.runs
+
+
+def tables(result: Sweep) -> dict[str, list[Figure]]:
+    """Return the figures that the page and the terminal list for this sweep, by the title of their table."""
+    wanted: dict[str, tuple[Figure, ...]] = {"Every combination": _WITHOUT_RESPONSE}
+    if has_response(result):
+        wanted = {"Energy": _SAVINGS, "Delays": _DELAYS, "Money": _MONEY if MONEY_SAVED.name in result.runs else ()}
+    names = set(result.runs.columns)
+    if "in_windows_seconds" in names and not result.runs["in_windows_seconds"].any():
+        names = {name for name in names if not name.startswith(_OF_WINDOWS)}
+    known = {title: [each for each in figures if each.name in names] for title, figures in wanted.items()}
+    return {title: figures for title, figures in known.items() if figures}
+
+
 def main_figures(result: Sweep) -> list[Figure]:
-    """Return the figures that the page and the terminal show for this sweep."""
-    wanted = _WITH_RESPONSE if SAVED.name in result.runs else _WITHOUT_RESPONSE
-    return [figure for figure in wanted if figure.name in result.runs]
+    """Return the figures of `tables`, and the delays by which combinations are compared."""
+    listed = [figure for figures in tables(result).values() for figure in figures]
+    return listed + [figure for figure in (UNDECLARED_DELAY, DECLARED_DELAY) if figure.name in result.runs]
 
 
 def trade_off(result: Sweep) -> tuple[Figure, list[Figure]]:
-    """Return the energy figure by which combinations are ranked, and the waits that pay for it."""
-    return (SAVED, [UNDECLARED_WAIT, DECLARED_WAIT]) if SAVED.name in result.runs else (ENERGY, [WAIT])
+    """Return the figure by which combinations are ranked, and the delays or the wait that pay for it."""
+    if not has_response(result):
+        return ENERGY, [WAIT]
+    aim = next((each for each in (NET_BENEFIT, CO2_SAVED) if each.name == result.aim), SAVED)
+    return aim, [UNDECLARED_DELAY, DECLARED_DELAY]
 
 
 def over_seeds(result: Sweep, name: str, part: str = "mean") -> "pd.Series[float]":
@@ -121,12 +200,13 @@ def over_seeds(result: Sweep, name: str, part: str = "mean") -> "pd.Series[float
 def headline(result: Sweep, part: str = "mean") -> pd.DataFrame:
     """Return a row for each combination: its settings, and the main figures' `mean`, `low` or `high` in their units.
 
-    A group with no jobs has no added wait, not one of 0.
+    A group with no jobs has no delay, not one of 0.
     """
     table = result.runs.loc[result.runs["replicate"] == 1, result.varied].reset_index(drop=True)
     for figure in main_figures(result):
-        values = over_seeds(result, figure.name, part) / figure.size
-        group = figure.name.partition("_")[0]
+        # Rounding takes away what is left of two equal sums, and adding 0 its sign.
+        values = (over_seeds(result, figure.name, part) / figure.size).round(9) + 0.0
+        group = "undeclared" if figure.name == "delay_spared_s" else figure.name.partition("_")[0]
         has_group = group in ("declared", "undeclared")
         table[figure.title] = values.where(over_seeds(result, f"{group}_jobs") > 0) if has_group else values
     return table

@@ -17,10 +17,11 @@ from gridharvest.analysis.sweeps.figures import (
     headline,
     main_figures,
     names_of,
+    tables,
     trade_off,
 )
 from gridharvest.analysis.sweeps.ranking import Ranking
-from gridharvest.analysis.sweeps.sweep import Sweep
+from gridharvest.analysis.sweeps.results import Sweep
 
 _MOST_POINTS = 5000
 _MOST_CHOICES = 40
@@ -32,11 +33,11 @@ def write_sweep_page(result: Sweep, out: Path) -> None:
     mean = headline(result)
     figures = main_figures(result)
     titles = [figure.title for figure in figures]
-    columns: Columns = {name: (name, text if name in result.varied else number) for name in mean.columns}
-    every = Table("Every combination", mean, columns, "Means over the seeds. `summary.csv` has their intervals.")
+    caption = "Means over the seeds. `summary.csv` has their intervals."
+    every = [_table(title, mean, result.varied, some, caption) for title, some in tables(result).items()]
     meanings = [f"{figure.title}. {figure.meaning}" for figure in figures if figure.meaning]
     sections = [
-        Section("results", "Results", [every, *([Bullets(result.notes)] if result.notes else [])]),
+        Section("results", "Results", [*every, *([Bullets(result.notes)] if result.notes else [])]),
         Section("terms", "What the figures mean", [Bullets(meanings)]),
     ]
     if result.varied and len(figures) > 2:
@@ -58,20 +59,32 @@ def write_sweep_page(result: Sweep, out: Path) -> None:
     )
 
 
+def _table(title: str, mean: pd.DataFrame, varied: list[str], figures: list[Figure], caption: str) -> Table:
+    columns: Columns = {key: (key, text) for key in varied}
+    columns |= {figure.title: (figure.title, number) for figure in figures if figure.title in mean}
+    return Table(title, mean[list(columns)], columns, caption)
+
+
 def _trade_offs(result: Sweep, mean: pd.DataFrame, margin: pd.DataFrame, ranking: Ranking) -> list[Block]:
-    """Return a plot of each cost against energy, and an explorer of all combinations."""
-    energy, waits = trade_off(result)
+    """Return a plot of each cost against the aim, the front, and an explorer of all combinations."""
+    aim, waits = trade_off(result)
     varied = result.varied
     # Colour by a setting that varies; words before numbers, and the fewer values the better.
     colour = min(varied, key=lambda key: (mean[key].nunique() == 1, mean[key].dtype.kind != "O", mean[key].nunique()))
     shown = mean[(mean.index < _MOST_POINTS) | mean.index.isin(ranking.best)]
-    plots = []
-    for figure in [*waits, *([SAVED_IN_WINDOWS] if energy is SAVED else [])]:
-        if energy.title in shown and len(points := shown.dropna(subset=[energy.title, figure.title])):
-            plots.append(_trade_off(points, names_of(points, varied), colour, energy, figure, margin, ranking))
+    plots: list[Block] = []
+    pairs = [(aim, wait) for wait in waits]
+    if SAVED_IN_WINDOWS.title in shown:
+        pairs += [*([] if aim is SAVED else [(aim, SAVED)]), (SAVED, SAVED_IN_WINDOWS)]
+    for x, y in pairs:
+        if x.title in shown and len(points := shown.dropna(subset=[x.title, y.title])):
+            plots.append(_trade_off(points, names_of(points, varied), colour, x, y, margin, ranking))
+    if ranking.front:
+        caption = "No other combination is better than one of these in one column without being worse in another."
+        plots.append(_table("The trade-off front", mean.loc[ranking.front], varied, [aim, *waits], caption))
     axes = {figure.title: figure.title for figure in main_figures(result) if shown[figure.title].notna().any()}
     # The explorer opens on the first choice for each axis.
-    across = {title: title for title in [energy.title, *axes] if title in axes}
+    across = {title: title for title in [aim.title, *axes] if title in axes}
     up = {title: title for title in [*(wait.title for wait in waits), *axes] if title in axes}
     labels = {key: key for key in [colour, *varied]}
     return [*plots, Explorer(shown, across, up, labels, labels, "combinations")]
@@ -96,21 +109,24 @@ def _trade_off(
         f"{'right' if across.more_is_better else 'left'} is better."
     )
     if len(best):
-        caption += f" Ringed: {listed(list(names[best.index]))}, best on energy overall."
+        caption += f" Ringed: {listed(list(names[best.index]))}, which is ranked first."
+    if ranking.front:
+        caption += " Diamonds are on the trade-off front."
     if ranking.loses_jobs.any():
         caption += " Crosses lose jobs, and so do less work."
     if with_whiskers:
         caption += " Whiskers are 95% intervals over the seeds."
     chart = charts.scatter(
-        f"{up.words} against {'energy ' if across is SAVED else ''}{across.words.lower()}",
+        f"{up.words} against {'energy ' if across is SAVED else ''}{across.in_a_sentence}",
         {name: (rows[across.title], rows[up.title], names[rows.index]) for name, rows in groups.items()},
-        charts.axis(across.title, rangemode="tozero" if across is SAVED else "normal"),
+        charts.axis(across.title, rangemode="tozero" if across.more_is_better else "normal"),
         charts.axis(up.title),
         caption=caption,
         height=320,
     )
     for trace, rows in zip(chart.traces, groups.values(), strict=True):
-        trace["marker"]["symbol"] = ["x" if loses else "circle" for loses in ranking.loses_jobs[rows.index]]
+        symbols = pd.Series("circle", rows.index).mask(rows.index.isin(ranking.front), "diamond")
+        trace["marker"]["symbol"] = symbols.mask(ranking.loses_jobs[rows.index], "x").tolist()
         if with_whiskers:
             trace["error_x"] = _whiskers(margin[across.title][rows.index])
             trace["error_y"] = _whiskers(margin[up.title][rows.index])

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 from joblib import Parallel, delayed
 
-from gridharvest.analysis.demand_response.comparison import compare
+from gridharvest.analysis.demand_response.comparison import Comparison, compare, ignoring_declarations
 from gridharvest.analysis.demand_response.declarations import declare
+from gridharvest.analysis.demand_response.effects import Effects
 from gridharvest.analysis.demand_response.indexes import flattened
 from gridharvest.analysis.simulation.changes import Settings
 from gridharvest.analysis.simulation.inputs import generated_jobs
@@ -22,6 +24,11 @@ from gridharvest.analysis.simulation.replay import Replay
 from gridharvest.analysis.sweeps.settings import Setup
 from gridharvest.common.atomic_files import replacing
 from gridharvest.common.errors import AnalysisError
+from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.model.parts import MAX_SECONDS
+from gridharvest.simulator.model.scenario import DemandResponse
+from gridharvest.simulator.model.site import Site
+from gridharvest.simulator.outcome import Outcome
 from gridharvest.simulator.policies import built_in
 from gridharvest.simulator.running import run_jobs
 
@@ -48,44 +55,88 @@ class Result(NamedTuple):
     key: str
     figures: dict[str, Any]
     notes: list[str]
+    energy_by: Sequence[tuple[float, float]] = ()
+    """Without demand response: instants from the run's end on, and its energy by then. It is linear between them."""
+
+
+class Runner:
+    """Simulates runs one after another. Neighbours share what is the same for them, such as their baseline."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+        # Each of these three is kept with the key of what it depends on.
+        self._span_end: tuple[Any, float] | None = None
+        self._baseline: tuple[Any, Outcome] | None = None
+        self._cut_alone: tuple[Any, Effects] | None = None
+
+    def result_of(self, run: Run) -> Result:
+        given, recorded = self._inputs
+        setup = given.changed(run.settings).reseeded(run.seed_step)
+        notes: list[str] = []
+        if setup.generate:
+            recorded, notes = generated_jobs(setup.generate, [setup.site], given.scenario)
+        assert recorded
+        replay = setup.growth.applied_to(recorded)
+        if not setup.scenario:
+            outcome = _plain_run(replay, setup.site)
+            figures = asdict(replay.summary_of(outcome))
+            return Result(run.key, figures, notes + notes_on(replay, outcome), _energy_by(outcome))
+        jobs, unmatched = declare(replay.jobs_for([setup.site]), replay.job_id, setup.scenario)
+        response = self._compared(setup, replay, jobs)
+        figures = asdict(replay.summary_of(response.outcome)) | flattened(response.figures)
+        return Result(run.key, figures, notes + unmatched + response.cautions + notes_on(replay, response.outcome))
+
+    def _compared(self, setup: Setup, replay: Replay, jobs: Jobs) -> Comparison:
+        site, scenario, generate, growth = setup
+        assert scenario
+        initial = replay.initial_for([site])
+        work = (generate, growth if growth.load != 1 else None, site.work)
+        # A user's policy may act on declarations even where there is no window.
+        if not (self._baseline and self._baseline[0] == (work, site) and built_in(site.scheduler.policy)):
+            self._baseline = self._cut_alone = None
+            self._baseline = (work, site), run_jobs(jobs, site, scenario=DemandResponse(), initial=initial)
+        baseline = self._baseline[1]
+        if not (self._span_end and self._span_end[0] == work):
+            self._span_end = work, self._end_of_span(replay, site, baseline)
+        cut = ignoring_declarations(scenario)
+        known = self._cut_alone[1] if self._cut_alone and self._cut_alone[0] == cut else None
+        response = compare(
+            jobs, [site], scenario, baseline=baseline, initial=initial, until_s=self._span_end[1], cut_alone=known
+        )
+        self._cut_alone = cut, response.cut_alone
+        return response
+
+    def _end_of_span(self, replay: Replay, site: Site, baseline: Outcome) -> float:
+        """Return when these jobs end on the site as it was given, with no cut. No varied setting changes that."""
+        given = self._inputs.setup.site
+        # The user's own policy may be one that this sweep replaces, and then it is not to be run.
+        policy = given.scheduler.policy if built_in(given.scheduler.policy) else "easy"
+        usual = baseline if site == given and policy == site.scheduler.policy else _plain_run(replay, given, policy)
+        return max(usual.last_end_s, float(replay.jobs.submit_s.max()))
+
+
+def _plain_run(replay: Replay, site: Site, policy: str | None = None) -> Outcome:
+    return run_jobs(replay.jobs_for([site]), site, policy, initial=replay.initial_for([site]))
+
+
+def _energy_by(outcome: Outcome) -> list[tuple[float, float]]:
+    """Return the energy by the run's end, by each later instant at which nodes come or go, and by a far one."""
+    end_s = outcome.last_end_s
+    instants = np.unique(np.append(outcome.service_spans(), [end_s, np.inf]).clip(end_s, end_s + MAX_SECONDS))
+    return [(time, joules) for time in instants.tolist() if (joules := outcome.energy_j(time)) is not None]
 
 
 def run_batch(inputs: Inputs, runs: Sequence[Run]) -> list[Result]:
-    """Simulate the runs and return their results. Workers call this, so it depends on nothing but its arguments.
-
-    Neighbouring runs with the same site and jobs share their baseline.
-    """
-    results = []
-    baseline = None
-    previous = None
-    for run in runs:
-        site, scenario, generate, growth = inputs.setup.changed(run.settings).reseeded(run.seed_step)
-        recorded, notes = generated_jobs(generate, [site], inputs.setup.scenario) if generate else (inputs.replay, [])
-        assert recorded
-        replay = growth.applied_to(recorded)
-        jobs = replay.jobs_for([site])
-        initial = replay.initial_for([site])
-        if scenario:
-            work = (site, generate, growth if growth.load != 1 else None)
-            # A user's policy may act on declarations even where there is no window.
-            if work != previous or not built_in(site.scheduler.policy):
-                baseline = None
-                previous = work
-            jobs, unmatched = declare(jobs, replay.job_id, scenario.accept)
-            response = compare(jobs, [site], scenario, baseline=baseline, initial=initial)
-            outcome = response.outcome
-            baseline = response.baseline
-            figures = asdict(replay.summary_of(outcome, response.until_s)) | flattened(response.figures)
-            notes = [*notes, *unmatched, *response.cautions]
-        else:
-            outcome = run_jobs(jobs, site, initial=initial)
-            figures = asdict(replay.summary_of(outcome))
-        results.append(Result(run.key, figures, notes + notes_on(replay, outcome)))
-    return results
+    """Simulate the runs and return their results. Workers call this, so it depends on nothing but its arguments."""
+    return list(map(Runner(inputs).result_of, runs))
 
 
 def on_local_cores(inputs: Inputs, batches: Sequence[Sequence[Run]], workers: int) -> Iterator[list[Result]]:
     """Yield each batch's results as it finishes on one of so many local processes."""
+    if workers == 1:
+        runner = Runner(inputs)
+        yield from (list(map(runner.result_of, batch)) for batch in batches)
+        return
     parallel = Parallel(n_jobs=min(workers, len(batches)), batch_size=1, return_as="generator_unordered")
     yield from parallel(delayed(run_batch)(inputs, batch) for batch in batches)
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from gridharvest.analysis.demand_response.declarations import accepting_share
 from gridharvest.analysis.simulation.changes import Changes, Settings, changed, in_full
 from gridharvest.analysis.simulation.growth import Growth
 from gridharvest.analysis.simulation.inputs import Generate
@@ -56,4 +57,15 @@ class Setup(NamedTuple):
 
     @property
     def is_random(self) -> bool:
-        return bool(self.generate or self.growth.load != 1 or (self.scenario and 0 < self.scenario.accept.share < 1))
+        share = accepting_share(self.scenario) if self.scenario else 0
+        return self.draws_jobs or 0 < share < 1
+
+    @property
+    def draws_jobs(self) -> bool:
+        """Whether each seed has other jobs."""
+        return bool(self.generate) or self.growth.load != 1
+
+
+def changes_work(key: str) -> bool:
+    """Return whether the setting changes which jobs there are."""
+    return key.split(".")[0] in ("load", "work")

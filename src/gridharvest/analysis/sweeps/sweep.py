@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import datetime
 from hashlib import sha256
 from importlib.metadata import version
@@ -17,16 +17,21 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from gridharvest.analysis.demand_response.shifting import followed_series
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.simulation.attempts import simulated_interruptions
-from gridharvest.analysis.simulation.changes import Settings
+from gridharvest.analysis.simulation.changes import Settings, in_full
 from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_site, as_work, recorded_jobs
 from gridharvest.analysis.simulation.speeds import on_one_scale
+from gridharvest.analysis.sweeps.figures import CO2_SAVED, ENERGY, NET_BENEFIT, SAVED
+from gridharvest.analysis.sweeps.ranking import Ranking
+from gridharvest.analysis.sweeps.results import Sweep
 from gridharvest.analysis.sweeps.runs import Inputs, Result, Run, add_to_journal, on_dask, on_local_cores, open_journal
-from gridharvest.analysis.sweeps.settings import Setup
+from gridharvest.analysis.sweeps.settings import Setup, changes_work
 from gridharvest.common.access import store_of
 from gridharvest.common.errors import AnalysisError
 from gridharvest.common.instants import instant_at
+from gridharvest.simulator import portable
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.policies import built_in, load_policy
@@ -40,26 +45,8 @@ _WORTH_PROCESSES = 2_000_000
 # Each worker holds all of the jobs. This many take about 2 GB between them.
 _MOST_JOBS_AT_ONCE = 8_000_000
 _MOST_NOTES = 12
-
-
-@dataclass(frozen=True)
-class Sweep:
-    """The results of `sweep`."""
-
-    site: str
-    varied: list[str]
-    runs: pd.DataFrame
-    """One row for each run: the varied settings, `replicate` (1, 2, ...), and every figure."""
-    summary: pd.DataFrame
-    """One row for each combination and `figure`: `mean`, and `low` to `high`, its 95% interval over the seeds."""
-    synthetic: bool
-    resumed: int
-    """Runs that were taken from the journal."""
-    notes: list[str]
-    store: Path | None = None
-    """Where the jobs came from. Files of the results are no more open than it."""
-    submitted: tuple[datetime, datetime] | None = None
-    """When the first and the last job were submitted; None if the jobs are generated or have no dates."""
+# These settings change neither the baseline nor the cut alone.
+_OFFERS = ("accept", "discount", "shifting")
 
 
 def sweep(
@@ -79,10 +66,11 @@ def sweep(
     progress: Callable[[str], None] | None = None,
     **filters: Any,
 ) -> Sweep:
-    """Simulate every combination of the values in `vary`, and return each run's figures and their means over seeds.
+    """Simulate every combination of the values in `vary`, and return each run's figures, their means, and the best.
 
     `vary` maps dotted keys of the site or scenario, such as `accept.share`, or `load`, to their values.
-    `load` multiplies the recorded or generated work, as in `simulate`, and `seed` is the first of the seeds.
+    Runs of the same jobs are metered over the same span. `load` multiplies the recorded or generated work, as in
+    `simulate`, and `seed` is the first of the seeds.
     Each combination runs with `seeds` successive seeds: by default five if anything is random, else one. Runs go to
     `workers` local processes, or to the Dask scheduler at the address `dask`. Those in `journal` are not repeated.
     """
@@ -103,7 +91,7 @@ def sweep(
     ]
     store = store_of(connection)
     results = open_journal(journal, store) if journal else {}
-    pending = [run for run in runs if run.key not in results]
+    pending = sorted((run for run in runs if run.key not in results), key=variants.shared_by)
     resumed = len(runs) - len(pending)
     done = resumed
     for finished in _execute(inputs, pending, workers, dask):
@@ -116,34 +104,77 @@ def sweep(
 
     labels = pd.DataFrame({key: _column([run.settings[key] for run in runs]) for key in vary}, range(len(runs)))
     figures = pd.DataFrame([results[run.key].figures for run in runs]).dropna(axis="columns", how="all")
+    if ENERGY.name in figures and not demand_response:
+        figures[ENERGY.name] = _energy_to_the_last_end(runs, results)
     table = labels.assign(replicate=[run.seed_step + 1 for run in runs]).join(figures)
     notes += list(dict.fromkeys(note for run in runs for note in results[run.key].notes))[:_MOST_NOTES]
     summary = _summary(labels[::seeds], figures, seeds)
     if variants.most_load > 1:
         notes.append("The jobs that a load above 1 adds are synthetic: copies of recorded submissions.")
+    if "discount" in vary and demand_response and not demand_response.accept.curve and "accept.curve" not in vary:
+        notes.append("The file has no `accept.curve`, so the same jobs accept at every discount.")
     if site.trust:
         notes.append(site.trust.verdict)
     synthetic = bool(generate) or site.synthetic or variants.most_load > 1
-    return Sweep(site.name, list(vary), table, summary, synthetic, resumed, notes, store, _submitted(inputs))
+    aim = _aim(figures, variants.shifts_by_carbon)
+    result = Sweep(site.name, list(vary), table, summary, synthetic, resumed, notes, store, _submitted(inputs), aim)
+    ranking = Ranking(result)
+    findings = [finding.text for finding in ranking.findings()]
+    return replace(result, best=ranking.records(ranking.best), front=ranking.records(ranking.front), findings=findings)
 
 
 class _Variants(NamedTuple):
     is_random: bool
+    draws_jobs: bool
+    shifts_by_carbon: bool
     most_load: float
     sites: list[Site]
     """One site for each policy and each way of interrupting jobs that the sweep has."""
 
+    def shared_by(self, run: Run) -> tuple[str, ...]:
+        """Return a key that sorts runs by their jobs, their site and their cut, so that neighbours share most."""
+        heads = {key: in_full(key, value)[0].split(".")[0] for key, value in run.settings.items()}
+        site = [run.settings[key] for key, head in heads.items() if head in Site.model_fields]
+        cut = [run.settings[key] for key, head in heads.items() if head not in _OFFERS]
+        return _work_of(run), str(self.draws_jobs and run.seed_step), repr(site), repr(cut)
+
+
+def _work_of(run: Run) -> str:
+    return repr([value for key, value in run.settings.items() if changes_work(key)])
+
+
+def _energy_to_the_last_end(runs: list[Run], results: Mapping[str, Result]) -> list[float]:
+    """Return each run's energy until the last run of the same jobs ends, or NaN where it has no power figures."""
+    curves = [results[run.key].energy_by for run in runs]
+    ends = pd.Series([curve[0][0] if curve else np.nan for curve in curves])
+    until = ends.groupby([f"{_work_of(run)} {run.seed_step}" for run in runs]).transform("max")
+    return [
+        float(portable.interpolated(time, *zip(*curve, strict=True))) if curve else np.nan
+        for time, curve in zip(until, curves, strict=True)
+    ]
+
+
+def _aim(figures: pd.DataFrame, shifts_by_carbon: bool) -> str:
+    """Return the name of the figure by which to rank."""
+    if SAVED.name not in figures:
+        return ENERGY.name
+    if shifts_by_carbon and CO2_SAVED.name in figures and not figures["in_windows_seconds"].any():
+        return CO2_SAVED.name
+    return NET_BENEFIT.name if NET_BENEFIT.name in figures else SAVED.name
+
 
 def _survey(setups: Iterable[Setup]) -> _Variants:
     """Return what must be known of all combinations before their jobs are read."""
-    is_random = False
+    is_random = draws_jobs = shifts_by_carbon = False
     most_load = 0.0
     sites = {}
     for setup in setups:
         is_random |= setup.is_random
+        draws_jobs |= setup.draws_jobs
+        shifts_by_carbon |= bool(setup.scenario and followed_series(setup.scenario) == "carbon")
         most_load = max(most_load, setup.growth.load)
         sites[setup.site.scheduler.policy, frozenset(simulated_interruptions([setup.site]))] = setup.site
-    return _Variants(is_random, most_load, list(sites.values()))
+    return _Variants(is_random, draws_jobs, shifts_by_carbon, most_load, list(sites.values()))
 
 
 def _execute(inputs: Inputs, runs: list[Run], workers: int | None, dask: str | None) -> Iterable[list[Result]]:

@@ -5,8 +5,9 @@ import click
 
 from gridharvest.cli.options.common import FILE, json_option
 from gridharvest.cli.options.simulation import demand_response_option, job_options, policy_option, what_if_options
+from gridharvest.cli.output.demand_response import print_response
 from gridharvest.cli.output.figures import print_figures
-from gridharvest.cli.output.terminal import print_json, print_table, progress, remark
+from gridharvest.cli.output.terminal import print_json, progress, remark
 from gridharvest.cli.output.what_ifs import print_verdict, print_what_if
 
 
@@ -83,24 +84,10 @@ def command(
     if result.response and scenario:
         baseline = result.replay.summary_of(result.response.baseline, result.response.until_s)
         print_figures({"baseline": baseline, "fallback": result.summary})
-        _print_response(result.response.figures, heading)
+        print_response(result.response.figures, heading)
     elif result.before:
         print_figures({"before": result.before, "after": result.summary})
         print_what_if(result)
     else:
         print_figures({heading: result.summary})
     print_verdict(result)
-
-
-def _print_response(figures: dict[str, Any], heading: str) -> None:
-    from gridharvest.analysis.demand_response.indexes import flattened
-    from gridharvest.analysis.presenting.readable import number
-
-    groups = {name: figures[name] for name in ("declared", "undeclared")}
-    others = flattened({name: value for name, value in figures.items() if name not in groups})
-    for columns in ({heading: others}, groups):
-        click.echo()
-        first_column = next(iter(columns.values()))
-        names = [name for name, value in first_column.items() if value is not None]
-        rows = ([name, *(number(column[name]) for column in columns.values())] for name in names)
-        print_table(["figure", *columns], rows)

@@ -5,7 +5,8 @@ import click
 
 from gridharvest.cli.options.common import FILE, json_option
 from gridharvest.cli.options.simulation import demand_response_option, job_options, values_by_key
-from gridharvest.cli.output.terminal import print_json, print_table, progress, remark
+from gridharvest.cli.output.demand_response import print_sweep
+from gridharvest.cli.output.terminal import print_json, progress, remark
 
 
 @click.command("sweep")
@@ -31,9 +32,7 @@ from gridharvest.cli.output.terminal import print_json, print_table, progress, r
 @json_option
 @job_options
 def command(site_file: Path, demand_response: Path | None, out: Path, as_json: bool, **options: Any) -> None:
-    """Simulate every combination of some settings, and plot the trade-offs."""
-    from gridharvest.analysis.presenting.readable import number
-    from gridharvest.analysis.sweeps.figures import headline
+    """Simulate every combination of some settings, name the best, and plot the trade-offs."""
     from gridharvest.analysis.sweeps.page import write_sweep_page
     from gridharvest.analysis.sweeps.sweep import sweep
     from gridharvest.harvester.user_files.demand_response import read_demand_response
@@ -54,8 +53,5 @@ def command(site_file: Path, demand_response: Path | None, out: Path, as_json: b
     )
     if as_json:
         print_json({name: value for name, value in vars(result).items() if name != "store"})
-        return
-    table = headline(result)
-    settings = len(result.varied)
-    rows = table.itertuples(index=False)
-    print_table(list(table.columns), ([*row[:settings], *map(number, row[settings:])] for row in rows))
+    else:
+        print_sweep(result)

@@ -13,7 +13,7 @@ from gridharvest.cli.options.selection import selection_options
 from gridharvest.cli.options.store import store_option
 
 demand_response_option = click.option(
-    "--demand-response", type=FILE, help="A YAML file of fallback windows and of the jobs that accept them."
+    "--demand-response", type=FILE, help="A YAML file of power cuts, shifting, and the jobs that accept them."
 )
 policy_option = click.option(
     "--policy",

@@ -1,23 +1,21 @@
-"""A demand-response file, with the lists of jobs and the tariffs that it names."""
+"""A demand-response file, with the lists of jobs, the curve of acceptance and the tariffs that it names."""
 
 import re
-from collections.abc import Sequence
-from datetime import datetime
 from pathlib import Path
 
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.tables.reading import Kind
 from gridharvest.common.errors import InputError, SimulationError
 from gridharvest.common.yaml_files.reading import load_model
+from gridharvest.harvester.user_files.series import CARBON_COLUMNS, read_series
 from gridharvest.harvester.user_files.tables import read_user_table, refuse_first
 from gridharvest.simulator.model.scenario import DemandResponse
 
 _ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 _ANSWER_COLUMNS = ("accept", "accepts", "accepted", "declared")
 _REFUSAL = re.compile(r"(?im)(^|[,;|\t])[ \"]*(no|false)[ \"]*([,;|\t\r]|$)")
-_HOURS_A_DAY = 24
-_TIME_COLUMNS = ("time", "start", "timestamp")
-_VALUE_COLUMNS = {"tariff": ("price_per_kwh", "price", "value"), "carbon": ("co2_g_per_kwh", "carbon", "value")}
+_VALUE_COLUMNS = {"tariff": ("price_per_kwh", "price", "value"), "carbon": CARBON_COLUMNS}
+_FOR_HOURS = "; for a value each hour, list all 24 in the demand-response file"
 
 
 def read_demand_response(path: Path | str, timezone: str = "UTC") -> DemandResponse:
@@ -30,9 +28,11 @@ def read_demand_response(path: Path | str, timezone: str = "UTC") -> DemandRespo
     if accept.file:
         accept.jobs = [*accept.jobs, *_accepting_jobs(accept.file)]
         accept.file = None
+    if isinstance(accept.curve, Path):
+        accept.curve = _curve(accept.curve)
     for name, columns in _VALUE_COLUMNS.items():
         if isinstance(file := getattr(scenario, name), Path):
-            setattr(scenario, name, _series(file, columns, timezone))
+            setattr(scenario, name, read_series(file, columns, timezone, advice=_FOR_HOURS))
     return scenario
 
 
@@ -52,17 +52,13 @@ def _accepting_jobs(path: Path) -> list[str]:
     return table["job_id"][accepts.astype(bool)].tolist()
 
 
-def _series(path: Path, value_columns: Sequence[str], timezone: str) -> dict[datetime, float]:
-    """Return a table's values by their time in UTC, from the first of `value_columns` that it has."""
-    kinds = dict.fromkeys(_TIME_COLUMNS, Kind.TIME) | dict.fromkeys(value_columns, Kind.NUMBER)
-    table = read_user_table(path, kinds, (), timezone).dropna(axis="columns", how="all")
-    time = next((name for name in _TIME_COLUMNS if name in table), None)
-    value = next((name for name in value_columns if name in table), None)
-    if not time or not value:
-        raise InputError(f"{path}: the file needs the columns time and {value_columns[0]}, and at least one row")
-    refuse_first(path, table[table[time].isna() | table[value].isna()], f"each row needs {time} and {value}")
-    if len(table) > 1 and table[time].max().timestamp() <= _HOURS_A_DAY:
-        raise InputError(f"{path}: {time} needs dates; for a value each hour, list all 24 in the demand-response file")
-    conflicting = table[table.duplicated(time) & ~table.duplicated([time, value])]
-    refuse_first(path, conflicting, "this time already has another value; if clocks went back, add offsets")
-    return dict(zip(table[time].dt.tz_convert("UTC").dt.to_pydatetime(), table[value].tolist(), strict=True))
+def _curve(path: Path) -> dict[float, float]:
+    """Return the share of jobs that accept at each discount of the table at `path`."""
+    columns = ["discount", "share"]
+    table = read_user_table(path, dict.fromkeys(columns, Kind.NUMBER), columns)
+    for name in columns:
+        refuse_first(path, table[~table[name].between(0, 1)], f"{name} must be from 0 to 1; write 10% as 0.1")
+    refuse_first(path, table[table.duplicated("discount") & ~table.duplicated(columns)], "this discount has two shares")
+    if table["discount"].nunique() < 2:
+        raise InputError(f"{path}: a curve needs the columns discount and share, and at least two discounts")
+    return dict(zip(table["discount"].tolist(), table["share"].tolist(), strict=True))
