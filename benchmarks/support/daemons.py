@@ -15,8 +15,8 @@ from support.measuring import GRIDHARVEST
 FIRST_SUBMISSION = 1_600_000_000
 
 
-def fill(store: Path, jobs: int) -> None:
-    """Straight into the store's table, since an import would take most of the run."""
+def fill(store: Path, jobs: int, first_submission: int = FIRST_SUBMISSION) -> None:
+    """One job a second. Straight into the store's table, since an import would take most of the run."""
     with publishing(store) as draft:
         draft.connection.execute(f"""
             CREATE TEMP MACRO draw(n, salt, count) AS (hash(n * 31 + salt) % count)::BIGINT;
@@ -26,9 +26,9 @@ def fill(store: Path, jobs: int) -> None:
                 if(draw(range, 1, 10) = 0, 'failed', 'completed') AS state,
                 'user' || draw(range, 2, 300) AS user_name, 'project' || draw(range, 2, 30) AS group_name,
                 'app' || draw(range, 3, 200) AS workload, workload || '_' || draw(range, 4, 50) AS job_name,
-                to_timestamp({FIRST_SUBMISSION} + range) AS submitted_at, draw(range, 5, 7200) AS wait_s,
-                1 + draw(range, 6, 100000) AS wall_s, to_timestamp({FIRST_SUBMISSION} + range + wait_s) AS started_at,
-                to_timestamp({FIRST_SUBMISSION} + range + wait_s + wall_s) AS ended_at,
+                to_timestamp({first_submission} + range) AS submitted_at, draw(range, 5, 7200) AS wait_s,
+                1 + draw(range, 6, 100000) AS wall_s, to_timestamp({first_submission} + range + wait_s) AS started_at,
+                to_timestamp({first_submission} + range + wait_s + wall_s) AS ended_at,
                 1 << draw(range, 7, 6) AS cores, wall_s * cores * (50 + draw(range, 8, 50)) // 100 AS cpu_s,
                 'n' || draw(range, 9, 900) AS host, [host] AS hosts, 1024 * draw(range, 10, 2000000) AS max_rss_bytes
             FROM range({jobs})""")
@@ -37,6 +37,7 @@ def fill(store: Path, jobs: int) -> None:
 class Daemon:
     def __init__(self, process: subprocess.Popen[str], log: Path, next_job: int) -> None:
         self.process, self.log, self.next_job = psutil.Process(process.pid), log, next_job
+        self.url = ""
         self._events = map(json.loads, process.stderr or ())
 
     def wait_for(self, event: str) -> dict[str, object]:
@@ -77,17 +78,21 @@ def _line(job: int) -> str:
 
 
 @contextmanager
-def running(folder: Path, stored_jobs: int) -> Iterator[Daemon]:
-    """It looks at the log every 20 ms, with no limit on what it may write."""
-    fill(folder / "jobs.duckdb", stored_jobs)
+def running(folder: Path, stored_jobs: int, listen: str = "off") -> Iterator[Daemon]:
+    """It looks at the log every 20 ms, with no limit on what it may write. A store in the folder is kept."""
+    if not (folder / "jobs.duckdb").exists():
+        fill(folder / "jobs.duckdb", stored_jobs)
     (log := folder / "pbs.log").touch()
     (folder / "gridharvest.yaml").write_text(
         "sources: [{name: synthetic, type: pbs, path: pbs.log}]\n"
-        "daemon: {every: 0.02s, listen: off, write_gb_per_day: 1000000}\n"
+        f"daemon: {{every: 0.02s, listen: '{listen}', write_gb_per_day: 1000000}}\n"
     )
     with subprocess.Popen([GRIDHARVEST, "daemon"], cwd=folder, stderr=subprocess.PIPE, text=True) as process:
         try:
-            (daemon := Daemon(process, log, stored_jobs)).wait_for("started")
+            daemon = Daemon(process, log, stored_jobs)
+            if listen != "off":
+                daemon.url = str(daemon.wait_for("listening")["url"])
+            daemon.wait_for("started")
             yield daemon
         finally:
             process.terminate()

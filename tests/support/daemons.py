@@ -47,7 +47,8 @@ class PbsLog:
 
 
 def configure_daemon(store, *sources, **settings):
-    return configure(store, *sources, daemon={"every": "0.2s", "listen": "127.0.0.1:0"} | settings)
+    defaults = {"every": "0.2s", "listen": "127.0.0.1:0", "site_figures": "off"}
+    return configure(store, *sources, daemon=defaults | settings)
 
 
 class Daemon:

@@ -42,9 +42,14 @@ def connect_without_lock(store: Path) -> duckdb.DuckDBPyConnection:
     """Return a read-only connection that does not turn away a read-write client. Use it only for a short look."""
     connection = _connect_as_it_is(existing_store(store))
     stored_version(connection, store)
+    release_lock(store)
+    return connection
+
+
+def release_lock(store: Path) -> None:
+    """Let read-write clients in, although this process has the store open."""
     # Closing any descriptor of a file gives up all of this process's locks on it.
     store.open("rb").close()
-    return connection
 
 
 def existing_store(store: StorePath) -> Path:

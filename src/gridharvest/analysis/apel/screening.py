@@ -30,7 +30,7 @@ def screen(tallies: pd.DataFrame, *, skip_incomplete: bool, zero_cpu: bool) -> t
         (
             "HS23 score",
             tallies["lacks_score"],
-            "give their hosts an `hs23` in the inventory, or assume one with --hs23",
+            "give their hosts an hs23 with import-hosts, or assume one with --hs23",
         ),
         ("CPU time", tallies["lacks_cpu"] & (not zero_cpu), "publish them with none through --zero-cpu"),
     ]

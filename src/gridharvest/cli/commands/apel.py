@@ -68,7 +68,8 @@ def command(connection: Any, selection: Any, as_json: bool, **options: Any) -> N
     if as_json:
         print_json(summaries)
     else:
-        print_table(list(summaries.table), (list(row.values()) for row in as_records(summaries.table.round(1))))
+        table = summaries.table.round(1)
+        print_table(list(table.columns), (list(row.values()) for row in as_records(table)))
     for note in summaries.notes:
         remark(note)
     if summaries.files:

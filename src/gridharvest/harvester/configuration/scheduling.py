@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, PositiveFloat, model_validator
+from pydantic import BeforeValidator, PositiveFloat, PositiveInt, model_validator
 
 from gridharvest.adapters.fetching.settings import Duration, Settings
 from gridharvest.common.yaml_files.reading import FilePath
@@ -113,11 +113,29 @@ class Refresh(Settings):
         return self
 
 
+class FigureSettings(Settings):
+    """The site figures on /metrics. What is not given has the default of the command `metrics`."""
+
+    most_sites: PositiveInt | None = None
+    most_names: PositiveInt | None = None
+    users: bool = False
+    public_names: tuple[str, ...] = ()
+
+
+def _switched(value: object) -> object:
+    """Return the value of `site_figures` as its settings, or None for off."""
+    word = str(value).lower()
+    if word in ("off", "no", "false"):
+        return None
+    return {} if word in ("on", "yes", "true", "none") else value
+
+
 class DaemonSettings(Settings):
     every: Duration = timedelta(minutes=5)
     """For sources with no schedule of their own."""
     listen: Annotated[str | None, BeforeValidator(_address)] = DEFAULT_LISTEN
     """Where /metrics and /health answer."""
+    site_figures: Annotated[FigureSettings | None, BeforeValidator(_switched)] = FigureSettings()
     write_gb_per_day: PositiveFloat = 20
     """Publications are spaced out to write about this much at most."""
     reports: tuple[Refresh, ...] = ()

@@ -55,6 +55,7 @@ power:
 daemon:
 #   every: 5m
 #   listen: 127.0.0.1:9477
+#   site_figures: {{most_names: 20, users: false}}
 #   reports: [{{out: report.html, cron: "0 6 * * *"}}]
 #   site_files: [{{out: sites/north.yaml, site: north, every: 7d}}]
 """

@@ -1,4 +1,4 @@
-"""Each source's counts and state, served as /metrics and /health.
+"""Each source's counts and state, and the site figures, served as /metrics and /health.
 
 They are kept in memory, so they can be told while the disk does not work.
 """
@@ -15,6 +15,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCol
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from gridharvest.harvester.daemon.site_figures import SiteFigures
 from gridharvest.harvester.harvesting.publisher import Publisher
 from gridharvest.harvester.harvesting.source_state import Event
 from gridharvest.harvester.harvesting.status import lag_s, state_of
@@ -76,10 +77,11 @@ class Monitor(Collector):
             yield GaugeMetricFamily("gridharvest_store_bytes", "The store's size", self._publisher.store.stat().st_size)
 
 
-def serve(address: str, monitor: Monitor) -> ThreadingHTTPServer:
+def serve(address: str, monitor: Monitor, figures: SiteFigures) -> ThreadingHTTPServer:
     """Start answering at `address` in a thread, and return the server. Raises OSError if the address is taken."""
     registry = CollectorRegistry()
     registry.register(monitor)
+    registry.register(figures)
     ProcessCollector(registry=registry)
     host, _, port = address.rpartition(":")
 
@@ -89,7 +91,7 @@ def serve(address: str, monitor: Monitor) -> ThreadingHTTPServer:
         def do_GET(self) -> None:
             path = self.path.partition("?")[0]
             if path == "/metrics":
-                self._answer(200, CONTENT_TYPE_LATEST, generate_latest(registry))
+                self._answer(200, CONTENT_TYPE_LATEST, generate_latest(registry) + figures.text())
             elif path in ("/health", "/healthz"):
                 states = monitor.states()
                 ok = not {"failing", "late"} & set(states.values())

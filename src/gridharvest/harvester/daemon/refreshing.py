@@ -1,4 +1,4 @@
-"""Write reports and site files again. Each runs in a process of its own, which takes its memory with it."""
+"""Write reports, site files and site figures again, each in a process of its own, which takes its memory with it."""
 
 import subprocess
 import sys
@@ -13,15 +13,15 @@ from gridharvest.common.atomic_files import make_folder, replace_durably
 from gridharvest.harvester.configuration.scheduling import Refresh
 from gridharvest.store.files.sidecars import work_folder
 
-_LONGEST_S = 4 * 3600
-
 
 @dataclass(frozen=True)
 class Task:
-    """A file to keep fresh, and the `command` that writes it: report or calibrate."""
+    """A file to keep fresh, and the `command` that writes it: report, calibrate or metrics."""
 
     command: str
     settings: Refresh
+    options: tuple[str, ...] = ()
+    longest_s: float = 4 * 3600
 
     @property
     def name(self) -> str:
@@ -53,6 +53,7 @@ class Refreshing:
             self._draft = folder / task.settings.out.name
             self._messages = folder / "messages.log"
             command = [sys.executable, "-m", "gridharvest", task.command, f"--store={store}", f"--out={self._draft}"]
+            command += task.options
             if task.settings.site:
                 command.append(f"--site={task.settings.site}")
             with self._messages.open("wb") as messages:
@@ -61,7 +62,7 @@ class Refreshing:
 
     def is_over(self) -> bool:
         """Return whether the process has ended or has run out of time."""
-        return self._process.poll() is not None or time.monotonic() - self._began > _LONGEST_S
+        return self._process.poll() is not None or time.monotonic() - self._began > self.task.longest_s
 
     def finish(self) -> None:
         """Put the file in its place, or raise OSError with the reason why there is none."""

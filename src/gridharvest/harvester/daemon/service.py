@@ -17,6 +17,7 @@ from gridharvest.harvester.configuration.model import Configuration, load_config
 from gridharvest.harvester.daemon.logs import configure_logs, log
 from gridharvest.harvester.daemon.monitoring import Monitor, serve
 from gridharvest.harvester.daemon.refreshing import Refreshing, Task
+from gridharvest.harvester.daemon.site_figures import SiteFigures
 from gridharvest.harvester.daemon.timetable import Schedule, Timetable
 from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.harvester.harvesting.harvester import Harvester
@@ -91,6 +92,7 @@ class _Service:
         self._harvester = Harvester(store, folder, Pace(settings.daemon.bytes_per_day, 0), is_daemon=True)
         self._timetable = Timetable(self._harvester.wake)
         self._monitor = Monitor(self._harvester.publisher)
+        self._figures = SiteFigures(store, folder)
         self._server: ThreadingHTTPServer | None = None
         self._address: str | None = None
         self._sources: dict[str, Source] = {}
@@ -127,6 +129,7 @@ class _Service:
         for name in sources:
             self._timetable.make_due(name)
         self._listen(settings.daemon.listen)
+        self._figures.configure(settings.daemon.site_figures if self._server else None)
 
     def reload(self, configuration: Path, store: StorePath | None) -> None:
         """Read the configuration again. If that fails, log why and keep the old one."""
@@ -151,9 +154,11 @@ class _Service:
             self._record(event)
         self._free_store()
         self._refresh()
+        self._figures.advance(may_start=self._has_harvested_all())
 
     def close(self) -> None:
         self._timetable.close()
+        self._figures.configure(None)
         if self._refreshing:
             self._refreshing.cancel()
         for event in self._harvester.stop():
@@ -201,6 +206,9 @@ class _Service:
                 log.error("cannot free the store from a read-write client", error=describe_failure(error))
                 self._free_store_at = now + _CLIENT_RETRY_S
 
+    def _has_harvested_all(self) -> bool:
+        return "never harvested" not in self._monitor.states().values()
+
     def _refresh(self) -> None:
         """Finish the running refresh or start the next. None starts before every source has had a first harvest."""
         if refreshing := self._refreshing:
@@ -209,7 +217,7 @@ class _Service:
                 with self._refresh_failures(refreshing.task):
                     refreshing.finish()
                     log.info("refreshed", file=str(refreshing.task.settings.out))
-        elif self._tasks_due and "never harvested" not in self._monitor.states().values():
+        elif self._tasks_due and self._has_harvested_all():
             task = self._tasks_due.pop(next(iter(self._tasks_due)))
             with self._refresh_failures(task):
                 self._refreshing = Refreshing(task, self._store)
@@ -230,7 +238,7 @@ class _Service:
             self._server = None
         if address and not self._server:
             try:
-                self._server = serve(address, self._monitor)
+                self._server = serve(address, self._monitor, self._figures)
                 self._address = address
             except OSError as error:
                 log.error("no metrics or health check; harvesting goes on", listen=address, error=str(error))

@@ -1,0 +1,1 @@
+"""Site figures for Prometheus: usage, waits, failures and bad hosts, in windows that end now."""
