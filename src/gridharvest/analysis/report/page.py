@@ -11,6 +11,7 @@ from typing import Any
 import duckdb
 from threadpoolctl import threadpool_limits
 
+from gridharvest.analysis.accounting.usage import usage as read_books
 from gridharvest.analysis.characterization.sentences import sentences
 from gridharvest.analysis.characterization.tallies import read_tallies
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
@@ -19,8 +20,21 @@ from gridharvest.analysis.presenting.readable import counted, listed, minute, nu
 from gridharvest.analysis.report.html.blocks import Section
 from gridharvest.analysis.report.html.shell import write_page
 from gridharvest.analysis.report.pseudonyms import Pseudonyms
-from gridharvest.analysis.report.sections import coverage, jobs, life, nodes, simulator, sites, speeds, usage, workloads
-from gridharvest.analysis.report.subject import Subject
+from gridharvest.analysis.report.sections import (
+    accounts,
+    capacity,
+    coverage,
+    energy,
+    jobs,
+    life,
+    nodes,
+    simulator,
+    sites,
+    speeds,
+    usage,
+    workloads,
+)
+from gridharvest.analysis.report.subject import BOOKS_BY, Subject
 from gridharvest.common.access import store_of
 from gridharvest.common.atomic_files import refuse_a_store
 
@@ -34,10 +48,13 @@ _SECTIONS: dict[str, Callable[[Subject], Section | None]] = {
     "workloads": workloads.section,
     "probes": life.section,
     "usage": usage.section,
+    "accounts": accounts.section,
+    "energy": energy.section,
+    "capacity": capacity.section,
     "simulator": simulator.section,
     "coverage": coverage.section,
 }
-_NEED_NO_FIT = ("workloads", "probes", "usage", "coverage")
+_NEED_NO_FIT = ("workloads", "probes", "usage", "accounts", "energy", "capacity", "coverage")
 
 
 @dataclass(frozen=True)
@@ -74,7 +91,8 @@ def report(
     # Threads of the linear algebra library would only spin while they wait for a core.
     with threadpool_limits(1, "blas"), connection.cursor() as second, ThreadPoolExecutor(1) as background:
         tallying = background.submit(read_tallies, second, selection)
-        subject = Subject(connection, selection, disguised, pseudonymize, validate, tallying)
+        booking = background.submit(read_books, second, selection, by=BOOKS_BY)
+        subject = Subject(connection, selection, disguised, pseudonymize, validate, tallying, booking)
         in_background = replace(subject, connection=second)
         started = {state: background.submit(_SECTIONS[state], in_background) for state in _NEED_NO_FIT}
         sections = []
@@ -87,7 +105,7 @@ def report(
             background.shutdown(cancel_futures=True)
     # With no hardware to compare, how the site is used is the main story.
     if all(section.empty for section in sections if section.id in ("speed", "gpu-speed", "sites")):
-        sections.sort(key=lambda section: section.id != "usage")
+        sections.sort(key=lambda section: section.id not in ("usage", "accounts", "energy", "capacity"))
     found = subject.usage
     dates = f"{period(found.start, found.end)} (UTC). " if found.start else ""
     if found.start and found.by_site["start"].isna().any():
@@ -125,6 +143,11 @@ def _banners(subject: Subject) -> list[str]:
         banners.append(f"Partly synthetic data: the figures include {counted(count, 'made-up job')} at {names}.")
     if subject.selection.partial_by:
         banners.append(f"These jobs were chosen by {subject.selection.partial_by}: they are not the whole load.")
+    if any(subject.selection.period):
+        banners.append(
+            "Hours, energy and cost count the time that ran within the period, on each site's clock. "
+            "The other figures describe the jobs that were submitted in it."
+        )
     if subject.usage.jobs < _FEWEST_JOBS:
         banners.append(f"Shares and percentiles of only {counted(subject.usage.jobs, 'job')} say little about a site.")
     if subject.pseudonymize:
@@ -134,14 +157,19 @@ def _banners(subject: Subject) -> list[str]:
 
 def _figures(subject: Subject) -> dict[str, str]:
     found = subject.usage
+    total = subject.books.total
     assumed = " (size assumed)" if "assumed" in (found.capacity_basis or "") else ""
+    of_cores = " of cores" if total["gpu_hours"] else ""
     known = "" if found.judged_jobs == found.jobs else f", of {found.judged_jobs:,} with a known outcome"
     figures = {
         "Jobs": (found.jobs, number),
-        "Core-hours": (found.core_hours, number),
+        "Core-hours": (total["core_hours"], number),
+        "GPU-hours": (total["gpu_hours"] or None, number),
+        energy.energy_caption(total): (total["energy_kwh"], number),
         "Users": (found.users, number),
         "Workloads": (found.applications, number),
-        f"Utilization{assumed}": (found.utilization if "utilization" in sentences(found) else None, percent),
+        f"Utilization{of_cores}{assumed}": (found.utilization if "utilization" in sentences(found) else None, percent),
+        "Utilization of GPUs": (None if found.gpus_assumed else found.utilization_of_gpus, percent),
         f"Failed{known}": (found.failure_rate, percent),
     }
     return {caption: spell(value) for caption, (value, spell) in figures.items() if value is not None}

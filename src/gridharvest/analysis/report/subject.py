@@ -9,6 +9,8 @@ from functools import cached_property
 import duckdb
 import pandas as pd
 
+from gridharvest.analysis.accounting.amounts import AMOUNTS
+from gridharvest.analysis.accounting.usage import Usage, usage
 from gridharvest.analysis.characterization.characterize import Characterization, summarize
 from gridharvest.analysis.characterization.tallies import NO_SITE, Tallies
 from gridharvest.analysis.jobs.selection import Selection
@@ -23,7 +25,9 @@ from gridharvest.analysis.presenting.readable import counted, listed, period, sh
 
 UNNAMED_SITE = "Unnamed site"
 LONGEST_SITE = 60
+BOOKS_BY = ("site", "gpu_model", "month")
 _MOST_JOBS_FOR_CHANGES = 2_500_000
+_MOST_MONTHS_BY_DAY = 3
 
 
 @dataclass
@@ -37,10 +41,42 @@ class Subject:
     pseudonymize: bool
     validate: bool | None
     tallying: Future[Tallies]
+    booking: Future[Usage]
 
     @property
     def tallies(self) -> Tallies:
         return self.tallying.result()
+
+    @property
+    def books(self) -> Usage:
+        """The usage by `BOOKS_BY`. It counts the time that ran in the period, whenever its jobs were submitted."""
+        return self.booking.result()
+
+    @cached_property
+    def periods(self) -> pd.DataFrame:
+        """The amounts of each "month", or of each "day" if those are few. Empty if the sites may not be added up."""
+        rows = self.books.table
+        step = "day" if rows["month"].nunique() <= _MOST_MONTHS_BY_DAY else "month"
+        if step == "day":
+            rows = usage(self.connection, self.selection, by=("site", "day")).table
+        rows = rows[~rows["site"].fillna(NO_SITE).isin(self.undated_sites) & self.adds_up]
+        sums = rows.groupby(pd.to_datetime(rows[step]))[list(AMOUNTS)].sum(min_count=1)
+        return sums.asfreq("D" if step == "day" else "MS").rename_axis(step)
+
+    @cached_property
+    def accounts(self) -> pd.DataFrame:
+        """The usage of each account, and of each site's apart if they may not be added up."""
+        by = ["account"] if self.adds_up else ["site", "account"]
+        table = usage(self.connection, self.selection, by=by).table.fillna({"site": UNNAMED_SITE})
+        if table["parent"].isna().all():
+            table = table.sort_values("core_hours", ascending=False, kind="stable")
+        if not self.pseudonymize:
+            return table
+        # An account is often named after a person.
+        by_use = table.sort_values(["core_hours", "jobs"], ascending=False)["account"].dropna().unique()
+        aliases = {name: f"account-{number}" for number, name in enumerate(by_use, 1)}
+        table = table.assign(account=table["account"].map(aliases), parent=table["parent"].map(aliases))
+        return table.sort_values("core_hours", ascending=False)
 
     @cached_property
     def usage(self) -> Characterization:

@@ -202,7 +202,9 @@ def _node_types(path: Path) -> Iterator[Row]:
     if not any(nodes.power for nodes in types):
         raise InputError(f"{path}: no type of node has a power")
     for nodes in sorted(types, key=lambda nodes: (not nodes.gpus, nodes.count * nodes.cores)):
-        if nodes.power:
+        if power := nodes.power:
             models = {"cpu_model": nodes.cpu_model, "gpu_model": nodes.gpu_model} if len(types) > 1 else {}
-            gpu_w = nodes.power.gpu_w if nodes.gpus else None
-            yield models | {"cores": nodes.cores, "gpu_w": gpu_w} | nodes.power.model_dump(include={"idle_w", "busy_w"})
+            # A fitted busy_w allows for the jobs' usual CPU efficiency already, so a job's own must not lower it again.
+            is_fitted = power.basis.get("busy_w", "").startswith("fitted")
+            watts = {"idle_w": power.busy_w if is_fitted else power.idle_w, "busy_w": power.busy_w}
+            yield models | watts | {"cores": nodes.cores, "gpu_w": power.gpu_w if nodes.gpus else None}

@@ -197,7 +197,7 @@ def _numbered(rows: Iterable[Row]) -> list[Row]:
 
 def _zones_and_node_sizes(connection: duckdb.DuckDBPyConnection) -> tuple[dict[str, str], dict[str, int]]:
     """Return the time zone of each site that has one, and the usual cores of the hosts of each CPU model."""
-    zones = connection.sql("SELECT site, timezone FROM sites WHERE timezone IS NOT NULL").fetchall()
+    zones = connection.sql("SELECT site, timezone FROM site_zones").fetchall()
     sizes = connection.sql("""
         SELECT cpu_model, quantile_disc(cores, 0.5) FROM hosts
         WHERE cpu_model IS NOT NULL AND cores > 0 GROUP BY cpu_model""").fetchall()

@@ -147,4 +147,8 @@ def _configuration() -> dict[str, object]:
             for nodes in facility.nodes
         ],
         "workloads": [{"name": name, "workload": str(task)} for name, task in PANDA_TASKS.items()],
+        "currency": "EUR",
+        "rates": [{"per_core_hour": 0.02}],
+        "energy": [{"pue": 1.3, "carbon": 300}],
+        "power": [{"cores": 32, "idle_w": 120, "busy_w": 340}],
     }

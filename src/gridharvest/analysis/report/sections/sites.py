@@ -20,6 +20,8 @@ def section(subject: Subject) -> Section:
         return Section.without_data("sites", "Sites", why)
     speeds = _speeds(subject)
     table = subject.usage.by_site.fillna({"site": UNNAMED_SITE})
+    hours = subject.books.table.fillna({"site": UNNAMED_SITE}).groupby("site")["core_hours"].sum(min_count=1)
+    table = table.assign(core_hours=table["site"].map(hours))
     caption = "Failed is of the jobs whose outcome is known. A dash is unknown."
     if table["capacity_basis"].astype("str").str.startswith("assumed").any():
         caption += " Assumed cores are the most seen in use at once, which overstates utilization."

@@ -20,6 +20,7 @@ _VERY_MANY_SITES = 100
 _EXAMPLES = 4
 _HEADLINES = ("utilization", "failures", "waits")
 _OF_A_LONE_SITE = ("size", "arrivals", "limits", "users")
+_RESOURCES = {"utilization": "Utilization", "utilization_of_gpus": "Of GPUs", "utilization_of_memory": "Of memory"}
 _FEWEST_DAYS = 5
 _MOST_DAYS = 200
 _DOWNTIME: Columns = {
@@ -84,11 +85,11 @@ def _blocks(subject: Subject, tallies: Tallies, found: Characterization) -> list
 def _over_time(found: Characterization) -> list[Chart]:
     if found.utilization is None or found.start is None or len(found.by_day) < _FEWEST_DAYS:
         return []
-    days = found.by_day.set_index(pd.to_datetime(found.by_day["day"]))["utilization"]
+    days = found.by_day.set_index(pd.to_datetime(found.by_day["day"]))[list(_RESOURCES)].astype(float)
     weekly = len(days) > _MOST_DAYS
     days = days.resample("W").mean() if weekly else days
     title = f"Utilization by {'week' if weekly else 'day'}"
-    series = {"Utilization": (days.index, days)}
+    series = {name: (days.index, days[column]) for column, name in _RESOURCES.items() if days[column].notna().any()}
     return [charts.lines(title, series, {"type": "date"}, charts.axis(share=True), wide=True, height=220)]
 
 
