@@ -1,6 +1,7 @@
 import numpy as np
 
 from gridharvest.analysis.sweeps.figures import headline
+from gridharvest.analysis.sweeps.findings import findings
 from gridharvest.analysis.sweeps.page import write_sweep_page
 from gridharvest.analysis.sweeps.ranking import Ranking
 from tests.support.sweeps import KWH, RESPONSE_FIGURES, made_up_sweep
@@ -10,7 +11,7 @@ PLAIN = {"energy_j": np.array([80, 90, 100]) * KWH, "mean_wait_s": [6000, 600, 6
 
 
 def said(result):
-    return [str(finding) for finding in Ranking(result).findings()]
+    return [str(finding) for finding in findings(Ranking(result))]
 
 
 def test_the_best_is_named_by_energy_overall_with_its_interval():
@@ -71,7 +72,7 @@ def test_the_best_has_the_highest_net_benefit_for_a_range_of_costs_of_delay():
     result = with_money([130, 100, 60], [60, 10, 0], energy_saved_j=np.array([1, 2, 3]) * KWH)
     assert Ranking(result).best == [1]
     assert said(result)[0].startswith("The best is method=stop: it has the highest net benefit (90,")
-    assert "while a core-hour of delay costs above 0.6 and below 4." in said(result)[0]
+    assert "a core-hour of delay is above 0.6 and below 4." in said(result)[1]
 
 
 def test_using_more_energy_or_missing_the_cap_wins_nothing():
@@ -91,3 +92,9 @@ def test_the_front_is_what_no_other_combination_beats_on_all_three(tmp_path):
     assert sorted(Ranking(result).front) == np.flatnonzero(~np.array(beaten)).tolist()
     write_sweep_page(result, tmp_path / "page.html")
     assert "The trade-off front" in (tmp_path / "page.html").read_text()
+
+
+def test_where_energy_is_level_the_best_has_the_shortest_wait():
+    level = PLAIN | {"energy_j": np.array([90, 90, 90]) * KWH}
+    ranking = Ranking(made_up_sweep(["fcfs", "easy", "sjf"], "policy", **level))
+    assert ranking.best == ranking.front == [2]

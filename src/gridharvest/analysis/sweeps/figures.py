@@ -26,7 +26,7 @@ class Figure(NamedTuple):
 
     @property
     def in_a_sentence(self) -> str:
-        return self.words if self.words[1].isupper() else self.words.lower()
+        return self.words if self.words[1].isupper() else self.words.lower().replace(":", "")
 
     def spelled(self, amount: float) -> str:
         return duration(amount * self.size) if self.unit == "min" else f"{number(amount)} {self.unit}".strip()

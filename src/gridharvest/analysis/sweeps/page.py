@@ -20,6 +20,7 @@ from gridharvest.analysis.sweeps.figures import (
     tables,
     trade_off,
 )
+from gridharvest.analysis.sweeps.findings import findings
 from gridharvest.analysis.sweeps.ranking import Ranking
 from gridharvest.analysis.sweeps.results import Sweep
 
@@ -44,7 +45,7 @@ def write_sweep_page(result: Sweep, out: Path) -> None:
         ranking = Ranking(result)
         margin = headline(result, "high")[titles] - mean[titles]
         sections[:0] = [
-            Section("trade-offs", "Trade-offs", _trade_offs(result, mean, margin, ranking), ranking.findings()),
+            Section("trade-offs", "Trade-offs", _trade_offs(result, mean, margin, ranking), findings(ranking)),
             Section("settings", "Effect of each setting", [_effects(result, mean, margin, titles)]),
         ]
     banners = ["Synthetic data: the jobs or the site are made up."] if result.synthetic else []
@@ -100,7 +101,9 @@ def _trade_off(
     ranking: Ranking,
 ) -> Chart:
     # The legend shows each group's first symbol.
-    points = points.loc[ranking.loses_jobs[points.index].sort_values(kind="stable").index]
+    symbols = pd.Series("circle", points.index).mask(points.index.isin(ranking.front), "diamond")
+    symbols = symbols.mask(ranking.loses_jobs[points.index], "x")
+    points = points.loc[symbols.sort_values(kind="stable").index]
     groups = {str(name): rows for name, rows in points.groupby(names_of(points, [colour]), sort=False)}
     best = points[points.index.isin(ranking.best)]
     with_whiskers = len(points) <= _MOST_WHISKERS and (margin[[across.title, up.title]] > 0).any(axis=None)
@@ -125,8 +128,7 @@ def _trade_off(
         height=320,
     )
     for trace, rows in zip(chart.traces, groups.values(), strict=True):
-        symbols = pd.Series("circle", rows.index).mask(rows.index.isin(ranking.front), "diamond")
-        trace["marker"]["symbol"] = symbols.mask(ranking.loses_jobs[rows.index], "x").tolist()
+        trace["marker"]["symbol"] = symbols[rows.index].tolist()
         if with_whiskers:
             trace["error_x"] = _whiskers(margin[across.title][rows.index])
             trace["error_y"] = _whiskers(margin[up.title][rows.index])

@@ -24,6 +24,7 @@ from gridharvest.analysis.simulation.changes import Settings, in_full
 from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_site, as_work, recorded_jobs
 from gridharvest.analysis.simulation.speeds import on_one_scale
 from gridharvest.analysis.sweeps.figures import CO2_SAVED, ENERGY, NET_BENEFIT, SAVED
+from gridharvest.analysis.sweeps.findings import findings
 from gridharvest.analysis.sweeps.ranking import Ranking
 from gridharvest.analysis.sweeps.results import Sweep
 from gridharvest.analysis.sweeps.runs import Inputs, Result, Run, add_to_journal, on_dask, on_local_cores, open_journal
@@ -119,8 +120,8 @@ def sweep(
     aim = _aim(figures, variants.shifts_by_carbon)
     result = Sweep(site.name, list(vary), table, summary, synthetic, resumed, notes, store, _submitted(inputs), aim)
     ranking = Ranking(result)
-    findings = [finding.text for finding in ranking.findings()]
-    return replace(result, best=ranking.records(ranking.best), front=ranking.records(ranking.front), findings=findings)
+    said = [finding.text for finding in findings(ranking)]
+    return replace(result, best=ranking.records(ranking.best), front=ranking.records(ranking.front), findings=said)
 
 
 class _Variants(NamedTuple):
