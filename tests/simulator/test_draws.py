@@ -21,6 +21,13 @@ def test_the_manual_s_job_adds_what_it_says():
     assert outcome.energy_j() == pytest.approx(1.2 * 8 * 400 * 100 + 76_800 + 69_600)
 
 
+def test_gpus_have_a_utilization_of_their_own():
+    summary = run_jobs(Jobs.of([0, 0], [100, 50], 8, gpus=4), SITE).summary()
+    assert (summary.utilization, summary.utilization_of_gpus) == (1200 / 25_600, 600 / 3200)
+    without_gpus = Site(name="a", nodes=[{"name": "n", "count": 1, "cores": 1}])
+    assert run_jobs(Jobs.of([0], 1, 1, gpus=1), without_gpus).summary().utilization_of_gpus is None
+
+
 def test_every_state_is_drawn_with_the_cooling():
     at_the_node = [400, 10, 250, 360, 5, 150, 10, 400, 500, 400]
     assert node_draw(SITE, SITE.nodes[0]) == pytest.approx([1.2 * watts for watts in at_the_node])

@@ -46,6 +46,8 @@ class Summary:
     energy_j: float | None = None
     preempted_jobs: int = 0
     """Jobs that were requeued, cancelled or suspended at least once, for another job or by an outage."""
+    utilization_of_gpus: float | None = None
+    """As `utilization` is of cores. It is None on a site with no GPUs."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +149,15 @@ class Outcome:
             utilization=float(self.core_seconds.sum() / portable.dot(sizes, self._seconds_in_service(first, last))),
             energy_j=self.energy_j(until_s),
             preempted_jobs=int(np.count_nonzero(counted[preempted])),
+            utilization_of_gpus=self._utilization_of_gpus(first, last),
         )
+
+    def _utilization_of_gpus(self, first: float, last: float) -> float | None:
+        gpus = np.array([nodes.count * nodes.gpus for _, nodes in self.pools])
+        if not (in_service_s := portable.dot(gpus, self._seconds_in_service(first, last))):
+            return None
+        log = self.attempt_log
+        return portable.dot(self.jobs.gpus[log.job], log.end - log.start) / in_service_s
 
     def service_spans(self) -> Floats:
         """Return by pool when it enters and leaves service. Retired nodes stay on until their type's last job ends."""

@@ -80,7 +80,7 @@ def load(store, jobs, **options):
 
 @pytest.mark.parametrize("most_jobs", [10_000, 400])
 def test_readings_of_whole_shared_nodes_give_each_workload_its_own_draw(store, monkeypatch, most_jobs):
-    monkeypatch.setattr(readings, "_MOST_JOBS_OF_A_MODEL", most_jobs)
+    monkeypatch.setattr(readings, "_MOST_JOBS", most_jobs)
     jobs, added_j = shared_node_jobs()
     store.load_text(as_sacct(jobs))
     site, simulated_j = calibrated(store)

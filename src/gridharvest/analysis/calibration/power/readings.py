@@ -1,5 +1,6 @@
 """The jobs that recorded their energy, on each kind of hardware, with the jobs that ran beside them."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,7 +19,8 @@ from gridharvest.simulator.model.site import NodeType
 
 # Energy counters are sampled, so short jobs read badly.
 _HAS_READING = "energy_j > 0 AND wall_s >= 60"
-_MOST_JOBS_OF_A_MODEL = 200_000
+# The CPU models share these evenly.
+_MOST_JOBS = 300_000
 _ROUNDING = 1e-6
 
 
@@ -88,17 +90,18 @@ def read_readings(
     connection: duckdb.DuckDBPyConnection, selection: Selection, types: Sequence[NodeType]
 ) -> list[Readings]:
     """Return the readings of each kind of hardware among the node types that has any."""
-    if not selection.any(connection, f"{_HAS_READING} AND {REPLAYABLE}"):
+    query = f"SELECT DISTINCT cpu_model FROM {selection.jobs} WHERE {_HAS_READING} AND {REPLAYABLE}"
+    if not (models := connection.execute(query).fetchall()):
         return []
-    table = _latest_jobs(connection, selection)
+    table = _latest_jobs(connection, selection, math.ceil(_MOST_JOBS / len(models)))
     kinds = list(dict.fromkeys(map(Hardware.of, sorted(types, key=lambda nodes: -nodes.count * nodes.cores))))
     kind_of_job = _hardware_of(table.select(["host", "cpu_model", "gpu_model", "gpus"]).to_pandas(), types, kinds)
     measured = np.unique(kind_of_job[table["watts"].is_valid().to_numpy() & (kind_of_job >= 0)])
     return [Readings(kinds[kind], table.filter(kind_of_job == kind)) for kind in measured]
 
 
-def _latest_jobs(connection: duckdb.DuckDBPyConnection, selection: Selection) -> pa.Table:
-    """Return for each CPU model the latest of the jobs that began by the time of its last reading.
+def _latest_jobs(connection: duckdb.DuckDBPyConnection, selection: Selection, count: int) -> pa.Table:
+    """Return for each CPU model the latest `count` of the jobs that began by the time of its last reading.
 
     Where earlier ones are left out, a job that may have run beside them keeps no reading.
     """
@@ -109,7 +112,7 @@ def _latest_jobs(connection: duckdb.DuckDBPyConnection, selection: Selection) ->
             FROM sized JOIN measured ON cpu_model IS NOT DISTINCT FROM model WHERE (start_s > last_end) IS NOT TRUE
         ),
         bounds AS (
-            SELECT model, max(end_s, {_MOST_JOBS_OF_A_MODEL})[{_MOST_JOBS_OF_A_MODEL}] AS first_end
+            SELECT model, max(end_s, {count})[{count}] AS first_end
             FROM in_time GROUP BY ALL
         )
         SELECT workload, host, cpu_model, gpu_model, wall_s, start_s, end_s,

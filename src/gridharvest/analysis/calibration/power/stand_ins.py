@@ -27,6 +27,8 @@ def stand_in(nodes: NodeType, specpower: SpecPower | None) -> tuple[Power, str]:
 def looked_up_in_words(site: Site, specpower: SpecPower) -> str:
     """Say how many of a calibrated site's node types took their power from the table, and which it lacks."""
     assumed = [nodes for nodes in site.nodes if nodes.power and nodes.power.assumed]
+    if not assumed:
+        return "The SPECpower table was not needed: the jobs measured the power of every node type."
     lacking = [nodes for nodes in assumed if not specpower.lookup(nodes.cpu_model)]
     words = f"The SPECpower table gave assumed power figures for {counted(len(assumed) - len(lacking), 'node type')}."
     if lacking:
