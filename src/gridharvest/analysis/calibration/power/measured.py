@@ -61,7 +61,8 @@ def _largest_workloads(readings: Sequence[Readings]) -> "pd.Index[str]":
         return pd.Index([], dtype=str)
     jobs = pd.concat([each.jobs[["workload", "watts", "wall_s"]].dropna() for each in readings])
     energy_j = (jobs["watts"] * jobs["wall_s"]).groupby(jobs["workload"]).agg(["sum", "size"])
-    return pd.Index(energy_j.loc[energy_j["size"] >= FEWEST_JOBS, "sum"].nlargest(_MOST_WORKLOADS).index, dtype=str)
+    largest: pd.Index[str] = energy_j.loc[energy_j["size"] >= FEWEST_JOBS, "sum"].nlargest(_MOST_WORKLOADS).index
+    return largest
 
 
 def _rates_and_loads(uses: Sequence[Use]) -> tuple[Floats, Floats]:
