@@ -30,7 +30,10 @@ STEPS = "JobID|State|Start|End|ElapsedRaw|NCPUS|NTasks|MaxRSS|AveRSS|TRESUsageIn
 def test_memory_is_that_of_all_tasks_that_ran_at_once(store, steps, mib):
     rows = ("1." + step.replace("|", "|COMPLETED|", 1) for step in ["batch|100|200|100|4||10M||", *steps])
     store.load_text(sacct(STEPS, "1|COMPLETED|100|200|100|4||||", *rows))
-    assert_has(store.job(), max_rss_bytes=mib * MIB, extra=None)
+    assert store.job()["max_rss_bytes"] == mib * MIB
+    # Only in the case of 910 MiB did two launched steps overlap.
+    largest_step = 700 if mib == 910 else mib - 10
+    assert json.loads(store.job()["extra"]) == {"max_step_rss_bytes": largest_step * MIB}
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,8 @@ def job_records(fields: str) -> str:
 
     `fields` has the record's own columns where the meaning is the same, and `id`, `raw_id`, `ended`, `never_started`,
     `exit_status`, `exit_signal`, `node_list`, `comment`, `memory_is_per_node`, `suspended_s`, `max_task_rss_bytes`,
-    `gpu_percent`, which is summed over its GPUs, and the request's columns that `looser_requests` names.
+    `max_step_rss_bytes`, `allocated_memory_bytes`, `gpu_percent`, which is summed over its GPUs, and the request's
+    columns that `looser_requests` names.
     """
     extra = {
         "cluster": "nullif(cluster, '')",
@@ -46,6 +47,12 @@ def job_records(fields: str) -> str:
         "eligible_delay_s": "CASE WHEN eligible_delay_s > 0 THEN try_cast(eligible_delay_s AS BIGINT) END",
         "suspended_s": "CASE WHEN suspended_s > 0 THEN try_cast(suspended_s AS BIGINT) END",
         "max_task_rss_bytes": "CASE WHEN memory_is_unknown THEN try_cast(max_task_rss_bytes AS BIGINT) END",
+        "max_step_rss_bytes": """CASE WHEN max_step_rss_bytes < max_rss_bytes
+            THEN try_cast(max_step_rss_bytes AS BIGINT) END""",
+        # Memory that is asked for by the CPU grows with the CPUs that a job gets, as on a whole node.
+        "allocated_memory_bytes": """CASE WHEN NOT coalesce(memory_is_per_node, false)
+            AND allocated_memory_bytes > 1.01 * requested_memory_bytes
+            THEN try_cast(allocated_memory_bytes AS BIGINT) END""",
         **looser_requests(),
     }
     return rf"""

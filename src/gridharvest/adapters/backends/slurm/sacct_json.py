@@ -216,6 +216,7 @@ def _fields() -> str:
             {_count("job.tres.allocated", "billing")} AS billing,
             -- `required.memory` does not say whether it is per CPU or per node; the TRES is the total.
             coalesce({asked("mem")}, {held("mem")}) * {2**20} AS requested_memory_bytes,
+            {held("mem")} * {2**20} AS allocated_memory_bytes,
             coalesce({_cpu_seconds("job")}, folded.cpu) AS cpu_s,
             {job_usage("wall_s")}, steps_memory AS max_rss_bytes, folded.task_memory AS max_task_rss_bytes,
             folded.disk_read AS disk_read_bytes, folded.disk_write AS disk_write_bytes,

@@ -19,8 +19,9 @@ def folded_steps(steps: str, measures: Collection[str] = MEASURES) -> str:
     Each step has `lifelong`, `began`, `ended`, `elapsed`, `flaw`, `task_memory` (the peak of its largest task), and
     the `MEASURES`, each for all its tasks together. Those that are not among `measures` can only be NULL.
 
-    The job gets `flaw`, `task_memory`, the `MEASURES`, `gpu_percent_s` (the percentage times its seconds), and
-    `untimed_s`, the seconds of launched steps that may or may not have overlapped.
+    The job gets `flaw`, `task_memory`, `step_memory` (the peak of its largest step), the `MEASURES`, `gpu_percent_s`
+    (the percentage times its seconds), and `untimed_s`, the seconds of launched steps that may or may not have
+    overlapped.
     """
 
     def measured(name: str, value: str) -> str:
@@ -42,6 +43,7 @@ def folded_steps(steps: str, measures: Collection[str] = MEASURES) -> str:
     return f"""
         WITH totals AS MATERIALIZED (
             SELECT job_position, {", ".join(totals)}, min(flaw) AS flaw, max(task_memory) AS task_memory,
+                {measured("memory", "max(memory)")} AS step_memory,
                 bool_or(memory IS NULL AND (task_memory > 0 OR contains(flaw, 'RSS'))) AS memory_is_partial,
                 {measured("gpu_percent", "max(gpu_percent)")} AS gpu_percent,
                 {measured("gpu_percent", "sum(gpu_percent * elapsed)")} AS gpu_percent_s,
@@ -61,18 +63,19 @@ def folded_steps(steps: str, measures: Collection[str] = MEASURES) -> str:
                 )
             ) GROUP BY ALL
         )
-        SELECT job_position, flaw, task_memory, {", ".join(_FOLDS)}, gpu_percent, gpu_percent_s, untimed_s,
+        SELECT job_position, flaw, task_memory, step_memory, {", ".join(_FOLDS)}, gpu_percent, gpu_percent_s, untimed_s,
             CASE WHEN memory_is_partial IS NOT TRUE THEN {peaks["memory"]} END AS memory,
             {peaks["gpu_memory"]} AS gpu_memory
         FROM totals LEFT JOIN together USING (job_position)"""
 
 
 def job_usage(wall_s: str) -> str:
-    """Return SQL for `steps_memory`, `gpu_percent` and `gpu_memory_bytes`, from a job's row of `folded_steps`.
+    """Return SQL for `steps_memory`, `max_step_rss_bytes`, `gpu_percent` and `gpu_memory_bytes`.
 
-    The query must call that table `folded`.
+    They come from a job's row of `folded_steps`, a table that the query must call `folded`.
     """
     return f"""
         CASE WHEN (folded.untimed_s > {wall_s}) IS NOT TRUE THEN folded.memory END AS steps_memory,
+        folded.step_memory AS max_step_rss_bytes,
         coalesce(folded.gpu_percent_s / nullif({wall_s}, 0), folded.gpu_percent) AS gpu_percent,
         folded.gpu_memory AS gpu_memory_bytes"""

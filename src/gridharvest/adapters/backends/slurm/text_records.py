@@ -177,6 +177,7 @@ def _job_fields(jobs: str, layout: Layout) -> str:
                 WHEN ends_with(ReqMem, 'c') THEN ReqMem_value * cores
                 ELSE ReqMem_value
             END AS requested_memory_bytes,
+            binary_bytes({tres_value("AllocTRES_value", "mem")}, {MIB}) AS allocated_memory_bytes,
             -- The job's line repeats the sum of its steps' CPU time, and has no memory of its own.
             coalesce(job.cpu, folded.cpu) AS cpu_s,
             {job_usage("coalesce(ElapsedRaw_value, Elapsed_value)")},
