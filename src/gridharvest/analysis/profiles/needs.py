@@ -18,6 +18,14 @@ def jobs_for_advice(kill_rate: float) -> int:
     return min(max(10_000, round(100 / kill_rate)), 10**9)
 
 
+def with_whole_memory(jobs: str) -> str:
+    """Return the subquery `jobs` with `memory_bytes`, the whole job's peak, and `is_partial`: only a part is known."""
+    return f"""(
+        SELECT *, CASE WHEN NOT is_partial THEN {MEMORY_BYTES} END AS memory_bytes
+        FROM (SELECT *, {_PARTIAL_MEMORY} AS is_partial FROM {jobs})
+    )"""
+
+
 def with_needs(jobs: str, share: str) -> str:
     """Return the subquery `jobs` with more columns.
 
@@ -36,8 +44,7 @@ def with_needs(jobs: str, share: str) -> str:
                 WHEN succeeded OR timed_out OR {FAILED} AND memory_bytes > nullif(requested_memory_bytes, 0)
                     THEN memory_bytes END::DOUBLE AS memory_need
         FROM (
-            SELECT *, {SUCCEEDED} AS succeeded, {TIMED_OUT} AS timed_out, {DRAW} < {share} AS advises,
-                CASE WHEN NOT is_partial THEN {MEMORY_BYTES} END AS memory_bytes
-            FROM (SELECT *, {_PARTIAL_MEMORY} AS is_partial FROM {jobs})
+            SELECT *, {SUCCEEDED} AS succeeded, {TIMED_OUT} AS timed_out, {DRAW} < {share} AS advises
+            FROM {with_whole_memory(jobs)}
         )
     )"""

@@ -27,14 +27,14 @@ def print_usage(found: Usage, format: str) -> None:
         total = dict.fromkeys(found.by, "") | dict.fromkeys(found.by[:1], "Total") | found.total
         _print_readably([*found.by, *amounts], [*_indented(found.rows), *[total] * bool(found.by)], found.currency)
     else:
-        _print_exactly(found.columns, found.rows, format)
+        print_exactly(found.columns, found.rows, format)
     for note in found.notes:
         remark(note)
 
 
 def print_allocations(budgets: list[Row], format: str) -> None:
     if format != "table":
-        _print_exactly(allocations.COLUMNS, budgets, format)
+        print_exactly(allocations.COLUMNS, budgets, format)
     elif budgets:
         _print_readably(
             [name for name in allocations.COLUMNS if name == "left" or any(row[name] for row in budgets)], budgets
@@ -51,7 +51,7 @@ def print_utilization(rows: list[Row], format: str) -> None:
     if format == "table":
         _print_readably(columns, rows)
     else:
-        _print_exactly(columns, rows, format)
+        print_exactly(columns, rows, format)
     if not rows:
         remark(
             "Utilization is not judged: it needs whole days of records, and the site's size. "
@@ -96,7 +96,7 @@ def _spelled(name: str, value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def _print_exactly(columns: Sequence[str], rows: list[Row], format: str) -> None:
+def print_exactly(columns: Sequence[str], rows: list[Row], format: str) -> None:
     if format == "json":
         print_json(rows)
         return
