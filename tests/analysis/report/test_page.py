@@ -133,5 +133,5 @@ def test_the_store_is_never_overwritten(store):
 
 def test_a_page_on_some_of_the_jobs_says_so_in_one_banner(store):
     load_jobs(store, {"user_name": ["ann", "bob"] * 100, "wall_s": 60, "cores": 1})
-    banners = re.findall(r'class="banner"[^>]*>([^<]*)', page_of(store, Selection(user="ann")))
+    banners = re.findall(r'class="banner"[^>]*>([^<]*)', page_of(store, Selection(user="ann"), full=True))
     assert banners == ["These jobs were chosen by user: they are not the whole load."]

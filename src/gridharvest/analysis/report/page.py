@@ -34,9 +34,11 @@ from gridharvest.analysis.report.sections import (
     usage,
     workloads,
 )
+from gridharvest.analysis.report.statement.page import is_personal, write_statement
 from gridharvest.analysis.report.subject import BOOKS_BY, Subject
 from gridharvest.common.access import store_of
 from gridharvest.common.atomic_files import refuse_a_store
+from gridharvest.common.errors import AnalysisError
 
 _FEWEST_JOBS = 100
 _SECTIONS: dict[str, Callable[[Subject], Section | None]] = {
@@ -73,18 +75,24 @@ def report(
     out: str | os.PathLike[str],
     pseudonymize: bool = False,
     validate: bool | None = None,
+    full: bool = False,
     progress: Callable[[str], None] = lambda state: None,
     **filters: Any,
 ) -> Report:
     """Write one HTML page on the selected jobs, which works offline.
 
-    `pseudonymize` replaces users' names and drops job names. `validate` checks the simulator on the largest sites
-    or on none; by default on as many as is quick. Raises `AnalysisError` if no job is selected.
+    Where users or groups are named, it is their statement, which shows nobody else, unless the `full` report is
+    asked for. `pseudonymize` replaces users' names and drops job names. `validate` checks the simulator on the
+    largest sites or on none; by default on as many as is quick. Raises `AnalysisError` if no job is selected.
     """
     selection = selected(selection, filters)
     out = Path(out)
-    selection.require_jobs(connection)
     refuse_a_store(out)
+    if is_personal(selection) and not full:
+        if validate:
+            raise AnalysisError("a statement has no check of the simulator; --full gives the report that has")
+        return Report(out, *write_statement(connection, selection, out, pseudonymize, progress))
+    selection.require_jobs(connection)
     pseudonyms = Pseudonyms(connection) if pseudonymize else None
     disguised = pseudonyms.applied if pseudonyms else lambda frame: frame
     # Fitting speeds keeps one core busy, so the other makes the sections that need no fit.

@@ -11,7 +11,7 @@ from gridharvest.common.names import WORD, folded, name_parts
 
 Shown = TypeVar("Shown")
 
-_MAY_HOLD_NAMES = ("workload", "host", "job_id")
+_MAY_HOLD_NAMES = ("workload", "host", "job_id", "queue")
 _SOMEONE = "anon"
 # A shorter part is replaced only where it is a word of its own.
 _SHORTEST_INSIDE = 3

@@ -3,8 +3,10 @@ from typing import Any
 
 import click
 
+from gridharvest.cli.options.books import apply_books
 from gridharvest.cli.options.common import FILE, json_option
-from gridharvest.cli.options.selection import analysis_options
+from gridharvest.cli.options.selection import selection_options
+from gridharvest.cli.options.store import store_option
 from gridharvest.cli.output.terminal import print_json, printable, progress, remark
 
 
@@ -16,13 +18,20 @@ from gridharvest.cli.output.terminal import print_json, printable, progress, rem
     default=None,
     help="Check the simulator on the largest sites, or on none.  [default: on those where it is quick]",
 )
+@click.option("--full", is_flag=True, help="With --user or --group: the whole report on their jobs, not a statement.")
 @json_option
-@analysis_options
-def command(connection: Any, selection: Any, out: Path, as_json: bool, **options: Any) -> None:
-    """Write one HTML page with the findings, charts and tables. It works offline."""
-    from gridharvest.analysis.report.page import report
+@store_option
+@selection_options
+def command(store: Path, selection: Any, out: Path, as_json: bool, **options: Any) -> None:
+    """Write one HTML page with the findings, charts and tables. It works offline.
 
-    with progress("Reporting") as show:
+    With --user or --group it is a statement that can be sent to them, and shows nobody else.
+    """
+    from gridharvest.analysis.report.page import report
+    from gridharvest.store.reading import connect
+
+    apply_books(store)
+    with connect(store) as connection, progress("Reporting") as show:
         written = report(connection, selection, out=out, progress=show, **options)
     if as_json:
         print_json(written)

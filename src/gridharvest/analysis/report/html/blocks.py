@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from gridharvest.analysis.presenting.readable import Columns, Spelling, prose, short, spelled, text, wrapped
+from gridharvest.analysis.presenting.readable import Columns, Spelling, number, prose, short, spelled, text, wrapped
 from gridharvest.analysis.presenting.spreadsheet import FORMULA_START
 
 _LONGEST_CSV_TEXT = 500
@@ -34,6 +34,22 @@ class Tiles:
     """A row of large figures, by caption."""
 
     figures: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Bars that need no script, with one for each name. An amount that is None or NaN has no bar."""
+
+    title: str
+    amounts: Mapping[str, float | None]
+    spell: Spelling = number
+
+    @property
+    def rows(self) -> list[tuple[str, float, str]]:
+        """Each name, its bar's length as a percentage of the longest, and its amount as text."""
+        known = pd.Series(self.amounts, dtype=float).fillna(0)
+        lengths = 100 * known / (known.max() or 1)
+        return [(name, round(lengths[name], 1), self.spell(amount)) for name, amount in self.amounts.items()]
 
 
 @dataclass(frozen=True)
@@ -133,7 +149,7 @@ class Choice:
     options: Mapping[str, Sequence["Block"]]
 
 
-Block = Text | Bullets | Tiles | Chart | Table | Explorer | Choice
+Block = Text | Bullets | Tiles | Bars | Chart | Table | Explorer | Choice
 
 
 @dataclass(frozen=True)

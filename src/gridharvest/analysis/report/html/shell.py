@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from gridharvest.analysis.presenting.documents import as_json
-from gridharvest.analysis.report.html.blocks import Section
+from gridharvest.analysis.report.html.blocks import Block, Chart, Choice, Explorer, Section
 from gridharvest.analysis.report.html.charts import PALETTE
 from gridharvest.common.atomic_files import replacing
 
@@ -49,10 +49,24 @@ def write_page(
         findings=sorted(findings, key=lambda pair: not pair[1].urgent),
         palette=PALETTE,
         version=version("gridharvest"),
-        plotly=Markup(files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")),
+        plotly=_plotly() if any(_has_plots(section.blocks) for section in sections) else None,
     )
     with replacing(out, store) as draft:
         draft.write_text(page, encoding="utf-8")
+
+
+def _has_plots(blocks: Sequence[Block]) -> bool:
+    return any(
+        any(map(_has_plots, block.options.values()))
+        if isinstance(block, Choice)
+        else isinstance(block, Chart | Explorer)
+        for block in blocks
+    )
+
+
+def _plotly() -> Markup:
+    """Return the charting library, which is megabytes long."""
+    return Markup(files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"))
 
 
 def _json(value: Any) -> Markup:

@@ -21,7 +21,7 @@ const menus = [...document.querySelectorAll(".choice > .controls select")];
 function showChosen(menu) {
   menu.closest(".choice").querySelectorAll(":scope > .blocks").forEach((option, place) => {
     option.hidden = place !== menu.selectedIndex;
-    if (!option.hidden) option.querySelectorAll(".js-plotly-plot").forEach(Plotly.Plots.resize);
+    if (!option.hidden) option.querySelectorAll(".js-plotly-plot").forEach((plot) => Plotly.Plots.resize(plot));
   });
 }
 function rememberChoices() {

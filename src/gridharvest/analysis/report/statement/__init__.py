@@ -1,0 +1,1 @@
+"""A page for one user or account, which shows nobody else."""
