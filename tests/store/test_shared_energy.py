@@ -4,6 +4,7 @@ from pytest import approx
 
 import gridharvest
 from gridharvest.store import shared_energy
+from gridharvest.store.publication import publishing
 from tests.support.books import column, configure, job, load
 
 
@@ -70,6 +71,30 @@ def test_the_configuration_says_whose_energy_a_reading_is(store):
     assert column(store, "energy_kwh") == approx([0.2, 0.2, 0.1, 0.1])
     configure(store, "energy: [{site: gpus, readings: job}, {readings: node}]")
     assert column(store, "energy_kwh") == approx([0.4, 0.4, 0.05, 0.05])
+
+
+@pytest.mark.parametrize(
+    ("settings", "kwh"),
+    [
+        ("AcctGatherEnergyType=acct_gather_energy/gpu\nTaskPlugin=task/affinity,task/cgroup", 0.4),
+        ("AcctGatherEnergyType=acct_gather_energy/gpu\nTaskPlugin=task/affinity", 0.2),
+        ("AcctGatherEnergyType=acct_gather_energy/ipmi\nTaskPlugin=task/cgroup", 0.2),
+    ],
+)
+def test_readings_of_a_jobs_own_gpus_are_not_shared_out(store, settings, kwh):
+    load(store, *(job(number, tres="gres/gpu=1", kwh=0.4) for number in (1, 2)), site="north")
+    (path := store.folder / "slurm.conf").write_text(f"ClusterName=north\nSlurmctldHost=head\n{settings}\n")
+    gridharvest.import_rules(path, store.path, site="north")
+    assert column(store, "energy_kwh") == approx([kwh, kwh])
+
+
+def test_removing_a_source_gives_its_neighbours_their_readings_back(store):
+    load(store, job(1, kwh=0.4), job(2, kwh=0.4))
+    with publishing(store.path) as draft:
+        draft.connection.execute("UPDATE job_records SET source = 'other' WHERE job_id = '2'")
+        draft.changed = True
+    gridharvest.remove_source("other", store.path)
+    assert column(store, "(energy_kwh, energy_basis)") == [(0.4, "measured")]
 
 
 def busy_nodes(seed, w_per_core):

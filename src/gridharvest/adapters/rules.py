@@ -34,7 +34,8 @@ class Scheduler(Rule, frozen=True, kw_only=True):
     orders and backfill rules are those of docs/policies.md. Under "greedy", a pass every `backfill_interval_s` starts
     each job that fits, and books nothing for the others. `topics` are those that a full account of this back end has.
     With `shares_by_user`, a job whose group is no listed account counts for its user alone. `is_assumed` says
-    that the back end has not stated its order and backfill. `keep_node_counts` is as in a site file.
+    that the back end has not stated its order and backfill. `keep_node_counts` is as in a site file. With
+    `meters_own_gpus`, a job's energy is that of its own GPUs, and not that of its nodes.
     """
 
     backend: str
@@ -61,6 +62,7 @@ class Scheduler(Rule, frozen=True, kw_only=True):
     preempt_mode: PreemptMode | None = None
     requeue_delay_s: float | None = None
     keep_node_counts: bool | None = None
+    meters_own_gpus: bool | None = None
     whole_nodes: bool = False
     counts_memory: bool = True
     enforces_limits: bool = True

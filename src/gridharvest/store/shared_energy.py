@@ -34,7 +34,7 @@ def apportion_energy(connection: duckdb.DuckDBPyConnection, last_row: int = -1) 
 
     Returns the lowest rowid that changed, or None. The temporary table `reapportioned` then lists all that did.
     """
-    on_nodes = f"{_reads_nodes(connection)} AND len(hosts) > 0 AND ended_at > started_at AND suspect IS NULL"
+    on_nodes = f"{reads_nodes(connection)} AND len(hosts) > 0 AND ended_at > started_at AND suspect IS NULL"
     if last_row < 0:
         connection.execute("UPDATE job_records SET apportioned_energy_j = NULL WHERE apportioned_energy_j IS NOT NULL")
     if not has_rows(connection, "job_records WHERE energy_j IS NOT NULL"):
@@ -50,11 +50,18 @@ def apportion_energy(connection: duckdb.DuckDBPyConnection, last_row: int = -1) 
     return lowest
 
 
-def _reads_nodes(connection: duckdb.DuckDBPyConnection) -> str:
-    """Return a condition for the rows whose `energy_j`, if they have one, is that of their whole nodes."""
+def reads_nodes(connection: duckdb.DuckDBPyConnection) -> str:
+    """Return a condition for the rows whose `energy_j`, if they have one, is that of their whole nodes.
+
+    The configuration says so first, then the site's rules, and then what the back end usually does.
+    """
     stated = connection.sql("""
         SELECT site, readings = 'node' FROM energy_factors WHERE readings IS NOT NULL
         ORDER BY site IS NULL, place DESC""").fetchall()
+    stated += connection.sql("""
+        SELECT DISTINCT site, false FROM rule_records
+        WHERE kind = 'scheduler' AND valid_to IS NULL AND (facts ->> 'meters_own_gpus') = 'true'
+        ORDER BY site""").fetchall()
     cases = [
         f"WHEN {f'lower(site) = lower({literal(site)})' if site else 'true'} THEN {of_nodes}"
         for site, of_nodes in stated

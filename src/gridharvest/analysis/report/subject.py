@@ -69,7 +69,7 @@ class Subject:
         by = ["account"] if self.adds_up else ["site", "account"]
         table = usage(self.connection, self.selection, by=by).table.fillna({"site": UNNAMED_SITE})
         if table["parent"].isna().all():
-            table = table.sort_values("core_hours", ascending=False, kind="stable")
+            table = table.sort_values(["cost", "billing_hours", "core_hours"], ascending=False, kind="stable")
         if not self.pseudonymize:
             return table
         # An account is often named after a person.

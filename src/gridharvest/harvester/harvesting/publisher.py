@@ -11,6 +11,7 @@ from gridharvest.adapters.contract import Cursor
 from gridharvest.harvester.harvesting.checking import describe_failure
 from gridharvest.harvester.harvesting.journal import Entry, read_journal
 from gridharvest.harvester.harvesting.source_state import Event, Load, Outcome, SourceState
+from gridharvest.store.derived.books.filling import changing_rules
 from gridharvest.store.derived.hardware import hosts_have_changed, observe_hosts
 from gridharvest.store.dry_run import dry_run
 from gridharvest.store.merging import Merged, merge, preview_merge
@@ -160,7 +161,8 @@ class Publisher:
             if load.hosts:
                 observe_hosts(draft, name, load.hosts, datetime.now(UTC))
             for (site, _), listing in load.rules.items():
-                observe_rules(draft, name, site, [listing], load.complete_as_of or datetime.now(UTC))
+                with changing_rules(draft):
+                    observe_rules(draft, name, site, [listing], load.complete_as_of or datetime.now(UTC))
         if draft.changed or has_first_cursor:
             for name, load in loads.items():
                 if not self.states[name].overtaken:

@@ -17,6 +17,7 @@ from gridharvest.common.errors import HarvesterError, InputError, UnrecognisedIn
 from gridharvest.common.zones import known_zone
 from gridharvest.harvester.user_files.instants import given_instant
 from gridharvest.store.database import first_value
+from gridharvest.store.derived.books.filling import changing_rules
 from gridharvest.store.derived.hardware import add_hosts
 from gridharvest.store.location import DEFAULT_STORE, StorePath
 from gridharvest.store.publication import publishing
@@ -66,7 +67,8 @@ def import_rules(
         zone = timezone or first_value(draft.connection, "SELECT max(timezone) FROM sites WHERE site = ?", site)
         found = [each for format, files in inputs.items() for each in format.read(files, zone or "UTC", cluster)]
         listings = _one_for_each_topic(_of_site(found, site))
-        add_rules(draft, "import", site, listings, since)
+        with changing_rules(draft):
+            add_rules(draft, "import", site, listings, since)
         if hosts := [replace(host, site=site, valid_from=since) for listing in listings for host in listing.hosts]:
             add_hosts(draft, "import", hosts)
         has_jobs = first_value(draft.connection, "SELECT count(*) FROM job_records WHERE site = ?", site)

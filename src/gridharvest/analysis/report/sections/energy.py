@@ -3,10 +3,10 @@
 import pandas as pd
 
 from gridharvest.analysis.accounting.amounts import Row
-from gridharvest.analysis.presenting.readable import Columns, listed, number, percent, text
+from gridharvest.analysis.presenting.readable import Columns, listed, number, percent, short, text
 from gridharvest.analysis.report.html.blocks import Block, Finding, Section, Table, Text, Tiles
 from gridharvest.analysis.report.sections.over_time import over_time
-from gridharvest.analysis.report.subject import UNNAMED_SITE, Subject
+from gridharvest.analysis.report.subject import LONGEST_SITE, UNNAMED_SITE, Subject
 
 _TITLE = "Energy and carbon"
 _AMOUNTS: Columns = {
@@ -29,7 +29,7 @@ def section(subject: Subject) -> Section:
     blocks: list[Block] = [
         Tiles(_tiles(total)),
         Text(" ".join(_what_is_counted(subject))),
-        *over_time(subject, "Energy", bases, "kWh"),
+        *over_time(subject, "Energy", bases, energy_caption(total)),
         *over_time(subject, "CO₂", {"CO₂": periods["co2_kg"]}, "kg"),
     ]
     if len(subject.sites) > 1:
@@ -96,4 +96,6 @@ def _finding(subject: Subject) -> Finding:
     sentence = f"The jobs used {number(total['energy_kwh'])} kWh ({listed(parts) if parts else 'measured'})"
     if total["co2_kg"] is not None:
         sentence += f", which emitted {number(total['co2_kg'])} kg of CO₂"
-    return Finding(" ".join([f"{sentence}.", *_lacking(subject)]), basis=subject.basis())
+    sites = listed([short(site or UNNAMED_SITE, LONGEST_SITE) for site in subject.sites])
+    basis = f"{sites}, all that ran within the period." if any(subject.selection.period) else subject.basis()
+    return Finding(" ".join([f"{sentence}.", *_lacking(subject)]), basis=basis)

@@ -1,6 +1,7 @@
 """Keep each job's energy, CO2 and cost in step with the jobs and with the configuration's figures."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import duckdb
@@ -8,7 +9,7 @@ import duckdb
 from gridharvest.store.database import has_rows
 from gridharvest.store.derived.books import carbon, costs, estimates
 from gridharvest.store.publication import Draft
-from gridharvest.store.shared_energy import apportion_energy
+from gridharvest.store.shared_energy import apportion_energy, reads_nodes
 from gridharvest.store.small_tables import Replacement
 
 _ROWS_AT_ONCE = 500_000
@@ -33,17 +34,25 @@ _STEPS = (
 def apply_figures(draft: Draft, replacements: Collection[Replacement]) -> None:
     """Store the configuration's rates, budgets and energy figures, and work out anew what depends on a change."""
     connection = draft.connection
-    readings = "SELECT site, readings FROM energy_factors WHERE readings IS NOT NULL ORDER BY place"
-    readings_before = connection.sql(readings).fetchall()
+    readings_before = reads_nodes(connection)
     changed = {replacement.table for replacement in replacements if replacement.apply(draft)}
     if changed & {"energy_factors", "carbon_series"}:
         connection.execute("DELETE FROM carbon_steps")
-    if connection.sql(readings).fetchall() != readings_before:
+    if reads_nodes(connection) != readings_before:
         fill_books(draft)
     elif changed - {"rates", "budgets"}:
         refill_books(draft)
     elif "rates" in changed:
         _fill(connection, "true", _STEPS[-1:])
+
+
+@contextmanager
+def changing_rules(draft: Draft) -> Iterator[None]:
+    """Enclose a change of rules. If it says that a site's energy is metered in another way, the books follow."""
+    readings_before = reads_nodes(draft.connection)
+    yield
+    if reads_nodes(draft.connection) != readings_before:
+        fill_books(draft)
 
 
 def fill_books(draft: Draft, last_row: int = -1) -> None:

@@ -70,11 +70,19 @@ def scheduler_listing(settings: Entry) -> Listing:
         preempt_mode=settings.preempt_mode() or "off",
         # A requeued job waits until the credential of its last run has expired.
         requeue_delay_s=settings.options("AuthInfo").number("cred_expire", 120) + 1.0,
+        meters_own_gpus=_meters_own_gpus(settings) or None,
         whole_nodes=is_linear,
         counts_memory=any("memory" in flag for flag in selection) or not (selection or is_linear),
         enforces_limits=bool({"limits", "safe", "all"} & set(settings.flags("AccountingStorageEnforce"))),
     )
     return Listing("scheduler", settings.origin, [scheduler, *_unmodelled_settings(settings)])
+
+
+def _meters_own_gpus(settings: Entry) -> bool:
+    """Tell whether only GPUs are metered, and each job sees only its own. slurm.conf does not show ConstrainDevices."""
+    meters = {name.rpartition("/")[2] for name in settings.flags("AcctGatherEnergyType")}
+    confines = any("cgroup" in name for name in settings.flags("TaskPlugin"))
+    return meters == {"gpu"} and confines and settings.text("ConstrainDevices") != "no"
 
 
 def _main_pass_delay_s(settings: Entry) -> float:
