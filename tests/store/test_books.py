@@ -178,6 +178,16 @@ def test_import_brings_the_configurations_figures_and_an_unchanged_file_changes_
     assert (apply_books(path), store.path.stat().st_ino) == (False, before)
     path.write_text("rates: [{per_core_hour: 1}]")
     assert (apply_books(path), column(store, "cost")) == (True, [8])
+    path.write_text("sites:")
+    assert (apply_books(path), column(store, "cost")) == (False, [8])
+    path.write_text("rates:")
+    assert (apply_books(path), apply_books(path), column(store, "cost")) == (True, False, [None])
+
+
+def test_dates_are_read_in_the_zone_that_the_first_import_gave(store):
+    (path := store.folder / "gridharvest.yaml").write_text("rates: [{per_core_hour: 1, valid_from: 2026-03-01}]")
+    load(store, job(1), site="north", timezone="Asia/Tokyo", configuration=path)
+    assert column(store, "cost") == [8]
 
 
 @pytest.mark.parametrize(
