@@ -66,6 +66,16 @@ def test_a_run_is_charged_at_the_rates_of_each_of_its_parts_on_the_sites_clock(s
     assert (hours, unchanged) == ([approx([-3, 20]), approx([-1, 60])], None)
 
 
+def test_a_suspended_job_pays_for_all_but_its_cores(store):
+    configure(store, "rates: [{per_core_hour: 1, per_billing_hour: 100}]")
+    store.load_text(
+        "JobID|State|Start|End|ElapsedRaw|Suspended|AllocTRES\n"
+        "1|COMPLETED|2026-03-01T00:00:00|2026-03-01T03:00:00|3600|02:00:00|billing=2,cpu=2\n"
+    )
+    assert column(store, "cost") == approx([2 + 100 * 2 * 3])
+    assert store.value("SELECT sum(billing_hours) FROM usage_daily") == approx(2 * 3)
+
+
 def test_a_job_with_no_dates_is_priced_only_by_figures_that_never_changed(store):
     store.load_text("job_id,wall_s,cores,energy_j\n1,3600,4,3600000\n", "jobs.csv")
     configure(store, "rates: [{per_core_hour: 1}]\nenergy: [{carbon: 100}]")

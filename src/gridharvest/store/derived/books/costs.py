@@ -10,13 +10,15 @@ COLUMNS = ("cost", "cost_steps", "core_price", "gpu_price", "gb_price")
 _FIELDS = ("site", "queue", "qos", "account", "gpu_model")
 _JOB_FIELDS = f"{as_in_view('site', 'queue', 'qos', 'gpu_model')}, group_name AS account"
 _KIND = f"hash({', '.join(f'job.{name}' for name in _FIELDS)})"
+# A suspended job gives up its cores, and holds everything else.
+_HELD_S = "wall_s + if(end_s - start_s > wall_s, coalesce(try_cast(extra ->> 'suspended_s' AS DOUBLE), 0), 0)"
 # How much of what each price is for a job used.
 _AMOUNTS = {
     "per_core_hour": "cores * wall_s / 3600",
-    "per_node_hour": "nodes * wall_s / 3600",
-    "per_gpu_hour": "coalesce(gpus, 0) * wall_s / 3600",
-    "per_gb_hour": f"requested_memory_bytes / {2**30} * wall_s / 3600",
-    "per_billing_hour": "billing * wall_s / 3600",
+    "per_node_hour": "nodes * held_s / 3600",
+    "per_gpu_hour": "coalesce(gpus, 0) * held_s / 3600",
+    "per_gb_hour": f"requested_memory_bytes / {2**30} * held_s / 3600",
+    "per_billing_hour": "billing * held_s / 3600",
     "per_kwh": "energy_kwh * coalesce(pue, 1)",
 }
 
@@ -32,13 +34,13 @@ def fill_costs(connection: duckdb.DuckDBPyConnection, rows: str) -> None:
     found = f"""
         WITH runs AS (
             SELECT rowid AS stored_row, {_JOB_FIELDS}, {RUN}, {as_in_view("energy_kwh")}, pue, wall_s, cores, nodes,
-                gpus, requested_memory_bytes, billing
+                gpus, requested_memory_bytes, billing, {_HELD_S} AS held_s
             FROM job_records WHERE {rows}
         ), parts AS (
             SELECT *, greatest(start_s, from_s) AS part_start_s, least(end_s, to_s) AS part_end_s,
                 from_s <= start_s AND end_s <= to_s AS is_whole,
                 if(is_whole, 1, (part_end_s - part_start_s) / (end_s - start_s)) AS share,
-                CASE WHEN wall_s = 0 THEN 0 WHEN gpus > 0 AND lacks_gpu_price THEN NULL
+                CASE WHEN held_s = 0 THEN 0 WHEN gpus > 0 AND lacks_gpu_price THEN NULL
                     ELSE share * ({charges}) END AS part_cost
             FROM runs job JOIN prices ON {_KIND} = prices.kind
             WHERE start_s < to_s AND (from_s < end_s OR from_s <= start_s)
