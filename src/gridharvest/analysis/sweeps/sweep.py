@@ -39,9 +39,9 @@ from gridharvest.simulator.policies import built_in, load_policy
 
 MAX_RUNS = 100_000
 _DEFAULT_SEEDS = 5
-# In jobs simulated: what a run costs at least, a second's work or so, and what is worth starting processes for.
+# In jobs simulated: what a run costs at least, a few seconds' work, and what is worth starting processes for.
 _RUN_OVERHEAD = 10_000
-_BATCH = 500_000
+_BATCH = 1_500_000
 _WORTH_PROCESSES = 2_000_000
 # Each worker holds all of the jobs. This many take about 2 GB between them.
 _MOST_JOBS_AT_ONCE = 8_000_000
