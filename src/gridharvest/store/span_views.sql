@@ -64,7 +64,7 @@ WITH versions AS (
     -- Two sources may list the same reservation.
     QUALIFY source = max(source) OVER (PARTITION BY site, reservation, starts_at)
 )
-SELECT site, reservation, hosts, account, user_name, cores, gpus, source, valid_to,
+SELECT site, reservation, hosts, account, user_name, cores, gpus, source,
     epoch(greatest(starts_at, if(version > 1, valid_from, NULL))) AS start_s,
     -- A reservation that is changed while it lasts is listed again with a later start.
     epoch(least(ends_at, valid_to, min(starts_at) OVER (
@@ -89,9 +89,9 @@ WITH held AS MATERIALIZED (
         coalesce(gpus, if(has_gpus, 0, NULL)) AS gpus, if(has_billing, 0, NULL)::DOUBLE AS billing_hours,
         coalesce(memberships.account, held.account) AS group_name,
         greatest(start_s, floor(first_s / 3600) * 3600) AS start_s,
-        -- It is not known to have been idle after the last job, unless a harvest has seen it end.
-        least(end_s, greatest(last_s, if(source <> 'import', epoch(valid_to), NULL))) AS end_s
-    FROM held JOIN recorded USING (site) LEFT JOIN memberships
+        -- It is not known to have been idle after the last job or harvest.
+        least(end_s, greatest(last_s, epoch(try_cast(cursor ->> 'until' AS TIMESTAMPTZ)))) AS end_s
+    FROM held JOIN recorded USING (site) LEFT JOIN cursors USING (source) LEFT JOIN memberships
         ON held.site = memberships.site AND held.user_name = memberships.user_name
         AND coalesce(held.account = memberships.account, true)
     WHERE held.account IS NULL OR held.user_name IS NULL OR memberships.account IS NOT NULL
