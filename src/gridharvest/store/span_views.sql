@@ -100,12 +100,20 @@ WITH held AS MATERIALIZED (
     SELECT * REPLACE (greatest(start_s, hour * 3600) AS start_s, least(end_s, hour * 3600 + 3600) AS end_s)
     FROM (SELECT *, unnest(range(floor(start_s / 3600)::BIGINT, ceil(end_s / 3600)::BIGINT)) AS hour FROM charged
         WHERE end_s > start_s)
+), openings AS (
+    SELECT site, reservation, start_s, unnest(hosts) AS host FROM reservation_spans
+), inside AS (
+    -- Some releases of sacct name no reservation for a job that started in its first second.
+    SELECT site, coalesce(job.reservation, openings.reservation) AS reservation, start_s, end_s
+    FROM (FROM job_spans WHERE reservation IS NOT NULL OR start_s IN (SELECT start_s FROM openings)) job
+    LEFT JOIN (SELECT site, start_s, host, min(reservation) AS reservation FROM openings GROUP BY ALL) openings
+        USING (site, start_s, host)
 ), used AS (
     SELECT site, reservation, span.start_s, sum(least(job.end_s, span.end_s) - greatest(job.start_s, span.start_s)) AS used_s
     FROM (
         SELECT site, reservation, start_s, end_s,
             unnest(range(floor(start_s / 3600)::BIGINT, ceil(end_s / 3600)::BIGINT)) AS hour
-        FROM job_spans WHERE reservation IS NOT NULL
+        FROM inside
     ) job JOIN (SELECT DISTINCT site, reservation, hour, start_s, end_s FROM hours) span USING (site, reservation, hour)
     WHERE job.end_s > span.start_s AND job.start_s < span.end_s GROUP BY ALL
 ), idle AS (

@@ -54,7 +54,8 @@ def _utilization(found: Figures) -> str | None:
     if found.utilization_of_memory is not None:
         held.append(f"{percent(found.utilization_of_memory)} of the memory")
     who = "jobs" if math.isclose(found.utilization or 0, found.whole_load_utilization or 0) else "the selected jobs"
-    return "; ".join(filter(None, [_of_cores(found), held and f"{who} held {' and '.join(held)}"])) or None
+    others = f"{who} held {' and '.join(held)}" if held else None
+    return "; ".join(filter(None, [_of_cores(found), others])) or None
 
 
 def _of_cores(found: Figures) -> str | None:

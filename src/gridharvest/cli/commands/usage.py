@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from gridharvest.cli.options.books import apply_books
 from gridharvest.cli.options.selection import cutting_selection_options
 from gridharvest.cli.options.store import store_option
 
@@ -44,6 +45,7 @@ def command(
     if of_budgets and (of_sites or by or selection != Selection(group=selection.group)):
         raise click.UsageError("a budget has its own site and period, so --allocations goes only with --group")
     format = "json" if as_json else format
+    apply_books(store)
     with connect(store) as connection:
         if of_budgets:
             print_allocations(allocations(connection, selection.group), format)

@@ -241,8 +241,8 @@ def _holders(entry: Entry, starts_at: datetime, ends_at: datetime) -> Iterator[H
         return
     typed_gpus = sum(resources.count(name, 0) for name in resources.values if name.startswith("gres/gpu:"))
     # A name after a minus is one that is kept out.
-    accounts = [name for name in entry.words("Accounts") if not name.startswith("-")]
-    users = [name for name in entry.words("Users") if not name.startswith("-")]
+    accounts: list[str | None] = [name for name in entry.words("Accounts") if not name.startswith("-")]
+    users: list[str | None] = [name for name in entry.words("Users") if not name.startswith("-")]
     for account, user in product(accounts or [None], users or [None]):
         yield Holder(
             reservation=entry.name("ReservationName"),
