@@ -80,7 +80,7 @@ WITH held AS MATERIALIZED (
 ), recorded AS (
     SELECT site, min(start_s) AS first_s, max(end_s) AS last_s, count(gpus) > 0 AS has_gpus,
         count(billing) > 0 AS has_billing
-    FROM job_spans WHERE site IN (SELECT site FROM held) GROUP BY site
+    FROM job_spans, (SELECT 1 FROM held LIMIT 1) GROUP BY site
 ), memberships AS (
     SELECT site, account, user_name FROM rule_shares WHERE user_name IS NOT NULL AND valid_to IS NULL
 ), charged AS (
@@ -103,7 +103,7 @@ WITH held AS MATERIALIZED (
 ), openings AS (
     SELECT site, reservation, start_s, unnest(hosts) AS host FROM reservation_spans
 ), inside AS (
-    -- Some releases of sacct name no reservation for a job that started in its first second.
+    -- sacct names no reservation for a job that started in its first second.
     SELECT site, coalesce(job.reservation, openings.reservation) AS reservation, start_s, end_s
     FROM (FROM job_spans WHERE reservation IS NOT NULL OR start_s IN (SELECT start_s FROM openings)) job
     LEFT JOIN (SELECT site, start_s, host, min(reservation) AS reservation FROM openings GROUP BY ALL) openings
@@ -120,10 +120,22 @@ WITH held AS MATERIALIZED (
     SELECT *, end_s - start_s - coalesce(used_s, 0) AS idle_s,
         count(*) OVER (PARTITION BY site, reservation, start_s) AS holders
     FROM hours LEFT JOIN used USING (site, reservation, start_s) WHERE idle_s > 0
+), general_rates AS (
+    -- As for jobs, the entry that gives more keys wins, then the one that begins later, then the one written later.
+    SELECT *, ((site IS NOT NULL)::INTEGER + (account IS NOT NULL)::INTEGER, coalesce(valid_from, '-infinity'), place)
+        AS precedence
+    FROM rates WHERE coalesce(queue, qos, gpu_model) IS NULL
 )
-SELECT site, reservation, group_name, user_name, start_s, end_s, billing_hours,
-    floor(cores * idle_s / holders) / 3600 AS core_hours, floor(gpus * idle_s / holders) / 3600 AS gpu_hours
-FROM idle;
+SELECT idle.site, reservation, group_name, user_name, start_s, end_s, billing_hours,
+    floor(cores * idle_s / holders) / 3600 AS core_hours, floor(gpus * idle_s / holders) / 3600 AS gpu_hours,
+    coalesce(arg_max(factor, precedence), 1) * (
+        core_hours * arg_max(per_core_hour, precedence) + coalesce(gpu_hours * arg_max(per_gpu_hour, precedence), 0)
+    ) AS cost
+FROM idle LEFT JOIN general_rates rate
+    ON (rate.site IS NULL OR lower(rate.site) = lower(idle.site))
+    AND (rate.account IS NULL OR lower(rate.account) = lower(group_name))
+    AND start_s >= coalesce(epoch(valid_from), '-inf') AND start_s < coalesce(epoch(valid_to), 'inf')
+GROUP BY idle.site, reservation, group_name, user_name, start_s, end_s, billing_hours, core_hours, gpu_hours;
 COMMENT ON VIEW idle_reservations IS 'The idle time of each reservation that is charged to each of its holders, by the hour';
 
 CREATE OR REPLACE VIEW usage_spans AS

@@ -148,14 +148,14 @@ def test_the_command_prints_a_table_csv_and_json(north):
     table = north.cli("usage", "--since", "2026-02-01")
     lines = [" ".join(line.split()) for line in table.stdout.splitlines()]
     assert ". . physics 1 40.00 4.00 80.00 4.00 2.00 80.00" in lines
-    assert any(line.startswith("science") and line.endswith("cost 1,000.00 88.00 912.00") for line in lines)
+    assert any(line.startswith("science") and line.endswith("cost 1,000.00 88.00 912.00 0.0%") for line in lines)
     assert "Running jobs are missing" in table.stderr
 
     rows = list(csv.DictReader(north.cli("usage", "--by", "user", "--format", "csv").stdout.splitlines()))
     assert [(row["user"], row["energy_kwh"]) for row in rows] == [("'=cmd()", ""), ("ann", "6.0"), ("bob", "")]
 
     first = json.loads(north.cli("usage", "--by", "day,User", "--json").stdout)[0]
-    assert list(first)[:9] == "day user jobs core_hours gpu_hours billing_hours energy_kwh co2_kg cost".split()
+    assert ",".join(first).startswith("day,user,jobs,core_hours,gpu_hours,billing_hours,energy_kwh,co2_kg,cost")
     assert (first["day"], first["user"]) == ("2026-01-31", "ann")
 
 

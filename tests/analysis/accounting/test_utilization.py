@@ -1,5 +1,7 @@
 """Allocated, down, reserved and idle time, on a site whose day can be worked out on paper."""
 
+import json
+
 import pytest
 
 import gridharvest
@@ -104,6 +106,14 @@ def test_a_job_that_starts_on_a_reservations_node_as_it_opens_is_in_it(north):
     load_jobs(north, [job("10:00", 1, 1, host="c1"), job("10:00", 2, 1)], "more.csv", site="north")
     load_rules(north, reservation("10:00", "13:00"))
     assert charges(north) == {("physics", None): 20}
+
+
+def test_idle_time_costs_the_holders_general_rate(north):
+    load_rules(north, reservation("10:00", "12:00"))
+    rates = "rates: [{per_core_hour: 3}, {account: Physics, factor: 0.5}, {queue: all, per_core_hour: 9}]"
+    (north.folder / "gridharvest.yaml").write_text(rates)
+    rows = json.loads(north.cli("usage", "--group", "physics", "--json").stdout)
+    assert [(row["core_hours"], row["cost"]) for row in rows] == [(20, 30)]
 
 
 def test_a_reservation_is_not_charged_beyond_the_records(north):

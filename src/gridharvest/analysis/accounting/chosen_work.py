@@ -13,9 +13,10 @@ _DAY_S = 86400
 
 
 def require_known_names(connection: duckdb.DuckDBPyConnection, selection: Selection, tree: AccountTree) -> None:
-    """Raise `AnalysisError` for a name that neither a job nor the account tree has. Choosing no job is no error."""
+    """Raise `AnalysisError` for a name that no job, rule or budget has. Choosing no job is no error."""
+    holders = connection.execute("SELECT account FROM rule_holders UNION SELECT account FROM budgets").fetchall()
     groups = {
-        field: [name for name in selection.names(field) if not tree.within([name])] or None
+        field: [name for name in selection.names(field) if (name,) not in holders and not tree.within([name])] or None
         for field in ("group", "not_group")
     }
     replace(selection, **groups).require_names(connection)  # type: ignore[arg-type]
@@ -34,9 +35,12 @@ def chosen_spans(selection: Selection, tree: AccountTree, clocks: SiteClocks, *,
     if groups := selection.names("not_group"):
         conditions.append(f"{in_accounts(groups, tree)} IS NOT TRUE")
     since, until = selection.period
+    # Tests of the stored columns spare DuckDB the jobs that are far from the period on any site's clock.
     if since:
-        # A test of the stored column lets DuckDB skip whole blocks of earlier jobs.
         conditions.append(f"(ended_at >= to_timestamp({since.timestamp() - _DAY_S}) OR ended_at IS NULL)")
+    if until:
+        limit = f"to_timestamp({until.timestamp() + _DAY_S})"
+        conditions.append(f"(started_at < {limit} OR started_at IS NULL OR started_at > ended_at)")
     since_s, until_s = clocks.seconds(since), clocks.seconds(until)
     if by_day:
         conditions += [f"end_s >= {since_s}"] * bool(since) + [f"start_s < {until_s}"] * bool(until)

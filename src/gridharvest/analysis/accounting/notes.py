@@ -28,10 +28,7 @@ def notes_on_amounts(total: Row) -> list[str]:
         if total[name] is not None and lacking_s >= 1:
             notes.append(_LACKING[name].format(_percent(lacking_s, total["run_s"])))
     if reserved := total["reserved_core_hours"]:
-        unpriced = ", and have no cost" if total["cost"] is not None else ""
-        notes.append(
-            f"{reserved:,.2f} of the core-hours are reservations' idle time, charged to their holders{unpriced}."
-        )
+        notes.append(f"{reserved:,.2f} of the core-hours are reservations' idle time, charged to their holders.")
     if total["apportioned_kwh"]:
         notes.append(
             f"{_percent(total['apportioned_kwh'], total['energy_kwh'])} of the energy is apportioned on shared nodes."
