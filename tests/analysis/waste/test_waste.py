@@ -204,9 +204,9 @@ def test_jobs_that_were_killed_are_told_to_ask_for_more(store):
     jobs = like_jobs(190, "tight", 1, 1, 2, 1.9, time_limit_s=HOUR, state="completed")
     jobs += like_jobs(5, "tight", 1, 1, 2, 2, time_limit_s=HOUR, state="out_of_memory")
     jobs += like_jobs(5, "tight", 1, 1, 2, 1, time_limit_s=HOUR, state="timeout")
-    load(store, jobs + like_jobs(1, "other", 1, 1, 2, 2, state="completed"))
-    assert store.cli("waste", "--by", "site").stdout.endswith(
-        "3.5 GiB, not 2 GiB; 1 h 45 min, not 1 h (for 200 jobs of tight by ann on 1 core)\n"
+    load(store, jobs + like_jobs(1, "other", 1, 1, 2, 2, state="completed", site="south"))
+    assert store.cli("waste", "--by", "queue").stdout.endswith(
+        "3.5 GiB, not 2 GiB; 1 h 45 min, not 1 h (for 200 jobs of tight by ann on 1 core at north)\n"
     )
 
 

@@ -64,4 +64,6 @@ def _instead(row: dict[Any, Any], by: tuple[str, ...]) -> str | None:
     sizes = {noun: row[name] for noun, name in (("core", "worst_cores"), ("GPU", "worst_gpus"))}
     if held := [counted(int(size), noun) for noun, size in sizes.items() if not pd.isna(size) and size]:
         which.append(f"on {listed(held)}")
+    if row["sites"] > 1 and not pd.isna(row["worst_site"]):
+        which.append(f"at {short(row['worst_site'])}")
     return f"{row['advice']} (for {' '.join(which)})"

@@ -229,9 +229,9 @@ def _worst_groups(
     kind = f"struct_pack({', '.join(LIKENESS)}, jobs)"
     table = scratch.execute(f"""
         SELECT {names}, {_FIGURES}, count(*) OVER () AS rows,
-            {", ".join(f"worst.{name} AS worst_{name}" for name in LIKENESS)}, worst.jobs::BIGINT AS worst_jobs
+            {", ".join(f"worst.{name} AS worst_{name}" for name in LIKENESS)}, worst.jobs::BIGINT AS worst_jobs, sites
         FROM (
-            SELECT {keys}, {_SUMS},
+            SELECT {keys}, {_SUMS}, count(DISTINCT [site]) AS sites,
                 arg_max({kind}, (coalesce({_WASTE}, -1), coalesce(charge, -1), jobs, {kind})) AS worst
             FROM sums GROUP BY ALL
         ) ORDER BY waste DESC NULLS LAST, charge DESC NULLS LAST, {names}
