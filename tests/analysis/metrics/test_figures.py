@@ -3,13 +3,14 @@ from datetime import timedelta
 
 import pytest
 
-from gridharvest import AnalysisError
+from gridharvest import AnalysisError, import_rules
 from gridharvest.analysis.metrics.figures import metrics
 from gridharvest.analysis.metrics.labels import UserNames
 from gridharvest.harvester.configuration.model import load_configuration
 from tests.support.job_tables import load_jobs
 from tests.support.prometheus import promtool, series
 from tests.support.recent_jobs import troubled_week
+from tests.support.shared import shared
 from tests.support.sources import configure
 from tests.support.store import utc
 
@@ -39,6 +40,22 @@ def test_usage_is_the_part_that_ran_in_each_window(store):
         | {("idle", "1d"): 0, ("idle", "7d"): 0, ("idle", "30d"): 2}
     )
     assert series(text, "account_gpu_seconds", "account", window="1d") == pytest.approx({"physics": 4 * 3600})
+
+
+def test_a_real_centres_accounts_have_the_seconds_of_sreport(store):
+    centre = shared("servers/slurm/captures/centre")
+    store.load(centre / "sacct-centre.txt", site="centre")
+    rules = ["scontrol-node", "scontrol-reservation", "sacctmgr-assoc"]
+    import_rules([centre / f"{name}.txt" for name in rules], store.path, site="centre")
+    with store.connect() as connection:
+        text = metrics(connection, at="2027-01-02T17:00").text()
+    sreport = (centre / "sreport-account.txt").read_text()
+    # sreport also has the first 89 s of cfd's job 415, which was still running, on 8 cores and a GPU billed at 42.
+    for name, resource, running in [("core", "cpu", 8), ("gpu", "gres/gpu", 1), ("billing", "billing", 42)]:
+        theirs = dict(re.findall(rf"\|(\w+)\|\|\|{resource}\|(\d+)", sreport))
+        right = {account: int(theirs[account]) for account in ("biology", "cfd", "ml", "physics")}
+        right["cfd"] -= 89 * running
+        assert series(text, f"account_{name}_seconds", "account", window="1d") == pytest.approx(right)
 
 
 def test_what_is_unknown_has_no_series(store):
