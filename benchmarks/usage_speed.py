@@ -1,6 +1,6 @@
 """Time `usage` and every shipped view on a large synthetic store. Each time is the best of three.
 
-uv run python benchmarks/usage_speed.py [JOBS | STORE]
+uv run python benchmarks/usage_speed.py [JOBS]
 """
 
 import sys
@@ -14,10 +14,12 @@ from support.busy_year import write_store
 from support.measuring import GRIDHARVEST, measure
 
 from gridharvest.analysis.accounting.usage import usage
+from gridharvest.harvester.configuration.applying import apply_books
 from gridharvest.store.reading import connect
 
 MONTH = {"since": "2026-06-01", "until": "2026-07-01"}
 TRIES = 3
+RATES = "rates: [{per_core_hour: 0.02, per_gpu_hour: 0.6}]\nenergy: [{pue: 1.2, carbon: 300}]\n"
 
 
 def time_call(name: str, store: Path, work: Callable[..., object]) -> None:
@@ -31,11 +33,19 @@ def time_call(name: str, store: Path, work: Callable[..., object]) -> None:
     print("{}: {:.2f} s, {:.2f} s of CPU".format(name, *min(tries)), flush=True)
 
 
-def time_everything(store: Path) -> None:
-    options = [f"--{name}={day}" for name, day in MONTH.items()]
-    runs = [measure(GRIDHARVEST, "usage", "--by", "account", *options, "--store", store) for _ in range(TRIES)]
+def time_command(name: str, *options: object) -> None:
+    month = [f"--{bound}={day}" for bound, day in MONTH.items()]
+    runs = [measure(GRIDHARVEST, "usage", "--by", "account", *month, *options) for _ in range(TRIES)]
     best = min(runs, key=lambda run: run.seconds)
-    print(f"The command, a month by account: {best.seconds:.2f} s, {best.cpu_seconds:.2f} s of CPU")
+    print(f"{name}: {best.seconds:.2f} s, {best.cpu_seconds:.2f} s of CPU", flush=True)
+
+
+def time_everything(store: Path) -> None:
+    configuration = store.with_name("rates.yaml")
+    configuration.write_text(RATES)
+    apply_books(configuration, store)
+    time_command("The command, a month by account", "--store", store)
+    time_command("The same, checking a configuration for edited rates", "--store", store, "--config", configuration)
     time_call("The function, a month by account", store, partial(usage, by="account", **MONTH))
     time_call("The function, a year by account and month", store, partial(usage, by="account,month"))
     with connect(store) as connection:
@@ -49,14 +59,11 @@ def time_everything(store: Path) -> None:
 
 
 def main() -> None:
-    given = sys.argv[1] if sys.argv[1:] else "10000000"
-    if not given.isdigit():
-        time_everything(Path(given))
-        return
+    jobs = int(sys.argv[1]) if sys.argv[1:] else 10_000_000
     with TemporaryDirectory() as folder:
         store = Path(folder, "jobs.duckdb")
-        write_store(store, int(given))
-        print(f"{int(given):,} synthetic jobs")
+        write_store(store, jobs)
+        print(f"{jobs:,} synthetic jobs")
         time_everything(store)
 
 
