@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-from demand_response_shielding import LOGS, MACHINES, machine
+from demand_response_shielding import LOGS, machine
 
 import gridharvest
 
@@ -48,7 +48,7 @@ def main() -> None:
         sys.exit(__doc__)
     series = read_series(sys.argv[1])
     print("| Log | Utilization | Declared jobs held | CO2 saved | Declared | Undeclared | Late |")
-    for log in MACHINES:
+    for log in ("kth-sp2", "sdsc-blue", "llnl-thunder", "llnl-atlas"):
         with TemporaryDirectory() as folder:
             gridharvest.import_files([LOGS / f"{log}.swf.gz"], store := Path(folder, "jobs.duckdb"))
             with gridharvest.connect(store) as connection:

@@ -1,28 +1,41 @@
-"""Undeclared jobs' added wait under shielding, beside a scheduler that ignores declarations and saves as much energy.
+"""The table of docs/demand-response.md: on each public log, how well the cut is met and undeclared jobs are spared.
 
-A quarter of the nodes fall back daily from 13:00 to 17:00, and half of the jobs accept. The other scheduler's depth is
-interpolated until it saves the same energy inside the windows. The logs have no power figures: these are assumed.
+Daily from 13:00 to 17:00, a quarter of the nodes fall back, or the site is capped at three quarters of its draw with
+every core busy. A quarter or half of the jobs accept. The logs have no power figures: these are assumed.
 """
 
+import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
+import pandas as pd
 
 import gridharvest
 from gridharvest.analysis.sweeps.sweep import sweep
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
 
-LOGS = Path(__file__).parents[2] / "shared/data/swf"
+DATA = Path(__file__).parents[2] / "shared/data"
+LOGS = DATA / "swf"
+# Nodes, the cores of each, and the time zone. The first two are those on which the defaults were chosen.
 MACHINES = {
     "kth-sp2": (100, 1, "Europe/Stockholm"),
+    "llnl-atlas": (1152, 8, "US/Pacific"),
     "sdsc-blue": (144, 8, "US/Pacific"),
     "llnl-thunder": (1002, 4, "US/Pacific"),
-    "llnl-atlas": (1152, 8, "US/Pacific"),
+    "nasa-ipsc-1993": (128, 1, "US/Pacific"),
+    "osc": (178, 1, "US/Eastern"),
+    "metacentrum-2009": (806, 1, "Europe/Prague"),
+    "cea-curie": (5832, 16, "Europe/Paris"),
+    "cerit-sc-2013": (2176, 1, "Europe/Prague"),
+    "alcf-theta-2022": (4360, 1, "US/Central"),
+    "tacc-lonestar6-a100": (76, 1, "US/Central"),
+    "nrel-kestrel-2024-09": (2229, 1, "US/Mountain"),
 }
 POWER = {"off_w": 5, "idle_w": 100, "busy_w": 300, "saving": {"speed": 0.5, "idle_w": 60, "busy_w": 150}}
-SAVED, WAIT = "in_windows_energy_saved_j", "undeclared_mean_wait_increase_s"
+VARIED = {"method": ["stop", "saving", "both"], "accept.share": [0.25, 0.5]}
+MOST_RATIO = {"share": 0.5, "cap_w": 1}
+MOST_MISSED = 0.01
 
 
 def machine(log: str) -> Site:
@@ -30,32 +43,56 @@ def machine(log: str) -> Site:
     return Site(name=log, timezone=zone, nodes=[{"name": "all", "count": count, "cores": cores, "power": POWER}])
 
 
-def afternoons(method: str, **settings: object) -> DemandResponse:
-    windows = [{"hours": (13, 17), "method": method, "share": 0.25}]
+def afternoons(method: str, cap_w: float | None = None, **settings: object) -> DemandResponse:
+    windows = [{"hours": (13, 17), "method": method, **({"cap_w": cap_w} if cap_w else {"share": 0.25})}]
     return DemandResponse(accept={"share": 0.5}, windows=windows, **settings)
 
 
-def compare(connection, log: str, method: str) -> str:
-    site, blind = machine(log), afternoons(method, shielding={"enabled": False})
-    ours = sweep(connection, site, vary={}, demand_response=afternoons(method), seeds=3, workers=1).runs.mean()
-    depths = {"windows.share": [0.15, 0.2, 0.25, 0.3, 0.35, 0.45]}
-    theirs = sweep(connection, site, vary=depths, demand_response=blind, seeds=1, workers=1).runs.sort_values(SAVED)
-    wait_s = np.interp(ours[SAVED], theirs[SAVED], theirs[WAIT], left=np.nan, right=np.nan)
-    return (
-        f"| {log} | {method} | {ours[SAVED] / ours['in_windows_baseline_energy_j']:.1%} | {ours[WAIT]:,.0f} s "
-        f"| {wait_s:,.0f} s | {ours[WAIT] / wait_s:.2f} | {ours['declared_mean_wait_increase_s']:,.0f} s "
-        f"| {ours['shortfall_share']:.1%} |"
+def cases(connection, log: str, depth: str) -> pd.DataFrame:
+    """Return a row for each method and share that accepts, with means over three seeds."""
+    cap_w = 0.75 * POWER["busy_w"] * MACHINES[log][0] if depth == "cap_w" else None
+    runs = sweep(
+        connection, machine(log), vary=VARIED, demand_response=afternoons("stop", cap_w), seeds=3, workers=1
+    ).runs
+    means = runs.groupby(list(VARIED), sort=False).mean(numeric_only=True)
+    delay_s = means["undeclared_mean_delay_s"]
+    return pd.DataFrame(
+        {
+            "shielded_s": delay_s,
+            "ignored_s": delay_s + means["delay_spared_s"],
+            "declared_s": means["declared_mean_delay_s"],
+            "missed": means["shortfall_energy_share"],
+            "bound": means["shortfall_unavoidable_j"] / means["in_windows_energy_j"],
+        }
     )
 
 
+def summary(table: pd.DataFrame, depth: str) -> str:
+    """Return the cells of one depth: cases that spare enough, their mean delays, cases that meet the cut, the worst."""
+    spared = (table["shielded_s"] <= MOST_RATIO[depth] * table["ignored_s"]).sum()
+    met = (table["missed"] <= MOST_MISSED).sum()
+    worst = table.loc[table["missed"].idxmax()]
+    delays = " / ".join(f"{table[column].mean():,.0f}" for column in ("shielded_s", "ignored_s", "declared_s"))
+    return f"{spared} | {delays} | {met} | {worst['missed']:.1%} ({worst['bound']:.1%})"
+
+
 def main() -> None:
-    print("| Log | Method | Saved in windows | Shielded | Ignored | Ratio | Declared jobs | Shortfall |")
-    for log in MACHINES:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("logs", nargs="*", default=list(MACHINES), help=f"any of: {', '.join(MACHINES)}")
+    parser.add_argument("--cases", action="store_true", help="print each case too")
+    options = parser.parse_args()
+    print(
+        "| Log | Depth | Spared, of 6 | Delay in s: undeclared / if ignored / declared | Cut met, of 6 | Worst miss (bound) |"
+    )
+    for log in options.logs:
         with TemporaryDirectory() as folder:
-            gridharvest.import_files([LOGS / f"{log}.swf.gz"], store := Path(folder, "jobs.duckdb"))
+            gridharvest.import_files(list(DATA.glob(f"*/{log}.[slp]*")), store := Path(folder, "jobs.duckdb"))
             with gridharvest.connect(store) as connection:
-                for method in ("stop", "saving"):
-                    print(compare(connection, log, method), flush=True)
+                for depth in MOST_RATIO:
+                    table = cases(connection, log, depth)
+                    print(f"| {log} | `{depth}` | {summary(table, depth)} |", flush=True)
+                    if options.cases:
+                        print(table.round(4).to_string(), flush=True)
 
 
 if __name__ == "__main__":

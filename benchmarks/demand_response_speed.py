@@ -23,19 +23,21 @@ VARIED = (
 )
 
 
-def one_run(count: int, method: str) -> None:
+def one_run(count: int, method: str, cap_w: float | None = None) -> None:
     site = Site(name="benchmark", nodes=[{"name": "all", "count": 128, "cores": 32, "memory_gib": 128, "power": POWER}])
     jobs = replace(plain_jobs(count, 4096, 0.6, 256), declared=np.arange(count) % 2 == 0)
-    run_jobs(jobs.take(slice(10)), site, scenario=afternoons(method))
+    run_jobs(jobs.take(slice(10)), site, scenario=afternoons(method, cap_w))
     started = time.process_time()
-    run_jobs(jobs, site, scenario=afternoons(method)).summary()
+    run_jobs(jobs, site, scenario=afternoons(method, cap_w)).summary()
     rate = count / (time.process_time() - started)
-    print(f"synthetic, cores and memory, daily {method}: {count:,} jobs, {rate:,.0f} jobs/s", flush=True)
+    depth = "under a cap" if cap_w else "of a quarter"
+    print(f"synthetic, cores and memory, daily {method} {depth}: {count:,} jobs, {rate:,.0f} jobs/s", flush=True)
 
 
 def main() -> None:
     for count, method in ((250_000, "both"), (10**6, "stop"), (10**6, "saving"), (10**6, "both")):
         one_run(count, method)
+        one_run(count, method, cap_w=0.75 * 128 * POWER["busy_w"])
     with TemporaryDirectory() as name:
         site, scenario, store = (Path(name, file) for file in ("site.yaml", "cut.yaml", "jobs.duckdb"))
         gridharvest.import_files([LOGS / "kth-sp2.swf.gz"], store)

@@ -8,6 +8,7 @@ from tests.support.demand_response import POWER, compared, nodes_of, window
 from tests.support.sites import MONDAY
 
 HOUR, DAY = 3600, 86_400
+ONE_DAY_S_PATIENCE = {"shielding": {"patience_s": DAY}}
 
 
 def times(result):
@@ -69,16 +70,19 @@ def test_an_undeclared_job_that_needs_saving_nodes_runs_at_full_speed_and_is_a_s
     result = compared(4, [window(0, 100, "saving", share=0.5)], (0, 100, 3))
     assert times(result) == [(0, 100)]
     assert energies(result) == (100 * (900 + 60), 100 * (900 + 100))
-    assert result.figures["shortfall"] == {"node_s": 100, "share": 0.5, "above_cap_j": None, "peak_above_cap_w": None}
+    shortfall = result.figures["shortfall"]
+    assert [shortfall[key] for key in ("node_s", "share", "above_cap_j", "peak_above_cap_w")] == [100, 0.5, None, None]
+    assert (shortfall["energy_j"], shortfall["energy_share"]) == (100 * 150, 150 / 960)
 
 
-def test_without_notice_running_jobs_keep_their_shared_node_on():
-    windows, rows = [window(100, 300, "stop", cap_w=10)], [(0, 200, 1), (0, 150, 1)]
+@pytest.mark.parametrize("fixed_nodes", [True, False])
+def test_without_notice_running_jobs_keep_their_shared_node_on(fixed_nodes):
+    windows, rows = [window(100, 300, "stop", cap_w=10, fixed_nodes=fixed_nodes)], [(0, 200, 1), (0, 150, 1)]
     result = compared([nodes_of(2, 4)], windows, *rows, scenario={"notice_s": 0})
     assert times(result) == [(0, 200), (0, 150)]
     assert energies(result)[0] == 350 * 50 + 200 * 100 + 100 * 100 + 100 * 5
     shortfall = {"node_s": 100, "share": 0.5, "above_cap_j": 50 * 195 + 50 * 145, "peak_above_cap_w": 195}
-    assert result.figures["shortfall"] == shortfall
+    assert result.figures["shortfall"].items() >= shortfall.items()
 
 
 def test_a_job_too_long_for_the_gaps_between_windows_is_not_starved():
@@ -90,7 +94,7 @@ def test_a_job_too_long_for_the_gaps_between_windows_is_not_starved():
 def test_a_wide_job_that_keeps_missing_its_gap_is_let_through():
     daily = [{"hours": [13, 17], "method": "stop", "share": 0.5}]
     stream = [(MONDAY + day * DAY, DAY, 1) for day in range(9)]
-    result = compared(2, daily, *stream, (MONDAY + 1, 19 * HOUR, 2))
+    result = compared(2, daily, *stream, (MONDAY + 1, 19 * HOUR, 2), scenario=ONE_DAY_S_PATIENCE)
     assert result.outcome.start_s[-1] == MONDAY + 2 * DAY
 
 
@@ -117,7 +121,7 @@ def test_transitions_take_time_and_energy():
     ],
 )
 def test_how_many_of_ten_nodes_fall_back(method, depth, idle_w):
-    result = compared(10, [window(100, 200, method, **depth)], (0, 10, 1), (300, 10, 1))
+    result = compared(10, [window(100, 200, method, fixed_nodes=True, **depth)], (0, 10, 1), (300, 10, 1))
     assert result.figures["in_windows"]["energy_j"] == 100 * idle_w
 
 
@@ -151,7 +155,9 @@ def test_a_policy_sees_declarations_and_node_states():
 @pytest.mark.parametrize("method", ["stop", "saving"])
 def test_a_job_that_only_later_windows_shut_out_is_let_through_too(method):
     daily = [{"hours": [6, 7], "method": method, "share": 0.25}, {"hours": [13, 17], "method": method, "share": 0.75}]
-    assert compared(4, daily, (MONDAY, 30 * HOUR, 2)).outcome.wait_s.tolist() == [31 * HOUR]
+    assert compared(4, daily, (MONDAY, 30 * HOUR, 2), scenario=ONE_DAY_S_PATIENCE).outcome.wait_s.tolist() == [
+        31 * HOUR
+    ]
 
 
 def test_retired_nodes_neither_fall_back_nor_count_as_room():

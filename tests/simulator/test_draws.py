@@ -7,6 +7,7 @@ import yaml
 from gridharvest.common.errors import SimulationError
 from gridharvest.simulator.draws import actual_loads, expected_loads, node_draw
 from gridharvest.simulator.jobs import Jobs
+from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.running import run_jobs
 from gridharvest.simulator.site_files import read_site_file, write_site_file
@@ -19,6 +20,13 @@ def test_the_manual_s_job_adds_what_it_says():
     outcome = run_jobs(Jobs.of([0, 0], 100, 8, gpus=2, workload=["training", "unlisted"]), SITE)
     assert outcome.job_energy_j == pytest.approx([76_800, 1.2 * (80 + 500) * 100])
     assert outcome.energy_j() == pytest.approx(1.2 * 8 * 400 * 100 + 76_800 + 69_600)
+
+
+def test_the_meter_agrees_with_a_plain_run():
+    jobs = Jobs.of([0, 0, 30], 100, 8, gpus=[2, 1, 0], workload=["training", "unlisted", None], load=[np.nan, 2, 0.5])
+    plain, metered = (run_jobs(jobs, SITE, scenario=scenario) for scenario in (None, DemandResponse()))
+    assert metered.job_energy_j == pytest.approx(plain.job_energy_j)
+    assert metered.energy_j() == pytest.approx(plain.energy_j())
 
 
 def test_gpus_have_a_utilization_of_their_own():

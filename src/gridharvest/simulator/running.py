@@ -64,9 +64,11 @@ def run_jobs(
     if not calendar:
         return outcome
     placements = state.logs.placements[: state.clock.placements]
+    savings = state.budget.savings[: state.budget.governor.savings]
     del state, entries, steps
     origin = float(jobs.submit_s.min())
-    metered = meter(calendar, jobs, outcome.attempt_log, placements, outcome.service_spans() - origin)
+    service = outcome.service_spans() - origin
+    metered = meter(calendar, sites, jobs, outcome.attempt_log, placements, savings, service)
     return replace(outcome, job_energy_j=metered.job_energy_j, meter=metered)
 
 

@@ -9,14 +9,14 @@ from gridharvest.analysis.simulation.inputs import Generate
 from gridharvest.analysis.simulation.simulate import simulate
 from gridharvest.simulator.model.scenario import DemandResponse
 from gridharvest.simulator.model.site import Site
-from tests.support.demand_response import nodes_of
+from tests.support.demand_response import POWER, nodes_of
 from tests.support.docs import code_blocks
 from tests.support.shared import shared
 from tests.support.sites import load_history, site_of, synthetic_jobs
 from tests.support.store import run_cli
 
 PAGE = "docs/demand-response.md"
-SITE, CAP, EVERY_KEY, POWER = code_blocks(PAGE, "yaml")
+SITE, CAP, EVERY_KEY = code_blocks(PAGE, "yaml")
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_the_example_runs_on_recorded_winter_jobs_with_no_power_figures(store):
 
 def test_the_other_files_in_the_manual_run():
     site = Site(**yaml.safe_load(code_blocks("docs/simulation.md", "yaml")[-1]))
-    site.nodes[0] = site_of({"name": "standard", "count": 40, "cores": 32, "power": yaml.safe_load(POWER)}).nodes[0]
+    site.nodes[0] = site_of({"name": "standard", "count": 40, "cores": 32, "power": POWER}).nodes[0]
     result = simulate(None, site, demand_response=DemandResponse(**yaml.safe_load(EVERY_KEY)), generate=Generate(2))
     assert result.document()["co2_saved_kg"] > 0
 
@@ -72,3 +72,14 @@ def test_shielding_halves_the_added_wait_on_the_kth_log(store, method):
         )
     assert shielded["in_windows"]["energy_saved_j"] > 0.95 * blind["in_windows"]["energy_saved_j"]
     assert shielded["undeclared"]["mean_wait_increase_s"] < 0.5 * blind["undeclared"]["mean_wait_increase_s"]
+
+
+@pytest.mark.parametrize("method", ["stop", "saving", "both"])
+def test_under_a_cap_shielding_spares_undeclared_jobs_on_the_sdsc_log(store, method):
+    store.load(shared("data/swf/sdsc-blue.swf.gz"))
+    windows = [{"hours": [13, 17], "method": method, "cap_w": 0.75 * 144 * 300}]
+    cut = DemandResponse(accept={"share": 0.25}, windows=windows)
+    with store.connect() as connection:
+        figures = simulate(connection, site_of(nodes_of(144, 8)), demand_response=cut, until="2001-01-01").document()
+    assert figures["shortfall"]["energy_share"] <= 0.01
+    assert figures["delay_spared_s"] > 0

@@ -40,6 +40,8 @@ SPLIT = (
 )
 """The figures, by their flat names, that are split into `cut_alone` and `declarations_add`."""
 
+_CLOSE_ENOUGH = 0.01
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -137,12 +139,29 @@ class Comparison:
             notes.append(f"Shortfall: jobs kept nodes in the normal state for {percent(share)} of the planned time.")
         if watts := shortfall["peak_above_cap_w"]:
             notes.append(f"Shortfall: the power cap was exceeded by up to {number(watts)} W.")
+        if shortfall["energy_share"] > _CLOSE_ENOUGH:
+            notes.append(_missed_cut(shortfall))
+        if (alone_s := self._delay_alone_s) > 0 and self.figures["delay_spared_s"] < 0 and self._shields:
+            notes.append(
+                f"Shielding does not help here: it delays undeclared jobs by "
+                f"{duration(self.figures['undeclared']['mean_delay_s'])} on average, and a scheduler that ignores "
+                f"declarations by {duration(alone_s)}."
+            )
         if late := self.figures["shifting"]["late_jobs"]:
             notes.append(
                 f"{counted(late, 'shifted job')} of {self.figures['shifting']['jobs']:,} then queued for so long that "
                 f"their added wait exceeds the accepted {duration(self.scenario.shifting.max_delay_s)}."
             )
         return notes
+
+    @property
+    def _delay_alone_s(self) -> float:
+        seconds: float = self.figures["undeclared"]["mean_delay_s"] + self.figures["delay_spared_s"]
+        return seconds
+
+    @property
+    def _shields(self) -> bool:
+        return self.scenario.shielding.enabled and bool(self.outcome.jobs.declared.any())
 
     def _priced(self, effects: Effects, undeclared: dict[str, Any]) -> dict[str, Any]:
         """Return a run's sums, the delays of its undeclared jobs, and what they come to in money."""
@@ -231,6 +250,17 @@ def ignoring_declarations(scenario: DemandResponse) -> DemandResponse:
             "shifting": Shifting(),
             "discount": None,
         }
+    )
+
+
+def _missed_cut(shortfall: dict[str, Any]) -> str:
+    sentence = f"The cut is missed by {percent(shortfall['energy_share'])} of the windows' energy."
+    if not shortfall["unavoidable_j"]:
+        return sentence
+    least = shortfall["energy_share"] * shortfall["unavoidable_j"] / shortfall["energy_j"]
+    return (
+        f"{sentence} No schedule can miss it by less than {percent(least)}: the idle nodes, or jobs that are longer "
+        "than any gap between windows, are by themselves too much for it."
     )
 
 

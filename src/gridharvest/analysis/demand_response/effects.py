@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gridharvest.analysis.demand_response.bounds import unavoidable_j
 from gridharvest.analysis.demand_response.power import J_PER_KWH, Spans, Totals, added_by_jobs, power_spans, steps_of
 from gridharvest.simulator.demand_response.metering import Meter, Steps
 from gridharvest.simulator.jobs import Flags, Floats
@@ -77,6 +78,7 @@ class RunPair:
         meter = _meter_of(self.outcome)
         awake_s = meter.awake.integral(*self._span)
         planned_s = meter.planned.integral(*self._span)
+        missed_j = whole.above_cap_j + meter.missed.integral(*self._span)
         capped = not np.isnan(whole.peak_above_cap_w)
         baseline_cost, tariff_saved = self._weighted("tariff", whole.baseline_cost, whole.money_saved, J_PER_KWH)
         baseline_kg, saved_kg = self._weighted("carbon", whole.baseline_carbon, whole.carbon_saved, 1000 * J_PER_KWH)
@@ -93,6 +95,9 @@ class RunPair:
                 "share": awake_s / planned_s if planned_s else 0.0,
                 "above_cap_j": whole.above_cap_j if capped else None,
                 "peak_above_cap_w": whole.peak_above_cap_w if capped else None,
+                "energy_j": missed_j,
+                "energy_share": missed_j / inside.energy_j if inside.energy_j else 0.0,
+                "unavoidable_j": unavoidable_j(self.outcome, meter.calendar, self._span) if missed_j else 0.0,
             },
             "baseline_co2_kg": baseline_kg,
             "co2_saved_kg": saved_kg,

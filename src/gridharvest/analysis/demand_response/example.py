@@ -71,8 +71,8 @@ def summer_afternoon_cap(
         f"That saves {number(figures['in_windows']['energy_saved_j'] / J_PER_KWH)} kWh in the windows, and "
         f"{number(figures['energy_saved_j'] / J_PER_KWH)} kWh once the work is made up.",
         f"A declared job's wait changes by {duration(declared['mean_wait_increase_s'])} on average and its run time by "
-        f"{duration(declared['mean_run_increase_s'])}; another job's wait by "
-        f"{duration(undeclared['mean_wait_increase_s'])}.",
+        f"{duration(declared['mean_run_increase_s'])}; another job's by "
+        f"{duration(undeclared['mean_wait_increase_s'])} and {duration(undeclared['mean_run_increase_s'])}.",
         f"At an assumed {_USUAL_PRICE} per kWh, {_AFTERNOON_PRICE} in the afternoon and a reward of {_REWARD} per kWh "
         f"cut, the site saves {number(figures['money_saved'])}: enough for a discount of "
         f"{percent(figures['break_even_discount'])} on the energy cost of declared jobs.",

@@ -8,6 +8,7 @@ import numpy as np
 from gridharvest.common.errors import SimulationError
 from gridharvest.simulator import portable
 from gridharvest.simulator.assembly import priorities, shielding
+from gridharvest.simulator.assembly.budget import build_budget, demands_of, most_savings
 from gridharvest.simulator.assembly.counters import build_counters, find_owners
 from gridharvest.simulator.assembly.entries import Entries
 from gridharvest.simulator.assembly.layout import Layout
@@ -66,6 +67,9 @@ def build_state(
     if calendar and len(calendar.spans):
         terms = shielding.terms_of(calendar, entries, layout, submit_s, requests["limit"][entries.job])
         requests["sensitivity"] = terms.sensitivity[requests["first_entry"]]
+    demands = None
+    if calendar and calendar.caps:
+        demands = demands_of(calendar, entries, layout, submit_s, requests["limit"][entries.job])
 
     labels = priorities.labels_compared(rule.order, site.scheduler) | ({"qos"} if site.preempt_modes else set())
     owners = find_owners(entries, site.caps, labels)
@@ -73,8 +77,9 @@ def build_state(
     usage = [each._replace(at_s=each.at_s - origin) for each in initial.usage] if initial else []
     fair_share = priorities.build_fair_share(entries.asked, owners.samples, site, rule.order, begins_at, usage)
     levels = find_levels(entries, layout)
+    traits = demands.traits() if demands else []
     queue, first_class, like, family_samples = build_queue(
-        entries, layout, rule.order, owners, counting, fair_share.of_owner, levels.of_entry, terms
+        entries, layout, rule.order, owners, counting, fair_share.of_owner, levels.of_entry, terms, traits
     )
     events = list(terms.events)
     if rule.order == WEIGHTED and site.earlier_priorities:
@@ -100,6 +105,7 @@ def build_state(
         keeps_news=keeps_news,
         logs_placements=calendar is not None,
         stretches_limits=calendar is None or calendar.scenario.stretch_limits,
+        has_budget=demands is not None,
         begins_at=begins_at,
         dispatch_delay=scheduler.dispatch_delay_s,
         requeue_delay=scheduler.requeue_delay_s,
@@ -114,6 +120,7 @@ def build_state(
         sites=len(layout.sites),
         most_running=most_running,
         most_pieces=most_pieces,
+        most_savings=most_savings(calendar.caps, layout, most_pieces) if calendar and demands else 0,
     )
     state = State(
         settings=settings,
@@ -135,6 +142,7 @@ def build_state(
         caps=counting.caps,
         shares=_shares(fair_share, queue),
         running=running,
+        budget=build_budget(calendar, demands, jobs, layout, queue, family_samples, machine, running),
         logs=Logs(
             attempts=table_of(Attempt, len(jobs) + 2 * most_running),
             placements=table_of(Placement, 2 * (len(jobs) + most_pieces) if calendar else 0),
@@ -153,7 +161,9 @@ def with_more_room(state: State) -> State:
     attempts = 2 * (clock.attempts + settings.most_running)
     placements = 2 * (clock.placements + settings.most_pieces) if settings.logs_placements else 0
     pieces = 2 * (machine.plan_size + clock.pieces_in_use + settings.most_pieces)
+    savings = 2 * (state.budget.governor.savings + settings.most_savings)
     return state._replace(
+        budget=state.budget._replace(savings=enlarged(state.budget.savings, savings)),
         machine=machine._replace(pieces=enlarged(machine.pieces, pieces), held=enlarged(machine.held, pieces)),
         logs=logs._replace(
             attempts=enlarged(logs.attempts, attempts), placements=enlarged(logs.placements, placements)

@@ -1,5 +1,6 @@
 """Sort the entries into lines, families and classes, and build the queue's tables."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,13 +54,17 @@ def build_queue(
     associations: Array,
     levels: Array,
     terms: Terms,
+    other_traits: Sequence[Array],
 ) -> Sorted:
-    """Return the queue's tables. `associations` are by owner, and the `levels` of preemption by entry."""
+    """Return the queue's tables. `associations` are by owner, and the `levels` of preemption by entry.
+
+    `other_traits` are further columns in which the entries of a family must agree.
+    """
     asked = entries.asked
     lines, line_table = _lines(entries, layout)
     even = asked.even & (entries.nodes > 0) if asked.even.any() else asked.even
     traits = [entries.choice, lines.numbers, entries.nodes, asked.whole_nodes, even, *entries.needs.values(), levels]
-    traits.append(entries.task_cores)
+    traits += [entries.task_cores, *other_traits]
     if order == WEIGHTED:
         traits.append(priorities.qos_numbers(entries, layout.rules))
     if order == WEIGHTED and layout.rules.ever_weighs("size"):

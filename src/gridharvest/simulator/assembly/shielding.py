@@ -25,6 +25,9 @@ from gridharvest.simulator.engine.tables import NONE, Array
 from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.model.spans import merged_spans
 
+_YIELD_UNDER_A_CAP_S = 86_400
+_YIELD_TO_FIXED_NODES_S = 7 * 86_400
+
 
 class Terms(NamedTuple):
     """All that the engine is told of demand response. The first five columns are by entry."""
@@ -55,7 +58,7 @@ def terms_of(calendar: Calendar, entries: Entries, layout: Layout, submit_s: Flo
     asked = entries.asked
     saves = (calendar.states == NodeState.SAVING).any()
     slowable = calendar.slowable(asked)
-    window = np.minimum(np.searchsorted(spans[:, 1], submit_s, "right"), len(spans) - 1)
+    window = calendar.first_span_after(submit_s)
     deepest = _deepest_states(calendar)
     bearable = _strictest_bearable(entries, layout, deepest, window)
     needs_stopped = bearable == NO_CURFEW
@@ -65,10 +68,7 @@ def terms_of(calendar: Calendar, entries: Entries, layout: Layout, submit_s: Flo
 
     # A job that window after window would shut out is let through in the end; at once if waiting cannot help.
     patience_ends = spans[:, 1] + shielding.patience_s
-    gaps = np.append(spans[1:, 0] - spans[:-1, 1], np.inf)
-    reach = np.searchsorted(spans[:, 1], patience_ends, "right")
-    longest_gap = np.array([gaps[first:last].max() for first, last in enumerate(reach)])
-    curfew[needs_stopped & (limit_s / layout.speeds.min() > longest_gap[window])] = NO_CURFEW
+    curfew[needs_stopped & (limit_s / layout.speeds.min() > calendar.longest_gap(submit_s))] = NO_CURFEW
     deepest_later = np.maximum.accumulate(deepest[::-1])[::-1]
     eased = (
         bearable if (deepest_later == deepest).all() else _strictest_bearable(entries, layout, deepest_later, window)
@@ -137,7 +137,12 @@ def _window_events(calendar: Calendar, delay_s: float) -> list[Planned]:
         for kind, closed in ((SET_STOPPING, states >= NodeState.BOOTING), (SET_SAVING, states == NodeState.SAVING)):
             events += closings(kind, group, calendar.spans_of(closed).tolist(), notice_s, delay_s)
     if scenario.shielding.enabled:
-        recovery_s = scenario.shielding.recovery_s
-        for start, end in merged_spans([(start, end + recovery_s) for start, end in calendar.spans.tolist()]):
-            events += [Planned(start, SET_YIELD, 0, scenario.shielding.yield_s), Planned(end, SET_YIELD, 0, 0)]
+        lead_s = min(scenario.shielding.lead_s, notice_s)
+        draining = [(each.start - lead_s, each.start) for each in calendar.occurrences if each.affected.any()]
+        recovering = [(start, end + scenario.shielding.recovery_s) for start, end in calendar.spans.tolist()]
+        yield_s = scenario.shielding.yield_s
+        if yield_s is None:
+            yield_s = _YIELD_TO_FIXED_NODES_S if draining else _YIELD_UNDER_A_CAP_S
+        for start, end in merged_spans(draining + recovering):
+            events += [Planned(start, SET_YIELD, 0, yield_s), Planned(end, SET_YIELD, 0, 0)]
     return events

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple, get_args
 
 import numpy as np
 
 from gridharvest.common.errors import SimulationError
 from gridharvest.common.instants import epoch_seconds
+from gridharvest.simulator.demand_response.caps import Cap, Means, lowest_at_each_time, means_of, most_w, shutdown_s
 from gridharvest.simulator.demand_response.depth import affected_nodes
 from gridharvest.simulator.engine.tables import Array
 from gridharvest.simulator.jobs import Floats, Jobs
@@ -37,14 +38,16 @@ class Occurrence(NamedTuple):
     end: float
     cap_w: float | None
     affected: Array
-    """How many nodes of each type fall back."""
+    """How many nodes of each type fall back throughout."""
     stopped: Array
     """How many of those stop."""
+    means: Means | None = None
+    """What the scheduler may do instead, if it chooses the nodes as it goes."""
 
 
 @dataclass(frozen=True)
 class Calendar:
-    """The state that a scenario puts each pool in, period by period."""
+    """The state that a scenario puts each pool in, period by period, and the caps that it leaves to the scheduler."""
 
     scenario: DemandResponse
     pools: list[Pool]
@@ -58,6 +61,8 @@ class Calendar:
     """The `NodeState`, by period and pool."""
     service: Floats
     """By pool, when it enters and leaves service."""
+    caps: list[Cap]
+    """The power budgets, in order. No node changes state by the calendar in those."""
 
     def period_at(self, times: Floats | float) -> Array:
         """Return the number of the period in which each time lies."""
@@ -67,8 +72,26 @@ class Calendar:
         """Return rows of start and end for the runs of periods that are marked."""
         return self.edges[np.flatnonzero(np.diff(periods, prepend=False, append=False))].reshape(-1, 2)
 
+    def is_uncapped_window(self, times: Floats) -> Array:
+        """Return whether each time lies in a window, and in none that has a cap."""
+        capped = _merged(np.array([each[:2] for each in self.occurrences if each.cap_w is not None]))
+        in_any, in_capped = (np.searchsorted(spans.ravel(), times, "right") % 2 for spans in (self.spans, capped))
+        return np.asarray(in_any > in_capped)
+
+    def first_span_after(self, times: Floats) -> Array:
+        """Return the first of the `spans` that ends after each time, or else the last."""
+        return np.minimum(np.searchsorted(self.spans[:, 1], times, "right"), len(self.spans) - 1)
+
+    def longest_gap(self, times: Floats) -> Floats:
+        """Return for each time the longest gap that begins within the scenario's patience of the next window's end."""
+        ends = self.spans[:, 1]
+        gaps = np.append(self.spans[1:, 0] - ends[:-1], np.inf)
+        reach = np.searchsorted(ends, ends + self.scenario.shielding.patience_s, "right")
+        longest: Floats = np.array([gaps[first:last].max() for first, last in enumerate(reach)])
+        return longest[self.first_span_after(times)]
+
     def slowable(self, jobs: Jobs) -> Array:
-        """Return which jobs a saving node may slow."""
+        """Return which jobs a fixed saving node may slow."""
         return jobs.declared | (not self.scenario.shielding.enabled)
 
 
@@ -114,7 +137,22 @@ def lay_out(scenario: DemandResponse, sites: Sequence[Site], submissions: Span) 
             begun, ended = (np.searchsorted(column, edges[:-1], "right") for column in spans.T)
             states[begun > ended, pool] = state
     service = np.array([service_span(nodes, sites[site].timezone) for site, nodes in pools]) - submissions[0]
-    return Calendar(scenario, pools, occurrences, _merged(times[affected.any(axis=1)]), edges, states, service)
+    binding_below_w = most_w(sites, types)
+    binds = np.array([bool(each.means) and (each.cap_w or 0) < binding_below_w for each in occurrences], bool)
+    caps = _caps(list(compress(occurrences, binds)), types, scenario.notice_s)
+    return Calendar(
+        scenario, pools, occurrences, _merged(times[affected.any(axis=1) | binds]), edges, states, service, caps
+    )
+
+
+def _caps(occurrences: Sequence[Occurrence], types: Sequence[Pool], notice_s: float | None) -> list[Cap]:
+    caps = []
+    for start, end, cap_w, _, _, means in occurrences:
+        assert means
+        assert cap_w is not None
+        known_from = -np.inf if notice_s is None else start - notice_s
+        caps.append(Cap(max(start - shutdown_s(means, types), known_from), end, known_from, cap_w, means))
+    return lowest_at_each_time(caps)
 
 
 def _merged(spans: Floats) -> Floats:
@@ -147,15 +185,35 @@ def _occurrences(
     for window in scenario.windows:
         if unknown := [name for name in window.nodes or () if name not in names]:
             raise SimulationError(f"a window names the node type {unknown[0]!r}; the site has {', '.join(names)}")
-        depths = {}
+        cases = {}
         for start, end in _spans(window, sites[0].timezone, submissions):
             in_service = tuple(since < end and start < until for since, until in service)
-            if in_service not in depths:
-                depths[in_service] = affected_nodes(window, [nodes for _, nodes in types], in_service)
-            found.append(Occurrence(start - first, end - first, window.cap_w, *depths[in_service]))
+            if in_service not in cases:
+                means = None if window.cap_w is None or window.fixed_nodes else means_of(window, types, in_service)
+                cases[in_service] = *affected_nodes(window, sites, types, in_service), means
+            found.append(Occurrence(start - first, end - first, window.cap_w, *cases[in_service]))
         if len(found) > MAX_OCCURRENCES:
             raise SimulationError(f"the windows occur more than {MAX_OCCURRENCES:,} times")
-    return sorted(found, key=lambda each: each.start)
+    return _with_one_way_at_a_time(sorted(found, key=lambda each: each.start), len(types))
+
+
+def _with_one_way_at_a_time(occurrences: list[Occurrence], types: int) -> list[Occurrence]:
+    """Return them with either fixed nodes or means. A cap takes fixed nodes if it overlaps windows that have those."""
+    runs: list[list[Occurrence]] = []
+    reach = -np.inf
+    for each in occurrences:
+        if each.start >= reach:
+            runs.append([])
+        runs[-1].append(each)
+        reach = max(reach, each.end)
+    none = np.zeros(types, int)
+    settled = []
+    for run in runs:
+        is_budget = all(each.means for each in run)
+        settled += [
+            each._replace(affected=none, stopped=none) if is_budget else each._replace(means=None) for each in run
+        ]
+    return settled
 
 
 def _spans(window: Window, timezone: str, submissions: Span) -> list[Span]:

@@ -7,15 +7,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from gridharvest.common.errors import SimulationError
+from gridharvest.simulator.draws import node_draw
 from gridharvest.simulator.engine.tables import Array
+from gridharvest.simulator.model.pools import Pool
 from gridharvest.simulator.model.scenario import Window
-from gridharvest.simulator.model.site import NodeType
+from gridharvest.simulator.model.site import NodeType, Site
 
 
-def affected_nodes(window: Window, types: Sequence[NodeType], in_service: Sequence[bool]) -> tuple[Array, Array]:
+def affected_nodes(
+    window: Window, sites: Sequence[Site], types: Sequence[Pool], in_service: Sequence[bool]
+) -> tuple[Array, Array]:
     """Return by type how many nodes fall back, and how many of those stop. Types give in proportion to their size."""
-    counts = np.array([nodes.count for nodes in types]) * np.array(in_service)
-    eligible = counts * np.array([window.nodes is None or nodes.name in window.nodes for nodes in types])
+    counts = np.array([nodes.count for _, nodes in types]) * np.array(in_service)
+    eligible = counts * np.array([window.nodes is None or nodes.name in window.nodes for _, nodes in types])
     total = int(eligible.sum())
     stop_share = {"stop": 1, "saving": 0, "both": window.stop_share}[window.method]
 
@@ -27,10 +31,9 @@ def affected_nodes(window: Window, types: Sequence[NodeType], in_service: Sequen
     if window.cap_w is None:
         return split(_rounded_up(total * (1 if window.share is None else window.share)))
     cap_w = window.cap_w
-    powers = [nodes.power for nodes in types if nodes.power]
-    if len(powers) < len(types):
+    busy_w, saving_w, off_w = np.array([_full_and_off_w(sites[site], nodes) for site, nodes in types]).T
+    if np.isnan(busy_w).any():
         raise SimulationError("a power cap needs power figures for every node type")
-    busy_w, saving_w, off_w = np.array([(p.busy_w, (p.saving or p).busy_w, p.off_w) for p in powers]).T
 
     def meets_cap(step: int) -> bool:
         affected, stopped = split(step)
@@ -38,6 +41,16 @@ def affected_nodes(window: Window, types: Sequence[NodeType], in_service: Sequen
         return bool(by_type_w.sum() <= cap_w + 1e-6)
 
     return split(bisect_left(range(math.ceil(total / max(stop_share, 1e-6))), True, key=meets_cap))
+
+
+def _full_and_off_w(site: Site, nodes: NodeType) -> tuple[float, float, float]:
+    """Return what a node draws with all its cores and GPUs busy, the same when it saves, and when it is off."""
+    draw = node_draw(site, nodes)
+    return (
+        draw.idle_w + nodes.cores * draw.core_w + nodes.gpus * draw.gpu_w,
+        draw.saving_idle_w + nodes.cores * draw.saving_core_w + nodes.gpus * draw.saving_gpu_w,
+        draw.off_w,
+    )
 
 
 def _rounded_up(nodes: float) -> int:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gridharvest.simulator.engine.budget_state import PAUSED, UNTOUCHED
 from gridharvest.simulator.engine.caps import count_running
 from gridharvest.simulator.engine.compiling import compiled, inlined
 from gridharvest.simulator.engine.demand_response import time_lost
@@ -9,6 +10,7 @@ from gridharvest.simulator.engine.heaps import discard, push
 from gridharvest.simulator.engine.nodes import discard_pieces, is_overfull, shift, take_plan, within_capacity
 from gridharvest.simulator.engine.placement import place
 from gridharvest.simulator.engine.priority import change_rate, charge_finished_work, make_known
+from gridharvest.simulator.engine.promises import most_done_to, power_suffices, promise, time_at_risk
 from gridharvest.simulator.engine.queue import enter_anew, family_of, leave, unpark
 from gridharvest.simulator.engine.state import (
     DEPENDENT,
@@ -29,6 +31,7 @@ from gridharvest.simulator.engine.state import (
 )
 from gridharvest.simulator.engine.tables import NONE
 from gridharvest.simulator.engine.trees import NO_NODE, insert, new_node, remove
+from gridharvest.simulator.engine.window_draw import count_draw, leave_line, line_up, log_measure, ready_at
 
 BY_EXPECTED_END, AS_VICTIMS = range(2)
 """The trees of `Running.orders`."""
@@ -96,22 +99,18 @@ def _begin_attempt(state: State, index: int, start: float) -> None:
     run = running.runs[index]
     job = state.work.entries[run.entry].job
     family = family_of(state, run.entry)
+    if settings.has_budget:
+        start = ready_at(state, run, start)
     run.dispatched = state.clock.now
-    run.start = start
-    run.end = start + run.work_left
+    run.start = run.counted_to = start
     run.expected_end = start + run.limit_left
-    run.times_out = False
     sensitivity = state.work.requests[job].sensitivity
-    if sensitivity:
-        run.end += time_lost(state.machine, run.piece, sensitivity, start, run.work_left, np.inf)
-        if settings.stretches_limits:
-            run.expected_end += time_lost(state.machine, run.piece, sensitivity, start, run.limit_left, np.inf)
-        elif run.end > run.expected_end:
-            run.end = run.expected_end
-            run.times_out = True
-
-    push(running.ends, index, 0, run.end, 0)
-    if settings.backfill == EASY or settings.backfill == PERIODIC:
+    if sensitivity and settings.stretches_limits:
+        run.expected_end += time_lost(state.machine, run.piece, sensitivity, start, run.limit_left, np.inf)
+    if settings.has_budget:
+        _join_budget(state, index)
+    schedule_end(state, index)
+    if settings.backfill == EASY or settings.backfill == PERIODIC or settings.has_budget:
         run.end_node = new_node(running.orders, index, run.expected_end, 0)
         insert(running.orders, BY_EXPECTED_END, run.end_node)
     pieces = _count_as_busy(state.machine, run)
@@ -124,6 +123,60 @@ def _begin_attempt(state: State, index: int, start: float) -> None:
     _set_stage(state, job, RUNNING, index)
 
 
+@inlined
+def schedule_end(state: State, index: int) -> None:
+    """Work out when a run ends if it goes on as it does now, and put it among the ends."""
+    run = state.running.runs[index]
+    sensitivity = state.work.requests[state.work.entries[run.entry].job].sensitivity
+    run.end = run.counted_to + run.work_left
+    if run.stretch:
+        run.end += run.work_left * run.stretch
+    elif sensitivity:
+        run.end += time_lost(state.machine, run.piece, sensitivity, run.counted_to, run.work_left, np.inf)
+    limit_ends = run.counted_to + run.limit_left
+    run.times_out = not state.settings.stretches_limits and run.measure != PAUSED and run.end > limit_ends
+    if run.times_out:
+        run.end = limit_ends
+    push(state.running.ends, index, 0, run.end, 0)
+
+
+@compiled
+def count_progress(state: State, run: Run) -> None:
+    """Take the time up to now off what is left of the run's work and limit."""
+    elapsed = max(state.clock.now - run.counted_to, 0.0)
+    sensitivity = state.work.requests[state.work.entries[run.entry].job].sensitivity
+    done = elapsed / (1 + run.stretch)
+    if sensitivity and elapsed and not run.stretch:
+        done -= time_lost(state.machine, run.piece, sensitivity, run.counted_to, np.inf, state.clock.now)
+    run.work_left = max(run.work_left - done, 0.0)
+    run.limit_left -= done if state.settings.stretches_limits or run.measure == PAUSED else elapsed
+    run.counted_to = max(state.clock.now, run.counted_to)
+
+
+@compiled
+def _join_budget(state: State, index: int) -> None:
+    run = state.running.runs[index]
+    run.most_done = most_done_to(state, run.entry)
+    run.expected_end += time_at_risk(state, run.entry, run.piece, run.start, run.limit_left)
+    promise(state, index, 1)
+    if state.budget.governor.is_open:
+        count_draw(state, run, UNTOUCHED, 1)
+        line_up(state, index)
+
+
+@compiled
+def _leave_budget(state: State, index: int) -> None:
+    run = state.running.runs[index]
+    promise(state, index, -1)
+    if state.budget.governor.is_open:
+        log_measure(state, run)
+        count_progress(state, run)
+        count_draw(state, run, run.measure, -1)
+        leave_line(state, index)
+        run.measure = UNTOUCHED
+        run.stretch = 0.0
+
+
 @compiled
 def end_attempt(state: State, index: int, stage: int) -> None:
     """Stop a running job, log its attempt, and leave the job in this stage: SUSPENDED, REQUEUED or one for good."""
@@ -131,6 +184,8 @@ def end_attempt(state: State, index: int, stage: int) -> None:
     run = running.runs[index]
     _log_attempt(state, run, stage)
     discard(running.ends, index)
+    if state.settings.has_budget:
+        _leave_budget(state, index)
     if run.end_node:
         remove(running.orders, BY_EXPECTED_END, run.end_node)
     if run.victim_node:
@@ -186,13 +241,7 @@ def _settle(state: State, job: int, stage: int, run: int) -> None:
 def _suspend(state: State, index: int) -> None:
     run = state.running.runs[index]
     job = state.work.entries[run.entry].job
-    elapsed = max(state.clock.now - run.start, 0.0)
-    sensitivity = state.work.requests[job].sensitivity
-    lost = 0.0
-    if sensitivity and elapsed:
-        lost = time_lost(state.machine, run.piece, sensitivity, run.start, np.inf, state.clock.now)
-    run.work_left -= elapsed - lost
-    run.limit_left -= elapsed - lost if state.settings.stretches_limits else elapsed
+    count_progress(state, run)
     _shift_suspended(state, run, 1)
     state.running.suspended[state.clock.suspended] = index
     state.clock.suspended += 1
@@ -201,7 +250,7 @@ def _suspend(state: State, index: int) -> None:
 
 @compiled
 def resume_jobs(state: State) -> None:
-    """Resume each suspended job whose cores are free again, in the order in which they were suspended."""
+    """Resume each suspended job whose cores and power are free again, in the order in which they were suspended."""
     position = 0
     while position < state.clock.suspended:
         index = state.running.suspended[position]
@@ -210,6 +259,8 @@ def resume_jobs(state: State) -> None:
         shift(state.machine, NOW, run.piece, 1, 0)
         has_room = allowed and not is_overfull(state, run.piece)
         shift(state.machine, NOW, run.piece, -1, 0)
+        if has_room and state.settings.has_budget:
+            has_room = power_suffices(state, run.entry, run.piece, run.speed, run.limit_left * run.speed)
         if has_room:
             _end_suspension(state, position)
             shift(state.machine, NOW, run.piece, 1, 1)

@@ -12,6 +12,7 @@ import numpy as np
 
 from gridharvest.simulator.engine.attempts import leave_queue, start_job
 from gridharvest.simulator.engine.caps import holds
+from gridharvest.simulator.engine.claims import claim_power, powered_from
 from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.placement import family_number, has_open_nodes, place
 from gridharvest.simulator.engine.queue import (
@@ -132,6 +133,8 @@ def start_with_bookings(state: State, profiles: Profiles, changed: bool) -> None
             _fall_due(state, profiles, job)
         stage = state.work.progress[job].stage
         if stage == BOOKED:
+            if state.settings.has_budget and kept == 0:
+                claim_power(state, booking.entry, booking.start)
             line_up[kept] = job
             kept += 1
             continue
@@ -201,7 +204,7 @@ def _fall_due(state: State, profiles: Profiles, job: int) -> None:
                 bar(state, index, longest_with_more_nodes(state, index))
     elif place(state, NOW, booking.entry, clock.start):
         run = state.running.runs[start_job(state, booking.entry, clock.start, 0.0)]
-        if request.sensitivity:
+        if request.sensitivity or state.settings.has_budget:
             _book(state, profiles, booking.entry, booking.end, run.expected_end, 1)
             booking.end = max(booking.end, run.expected_end)
 
@@ -229,7 +232,7 @@ def _earliest(state: State, profiles: Profiles, entry: int, length: float) -> tu
     """Return the first span of this length in which the bookings leave enough for the entry, in all its areas."""
     family = family_number(state, entry)
     own = _area_of(state, profiles, entry)
-    start = state.clock.now
+    start = powered_from(state, entry, state.clock.now) if state.settings.has_budget else state.clock.now
     end = start + length
     position = own.first_around
     agreed = 0

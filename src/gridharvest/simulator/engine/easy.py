@@ -3,11 +3,13 @@
 import numpy as np
 
 from gridharvest.simulator.engine.attempts import BY_EXPECTED_END, start_job
+from gridharvest.simulator.engine.claims import claim_power, powered_from
 from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.demand_response import time_lost
 from gridharvest.simulator.engine.heaps import HeapRow, precedes
 from gridharvest.simulator.engine.nodes import PLAN, shift, within_capacity
 from gridharvest.simulator.engine.placement import family_number, has_open_nodes, place, place_request
+from gridharvest.simulator.engine.promises import time_at_risk
 from gridharvest.simulator.engine.queue import (
     bar,
     begin_pass,
@@ -20,7 +22,7 @@ from gridharvest.simulator.engine.queue import (
     refuse,
     refuse_for_want_of_room,
 )
-from gridharvest.simulator.engine.state import FOREVER, NOW, Family, Line, Request, State
+from gridharvest.simulator.engine.state import FOREVER, NOW, Family, Line, State
 from gridharvest.simulator.engine.tables import NONE
 from gridharvest.simulator.engine.trees import first_above, last_up_to, neighbour
 
@@ -51,6 +53,8 @@ def start_with_easy_backfill(state: State) -> None:
             line.headed_in = queue.passing.number
             queue.heads[queue.passing.heads] = family_of(state, entry).line
             queue.passing.heads += 1
+            if state.settings.has_budget:
+                _reserve_with_power(state, line)
         else:
             # Its nodes are closed, so it gets no reservation and holds nobody up.
             refuse_for_want_of_room(state, entry)
@@ -124,20 +128,20 @@ def _may_take_plan(state: State, entry: int, was_passed: bool) -> bool:
     low_memory = search.low_memory
     high_memory = search.high_memory
     # Then all that have such memory and outlast the same heads would be placed alike, and do the same harm.
-    speaks_for_others = not (search.timed or len(state.machine.paces) > 1)
+    speaks_for_others = not (search.timed or len(state.machine.paces) > 1 or state.settings.has_budget)
     low_limit = search.low_limit
     for position in range(queue.passing.heads):
         line = queue.lines[queue.heads[position]]
         if line.reserved_in != queue.passing.number:
             _reserve(state, line)
-    is_harmful = _delays_a_head(state, request)
+    is_harmful = _delays_a_head(state, entry)
     if not (is_harmful or was_passed):
         search.cleared = entry
         return True
 
     longest = max(low_limit, longest_with_more_nodes(state, entry))
     for position in range(queue.passing.heads):
-        within = _longest_within(state, queue.lines[queue.heads[position]], request)
+        within = _longest_within(state, queue.lines[queue.heads[position]], entry)
         if within < request.limit:
             longest = max(longest, within)
     bar(state, entry, longest)
@@ -146,27 +150,33 @@ def _may_take_plan(state: State, entry: int, was_passed: bool) -> bool:
         least = max(low_memory + 1, queue.shelves.nodes[queue.shelves.roots[family]].least_memory)
         if least < request.memory:
             place_request(state, NOW, family, least, request.limit, state.clock.start)
-            low_memory = low_memory if _delays_a_head(state, request) else request.memory - 1
+            low_memory = low_memory if _delays_a_head(state, entry) else request.memory - 1
         refuse(queue, queue.families[family], low_memory, high_memory, longest, queue.passing.round)
     return False
 
 
 @compiled
-def _longest_within(state: State, line: Line, request: Request) -> float:
+def _longest_within(state: State, line: Line, entry: int) -> float:
     """Return the longest limit that would end on the plan's nodes before the line's reservation."""
+    request = state.work.requests[state.work.entries[entry].job]
     speed = state.machine.search.speed
-    if not request.sensitivity:
+    lost = 0.0
+    if request.sensitivity:
+        lost = time_lost(state.machine, PLAN, request.sensitivity, state.clock.start, request.limit / speed, np.inf)
+    if state.settings.has_budget:
+        lost += time_at_risk(state, entry, PLAN, state.clock.start, request.limit / speed)
+    if not lost:
         return line.window * speed
-    lost = time_lost(state.machine, PLAN, request.sensitivity, state.clock.start, request.limit / speed, np.inf)
     return line.window * speed / (1 + lost * speed / request.limit)
 
 
 @compiled
-def _delays_a_head(state: State, request: Request) -> bool:
+def _delays_a_head(state: State, entry: int) -> bool:
     queue = state.queue
+    limit = state.work.requests[state.work.entries[entry].job].limit
     for position in range(queue.passing.heads):
         line = queue.lines[queue.heads[position]]
-        if request.limit > _longest_within(state, line, request):
+        if limit > _longest_within(state, line, entry):
             shift(state.machine, line.future, PLAN, 1, 1)
             has_room = place(state, line.future, line.head, state.clock.start)
             shift(state.machine, line.future, PLAN, -1, -1)
@@ -207,6 +217,25 @@ def _reserve(state: State, line: Line) -> None:
         node = earlier
         line.shadow = _order_of(state, earlier)
     line.window = line.shadow - start
+
+
+@compiled
+def _reserve_with_power(state: State, line: Line) -> None:
+    """Reserve for the line's head from when it has both nodes and power, and claim that power."""
+    orders = state.running.orders
+    # The last reservation may have been from the end of a window, and not of a job.
+    line.shadow = _order_of(state, last_up_to(orders, BY_EXPECTED_END, line.shadow))
+    _reserve(state, line)
+    if line.window == np.inf:
+        return
+    start = powered_from(state, line.head, max(line.shadow, state.clock.start))
+    claim_power(state, line.head, start)
+    node = first_above(orders, BY_EXPECTED_END, line.shadow)
+    while node and orders.nodes[node].order <= start:
+        line.shadow = orders.nodes[node].order
+        node = _shift_ending_together(state, line, node, -1)
+    line.shadow = start
+    line.window = start - state.clock.start
 
 
 @compiled

@@ -4,6 +4,7 @@ import numpy as np
 
 from gridharvest.simulator.engine.attempts import end_attempt, evict_suspended, join_queue, resume_jobs, start_job
 from gridharvest.simulator.engine.compiling import compiled
+from gridharvest.simulator.engine.governor import keep_to_cap, pass_edges, see_out_windows
 from gridharvest.simulator.engine.heaps import least_key, pop
 from gridharvest.simulator.engine.placement import place
 from gridharvest.simulator.engine.priority import change_priorities, end_periods, rank_associations
@@ -43,6 +44,7 @@ def needs_room(state: State) -> bool:
         clock.attempts + 2 * settings.most_running > len(state.logs.attempts)
         or 2 * state.machine.plan_size + clock.pieces_in_use + settings.most_pieces > len(state.machine.pieces)
         or (settings.logs_placements and clock.placements + 2 * settings.most_pieces > len(state.logs.placements))
+        or state.budget.governor.savings + settings.most_savings > len(state.budget.savings)
     )
 
 
@@ -50,10 +52,15 @@ def needs_room(state: State) -> bool:
 def advance(state: State) -> bool:
     """Go to the next instant and apply its events. Return False if there is none."""
     clock = state.clock
+    if state.settings.has_budget:
+        # The jobs of the last instant have all started by now, and the claims of its pass are void.
+        keep_to_cap(state)
+        state.queue.passing.number += 1
     next_change = _next_change(state)
     next_pass = min(clock.backfill_at, clock.main_pass_at)
     now = min(next_change, next_pass)
     if now == np.inf or clock.settled == len(state.work.requests):
+        see_out_windows(state)
         return False
     clock.has_changed = next_change == now
     clock.now = now
@@ -66,6 +73,9 @@ def advance(state: State) -> bool:
     if now != next_pass:
         _finish_jobs(state)
     _apply_timeline(state)
+    if state.budget.governor.next_edge <= now:
+        clock.timeline_moved = True
+        pass_edges(state)
     if not clock.begun:
         clock.begun = True
         for index in range(len(state.work.initial_runs)):
@@ -92,7 +102,10 @@ def _next_change(state: State) -> float:
         least_key(state.queue.lapses),
         state.timeline[clock.next_event].time,
         clock.wake,
+        state.budget.governor.next_edge,
     )
+    if state.budget.governor.settled_at > clock.now:
+        time = min(time, state.budget.governor.settled_at)
     # A job that could not start on the idle machine cannot do so with a new priority either.
     if clock.waiting and state.machine.busy[NOW]:
         return min(time, state.shares.sharing.next_tick)

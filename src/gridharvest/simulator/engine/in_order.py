@@ -4,6 +4,7 @@ from gridharvest.simulator.engine.attempts import AS_VICTIMS, end_attempt, start
 from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.nodes import PLAN, is_overfull, shift
 from gridharvest.simulator.engine.placement import has_open_nodes, place
+from gridharvest.simulator.engine.promises import power_suffices, promise
 from gridharvest.simulator.engine.queue import begin_pass, family_of, first_in_open_lines, refuse_for_want_of_room
 from gridharvest.simulator.engine.state import FOREVER, GREEDY, NOW, SUSPENDED, Family, Machine, Run, State
 from gridharvest.simulator.engine.tables import NONE
@@ -71,7 +72,7 @@ def make_room(state: State, entry: int) -> bool:
             found = place(state, NOW, entry, state.clock.start)
         node = neighbour(running.orders, node, True)
     if found:
-        count = _spare_victims(state, family, count)
+        count = _spare_victims(state, entry, count)
     for position in range(count):
         _shift_victim(state, family, running.victims[position], 1)
     for position in range(count if found else 0):
@@ -81,15 +82,18 @@ def make_room(state: State, entry: int) -> bool:
 
 
 @compiled
-def _spare_victims(state: State, family: Family, count: int) -> int:
+def _spare_victims(state: State, entry: int, count: int) -> int:
     """Put back, from the last, each candidate that has room beside the plan. Return how many remain as victims."""
     machine = state.machine
     victims = state.running.victims
+    family = family_of(state, entry)
+    limit = state.work.requests[state.work.entries[entry].job].limit
     shift(machine, NOW, PLAN, 1, 1)
     for position in range(count - 1, -1, -1):
         index = victims[position]
         _shift_victim(state, family, index, 1)
-        if machine.busy[NOW] > state.clock.usable or is_overfull(state, state.running.runs[index].piece):
+        lacks_power = state.settings.has_budget and not power_suffices(state, entry, PLAN, machine.search.speed, limit)
+        if lacks_power or machine.busy[NOW] > state.clock.usable or is_overfull(state, state.running.runs[index].piece):
             _shift_victim(state, family, index, -1)
         else:
             victims[position] = NONE
@@ -128,3 +132,5 @@ def eviction_of(state: State, family: Family, run: Run) -> int:
 def _shift_victim(state: State, family: Family, index: int, sign: int) -> None:
     run = state.running.runs[index]
     shift(state.machine, NOW, run.piece, sign, 0 if eviction_of(state, family, run) == SUSPENDED else sign)
+    if state.settings.has_budget:
+        promise(state, index, sign)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridharvest.simulator.engine.attempts import BY_EXPECTED_END
+from gridharvest.simulator.engine.claims import claim_power, powered_from
 from gridharvest.simulator.engine.compiling import compiled
 from gridharvest.simulator.engine.heaps import Heap
 from gridharvest.simulator.engine.in_order import eviction_of, is_in_the_way
@@ -188,6 +189,7 @@ def book(state: State, planner: Planner, entry: int) -> None:
     tally = planner.tally
     request = state.work.requests[state.work.entries[entry].job]
     family = family_of(state, entry)
+    earliest = powered_from(state, entry, state.clock.start) if state.settings.has_budget else state.clock.start
     scratch_view = len(machine.busy) - 1
     begin_search(machine, scratch_view, family_number(state, entry), request.memory, request.limit, state.clock.start)
     set_pace(state, family)
@@ -202,7 +204,11 @@ def book(state: State, planner: Planner, entry: int) -> None:
     job_end = tally.first_job_end
     other_end = tally.first_other_end
     is_chosen = False
-    while not is_chosen:
+    if state.clock.start < earliest <= horizon:
+        machine.search.start = earliest
+        job_end, other_end = _pass_openings(state, planner, family, job_end, other_end)
+        is_chosen = _choose_anew(state, planner, family)
+    while not is_chosen and earliest <= horizon:
         job_end = _next_that_may_suit(machine, family, planner.job_ends, job_end, tally.job_ends)
         other_end = _next_that_may_suit(machine, family, planner.other_ends, other_end, tally.other_ends)
         time = _job_end_at(state, planner, job_end)
@@ -234,6 +240,8 @@ def book(state: State, planner: Planner, entry: int) -> None:
         tally.first_other_end = _drop_useless(planner.other_ends, tally.first_other_end, other_end)
     if is_chosen:
         _book_chosen(state, planner)
+        if state.settings.has_budget:
+            claim_power(state, entry, machine.search.start)
     for position in range(tally.candidates):
         planner.offers[planner.candidates[position]] = 0
     tally.candidates = tally.offered = 0

@@ -66,7 +66,7 @@ def _backfill(state: State, planner: Planner) -> bool:
             unbooked += 1
             if _may_start(state, earlier):
                 book(state, planner, earlier)
-                if room == _ROOM_BY_PREEMPTION or _plan_meets_a_booking(state, entry):
+                if room == _ROOM_BY_PREEMPTION or state.settings.has_budget or _plan_meets_a_booking(state, entry):
                     room = _room_for(state, entry)
         if room == _ROOM:
             note_start(state, planner, start_job(state, entry, clock.start, 0.0))

@@ -9,6 +9,7 @@ import numpy as np
 from gridharvest.simulator.engine.compiling import compiled, inlined
 from gridharvest.simulator.engine.demand_response import seeks_saving_nodes
 from gridharvest.simulator.engine.nodes import PLAN, open_until, within_capacity
+from gridharvest.simulator.engine.promises import power_suffices
 from gridharvest.simulator.engine.state import (
     CORES,
     EMPTY,
@@ -29,9 +30,34 @@ _NEW_SLOT = -2
 
 @compiled
 def place(state: State, view: int, entry: int, start: float) -> bool:
-    """Return whether the entry's job has room in the view, if it starts at `start`."""
+    """Return whether the entry's job has room in the view, if it starts at `start`. In NOW it must have power too."""
     request = state.work.requests[state.work.entries[entry].job]
-    return place_request(state, view, family_number(state, entry), request.memory, request.limit, start)
+    found = place_request(state, view, family_number(state, entry), request.memory, request.limit, start)
+    if found and state.settings.has_budget and view == NOW and start > -np.inf:
+        return _place_within_budget(state, entry, start)
+    return found
+
+
+@compiled
+def _place_within_budget(state: State, entry: int, start: float) -> bool:
+    """Return whether there is power for the plan just made, or else for one on a single node type."""
+    search = state.machine.search
+    request = state.work.requests[state.work.entries[entry].job]
+    found = power_suffices(state, entry, PLAN, search.speed, request.limit)
+    if found or search.only_kind != NONE or len(state.machine.kinds) == 1:
+        return found
+    low_limit = search.low_limit
+    low_memory = search.low_memory
+    for kind in range(len(state.machine.kinds)):
+        search.only_kind = kind
+        has_nodes = place_request(state, NOW, family_number(state, entry), request.memory, request.limit, start)
+        found = has_nodes and power_suffices(state, entry, PLAN, search.speed, request.limit)
+        low_limit = search.low_limit = max(low_limit, search.low_limit)
+        low_memory = search.low_memory = max(low_memory, search.low_memory)
+        if found:
+            break
+    search.only_kind = NONE
+    return found
 
 
 @inlined

@@ -6,6 +6,7 @@ docs/engine.md explains the words: entry, family, class, line, pool, view and pi
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gridharvest.simulator.engine.budget_state import Budget
 from gridharvest.simulator.engine.heaps import Heap, HeapRow
 from gridharvest.simulator.engine.tables import Array, Code, Index, Table
 from gridharvest.simulator.engine.trees import Forest
@@ -49,6 +50,8 @@ class Settings:
     keeps_news: bool
     logs_placements: bool
     stretches_limits: bool
+    has_budget: bool
+    """Whether any window holds the site to a power budget."""
     begins_at: float
     dispatch_delay: float
     requeue_delay: float
@@ -65,6 +68,8 @@ class Settings:
     """No more jobs than this can start or end at one instant."""
     most_pieces: int
     """Nor can they take more pieces than this."""
+    most_savings: int
+    """Nor can one instant, and all the windows after the last job, log more savings than this."""
 
 
 @dataclass
@@ -271,6 +276,8 @@ class Piece:
     next: Index
     run: Index
     next_on_node: Index
+    next_sharing: Index
+    """Under a power budget, the next piece on its shared node."""
 
 
 @dataclass
@@ -626,7 +633,13 @@ class Run:
     expected_end: float
     work_left: float
     limit_left: float
-    """Both are seconds on its own nodes at their normal pace, from `start`."""
+    """Both are seconds on its own nodes at their normal pace, from `counted_to`."""
+    counted_to: float
+    most_done: Code
+    measure: Code
+    """What a power budget may do to it, and what it is doing."""
+    stretch: float
+    """The seconds which that adds to each second of its work."""
     times_out: bool
     resumed: bool
     end_node: Index
@@ -705,4 +718,5 @@ class State(NamedTuple):
     caps: Caps
     shares: Shares
     running: Running
+    budget: Budget
     logs: Logs

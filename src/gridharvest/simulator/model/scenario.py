@@ -74,9 +74,11 @@ class Window(Part):
     share: Share | None = None
     """The share of nodes that fall back, rounded up to whole nodes."""
     cap_w: float | None = Field(default=None, ge=0)
-    """As many nodes fall back as keep the site under this power with every core busy."""
+    """The most that the site may draw. Which nodes fall back, and when, is chosen from the jobs that are there."""
+    fixed_nodes: bool = False
+    """If true, a cap is met by one set of nodes: the fewest that keep the site under it with every core busy."""
     stop_share: Share = 0.5
-    """With the method both, the share of those nodes that stop. The others save."""
+    """With the method both and a fixed set of nodes, the share of those that stop. The others save."""
 
     @property
     def recurs(self) -> bool:
@@ -102,12 +104,35 @@ class Shielding(Part):
 
     enabled: bool = True
     """If false, the scheduler ignores declarations, and any job may be slowed."""
-    yield_s: Seconds = 86_400
-    """From a window's start, declared jobs queue as if they had been submitted this much later."""
-    recovery_s: Seconds = 28_800
+    yield_s: Seconds | None = None
+    """Around a window, declared jobs queue as if they had been submitted this much later.
+
+    By default it is a day, or a week if any window has a fixed set of nodes.
+    """
+    lead_s: Seconds = 28_800
+    """Where a fixed set of nodes drains for a window, they yield from this long before its start."""
+    recovery_s: Seconds = 43_200
     """Declared jobs go on yielding for this long after a window's end, while the backlog clears."""
-    patience_s: Seconds = 86_400
-    """A job that needs nodes which stop may keep them on, from this long after the first window that it met."""
+    patience_s: Seconds = 172_800
+    """For this long after the first window that it meets, a job that is too big for the cut waits for a gap."""
+    slow_others: bool = True
+    """Whether a cap slows undeclared jobs as a last resort, rather than hold their starts. It never kills one."""
+
+
+class Interrupt(Part):
+    """The declared jobs that a cap may also interrupt: those that match any of the lists, or all if there is none."""
+
+    how: Literal["suspend", "requeue"]
+    """A suspended job keeps its nodes and goes on later. A requeued one starts afresh, and is requeued only once."""
+    users: list[str] = Field(default_factory=list)
+    groups: list[str] = Field(default_factory=list)
+    queues: list[str] = Field(default_factory=list)
+    workloads: list[str] = Field(default_factory=list)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _just_how(cls, value: Any) -> Any:
+        return {"how": value} if isinstance(value, str) else value
 
 
 class DemandResponse(Part):
@@ -120,6 +145,7 @@ class DemandResponse(Part):
     """How long beforehand a window is known, so that nodes can drain. Without it, from the outset."""
     stretch_limits: bool = True
     """If false, a job that is slowed past its time limit is killed."""
+    interrupt: Interrupt | None = None
     shielding: Shielding = Field(default_factory=Shielding)
     tariff: Series | None = None
     """Money per kWh."""
