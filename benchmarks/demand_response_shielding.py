@@ -36,6 +36,7 @@ POWER = {"off_w": 5, "idle_w": 100, "busy_w": 300, "saving": {"speed": 0.5, "idl
 VARIED = {"method": ["stop", "saving", "both"], "accept.share": [0.25, 0.5]}
 MOST_RATIO = {"share": 0.5, "cap_w": 1}
 MOST_MISSED = 0.01
+HEADER = "| Log | Depth | Spared | Delay in s: undeclared / if ignored / declared | Cut met | Worst miss (bound) |"
 
 
 def machine(log: str) -> Site:
@@ -81,9 +82,7 @@ def main() -> None:
     parser.add_argument("logs", nargs="*", default=list(MACHINES), help=f"any of: {', '.join(MACHINES)}")
     parser.add_argument("--cases", action="store_true", help="print each case too")
     options = parser.parse_args()
-    print(
-        "| Log | Depth | Spared, of 6 | Delay in s: undeclared / if ignored / declared | Cut met, of 6 | Worst miss (bound) |"
-    )
+    print(HEADER)
     for log in options.logs:
         with TemporaryDirectory() as folder:
             gridharvest.import_files(list(DATA.glob(f"*/{log}.[slp]*")), store := Path(folder, "jobs.duckdb"))

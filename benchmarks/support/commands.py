@@ -46,6 +46,13 @@ COMMANDS = {
     "profile": ("profile", "g.profile(c())"),
     "plan": ("plan --workload 'app1*' --jobs 100000", "g.plan(c(), workload='app1*', jobs=100000)"),
     "characterize": ("characterize", "g.characterize(c())"),
+    "usage": ("usage --by account,month", "g.usage(c(), by='account,month')"),
+    "waste": ("waste", "g.waste(c())"),
+    "apel": (
+        "apel --month 2025-01 --hs23 10 --vo grid --zero-cpu --out apel",
+        "g.apel(c(), months='2025-01', hs23=10, vos={'*': 'grid'}, zero_cpu=True, out='apel')",
+    ),
+    "metrics": ("metrics --at 2025-01-08", "g.metrics(c(), at='2025-01-08')"),
     "report": ("report --out report.html", "g.report(c(), out='report.html')"),
     "calibrate": ("calibrate --out fitted.yaml", "g.calibrate(c())"),
     "validate": ("validate", "g.validate(c())"),

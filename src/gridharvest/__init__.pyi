@@ -1,3 +1,7 @@
+from .analysis.accounting.allocations import allocations as allocations
+from .analysis.accounting.usage import usage as usage
+from .analysis.accounting.utilization import utilization as utilization
+from .analysis.apel.summaries import apel as apel
 from .analysis.calibration.calibrate import calibrate as calibrate
 from .analysis.calibration.calibrate import downtime_calendar as downtime_calendar
 from .analysis.calibration.validate import validate as validate
@@ -5,6 +9,7 @@ from .analysis.characterization.characterize import characterize as characterize
 from .analysis.demand_response.example import summer_afternoon_cap as summer_afternoon_cap
 from .analysis.exports.export import export as export
 from .analysis.jobs.selection import Selection as Selection
+from .analysis.metrics.figures import metrics as metrics
 from .analysis.performance.benchmark_scores import compare_benchmarks as compare_benchmarks
 from .analysis.performance.breakdowns import perf_by_workload as perf_by_workload
 from .analysis.performance.breakdowns import perf_over_time as perf_over_time
@@ -23,12 +28,14 @@ from .analysis.simulation.inputs import Generate as Generate
 from .analysis.simulation.simulate import simulate as simulate
 from .analysis.sweeps.page import write_sweep_page as write_sweep_page
 from .analysis.sweeps.sweep import sweep as sweep
+from .analysis.waste.waste import waste as waste
 from .analysis.what_ifs.fewest_nodes import fewest_nodes as fewest_nodes
 from .analysis.what_ifs.page import write_what_if_page as write_what_if_page
 from .common.errors import AnalysisError as AnalysisError
 from .common.errors import HarvesterError as HarvesterError
 from .common.errors import InputError as InputError
 from .common.errors import SimulationError as SimulationError
+from .common.specpower import SpecPower as SpecPower
 from .harvester.configuration.template import init as init
 from .harvester.daemon.service import daemon as daemon
 from .harvester.demo.run import demo as demo
@@ -46,6 +53,7 @@ from .harvester.repair.rejects import retry_rejects as retry_rejects
 from .harvester.repair.removal import remove_source as remove_source
 from .harvester.repair.removal import remove_user as remove_user
 from .harvester.user_files.demand_response import read_demand_response as read_demand_response
+from .harvester.user_files.specpower import read_specpower as read_specpower
 from .simulator.jobs import InitialState as InitialState
 from .simulator.jobs import Jobs as Jobs
 from .simulator.jobs import PastUsage as PastUsage
