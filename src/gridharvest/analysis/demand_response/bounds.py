@@ -92,4 +92,5 @@ class _Alone:
         saving_w = (draw.idle_w - draw.saving_idle_w) / self._node_cores
         saving_w = np.minimum(saving_w + self._loads * (draw.core_w - draw.saving_core_w), stopped_w)
         watts: Floats = on_stopped * stopped_w.min(axis=1)
-        return watts + (on_saving - on_stopped) * saving_w.min(axis=1).clip(0) * ~self._slowable
+        watts += (on_saving - on_stopped) * saving_w.min(axis=1).clip(0) * ~self._slowable
+        return watts
