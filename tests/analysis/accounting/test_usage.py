@@ -159,6 +159,14 @@ def test_the_command_prints_a_table_csv_and_json(north):
     assert (first["day"], first["user"]) == ("2026-01-31", "ann")
 
 
+@pytest.mark.parametrize(("by", "first"), [("month", "2026-01"), ("day", "2026-01-31"), ("site,month", "- 2026-01")])
+def test_the_table_of_a_log_that_counts_only_nodes_has_node_hours_and_a_total(store, by, first):
+    store.load_text("job_id,started_at,ended_at,nodes\n1,2026-01-31T22:00Z,2026-02-01T01:00Z,4\n", "jobs.csv")
+    lines = [" ".join(line.split()) for line in store.cli("usage", "--by", by).stdout.splitlines()]
+    assert lines[0].endswith("jobs node_hours")
+    assert (lines[2], lines[-1]) == (f"{first} 0 8.00", "Total 1 12.00")
+
+
 def test_waits_are_given_from_eligibility_beside_submission(store):
     store.load_text(
         "job_id,submitted_at,eligible_at,started_at,wall_s\n"

@@ -18,6 +18,7 @@ AMOUNTS = {
     "co2_kg": "sum(part_co2_kg)",
     "cost": "sum(part_cost)",
     "cpu_hours": "sum(part * cpu_s) / 3600",
+    "node_hours": "sum(part * wall_s * nodes) / 3600",
     "reserved_core_hours": "sum(if(is_job, 0, part * core_hours))",
     "facility_kwh": "sum(part * energy_kwh * pue)",
     "apportioned_kwh": "sum(if(energy_basis = 'apportioned', part, 0) * energy_kwh)",

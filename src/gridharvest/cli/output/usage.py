@@ -4,7 +4,7 @@ import csv
 import re
 import sys
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
 from io import TextIOWrapper
 from typing import Any
 
@@ -24,6 +24,9 @@ def print_usage(found: Usage, format: str) -> None:
     """Print the rows, and the notes on standard error. A table leaves out the amounts that no job has."""
     if format == "table":
         amounts = [name for name in _IN_TABLE if found.total[name] is not None]
+        if found.total["node_hours"] and any(row["core_hours"] is None for row in found.rows):
+            # Some centres count only nodes.
+            amounts.insert(1, "node_hours")
         total = dict.fromkeys(found.by, "") | dict.fromkeys(found.by[:1], "Total") | found.total
         _print_readably([*found.by, *amounts], [*_indented(found.rows), *[total] * bool(found.by)], found.currency)
     else:
@@ -91,7 +94,7 @@ def _spelled(name: str, value: Any) -> str:
         return f"{value:.1%}" if name in _SHARES else f"{value:,.2f}"
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M %Z}"
-    if name == "month":
+    if name == "month" and isinstance(value, date):
         return f"{value:%Y-%m}"
     return f"{value:,}" if isinstance(value, int) else str(value)
 
