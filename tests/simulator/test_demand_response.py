@@ -66,6 +66,15 @@ def test_declared_jobs_bear_the_waiting():
     assert times(compared(*case, declared=[True, False], scenario=blind)) == [(100, 110), (110, 120)]
 
 
+@pytest.mark.parametrize("weights", [{}, {"size": 5000}, {"age": 1, "size": 5000}])
+@pytest.mark.parametrize("depth", [{"share": 1}, {"cap_w": 10}])
+def test_declared_jobs_yield_however_little_age_weighs(weights, depth):
+    case = 2, [window(0, 100, "stop", **depth)], (0, 10, 2), (50, 10, 1)
+    result = compared(*case, declared=[True, False], policy="weighted+easy", weights=weights)
+    assert times(result) == [(110, 120), (100, 110)]
+    assert result.figures["delay_spared_s"] == 10
+
+
 def test_an_undeclared_job_that_needs_saving_nodes_runs_at_full_speed_and_is_a_shortfall():
     result = compared(4, [window(0, 100, "saving", share=0.5)], (0, 100, 3))
     assert times(result) == [(0, 100)]

@@ -15,7 +15,7 @@ def window(start, end, method, **depth):
     return {"start": start, "end": end, "method": method, **(depth or {"share": 1})}
 
 
-def compared(nodes, windows, *rows, scenario=None, policy=None, **columns):
+def compared(nodes, windows, *rows, scenario=None, policy=None, weights=None, **columns):
     """`nodes` is a number of one-core nodes or a list of node types. Each row is submit, run, cores."""
-    site = site_of(*([nodes_of(nodes)] if isinstance(nodes, int) else nodes))
+    site = site_of(*([nodes_of(nodes)] if isinstance(nodes, int) else nodes), weights=weights or {})
     return compare(jobs_of(*rows, **columns), [site], DemandResponse(windows=windows, **(scenario or {})), policy)

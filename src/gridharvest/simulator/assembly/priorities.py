@@ -129,9 +129,17 @@ def _billing_of_models(entries: Entries, samples: Array, layout: Layout) -> Floa
     return means
 
 
-def new_passing(order: int, scheduler: Scheduler) -> Passing:
-    age_rate = scheduler.weights.age / scheduler.weights.max_age_s if order == WEIGHTED else 1.0
-    return record_of(Passing, number=1, round=1, age_rate=age_rate, oldest=-np.inf, newest=np.inf)
+def new_passing(order: int, site: Site) -> Passing:
+    age_rate = 1.0
+    yield_points = 0.0
+    if order == WEIGHTED:
+        age_rate = site.scheduler.weights.age / site.scheduler.weights.max_age_s
+        # Age may weigh little or nothing, so a job that yields must lose all that the other factors can give.
+        periods = [weights_of(site, earlier) for earlier in (PRESENT, *site.earlier_priorities)]
+        yield_points = 1 + max(each.fair_share + each.size + each.qos + each.partition for each in periods)
+    return record_of(
+        Passing, number=1, round=1, yield_points=yield_points, age_rate=age_rate, oldest=-np.inf, newest=np.inf
+    )
 
 
 def build_fair_share(

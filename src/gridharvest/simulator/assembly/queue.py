@@ -122,7 +122,7 @@ def build_queue(
         fitting=np.zeros(len(likes.samples), bool),
         easings=table_of(Easing, len(terms.patient), first_class=first_class[count:], like=likes.numbers[count:]),
         stack=np.zeros(_STACK_DEPTH, np.int32),
-        passing=priorities.new_passing(order, layout.rules.scheduler),
+        passing=priorities.new_passing(order, layout.rules),
         found=record_of(HeapRow),
         best=record_of(HeapRow),
         last=record_of(HeapRow),

@@ -45,7 +45,9 @@ def key_of(state: State, request_class: RequestClass, own_key: float) -> float:
 
 @compiled
 def family_key(passing: Passing, family: Family) -> float:
-    return family.key + passing.yield_s * passing.age_rate if family.declared else family.key
+    if family.declared and passing.yield_s:
+        return family.key + passing.yield_s * passing.age_rate + passing.yield_points
+    return family.key
 
 
 @compiled

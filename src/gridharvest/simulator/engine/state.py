@@ -484,6 +484,8 @@ class Passing:
     """This and the last two count the rows in use in the queue's tables of the same names."""
     yield_s: float
     """How much later a declared job seems to have been submitted."""
+    yield_points: float
+    """What is added to its key besides, while it yields."""
     age_rate: float
     oldest: float
     newest: float
