@@ -16,6 +16,7 @@ RELEASED_MIGRATIONS = {
     "002.sql": "40c45f02fa0d14d3",
     "003.sql": "b21b3b591c535500",
     "004.sql": "9f31d2ff08c9872b",
+    "005.sql": "07e854bc250df5d4",
 }
 # Synthetic, with every key that `calibrate` writes in format 1.
 SITE_FILE_1 = """\

@@ -53,6 +53,7 @@ from .harvester.repair.rejects import retry_rejects as retry_rejects
 from .harvester.repair.removal import remove_source as remove_source
 from .harvester.repair.removal import remove_user as remove_user
 from .harvester.user_files.demand_response import read_demand_response as read_demand_response
+from .harvester.user_files.queue import read_queue as read_queue
 from .harvester.user_files.specpower import read_specpower as read_specpower
 from .simulator.jobs import InitialState as InitialState
 from .simulator.jobs import Jobs as Jobs

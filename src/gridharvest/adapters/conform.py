@@ -4,13 +4,14 @@ Whatever holds for every back end is done here, once, so that an adapter only re
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from importlib.resources import files
 
 import duckdb
 
 from gridharvest.adapters.contract import Batch, ReadOptions
-from gridharvest.adapters.record import COLUMNS, ESSENTIAL, KINDS, STATES, TIME_COLUMNS, Basis
+from gridharvest.adapters.record import COLUMNS, ESSENTIAL, KINDS, LIVE_STATES, STATES, TIME_COLUMNS, Basis
 from gridharvest.adapters.sql import local_time
 from gridharvest.common.quoting import literal
 
@@ -57,18 +58,20 @@ def register_table(cursor: duckdb.DuckDBPyConnection, name: str, table: object) 
     cursor.register(name, _Stream(table))
 
 
-def conformed_query(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOptions) -> str:
+def conformed_query(
+    cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOptions, further: Collection[str] = ()
+) -> str:
     """Register the batch's tables and return SQL for its records.
 
     The SQL gives every column of the record, the batch's accounting columns, `site_basis`, `time_basis`, and
-    the `zone` in which times that state none were read.
+    the `zone` in which times that state none were read. The batch's `further` columns are passed on as they are.
     """
     register(cursor, batch)
     given = _column_types(cursor, batch)
-    if strangers := given.keys() - COLUMNS.keys() - set(_ACCOUNTING):
+    if strangers := given.keys() - COLUMNS.keys() - {*_ACCOUNTING, *further}:
         raise ValueError(f"the {batch.backend} adapter returns unknown columns: {sorted(strangers)}")
 
-    rows = local_time.instants(_typed(batch.query, given), options.timezone or "UTC")
+    rows = local_time.instants(_typed(batch.query, given, further), options.timezone or "UTC")
     essential = ", ".join(["CASE WHEN job_id IS NULL THEN 'no job id' END", *_faults(given, ESSENTIAL)])
     optional = ", ".join(["nullif(flaw, '')", *_faults(given, given.keys() - ESSENTIAL)])
     derived = _derived(batch.backend, options, given)
@@ -78,7 +81,7 @@ def conformed_query(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: Re
     given_site = Basis.NAMED if options.site and options.site_named else Basis.ASSUMED
     states_site = f"site IS NOT NULL AND site IS DISTINCT FROM {literal(options.site)}"
     return f"""
-        SELECT {columns}, position, skipped,
+        SELECT {", ".join([columns, *further])}, position, skipped,
             coalesce(records, 1) AS records,
             if({states_site}, {Basis.STATED:d}, {given_site:d})::TINYINT AS site_basis,
             if({on_a_clock}, {given_zone:d}, {Basis.STATED:d})::TINYINT AS time_basis,
@@ -91,6 +94,32 @@ def conformed_query(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: Re
                 coalesce(wall_s, epoch(ended_at) - epoch(started_at)) AS elapsed, {impossible("elapsed")} AS impossible
             FROM ({rows})
         )"""
+
+
+def conformed_queue_query(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOptions) -> str:
+    """Return `conformed_query` for a batch of running and waiting jobs, with the columns that only those have."""
+    register(cursor, batch)
+    given = _column_types(cursor, batch)
+
+    def text(name: str) -> str:
+        return f"nullif({name}::VARCHAR, '')" if name in given else "NULL::VARCHAR"
+
+    zone = options.timezone or "UTC"
+    own = {
+        "live_state": text("state"),
+        "reason": text("reason"),
+        "priority": f"try_cast({text('priority')} AS DOUBLE)",
+        "expected_start_at": local_time.instant(text("expected_start_at"), zone),
+        "seen_at": local_time.instant(text("seen_at"), zone),
+        "problem": f"""coalesce({text("problem")}, CASE
+            WHEN {text("skipped")} IS NULL AND (state IN {LIVE_STATES}) IS NOT TRUE
+            THEN unreadable('state', coalesce(state, '')) END)""",
+    }
+    columns = [name for name in given if name not in (*own, "state")]
+    columns += [f"{value} AS {name}" for name, value in own.items()]
+    renamed = replace(batch, query=f"SELECT {', '.join(columns)} FROM ({batch.query})")
+    query = conformed_query(cursor, renamed, options, [name for name in own if name != "problem"])
+    return f"SELECT * EXCLUDE (live_state) REPLACE (live_state AS state) FROM ({query})"
 
 
 def _column_types(cursor: duckdb.DuckDBPyConnection, batch: Batch) -> dict[str, str]:
@@ -117,9 +146,10 @@ class _Stream:
         self.__arrow_c_schema__ = table.schema.__arrow_c_schema__  # type: ignore[attr-defined]
 
 
-def _typed(query: str, given: Mapping[str, str]) -> str:
+def _typed(query: str, given: Mapping[str, str], further: Collection[str]) -> str:
     """Return SQL for every column in its own type, beside `<name>_given` for the values that may not convert."""
     columns = [f"{name if name in given else 'NULL'}::{type} AS {name}" for name, type in _ACCOUNTING.items()]
+    columns += further
     for name, column in COLUMNS.items():
         value = name if name in given else f"NULL::{column.type}"
         given_type = given.get(name, "")

@@ -30,6 +30,7 @@ STATES = (
     "requeued",
     "unknown",
 )
+LIVE_STATES = ("waiting", "held", "running", "suspended")
 KINDS = ("job", "payload", "pilot", "vm")
 
 # Tables say nothing of where their rows came from, so a row may be the job of any back end.
@@ -96,4 +97,23 @@ COLUMNS = {
     "gpu_model": Column("VARCHAR", "Type of the allocated GPUs"),
     "gpu_utilization": Column("DOUBLE", "Mean share of the time that its GPUs were busy, from 0 to 1"),
     "gpu_memory_bytes": Column("BIGINT", "Peak GPU memory of the whole job, in bytes"),
+}
+
+_SHARED_WITH_LIVE = (
+    *("source", "backend", "site", "cluster", "job_id", "kind", "counted", "state", "native_state", "user_name"),
+    *("group_name", "queue", "qos", "job_name", "workload", "submitted_at", "eligible_at", "started_at", "wait_s"),
+    *("queued_s", "wall_s", "cpu_s", "time_limit_s", "cores", "nodes", "gpus", "gpu_model", "host", "hosts"),
+    *("requested_memory_bytes", "constraints", "reservation", "depends_on", "array_id", "array_limit", "billing"),
+    "extra",
+)
+# Those of a job that has not ended. While it waits, its sizes are what it asks for.
+LIVE_COLUMNS = {name: COLUMNS[name] for name in _SHARED_WITH_LIVE} | {
+    "state": Column("VARCHAR", "One of: " + ", ".join(LIVE_STATES)),
+    "started_at": Column("TIMESTAMPTZ", "Instant of start; NULL while the job waits"),
+    "wall_s": Column("DOUBLE", "Seconds that it has run so far, without suspensions"),
+    "depends_on": Column("VARCHAR[]", "Ids of the jobs and arrays that must still end before it may start"),
+    "reason": Column("VARCHAR", "Why the job is in this state, in the back end's own word"),
+    "priority": Column("DOUBLE", "The back end's priority; a higher one goes first"),
+    "expected_start_at": Column("TIMESTAMPTZ", "The back end's own estimate of a waiting job's start"),
+    "seen_at": Column("TIMESTAMPTZ", "Instant at which the queue was read"),
 }

@@ -15,7 +15,7 @@ from gridharvest.common.errors import InputError, UnrecognisedInput
 
 
 def discover(kind: str) -> Iterator[Any]:
-    """Yield every back end's "formats", "sources", "inventories" or "rules", as `kind` says.
+    """Yield every back end's "formats", "queues", "sources", "inventories" or "rules", as `kind` says.
 
     A built-in back end lists them in its module of that name, such as `formats.FORMATS`. An installed package names
     them as entry points, in a group such as `gridharvest.formats`.
@@ -32,6 +32,11 @@ def discover(kind: str) -> Iterator[Any]:
 def formats() -> list[Format]:
     """Return all formats in the order in which they are tried: the generic ones come last."""
     return sorted(discover("formats"), key=lambda format: format.generic)
+
+
+def queue_format(source: Input) -> Format | None:
+    """Return the format of `source` if it is a saved list of running and waiting jobs, and otherwise None."""
+    return next((format for format in discover("queues") if format.recognises(source)), None)
 
 
 def format_names() -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Annotated, ClassVar
@@ -90,3 +90,28 @@ class Source(Settings, ABC):
         `cursor` is the one from which this harvest began.
         """
         return ()
+
+
+class QueueSource(Source):
+    """The base of sources that also list the jobs that are running or waiting."""
+
+    watch_queue: bool = True
+    """Whether each harvest also reads the running and waiting jobs."""
+    queue_every: Duration = timedelta(seconds=45)
+    """Time between the daemon's reads of the queue."""
+
+    @property
+    def has_queue(self) -> bool:
+        """Whether the queue is to be read with these settings."""
+        return self.watch_queue
+
+    @abstractmethod
+    def fetch_queue(self, now: datetime) -> Iterator[Batch]:
+        """Yield all running and waiting jobs. No batch means an empty queue, so any failure must raise `InputError`.
+
+        The batches have the columns of `record.LIVE_COLUMNS`. The daemon may call this while `fetch` goes on.
+        """
+
+    def fetch_after_queue(self, queue: Sequence[Batch] | None, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
+        """Yield what `fetch` does, in a harvest that has just read `queue`, or has failed to and gives None."""
+        return self.fetch(cursor, now)

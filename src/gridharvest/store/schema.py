@@ -7,6 +7,7 @@ from pathlib import Path
 
 import duckdb
 
+from gridharvest.adapters.record import LIVE_COLUMNS
 from gridharvest.common.errors import HarvesterError
 from gridharvest.common.quoting import identifier, literal
 from gridharvest.store.database import first_value
@@ -55,7 +56,14 @@ _SAMPLES_VIEW = f"""
 """
 
 # Each may use the views of those before it.
-_VIEW_FILES = ("views.sql", "rule_views.sql", "span_views.sql", "usage_views.sql", "utilization_views.sql")
+_VIEW_FILES = (
+    "views.sql",
+    "live_views.sql",
+    "rule_views.sql",
+    "span_views.sql",
+    "usage_views.sql",
+    "utilization_views.sql",
+)
 _VIEWS = ";\n".join(
     (
         f"CREATE OR REPLACE VIEW jobs AS SELECT {as_in_view(*JOB_COLUMNS)} FROM job_records WHERE absorbed IS NULL",
@@ -64,6 +72,9 @@ _VIEWS = ";\n".join(
         _SITES_VIEW,
         _SAMPLES_VIEW,
         *(files(__package__).joinpath(name).read_text(encoding="utf-8") for name in _VIEW_FILES),
+        f"CREATE OR REPLACE VIEW live_jobs AS SELECT {', '.join(LIVE_COLUMNS)} FROM unfinished_jobs WHERE is_in_queue",
+        "COMMENT ON VIEW live_jobs IS 'One row for each running or waiting job or array task, as it was last seen'",
+        *(f"COMMENT ON COLUMN live_jobs.{name} IS {literal(column.meaning)}" for name, column in LIVE_COLUMNS.items()),
     )
 )
 _VIEWS_DIGEST = hashlib.sha256(_VIEWS.encode()).hexdigest()[:16]
@@ -84,6 +95,7 @@ _NEW_NAMES = {
         *("job_spans", "site_zones", "zone_days", "reservation_spans", "idle_reservations", "usage_spans"),
         *("usage_parts", "capacity_spans", "withheld_spans", "utilization_daily"),
     ),
+    5: ("live_records", "unfinished_jobs", "live_jobs", "live_queues"),
 }
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict, deque
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -22,6 +22,8 @@ _WORKERS = min(4, os.cpu_count() or 1)
 # An origin with more rejects than this, and more than readable records, is junk or in another format.
 MAX_REJECTS = 250_000
 _QUICK_PARQUET = "FORMAT parquet, COMPRESSION lz4, WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 1024"
+
+Conform = Callable[[duckdb.DuckDBPyConnection, Batch, ReadOptions], str]
 
 
 @dataclass
@@ -65,13 +67,15 @@ class Staged:
         return not self.sites and not any(tally.jobs or tally.rejected for tally in self.tallies)
 
 
-def stage(batches: Iterable[Batch], options: ReadOptions, folder: Path) -> Iterator[Staged]:
-    """Stage batches side by side, and yield them in their own order.
+def stage(
+    batches: Iterable[Batch], options: ReadOptions, folder: Path, conform: Conform = conformed_query
+) -> Iterator[Staged]:
+    """Stage batches side by side, each through the SQL that `conform` gives, and yield them in their own order.
 
     Raises `InputError` as soon as an origin proves to hold mostly rejects, and too many to keep.
     """
     totals: dict[str, Tally] = defaultdict(Tally)
-    with closing(_stage_all(batches, options, folder)) as staged:
+    with closing(_stage_all(batches, options, folder, conform)) as staged:
         for batch in staged:
             for origin, tally in zip(batch.origins, batch.tallies, strict=True):
                 total = totals[origin]
@@ -83,7 +87,7 @@ def stage(batches: Iterable[Batch], options: ReadOptions, folder: Path) -> Itera
             yield batch
 
 
-def _stage_all(batches: Iterable[Batch], options: ReadOptions, folder: Path) -> Generator[Staged]:
+def _stage_all(batches: Iterable[Batch], options: ReadOptions, folder: Path, conform: Conform) -> Generator[Staged]:
     batches = iter(batches)
     if (first := next(batches, None)) is None:
         return
@@ -92,23 +96,25 @@ def _stage_all(batches: Iterable[Batch], options: ReadOptions, folder: Path) -> 
         database.execute(f"SET threads = 1; SET temp_directory = {literal(str(folder / 'spill'))}")
         prepare_connection(database)
         running: deque[Future[Staged]] = deque()
-        running.append(pool.submit(_stage_one, database.cursor(), first, options, folder))
+        running.append(pool.submit(_stage_one, database.cursor(), first, options, folder, conform))
         # Else the first batch would stay in memory to the end.
         del first
         for batch in batches:
-            running.append(pool.submit(_stage_one, database.cursor(), batch, options, folder))
+            running.append(pool.submit(_stage_one, database.cursor(), batch, options, folder, conform))
             if len(running) > _WORKERS:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
 
 
-def _stage_one(cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOptions, folder: Path) -> Staged:
+def _stage_one(
+    cursor: duckdb.DuckDBPyConnection, batch: Batch, options: ReadOptions, folder: Path, conform: Conform
+) -> Staged:
     """Write the batch's conformed records to a new Parquet file in `folder`, count them, and close `cursor`."""
     path = folder / f"{uuid4().hex}.parquet"
     with cursor:
         try:
-            query = conformed_query(cursor, batch, options)
+            query = conform(cursor, batch, options)
             cursor.execute(f"COPY ({query}) TO {literal(str(path))} ({_QUICK_PARQUET})")
         except (duckdb.DataError, duckdb.InvalidInputException, duckdb.OutOfMemoryException) as error:
             raise InputError(f"{batch.origins[0]}: {str(error).splitlines()[0]}") from error

@@ -22,7 +22,7 @@ _REVOKED = "revoked copies of jobs that went to another cluster of the federatio
 # The largest MaxArraySize that Slurm accepts.
 MAX_ARRAY_TASKS = 4_000_001
 # Slurm turns "no limit" into one year.
-_NO_LIMIT_S = 365 * 86400
+NO_LIMIT_S = 365 * 86400
 
 
 def _seconds(time: str) -> str:
@@ -108,7 +108,7 @@ def job_records(fields: str) -> str:
             CASE WHEN energy_j > 0 AND energy_j < 1e18 THEN energy_j END AS energy_j,
             nullif(requested_memory_bytes, 0)
                 * CASE WHEN memory_is_per_node THEN coalesce(nodes, len(hosts)) ELSE 1 END AS requested_memory_bytes,
-            nullif(nullif(time_limit_s, {_NO_LIMIT_S}), 0) AS time_limit_s,
+            nullif(nullif(time_limit_s, {NO_LIMIT_S}), 0) AS time_limit_s,
             cores, nodes, gpus, hosts, disk_read_bytes, disk_write_bytes,
             cluster, qos, reservation, constraints, depends_on, gpu_model,
             CASE WHEN never_eligible IS NOT TRUE THEN eligible_at END AS eligible_at,

@@ -1,0 +1,39 @@
+-- The jobs that have not ended. A source has the read of its last harvest in live_records, and perhaps a later one.
+
+CREATE OR REPLACE VIEW live_queues AS
+SELECT DISTINCT site, source, seen_at FROM live_records
+QUALIFY seen_at = max(seen_at) OVER (PARTITION BY source);
+COMMENT ON VIEW live_queues IS 'When each source last read the queue of each site, even if it was empty';
+
+CREATE OR REPLACE VIEW unfinished_jobs AS
+WITH accounts AS (
+    -- All else that is known of such jobs: other sightings, and the records of those that have ended lately.
+    SELECT source, site, site_basis, cluster, job_id, user_name, state, submitted_at, started_at, seen_at, NULL AS ended_at
+    FROM live_records
+    UNION ALL
+    SELECT source, site, site_basis, cluster, job_id, user_name, state, submitted_at, started_at, NULL, ended_at
+    FROM job_records WHERE ended_at >= (SELECT min(seen_at) - INTERVAL 24 HOUR FROM live_records) AND backend <> 'probe'
+), outdated AS (
+    SELECT live.source, live.seen_at, live.place
+    FROM live_records live JOIN accounts other USING (job_id)
+    -- It is the same job,
+    WHERE (live.cluster <> other.cluster) IS NOT TRUE AND (
+        live.source = other.source
+        OR live.site = other.site AND live.user_name = other.user_name AND live.submitted_at <= other.ended_at
+            AND other.submitted_at <= live.seen_at
+        OR (live.submitted_at = other.submitted_at OR live.started_at = other.started_at)
+            AND (live.site <> other.site AND live.site_basis > 0 AND other.site_basis > 0) IS NOT TRUE
+            AND (live.user_name <> other.user_name AND live.site IS DISTINCT FROM other.site) IS NOT TRUE
+    -- and it was seen later, or this run or wait is over. The record of an earlier run does not end a requeued job.
+    ) AND CASE
+        WHEN other.seen_at IS NOT NULL THEN (other.seen_at, other.source) > (live.seen_at, live.source)
+        WHEN live.started_at IS NOT NULL THEN other.ended_at > live.started_at OR other.started_at = live.started_at
+        ELSE (other.submitted_at < live.submitted_at) IS NOT TRUE
+            AND (other.ended_at >= live.seen_at OR other.state IN ('completed', 'cancelled'))
+    END
+)
+SELECT live.*, seen_at = last_seen_at AS is_in_queue
+FROM live_records live ANTI JOIN outdated USING (source, seen_at, place)
+JOIN (SELECT source, max(seen_at) AS last_seen_at FROM live_records GROUP BY source) USING (source)
+WHERE job_id IS NOT NULL;
+COMMENT ON VIEW unfinished_jobs IS 'The live jobs, and those that have left the queue since the last harvest';
