@@ -3,8 +3,10 @@
 import random
 import time
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,12 +76,19 @@ def read_runs(file: Path) -> dict[str, Centre]:
     return centres
 
 
-def play(centre: Centre, run: Callable[..., str]) -> None:
-    """Submit each job at its time, and return when accounting has seen all of them end. `run` runs a shell script."""
+def play(centre: Centre, run: Callable[..., str], also: Iterable[tuple[float, Callable[[], object]]] = ()) -> None:
+    """Submit each job at its time, and return when accounting has seen all of them end.
+
+    `run` runs a shell script. `also` has further things to do, each with its time.
+    """
     began = time.monotonic()
     jobs = centre.submissions()
-    for job in jobs:
-        time.sleep(max(0, began + job.at_s - time.monotonic()))
-        run(f"sbatch -o /dev/null {job.options} --wrap 'sleep {job.run_s}'", job.user)
+    steps = [
+        (job.at_s, partial(run, f"sbatch -o /dev/null {job.options} --wrap 'sleep {job.run_s}'", job.user))
+        for job in jobs
+    ]
+    for at_s, step in sorted([*steps, *also], key=itemgetter(0)):
+        time.sleep(max(0, began + at_s - time.monotonic()))
+        step()
     while run("squeue --noheader") or sum(end.isdigit() for end in run(_ENDS).split()) < len(jobs):
         time.sleep(2)

@@ -209,6 +209,17 @@ def read_replay(
     return replay
 
 
+def replay_of_rows(
+    connection: duckdb.DuckDBPyConnection, rows: str, also: Mapping[str, str]
+) -> tuple[Replay, pa.Table]:
+    """Return a replay of all the `rows`, and a table in its order with the columns whose SQL is in `also`.
+
+    `rows` is a subquery with the columns of `jobs` and `submit_s`. All must be replayable, and first attempts.
+    """
+    table = _read_table(connection, rows, _ALWAYS | _present_columns(connection, rows) | {"declared": "false", **also})
+    return _replay_of(connection, table), table.select(list(also))
+
+
 def submission_times(connection: duckdb.DuckDBPyConnection, selection: Selection) -> Floats:
     """Return the submission times of the dated jobs that `read_replay` gives, in order."""
     query = f"SELECT {_SUBMIT_S} AS submit_s FROM {selection.jobs} WHERE {REPLAYABLE} AND submit_s IS NOT NULL"

@@ -1,0 +1,84 @@
+"""When each waiting job will start."""
+
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from gridharvest.analysis.forecasting.futures import Futures, interval
+from gridharvest.analysis.forecasting.known import STARTED
+from gridharvest.analysis.forecasting.outlook import Outlook, read_outlook
+from gridharvest.analysis.jobs.selection import Selectable, Selection, require_store, selected
+from gridharvest.analysis.simulation.inputs import SiteOrFile
+from gridharvest.common.errors import AnalysisError
+from gridharvest.common.instants import instant_at
+from gridharvest.simulator.jobs import Flags
+
+_OF_THE_QUEUE = ["user_name", "queue", "job_name", "state", "submitted_at"]
+
+
+def forecast(
+    connection: duckdb.DuckDBPyConnection,
+    selection: Selectable = Selection(),
+    *,
+    saved_queue: pd.DataFrame | None = None,
+    at: date | str | None = None,
+    site_file: SiteOrFile | None = None,
+    widen: float = 1,
+    **filters: Any,
+) -> pd.DataFrame:
+    """Return a row for each waiting job and array task of one site, with its `start_at` and the `reason` for its wait.
+
+    `start_low` and `start_high` bound an 80% interval, which `widen` stretches. All three are missing where no
+    forecast is possible, and `reason` then says why. The queue is the live one, or what `read_queue` returned, or the
+    one that the records show for the moment `at`. Nothing from after that moment is used. The site is calibrated unless
+    `site_file` gives a model. All jobs are simulated, and filters on users and the like choose the rows.
+    """
+    chosen = selected(selection, filters)
+    outlook = read_outlook(
+        connection, site_to_forecast(connection, chosen), queue=saved_queue, at=at, site_file=site_file
+    )
+    starts = starts_of(outlook.sample(widen=widen))
+    return starts[_passing(outlook, chosen)[starts.index]].reset_index(drop=True)
+
+
+def starts_of(futures: Futures) -> pd.DataFrame:
+    """Return what `forecast` does for all the waiting jobs, each under its row's number in the queue."""
+    queue = futures.queue.reindex(columns=["job_id", *_OF_THE_QUEUE, "reason"])
+    low, middle, high = (pd.to_datetime(row.round(), unit="s", utc=True) for row in interval(futures.start_s))
+    starts = queue[["job_id"]].assign(
+        start_at=middle, start_low=low, start_high=high, reason=np.array(futures.reason, object)
+    )
+    starts = starts.join(queue[_OF_THE_QUEUE]).assign(
+        scheduler_reason=queue["reason"], forecast_at=instant_at(futures.at_s)
+    )
+    return starts[~queue["state"].isin(STARTED)]
+
+
+def site_to_forecast(connection: duckdb.DuckDBPyConnection, selection: Selection) -> str | None:
+    """Return the one selected site. It may have rules or a queue, and no finished job yet."""
+    require_store(connection)
+    sites = """(
+        SELECT site FROM jobs WHERE counted UNION SELECT site FROM rule_records UNION SELECT site FROM live_queues
+    )"""
+    rows = connection.execute(f"SELECT site, {selection.whole_sites.condition} FROM {sites} ORDER BY 1").fetchall()
+    chosen: list[str | None] = [site for site, is_chosen in rows if is_chosen]
+    if len(chosen) > 1:
+        raise AnalysisError(f"choose a site with --site: {', '.join(filter(None, chosen))}")
+    if not chosen:
+        known = ", ".join(site for site, _ in rows if site)
+        hint = f"its sites are {known}" if known else "it names none"
+        raise AnalysisError(f"the store has no jobs, rules or queue of such a site; {hint}")
+    return chosen[0]
+
+
+def _passing(outlook: Outlook, chosen: Selection) -> Flags:
+    """Return which rows of the queue pass the filters."""
+    if chosen.partial_by:
+        filters = replace(chosen, site=None, not_site=None)
+        filters.require_names(outlook.known)
+    query = f"SELECT place FROM queued WHERE {chosen.condition}"
+    return np.isin(np.arange(len(outlook.queue)), outlook.known.execute(query).fetchnumpy()["place"])

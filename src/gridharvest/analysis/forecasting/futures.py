@@ -1,0 +1,48 @@
+"""Sampled starts and ends, and the intervals that follow from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gridharvest.simulator.jobs import Floats
+
+LEVELS = (0.1, 0.5, 0.9)
+"""The quantiles of a forecast: the middle one, within an 80% interval."""
+# The standard deviation of the log of a delay. Even a job that should start at once may take a moment.
+_MODEL_ERROR = 0.2
+_TURNAROUND_S = 30
+_MOST_LOG_S = 20
+
+
+@dataclass(frozen=True)
+class Futures:
+    """Times are Unix seconds, with a row for each run and a column for each row of `queue`. NaN is no forecast."""
+
+    queue: pd.DataFrame
+    at_s: float
+    start_s: Floats
+    """A running job has its real start in every run."""
+    end_s: Floats
+    reason: list[str | None]
+    """Why each job waits, or why it has no forecast. It is None for a running one."""
+
+
+def interval(samples: Floats) -> Floats:
+    """Return three rows: the low end, the middle and the high end of each column's 80% interval."""
+    # With few samples, the usual quantiles would lie too close together.
+    return np.quantile(samples, LEVELS, axis=0, method="weibull")
+
+
+def with_model_error(delay_s: Floats, random: np.random.Generator) -> Floats:
+    """Return the delays, all of a run stretched alike, for what no model of a scheduler foresees."""
+    factor = np.exp(random.normal(0, _MODEL_ERROR, (len(delay_s), 1)))
+    return np.maximum((delay_s + _TURNAROUND_S) * factor - _TURNAROUND_S, 0)
+
+
+def widened(delay_s: Floats, factor: float) -> Floats:
+    """Return the delays with each column's logarithms so many times as far from their median."""
+    logs = np.log1p(delay_s)
+    middle = np.median(logs, axis=0)
+    stretched: Floats = np.expm1(np.clip(middle + factor * (logs - middle), 0, _MOST_LOG_S))
+    return stretched
