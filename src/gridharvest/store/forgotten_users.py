@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import duckdb
 import msgspec
 
+from gridharvest.adapters.record import LIVE_COLUMNS
 from gridharvest.common.access import keep_access
 from gridharvest.common.atomic_files import replace_durably
 from gridharvest.common.errors import HarvesterError
@@ -152,7 +153,8 @@ def forget_again(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
     missing = missing_removals(connection, store)
     texts = f"""
         SELECT DISTINCT unnest([user_name, {", ".join(_OTHERS_TEXT)}]) FROM job_records
-        UNION SELECT user_name FROM job_readings UNION SELECT unnest([text, reason, file]) FROM rejects
+        UNION SELECT user_name FROM job_readings UNION SELECT user_name FROM live_records
+        UNION SELECT unnest([text, reason, file]) FROM rejects
         UNION SELECT unnest(facts ->> {["user", *_NAMED_IN_RULES]}) FROM rule_records"""
     # One at a time, since a removal may be that of an earlier entry's pseudonym.
     for entry in missing:
@@ -224,8 +226,17 @@ def _scrub(connection: duckdb.DuckDBPyConnection, user: _User) -> int:
         UPDATE rejects SET text = NULL, job_id = NULL, reason = {user.hidden_in("reason")},
             file = {user.hidden_in("file")}
         WHERE {user.named_in("text", "reason", "file")}""")
+    _scrub_queues(connection, user)
     _scrub_rules(connection, user)
     return jobs
+
+
+def _scrub_queues(connection: duckdb.DuckDBPyConnection, user: _User) -> None:
+    if user.pseudonym is None:
+        connection.execute(f"DELETE FROM live_records WHERE {user.owns}")
+    columns = user.job_columns(name for name in _OWN_TEXT if name in LIVE_COLUMNS)
+    assignments = ", ".join(f"{column} = {value}" for column, value in columns.items())
+    connection.execute(f"UPDATE live_records SET {assignments} WHERE {user.owns}")
 
 
 def _scrub_rules(connection: duckdb.DuckDBPyConnection, user: _User) -> None:

@@ -8,6 +8,7 @@ import duckdb
 from gridharvest.common.errors import HarvesterError
 from gridharvest.store.database import open_database
 from gridharvest.store.files.copying import copy_store, open_copy
+from gridharvest.store.files.queue_files import add_later_reads
 from gridharvest.store.forgotten_users import forget_again, missing_removals
 from gridharvest.store.location import DEFAULT_STORE, StorePath
 from gridharvest.store.schema import FORMAT_VERSION, migrate, stored_version
@@ -19,6 +20,8 @@ _BLOCKED = ("set lock", "WAL", "file handle conflict")
 def connect(store: StorePath = DEFAULT_STORE) -> duckdb.DuckDBPyConnection:
     """Return a read-only connection to the store as it is now. Connect again to see later harvests.
 
+    It also has the queues that the daemon has read since the store was last written.
+
     A store of an earlier format, or a restored backup with a removed user in it, is brought up to date in a private
     copy. The next command that writes does the same to the store itself.
     """
@@ -27,7 +30,9 @@ def connect(store: StorePath = DEFAULT_STORE) -> duckdb.DuckDBPyConnection:
     version = stored_version(connection, path)
     if version and (version < FORMAT_VERSION or missing_removals(connection, path)):
         connection.close()
-        return _open_private_copy(path, up_to_date=True)
+        connection = _open_private_copy(path, up_to_date=True)
+    if version:
+        add_later_reads(connection, path)
     return connection
 
 

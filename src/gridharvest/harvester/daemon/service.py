@@ -16,6 +16,7 @@ from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import Configuration, load_configuration
 from gridharvest.harvester.daemon.logs import configure_logs, log
 from gridharvest.harvester.daemon.monitoring import Monitor, serve
+from gridharvest.harvester.daemon.queue_reads import QueueReads
 from gridharvest.harvester.daemon.refreshing import Refreshing, Task
 from gridharvest.harvester.daemon.site_figures import SiteFigures
 from gridharvest.harvester.daemon.timetable import Schedule, Timetable
@@ -92,6 +93,7 @@ class _Service:
         self._harvester = Harvester(store, folder, Pace(settings.daemon.bytes_per_day, 0), is_daemon=True)
         self._timetable = Timetable(self._harvester.wake)
         self._monitor = Monitor(self._harvester.publisher)
+        self._queues = QueueReads(self._harvester.publisher, folder)
         self._figures = SiteFigures(store, folder)
         self._server: ThreadingHTTPServer | None = None
         self._address: str | None = None
@@ -152,6 +154,7 @@ class _Service:
                 self._tasks_due[name] = self._tasks[name]
         for event in self._harvester.advance(_TICK_S):
             self._record(event)
+        self._queues.advance(self._sources.values())
         self._free_store()
         self._refresh()
         self._figures.advance(may_start=self._has_harvested_all())
@@ -163,6 +166,7 @@ class _Service:
             self._refreshing.cancel()
         for event in self._harvester.stop():
             self._record(event)
+        self._queues.close()
         self._listen(None)
 
     def _record(self, event: Event) -> None:

@@ -35,7 +35,7 @@ class Harvester:
         if source.name in self.running:
             return
         self._abandoned = [run for run in self._abandoned if run.is_alive()]
-        run = Run(source, self._folder, self._reports.put)
+        run = Run(source, self.publisher.store, self._folder, self._reports.put)
         self.running[source.name] = run
         entry = self.publisher.state(source.name).entry
         entry.last_attempt = run.began

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import duckdb
@@ -14,8 +14,16 @@ from gridharvest.harvester.harvesting.source_state import Event, Load, Outcome, 
 from gridharvest.store.derived.books.filling import changing_rules
 from gridharvest.store.derived.hardware import hosts_have_changed, observe_hosts
 from gridharvest.store.dry_run import dry_run
+from gridharvest.store.live_queues import (
+    drop_queue,
+    has_stored_queue,
+    queue_needs_storing,
+    store_harvested_queue,
+    store_later_queue,
+)
 from gridharvest.store.merging import Merged, merge, preview_merge
-from gridharvest.store.publication import Draft, needs_replacing, publishing
+from gridharvest.store.publication import SPARE_FROM_BYTES, Draft, needs_replacing, publishing
+from gridharvest.store.queue_staging import StagedQueue
 from gridharvest.store.reading import connect_without_lock
 from gridharvest.store.rules import observe_rules, rules_have_changed
 from gridharvest.store.small_tables import read_cursors, save_cursor, save_gap
@@ -29,6 +37,8 @@ _OWN_WRITES_BYTES = 4 * 2**20
 _REST_PER_BUSY_S = 3
 _LONGEST_WAIT_S = 3600
 _DAY_S = 86400
+# Until then, a queue in which nothing has happened is worth no publication.
+_QUIET_QUEUE_AGE = timedelta(hours=1)
 
 
 class Pace:
@@ -116,6 +126,16 @@ class Publisher:
             self._charge(started, draft)
         return True
 
+    def offer_queue(self, queue: StagedQueue) -> None:
+        """Publish a queue that was read between harvests, if the store is small enough to be copied at no real cost."""
+        if self.store.stat().st_size >= SPARE_FROM_BYTES or not self.pace.allows():
+            return
+        started = time.monotonic()
+        if dry_run(self.store, lambda connection: queue_needs_storing(connection, queue, timedelta(0))):
+            with publishing(self.store, keep_spare=True) as draft:
+                store_later_queue(draft, queue)
+            self._charge(started, draft)
+
     def _commit_loads(self, loads: Mapping[str, Load]) -> list[Event]:
         """Publish the loads, unless the store has all that they hold, and return an event for each."""
         started = time.monotonic()
@@ -147,6 +167,10 @@ class Publisher:
                 return None
             if any(rules_have_changed(connection, name, site, [listing]) for (site, _), listing in load.rules.items()):
                 return None
+            if load.queue and queue_needs_storing(connection, load.queue, _QUIET_QUEUE_AGE):
+                return None
+            if load.drops_queue and has_stored_queue(connection, name):
+                return None
             outcomes.append(_outcome(name, load, merged))
         return outcomes
 
@@ -163,6 +187,10 @@ class Publisher:
             for (site, _), listing in load.rules.items():
                 with changing_rules(draft):
                     observe_rules(draft, name, site, [listing], load.complete_as_of or datetime.now(UTC))
+            if load.drops_queue:
+                drop_queue(draft, name)
+            elif load.queue and (draft.changed or queue_needs_storing(draft.connection, load.queue, _QUIET_QUEUE_AGE)):
+                store_harvested_queue(draft, load.queue)
         if draft.changed or has_first_cursor:
             for name, load in loads.items():
                 if not self.states[name].overtaken:

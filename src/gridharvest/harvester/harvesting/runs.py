@@ -9,14 +9,17 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
-from gridharvest.adapters.contract import Batch, Cursor
+from gridharvest.adapters.contract import Batch, Cursor, ReadOptions
 from gridharvest.adapters.rules import Listing
-from gridharvest.adapters.source import Fetched, Source
+from gridharvest.adapters.source import Fetched, QueueSource, Source
 from gridharvest.harvester.harvesting.checking import describe_failure
+from gridharvest.harvester.harvesting.queues import QueueRead, read_live_queue
 from gridharvest.harvester.harvesting.source_state import Load
+from gridharvest.store.files.queue_files import queue_file
 from gridharvest.store.staging import Staged, stage
 
 # Each request has its timeout, and may be retried. Silence beyond all that is a hang.
@@ -46,13 +49,14 @@ class Run(threading.Thread):
     that hangs is abandoned: whatever it reports later is ignored.
     """
 
-    def __init__(self, source: Source, folder: Path, send: Callable[[Report], None]) -> None:
+    def __init__(self, source: Source, store: Path, folder: Path, send: Callable[[Report], None]) -> None:
         super().__init__(name=f"harvest-{source.name}", daemon=True)
         self.source = source
         self.began = datetime.now(UTC)
         self.abandoned = False
         self.taken = threading.Semaphore(0)
         self._cursor: Cursor = {}
+        self._store = store
         self._folder = folder
         self._send = send
         self._last_sign: float | None = time.monotonic()
@@ -86,9 +90,17 @@ class Run(threading.Thread):
         self._send(report)
 
     def _harvest(self, scratch: Path) -> Load:
-        """Report each step as it is staged in `scratch`, and return a last load with the source's hosts and rules."""
+        """Report each step as it is staged in `scratch`, and return a last load with the queue, hosts and rules."""
         cursor = self._cursor
-        for load in _staged_loads(self.source, _copied(cursor), self.began, scratch, self._go_on):
+        # The queue comes first: a job that ends meanwhile is then seen twice, which is harmless, and not missed.
+        if isinstance(self.source, QueueSource) and self.source.has_queue:
+            queue = read_live_queue(self.source, self._store, scratch)
+            steps = partial(self.source.fetch_after_queue, queue.batches, _copied(cursor), self.began)
+        else:
+            queue_file(self._store, self.source.name).unlink(missing_ok=True)
+            queue = QueueRead()
+            steps = partial(self.source.fetch, _copied(cursor), self.began)
+        for load in _staged_loads(steps, self.source.read_options, scratch, self._go_on):
             cursor = load.cursor
             load.batches = [self._move_out_of_scratch(batch) for batch in load.batches if not batch.is_empty]
             self._last_sign = None
@@ -98,6 +110,7 @@ class Run(threading.Thread):
         hosts = list(self.source.inventory())
         last = Load(cursor, complete_as_of=self.began)
         self._add_rules(last)
+        self._add_queue(last, queue)
         hosts = hosts or [host for listing in last.rules.values() for host in listing.hosts]
         last.hosts = [replace(host, site=host.site or self.source.read_options.site) for host in hosts]
         return last
@@ -120,6 +133,13 @@ class Run(threading.Thread):
             others = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
             load.warnings.append(f"some scheduling rules were not fetched: {failures[0]}{others}")
 
+    def _add_queue(self, load: Load, queue: QueueRead) -> None:
+        if queue.staged:
+            load.queue = replace(queue.staged, batches=list(map(self._move_out_of_scratch, queue.staged.batches)))
+        if queue.warning:
+            load.warnings.append(queue.warning)
+        load.drops_queue = not queue.staged and not queue.warning
+
     def _move_out_of_scratch(self, batch: Staged) -> Staged:
         moved = batch.path.replace(self._folder / batch.path.name)
         return replace(batch, path=moved)
@@ -132,9 +152,9 @@ class Run(threading.Thread):
 
 
 def _staged_loads(
-    source: Source, cursor: Cursor, now: datetime, folder: Path, on_batch: Callable[[], None]
+    steps: Callable[[], Iterator[Fetched]], options: ReadOptions, folder: Path, on_batch: Callable[[], None]
 ) -> Iterator[Load]:
-    """Fetch what follows `cursor`, and yield a load for each step once all its records are staged in `folder`.
+    """Fetch a source's `steps`, and yield a load for each once all its records are staged in `folder`.
 
     If the source fails, the steps that it completed are still yielded before the error is raised.
     """
@@ -147,7 +167,7 @@ def _staged_loads(
     def batches() -> Iterator[Batch]:
         try:
             count = 0
-            for step in source.fetch(cursor, now):
+            for step in steps():
                 for batch in step.batches:
                     on_batch()
                     count += 1
@@ -167,7 +187,7 @@ def _staged_loads(
             yield Load(_copied(step.cursor), staged[:count], [step.gap] if step.gap else [])
             del staged[:count]
 
-    for batch in stage(batches(), source.read_options, folder):
+    for batch in stage(batches(), options, folder):
         staged.append(batch)
         yield from complete_loads()
     yield from complete_loads()

@@ -6,6 +6,7 @@ from datetime import datetime
 from gridharvest.adapters.contract import Cursor, Host
 from gridharvest.adapters.rules import Listing
 from gridharvest.harvester.harvesting.journal import Entry
+from gridharvest.store.queue_staging import StagedQueue
 from gridharvest.store.staging import Staged
 
 
@@ -50,6 +51,9 @@ class Load:
     hosts: list[Host] = field(default_factory=list)
     # The latest listing of each site and topic.
     rules: dict[tuple[str, str], Listing] = field(default_factory=dict)
+    # The queue as the last whole harvest read it. A source that is set to read none `drops_queue`.
+    queue: StagedQueue | None = None
+    drops_queue: bool = False
     warnings: list[str] = field(default_factory=list)
     # Set once a harvest has run to its end: when it began.
     complete_as_of: datetime | None = None
@@ -66,7 +70,7 @@ class Load:
 
     @property
     def has_content(self) -> bool:
-        return bool(self.batches or self.gaps or self.hosts or self.rules)
+        return bool(self.batches or self.gaps or self.hosts or self.rules or self.queue)
 
     def add(self, later: "Load") -> None:
         """Append the same source's `later` load."""
@@ -76,6 +80,10 @@ class Load:
         self.hosts = later.hosts or self.hosts
         if later.complete_as_of:
             self.rules |= later.rules
+            self.drops_queue = later.drops_queue
+            if later.queue or later.drops_queue:
+                self._delete_queue_files()
+                self.queue = later.queue
             self.warnings = later.warnings
             self.complete_as_of = later.complete_as_of
             self.failed_since = False
@@ -83,6 +91,11 @@ class Load:
     def delete_files(self) -> None:
         for batch in self.batches:
             batch.path.unlink(missing_ok=True)
+        self._delete_queue_files()
+
+    def _delete_queue_files(self) -> None:
+        if self.queue:
+            self.queue.delete_files()
 
 
 @dataclass

@@ -11,6 +11,7 @@ from gridharvest.harvester.harvesting.journal import update_journal
 from gridharvest.store.database import has_rows
 from gridharvest.store.derived.hardware import fill_hardware
 from gridharvest.store.files.displaced_copies import displaced_files
+from gridharvest.store.files.queue_files import without_queue_files
 from gridharvest.store.files.sidecars import find_sidecars, work_folder
 from gridharvest.store.forgotten_users import forget, pseudonyms_of, word_pattern
 from gridharvest.store.identity.origins import delete_unused_origins
@@ -20,7 +21,7 @@ from gridharvest.store.merging import derive, last_stored_row
 from gridharvest.store.publication import publishing
 from gridharvest.store.reading import existing_store
 
-_TABLES_BY_SOURCE = ("rejects", "hosts", "gaps", "cursors", "rule_records")
+_TABLES_BY_SOURCE = ("rejects", "hosts", "gaps", "cursors", "rule_records", "live_records")
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,13 @@ class RemovedUser:
 
 
 def remove_source(name: str, store: StorePath = DEFAULT_STORE) -> int:
-    """Delete what a source alone brought, and its rejects, hosts, rules, gaps and cursor. Returns how many jobs went.
+    """Delete what a source alone brought, and its rejects, hosts, rules, queue, gaps and cursor.
 
-    A job that another source brought too stays, as that one gave it. A source that is still configured is then
-    harvested from its start.
+    Returns how many jobs went. A job that another source brought too stays, as that one gave it. A source that is
+    still configured is then harvested from its start.
     """
     path = existing_store(store)
-    with publishing(path) as draft:
+    with without_queue_files(path), publishing(path) as draft:
         listing = " UNION ".join(f"SELECT source FROM {table}" for table in ("job_sources", *_TABLES_BY_SOURCE))
         known = sorted(source for (source,) in draft.connection.sql(listing).fetchall())
         if name not in known:
@@ -67,7 +68,7 @@ def remove_user(
     if not name.strip():
         raise HarvesterError("the user's name is empty")
     path = existing_store(store)
-    with publishing(path) as draft:
+    with without_queue_files(path), publishing(path) as draft:
         earlier = [
             alias
             for its_site, alias in pseudonyms_of(draft.connection, name)

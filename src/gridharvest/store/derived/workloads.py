@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+import duckdb
+
 from gridharvest.common.quoting import literal
 from gridharvest.store.publication import Draft
 from gridharvest.store.small_tables import Replacement
@@ -16,14 +18,19 @@ def workload_rules(rules: Sequence[Mapping[str, str | None]]) -> Replacement:
 
 def label_workloads(draft: Draft, scope: str = "true") -> None:
     """Give each row that meets the condition `scope` the label of the first rule that fits it, or none."""
-    rules = draft.connection.sql(f"SELECT name, {', '.join(_FIELDS)} FROM workload_rules ORDER BY place").fetchall()
-    if not rules and scope != "true":
+    label = rule_label(draft.connection)
+    if label == "NULL" and scope != "true":
         return
-    cases = [_case(name, dict(zip(_FIELDS, patterns, strict=True))) for name, *patterns in rules]
-    label = f"CASE {' '.join(cases)} END" if cases else "NULL"
     draft.connection.execute(
         f"UPDATE job_records SET rule_workload = {label} WHERE ({scope}) AND rule_workload IS DISTINCT FROM ({label})"
     )
+
+
+def rule_label(connection: duckdb.DuckDBPyConnection) -> str:
+    """Return SQL for the label of the first rule that fits a job, which is NULL if none does."""
+    rules = connection.sql(f"SELECT name, {', '.join(_FIELDS)} FROM workload_rules ORDER BY place").fetchall()
+    cases = [_case(name, dict(zip(_FIELDS, patterns, strict=True))) for name, *patterns in rules]
+    return f"CASE {' '.join(cases)} END" if cases else "NULL"
 
 
 def _case(name: str, patterns: Mapping[str, str | None]) -> str:

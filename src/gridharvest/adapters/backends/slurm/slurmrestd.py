@@ -1,7 +1,7 @@
 """Harvest Slurm through slurmrestd."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
@@ -9,7 +9,9 @@ import msgspec
 from pydantic import Field
 
 from gridharvest.adapters.backends.slurm import inventories, sacct_json
-from gridharvest.adapters.backends.slurm.live_queue import JsonQueue, QueuedJob, QueueWatcher
+from gridharvest.adapters.backends.slurm.queue_notes import QueueWatcher
+from gridharvest.adapters.backends.slurm.queued_jobs import jobs_in_json
+from gridharvest.adapters.backends.slurm.queues import queue_batches
 from gridharvest.adapters.backends.slurm.rules import json_output
 from gridharvest.adapters.contract import Batch, Cursor, Host
 from gridharvest.adapters.fetching.http import Client, Reply
@@ -68,7 +70,7 @@ def _states(version: str) -> tuple[str, ...]:
 
 
 class SlurmRest(QueueWatcher):
-    """Harvests jobs, hosts and rules from slurmrestd."""
+    """Harvests jobs, the queue, hosts and rules from slurmrestd."""
 
     example = """\
 - name: supercomputer
@@ -111,11 +113,11 @@ class SlurmRest(QueueWatcher):
             unstated = "earlier outages of nodes"
         return f"{accepted}. It does not state {unstated}; `import-rules` adds them"
 
-    def fetch(self, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
+    def fetch_after_queue(self, queue: Sequence[Batch] | None, cursor: Cursor, now: datetime) -> Iterator[Fetched]:
         # The specification is megabytes long, so it is read once for all windows.
         with Client(self.timeout, self.ca) as client:
             settled = self.model_copy(update={"api_version": self._version(client)})
-        yield from QueueWatcher.fetch(settled, cursor, now)
+        yield from QueueWatcher.fetch_after_queue(settled, queue, cursor, now)
 
     def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
         with Client(self.timeout, self.ca) as client:
@@ -142,11 +144,15 @@ class SlurmRest(QueueWatcher):
             for node in nodes
         ]
 
-    def queued_jobs(self) -> list[QueuedJob]:
-        if self.cluster:
-            return []
+    @property
+    def has_queue(self) -> bool:
+        # The queue that slurmrestd lists is its own cluster's, which may be another.
+        return self.watch_queue and not self.cluster
+
+    def fetch_queue(self, now: datetime) -> Iterator[Batch]:
         with Client(self.timeout, self.ca) as client:
-            return list(self._get(client, f"slurm/{self._version(client)}/jobs").json(JsonQueue))
+            reply = self._get(client, f"slurm/{self._version(client)}/jobs")
+        return queue_batches([Input(reply.origin, reply.content)], jobs_in_json)
 
     def fetch_rules(self, cursor: Cursor, now: datetime) -> Iterator[Listing | InputError]:
         if not self.rules:

@@ -9,7 +9,9 @@ from pydantic import Field
 
 from gridharvest.adapters.backends.slurm import inventories, sacct_text
 from gridharvest.adapters.backends.slurm.headers import find_layout
-from gridharvest.adapters.backends.slurm.live_queue import QueuedJob, QueueWatcher, jobs_in_text
+from gridharvest.adapters.backends.slurm.queue_notes import QueueWatcher
+from gridharvest.adapters.backends.slurm.queued_jobs import jobs_in_text
+from gridharvest.adapters.backends.slurm.queues import queue_batches
 from gridharvest.adapters.backends.slurm.rules import tool_output
 from gridharvest.adapters.backends.slurm.slurmrestd import SlurmRest, slurm_time
 from gridharvest.adapters.contract import Batch, Cursor, Host
@@ -47,7 +49,7 @@ _EVENT_FIELDS = "Cluster,NodeName,TimeStart,TimeEnd,State"
 
 
 class Sacct(CommandSource, QueueWatcher):
-    """Harvests jobs with `sacct`, and hosts and rules with `scontrol` and `sacctmgr`."""
+    """Harvests jobs with `sacct`, and the queue, hosts and rules with `scontrol` and `sacctmgr`."""
 
     example = """\
 - name: cluster
@@ -78,10 +80,10 @@ class Sacct(CommandSource, QueueWatcher):
                 if "Invalid field requested" not in str(error) or fields == _OLDER_FIELDS[-1]:
                     raise
 
-    def queued_jobs(self) -> list[QueuedJob]:
+    def fetch_queue(self, now: datetime) -> Iterator[Batch]:
         arguments = (*self._cluster_option, "--all", "--local", "--oneliner", "show", "job")
         with self.run("scontrol", *arguments, environment=_ENVIRONMENT) as output:
-            return list(jobs_in_text(output))
+            yield from queue_batches([output], jobs_in_text, self.cluster)
 
     def inventory(self) -> Iterable[Host]:
         with self.run("scontrol", *self._cluster_option, "--all", "show", "node") as output:

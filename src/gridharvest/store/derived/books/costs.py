@@ -23,19 +23,19 @@ _AMOUNTS = {
 }
 
 
-def fill_costs(connection: duckdb.DuckDBPyConnection, rows: str) -> None:
-    """Set the cost and prices of the rows that meet the condition `rows`.
+def fill_costs(connection: duckdb.DuckDBPyConnection, rows: str, table: str = "job_records") -> None:
+    """Set the cost and prices of the rows of `table` that meet the condition `rows`.
 
     Each part of a run is charged at the rates of its time, and a part with no rates is free. The cost is NULL if no
     rate applies at all, if an amount that has a price is unknown, or if only other models of GPU have a price.
     """
-    _find_prices(connection, rows)
+    _find_prices(connection, rows, table)
     charges = " + ".join(f"if({price} > 0, {price} * {amount}, 0)" for price, amount in _AMOUNTS.items())
     found = f"""
         WITH runs AS (
             SELECT rowid AS stored_row, {_JOB_FIELDS}, {RUN}, {as_in_view("energy_kwh")}, pue, wall_s, cores, nodes,
                 gpus, requested_memory_bytes, billing, {_HELD_S} AS held_s
-            FROM job_records WHERE {rows}
+            FROM {table} WHERE {rows}
         ), parts AS (
             SELECT *, greatest(start_s, from_s) AS part_start_s, least(end_s, to_s) AS part_end_s,
                 from_s <= start_s AND end_s <= to_s AS is_whole,
@@ -53,10 +53,10 @@ def fill_costs(connection: duckdb.DuckDBPyConnection, rows: str) -> None:
             to_json(list([part_start_s, part_end_s, part_cost] ORDER BY from_s)),
             sum(share * per_core_hour), sum(share * per_gpu_hour), sum(share * per_gb_hour)
         FROM parts WHERE NOT is_whole AND NOT is_undated GROUP BY stored_row HAVING count(part_cost) = count(*)"""
-    store_columns(connection, COLUMNS, rows, found)
+    store_columns(connection, COLUMNS, rows, found, table)
 
 
-def _find_prices(connection: duckdb.DuckDBPyConnection, rows: str) -> None:
+def _find_prices(connection: duckdb.DuckDBPyConnection, rows: str, table: str) -> None:
     """Fill the temporary table `prices` with a row for each kind of job among `rows` and each period of its rates."""
     factor = "coalesce(arg_max(factor, precedence) FILTER (fits), 1)"
     prices = ", ".join(f"{factor} * arg_max(entries.{name}, precedence) FILTER (fits) AS {name}" for name in _AMOUNTS)
@@ -66,7 +66,7 @@ def _find_prices(connection: duckdb.DuckDBPyConnection, rows: str) -> None:
             SELECT {_KIND} AS kind, entry.*, {precedence(_FIELDS, dated=True)} AS precedence,
                 {matches(["gpu_model"])} IS TRUE AS fits,
                 coalesce(epoch(valid_from), '-inf') AS since_s, coalesce(epoch(valid_to), 'inf') AS until_s
-            FROM (SELECT DISTINCT {_JOB_FIELDS} FROM job_records WHERE {rows}) job
+            FROM (SELECT DISTINCT {_JOB_FIELDS} FROM {table} WHERE {rows}) job
             JOIN rates entry ON {matches([name for name in _FIELDS if name != "gpu_model"])}
         ), periods AS (
             SELECT kind, bound AS from_s, lead(bound) OVER (PARTITION BY kind ORDER BY bound) AS to_s

@@ -27,17 +27,19 @@ def precedence(fields: Sequence[str], *, dated: bool) -> str:
     return f"({given}, {begins}, entry.place)"
 
 
-def store_columns(connection: duckdb.DuckDBPyConnection, columns: Sequence[str], rows: str, found: str) -> None:
-    """Set `columns` of the rows that meet the condition `rows` from the query `found`, where they differ.
+def store_columns(
+    connection: duckdb.DuckDBPyConnection, columns: Sequence[str], rows: str, found: str, table: str = "job_records"
+) -> None:
+    """Set `columns` of the rows of `table` that meet the condition `rows` from the query `found`, where they differ.
 
     The query has those columns and `stored_row`. The rows that it leaves out get NULL.
     """
     differs = " OR ".join(f"found.{name} IS DISTINCT FROM stored.{name}" for name in columns)
     connection.execute(f"""
-        UPDATE job_records SET {", ".join(f"{name} = changed.{name}" for name in columns)}
+        UPDATE {table} SET {", ".join(f"{name} = changed.{name}" for name in columns)}
         FROM (
             SELECT stored_row, {", ".join(f"found.{name}" for name in columns)}
-            FROM (SELECT rowid AS stored_row, {", ".join(columns)} FROM job_records WHERE {rows}) stored
+            FROM (SELECT rowid AS stored_row, {", ".join(columns)} FROM {table} WHERE {rows}) stored
             LEFT JOIN ({found}) found USING (stored_row) WHERE {differs}
         ) changed
-        WHERE job_records.rowid = stored_row""")
+        WHERE {table}.rowid = stored_row""")

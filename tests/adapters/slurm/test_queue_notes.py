@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gridharvest.adapters.backends.slurm import live_queue
+from gridharvest.adapters.backends.slurm import queue_notes
 from gridharvest.adapters.backends.slurm.sources import Sacct
 from tests.adapters.slurm.clusters import CLUSTERS
 from tests.adapters.slurm.rule_samples import SECRET
@@ -72,7 +72,7 @@ def test_the_notes_are_bounded_and_go_once_no_record_can_come(show, monkeypatch,
         *_, last = Sacct(**show(queue)).fetch(cursor, datetime.now(UTC) + timedelta(hours=hours))
         return last.cursor
 
-    monkeypatch.setattr(live_queue, "MOST_NOTED_IDS", 6)
+    monkeypatch.setattr(queue_notes, "MOST_NOTED_IDS", 6)
     cursor = noted({}, [queued(id, "afterok:1(unfulfilled)") for id in range(2, 7)], hours=0)
     assert list(cursor["queue"]) == ["2", "3", "4"]
     assert "2 queued job(s) were too many" in caplog.text
