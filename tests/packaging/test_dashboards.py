@@ -12,6 +12,7 @@ import yaml
 
 from tests.support.daemons import PbsLog, running_daemon, wait_for
 from tests.support.docs import ROOT
+from tests.support.fake_slurm import FakeSlurm, waiting
 from tests.support.job_tables import load_jobs
 from tests.support.prometheus import PACKAGED, promtool, running_prometheus
 from tests.support.recent_jobs import troubled_week
@@ -36,7 +37,8 @@ def scraped(tmp_path_factory):
     log = PbsLog(store.folder)
     log.add(3)
     books = {"rates": [{"per_core_hour": 0.01}], "energy": [{"pue": 1.2, "carbon": 300}]}
-    configure(store, log.source, daemon={"listen": "127.0.0.1:0"}, **books)
+    slurm = FakeSlurm(store.folder, site="north").show(waiting(1), waiting(2))
+    configure(store, log.source, slurm, daemon={"listen": "127.0.0.1:0"}, **books)
     with running_daemon(store) as daemon:
         url = daemon.events("listening")[0]["url"]
         with running_prometheus(store.folder / "prometheus", url.removeprefix("http://")) as call:

@@ -49,6 +49,15 @@ def recognise(source: Input, name: str | None = None, *, mapped: bool = False) -
     `mapped` says that the user has mapped the columns, so a table needs no names that we know. Raises
     `UnrecognisedInput` if no format fits.
     """
+    try:
+        return _first_fit(source, name, mapped)
+    except UnrecognisedInput as error:
+        if queue_format(source):
+            raise UnrecognisedInput(f"{error}. It is a saved queue, which `forecast --queue` reads") from None
+        raise
+
+
+def _first_fit(source: Input, name: str | None, mapped: bool) -> Format:
     candidates = [format for format in formats() if name in (None, format.name)]
     known = ", ".join(format_names())
     if not candidates:

@@ -104,7 +104,7 @@ def _prepare_read(connection: duckdb.DuckDBPyConnection, queue: StagedQueue) -> 
     connection.execute(f"""
         CREATE OR REPLACE TEMP TABLE seen_jobs AS
         (FROM job_records LIMIT 0) UNION ALL BY NAME
-        SELECT * REPLACE (NULL AS ended_at) FROM ({without_forgotten(connection, queue.jobs)})""")
+        SELECT * REPLACE (seen_at AS ended_at) FROM ({without_forgotten(connection, queue.jobs)})""")
     if has_rows(connection, "rates"):
         fill_costs(connection, "started_at IS NOT NULL", table="seen_jobs")
     # Layers are linked once their records have come, so a job is taken to be what its like were last week.

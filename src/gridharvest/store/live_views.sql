@@ -6,16 +6,19 @@ QUALIFY seen_at = max(seen_at) OVER (PARTITION BY source);
 COMMENT ON VIEW live_queues IS 'When each source last read the queue of each site, even if it was empty';
 
 CREATE OR REPLACE VIEW unfinished_jobs AS
-WITH accounts AS (
-    -- All else that is known of such jobs: other sightings, and the records of those that have ended lately.
-    SELECT source, site, site_basis, cluster, job_id, user_name, state, submitted_at, started_at, seen_at, NULL AS ended_at
+WITH sightings AS MATERIALIZED (
+    SELECT source, site, site_basis, cluster, job_id, user_name, state, submitted_at, started_at, seen_at, place,
+        -- Of two sources' sightings the later wins, but a job must not change its site with every read.
+        (if(seen_at >= max(seen_at) OVER () - INTERVAL 2 MINUTE, site_basis || site, ''), seen_at, source) AS precedence
     FROM live_records
-    UNION ALL
-    SELECT source, site, site_basis, cluster, job_id, user_name, state, submitted_at, started_at, NULL, ended_at
+), others AS (
+    FROM sightings
+    UNION ALL BY NAME
+    SELECT source, site, site_basis, cluster, job_id, user_name, state, submitted_at, started_at, ended_at
     FROM job_records WHERE ended_at >= (SELECT min(seen_at) - INTERVAL 24 HOUR FROM live_records) AND backend <> 'probe'
 ), outdated AS (
     SELECT live.source, live.seen_at, live.place
-    FROM live_records live JOIN accounts other USING (job_id)
+    FROM sightings live JOIN others other USING (job_id)
     -- It is the same job,
     WHERE (live.cluster <> other.cluster) IS NOT TRUE AND (
         live.source = other.source
@@ -26,7 +29,8 @@ WITH accounts AS (
             AND (live.user_name <> other.user_name AND live.site IS DISTINCT FROM other.site) IS NOT TRUE
     -- and it was seen later, or this run or wait is over. The record of an earlier run does not end a requeued job.
     ) AND CASE
-        WHEN other.seen_at IS NOT NULL THEN (other.seen_at, other.source) > (live.seen_at, live.source)
+        WHEN other.seen_at IS NOT NULL
+        THEN if(other.source = live.source, other.seen_at > live.seen_at, other.precedence > live.precedence)
         WHEN live.started_at IS NOT NULL THEN other.ended_at > live.started_at OR other.started_at = live.started_at
         ELSE (other.submitted_at < live.submitted_at) IS NOT TRUE
             AND (other.ended_at >= live.seen_at OR other.state IN ('completed', 'cancelled'))

@@ -49,13 +49,17 @@ class StagedQueue:
         if self.seen_at:
             seen_at = f"to_timestamp({self.seen_at.timestamp()})"
         while_started = (f"if(has_started, {name}, NULL) AS {name}" for name in _OF_A_RUN)
+        since_start_s = "epoch(read_at) - epoch(started_at)"
         suspended_s = "coalesce(try_cast(extra ->> 'suspended_s' AS DOUBLE), 0)"
         return f"""
             SELECT * EXCLUDE (has_started, read_at) REPLACE (
                 read_at AS seen_at, {", ".join(while_started)},
                 if(has_started, NULL, expected_start_at) AS expected_start_at,
                 CASE WHEN has_started AND coalesce(wall_s, epoch(started_at)) IS NOT NULL
-                    THEN greatest(coalesce(wall_s, epoch(read_at) - epoch(started_at) - {suspended_s}), 0) END AS wall_s
+                    THEN greatest(coalesce(wall_s, {since_start_s} - {suspended_s}), 0) END AS wall_s,
+                if(state = 'suspended' AND {since_start_s} > wall_s, json_merge_patch(
+                    coalesce(extra, '{{}}'), json_object('suspended_s', ({since_start_s} - wall_s)::BIGINT)
+                ), extra) AS extra
             )
             FROM (
                 SELECT *, state IN ('running', 'suspended') AS has_started, {seen_at} AS read_at,

@@ -1,7 +1,7 @@
 -- What usage is added up from: each piece of work as a span of time, and its part on each of its site's days.
 -- Instants are Unix seconds. Only the calendar converts between zones, which is too slow to do for every job.
 
--- Whatever is added to this view, such as running jobs, is counted by every view of usage and by `usage`.
+-- Whatever is added to this view is counted by every view of usage and by `usage`.
 CREATE OR REPLACE VIEW job_spans AS
 WITH finished AS (
     SELECT *, epoch_us(started_at) / 1e6 AS started_s,
@@ -16,8 +16,14 @@ SELECT * EXCLUDE (started_s),
     if(end_s - started_s BETWEEN 0 AND wall_s + 366 * 86400, started_s, end_s - coalesce(wall_s, 0)) AS start_s,
     -- A suspended job gives up its cores, and holds everything else.
     wall_s + if(end_s - started_s > wall_s, coalesce(try_cast(extra ->> 'suspended_s' AS DOUBLE), 0), 0) AS held_s
-FROM finished;
-COMMENT ON VIEW job_spans IS 'The counted jobs, each with the span over which its usage is spread';
+FROM finished
+UNION ALL BY NAME
+SELECT * EXCLUDE (place, site_basis, reason, priority, expected_start_at, seen_at, is_in_queue),
+    epoch_us(greatest(seen_at, started_at)) / 1e6 AS end_s,
+    coalesce(epoch_us(started_at) / 1e6, end_s - coalesce(wall_s, 0)) AS start_s,
+    wall_s + coalesce(try_cast(extra ->> 'suspended_s' AS DOUBLE), 0) AS held_s
+FROM unfinished_jobs WHERE counted AND state IN ('running', 'suspended');
+COMMENT ON VIEW job_spans IS 'The counted jobs, finished or running, each with the span over which its usage is spread';
 
 CREATE OR REPLACE VIEW site_zones AS
 WITH read_in AS (

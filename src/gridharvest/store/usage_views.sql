@@ -1,4 +1,5 @@
 -- Views for the usual questions. Time is split over the site's days, and a job is counted on the last on which it ran.
+-- Running jobs count up to when they were last seen. They have no score or efficiency yet, so those views leave them out.
 
 CREATE OR REPLACE VIEW usage_daily AS
 SELECT day, site, group_name, user_name, count(*) FILTER (is_last AND is_job) AS jobs,
@@ -11,7 +12,7 @@ FROM usage_parts GROUP BY ALL;
 COMMENT ON VIEW usage_daily IS 'Usage by day, site, group and user';
 
 CREATE OR REPLACE VIEW hs23_monthly AS
-WITH parts AS (SELECT *, share * core_hours AS hours FROM usage_parts WHERE is_job)
+WITH parts AS (SELECT *, share * core_hours AS hours FROM usage_parts WHERE is_job AND state NOT IN ('running', 'suspended'))
 SELECT month, site, group_name, count(*) FILTER (is_last) AS jobs, sum(hours) AS core_hours,
     sum(hours * hs23) AS hs23_hours, sum(share * cpu_s * hs23) / 3600 AS hs23_cpu_hours,
     sum(if(hs23 IS NULL, 0, hours)) / nullif(sum(hours), 0) AS scored_share
@@ -32,7 +33,10 @@ FROM usage_parts WHERE is_job AND state IN ('failed', 'timeout', 'out_of_memory'
 COMMENT ON VIEW failures_daily IS 'Failed jobs and the time lost, by day, site, host and reason';
 
 CREATE OR REPLACE VIEW efficiency_monthly AS
-WITH parts AS (SELECT *, share * wall_s AS run_s FROM usage_parts WHERE is_job AND suspect IS NULL AND wall_s > 0)
+WITH parts AS (
+    SELECT *, share * wall_s AS run_s FROM usage_parts
+    WHERE is_job AND state NOT IN ('running', 'suspended') AND suspect IS NULL AND wall_s > 0
+)
 SELECT month, site, group_name, user_name, count(*) FILTER (is_last) AS jobs, sum(run_s * cores) / 3600 AS core_hours,
     sum(if(cores > 0, share * cpu_s, NULL)) / sum(if(cpu_s IS NULL, NULL, run_s * cores)) AS cpu_efficiency,
     sum(if(requested_memory_bytes > 0, max_rss_bytes * run_s, NULL))

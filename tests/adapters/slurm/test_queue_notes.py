@@ -2,13 +2,16 @@
 
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from gridharvest.adapters.backends.slurm import queue_notes
 from gridharvest.adapters.backends.slurm.sources import Sacct
 from tests.adapters.slurm.clusters import CLUSTERS
+from tests.adapters.slurm.queue_samples import shown_job
 from tests.adapters.slurm.rule_samples import SECRET
+from tests.support import fake_slurm
 from tests.support.batch_servers import fake_tool, until
 from tests.support.sources import harvest
 from tests.support.store import Store
@@ -16,24 +19,18 @@ from tests.support.store import Store
 NOW_S = int(time.time())
 
 
-def queued(id, dependency="(null)", state="PENDING", array=""):
-    return (
-        f"JobId={id} {array}JobName=a Dependency=afterok:99 UserId=ann(1) JobState={state} Reason=None "
-        f"Dependency={dependency} Requeue=1 SubmitTime={NOW_S - 100} Command=run.sh --key={SECRET}"
-    )
+def queued(id, dependency="(null)", state="PENDING", tasks=None):
+    return shown_job(id, tasks, name="a Dependency=afterok:99", state=state, dependency=dependency, submit=NOW_S - 100)
 
 
 @pytest.fixture
 def show(store):
     """Make the stand-ins show a queue and the ids of ended jobs, and return the source's settings."""
+    slurm = fake_slurm.FakeSlurm(store.folder)
 
     def show(queue, ended=(), end_s=NOW_S - 10):
-        rows = [f"{id}|COMPLETED|{end_s - 9}|{end_s - 5}|{end_s}|1" for id in ended]
-        (store.folder / "ended").write_text("\n".join(["JobID|State|Submit|Start|End|AllocCPUS", *rows, ""]))
-        (store.folder / "queue").write_text("\n".join([*queue, ""]))
-        fake_tool(store.folder, "sacct", f"cat {store.folder}/ended")
-        fake_tool(store.folder, "scontrol", f'case "$*" in *job) cat {store.folder}/queue;; esac')
-        return {"name": "cluster", "type": "slurm", "tools": str(store.folder), "window": "60d", "rules": False}
+        rows = [fake_slurm.ended(id, submit=end_s - 9, start=end_s - 5, end=end_s) for id in ended]
+        return slurm.show(*queue, ended=rows)
 
     return show
 
@@ -42,12 +39,10 @@ def test_a_fulfilled_dependency_is_kept_and_a_lifted_one_is_not(store, show):
     others = [
         queued(5, "after:1(unfulfilled)"),
         queued(6, "afterok:1(unfulfilled)?afterok:2(unfulfilled)"),
-        queued(8, "aftercorr:7_*(unfulfilled)", array="ArrayJobId=8 ArrayTaskId=1-2%2 ArrayTaskThrottle=2 "),
+        queued(8, "aftercorr:7_*(unfulfilled)", tasks="1-2%2"),
     ]
     harvest(store, show([queued(1), queued(2), queued(4, "afterok:1(unfulfilled),afterok:2(unfulfilled)"), *others]))
-    before = store.path.read_bytes()
     harvest(store, show([queued(1, state="COMPLETING"), queued(2, state="RUNNING"), queued(4, "afterany:3_1")]))
-    assert store.path.read_bytes() == before
     harvest(store, show([], ["4", "5", "6", "8_2"]))
     found = {job["job_id"]: (job["depends_on"], job["array_limit"]) for job in store.jobs()}
     assert found == {"4": (["1", "3_1"], None), "5": (None, None), "6": (None, None), "8_2": (["7_2"], 2)}
@@ -58,18 +53,18 @@ def test_an_earlier_job_with_the_same_id_gets_nothing(store, show):
     assert store.job("4")["depends_on"] is None
 
 
-def test_a_queue_that_cannot_be_read_costs_neither_jobs_nor_notes(store, show, caplog):
+def test_a_queue_that_cannot_be_read_costs_neither_jobs_nor_notes(store, show):
     harvest(store, show([queued(4, "afterok:1(unfulfilled)")]))
     source = show([], ["4"])
-    fake_tool(store.folder, "scontrol", 'case "$*" in *job) echo "Unable to contact" >&2; exit 1;; esac')
+    fake_tool(Path(source["tools"]), "scontrol", 'case "$*" in *job) echo "Unable to contact" >&2; exit 1;; esac')
     assert harvest(store, source).error is None
-    assert "the queue was not read" in caplog.text
     assert store.job("4")["depends_on"] == ["1"]
 
 
 def test_the_notes_are_bounded_and_go_once_no_record_can_come(show, monkeypatch, caplog):
     def noted(cursor, queue, hours):
-        *_, last = Sacct(**show(queue)).fetch(cursor, datetime.now(UTC) + timedelta(hours=hours))
+        source, now = Sacct(**show(queue)), datetime.now(UTC) + timedelta(hours=hours)
+        *_, last = source.fetch_after_queue(list(source.fetch_queue(now)), cursor, now)
         return last.cursor
 
     monkeypatch.setattr(queue_notes, "MOST_NOTED_IDS", 6)

@@ -58,7 +58,7 @@ def test_a_given_moment_is_read_on_the_files_clock_and_a_suspension_is_no_run_ti
     )
     jobs = read(RUNNING + stopped, at="2026-03-02 10:25", timezone="Asia/Tokyo")
     assert_has(jobs["1"], seen_at="2026-03-02T01:25:00Z", wall_s=1200)
-    assert_has(jobs["2"], state="suspended", wall_s=60)
+    assert_has(jobs["2"], state="suspended", wall_s=60, extra='{"suspended_s":1140}')
 
 
 def test_each_waiting_task_has_a_row_with_its_own_dependency(read):

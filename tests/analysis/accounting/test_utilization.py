@@ -91,7 +91,7 @@ def test_what_the_store_does_not_know_is_withheld(north):
     with north.connect() as connection:
         assert any("Reservations' idle time is missing at north" in note for note in usage(connection).notes)
         with pytest.raises(gridharvest.AnalysisError, match="whole sites"):
-            utilization(connection, user="ann")
+            utilization(connection, user="*")
 
 
 def test_a_reservation_is_charged_as_it_was_at_each_time(north):

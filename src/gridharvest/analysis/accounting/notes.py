@@ -1,6 +1,7 @@
 """What a statement of usage assumed or lacks."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from datetime import datetime
 
 import duckdb
 
@@ -9,7 +10,7 @@ from gridharvest.analysis.accounting.site_clocks import SiteClocks
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.synthetic import SYNTHETIC_NOTE
 
-RUNNING_NOTE = "Running jobs are missing: the store has only jobs that have ended, so recent usage will still grow."
+_MISSING = "Running jobs are missing"
 _LACKING = {
     "core_hours": "Core-hours leave out the {} of the run time that has no core count.",
     "billing_hours": "Billing hours leave out the {} of the run time that has no billing.",
@@ -18,6 +19,37 @@ _LACKING = {
     "cost": "Cost leaves out the {} of the run time that has no price.",
 }
 _MOST_NAMED = 5
+
+
+def notes_on_running_jobs(
+    connection: duckdb.DuckDBPyConnection, sites: Collection[str | None], until: datetime | None = None
+) -> list[str]:
+    """Return notes on the `sites` whose running jobs are missing, and on up to when the others' are counted.
+
+    The latter is left out for a period that was over, `until`, before the queues were read.
+    """
+    seen = dict(connection.execute("SELECT site, max(seen_at) FROM live_queues GROUP BY site").fetchall())
+    lacking = set(sites) - seen.keys()
+    if lacking:
+        # Virtual machines are stored while they run, and a grid's queue does not name the sites that have no job now.
+        watched = "UNION SELECT site FROM jobs WHERE source IN (SELECT source FROM live_queues)" if seen else ""
+        known = connection.execute(f"SELECT DISTINCT site FROM jobs WHERE ended_at IS NULL AND kind = 'vm' {watched}")
+        lacking -= {site for (site,) in known.fetchall()}
+    notes = []
+    if lacking or not (sites or seen):
+        names = sorted(site or "the unnamed site" for site in lacking)
+        where = f" at {_listed(names)}" if len(lacking) < len(sites) else ""
+        notes.append(f"{_MISSING}{where}: the store has only jobs that have ended, so recent usage will still grow.")
+    oldest = min((at for site, at in seen.items() if site in sites), default=None)
+    if oldest and (until is None or until > oldest):
+        notes.append(f"Running jobs are counted up to when they were last seen, {oldest:%Y-%m-%d %H:%M} UTC.")
+    return notes
+
+
+def notes_on_utilization(connection: duckdb.DuckDBPyConnection, rows: list[Row], selection: Selection) -> list[str]:
+    """Return the notes on running jobs for the `rows` that `utilization` gave for the `selection`."""
+    notes = notes_on_running_jobs(connection, {row["site"] for row in rows}, selection.period[1])
+    return [f"{note} Their time shows as idle." if note.startswith(_MISSING) else note for note in notes]
 
 
 def notes_on_amounts(total: Row) -> list[str]:

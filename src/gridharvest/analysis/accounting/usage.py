@@ -83,7 +83,8 @@ def usage(
     rolls_up = "account" in by and "user" not in by and not flat
     rows = _rows(own, by, tree if rolls_up else None, selection)
 
-    said = [notes.RUNNING_NOTE, *notes.notes_on_amounts(total), *notes.notes_on_reservations(connection, sites)]
+    said = notes.notes_on_running_jobs(connection, sites, selection.period[1])
+    said += [*notes.notes_on_amounts(total), *notes.notes_on_reservations(connection, sites)]
     if by_day or any(selection.period):
         said += notes.notes_on_times(connection, selection, clocks, sites)
     if any(row.get("parent") for row in rows):

@@ -26,12 +26,12 @@ def utilization(
     selection = selected(selection, filters)
     require_store(connection)
     require_period_in_order(selection)
+    selection.require_names(connection)
     if selection.partial_by:
         raise AnalysisError(f"utilization is that of whole sites, and cannot be chosen by {selection.partial_by}")
     periods = [name for name in groupings(by) if name != "site"]
     if others := [name for name in periods if name not in ("day", "month")]:
         raise AnalysisError(f"utilization can be given by site, day and month, not by {others[0]}")
-    selection.require_names(connection)
     clocks = SiteClocks(connection)
     since_s, until_s = map(clocks.seconds, selection.period)
     result = connection.execute(f"""

@@ -134,7 +134,7 @@ class Selection:
     def require_names(self, connection: duckdb.DuckDBPyConnection) -> None:
         """Raises `AnalysisError` if the store has no jobs, or if a name matches nothing in it."""
         require_store(connection)
-        if not Selection().any(connection):
+        if not Selection().any(connection) and not _has_row(connection, "live_queues"):
             raise AnalysisError("the store has no jobs")
         for subject in _COLUMNS:
             _require_known(connection, subject, self.names(subject) + self.names(f"not_{subject}"))
@@ -143,6 +143,8 @@ class Selection:
         """Raises `AnalysisError` if no job is selected, or if a name matches nothing in the whole store."""
         self.require_names(connection)
         if not self.any(connection):
+            if not Selection().any(connection):
+                raise AnalysisError("the store has no jobs that have ended")
             if self.whole_load.any(connection) or not any(self.period):
                 where = f" at {', '.join(self.names('site'))}" if self.site else ""
                 raise AnalysisError(f"no job{where} passes all of these filters together")
@@ -193,11 +195,16 @@ def _has_any(column: str, names: Sequence[str]) -> str:
     return f"({' OR '.join(conditions)})"
 
 
+def _has_row(connection: duckdb.DuckDBPyConnection, rows: str) -> bool:
+    return bool(connection.execute(f"SELECT 1 FROM {rows} LIMIT 1").fetchall())
+
+
 def _require_known(connection: duckdb.DuckDBPyConnection, subject: str, names: Sequence[str]) -> None:
     """Raise `AnalysisError` for a name that no job has: it would quietly select, or leave out, less than was meant."""
     column = _COLUMNS[subject]
     for name in names:
-        if name == "*" or connection.execute(f"SELECT 1 FROM jobs WHERE {_has_any(column, [name])} LIMIT 1").fetchall():
+        fits = _has_any(column, [name])
+        if name == "*" or any(_has_row(connection, f"{view} WHERE {fits}") for view in ("jobs", "live_jobs")):
             continue
         rows = connection.execute(f"SELECT {column} FROM jobs GROUP BY 1 ORDER BY count(*) DESC, 1").fetchall()
         known = [each for (each,) in rows if each]

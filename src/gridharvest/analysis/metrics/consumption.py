@@ -9,7 +9,7 @@ from prometheus_client.core import Metric
 from gridharvest.analysis.accounting.usage import usage
 from gridharvest.analysis.metrics.scope import Scope, gauge
 
-# Most of the last hour's work is still running, and so is not in the store.
+# Where no queue is read, most of the last hour's work is not in the store yet.
 _WINDOWS = ("30d", "7d", "1d")
 # Each metric's column of `usage`, the factor to its unit, and its meaning.
 _FIGURES = {
@@ -21,7 +21,6 @@ _FIGURES = {
 }
 _AMOUNTS = [*(column for column, _, _ in _FIGURES.values()), "energy_kwh", "apportioned_kwh", "estimated_kwh"]
 _JOULES_PER_KWH = 3.6e6
-_CAVEAT = "in the window; running jobs are missing"
 
 
 def consumption_figures(scope: Scope, subject: str) -> Iterator[Metric]:
@@ -40,13 +39,19 @@ def consumption_figures(scope: Scope, subject: str) -> Iterator[Metric]:
     keys = ["site", subject, "window"]
     for name, (column, factor, meaning) in _FIGURES.items():
         yield gauge(
-            f"{subject}_{name}", f"{meaning} {_CAVEAT}", rows.assign(value=rows[column] * factor), keys, "value"
+            f"{subject}_{name}", f"{meaning} in the window", rows.assign(value=rows[column] * factor), keys, "value"
         )
     known = rows.dropna(subset="energy_kwh").fillna({"apportioned_kwh": 0, "estimated_kwh": 0})
     measured = (known["energy_kwh"] - known["apportioned_kwh"] - known["estimated_kwh"]).clip(lower=0)
     bases = {"measured": measured, "apportioned": known["apportioned_kwh"], "estimated": known["estimated_kwh"]}
     energy = pd.concat(known[keys].assign(basis=basis, value=kwh * _JOULES_PER_KWH) for basis, kwh in bases.items())
-    yield gauge(f"{subject}_energy_joules", f"Energy used {_CAVEAT}", energy, [*keys, "basis"], "value")
+    yield gauge(
+        f"{subject}_energy_joules",
+        "Energy used in the window by jobs that have ended",
+        energy,
+        [*keys, "basis"],
+        "value",
+    )
 
 
 def _usage(scope: Scope, subject: str, window: str) -> pd.DataFrame:

@@ -45,7 +45,7 @@ def ended_job_figures(scope: Scope) -> Iterator[Metric]:
         for since, column in _WAITS.items()
         for percentile in _PERCENTILES
     )
-    meaning = "Waits of the jobs that ended in the window; running and waiting jobs are missing"
+    meaning = "Waits of the jobs that ended in the window"
     yield gauge("queue_wait_seconds", meaning, waits, [*keys, "since", "percentile"], "value")
 
 

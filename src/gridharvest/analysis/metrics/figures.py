@@ -24,6 +24,7 @@ from gridharvest.analysis.metrics.consumption import consumption_figures
 from gridharvest.analysis.metrics.ended_jobs import ended_job_figures
 from gridharvest.analysis.metrics.hosts import host_figures
 from gridharvest.analysis.metrics.labels import Labels, UserNames
+from gridharvest.analysis.metrics.live_jobs import live_job_figures
 from gridharvest.analysis.metrics.scope import WINDOWS, Scope, gauge
 from gridharvest.common.access import store_of
 from gridharvest.common.atomic_files import replacing
@@ -56,7 +57,7 @@ def metrics(
     public_names: Names = None,
     **filters: Any,
 ) -> Figures:
-    """Return each site's usage, waits, failures and bad hosts as gauges, and write them to the file `out` if given.
+    """Return each site's usage, queue, waits, failures and bad hosts as gauges, and write them to `out` if given.
 
     The windows end `at` that time, or now. The `most_sites` largest sites are named, and at each the `most_names`
     largest accounts, queues and hosts. Those named after a user are hidden, unless they are `public_names`.
@@ -84,6 +85,7 @@ def metrics(
     ]
     if len(sites):
         families += ended_job_figures(scope)
+        families += live_job_figures(scope)
         families += consumption_figures(scope, "account")
         families += consumption_figures(scope, "user") if users else []
         families += host_figures(scope)
@@ -98,7 +100,10 @@ def _sites(connection: duckdb.DuckDBPyConnection, selection: Selection, at: date
     """Return each `site` and its `last_end_s`, those with most jobs in the longest window first."""
     return connection.execute(
         f"""SELECT coalesce(site, '') AS site, max(end_s) FILTER (end_s < $at) AS last_end_s
-        FROM {dated_jobs(selection)} GROUP BY 1
+        FROM (
+            SELECT site, end_s FROM {dated_jobs(selection)}
+            UNION ALL SELECT site, NULL FROM live_queues WHERE {selection.whole_sites.condition}
+        ) GROUP BY 1
         ORDER BY count(*) FILTER (end_s BETWEEN $since AND $at) DESC, last_end_s DESC, 1""",
         {"since": (at - max(WINDOWS.values())).timestamp(), "at": at.timestamp()},
     ).df()

@@ -33,8 +33,8 @@ class UserNames:
     @classmethod
     def of(cls, connection: duckdb.DuckDBPyConnection, public: Collection[str]) -> "UserNames":
         """Return those of every user in the store."""
-        users = connection.execute("SELECT DISTINCT user_name FROM jobs WHERE user_name IS NOT NULL").fetchall()
-        return cls((user for (user,) in users), public)
+        users = connection.execute("SELECT user_name FROM jobs UNION SELECT user_name FROM unfinished_jobs").fetchall()
+        return cls((user for (user,) in users if user), public)
 
     def are_in(self, name: str) -> bool:
         name = folded(name)

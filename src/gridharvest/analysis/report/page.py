@@ -98,6 +98,8 @@ def report(
     # Fitting speeds keeps one core busy, so the other makes the sections that need no fit.
     # Threads of the linear algebra library would only spin while they wait for a core.
     with threadpool_limits(1, "blas"), connection.cursor() as second, ThreadPoolExecutor(1) as background:
+        # The latest reads of the queues are the first connection's own, and both must add up the same running jobs.
+        second.register("live_records", connection.sql("FROM live_records").to_arrow_table())
         tallying = background.submit(read_tallies, second, selection)
         booking = background.submit(read_books, second, selection, by=BOOKS_BY)
         subject = Subject(connection, selection, disguised, pseudonymize, validate, tallying, booking)

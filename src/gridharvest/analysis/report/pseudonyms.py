@@ -26,7 +26,10 @@ class Pseudonyms:
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         users = connection.execute("""
-            SELECT user_name FROM jobs WHERE user_name IS NOT NULL GROUP BY user_name
+            SELECT user_name FROM (
+                SELECT user_name, wall_s, submitted_at FROM jobs
+                UNION ALL SELECT user_name, wall_s, submitted_at FROM unfinished_jobs
+            ) WHERE user_name IS NOT NULL GROUP BY user_name
             ORDER BY count(*) DESC, sum(wall_s), min(submitted_at), hash(user_name)""").fetchall()
         self._of_user = {name: f"{_SOMEONE}-{number}" for number, (name,) in enumerate(users, 1)}
         self._of_part: dict[str, str] = {}
@@ -44,7 +47,8 @@ class Pseudonyms:
         self._of_part |= {folded(name): alias for name, alias in self._of_user.items() if name.strip("0123456789")}
         self._lengths = sorted({len(part) for part in self._of_part}, reverse=True)
         places = connection.execute("""
-            SELECT DISTINCT unnest([site, source]) FROM jobs UNION SELECT source FROM gaps""").fetchall()
+            SELECT DISTINCT unnest([site, source]) FROM jobs UNION SELECT source FROM gaps
+            UNION SELECT unnest([site, source]) FROM live_queues""").fetchall()
         place_words = {word for (place,) in places for word in WORD.findall(place or "") if len(word) > 1}
         self._of_place_word = {word: hidden for word in place_words if (hidden := self._scrubbed(word)) != word}
 

@@ -36,6 +36,7 @@ def command(
 ) -> None:
     """Show the core, GPU and billing hours, energy, CO2 and cost of each account, user, month and so on."""
     from gridharvest.analysis.accounting.allocations import allocations
+    from gridharvest.analysis.accounting.notes import notes_on_running_jobs, notes_on_utilization
     from gridharvest.analysis.accounting.usage import usage
     from gridharvest.analysis.accounting.utilization import utilization
     from gridharvest.analysis.jobs.selection import Selection
@@ -48,13 +49,16 @@ def command(
     apply_books(store)
     with connect(store) as connection:
         if of_budgets:
-            print_allocations(allocations(connection, selection.group), format)
+            budgets = allocations(connection, selection.group)
+            sites = Selection(group=selection.group).found(connection, "site")
+            print_allocations(budgets, notes_on_running_jobs(connection, sites) if budgets else [], format)
         elif of_sites:
-            print_utilization(utilization(connection, selection, by=by), format)
+            rows = utilization(connection, selection, by=by)
+            print_utilization(rows, notes_on_utilization(connection, rows, selection), format)
         else:
             found = usage(connection, selection, by=by or "account", flat=flat)
             print_usage(found, format)
             accounts = {row["account"] for row in found.rows if row.get("account")}
             if format == "table" and accounts and (budgets := allocations(connection, accounts)):
                 click.echo("\nAllocations, each over its own period")
-                print_allocations(budgets, format)
+                print_allocations(budgets, [], format)

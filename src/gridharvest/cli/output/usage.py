@@ -10,7 +10,6 @@ from typing import Any
 
 from gridharvest.analysis.accounting import allocations, utilization
 from gridharvest.analysis.accounting.amounts import Row
-from gridharvest.analysis.accounting.notes import RUNNING_NOTE
 from gridharvest.analysis.accounting.usage import Usage
 from gridharvest.analysis.presenting.spreadsheet import FORMULA_START
 from gridharvest.cli.output.terminal import print_json, print_table, remark
@@ -35,21 +34,20 @@ def print_usage(found: Usage, format: str) -> None:
         remark(note)
 
 
-def print_allocations(budgets: list[Row], format: str) -> None:
+def print_allocations(budgets: list[Row], notes: list[str], format: str) -> None:
     if format != "table":
         print_exactly(allocations.COLUMNS, budgets, format)
     elif budgets:
         _print_readably(
             [name for name in allocations.COLUMNS if name == "left" or any(row[name] for row in budgets)], budgets
         )
-    remark(
-        "What is left does not allow for running jobs."
-        if budgets
-        else "There are no such budgets; `budgets` in the configuration gives them."
-    )
+    if not budgets:
+        remark("There are no such budgets; `budgets` in the configuration gives them.")
+    for note in notes:
+        remark(note)
 
 
-def print_utilization(rows: list[Row], format: str) -> None:
+def print_utilization(rows: list[Row], notes: list[str], format: str) -> None:
     columns = list(rows[0]) if rows else ["site", "resource", *utilization.HOURS, "utilization"]
     if format == "table":
         _print_readably(columns, rows)
@@ -61,7 +59,8 @@ def print_utilization(rows: list[Row], format: str) -> None:
             "Give its nodes with `import-rules`, or `cores` under `sites` in the configuration."
         )
         return
-    remark(f"{RUNNING_NOTE} Their time shows as idle.")
+    for note in notes:
+        remark(note)
     if any(row["resource"] == "memory" for row in rows):
         remark("Memory is in GiB-hours.")
     if any(row["down_hours"] is None or row["reserved_hours"] is None for row in rows):

@@ -26,14 +26,14 @@ def add_later_reads(connection: duckdb.DuckDBPyConnection, store: Path) -> None:
     stored = f"{identifier(first_value(connection, 'SELECT current_database()'))}.main.live_records"
     connection.execute(f"CREATE TEMP TABLE later_reads AS FROM {stored} LIMIT 0")
     for path in paths:
-        # A reader may not be let into the file. `seen_at` then shows that the stored queue is older.
+        # The file may be gone, damaged or closed to this reader. `seen_at` then shows that the stored queue is older.
         with suppress(duckdb.Error):
             # A file that outlived its store is of a source that this one does not know.
             connection.execute(f"""
                 INSERT INTO later_reads BY NAME
                 SELECT later.* FROM read_parquet({literal(str(path))}, hive_partitioning = false) later JOIN (
                     SELECT source, max(seen_at) AS stored_at
-                    FROM (SELECT source, seen_at FROM {stored} UNION ALL SELECT source, '-infinity' FROM cursors)
+                    FROM (SELECT source, seen_at FROM {stored} UNION ALL SELECT source, to_timestamp(0) FROM cursors)
                     GROUP BY source
                 ) USING (source) WHERE seen_at > stored_at""")
     if has_rows(connection, "later_reads"):

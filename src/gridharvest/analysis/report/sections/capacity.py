@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from gridharvest.analysis.accounting.notes import notes_on_utilization
 from gridharvest.analysis.accounting.site_clocks import SiteClocks
 from gridharvest.analysis.accounting.utilization import utilization
 from gridharvest.analysis.presenting.readable import (
@@ -44,7 +45,8 @@ _OUTAGES: Columns = {
 def section(subject: Subject) -> Section | None:
     if subject.selection.partial_by:
         return None
-    use = pd.DataFrame(utilization(subject.connection, subject.selection))
+    rows = utilization(subject.connection, subject.selection)
+    use = pd.DataFrame(rows)
     outages = _outages(subject)
     if use.empty and outages.empty:
         why = "This needs whole days of records, and the site's nodes and their events from `gridharvest import-rules`."
@@ -53,7 +55,8 @@ def section(subject: Subject) -> Section | None:
     if len(use):
         shares = {f"{state}_share": use[f"{state}_hours"].astype(float) / use["capacity_hours"] for state in _STATES}
         use = use.assign(**shares).fillna({"site": UNNAMED_SITE})
-        caption = "Down and reserved time that the rules do not list is within the idle time, and so are running jobs."
+        notes = notes_on_utilization(subject.connection, rows, subject.selection)
+        caption = " ".join(["Down and reserved time that the rules do not list is within the idle time.", *notes])
         blocks.append(Table("Use of cores, memory and GPUs", use, _USE, caption))
     if len(outages):
         caption = "Only the time within the period of the site's jobs is counted."
