@@ -12,6 +12,7 @@ from gridharvest.adapters.backends.dirac import diracx as search
 from gridharvest.adapters.backends.dirac.sources import DiracxSource
 from tests.adapters.dirac.jobs import LOG, at, job, rescheduled
 from tests.support.http_server import serving
+from tests.support.queue_rows import harvested_jobs
 from tests.support.sources import check, harvest
 from tests.support.store import assert_has
 
@@ -75,12 +76,20 @@ def diracx(tmp_path):
         yield mock
 
 
+def test_the_queue_is_paged_too_and_a_restarted_job_has_its_last_start(store, diracx, monkeypatch):
+    monkeypatch.setattr(search, "JOBS_PER_PAGE", 2)
+    diracx.jobs = [job(1), *(job(number, Status="Waiting") for number in (2, 3)), rescheduled(4, Status="Running")]
+    live = harvested_jobs(store, diracx.source)
+    assert {number: row["state"] for number, row in live.items()} == {"2": "waiting", "3": "waiting", "4": "running"}
+    assert_has(live["4"], submitted_at=at(2000), started_at=at(3000))
+
+
 def test_jobs_are_paged_by_id_so_that_none_is_lost_as_others_go(store, diracx, monkeypatch):
     monkeypatch.setattr(search, "JOBS_PER_PAGE", 2)
     diracx.jobs = [job(1), job(2), job(3), job(4, Status="Running"), rescheduled(5), job(6, Site="LCG.C.example")]
     source = diracx.source | {"since": at(0).isoformat(), "overlap": "2d", "where": {"Site": "LCG.A.example"}}
     diracx.after_search = lambda: diracx.jobs[0].update(Status="Waiting")
-    outcome = harvest(store, source)
+    outcome = harvest(store, source | {"watch_queue": False})
     assert (outcome.error, outcome.added) == (None, 5)
     assert_has(store.job("3"), backend="dirac", state="completed", submitted_at=at(0), started_at=at(100))
     assert_has(store.job("3"), wall_s=1000, cpu_s=None, cores=None, cpu_model=None, user_name="ann")

@@ -34,7 +34,7 @@ class Dirac9:
             reply = {"OK": False, "Errno": 1131, "Message": "MySQL Error"}
         return 200, json.dumps(reply, default=lambda time: {"__dCls": "dt", "obj": f"{time:%F %T}"}).encode()
 
-    def getJobs(self, conditions, since):
+    def getJobs(self, conditions, since=""):
         recent = (job for job in self.jobs if f"{job['LastUpdateTime']:%F %T}" >= since)
         return [str(job["JobID"]) for job in recent if job["Status"] in conditions["Status"]]
 
@@ -65,7 +65,7 @@ def test_thousands_of_multi_core_jobs_take_a_few_requests(store, dirac):
     # OpenSearch gives numbers where MySQL gave text.
     dirac.parameters = {"WallClockTime(s)": 16 * 800.5, "TotalCPUTime(s)": 9000, "Pilot_Reference": "Unknown"}
     assert harvest(store, dirac.source).added == 4000
-    assert dirac.calls == {"getJobs": 1, "getJobsSummary": 2, "getJobParameters": 2, "getJobJDL": 1}
+    assert dirac.calls == {"getJobs": 2, "getJobsSummary": 2, "getJobParameters": 2, "getJobJDL": 1}
     assert_has(store.job("4000"), cores=16, wall_s=800.5, cpu_s=9000, workload="0042")
     assert json.loads(store.job("1")["extra"]) == {"job_type": "User", "vo": "demo", "cores_inferred": True}
 

@@ -2,6 +2,8 @@
 
 seed.py add GROUP COUNT    prints what really happened, as JSON: each job's attempts
 seed.py rerun JOB          reschedules a finished job and runs it at another site; prints that attempt
+seed.py start JOB ATTEMPT  starts a waiting job (attempt 1) or a finished one (2), and leaves it running
+seed.py finish JOB ATTEMPT
 seed.py copy GROUP TIMES   multiplies a group's jobs in SQL
 seed.py drop GROUP
 
@@ -95,12 +97,12 @@ def run(job, kind, site, start, wall):
     return {"site": name, "start": start, "end": stop, "wall": wall, "cpu": cpu, "cores": cores, **values}
 
 
-def run_again(job, site, when, wall):
+def run_again(job, site, when, wall, kind="plain"):
     ok(jobs.rescheduleJob(job))
     assert ok(jobs.getAtticJobParameters(job)), "the first attempt was not archived: is the service up?"
     attributes(job, RescheduleTime=when)
     move(job, "Received", "Job Rescheduled", when)
-    return run(job, "plain", site, later(when, 60), wall)
+    return run(job, kind, site, later(when, 60), wall)
 
 
 def add_job(index, group):
@@ -135,6 +137,16 @@ def rerun(job):
     return run_again(int(job), SITES[2], later(NOW, -300), 100)
 
 
+def start(job, attempt):
+    if attempt == "1":
+        return run(int(job), "running", SITES[0], later(NOW, -600), 10)
+    return run_again(int(job), SITES[1], later(NOW, -300), 10, "running")
+
+
+def finish(job, attempt):
+    end(int(job), "Done", "Execution Complete", later(NOW, -500) if attempt == "1" else NOW)
+
+
 def ids_of(group):
     return [int(job) for job in ok(jobs.selectJobs({"JobGroup": group}))]
 
@@ -167,4 +179,5 @@ def drop(group):
         ok(database._update(f"DELETE FROM {table} WHERE JobID IN ({ids})"))
 
 
-print(json.dumps({"add": add, "rerun": rerun, "copy": copy, "drop": drop}[ACTION](*ARGUMENTS), default=str))
+ACTIONS = {action.__name__: action for action in (add, rerun, start, finish, copy, drop)}
+print(json.dumps(ACTIONS[ACTION](*ARGUMENTS), default=str))

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import time
@@ -71,6 +72,10 @@ class CommandSource(Source):
     """The folder of the back end's tools, if they are not on the PATH."""
     environment: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], str] = Field(default_factory=dict)
     """Variables that the tools need. Other users can see them in the list of processes."""
+
+    def has_tool(self, tool: str) -> bool:
+        """Return whether the settings say where the tools are, or `tool` is on the PATH."""
+        return bool(self.ssh or self.tools or shutil.which(tool, path=self.environment.get("PATH")))
 
     @contextmanager
     def run(

@@ -1,6 +1,5 @@
 """Fetch a scheduler's rules with its own tools."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
@@ -21,9 +20,7 @@ class RuleCommands(CommandSource):
 
     def wants_rules(self, tool: str) -> bool:
         """Return whether to fetch rules, which takes `tool`."""
-        if self.rules is not None:
-            return self.rules
-        return bool(self.ssh or self.tools or shutil.which(tool, path=self.environment.get("PATH")))
+        return self.has_tool(tool) if self.rules is None else self.rules
 
     def listings_of(self, read: Reader, *commands: Sequence[str]) -> list[Listing | InputError]:
         """Return what `read` finds in the output of all `commands` together, or the error of the first that fails."""

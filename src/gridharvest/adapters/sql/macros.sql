@@ -46,6 +46,10 @@ CREATE MACRO expand_ranges(ranges) AS flatten([
     expand_range(bounds)
     FOR bounds IN [string_split(replace(part, ':', '-'), '-') FOR part IN string_split(ranges, ',')]
 ]);
+-- The numbers of an array's tasks. It is [NULL] for a plain job, and for more tasks than any array has.
+CREATE MACRO task_numbers(ranges) AS CASE
+    WHEN range_count(ranges) BETWEEN 1 AND 1000000 THEN expand_ranges(ranges)::BIGINT[] ELSE [NULL]
+END;
 
 -- Host lists: 'n[01-03,7],r[1-2]n[1-4]'. In each name, every second piece is a range.
 CREATE MACRO host_pieces(host_list) AS [

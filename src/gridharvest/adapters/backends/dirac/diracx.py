@@ -1,9 +1,10 @@
-"""Read finished jobs from DiracX's job search, which has attributes and no parameters."""
+"""Read jobs from DiracX's job search, which has attributes and no parameters."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from gridharvest.adapters.backends.dirac import queues
 from gridharvest.adapters.backends.dirac.attempts import FINAL, attempts, has_stale_times
 from gridharvest.adapters.backends.dirac.monitoring import is_new
 from gridharvest.adapters.backends.dirac.replies import Job
@@ -34,11 +35,27 @@ class Search:
             _compared("LastUpdateTime", "gt", f"{start - second:%Y-%m-%d %H:%M:%S}"),
             _compared("LastUpdateTime", "lt", f"{end + second:%Y-%m-%d %H:%M:%S}"),
         ]
+        for page in self._pages(conditions):
+            jobs = [job for job in page if is_new(job, start)]
+            logs = self._logs([job["JobID"] for job in jobs if has_stale_times(job)])
+            yield [run for job in jobs for run in attempts(job | {"LoggingInfo": logs.get(job["JobID"])}, {}, {})]
+
+    def queue(self, where: Mapping[str, Sequence[str]]) -> list[Job]:
+        """Return the running and waiting jobs that match `where`."""
+        conditions = [_among(name, values) for name, values in {"Status": list(queues.STATES), **where}.items()]
+        jobs = []
+        for page in self._pages(conditions, ["JobID", *queues.ATTRIBUTES]):
+            logs = self._logs([job["JobID"] for job in page if queues.has_restarted(job)])
+            jobs += [job | {"LoggingInfo": logs.get(job["JobID"])} for job in page]
+        return jobs
+
+    def _pages(self, conditions: list[Job], parameters: list[str] | None = None) -> Iterator[list[Job]]:
+        """Yield the jobs that meet `conditions`, a page at a time, with the attributes `parameters` or with all."""
         last_id = 0
         more = True
         # Page numbers shift as jobs change, so each page is the first one after an id.
         while more:
-            reply = self._page([*conditions, _compared("JobID", "gt", last_id)], JOBS_PER_PAGE)
+            reply = self._page([*conditions, _compared("JobID", "gt", last_id)], JOBS_PER_PAGE, parameters)
             jobs = _jobs_in(reply)
             if not jobs:
                 return
@@ -46,9 +63,7 @@ class Search:
                 raise InputError(f"{reply.origin}: the search ignored the order of job ids")
             last_id = jobs[-1]["JobID"]
             more = reply.status == _PARTIAL
-            jobs = [job for job in jobs if is_new(job, start)]
-            logs = self._logs([job["JobID"] for job in jobs if has_stale_times(job)])
-            yield [run for job in jobs for run in attempts(job | {"LoggingInfo": logs.get(job["JobID"])}, {}, {})]
+            yield jobs
 
     def shows_several_owners(self) -> bool:
         """Return whether jobs of more than one owner are visible. DiracX may silently show only the caller's own."""

@@ -38,8 +38,14 @@ def _read_json(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]
 
 def _pages(source: Input) -> Iterator[list[Job]]:
     """Yield the attempts of the jobs in each part of the JSON."""
+    for jobs in job_pages(source):
+        yield [run for job in jobs for run in attempts(job, {}, {})]
+
+
+def job_pages(source: Input) -> Iterator[list[Job]]:
+    """Yield the jobs in each part of the JSON."""
     for document in decode_in_parts(source, object, _BEFORE_JOBS):
-        yield [run for job in _jobs_in(document, source.name) for run in attempts(job, {}, {})]
+        yield _jobs_in(document, source.name)
 
 
 def _jobs_in(document: object, origin: str) -> list[Job]:

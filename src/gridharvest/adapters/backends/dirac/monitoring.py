@@ -1,4 +1,4 @@
-"""Read finished jobs from DIRAC's JobMonitoring service, in bulk wherever it has a bulk call."""
+"""Read jobs from DIRAC's JobMonitoring service, in bulk wherever it has a bulk call."""
 
 import re
 from collections import defaultdict
@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from gridharvest.adapters.backends.dirac import queues
 from gridharvest.adapters.backends.dirac.attempts import FINAL, PARAMETERS, attempts, has_stale_times, instant
 from gridharvest.adapters.backends.dirac.replies import Job, Refused, flattened, value_of
 from gridharvest.common.errors import InputError
@@ -15,6 +16,8 @@ from gridharvest.common.errors import InputError
 JOBS_PER_REQUEST = 2000
 # The most JDLs that are asked for with each request's jobs. The largest families come first.
 MAX_JDL_REQUESTS = 8
+# The most running jobs whose logging records are asked for at each look at the queue.
+MAX_LOG_REQUESTS = 100
 _PROCESSORS = re.compile(r'^\s*NumberOfProcessors\s*=\s*"?(\d{1,6})', re.MULTILINE | re.IGNORECASE)
 
 
@@ -44,6 +47,21 @@ class Monitoring:
             runs = [run for job in jobs for run in self._attempts(job)]
             self._count_processors(runs)
             yield runs
+
+    def queue(self, where: Mapping[str, object]) -> list[Job]:
+        """Return the running and waiting jobs that match `where`."""
+        ids = sorted(self._ask("getJobs", [{"Status": list(queues.STATES), **where}], list[int]))
+        jobs: dict[int, Job] = {}
+        for first in range(0, len(ids), JOBS_PER_REQUEST):
+            # Despite its name, this call gives the chosen attributes.
+            page = self._by_number("getJobsParameters", [ids[first : first + JOBS_PER_REQUEST], queues.ATTRIBUTES])
+            started = [number for number, job in page.items() if queues.has_started(job)]
+            parameters = self._by_number("getJobParameters", [started, queues.PARAMETERS]) if started else {}
+            jobs |= {number: parameters.get(number, {}) | job | {"JobID": number} for number, job in page.items()}
+        restarted = [job for job in jobs.values() if queues.has_restarted(job)]
+        for job in restarted[:MAX_LOG_REQUESTS]:
+            job["LoggingInfo"] = self._log(job)
+        return list(jobs.values())
 
     def sample(self, ids: list[int], since: datetime) -> None:
         """Read the newest of these jobs, so that `warning` has something to judge by."""
@@ -96,14 +114,19 @@ class Monitoring:
         """Return the job's attempts. Only a job that ran or ended before it was rescheduled costs further requests."""
         attic = {}
         if has_stale_times(job):
-            try:
-                job = job | {"LoggingInfo": self._ask("getJobLoggingInfo", [int(job["JobID"])], list)}
-            except Refused as error:
-                # Purged since it was listed. Any other error must not let the cursor pass the job.
-                if "No Logging information" not in str(error):
-                    raise
+            job = job | {"LoggingInfo": self._log(job)}
             attic = self._attic(int(job["JobID"]))
         return attempts(job, attic, self._sites_of_ces)
+
+    def _log(self, job: Job) -> object:
+        """Return the job's logging records, or None if it was purged since it was listed."""
+        try:
+            return self._ask("getJobLoggingInfo", [int(job["JobID"])], list)
+        except Refused as error:
+            # Any other error must not let the cursor pass the job.
+            if "No Logging information" not in str(error):
+                raise
+            return None
 
     def _attic(self, number: int) -> dict[str, Job]:
         """Return the parameters that each of a job's earlier cycles left, if the server keeps them."""

@@ -38,6 +38,18 @@ _STATES = {"done": "completed", "failed": "failed", "killed": "cancelled", "dele
 _NO_GROUP = ("00000000", "NoGroup")
 _BATCH_JOBS = 50_000
 
+# Whose job it is and where it ran. It holds for a job in the queue too.
+DESCRIPTION = f"""
+    try_cast(JobID AS BIGINT) AS job_id, 'payload' AS kind, Status AS native_state,
+    -- Until a job is matched, these stand for a choice of sites.
+    CASE WHEN Site NOT IN ('ANY', 'Multiple', 'MultipleInput') AND Site NOT LIKE 'Group.%' THEN Site END AS site,
+    Owner AS user_name, OwnerGroup AS group_name, CEQueue AS queue, JobName AS job_name, JobType AS qos,
+    CASE WHEN JobGroup NOT IN {_NO_GROUP} THEN JobGroup END AS workload, HostName AS host"""
+# The keys and values of `extra` that say where the job belongs, and lead to its pilot's records.
+LINKS = """
+    'ce', nullif(GridCE, 'Unknown'), 'job_type', JobType, 'vo', VO, 'local_job_id', LocalJobID,
+    'pilot_reference', nullif(Pilot_Reference, 'Unknown')"""
+
 
 def job_batches(pages: Iterable[Sequence[Mapping[str, object]]], origin: str) -> Iterator[Batch]:
     """Yield batches for pages of jobs under DIRAC's own names. The jobs are numbered from 1 across all pages."""
@@ -92,21 +104,17 @@ def job_batch(table: Table) -> Batch:
             FROM (SELECT * REPLACE ({own_parameters}) FROM timed)
         )
         SELECT position, problem, flaw, raw,
-            try_cast(JobID AS BIGINT) AS job_id, Attempt AS attempt, 'payload' AS kind,
+            {DESCRIPTION}, Attempt AS attempt,
             CASE
                 WHEN Status IS NOT NULL AND state IS NULL THEN {literal(UNFINISHED)}
                 -- Under another site it could be stored twice.
                 WHEN state = 'requeued' AND Site IS NULL THEN 'earlier attempts whose site is unknown'
             END AS skipped,
             CASE WHEN Inherited IS NOT NULL OR usage_is_own IS NOT TRUE THEN {_FROM_PARAMETERS} END AS withdrawn,
-            CASE WHEN Site NOT IN ('ANY', 'Multiple') THEN Site END AS site,
-            state, Status AS native_state,
-            CASE WHEN state IN ('failed', 'cancelled', 'requeued') THEN MinorStatus END AS failure_reason,
-            Owner AS user_name, OwnerGroup AS group_name, CEQueue AS queue, JobName AS job_name, JobType AS qos,
-            CASE WHEN JobGroup NOT IN {_NO_GROUP} THEN JobGroup END AS workload,
+            state, CASE WHEN state IN ('failed', 'cancelled', 'requeued') THEN MinorStatus END AS failure_reason,
             {utc_text("submission")} AS submitted_at, {utc_text("first_moment")} AS started_at,
             {utc_text("last_moment")} AS ended_at, {utc_text("EligibleTime")} AS eligible_at,
-            coalesce(core_s / nullif(cores, 0), heard_s) AS wall_s, cpu_s, cores, HostName AS host,
+            coalesce(core_s / nullif(cores, 0), heard_s) AS wall_s, cpu_s, cores,
             coalesce(ModelName, CPUModel) AS cpu_model_raw, coalesce(CPUModel, ModelName) AS cpu_model,
             nullif(CPUNormalizationFactor, 0) AS db12,
             CASE
@@ -115,8 +123,7 @@ def job_batch(table: Table) -> Batch:
                 WHEN cpu_s > 2.2 * (core_s + 30) THEN 'more CPU time than its cores allow'
             END AS suspect,
             without_nulls(json_object(
-                'ce', nullif(GridCE, 'Unknown'), 'job_type', JobType, 'vo', VO, 'local_job_id', LocalJobID,
-                'pilot_reference', nullif(Pilot_Reference, 'Unknown'),
+                {LINKS},
                 'core_s', CASE WHEN cores IS NULL THEN core_s END,
                 'cores_assumed', CASE WHEN known_cores IS NULL AND cores IS NOT NULL THEN true END,
                 'cores_inferred', CASE WHEN NumberOfProcessors IS NULL AND known_cores > 1 THEN true END,

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from gridharvest.adapters.backends.dirac import rules
+from gridharvest.adapters.backends.dirac import queues, rules
 from gridharvest.adapters.backends.dirac.configuration import unpacked
 from gridharvest.adapters.backends.dirac.credentials import TokenFile, checked_certificate, default_ca, default_proxy
 from gridharvest.adapters.backends.dirac.dips import Dips
@@ -23,6 +23,7 @@ from gridharvest.adapters.fetching.http import Client, server_address
 from gridharvest.adapters.fetching.settings import Duration, Secret
 from gridharvest.adapters.fetching.windows import WindowedSource
 from gridharvest.adapters.rules import Listing
+from gridharvest.adapters.source import QueueSource
 from gridharvest.common.yaml_files.reading import FilePath
 
 _Attribute = Literal["Site", "Owner", "OwnerGroup", "JobGroup", "JobType", "VO"]
@@ -36,7 +37,7 @@ def _with_path(url: str, usual_path: str) -> str:
     return url if urlsplit(url).path else f"{url}/{usual_path}"
 
 
-class _GridSource(WindowedSource):
+class _GridSource(WindowedSource, QueueSource):
     url: str
     ca: FilePath | None = None
     """A CA file or hashed folder. For DIRAC the default is X509_CERT_DIR, else /etc/grid-security/certificates."""
@@ -101,6 +102,10 @@ class DiracSource(_GridSource):
             yield from job_batches(monitoring.jobs(self._conditions, start), self.url)
         if monitoring.warning:
             logging.getLogger(__name__).warning("%s: %s", self.name, monitoring.warning)
+
+    def fetch_queue(self, now: datetime) -> Iterator[Batch]:
+        with self._monitoring() as monitoring:
+            yield queues.batch(monitoring.queue(self._conditions), self.url)
 
     def fetch_rules(self, cursor: Cursor, now: datetime) -> Iterator[Listing]:
         if not self.configuration_url:
@@ -176,6 +181,10 @@ class DiracxSource(_GridSource):
     def fetch_window(self, start: datetime, end: datetime) -> Iterator[Batch]:
         with Client(self.timeout, self.ca) as client:
             yield from job_batches(self._search(client).jobs(self._conditions, start, end), self.url)
+
+    def fetch_queue(self, now: datetime) -> Iterator[Batch]:
+        with Client(self.timeout, self.ca) as client:
+            yield queues.batch(self._search(client).queue(self._conditions), self.url)
 
     def _search(self, client: Client) -> Search:
         url = self.url.removesuffix("/api")

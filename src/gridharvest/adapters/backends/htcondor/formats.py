@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import groupby
 
+import pyarrow as pa
+
 from gridharvest.adapters.backends.htcondor import autoformat
 from gridharvest.adapters.backends.htcondor.ads import BANNER, EVENT, LABELLED_LINE, read_ads
 from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES, TEXTS, job_records
@@ -52,10 +54,15 @@ def whole_ads(data: bytes) -> int:
 
 @cache
 def _long_query() -> str:
+    return job_records(long_ads(TEXTS))
+
+
+def long_ads(text_names: Sequence[str]) -> str:
+    """Return SQL for the table `ads` as `job_records` takes it, with the attributes `text_names` unquoted."""
     # In this form a backslash escapes only a quote.
     unquoted = r"""CASE WHEN starts_with(ltrim({0}), '"') THEN nullif(replace(trim({0})[2:-2], '\"', '"'), '') END"""
-    texts = ", ".join(f"{unquoted.format(name)} AS {name}" for name in TEXTS)
-    return job_records(rf"""
+    texts = ", ".join(f"{unquoted.format(name)} AS {name}" for name in text_names)
+    return rf"""
         SELECT * REPLACE ({texts}), before(first_line, '=') AS opening,
             nullif(regexp_extract(banner, '^\*+ ([A-Z]+) ', 1), '') AS ad_type,
             CASE
@@ -65,7 +72,7 @@ def _long_query() -> str:
         FROM ads
         -- A site's message may come before the first ad.
         WHERE position % {ORIGIN_STRIDE} > {_PREAMBLE_LINES} OR regexp_matches(first_line, '^\s*\w+\s*=')
-            OR coalesce(ads.ClusterId, ads.GlobalJobId, ads.JobStatus) IS NOT NULL""")
+            OR coalesce(ads.ClusterId, ads.GlobalJobId, ads.JobStatus) IS NOT NULL"""
 
 
 def _recognises_json(source: Input) -> bool:
@@ -74,33 +81,42 @@ def _recognises_json(source: Input) -> bool:
 
 
 def _read_json(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
+    for table, origins in json_tables(inputs):
+        yield Batch("htcondor", _json_query(), {"records": table}, origins)
+
+
+def json_tables(inputs: Sequence[Input]) -> Iterator[tuple[pa.Table, list[str]]]:
+    """Yield the ads of `inputs` as tables of `position` and `text`, each with its list of origins."""
     for by_line, group in groupby(inputs, is_json_lines):
         if by_line:
-            for lines in read_lines(list(group)):
-                yield Batch("htcondor", _json_query(), {"records": lines.table}, lines.origins)
+            yield from ((lines.table, lines.origins) for lines in read_lines(list(group)))
         else:
-            for table, origins in record_tables(list(group), lambda source: enumerate(json_texts(source), 1)):
-                yield Batch("htcondor", _json_query(), {"records": table}, origins)
+            yield from record_tables(list(group), lambda source: enumerate(json_texts(source), 1))
 
 
 @cache
 def _json_query() -> str:
+    return job_records(json_ads(ATTRIBUTES, TEXTS))
+
+
+def json_ads(names: Sequence[str], text_names: Sequence[str]) -> str:
+    """Return SQL for the table `records` as `job_records` takes it. Of the attributes `names`, some are texts."""
     text = "text"
     for spelling, name in _RESPELLINGS.items():
         text = f"""replace({text}, '"{spelling}"', '"{name}"')"""
     columns = ", ".join(
         f"CASE WHEN NOT starts_with(ad.{name}, '/Expr(') THEN nullif(ad.{name}, '') END AS {name}"
-        if name in TEXTS
+        if name in text_names
         else f"ad.{name} AS {name}"
-        for name in ATTRIBUTES
+        for name in names
     )
-    return job_records(f"""
+    return f"""
         SELECT position, {columns}, NULL::VARCHAR AS ad_type, left(text, 20) AS opening,
             CASE WHEN ad IS NULL THEN 'not a JSON object' END AS problem, NULL::VARCHAR AS flaw
         FROM (
-            SELECT *, {text_columns(ATTRIBUTES)} AS ad
+            SELECT *, {text_columns(names)} AS ad
             FROM (SELECT position, {text} AS text FROM records WHERE regexp_matches(text, '\\S'))
-        )""")
+        )"""
 
 
 LONG = Format("htcondor", _recognises_long, _read_long)

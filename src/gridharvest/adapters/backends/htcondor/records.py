@@ -40,7 +40,7 @@ ATTRIBUTES = (*NUMBERS, *TEXTS, "ExitBySignal")
 
 _REMOVED = 3
 _COMPLETED = 4
-_HELD = 5
+HELD = 5
 _SCHEDULER = 7
 _GRID = 9
 _PARALLEL = 11
@@ -50,7 +50,7 @@ _OUT_OF_TIME = (46, 47)
 # A CE removes a job that is past its limit without holding it. Sites' own rules often use the second wording.
 _REMOVED_FOR_TIME = "(?i)exceeded allowed wall ?time|wall ?time exceeded"
 # From 25.10 on, a shadow that only transfers a cluster's common files has this ProcId or a lower one.
-_FIRST_TRANSFER_PROC = -1000
+FIRST_TRANSFER_PROC = -1000
 
 
 def _cells(*names: str) -> list[Cell]:
@@ -61,6 +61,55 @@ def _cells(*names: str) -> list[Cell]:
 
 def _machine(slot: str) -> str:
     return f"regexp_extract({slot}, '[^@]*$')"
+
+
+# The rest of this SQL holds for a job in the queue too. This part reads the attributes as text.
+ID_AND_SCHEDD = """
+    coalesce(
+        try_cast(ClusterId AS BIGINT) || '.' || try_cast(ProcId AS BIGINT), nullif(split_part(GlobalJobId, '#', 2), '')
+    ) AS id,
+    CASE WHEN contains(GlobalJobId, '#') THEN before(GlobalJobId, '#') END AS schedd"""
+
+SIZES = f"""
+    CASE WHEN JobUniverse = {_PARALLEL} AND MaxHosts > 0 THEN MaxHosts ELSE 1 END AS slots,
+    coalesce(nullif(CpusProvisioned, 0), xcount, RequestCpus, MachineAttrCpus0) * slots AS allocated,
+    coalesce(GPUsProvisioned, RequestGPUs) * slots AS devices"""
+
+# From 'slurm/date/id@cluster', with or without the cluster, 'pbs/date/id.server' or 'condor/id/queue/pool'.
+BATCH_JOB = r"""
+    CASE WHEN starts_with(GridJobId, 'batch ') THEN nullif(coalesce(
+        nullif(regexp_extract(GridJobId, ' condor/(\d+)/[^ ]*$', 1), ''), regexp_extract(GridJobId, '/([^/ ]+)$', 1)
+    ), '') END AS batch_job"""
+
+# Whose job it is, what it asked for and where it ran. It reads the columns above, and `ran`.
+DESCRIPTION = rf"""
+    Owner AS user_name,
+    coalesce(AcctGroup, regexp_replace(AccountingGroup, '\.[^.]*$', ''), ProjectName, x509UserProxyVOName)
+        AS group_name,
+    coalesce(JobBatchName, regexp_extract(Cmd, '[^/\\]*$')) AS job_name,
+    coalesce(MachineAttrGLIDEIN_Site0, MATCH_GLIDEIN_Site) AS site, nullif(QDate, 0) AS submitted_at,
+    nullif(coalesce(AllowedExecuteDuration, AllowedJobDuration, MaxRuntime, BatchRuntime, 60 * maxWallTime), 0)
+        AS time_limit_s,
+    allocated AS cores, devices AS gpus, CASE WHEN ran THEN MachineAttrSlotWeight0 * slots END AS billing,
+    nullif(coalesce(maxMemory, RequestMemory), 0) * slots * {2**20} AS requested_memory_bytes,
+    CASE WHEN TotalSubmitProcs > 1 AND slots = 1 OR ProcId > 0 THEN before(id, '.') END AS array_id,
+    -- A factory with no limit of the user's has the count of its jobs.
+    CASE WHEN JobMaterializeLimit < TotalSubmitProcs THEN JobMaterializeLimit END AS array_limit,
+    CASE WHEN devices > 0 THEN coalesce(MachineAttrGPUs_DeviceName0, MachineAttrCUDADeviceName0) END AS gpu_model,
+    CASE
+        WHEN slots > 1 AND AllRemoteHosts IS NOT NULL
+        THEN list_sort(list_distinct([{_machine("slot")} FOR slot IN string_split(AllRemoteHosts, ',')]))
+        WHEN ran THEN nullif([{_machine("coalesce(RemoteHost, LastRemoteHost, '')")}], [''])
+    END AS hosts,
+    -- DAGMan and local jobs hold no slot. A CE's copy for another batch system repeats the CE's own job.
+    (JobUniverse IN ({_SCHEDULER}, {_LOCAL}) OR JobUniverse = {_GRID} AND RoutedFromJobId IS NOT NULL) IS NOT TRUE
+        AS counted"""
+
+# The keys and values of `extra` that lead to the job's records in other layers.
+LINKS = """
+    'schedd', schedd, 'routed_from_job_id', RoutedFromJobId,
+    'local_job_id', coalesce(before(batch_job, '@'), RoutedToJobId),
+    'local_cluster', CASE WHEN contains(GridJobId, ' slurm/') THEN string_split(batch_job, '@')[2] END"""
 
 
 def job_records(ads: str) -> str:
@@ -74,16 +123,12 @@ def job_records(ads: str) -> str:
     used = ", ".join(f"'{name} = ' || trim({name})" for name in ATTRIBUTES)
     return rf"""
         WITH checked AS (
-            SELECT *, coalesce(
-                    try_cast(ClusterId AS BIGINT) || '.' || try_cast(ProcId AS BIGINT),
-                    nullif(split_part(GlobalJobId, '#', 2), '')
-                ) AS id,
+            SELECT *, {ID_AND_SCHEDD},
                 coalesce(EpochAdType, ad_type, 'EPOCH') <> 'EPOCH'
-                    OR (try_cast(ProcId AS BIGINT) <= {_FIRST_TRANSFER_PROC}) IS TRUE AS side_record,
+                    OR (try_cast(ProcId AS BIGINT) <= {FIRST_TRANSFER_PROC}) IS TRUE AS side_record,
                 concat_ws('; ', flaw, {all_unreadable(_cells(*_MEASURED))}) AS flaws,
                 -- Without its system time, the user time would pass for all.
                 {first_unreadable(_cells("RemoteSysCpu"))} IS NULL AS has_whole_cpu,
-                CASE WHEN contains(GlobalJobId, '#') THEN before(GlobalJobId, '#') END AS schedd,
                 coalesce(problem, {first_unreadable(_cells(*_ESSENTIAL))}, CASE
                     WHEN id IS NULL THEN 'no ClusterId and ProcId: not a job''s ad'
                     WHEN coalesce(JobStatus, CompletionDate, EpochWriteDate) IS NULL
@@ -127,21 +172,13 @@ def job_records(ads: str) -> str:
                     ELSE JobStatus = {_COMPLETED} OR LastJobStatus = {_COMPLETED}
                         OR has_completion AND ExitCode IS NOT NULL
                 END AS exited,
-                CASE WHEN JobUniverse = {_PARALLEL} AND MaxHosts > 0 THEN MaxHosts ELSE 1 END AS slots,
-                coalesce(nullif(CpusProvisioned, 0), xcount, RequestCpus, MachineAttrCpus0) * slots AS allocated,
-                coalesce(GPUsProvisioned, RequestGPUs) * slots AS devices,
                 CASE WHEN has_whole_cpu THEN RemoteUserCpu + coalesce(RemoteSysCpu, 0) END AS cpu,
                 -- The plain attribute is rounded up once the schedd has it. In an epoch it is the fresh one.
                 nullif(coalesce(
                     1024 * CASE WHEN epoch IS NOT TRUE THEN ResidentSetSize_RAW END, 1024 * ResidentSetSize,
                     {2**20} * MemoryUsage
                 ), 0) AS rss,
-                -- 'slurm/date/id@cluster', with or without the cluster, 'pbs/date/id.server' or 'condor/id/queue/pool'.
-                CASE WHEN starts_with(GridJobId, 'batch ') THEN nullif(coalesce(
-                    nullif(regexp_extract(GridJobId, ' condor/(\d+)/[^ ]*$', 1), ''),
-                    regexp_extract(GridJobId, '/([^/ ]+)$', 1)
-                ), '') END AS batch_job,
-                CASE WHEN LastJobStatus = {_HELD} THEN LastHoldReasonCode END AS hold_code
+                CASE WHEN LastJobStatus = {HELD} THEN LastHoldReasonCode END AS hold_code, {SIZES}, {BATCH_JOB}
             FROM typed
         )
         SELECT position, id AS job_id, CASE WHEN NOT side_record THEN fault END AS problem, raw,
@@ -171,49 +208,24 @@ def job_records(ads: str) -> str:
                 WHEN hold_code IS NOT NULL THEN coalesce(LastHoldReason, RemoveReason)
                 WHEN final THEN RemoveReason
             END AS failure_reason,
-            Owner AS user_name,
-            coalesce(AcctGroup, regexp_replace(AccountingGroup, '\.[^.]*$', ''), ProjectName, x509UserProxyVOName)
-                AS group_name,
-            coalesce(RouteName, copy_route) AS queue,
-            coalesce(JobBatchName, regexp_extract(Cmd, '[^/\\]*$')) AS job_name,
-            coalesce(MachineAttrGLIDEIN_Site0, MATCH_GLIDEIN_Site) AS site,
-            nullif(QDate, 0) AS submitted_at, started AS started_at, ended AS ended_at, wall AS wall_s,
+            {DESCRIPTION}, coalesce(RouteName, copy_route) AS queue,
+            started AS started_at, ended AS ended_at, wall AS wall_s,
             CASE WHEN ran AND NOT (cpu >= 2e9 AND cpu > 1000 * coalesce(wall * coalesce(allocated, 1), 0)) THEN cpu END
                 AS cpu_s,
-            nullif(coalesce(AllowedExecuteDuration, AllowedJobDuration, MaxRuntime, BatchRuntime, 60 * maxWallTime), 0)
-                AS time_limit_s,
-            allocated AS cores, devices AS gpus, CASE WHEN ran THEN MachineAttrSlotWeight0 * slots END AS billing,
-            CASE WHEN TotalSubmitProcs > 1 AND slots = 1 OR ProcId > 0 THEN before(id, '.') END AS array_id,
-            -- A factory with no limit of the user's has the count of its jobs.
-            CASE WHEN JobMaterializeLimit < TotalSubmitProcs THEN JobMaterializeLimit END AS array_limit,
-            CASE WHEN devices > 0 THEN coalesce(MachineAttrGPUs_DeviceName0, MachineAttrCUDADeviceName0) END
-                AS gpu_model,
             -- The usage counts busy GPUs. The memory is that of the fullest one.
             CASE WHEN devices > 0 AND slots = 1 THEN coalesce(GPUsAverageUsage, GPUsUsage) / devices END
                 AS gpu_utilization,
             CASE WHEN devices = 1 THEN {2**20} * nullif(GPUsMemoryUsage, 0) END AS gpu_memory_bytes,
-            CASE
-                WHEN slots > 1 AND AllRemoteHosts IS NOT NULL
-                THEN list_sort(list_distinct([{_machine("slot")} FOR slot IN string_split(AllRemoteHosts, ',')]))
-                WHEN ran THEN nullif([{_machine("coalesce(RemoteHost, LastRemoteHost, '')")}], [''])
-            END AS hosts,
             MachineAttrCPUModel0 AS cpu_model_raw,
             -- In the parallel universe it is the peak of one slot.
             CASE WHEN slots = 1 THEN rss END AS max_rss_bytes,
             CASE WHEN slots > 1 AND rss > 0 THEN ['max_rss_bytes'] END AS withdrawn,
-            nullif(coalesce(maxMemory, RequestMemory), 0) * slots * {2**20} AS requested_memory_bytes,
             -- Zero is what a pool without cgroups shows.
             1024 * nullif(BlockReadKbytes, 0) AS disk_read_bytes,
             1024 * nullif(BlockWriteKbytes, 0) AS disk_write_bytes,
-            -- DAGMan and local jobs hold no slot. A CE's copy for another batch system repeats the CE's own job.
-            (JobUniverse IN ({_SCHEDULER}, {_LOCAL}) OR JobUniverse = {_GRID} AND RoutedFromJobId IS NOT NULL)
-                IS NOT TRUE AS counted,
             without_nulls(json_object(
-                'schedd', schedd,
-                'local_job_id', coalesce(before(batch_job, '@'), RoutedToJobId),
-                'local_cluster', CASE WHEN contains(GridJobId, ' slurm/') THEN string_split(batch_job, '@')[2] END,
+                {LINKS},
                 'largest_slot_rss_bytes', CASE WHEN slots > 1 THEN try_cast(rss AS BIGINT) END,
-                'routed_from_job_id', RoutedFromJobId,
                 'runs', CASE WHEN restarted THEN try_cast(run_count AS BIGINT) END,
                 'earlier_runs_wall_s', CASE WHEN restarted AND final THEN nullif(RemoteWallClockTime - wall, 0) END,
                 'evicted', CASE WHEN epoch AND NOT exited THEN true END,

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from datetime import datetime
 from typing import Literal
 
-from gridharvest.adapters.backends.htcondor import formats, inventories
+from gridharvest.adapters.backends.htcondor import formats, inventories, queues
 from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES
 from gridharvest.adapters.backends.htcondor.rules import pool, slots
 from gridharvest.adapters.contract import Batch, Cursor, Format, Host
@@ -15,7 +15,7 @@ from gridharvest.adapters.fetching.following.source import FollowedSource
 from gridharvest.adapters.fetching.rule_commands import RuleCommands
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.rules import Listing
-from gridharvest.adapters.source import Fetched
+from gridharvest.adapters.source import Fetched, QueueSource
 from gridharvest.common.errors import InputError
 
 _PER_JOB_FILE = re.compile(r"(^|/)history\.(\d+\.\d+|[^/]*#\d+\.\d+#\d+)$")
@@ -30,7 +30,27 @@ RULE_COMMANDS = {
 }
 
 
-class _PoolRules(RuleCommands):
+class _Pool(RuleCommands, QueueSource):
+    """The base of the sources that may ask HTCondor's tools for the rules and the queue."""
+
+    def fetch_queue(self, now: datetime) -> Iterator[Batch]:
+        # Streamed, so that condor_q need not hold the whole queue in order to sort it.
+        command = (
+            self._queue_tool,
+            "-allusers",
+            "-stream-results",
+            "-long",
+            "-attributes",
+            ",".join(queues.ATTRIBUTES),
+        )
+        # Factories come first: a job that is made in between is then in the second listing, rather than in neither.
+        with self.run(*command, "-factory") as factories, self.run(*command) as jobs:
+            yield from queues.LONG.read([factories, jobs], self.read_options)
+
+    @property
+    def _queue_tool(self) -> str:
+        return "condor_q"
+
     def fetch_rules(self, cursor: Cursor, now: datetime) -> Iterator[Listing | InputError]:
         """Yield the rules in what can be fetched. Quotas and shares depend on the settings and the slots."""
         if not self.rules:
@@ -51,7 +71,7 @@ class _PoolRules(RuleCommands):
         )
 
 
-class HistoryFiles(FollowedSource, _PoolRules):
+class HistoryFiles(FollowedSource, _Pool):
     example = """\
 - name: pool-files
   type: htcondor-files
@@ -62,6 +82,8 @@ class HistoryFiles(FollowedSource, _PoolRules):
     type: Literal["htcondor-files"]
     rules: bool = False
     """Whether each harvest also fetches the rules of the pool that HTCondor's tools talk to."""
+    watch_queue: bool = False
+    """Whether to read the running and waiting jobs of the schedd that condor_q talks to."""
 
     def framing(self, format: Format, log: Input) -> Framing | None:
         # A per-job file has no banner, and appears whole by a rename.
@@ -70,7 +92,7 @@ class HistoryFiles(FollowedSource, _PoolRules):
         return Framing(formats.whole_ads)
 
 
-class History(_PoolRules):
+class History(_Pool):
     """Harvests one schedd with `condor_history`.
 
     A job enters the history when it leaves the queue, which may be days after it ended. So the cursor is not a time but
@@ -136,6 +158,10 @@ class History(_PoolRules):
     @property
     def _tool(self) -> str:
         return "condor_ce_history" if self.ce else "condor_history"
+
+    @property
+    def _queue_tool(self) -> str:
+        return "condor_ce_q" if self.ce else "condor_q"
 
     @property
     def _histories(self) -> dict[str, list[str]]:

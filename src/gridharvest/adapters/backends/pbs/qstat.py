@@ -1,7 +1,7 @@
 """Read `qstat -fx -F json`, as it is printed or as `jq` leaves it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -27,9 +27,9 @@ _RENAMED = {
     "account": "Account_Name",
     "resvID": "reserve_ID",
 }
-_OWN = ("job_state", "Job_Owner", "mtime", "depend")
-_PATHS = {name: _RENAMED.get(key, key).partition(".") for name, key in ATTRIBUTES.items()}
-_PATHS |= {name: (name, "", "") for name in _OWN}
+# Each column's attribute, as qstat spells it.
+COLUMNS = {name: _RENAMED.get(key, key) for name, key in ATTRIBUTES.items()}
+COLUMNS |= {name: name for name in ("job_state", "Job_Owner", "mtime", "depend")}
 # Finished, an array's finished task, and Torque's completed.
 _ENDED = ("F", "X", "C")
 
@@ -55,22 +55,27 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
 
 
 def _records(source: Input) -> Iterator[tuple[int, bytes]]:
-    """Yield each job's number in the input, and its attributes in use as JSON.
+    return enumerate(map(msgspec.json.encode, jobs_in(source, COLUMNS)), 1)
 
-    An array is listed before its tasks, and they take its limit.
+
+def jobs_in(source: Input, columns: Mapping[str, str]) -> Iterator[dict[str, Any]]:
+    """Yield each job's `full_id`, and those of the `columns` whose attribute it has.
+
+    An array is listed before its tasks, and they take its limit as `array_limit`.
     """
+    paths = {name: attribute.partition(".") for name, attribute in columns.items()}
     array_id = None
     array_limit = None
     jobs = (job for value in json_values(source, _OPENING) for job in _jobs(value))
-    for number, (job_id, job) in enumerate(jobs, 1):
-        record = {name: _attribute(job, group, member) for name, (group, _, member) in _PATHS.items()}
+    for job_id, job in jobs:
+        record = {name: _attribute(job, group, member) for name, (group, _, member) in paths.items()}
         if "[]" in job_id:
             array_id = job_id.partition("[")[0]
             array_limit = job.get("max_run_subjobs")
-        elif job_id.startswith(f"{array_id}["):
+        if job_id.startswith(f"{array_id}["):
             record["array_limit"] = array_limit
         known = {name: value for name, value in record.items() if value not in (None, "")}
-        yield number, msgspec.json.encode({"full_id": job_id} | known)
+        yield {"full_id": job_id} | known
 
 
 def _jobs(value: Any) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -95,7 +100,7 @@ def _attribute(job: dict[str, Any], group: str, member: str) -> Any:
     return value.get(member) if isinstance(value, dict) else None
 
 
-def _seconds(text: str) -> str:
+def seconds(text: str) -> str:
     """Return SQL for a printed time in seconds, as if the clock showed UTC. Zero is printed as a day around 1970."""
     clock = f"try_strptime({text}, '%a %b %d %H:%M:%S %Y')"
     return f"CASE WHEN year({clock}) <= 1970 THEN 0 ELSE epoch({clock}) END"
@@ -103,9 +108,14 @@ def _seconds(text: str) -> str:
 
 @cache
 def _query() -> str:
-    times = (f"{_seconds(f'{name}_text')} AS {name}" for name in TIMES)
-    job = text_columns([*_PATHS, "full_id", "array_limit"])
-    attributes = f"""
+    return job_records(attributes(COLUMNS), local_clock=True)
+
+
+def attributes(columns: Iterable[str]) -> str:
+    """Return SQL for the table `records`, which has jobs with these `columns` as JSON, as `job_records` takes it."""
+    times = (f"{seconds(f'{name}_text')} AS {name}" for name in TIMES)
+    job = text_columns([*columns, "full_id", "array_limit"])
+    return f"""
         SELECT *, {", ".join(times)}, NULL::DOUBLE AS logged, NULL::DOUBLE AS queued, job_state AS native_state,
             CASE WHEN job_state IN {_ENDED} AND coalesce(start_text, status_text, wall_text, exec_host) IS NULL
                 AND ctime_text IS NOT NULL THEN 'D' ELSE 'E' END AS type,
@@ -126,4 +136,3 @@ def _query() -> str:
             )
             FROM (SELECT position, text AS raw, unnest({job}) FROM records)
         )"""
-    return job_records(attributes, local_clock=True)

@@ -73,6 +73,57 @@ def _total(requests: str, resource: str, default: int) -> str:
     ])"""
 
 
+# Whose job it is and what it asked for, from the columns of `measured`. It holds for a job in the queue too.
+DESCRIPTION = r"""
+    job_id, server AS cluster, owner AS user_name, queue_name AS queue, name AS job_name,
+    coalesce(account, nullif(project, '_pbs_project_default'), unix_group) AS group_name,
+    cores, gpus, nullif(coalesce(memory, memory_each * cores), 0) AS requested_memory_bytes,
+    CASE WHEN gpus > 0 THEN coalesce(gpu_type, regexp_extract(chunk_requests, ':gpu_type=([^:+]+)', 1)) END
+        AS gpu_model,
+    qos, reservation, feature AS constraints,
+    CASE WHEN contains(job_id, '[') THEN before(job_id, '[') END AS array_id, array_limit,
+    -- 'afterok:1.srv@srv:2[].srv,beforeany:3.srv'. A colon before a port is escaped.
+    CASE WHEN depend IS NOT NULL THEN regexp_extract_all(
+        regexp_replace(',' || depend, ',(?:before|on|runone|sync)[^,]*|\\:\d+', '', 'g'), ':(\d+(?:\[\d+\])?)', 1
+    ) END AS depends_on"""
+
+
+def measured(attributes: str, *, scaled: bool, local_clock: bool) -> str:
+    """Return SQL for the query `attributes` with their values read. The arguments are those of `job_records`."""
+    measures = ", ".join(f"{reader.format(f'{name}_text')} AS {name}" for name, (_, reader) in _MEASURES.items())
+    # A wall time that is an hour longer than the clocks say is no scaled one: they were put back.
+    span = (
+        "CASE WHEN abs(wall - (ended - start) - 3600) > 60 THEN ended - start END" if local_clock else "ended - start"
+    )
+    return rf"""
+        WITH typed AS (
+            SELECT *, {measures}, before(full_id, '.') AS short_id FROM ({attributes})
+        )
+        SELECT *, type IN ('D', 'A') AS deleted, coalesce(start > 0, wall > 0 AND type = 'E', false) AS ran,
+            coalesce(nullif(finish, 0), CASE WHEN ran THEN start + wall END, logged) AS ended,
+            CASE WHEN ran THEN {span} END AS span, {scale_factor("wall", "span", str(scaled))} AS factor,
+            -- 'a/0+a/1', 'a/0-2,7' or 'a/0*8+b/0*8'
+            CASE WHEN exec_host <> '' THEN string_split(exec_host, '+') END AS chunks,
+            [before(chunk, '/') FOR chunk IN chunks] AS chunk_hosts,
+            {distinct_hosts("chunk_hosts")} AS hosts,
+            CASE WHEN NOT regexp_matches(exec_host, '\*|/\d+[-,]') THEN len(chunks) ELSE list_sum([
+                CASE WHEN contains(chunk, '*') THEN try_cast(string_split(chunk, '*')[2] AS DOUBLE)
+                    ELSE coalesce(range_count(string_split(chunk, '/')[2]), 1) END
+                FOR chunk IN chunks
+            ]) END AS slots,
+            coalesce(nullif(slots, 0), {_total("node_requests", "ppn", 1)}, {_COUNT.format("ncpus")},
+                {_COUNT.format("procs")}, {_COUNT.format("ncpus_used")}) AS cores,
+            coalesce(
+                ngpus, {_COUNT.format("gpus_asked")}, {_COUNT.format("gpu_asked")},
+                nullif({_total("chunk_requests", "ngpus", 0)}, 0), {_total("node_requests", "gpus", 0)}
+            ) AS gpus,
+            CASE WHEN contains(short_id, '-') THEN regexp_replace(short_id, '^(\d+)-(\d+)$', '\1[\2]')
+                ELSE short_id END AS job_id,
+            -- A client may add '@' and the server that has the job now.
+            nullif(before(full_id[strlen(short_id) + 2:], '@'), '') AS server
+        FROM typed"""
+
+
 def job_records(attributes: str, *, scaled: bool = False, local_clock: bool = False) -> str:
     """Return SQL for job records, from the query `attributes`.
 
@@ -85,56 +136,22 @@ def job_records(attributes: str, *, scaled: bool = False, local_clock: bool = Fa
     """
 
     time = partial(from_seconds, local_clock=local_clock)
-    measures = ", ".join(f"{reader.format(f'{name}_text')} AS {name}" for name, (_, reader) in _MEASURES.items())
     cells = {name: Cell(key, f"nullif({name}_text, '')", name) for name, key in _READ.items()}
     essential = [cells.pop(name) for name in _ESSENTIAL]
-    # A wall time that is an hour longer than the clocks say is no scaled one: they were put back.
-    span = (
-        "CASE WHEN abs(wall - (ended - start) - 3600) > 60 THEN ended - start END" if local_clock else "ended - start"
-    )
-    return rf"""
-        WITH typed AS (
-            SELECT *, {measures}, before(full_id, '.') AS short_id FROM ({attributes})
-        ), measured AS (
-            SELECT *, type IN ('D', 'A') AS deleted, coalesce(start > 0, wall > 0 AND type = 'E', false) AS ran,
-                coalesce(nullif(finish, 0), CASE WHEN ran THEN start + wall END, logged) AS ended,
-                CASE WHEN ran THEN {span} END AS span, {scale_factor("wall", "span", str(scaled))} AS factor,
-                -- 'a/0+a/1', 'a/0-2,7' or 'a/0*8+b/0*8'
-                CASE WHEN exec_host <> '' THEN string_split(exec_host, '+') END AS chunks,
-                [before(chunk, '/') FOR chunk IN chunks] AS chunk_hosts,
-                {distinct_hosts("chunk_hosts")} AS hosts,
-                CASE WHEN NOT regexp_matches(exec_host, '\*|/\d+[-,]') THEN len(chunks) ELSE list_sum([
-                    CASE WHEN contains(chunk, '*') THEN try_cast(string_split(chunk, '*')[2] AS DOUBLE)
-                        ELSE coalesce(range_count(string_split(chunk, '/')[2]), 1) END
-                    FOR chunk IN chunks
-                ]) END AS slots,
-                coalesce(nullif(slots, 0), {_total("node_requests", "ppn", 1)}, {_COUNT.format("ncpus")},
-                    {_COUNT.format("procs")}, {_COUNT.format("ncpus_used")}) AS cores,
-                coalesce(
-                    ngpus, {_COUNT.format("gpus_asked")}, {_COUNT.format("gpu_asked")},
-                    nullif({_total("chunk_requests", "ngpus", 0)}, 0), {_total("node_requests", "gpus", 0)}
-                ) AS gpus,
-                CASE WHEN contains(short_id, '-') THEN regexp_replace(short_id, '^(\d+)-(\d+)$', '\1[\2]')
-                    ELSE short_id END AS job_id,
-                -- A client may add '@' and the server that has the job now.
-                nullif(before(full_id[strlen(short_id) + 2:], '@'), '') AS server
-            FROM typed
-        )
+    return f"""
         SELECT position, raw, coalesce(problem, {first_unreadable(essential)}) AS problem,
             {all_unreadable(cells.values())} AS flaw,
             coalesce(skipped, CASE
                 WHEN ends_with(short_id, '[]') THEN 'summaries of job arrays, whose tasks have their own records'
                 WHEN type = 'R' AND NOT ran THEN 'rerun notices that name no start'
             END) AS skipped,
-            job_id, server AS cluster, {_state()} AS state, native_state, status AS exit_code,
+            {DESCRIPTION}, {_state()} AS state, native_state, status AS exit_code,
             CASE
                 WHEN deleted THEN CASE type WHEN 'D' THEN 'deleted' ELSE 'aborted' END || ' before its start'
                 WHEN status > 256 THEN 'signal ' || status - 256
                 WHEN status < 0 THEN 'PBS exit status ' || status
                 WHEN status > 0 THEN 'exit code ' || status
             END AS failure_reason,
-            owner AS user_name, queue_name AS queue, name AS job_name,
-            coalesce(account, nullif(project, '_pbs_project_default'), unix_group) AS group_name,
             {time("coalesce(nullif(ctime, 0), queued)")} AS submitted_at,
             {time("nullif(etime, 0)")} AS eligible_at,
             {time("CASE WHEN start > 0 THEN start END")} AS started_at, {time("ended")} AS ended_at,
@@ -142,21 +159,11 @@ def job_records(attributes: str, *, scaled: bool = False, local_clock: bool = Fa
             CASE WHEN ran THEN cpu / coalesce(factor, 1) END AS cpu_s,
             nullif(time_limit, 0) / coalesce(factor, 1) AS time_limit_s,
             {overlong_wall_time("wall", "span")} AS suspect,
-            cores, hosts, gpus, CASE WHEN hosts IS NULL THEN try_cast(before(nodect, ':') AS INTEGER) END AS nodes,
-            CASE WHEN gpus > 0 THEN coalesce(gpu_type, regexp_extract(chunk_requests, ':gpu_type=([^:+]+)', 1)) END
-                AS gpu_model,
+            hosts, CASE WHEN hosts IS NULL THEN try_cast(before(nodect, ':') AS INTEGER) END AS nodes,
             nullif(rss, 0) AS max_rss_bytes,
-            nullif(coalesce(memory, memory_each * cores), 0) AS requested_memory_bytes,
             nullif(coalesce({_JOULES_IN_KWH} * kwh, joules), 0) AS energy_j,
-            qos, reservation, feature AS constraints,
-            CASE WHEN contains(job_id, '[') THEN before(job_id, '[') END AS array_id, array_limit,
-            -- 'afterok:1.srv@srv:2[].srv,beforeany:3.srv'. A colon before a port is escaped.
-            CASE WHEN depend IS NOT NULL THEN regexp_extract_all(
-                regexp_replace(',' || depend, ',(?:before|on|runone|sync)[^,]*|\\:\d+', '', 'g'),
-                ':(\d+(?:\[\d+\])?)', 1
-            ) END AS depends_on,
             without_nulls(json_object('server', server, 'time_scale', factor)) AS extra
-        FROM measured"""
+        FROM ({measured(attributes, scaled=scaled, local_clock=local_clock)})"""
 
 
 def _state() -> str:

@@ -1,4 +1,4 @@
-"""Follow the accounting logs of PBS Pro, OpenPBS or Torque, and ask its tools for the rules."""
+"""Follow the accounting logs of PBS Pro, OpenPBS or Torque, and ask its tools for the rules and the queue."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
+from gridharvest.adapters.backends.pbs import queues
 from gridharvest.adapters.backends.pbs.formats import LOG, read
 from gridharvest.adapters.backends.pbs.rules import listings, sched_files
 from gridharvest.adapters.backends.pbs.rules.objects import Objects
@@ -14,11 +15,12 @@ from gridharvest.adapters.fetching.following.source import FollowedSource
 from gridharvest.adapters.fetching.rule_commands import RuleCommands
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.rules import Listing
+from gridharvest.adapters.source import QueueSource
 from gridharvest.common.errors import InputError
 from gridharvest.common.yaml_files.reading import FilePath
 
 
-class PbsSource(FollowedSource, RuleCommands):
+class PbsSource(FollowedSource, RuleCommands, QueueSource):
     example = """\
 - name: pbs-cluster
   type: pbs                 # PBS Pro, OpenPBS or Torque
@@ -53,6 +55,20 @@ class PbsSource(FollowedSource, RuleCommands):
                 return listings.read([*known, *outputs], zone, cluster, now)
 
             yield from self.listings_of(read_all, *commands)
+
+    @property
+    def has_queue(self) -> bool:
+        # Grid Engine and Slurm's wrappers have a qstat too.
+        return self.watch_queue if "watch_queue" in self.model_fields_set else self.has_tool("qmgr")
+
+    def fetch_queue(self, now: datetime) -> Iterator[Batch]:
+        try:
+            with self.run("qstat", "-f", "-t", "-F", "json", environment={"TZ": "UTC0"}) as output:
+                yield from queues.batches([output], local_clock=False)
+        except InputError as error:
+            if "invalid option" in str(error):
+                raise InputError("this qstat prints no JSON, as Torque's does not; set `watch_queue: false`") from None
+            raise
 
     def _scheduler_files(self) -> list[Input]:
         """Return sched_config and resource_group, where they can be read."""

@@ -34,6 +34,26 @@ def _bytes(size: str) -> str:
         ELSE binary_bytes({size}, 1) END"""
 
 
+def with_requests(jobs: str) -> str:
+    """Return SQL for the table `jobs` with its `time_limit` and `slot_memory`.
+
+    They come from its column `requests`, which has the hard requests as ',name=value,name=value'.
+    """
+    # In steps, since DuckDB copies an expression into each use of its name within one SELECT.
+    return f"""
+        SELECT *, {_bytes("memory_request")} AS slot_memory, clock_seconds(time_request) AS time_limit FROM (
+            SELECT *, {_request(*MEMORY_REQUESTS)} AS memory_request, {_request("h_rt", "s_rt")} AS time_request
+            FROM {jobs}
+        )"""
+
+
+# A count may be followed by the devices' ids or traits. A flag gives no count.
+GPUS = rf"regexp_replace({_request(*GPU_REQUESTS)}, '(?i)[(\[].*|^(true|false)$', '')"
+ID_AND_ARRAY = """
+    CASE WHEN task_number > 0 THEN job_number || '.' || task_number ELSE job_number::VARCHAR END AS job_id,
+    CASE WHEN task_number > 0 THEN job_number::VARCHAR END AS array_id"""
+
+
 @cache
 def job_records(*, colons: bool, in_json: bool, local_clock: bool) -> str:
     """Return SQL for job records, from the table `lines`. The arguments are those of `fields`.
@@ -47,16 +67,9 @@ def job_records(*, colons: bool, in_json: bool, local_clock: bool) -> str:
         joined AS (
             SELECT *, start_time > 0 AS ran, run_start IS NOT NULL AS has_parts,
                 coalesce(run_start, start_time) AS started, coalesce(run_end, end_time) AS ended,
-                -- The hard requests, as ',name=value,name=value'.
                 ',' || before(string_split(before(category, '-soft'), '-l ')[2], ' ') AS requests
             FROM fields LEFT JOIN runs USING (text) WHERE position >= 0
-        ), requested AS (
-            -- In steps, since DuckDB copies an expression into each use of its name within one SELECT.
-            SELECT *, {_bytes("memory_request")} AS slot_memory, clock_seconds(time_request) AS time_limit FROM (
-                SELECT *, {_request(*MEMORY_REQUESTS)} AS memory_request, {_request("h_rt", "s_rt")} AS time_request
-                FROM joined
-            )
-        ), judged AS (
+        ), requested AS ({with_requests("joined")}), judged AS (
             SELECT *, nullif(slot_memory, 0) * slots AS memory,
                 -- Grid Engine writes 0 for a job that failed.
                 CASE WHEN ran AND NOT has_parts AND ru_wallclock > 0 THEN ru_wallclock END AS wall,
@@ -86,8 +99,7 @@ def job_records(*, colons: bool, in_json: bool, local_clock: bool) -> str:
         )
         SELECT position, raw, problem, concat_ws('; ', flaw, {all_unreadable(_REQUESTS)}) AS flaw,
             CASE WHEN is_task OR folded THEN 'parallel tasks, counted with their jobs' END AS skipped,
-            CASE WHEN task_number > 0 THEN job_number || '.' || task_number ELSE job_number::VARCHAR END AS job_id,
-            CASE WHEN task_number > 0 THEN job_number::VARCHAR END AS array_id, nullif(arid, '0') AS reservation,
+            {ID_AND_ARRAY}, nullif(arid, '0') AS reservation,
             state, 'failed ' || failed AS native_state, CASE WHEN ran THEN exit_status END AS exit_code,
             CASE WHEN failed <> 0 THEN native_state WHEN exit_status <> 0 THEN 'exit code ' || exit_status END
                 AS failure_reason,
@@ -98,9 +110,7 @@ def job_records(*, colons: bool, in_json: bool, local_clock: bool) -> str:
             nullif(time_limit, 0) AS time_limit_s, slots AS cores,
             CASE WHEN has_parts THEN [hostname] || [name FOR name IN run_hosts IF name <> hostname]
                 WHEN hostname NOT IN ('UNKNOWN', '') THEN [hostname] END AS hosts,
-            -- A count may be followed by the devices' ids or traits. A flag gives no count.
-            regexp_replace({_request(*GPU_REQUESTS)}, '(?i)[(\\[].*|^(true|false)$', '') AS gpus,
-            rss AS max_rss_bytes, memory AS requested_memory_bytes,
+            {GPUS} AS gpus, rss AS max_rss_bytes, memory AS requested_memory_bytes,
             CASE WHEN rss IS NULL AND largest_process > 0 THEN ['max_rss_bytes'] END AS withdrawn,
             CASE WHEN ran THEN {_BLOCK_BYTES} * coalesce(run_inblock, ru_inblock) END AS disk_read_bytes,
             CASE WHEN ran THEN {_BLOCK_BYTES} * coalesce(run_oublock, ru_oublock) END AS disk_write_bytes,

@@ -1,9 +1,11 @@
-"""Follow Grid Engine's accounting file, and ask the cell for its rules."""
+"""Follow Grid Engine's accounting file, and ask the cell for its rules and its queue."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from datetime import datetime
 from typing import Any, Literal
 
+from gridharvest.adapters.backends.sge import queues
 from gridharvest.adapters.backends.sge.formats import ACCOUNTING, DOCUMENTS, read_accounting
 from gridharvest.adapters.backends.sge.rules import live
 from gridharvest.adapters.contract import Batch, Cursor, Format
@@ -12,9 +14,10 @@ from gridharvest.adapters.fetching.following.source import FollowedSource
 from gridharvest.adapters.fetching.rule_commands import RuleCommands
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.rules import Listing
+from gridharvest.adapters.source import QueueSource
 
 
-class GridEngineSource(FollowedSource, RuleCommands):
+class GridEngineSource(FollowedSource, RuleCommands, QueueSource):
     example = """\
 - name: sge-cluster
   type: sge                 # Grid Engine of any make, or Open Cluster Scheduler
@@ -41,6 +44,18 @@ class GridEngineSource(FollowedSource, RuleCommands):
         if (self.rules or self.ssh or self.tools or cell) and self.wants_rules("qconf"):
             yield from live.listings(self, cell)
             yield live.outages(self, cell, now)
+
+    @property
+    def has_queue(self) -> bool:
+        if "watch_queue" in self.model_fields_set:
+            return self.watch_queue
+        return bool(self.ssh or self.tools or self._cell_variables()) and self.has_tool("qstat")
+
+    def fetch_queue(self, now: datetime) -> Iterator[Batch]:
+        environment = self._cell_variables() | {"TZ": "UTC0"}
+        with ExitStack() as stack:
+            outputs = (stack.enter_context(self.run(*command, environment=environment)) for command in queues.COMMANDS)
+            yield queues.live_batch(*outputs)
 
     def _cell_variables(self) -> dict[str, str]:
         """Return the variables that choose the cell whose folder `common` has the log, unless they are configured."""
