@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from support.busy_year import write_store
+from support.busy_year import add_queue, write_store
 from support.measuring import GRIDHARVEST, measure
 
 from gridharvest.analysis.accounting.usage import usage
@@ -19,6 +19,7 @@ from gridharvest.store.reading import connect
 
 MONTH = {"since": "2026-06-01", "until": "2026-07-01"}
 TRIES = 3
+RUNNING, WAITING = 10_000, 20_000
 RATES = "rates: [{per_core_hour: 0.02, per_gpu_hour: 0.6}]\nenergy: [{pue: 1.2, carbon: 300}]\n"
 
 
@@ -63,7 +64,8 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         store = Path(folder, "jobs.duckdb")
         write_store(store, jobs)
-        print(f"{jobs:,} synthetic jobs")
+        add_queue(store, RUNNING, WAITING)
+        print(f"{jobs:,} synthetic jobs that have ended, {RUNNING:,} running and {WAITING:,} waiting")
         time_everything(store)
 
 

@@ -61,6 +61,23 @@ def write_store(path: Path, jobs: int) -> None:
                     FROM range({count}) AS numbers(n))""")
 
 
+def add_queue(path: Path, running: int, waiting: int) -> None:
+    """Give the store a queue at the end of its year, of further jobs like its last ones."""
+    with open_database(path) as connection:
+        connection.execute(f"""
+            INSERT INTO live_records BY NAME
+            SELECT source, backend, site, 1 AS site_basis, kind, counted, user_name, group_name, queue, qos, workload,
+                cores, nodes, gpus, billing, submitted_at, to_timestamp({_NEW_YEAR_S + _YEAR_S}) AS seen_at,
+                row_number() OVER () AS place, 'live-' || place AS job_id,
+                if(place <= {running}, 'running', 'waiting') AS state,
+                if(state = 'running', submitted_at, NULL) AS started_at,
+                epoch(seen_at) - epoch(if(state = 'running', submitted_at, NULL)) AS wall_s
+            FROM (
+                SELECT * EXCLUDE (job_id, state, started_at, wall_s) FROM job_records
+                ORDER BY submitted_at DESC LIMIT {running + waiting}
+            )""")
+
+
 def _jobs(count: int) -> str:
     return f"""
         INSERT INTO job_records BY NAME

@@ -15,7 +15,8 @@ WITH sightings AS MATERIALIZED (
     FROM sightings
     UNION ALL BY NAME
     SELECT source, site, site_basis, cluster, job_id, user_name, state, submitted_at, started_at, ended_at
-    FROM job_records WHERE ended_at >= (SELECT min(seen_at) - INTERVAL 24 HOUR FROM live_records) AND backend <> 'probe'
+    FROM job_records WHERE backend <> 'probe'
+        AND ended_at >= (SELECT coalesce(min(seen_at) - INTERVAL 24 HOUR, 'infinity') FROM live_records)
 ), outdated AS (
     SELECT live.source, live.seen_at, live.place
     FROM sightings live JOIN others other USING (job_id)

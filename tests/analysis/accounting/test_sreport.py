@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from contextlib import contextmanager
 
 import pytest
 import yaml
@@ -28,7 +29,6 @@ def reported(text):
 def usage_rows(store, *options):
     done = store.cli("usage", "--json", *options)
     assert done.returncode == 0, done.stderr
-    assert "Running jobs are missing" in done.stderr
     return json.loads(done.stdout)
 
 
@@ -97,8 +97,8 @@ JOBS = {
 }
 
 
-def run_awkward_jobs(slurm, harvest):
-    """Two reservations, and jobs that are suspended, requeued and resized."""
+def start_awkward_jobs(slurm, harvest):
+    """Two reservations, and jobs that are suspended, requeued and resized. Those three are left running."""
     slurm.run(f"{RESERVE} Reservation=course Nodes=c1 Accounts=physics,arts")
     slurm.run(f"{RESERVE} Reservation=own Nodes=c2 Users=bob")
     reserved_until = time.time() + 14
@@ -117,13 +117,11 @@ def run_awkward_jobs(slurm, harvest):
     slurm.run(f"scontrol resume {ids['suspended']}")
     slurm.wait_for(f"scontrol update JobId={ids['requeued']} StartTime=now || true; {all_run}")
     time.sleep(max(2, reserved_until - time.time()))
-    slurm.run("scancel --partition=all")
-    slurm.wait_for('test -z "$(squeue -h)$(sacct -aXDn -S now-1hours -o End | grep Unknown)"')
 
 
-@pytest.mark.server
-@pytest.mark.parametrize("release", ROOTS)
-def test_a_live_slurm_agrees(store, release):
+@contextmanager
+def harvested_slurm(store, release):
+    """Give a private Slurm, and a function that harvests it."""
     if os.geteuid() or not (ROOTS[release] / "usr/sbin/slurmctld").exists():
         unavailable(f"Slurm {release} is not installed; run tests/servers/slurm*/up.sh, and the tests, as root")
     centre = Centre("small", release, SLURM_CONF, ACCOUNTS, 0, 0, [Stream(1, (1, 1), ["ann", "bob"], [])])
@@ -135,15 +133,51 @@ def test_a_live_slurm_agrees(store, release):
     with private_slurm(centre) as slurm:
         source = {"name": "small", "type": "slurm", "tools": str(slurm.tools)}
         (store.folder / "gridharvest.yaml").write_text(yaml.safe_dump({"sources": [source]}))
-        run_awkward_jobs(slurm, harvest)
+        yield slurm, harvest
+
+
+def rolled_up(slurm, start, end, zone="UTC0"):
+    slurm.run(f"TZ={zone} sacctmgr -i rollup {start} {end}")
+    report = f"sreport -P -t seconds -T {','.join(COLUMNS)} cluster AccountUtilizationByUser"
+    return reported(slurm.run(f"TZ={zone} {report} start={start} end={end}"))
+
+
+@pytest.mark.server
+@pytest.mark.parametrize("release", ROOTS)
+def test_a_live_slurm_agrees(store, release):
+    with harvested_slurm(store, release) as (slurm, harvest):
+        start_awkward_jobs(slurm, harvest)
+        slurm.run("scancel --partition=all")
+        slurm.wait_for('test -z "$(squeue -h)$(sacct -aXDn -S now-1hours -o End | grep Unknown)"')
         harvest()
         start, end = (time.strftime("%Y-%m-%dT%H:00", time.gmtime(time.time() + shift)) for shift in (-3600, 3600))
-        slurm.run(f"sacctmgr -i rollup {start} {end}")
-        report = f"sreport -P -t seconds -T {','.join(COLUMNS)} cluster AccountUtilizationByUser"
-        truth = reported(slurm.run(f"{report} start={start} end={end}"))
+        truth = rolled_up(slurm, start, end)
 
     states = {job["native_state"] for job in store.jobs()}
     assert {"REQUEUED", "RESIZING"} <= states
     assert store.value("SELECT count(*) FROM jobs WHERE contains(extra, 'suspended_s')") == 1
     assert store.value("SELECT count(DISTINCT (reservation, group_name)) FROM idle_reservations") == 4
     assert ours(store, "--since", start, "--until", end) == truth
+
+
+@pytest.mark.server
+@pytest.mark.parametrize("release", ROOTS)
+def test_a_live_slurm_agrees_while_its_jobs_still_run(store, release):
+    with harvested_slurm(store, release) as (slurm, harvest):
+        start_awkward_jobs(slurm, harvest)
+        stopped = slurm.run("sbatch --parsable -o /dev/null -t5 -w c1 -c2 --wrap 'sleep 300'", "ann").strip()
+        slurm.wait_for(f"sleep 2; scontrol suspend {stopped}")
+        slurm.wait_for('test "$(sacct -aXDn -S now-1hours -o State,End | grep -Ec "(RUNNING|SUSPENDED) +Unknown")" = 4')
+        time.sleep(2)
+        harvest()
+        # Slurm adds up whole hours, so its database is restarted on a clock on which one ends as the queue was read.
+        seen_s = int(store.value("SELECT epoch(seen_at) FROM live_queues"))
+        zone = "ODD0:{:02}:{:02}".format(*divmod(seen_s % 3600, 60))
+        slurm.run("kill $(cat /run/slurmdbd.pid)")
+        slurm.wait_for("test ! -e /run/slurmdbd.pid")
+        slurm.run(f"TZ={zone} slurmdbd")
+        slurm.wait_for("sacctmgr list cluster")
+        truth = rolled_up(slurm, f"uts{seen_s - 3600}", f"uts{seen_s}", zone)
+
+    assert sorted(job["state"] for job in store.rows("FROM live_jobs")) == ["running"] * 3 + ["suspended"]
+    assert ours(store) == truth

@@ -68,6 +68,7 @@ class QueuedJob(msgspec.Struct, omit_defaults=True):
     last_sched_evaluation: Any = ""
     time_limit: Any = ""
     nodes: Any = ""
+    required_nodes: Any = ""
     cpus: Any = ""
     node_count: Any = ""
     max_nodes: Any = ""
@@ -139,10 +140,12 @@ _SCONTROL_NAMES = {
     "StartTime": "start_time",
     "ResizeTime": "resize_time",
     "SuspendTime": "suspend_time",
+    "SecsPreSuspend": "pre_sus_time",
     "LastSchedEval": "last_sched_evaluation",
     "TimeLimit": "time_limit",
     "RunTime": "run_time",
     "NodeList": "nodes",
+    "ReqNodeList": "required_nodes",
     "NumTasks": "tasks",
     "ReqTRES": "tres_req_str",
     "AllocTRES": "tres_alloc_str",

@@ -77,7 +77,7 @@ def _time(name: str) -> str:
 
 
 def _extra() -> dict[str, str]:
-    """Return SQL for the keys of `extra`, which mean what they do for a finished job."""
+    """Return SQL for the keys of `extra`, most of which a finished job has too."""
     return {
         "requested_queues": "CASE WHEN contains(job.partition, ',') THEN job.partition END",
         "requested_cores": "CASE WHEN asked_cores < cores THEN asked_cores::BIGINT END",
@@ -87,6 +87,7 @@ def _extra() -> dict[str, str]:
         "task_cores": """CASE WHEN task_count > 1 AND asked_cores > task_count AND asked_cores % task_count = 0
             THEN (asked_cores / task_count)::BIGINT END""",
         "even_nodes": "CASE WHEN nodes > 1 AND (has_tasks_per_node OR task_count = nodes) THEN true END",
+        "required_hosts": "expand_hosts(job.required_nodes)",
         "licences": "replace(job.licenses, '*', ':')",
         "whole_nodes": "CASE WHEN job.shared = 'none' THEN true END",
         "any_gpu_model": "CASE WHEN gpus > 0 AND asked_gpu_model IS NULL THEN true END",
@@ -148,8 +149,8 @@ def _query() -> str:
             CASE WHEN has_started THEN coalesce({_time("resize_time")}, {_time("start_time")}) END AS started_at,
             {_time("start_time")} AS expected_start_at,
             coalesce({_time("last_update")}, {printed_at}, max({_time("last_sched_evaluation")}) OVER ()) AS seen_at,
-            CASE WHEN was_suspended THEN coalesce(run_s, if(state = 'suspended', {_number("pre_sus_time")}, NULL))
-            END AS wall_s,
+            CASE WHEN state = 'suspended' THEN coalesce(run_s, {_number("pre_sus_time")})
+                WHEN was_suspended AND contains(job.suspend_time, '-') THEN run_s END AS wall_s,
             nullif(nullif({limit_s}, {NO_LIMIT_S}), 0) AS time_limit_s,
             cores, nodes, gpus, coalesce({tres_gpu_model("tres")}, asked_gpu_model) AS gpu_model,
             CASE WHEN has_started THEN expand_hosts(job.nodes) END AS hosts,

@@ -1,12 +1,14 @@
-"""`read_queue` on what scontrol and squeue print."""
+"""Slurm's queue: `read_queue` on what scontrol and squeue print, and harvests of real clusters."""
 
 import gzip
 import json
-from datetime import timedelta
+import time
+from datetime import UTC, datetime, timedelta
 
 import pandas as pd
 import pytest
 
+import gridharvest
 from gridharvest import InputError, read_queue
 from gridharvest.adapters.record import LIVE_COLUMNS
 from tests.adapters.slurm.clusters import CLUSTERS
@@ -14,6 +16,7 @@ from tests.adapters.slurm.queue_samples import shown_job
 from tests.adapters.slurm.rule_samples import SECRET
 from tests.support.batch_servers import until
 from tests.support.shared import shared
+from tests.support.sources import configure
 from tests.support.store import assert_has
 
 RUNNING = shown_job(1, state="RUNNING", start="2026-03-02T10:05:00", run="00:10:00", hosts="n[1-2]")
@@ -137,7 +140,7 @@ def test_every_form_that_a_real_slurm_prints_gives_the_same_jobs(cluster, tmp_pa
     cluster.require()
     running = cluster.submit("alice", "sleep 200", "--time=5", "--job-name=a b=c")
     array = cluster.submit("alice", "true", "--hold", "--array=3-40%4", "--gres=gpu:a100:1")
-    later = cluster.submit("alice", "true", "--begin=now+1hour", "--ntasks=2", "--exclusive", "--comment=a\nb")
+    later = cluster.submit("alice", "true", "--begin=now+1hour", "--ntasks=2", "--exclusive", "--nodelist=n2", "--comment=a\nb")
     ids = [running, array, later, cluster.submit("alice", "true", f"--dependency=afterok:{array}")]
     try:
         until(lambda: cluster.run("squeue", "-h", "-o%T", "-j", running) == "RUNNING")
@@ -151,5 +154,41 @@ def test_every_form_that_a_real_slurm_prints_gives_the_same_jobs(cluster, tmp_pa
     assert_has(jobs[running], state="running", job_name="a b=c", time_limit_s=300, user_name="alice")
     assert_has(jobs[f"{array}_40"], state="held", reason="JobHeldUser", array_limit=4, gpus=1, gpu_model="a100")
     assert abs(jobs[later]["eligible_at"] - jobs[later]["submitted_at"] - timedelta(hours=1)).total_seconds() < 5
-    assert json.loads(jobs[later]["extra"]) == {"least_nodes": 1, "whole_nodes": True}
+    assert json.loads(jobs[later]["extra"]) == {"least_nodes": 1, "whole_nodes": True, "required_hosts": ["n2"]}
     assert list(jobs[ids[-1]]["depends_on"]) == [array]
+
+
+@pytest.mark.server
+@pytest.mark.parametrize("cluster", CLUSTERS, ids=lambda cluster: cluster.release)
+def test_commands_and_rest_harvest_the_same_queue_and_its_jobs_end_up_once(cluster, store):
+    def harvested(*sources):
+        outcomes = gridharvest.harvest(configure(store, *sources))
+        assert [(outcome.error, outcome.warnings) for outcome in outcomes] == [(None, [])] * len(sources)
+        return store.rows(f"""
+            SELECT * EXCLUDE (source, cluster, seen_at, wall_s) FROM live_jobs
+            WHERE '{running}' IN (job_id, depends_on[1]) ORDER BY job_id""")
+
+    cluster.require()
+    since = datetime.now(UTC) - timedelta(seconds=2)
+    commands, rest = (
+        cluster.source(route, since, store.folder) | {"name": route, "site": "north", "rules": False}
+        for route in ("sacct", "rest")
+    )
+    running = cluster.submit("alice", "sleep 200", "--time=5")
+    array = cluster.submit("alice", "true", "--array=1-2", f"--dependency=afterok:{running}")
+    try:
+        until(lambda: cluster.run("squeue", "-h", "-o%r", "-j", array) == "Dependency")
+        until(lambda: cluster.run("squeue", "-h", "-o%T", "-j", running) == "RUNNING")
+        jobs = harvested(commands)
+        assert {job["job_id"] for job in jobs} == {running, f"{array}_1", f"{array}_2"}
+        for version in (cluster.oldest_api, None):
+            time.sleep(1)
+            assert harvested(rest | {"api_version": version}) == jobs
+            assert store.value(f"SELECT source FROM live_jobs WHERE job_id = '{running}'") == "rest"
+    finally:
+        cluster.run("scancel", array, running)
+    cluster.wait_until_accounted([running, array])
+    time.sleep(1)
+    # The other source's queue still has them.
+    assert harvested(commands) == []
+    assert store.value(f"SELECT count(*) FROM job_spans WHERE job_id = '{running}'") == 1
