@@ -56,6 +56,7 @@ COMMANDS = {
     "report": ("report --out report.html", "g.report(c(), out='report.html')"),
     "calibrate": ("calibrate --out fitted.yaml", "g.calibrate(c())"),
     "validate": ("validate", "g.validate(c())"),
+    "validate --forecasts": ("validate --forecasts", "g.backtest(c())"),
     "forecast": ("forecast --at 2025-01-08", "g.forecast(c(), at='2025-01-08')"),
     "simulate": ("simulate site.yaml", f"g.simulate(c(), {SITE})"),
     "simulate --jobs-out": ("simulate site.yaml --jobs-out out.csv", f"g.simulate(c(), {SITE}).jobs"),

@@ -8,6 +8,7 @@ from .analysis.calibration.validate import validate as validate
 from .analysis.characterization.characterize import characterize as characterize
 from .analysis.demand_response.example import summer_afternoon_cap as summer_afternoon_cap
 from .analysis.exports.export import export as export
+from .analysis.forecasting.backtest import backtest as backtest
 from .analysis.forecasting.forecast import forecast as forecast
 from .analysis.jobs.selection import Selection as Selection
 from .analysis.metrics.figures import metrics as metrics

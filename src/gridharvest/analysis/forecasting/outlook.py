@@ -12,8 +12,9 @@ import pandas as pd
 from gridharvest.analysis.calibration.calibrate import measured_site
 from gridharvest.analysis.calibration.declared.rules import read_rules
 from gridharvest.analysis.forecasting.futures import Futures, widened, with_model_error
-from gridharvest.analysis.forecasting.job_log import read_job_log
+from gridharvest.analysis.forecasting.job_log import JobLog, read_job_log
 from gridharvest.analysis.forecasting.known import STARTED, live_queue, queue_in_records, store_at, write_queue
+from gridharvest.analysis.forecasting.lessons import Lessons, learn
 from gridharvest.analysis.forecasting.reasons import NO_SIZE, reasons_for_waiting
 from gridharvest.analysis.forecasting.simulations import Situation
 from gridharvest.analysis.jobs.outcomes import REPLAYABLE
@@ -54,6 +55,12 @@ class Outlook:
     def usage(self) -> list[PastUsage]:
         return billed_usage(read_past_usage(self.known, Selection(), self.at_s), self.site)
 
+    @cached_property
+    def lessons(self) -> Lessons | None:
+        """How forecasts from earlier moments erred. None if the site states its rules, or has too little history."""
+        log = None if self.has_rules else self._log("queued")
+        return learn(self.site, log, self.at_s) if log else None
+
     def sample(
         self, added: pd.DataFrame | None = None, *, runs: int | None = None, widen: float = 1, seed: int = 0
     ) -> Futures:
@@ -67,12 +74,15 @@ class Outlook:
         start_s, end_s = np.full((2, runs or 1, len(queue)), np.nan)
         reason = np.array([None if state in STARTED else NO_SIZE for state in queue["state"]], object)
         write_queue(self.known, "asked", parts, self.name, self.at_s)
-        log = read_job_log(self.known, "(FROM finished UNION ALL BY NAME FROM asked)", self.site)
+        log = self._log("asked")
         if log is not None:
             situation = Situation(self.site, log.as_known_at(self.at_s, is_when_seen=True), self.at_s, self.usage)
             simulated = situation.simulate(runs, seed)
             earliest_s = situation.earliest_s
-            delay_s = with_model_error(simulated.start_s - earliest_s, np.random.default_rng(seed))
+            if self.lessons:
+                delay_s = self.lessons.corrected_delays_s(situation, simulated.start_s)
+            else:
+                delay_s = with_model_error(simulated.start_s - earliest_s, np.random.default_rng(seed))
             starts = np.where(situation.waiting, earliest_s + widened(delay_s, widen), simulated.start_s)
             place = situation.log.place[situation.present]
             start_s, end_s = np.full((2, len(starts), len(queue)), np.nan)
@@ -80,6 +90,9 @@ class Outlook:
             end_s[:, place] = simulated.end_s + starts - simulated.start_s
             reason[place] = reasons_for_waiting(situation, np.median(simulated.start_s, axis=0))
         return Futures(queue, self.at_s, start_s, end_s, list(reason))
+
+    def _log(self, queue_table: str) -> JobLog | None:
+        return read_job_log(self.known, f"(FROM finished UNION ALL BY NAME FROM {queue_table})", self.site)
 
     def _calibrated(self) -> Site:
         if not (self.has_rules or Selection().any(self.known, REPLAYABLE)):

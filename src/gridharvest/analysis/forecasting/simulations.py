@@ -86,6 +86,12 @@ class Situation:
         results = Parallel(threads, prefer="threads")(map(delayed(one_run), range(runs)))
         return Runs(*np.stack(results, axis=1))
 
+    def starts_by_limits(self) -> Floats:
+        """Return the starts of the `present` jobs if each ran to its time limit, and no others came."""
+        limit_s = np.where(self.log.jobs.limit_s > 0, self.log.jobs.limit_s, np.nan)
+        to_the_limit = replace(self, log=replace(self.log, given_run_s=limit_s))
+        return to_the_limit._run(~self.log.is_held[self.present], NO_ARRIVALS, np.random.default_rng(0)).start_s
+
     def _with_dependents(self, stuck: Flags) -> Flags:
         """Return which `present` jobs are stuck, or wait for one that is."""
         in_log = np.zeros(len(self.log), bool)

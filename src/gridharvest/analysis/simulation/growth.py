@@ -51,7 +51,7 @@ class Growth:
         if self.load < 1:
             kept = selected & (turn < self.load)
             if not kept.any():
-                raise AnalysisError(f"a load of {self.load:g} leaves none of the {counted(selected.sum(), 'job')}")
+                raise AnalysisError(f"a load of {self.load:g} leaves none of the {counted(int(selected.sum()), 'job')}")
             return _rearranged(replay, [(np.flatnonzero(kept | ~selected), np.zeros(1))])
         parts = [(np.arange(len(turn)), np.zeros(1))]
         for copy in range(1, math.ceil(self.load)):

@@ -17,14 +17,18 @@ _QUEUE_FIGURES = ["queue", "grade", "jobs", "real_mean_wait_s", "mean_wait_s", "
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Score this site file instead, and fit nothing.",
 )
+@click.option("--forecasts", is_flag=True, help="Score forecasts from past moments of the log instead.")
 @json_option
 @analysis_options
-def command(connection: Any, selection: Any, site_file: Path | None, as_json: bool) -> None:
+def command(connection: Any, selection: Any, site_file: Path | None, forecasts: bool, as_json: bool) -> None:
     """Score a model on jobs that it was not fitted to, and say which what-ifs it can be trusted for."""
     from gridharvest.analysis.calibration.causes.shares import waiting_in_words
     from gridharvest.analysis.calibration.validate import validate
     from gridharvest.analysis.presenting.documents import as_records
 
+    if forecasts:
+        _backtest(connection, selection, site_file, as_json)
+        return
     with progress("Validating") as show:
         result = validate(connection, selection, site_file=site_file, progress=show)
     if result.scored_by:
@@ -44,6 +48,22 @@ def command(connection: Any, selection: Any, site_file: Path | None, as_json: bo
     if result.causes:
         click.echo(printable(waiting_in_words(result.causes.document())))
     click.echo(printable(str(result.verdict)))
+
+
+def _backtest(connection: Any, selection: Any, site_file: Path | None, as_json: bool) -> None:
+    from gridharvest.analysis.forecasting.backtest import backtest
+
+    with progress("Forecasting from the past") as show:
+        result = backtest(connection, selection, site_file=site_file, progress=show).document()
+    if site_file:
+        remark(f"If {site_file} was made from these jobs, it knows more than a forecast could have.")
+    if as_json:
+        print_json(result)
+        return
+    label = (result["site"] or "The site") + (" (synthetic)" if result["synthetic"] else "")
+    remark(f"{label}: {result['moments']} moments; {result['without_forecast']:,} waiting jobs had no forecast.")
+    if scores := result["scores"]:
+        print_table(list(scores[0]), ([rounded(value) for value in row.values()] for row in scores))
 
 
 def _what_was_scored(result: Any, site_file: Path | None) -> str:

@@ -48,7 +48,7 @@ def synthetic_jobs(facility: Facility, random: np.random.Generator) -> pd.DataFr
         free_at[node][:cores] = started + wall_s
         free_at[node].sort()
         placed.append((node, int(started), wall_s))
-    nodes, jobs["started"], jobs["wall_s"] = np.transpose(placed)
+    nodes, jobs["started"], jobs["wall_s"] = np.array(placed).T
 
     jobs[["host", "cpu_model"]] = machines.loc[nodes, ["host", "cpu_model"]].to_numpy()
     jobs["db12"] = (jobs["cpu_model"].map(DB12) * scatter(0.06, count, random)).round(1)

@@ -39,7 +39,7 @@ def choose_moments(real: History, weight: Floats) -> Floats:
         return moments_s
 
     moments_s = spread(_MOST_MOMENTS)
-    sightings = _times_seen(real, moments_s).sum()
+    sightings = int(_times_seen(real, moments_s).sum())
     if sightings <= _MOST_SIGHTINGS:
         return moments_s
     return spread(max(_MOST_MOMENTS * _MOST_SIGHTINGS // sightings, _FEWEST_MOMENTS))
