@@ -35,6 +35,7 @@ def as_scontrol_shows(job: dict, number: int) -> str:
    NodeList={job["hosts"] if is_running else ""}
    NumNodes={job["nodes"]} NumCPUs={job["cores"]}
    TRES=cpu={job["cores"]},mem={job["requested_memory_bytes"] >> 20}M,node={job["nodes"]}{gpus}
+   Command=(null)
 
 """
 

@@ -83,7 +83,8 @@ def _extra() -> dict[str, str]:
         "requested_cores": "CASE WHEN asked_cores < cores THEN asked_cores::BIGINT END",
         # A job that only counts its tasks takes as many nodes as it needs.
         "least_nodes": f"""CASE WHEN NOT has_started AND task_count > 1 AND gpus = 0 AND NOT has_tasks_per_node
-            AND {_number("max_nodes")} IS DISTINCT FROM nodes THEN nodes::BIGINT END""",
+            AND {_number("max_nodes")} IS DISTINCT FROM nodes
+            THEN coalesce({tres_number("tres", "node")}, nodes)::BIGINT END""",
         "task_cores": """CASE WHEN task_count > 1 AND asked_cores > task_count AND asked_cores % task_count = 0
             THEN (asked_cores / task_count)::BIGINT END""",
         "even_nodes": "CASE WHEN nodes > 1 AND (has_tasks_per_node OR task_count = nodes) THEN true END",
