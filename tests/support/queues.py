@@ -1,5 +1,6 @@
 """Synthetic queues, and the history before them, for forecasts."""
 
+import numpy as np
 import pandas as pd
 
 import gridharvest
@@ -39,3 +40,21 @@ def forecast_of(store, jobs, site=None, **options):
         starts = gridharvest.forecast(connection, saved_queue=pd.DataFrame(jobs), site_file=site or lab(), **options)
     in_s = {name: (starts[name] - NOW).dt.total_seconds() for name in ("start_at", "start_low", "start_high")}
     return starts.assign(**in_s).set_index("job_id")
+
+
+def capped_log():
+    """Return twelve days of jobs, up to a day from now, on 16 cores of which a hidden rule gives each user only two."""
+    random = np.random.default_rng(1)
+    bursts_s = np.append(random.uniform(-11 * 86_400, 86_400, 150), -900).round()
+    submit_s = NOW.timestamp() + np.repeat(np.sort(bursts_s), 10)
+    user = np.repeat(random.choice(list("abcdefgh"), len(bursts_s)), 10)
+    run_s = random.integers(1500, 2500, len(submit_s))
+    site = lab(16, scheduler={"limits": [{"per": "user", "jobs": 2}]})
+    start_s = gridharvest.run_jobs(gridharvest.Jobs.of(submit_s, run_s, 1, user=user), site).start_s
+    times = {"submitted_at": submit_s, "started_at": start_s}
+    columns = {name: pd.to_datetime(seconds, unit="s", utc=True) for name, seconds in times.items()}
+    return pd.DataFrame(columns | {"wall_s": run_s, "cores": 1, "user_name": user, "time_limit_s": 7200})
+
+
+def load_log(store, jobs):
+    load_jobs(store, jobs, site="lab")

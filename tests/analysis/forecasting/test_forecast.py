@@ -1,10 +1,13 @@
 """Forecasts of synthetic queues whose outcome can be worked out by hand."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import gridharvest
+from benchmarks.forecast_trials import OUR_RUNS
 from gridharvest.analysis.forecasting.outlook import read_outlook
 from tests.support.job_tables import load_jobs
 from tests.support.queues import NOW, ago, forecast_of, lab, load_history, running, waiting
@@ -149,3 +152,24 @@ def test_what_cannot_be_forecast_is_refused(store):
         ]:
             with pytest.raises(gridharvest.AnalysisError, match=message):
                 gridharvest.forecast(connection, **options)
+
+
+def test_a_long_queue_under_slurm_s_rules_drains_at_the_site_s_pace(store):
+    load_history(store, [1000] * 30, cores=1)
+    queue = [waiting(str(number), cores=1) for number in range(1200)]
+    starts = forecast_of(store, queue, lab(100, scheduler={"policy": "slurm"}))
+    assert starts["start_at"].max() == pytest.approx(11_000, rel=0.2)
+    assert (starts["start_at"] < 500).sum() == 100
+
+
+def test_the_command_reads_a_saved_queue_on_the_given_clock(store):
+    run = OUR_RUNS / "institute"
+    gridharvest.import_rules(list((run / "rules").iterdir()), store.path, site="trial")
+    saved = ["forecast", "--queue", run / "queue-540/jobs.txt.gz"]
+    in_utc = json.loads(store.cli(*saved, "--json").stdout)
+    assert all(row["start_low"] <= row["start_at"] <= row["start_high"] for row in in_utc)
+    shown = store.cli(*saved, "--queue", "gpu", "--timezone", "Asia/Tokyo")
+    assert f"As of {pd.Timestamp(in_utc[0]['forecast_at']):%F %T} Asia/Tokyo" in shown.stderr
+    listed = {line.split()[0] for line in shown.stdout.splitlines()[2:]}
+    assert listed == {row["job_id"] for row in in_utc if row["queue"] == "gpu"} != set()
+    assert "no queue 'jobs.txt'" in store.cli("forecast", "--queue", "jobs.txt", *saved[1:]).stderr

@@ -30,8 +30,8 @@ _RULES = f"""
     WHERE kind <> 'outage' OR epoch((facts ->> 'starts_at')::TIMESTAMPTZ) <= $at"""
 
 
-def timed_jobs(site: str | None) -> str:
-    """Return a subquery of the site's jobs with `submit_s`, `start_s` and `end_s`.
+def timed_jobs(site: str | None, condition: str = "true") -> str:
+    """Return a subquery of the site's jobs that meet the `condition`, with `submit_s`, `start_s` and `end_s`.
 
     A later attempt is submitted when the one before it ends. A job that never ran has no start.
     """
@@ -40,7 +40,7 @@ def timed_jobs(site: str | None) -> str:
             least(arrival_s, start_s),
             lag(end_s) OVER (PARTITION BY cluster, job_id, arrival_s ORDER BY attempt, end_s)
         ) AS submit_s
-        FROM {dated_jobs(Selection(site or ""))} WHERE end_s IS NOT NULL
+        FROM {dated_jobs(Selection(site or ""))} WHERE end_s IS NOT NULL AND {condition}
     )"""
 
 
@@ -56,7 +56,8 @@ def queue_in_records(connection: duckdb.DuckDBPyConnection, site: str | None, at
             if(start_s <= $at, 'running', 'waiting') AS state,
             if(start_s <= $at, to_timestamp(start_s), NULL) AS started_at,
             if(start_s <= $at, coalesce(hosts, [host]), NULL) AS hosts
-        FROM (FROM {timed_jobs(site)} UNION ALL BY NAME {still_there}) WHERE submit_s <= $at AND end_s > $at
+        FROM (FROM {timed_jobs(site, "arrival_s <= $at AND end_s > $at")} UNION ALL BY NAME {still_there})
+        WHERE submit_s <= $at
         -- A live job may have been requeued since.
         QUALIFY row_number() OVER (PARTITION BY cluster, job_id, submitted_at ORDER BY end_s) = 1
         ORDER BY submit_s, length(job_id), job_id""",
@@ -83,11 +84,11 @@ def store_at(
 
     `jobs` has the latest of those that had `finished`, and those `queued`, as if the running ones had just ended.
     """
-    finished = f"""
-        FROM {timed_jobs(site)} WHERE end_s <= $at AND {_AT_THE_SITE}
-        ORDER BY end_s DESC, job_id, attempt LIMIT {_MOST_FINISHED}"""
+    latest = f"SELECT end_s FROM {dated_jobs(Selection(site or ''))} WHERE end_s <= ? ORDER BY 1 DESC LIMIT ?"
+    ((since_s,),) = connection.execute(f"SELECT min(end_s) FROM ({latest})", [at_s, _MOST_FINISHED]).fetchall()
+    has_ended = f"end_s BETWEEN '{since_s or 0!r}'::DOUBLE AND $at AND {_AT_THE_SITE}"
     tables = {
-        "finished": finished,
+        "finished": f"FROM {timed_jobs(site, has_ended)}",
         "rule_records": _RULES,
         "hosts": _IN_FORCE.format("hosts"),
         "sites": _IN_FORCE.format("sites"),

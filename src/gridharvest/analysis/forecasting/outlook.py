@@ -21,10 +21,12 @@ from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.plain_values import as_instant
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.simulation.inputs import SiteOrFile, as_site
-from gridharvest.analysis.simulation.past_usage import billed_usage, read_past_usage
+from gridharvest.analysis.simulation.past_usage import billed_usage, decayed, read_past_usage
 from gridharvest.common.errors import AnalysisError
+from gridharvest.simulator.engine.state import WEIGHTED
 from gridharvest.simulator.jobs import PastUsage
 from gridharvest.simulator.model.site import Site
+from gridharvest.simulator.policies import built_in
 
 _TIME_TO_SAVE = timedelta(minutes=5)
 
@@ -53,7 +55,12 @@ class Outlook:
 
     @cached_property
     def usage(self) -> list[PastUsage]:
-        return billed_usage(read_past_usage(self.known, Selection(), self.at_s), self.site)
+        """What each user has used, as fair share counts it at the moment."""
+        scheduler = self.site.scheduler
+        rule = built_in(scheduler.policy)
+        half_life_s = (scheduler.weights if rule and rule.order == WEIGHTED else scheduler.priority).half_life_s
+        usage = read_past_usage(self.known, Selection(), self.at_s)
+        return billed_usage(decayed(usage, self.at_s, half_life_s or np.inf), self.site)
 
     @cached_property
     def lessons(self) -> Lessons | None:

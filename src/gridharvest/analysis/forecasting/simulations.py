@@ -13,6 +13,8 @@ from gridharvest.analysis.forecasting.job_log import JobLog
 from gridharvest.analysis.forecasting.run_times import RunTimes, time_to_come
 from gridharvest.common.instants import epoch_seconds, instant_at
 from gridharvest.simulator.jobs import Flags, Floats, InitialState, Integers, PastUsage, RunningJob
+from gridharvest.simulator.model.rules import Downtime
+from gridharvest.simulator.model.scheduler import Scheduler
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.policies import BUILT_IN, built_in
 from gridharvest.simulator.running import run_jobs
@@ -23,8 +25,8 @@ _JOBS_IN_ALL_RUNS = 150_000
 _MOST_ARRIVALS = 3000
 # Jobs keep coming for so many times as long as the queue would take to start without them.
 _HORIZONS = 3
-# To book nodes for hundreds of jobs at each pass is twenty times as slow as EASY.
-_MOST_JOBS_WITH_BOOKINGS = 1000
+_LONG_QUEUE = 1000
+_PERIODS_IN_A_BACKLOG = 100
 _SLOW_RULES = ("periodic", "conservative")
 # A downtime that ends this close to the moment was still going on when the records ended.
 _OPEN_END_S = 2
@@ -74,15 +76,16 @@ class Situation:
         alone = self._run(can_start, NO_ARRIVALS, np.random.default_rng(seed)).start_s
         can_start = ~self._with_dependents(np.isnan(alone) & self.waiting)
         for_s = _HORIZONS * (np.nanmax(alone, initial=self.at_s) - self.at_s)
+        most = max(_MOST_ARRIVALS, len(self.present) // 2)
 
         def one_run(number: int) -> Runs:
             random = np.random.default_rng([seed, 1, number])
-            return self._run(can_start, draw_arrivals(self.log, self.at_s, for_s, _MOST_ARRIVALS, random), random)
+            return self._run(can_start, draw_arrivals(self.log, self.at_s, for_s, most, random), random)
 
         if runs is None:
-            coming = draw_arrivals(self.log, self.at_s, for_s, _MOST_ARRIVALS, np.random.default_rng(seed))
+            coming = draw_arrivals(self.log, self.at_s, for_s, most, np.random.default_rng(seed))
             runs = min(max(_JOBS_IN_ALL_RUNS // (len(self.present) + len(coming.job)), _FEWEST_RUNS), _MOST_RUNS)
-        threads = -1 if len(self.present) > _MOST_JOBS_WITH_BOOKINGS else 1
+        threads = -1 if len(self.present) > _LONG_QUEUE else 1
         results = Parallel(threads, prefer="threads")(map(delayed(one_run), range(runs)))
         return Runs(*np.stack(results, axis=1))
 
@@ -117,7 +120,8 @@ class Situation:
         )
         placed = [RunningJob(job, *where) for job, where in zip(running.tolist(), self._placements, strict=True)]
         initial = InitialState(self.at_s, placed, self.usage)
-        outcome = run_jobs(jobs, self._with_outages_drawn(random), self._policy, initial=initial)
+        site = self.site.model_copy(update={"scheduler": self._scheduler, "downtime": self._downtime(random)})
+        outcome = run_jobs(jobs, site, initial=initial)
         first_start_s = np.full(len(jobs), np.nan)
         np.fmin.at(first_start_s, outcome.attempt_log.job, outcome.attempt_log.start + jobs.submit_s.min())
         start_s[chosen] = np.where(self.waiting[chosen], first_start_s[: len(present)], self.log.start_s[present])
@@ -125,22 +129,42 @@ class Situation:
         return Runs(start_s, end_s)
 
     @cached_property
+    def _is_long_queue(self) -> bool:
+        return bool(self.waiting.sum() > _LONG_QUEUE)
+
+    @cached_property
     def _placements(self) -> list[tuple[float, tuple[str, ...]]]:
         """The start and the hosts of each running job."""
         running = self.present[~self.waiting]
-        hosts = [tuple(filter(None, names)) for names in self.log.hosts.take(running).to_pylist()]
+        hosts = [
+            () if self._is_long_queue else tuple(filter(None, each))
+            for each in self.log.hosts.take(running).to_pylist()
+        ]
         return list(zip(self.log.start_s[running].tolist(), hosts, strict=True))
 
     @cached_property
-    def _policy(self) -> str | None:
-        """What stands in for the site's policy if that would be too slow on this queue."""
-        name = self.site.scheduler.policy.lower()
-        order, _, backfill = BUILT_IN.get(name, name).partition("+")
-        is_slow = built_in(name) and backfill.strip() in _SLOW_RULES
-        return f"{order}+easy" if is_slow and self.waiting.sum() > _MOST_JOBS_WITH_BOOKINGS else None
+    def _scheduler(self) -> Scheduler:
+        """The site's, or for a long queue a coarser one that is many times as fast.
 
-    def _with_outages_drawn(self, random: np.random.Generator) -> Site:
-        """Return the site without its past downtime, and with an end for each that is going on and has none."""
+        That has EASY in place of bookings, chooses no single nodes, and works out priorities less often.
+        """
+        scheduler = self.site.scheduler
+        if not (self._is_long_queue and built_in(scheduler.policy)):
+            return scheduler
+        name = scheduler.policy.lower()
+        order, _, backfill = BUILT_IN.get(name, name).partition("+")
+        core_s = self.run_times.draw(self.present, np.random.default_rng(0)) @ self.log.jobs.cores[self.present]
+        backlog_s = core_s / sum(nodes.count * nodes.cores for nodes in self.site.nodes)
+        period_s = max(scheduler.weights.period_s, round(backlog_s / _PERIODS_IN_A_BACKLOG))
+        coarser = {
+            "policy": f"{order}+easy" if backfill.strip() in _SLOW_RULES else name,
+            "by_node": False,
+            "weights": scheduler.weights.model_copy(update={"period_s": period_s}),
+        }
+        return scheduler.model_copy(update=coarser)
+
+    def _downtime(self, random: np.random.Generator) -> list[Downtime]:
+        """Return the site's downtime that is not over, with an end drawn for each that has none yet."""
         downtime = []
         for span in self.site.downtime:
             start_s, end_s = (epoch_seconds(time, self.site.timezone) for time in (span.start, span.end))
@@ -149,4 +173,4 @@ class Situation:
             elif end_s >= self.at_s - _OPEN_END_S and start_s <= self.at_s:
                 end_s = self.at_s + 1 + float(time_to_come(self.at_s - start_s, random.random()))
                 downtime.append(span.model_copy(update={"start": instant_at(start_s), "end": instant_at(end_s)}))
-        return self.site.model_copy(update={"downtime": downtime})
+        return downtime

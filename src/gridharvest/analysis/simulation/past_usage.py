@@ -37,6 +37,13 @@ def read_past_usage(connection: duckdb.DuckDBPyConnection, selection: Selection,
         ORDER BY at_s, user_name, group_name, queue, qos, gpu_model""").df()
 
 
+def decayed(usage: pd.DataFrame, at_s: float, half_life_s: float) -> pd.DataFrame:
+    """Return what is left at `at_s` of the rows of `read_past_usage`, in one row for each set of labels."""
+    left = usage[list(_AMOUNTS)].mul(0.5 ** ((at_s - usage["at_s"]) / half_life_s), axis=0)
+    labels = [usage[name] for name in usage.columns.difference([*_AMOUNTS, "at_s"])]
+    return left.groupby(labels, dropna=False).sum().reset_index().assign(at_s=at_s)
+
+
 def billed_usage(usage: pd.DataFrame, site: Site) -> list[PastUsage]:
     """Return the rows of `read_past_usage` as the site's partitions and QOS would have charged them."""
     partitions = {partition.name: partition for partition in site.partitions}
