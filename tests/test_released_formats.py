@@ -17,6 +17,7 @@ RELEASED_MIGRATIONS = {
     "003.sql": "b21b3b591c535500",
     "004.sql": "9f31d2ff08c9872b",
     "005.sql": "07e854bc250df5d4",
+    "006.sql": "a3b82c61314875f5",
 }
 # Synthetic, with every key that `calibrate` writes in format 1.
 SITE_FILE_1 = """\

@@ -95,3 +95,11 @@ groups:
         annotations:
           summary: "{{ $labels.host }} at {{ $labels.site }} runs at {{ $value | humanizePercentage }} of its peers' speed."
           description: See `gridharvest perf --findings`.
+
+      - alert: GridharvestForecastsMiss
+        expr: gridharvest_forecast_coverage_ratio{window="1d"} < 0.5
+        for: 3h
+        labels: {severity: warning}
+        annotations:
+          summary: "Only {{ $value | humanizePercentage }} of the last day's 80% intervals held at {{ $labels.site }}."
+          description: The view `forecasts` has the jobs, and `gridharvest validate` says what the site's model lacks.

@@ -84,3 +84,16 @@ tests:
           - {labels: '{alertname="GridharvestSiteSilent", site="silent"}', value: 1}
           - {labels: '{alertname="GridharvestBlackHole", site="busy", host="n1"}', value: 1}
           - {labels: '{alertname="GridharvestSlowHost", site="busy", host="n2"}', value: 1}
+
+  - name: forecasts that keep missing
+    interval: 1m
+    input_series:
+      - {series: 'gridharvest_forecast_coverage_ratio{site="poor", window="1d"}', values: 0.4x190}
+      - {series: 'gridharvest_forecast_coverage_ratio{site="lately", window="1d"}', values: 0.8x60 0.4x130}
+      - {series: 'gridharvest_forecast_coverage_ratio{site="mended", window="1d"}', values: 0.7x190}
+      - {series: 'gridharvest_forecast_coverage_ratio{site="mended", window="7d"}', values: 0.4x190}
+    promql_expr_test:
+      - expr: count by (alertname, site) (ALERTS{alertstate="firing"})
+        eval_time: 190m
+        exp_samples:
+          - {labels: '{alertname="GridharvestForecastsMiss", site="poor"}', value: 1}

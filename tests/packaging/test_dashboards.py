@@ -18,6 +18,7 @@ from tests.support.prometheus import PACKAGED, promtool, running_prometheus
 from tests.support.recent_jobs import troubled_week
 from tests.support.sources import configure
 from tests.support.store import Store
+from tests.support.stored_forecasts import NOW, load_forecasts, record
 
 pytestmark = pytest.mark.server
 
@@ -34,6 +35,12 @@ def scraped(tmp_path_factory):
     """The daemon's page of metrics, and the API of a Prometheus that has scraped it a few times."""
     store = Store(tmp_path_factory.mktemp("dashboards"))
     load_jobs(store, troubled_week(datetime.now(UTC)))
+    # Each of these jobs waited 600 s.
+    jobs = store.rows(
+        f"SELECT site, job_id, {NOW.timestamp()} - epoch(submitted_at) AS ago_s FROM jobs WHERE host = 'hole'"
+    )
+    made = [record(submission=n, waits_s=(0, 60, 700 if n < 10 else 120), **job) for n, job in enumerate(jobs)]
+    load_forecasts(store, made, seen_at=datetime.now(UTC))
     log = PbsLog(store.folder)
     log.add(3)
     books = {"rates": [{"per_core_hour": 0.01}], "energy": [{"pue": 1.2, "carbon": 300}]}
@@ -110,6 +117,11 @@ def test_the_rules_read_series_that_exist_and_see_the_planted_faults(scraped):
     for selector in set(re.findall(r"\b(?:gridharvest_\w+|up)(?:{[^}]*})?", " ".join(RULES.values()))):
         assert call("query", query=selector)["result"], selector
     raised = {name for name, expression in RULES.items() if call("query", query=expression)["result"]}
-    assert raised == {"GridharvestManyFailures", "GridharvestBlackHole", "GridharvestSlowHost"}
+    assert raised == {
+        "GridharvestManyFailures",
+        "GridharvestBlackHole",
+        "GridharvestSlowHost",
+        "GridharvestForecastsMiss",
+    }
     (firing,) = wait_for(lambda: [alert for alert in call("alerts")["alerts"] if alert["state"] == "firing"])
     assert firing["annotations"]["summary"] == "hole at north has failed 40 jobs as soon as they started."

@@ -154,6 +154,7 @@ def forget_again(connection: duckdb.DuckDBPyConnection, store: Path) -> bool:
     texts = f"""
         SELECT DISTINCT unnest([user_name, {", ".join(_OTHERS_TEXT)}]) FROM job_records
         UNION SELECT user_name FROM job_readings UNION SELECT user_name FROM live_records
+        UNION SELECT user_name FROM forecast_records
         UNION SELECT unnest([text, reason, file]) FROM rejects
         UNION SELECT unnest(facts ->> {["user", *_NAMED_IN_RULES]}) FROM rule_records"""
     # One at a time, since a removal may be that of an earlier entry's pseudonym.
@@ -227,6 +228,7 @@ def _scrub(connection: duckdb.DuckDBPyConnection, user: _User) -> int:
             file = {user.hidden_in("file")}
         WHERE {user.named_in("text", "reason", "file")}""")
     _scrub_queues(connection, user)
+    _scrub_forecasts(connection, user)
     _scrub_rules(connection, user)
     return jobs
 
@@ -237,6 +239,14 @@ def _scrub_queues(connection: duckdb.DuckDBPyConnection, user: _User) -> None:
     columns = user.job_columns(name for name in _OWN_TEXT if name in LIVE_COLUMNS)
     assignments = ", ".join(f"{column} = {value}" for column, value in columns.items())
     connection.execute(f"UPDATE live_records SET {assignments} WHERE {user.owns}")
+
+
+def _scrub_forecasts(connection: duckdb.DuckDBPyConnection, user: _User) -> None:
+    if user.pseudonym is None:
+        connection.execute(f"DELETE FROM forecast_records WHERE {user.owns}")
+    connection.execute(f"""
+        UPDATE forecast_records SET user_name = {literal(user.pseudonym)}, queue = {user.wholly_hidden_in("queue")}
+        WHERE {user.owns}""")
 
 
 def _scrub_rules(connection: duckdb.DuckDBPyConnection, user: _User) -> None:

@@ -36,6 +36,14 @@ def connect(store: StorePath = DEFAULT_STORE) -> duckdb.DuckDBPyConnection:
     return connection
 
 
+def connect_in_background(store: Path) -> duckdb.DuckDBPyConnection:
+    """Return what `connect` does, but using one core and turning away no read-write client."""
+    connection = connect(store)
+    connection.execute("SET threads = 1")
+    release_lock(store)
+    return connection
+
+
 def _connect_as_it_is(path: Path) -> duckdb.DuckDBPyConnection:
     try:
         return _open(path)

@@ -59,6 +59,7 @@ _SAMPLES_VIEW = f"""
 _VIEW_FILES = (
     "views.sql",
     "live_views.sql",
+    "forecast_views.sql",
     "rule_views.sql",
     "span_views.sql",
     "usage_views.sql",
@@ -96,6 +97,7 @@ _NEW_NAMES = {
         *("usage_parts", "capacity_spans", "withheld_spans", "utilization_daily"),
     ),
     5: ("live_records", "unfinished_jobs", "live_jobs", "live_queues"),
+    6: ("forecast_records", "forecasts"),
 }
 
 

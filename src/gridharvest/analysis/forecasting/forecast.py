@@ -27,21 +27,22 @@ def forecast(
     saved_queue: pd.DataFrame | None = None,
     at: date | str | None = None,
     site_file: SiteOrFile | None = None,
-    widen: float = 1,
+    widen: float | None = None,
     **filters: Any,
 ) -> pd.DataFrame:
     """Return a row for each waiting job and array task of one site, with its `start_at` and the `reason` for its wait.
 
-    `start_low` and `start_high` bound an 80% interval, which `widen` stretches. All three are missing where no
-    forecast is possible, and `reason` then says why. The queue is the live one, or what `read_queue` returned, or the
-    one that the records show for the moment `at`. Nothing from after that moment is used. The site is calibrated unless
-    `site_file` gives a model. All jobs are simulated, and filters on users and the like choose the rows.
+    `start_low` and `start_high` bound an 80% interval, which is `widened_by` the factor `widen`, or else as the site's
+    score calls for. All three times are missing where no forecast is possible, and `reason` then says why. The queue is
+    the live one, or what `read_queue` returned, or the one that the records show for the moment `at`. Nothing from
+    after that moment is used. The site is calibrated unless `site_file` gives a model. All jobs are simulated, and
+    filters on users and the like choose the rows.
     """
     chosen = selected(selection, filters)
     outlook = read_outlook(
         connection, site_to_forecast(connection, chosen), queue=saved_queue, at=at, site_file=site_file
     )
-    starts = starts_of(outlook.sample(widen=widen))
+    starts = starts_of(outlook.sample(widen=widen)).assign(widened_by=float(widen or outlook.widen))
     return starts[_passing(outlook, chosen)[starts.index]].reset_index(drop=True)
 
 

@@ -16,6 +16,7 @@ from gridharvest.analysis.forecasting.job_log import JobLog, read_job_log
 from gridharvest.analysis.forecasting.known import STARTED, live_queue, queue_in_records, store_at, write_queue
 from gridharvest.analysis.forecasting.lessons import Lessons, learn
 from gridharvest.analysis.forecasting.reasons import NO_SIZE, reasons_for_waiting
+from gridharvest.analysis.forecasting.scores import widening_at
 from gridharvest.analysis.forecasting.simulations import Situation
 from gridharvest.analysis.jobs.outcomes import REPLAYABLE
 from gridharvest.analysis.jobs.plain_values import as_instant
@@ -42,6 +43,8 @@ class Outlook:
     known: duckdb.DuckDBPyConnection
     """The store as it was at the moment."""
     given_site: Site | None = None
+    widen: float = 1
+    """How much the daemon's forecasts had needed widening by then. They say nothing of a given site."""
 
     @cached_property
     def site(self) -> Site:
@@ -69,12 +72,13 @@ class Outlook:
         return learn(self.site, log, self.at_s) if log else None
 
     def sample(
-        self, added: pd.DataFrame | None = None, *, runs: int | None = None, widen: float = 1, seed: int = 0
+        self, added: pd.DataFrame | None = None, *, runs: int | None = None, widen: float | None = None, seed: int = 0
     ) -> Futures:
         """Simulate the queue many times. The same arguments give the same result.
 
         `added` has further waiting jobs, with `job_id`, `cores` and any other columns of `live_jobs`. A `run_s` there
-        fixes a job's run time. `widen` stretches the starts away from their medians, in log time.
+        fixes a job's run time. `widen` stretches the starts away from their medians, in log time; by default,
+        as far as the site's score calls for.
         """
         parts = [self.queue] if added is None else [self.queue, added]
         queue = pd.concat(parts, ignore_index=True)
@@ -90,7 +94,7 @@ class Outlook:
                 delay_s = self.lessons.corrected_delays_s(situation, simulated.start_s)
             else:
                 delay_s = with_model_error(simulated.start_s - earliest_s, np.random.default_rng(seed))
-            starts = np.where(situation.waiting, earliest_s + widened(delay_s, widen), simulated.start_s)
+            starts = np.where(situation.waiting, earliest_s + widened(delay_s, widen or self.widen), simulated.start_s)
             place = situation.log.place[situation.present]
             start_s, end_s = np.full((2, len(starts), len(queue)), np.nan)
             start_s[:, place] = starts
@@ -130,7 +134,8 @@ def read_outlook(
     else:
         at_s = as_instant(at, "at").timestamp()
         queue = queue_in_records(connection, site, at_s)
-    return Outlook(site, at_s, queue.reset_index(drop=True), store_at(connection, site, at_s, queue), given)
+    widen = 1 if given else widening_at(connection, site, at_s)
+    return Outlook(site, at_s, queue.reset_index(drop=True), store_at(connection, site, at_s, queue), given, widen)
 
 
 def _moment_of(queue: pd.DataFrame, at: date | str | None) -> float:

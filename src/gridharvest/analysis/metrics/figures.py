@@ -22,6 +22,7 @@ from gridharvest.analysis.jobs.selection import Names, Selectable, Selection, se
 from gridharvest.analysis.jobs.times import dated_jobs
 from gridharvest.analysis.metrics.consumption import consumption_figures
 from gridharvest.analysis.metrics.ended_jobs import ended_job_figures
+from gridharvest.analysis.metrics.forecasts import forecast_figures
 from gridharvest.analysis.metrics.hosts import host_figures
 from gridharvest.analysis.metrics.labels import Labels, UserNames
 from gridharvest.analysis.metrics.live_jobs import live_job_figures
@@ -89,6 +90,7 @@ def metrics(
         families += consumption_figures(scope, "account")
         families += consumption_figures(scope, "user") if users else []
         families += host_figures(scope)
+        families += forecast_figures(scope)
     figures = Figures([family for family in families if family.samples])
     if out is not None:
         with replacing(Path(out), store_of(connection) if users else None) as draft:

@@ -25,6 +25,7 @@ from gridharvest.analysis.report.sections import (
     capacity,
     coverage,
     energy,
+    forecasts,
     jobs,
     life,
     nodes,
@@ -54,6 +55,7 @@ _SECTIONS: dict[str, Callable[[Subject], Section | None]] = {
     "energy": energy.section,
     "capacity": capacity.section,
     "simulator": simulator.section,
+    "forecasts": forecasts.section,
     "coverage": coverage.section,
 }
 _NEED_NO_FIT = ("workloads", "probes", "usage", "accounts", "energy", "capacity", "coverage")

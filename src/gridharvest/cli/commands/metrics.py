@@ -34,12 +34,9 @@ def command(store: Path, selection: Any, background: bool, **options: Any) -> No
     if background:
         os.nice(_NICENESS)
     from gridharvest.analysis.metrics.figures import metrics
-    from gridharvest.store.reading import connect, release_lock
+    from gridharvest.store.reading import connect, connect_in_background
 
-    with connect(store) as connection:
-        if background:
-            connection.execute("SET threads = 1")
-            release_lock(store)
+    with connect_in_background(store) if background else connect(store) as connection:
         figures = metrics(connection, selection, **options)
     if not options["out"]:
         click.echo(figures.text(), nl=False)

@@ -18,4 +18,6 @@ def print_starts(starts: Any, zone: str) -> None:
         shown[column] = shown[column].dt.tz_convert(zone).dt.strftime(_CLOCK)
     moment = f"{starts['forecast_at'].iloc[0].tz_convert(zone):{_CLOCK}} {zone}"
     remark(f"As of {moment}. Four jobs in five should start between start_low and start_high.")
+    if starts["widened_by"].iloc[0] > 1:
+        remark("The intervals are widened, since too many of the last week's missed at this site.")
     print_table(list(shown.columns), shown.astype(object).fillna("").to_numpy().tolist())

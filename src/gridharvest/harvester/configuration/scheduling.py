@@ -122,8 +122,14 @@ class FigureSettings(Settings):
     public_names: tuple[str, ...] = ()
 
 
+class ForecastSettings(Settings):
+    """The forecasts that the daemon makes and stores, to keep score."""
+
+    every: Duration = timedelta(minutes=15)
+
+
 def _switched(value: object) -> object:
-    """Return the value of `site_figures` as its settings, or None for off."""
+    """Return the value of `site_figures` or `forecasts` as its settings, or None for off."""
     word = str(value).lower()
     if word in ("off", "no", "false"):
         return None
@@ -136,6 +142,7 @@ class DaemonSettings(Settings):
     listen: Annotated[str | None, BeforeValidator(_address)] = DEFAULT_LISTEN
     """Where /metrics and /health answer."""
     site_figures: Annotated[FigureSettings | None, BeforeValidator(_switched)] = FigureSettings()
+    forecasts: Annotated[ForecastSettings | None, BeforeValidator(_switched)] = ForecastSettings()
     write_gb_per_day: PositiveFloat = 20
     """Publications are spaced out to write about this much at most."""
     reports: tuple[Refresh, ...] = ()

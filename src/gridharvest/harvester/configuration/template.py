@@ -56,6 +56,7 @@ daemon:
 #   every: 5m
 #   listen: 127.0.0.1:9477
 #   site_figures: {{most_names: 20, users: false}}
+#   forecasts: {{every: 15m}}
 #   reports: [{{out: report.html, cron: "0 6 * * *"}}]
 #   site_files: [{{out: sites/north.yaml, site: north, every: 7d}}]
 """

@@ -1,4 +1,4 @@
-"""Write reports, site files and site figures again, each in a process of its own, which takes its memory with it."""
+"""Make reports, site files, site figures and forecasts, each in a process that takes its memory with it."""
 
 import subprocess
 import sys
@@ -16,12 +16,16 @@ from gridharvest.store.files.sidecars import work_folder
 
 @dataclass(frozen=True)
 class Task:
-    """A file to keep fresh, and the `command` that writes it: report, calibrate or metrics."""
+    """A file to keep fresh, and the `command` that writes it: report, calibrate or metrics.
 
-    command: str
+    Another `module` is run in place of the command line, and needs no command.
+    """
+
+    command: str | None
     settings: Refresh
     options: tuple[str, ...] = ()
     longest_s: float = 4 * 3600
+    module: str = "gridharvest"
 
     @property
     def name(self) -> str:
@@ -52,8 +56,8 @@ class Refreshing:
             folder = stack.enter_context(work_folder(task.settings.out))
             self._draft = folder / task.settings.out.name
             self._messages = folder / "messages.log"
-            command = [sys.executable, "-m", "gridharvest", task.command, f"--store={store}", f"--out={self._draft}"]
-            command += task.options
+            command = [sys.executable, "-m", task.module, *filter(None, [task.command])]
+            command += [f"--store={store}", f"--out={self._draft}", *task.options]
             if task.settings.site:
                 command.append(f"--site={task.settings.site}")
             with self._messages.open("wb") as messages:

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from gridharvest.adapters.source import Source
+from gridharvest.adapters.source import QueueSource, Source
 from gridharvest.common.errors import HarvesterError
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import Configuration, load_configuration
+from gridharvest.harvester.daemon.forecast_rounds import ForecastRounds
 from gridharvest.harvester.daemon.logs import configure_logs, log
 from gridharvest.harvester.daemon.monitoring import Monitor, serve
 from gridharvest.harvester.daemon.queue_reads import QueueReads
@@ -95,6 +96,7 @@ class _Service:
         self._monitor = Monitor(self._harvester.publisher)
         self._queues = QueueReads(self._harvester.publisher, folder)
         self._figures = SiteFigures(store, folder)
+        self._forecasts = ForecastRounds(self._harvester.publisher, folder)
         self._server: ThreadingHTTPServer | None = None
         self._address: str | None = None
         self._sources: dict[str, Source] = {}
@@ -132,6 +134,8 @@ class _Service:
             self._timetable.make_due(name)
         self._listen(settings.daemon.listen)
         self._figures.configure(settings.daemon.site_figures if self._server else None)
+        has_queue = any(isinstance(source, QueueSource) and source.has_queue for source in sources.values())
+        self._forecasts.configure(settings.daemon.forecasts if has_queue else None)
 
     def reload(self, configuration: Path, store: StorePath | None) -> None:
         """Read the configuration again. If that fails, log why and keep the old one."""
@@ -158,10 +162,12 @@ class _Service:
         self._free_store()
         self._refresh()
         self._figures.advance(may_start=self._has_harvested_all())
+        self._forecasts.advance(may_start=self._has_harvested_all())
 
     def close(self) -> None:
         self._timetable.close()
         self._figures.configure(None)
+        self._forecasts.configure(None)
         if self._refreshing:
             self._refreshing.cancel()
         for event in self._harvester.stop():

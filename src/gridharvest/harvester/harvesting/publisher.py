@@ -14,6 +14,7 @@ from gridharvest.harvester.harvesting.source_state import Event, Load, Outcome, 
 from gridharvest.store.derived.books.filling import changing_rules
 from gridharvest.store.derived.hardware import hosts_have_changed, observe_hosts
 from gridharvest.store.dry_run import dry_run
+from gridharvest.store.forecasts import store_forecasts
 from gridharvest.store.live_queues import (
     drop_queue,
     has_stored_queue,
@@ -26,7 +27,7 @@ from gridharvest.store.publication import SPARE_FROM_BYTES, Draft, needs_replaci
 from gridharvest.store.queue_staging import StagedQueue
 from gridharvest.store.reading import connect_without_lock
 from gridharvest.store.rules import observe_rules, rules_have_changed
-from gridharvest.store.small_tables import read_cursors, save_cursor, save_gap
+from gridharvest.store.small_tables import Rows, read_cursors, save_cursor, save_gap
 
 # With this much staged, publishing does not wait for the pace.
 MOST_WAITING_JOBS = 1_000_000
@@ -81,6 +82,8 @@ class Publisher:
         self.pace = pace
         self.states = {name: SourceState(entry) for name, entry in read_journal(store).items()}
         self.publications = 0
+        self.waiting_forecasts: Rows = ()
+        """They go with the next publication of loads, or by `publish_forecasts`."""
         self._stored: dict[str, Cursor] = {}
         self._stored_version: tuple[int, int] | None = None
 
@@ -135,6 +138,20 @@ class Publisher:
             with publishing(self.store, keep_spare=True) as draft:
                 store_later_queue(draft, queue)
             self._charge(started, draft)
+
+    def publish_forecasts(self) -> None:
+        """Publish the waiting forecasts on their own, if the pace allows."""
+        if self.pace.allows():
+            started = time.monotonic()
+            rows = self._take_forecasts()
+            with publishing(self.store, keep_spare=True) as draft:
+                store_forecasts(draft, rows)
+            self._charge(started, draft)
+
+    def _take_forecasts(self) -> Rows:
+        """Return the waiting forecasts. They get one try, so that they cannot keep records out."""
+        rows, self.waiting_forecasts = self.waiting_forecasts, ()
+        return rows
 
     def _commit_loads(self, loads: Mapping[str, Load]) -> list[Event]:
         """Publish the loads, unless the store has all that they hold, and return an event for each."""
@@ -191,6 +208,8 @@ class Publisher:
                 drop_queue(draft, name)
             elif load.queue and (draft.changed or queue_needs_storing(draft.connection, load.queue, _QUIET_QUEUE_AGE)):
                 store_harvested_queue(draft, load.queue)
+        if draft.changed and self.waiting_forecasts:
+            store_forecasts(draft, self._take_forecasts())
         if draft.changed or has_first_cursor:
             for name, load in loads.items():
                 if not self.states[name].overtaken:

@@ -21,7 +21,7 @@ from gridharvest.store.merging import derive, last_stored_row
 from gridharvest.store.publication import publishing
 from gridharvest.store.reading import existing_store
 
-_TABLES_BY_SOURCE = ("rejects", "hosts", "gaps", "cursors", "rule_records", "live_records")
+_TABLES_BY_SOURCE = ("rejects", "hosts", "gaps", "cursors", "rule_records", "live_records", "forecast_records")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class RemovedUser:
 
 
 def remove_source(name: str, store: StorePath = DEFAULT_STORE) -> int:
-    """Delete what a source alone brought, and its rejects, hosts, rules, queue, gaps and cursor.
+    """Delete what a source alone brought, and its rejects, hosts, rules, queue, forecasts, gaps and cursor.
 
     Returns how many jobs went. A job that another source brought too stays, as that one gave it. A source that is
     still configured is then harvested from its start.
