@@ -9,7 +9,9 @@ from .analysis.characterization.characterize import characterize as characterize
 from .analysis.demand_response.example import summer_afternoon_cap as summer_afternoon_cap
 from .analysis.exports.export import export as export
 from .analysis.forecasting.backtest import backtest as backtest
+from .analysis.forecasting.finish import forecast_finish as forecast_finish
 from .analysis.forecasting.forecast import forecast as forecast
+from .analysis.forecasting.submissions import forecast_submission as forecast_submission
 from .analysis.jobs.selection import Selection as Selection
 from .analysis.metrics.figures import metrics as metrics
 from .analysis.performance.benchmark_scores import compare_benchmarks as compare_benchmarks

@@ -1,5 +1,6 @@
 """Synthetic queues, and the history before them, for forecasts."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 
@@ -58,3 +59,11 @@ def capped_log():
 
 def load_log(store, jobs):
     load_jobs(store, jobs, site="lab")
+
+
+def store_queue(store, jobs, seen_at=NOW):
+    """Store the jobs as the live queue that one source has read. Their site is `lab` unless they name another."""
+    rows = pd.DataFrame([{"site": "lab", **job} for job in jobs])
+    rows = rows.assign(source="made-up", seen_at=seen_at, place=range(len(rows)), counted=True, kind="job")
+    with duckdb.connect(store.path) as connection:
+        connection.append("live_records", rows.assign(workload=rows["job_name"]), by_name=True)

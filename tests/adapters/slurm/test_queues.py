@@ -140,7 +140,9 @@ def test_every_form_that_a_real_slurm_prints_gives_the_same_jobs(cluster, tmp_pa
     cluster.require()
     running = cluster.submit("alice", "sleep 200", "--time=5", "--job-name=a b=c")
     array = cluster.submit("alice", "true", "--hold", "--array=3-40%4", "--gres=gpu:a100:1")
-    later = cluster.submit("alice", "true", "--begin=now+1hour", "--ntasks=2", "--exclusive", "--nodelist=n2", "--comment=a\nb")
+    later = cluster.submit(
+        "alice", "true", "--begin=now+1hour", "--ntasks=2", "--exclusive", "--nodelist=n2", "--comment=a\nb"
+    )
     ids = [running, array, later, cluster.submit("alice", "true", f"--dependency=afterok:{array}")]
     try:
         until(lambda: cluster.run("squeue", "-h", "-o%T", "-j", running) == "RUNNING")

@@ -8,7 +8,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.forecasting.futures import Futures, interval
+from gridharvest.analysis.forecasting.futures import Futures, interval_columns
 from gridharvest.analysis.forecasting.known import STARTED
 from gridharvest.analysis.forecasting.outlook import Outlook, read_outlook
 from gridharvest.analysis.jobs.selection import Selectable, Selection, require_store, selected
@@ -49,10 +49,7 @@ def forecast(
 def starts_of(futures: Futures) -> pd.DataFrame:
     """Return what `forecast` does for all the waiting jobs, each under its row's number in the queue."""
     queue = futures.queue.reindex(columns=["job_id", *_OF_THE_QUEUE, "reason"])
-    low, middle, high = (pd.to_datetime(row.round(), unit="s", utc=True) for row in interval(futures.start_s))
-    starts = queue[["job_id"]].assign(
-        start_at=middle, start_low=low, start_high=high, reason=np.array(futures.reason, object)
-    )
+    starts = queue[["job_id"]].assign(**interval_columns("start", futures.start_s), reason=pd.Series(futures.reason))
     starts = starts.join(queue[_OF_THE_QUEUE]).assign(
         scheduler_reason=queue["reason"], forecast_at=instant_at(futures.at_s)
     )

@@ -34,6 +34,12 @@ def interval(samples: Floats) -> Floats:
     return np.quantile(samples, LEVELS, axis=0, method="weibull")
 
 
+def interval_columns(event: str, samples: Floats) -> dict[str, pd.DatetimeIndex]:
+    """Return the `interval` of Unix seconds as instants, under names such as `end_at`, `end_low` and `end_high`."""
+    low, middle, high = (pd.to_datetime(row.round(), unit="s", utc=True) for row in interval(samples))
+    return {f"{event}_at": middle, f"{event}_low": low, f"{event}_high": high}
+
+
 def with_model_error(delay_s: Floats, random: np.random.Generator) -> Floats:
     """Return the delays, all of a run stretched alike, for what no model of a scheduler foresees."""
     factor = np.exp(random.normal(0, _MODEL_ERROR, (len(delay_s), 1)))

@@ -153,7 +153,8 @@ class Situation:
             return scheduler
         name = scheduler.policy.lower()
         order, _, backfill = BUILT_IN.get(name, name).partition("+")
-        core_s = self.run_times.draw(self.present, np.random.default_rng(0)) @ self.log.jobs.cores[self.present]
+        run_s = self.run_times.draw(self.present, np.random.default_rng(0))
+        core_s = float(run_s @ self.log.jobs.cores[self.present])
         backlog_s = core_s / sum(nodes.count * nodes.cores for nodes in self.site.nodes)
         period_s = max(scheduler.weights.period_s, round(backlog_s / _PERIODS_IN_A_BACKLOG))
         coarser = {

@@ -16,6 +16,7 @@ from gridharvest.analysis.jobs.synthetic import SYNTHETIC_NOTE, has_synthetic_jo
 from gridharvest.analysis.planning.bandwidth import Bandwidth, BandwidthLimits
 from gridharvest.analysis.planning.deadline import Deadline, seconds_left
 from gridharvest.analysis.planning.projection import Production, Projection
+from gridharvest.analysis.planning.queues import queue_waits
 from gridharvest.analysis.planning.run_times import RunTimes
 from gridharvest.analysis.planning.sample import BOUNDS, FEWEST_JOBS, Estimate, read_sample, slot_times_s, total_cost
 from gridharvest.analysis.planning.slots import JobShape, daily_waits, site_slots
@@ -81,6 +82,7 @@ def plan(
     `work_units` is the production's total of events or the like; it sharpens the estimate where jobs differ in size.
     `cores` names the sites to use and the cores at each; by default every site gives `share` of its size.
     `deadline` is a duration ("14d", a timedelta, seconds) or a time; the cores needed meet it with `chance`.
+    A site's wait is then forecast from its live queue, if that is known.
     `bandwidth` limits the traffic of all sites together ("10Gbit/s", or bytes a second), or maps sites to limits.
     Raises `AnalysisError` if the sample is too small or is of several workloads.
     """
@@ -119,7 +121,12 @@ def plan(
         )
     site_table = site_table.join(site_speeds(connection, sample, list(site_table.index)))
     production = Production(jobs, shape, times, cost, network, limits, deadline_s, chance)
-    projection = Projection(production, site_table, daily_waits(connection))
+    first_jobs = site_table["slots"].clip(upper=jobs)
+    queued = queue_waits(connection, selection, first_jobs, shape, times.mean_s) if deadline_s else {}
+    site_table["wait_basis"] = site_table["wait_s"].notna().map({True: "history", False: None})
+    for site, waits in queued.items():
+        site_table.loc[site, ["wait_s", "wait_basis"]] = (np.median(waits), "queue")
+    projection = Projection(production, site_table, daily_waits(connection) | queued)
     split, whole = projection.split()
     notes = {
         SYNTHETIC_NOTE: has_synthetic_jobs(connection, Selection()),
@@ -136,6 +143,7 @@ def plan(
         "The production has each whole site to itself (assumed); --share or --cores give it less.": (
             not cores and share == 1 and len(split)
         ),
+        f"At {', '.join(sorted(queued)) or 'the site'} the wait is forecast from the queue as it is now.": queued,
         "A site with no recorded waits is taken to start the jobs at once (assumed).": (
             deadline_s and site_table["wait_s"].isna().any()
         ),

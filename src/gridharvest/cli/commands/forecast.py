@@ -1,5 +1,7 @@
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +9,18 @@ import click
 
 from gridharvest.cli.options.common import Instant, json_option
 from gridharvest.cli.options.selection import analysis_options
-from gridharvest.cli.output.forecasts import print_starts
 from gridharvest.cli.output.terminal import print_json, progress
 
 
 @click.command("forecast")
+@click.option(
+    "--job",
+    "jobs",
+    multiple=True,
+    metavar="'KEY=VALUE ...'",
+    help="Forecast a job that is not submitted yet, such as 'partition=gpu gpus=2 time=4h'. Repeat it to compare.",
+)
+@click.option("--finish", is_flag=True, help="Say when the last of the chosen jobs will end, over all their sites.")
 @click.option("--at", type=Instant(), help="When the saved queue was taken, or a past moment to forecast from.")
 @click.option("--timezone", metavar="ZONE", help="The zone of times that state none, in --at and the saved queue.")
 @click.option(
@@ -22,27 +31,46 @@ from gridharvest.cli.output.terminal import print_json, progress
 @json_option
 @analysis_options
 def command(
-    connection: Any, selection: Any, at: datetime | None, timezone: str | None, site_file: Path | None, as_json: bool
+    connection: Any,
+    selection: Any,
+    jobs: tuple[str, ...],
+    finish: bool,
+    at: datetime | None,
+    timezone: str | None,
+    site_file: Path | None,
+    as_json: bool,
 ) -> None:
     """Say when each waiting job will start, with an 80% interval, and why it waits.
 
     It forecasts the live queue. --queue FILE gives a saved one instead, such as the output of `scontrol show job` or
     `squeue --json`; any other value of --queue is the name of a queue, as elsewhere.
     """
+    from gridharvest.analysis.forecasting.finish import forecast_finish
     from gridharvest.analysis.forecasting.forecast import forecast
+    from gridharvest.analysis.forecasting.submissions import forecast_submission
+    from gridharvest.cli.output.forecasts import print_finish, print_starts, print_submissions
     from gridharvest.common.instants import epoch_seconds, instant_at
     from gridharvest.harvester.user_files.queue import read_queue
+
+    if jobs and finish:
+        raise click.UsageError("--job and --finish ask different questions; give one of them")
+    answer: Callable[..., Any] = forecast
+    show: Callable[[Any, str], None] = print_starts
+    if jobs:
+        answer, show = partial(forecast_submission, jobs=jobs), print_submissions
+    elif finish:
+        answer, show = forecast_finish, print_finish
 
     file, selection = _saved_queue_apart(selection)
     zone = _zone(connection, selection, timezone)
     moment = instant_at(epoch_seconds(at, zone)) if at else None
     saved = read_queue(file, moment, zone) if file else None
     with progress("Forecasting"):
-        starts = forecast(connection, selection, saved_queue=saved, at=moment, site_file=site_file)
+        found = answer(connection, selection, saved_queue=saved, at=moment, site_file=site_file)
     if as_json:
-        print_json(starts)
+        print_json(found)
     else:
-        print_starts(starts, zone)
+        show(found, zone)
 
 
 def _saved_queue_apart(selection: Any) -> tuple[str | None, Any]:

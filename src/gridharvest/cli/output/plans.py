@@ -71,6 +71,7 @@ def _print_deadline(plan: Plan, limit: Columns) -> None:
     click.echo(f"\nTo end within {duration(plan.deadline_s)} at one site")
     columns: Columns = {
         "cores": ("Cores", number),
+        "wait_s": ("Wait", duration),
         "chance": ("Chance with those", _chance),
         "cores_for_even_chance": ("Cores for 50%", number),
         "cores_needed": (f"Cores for {percent(plan.wanted_chance)}", number),
