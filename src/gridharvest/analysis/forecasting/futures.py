@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from gridharvest.simulator.jobs import Floats
 
@@ -42,7 +43,9 @@ def interval_columns(event: str, samples: Floats) -> dict[str, pd.DatetimeIndex]
 
 def with_model_error(delay_s: Floats, random: np.random.Generator) -> Floats:
     """Return the delays, all of a run stretched alike, for what no model of a scheduler foresees."""
-    factor = np.exp(random.normal(0, _MODEL_ERROR, (len(delay_s), 1)))
+    # Even steps in a random order, since a few random factors would move every job's median.
+    levels = (random.permutation(len(delay_s)) + 1) / (len(delay_s) + 1)
+    factor = np.exp(_MODEL_ERROR * ndtri(levels))[:, None]
     return np.maximum((delay_s + _TURNAROUND_S) * factor - _TURNAROUND_S, 0)
 
 

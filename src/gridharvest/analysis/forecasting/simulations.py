@@ -1,5 +1,6 @@
 """Simulate many futures of the jobs that are at a site."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,7 +21,9 @@ from gridharvest.simulator.policies import BUILT_IN, built_in
 from gridharvest.simulator.running import run_jobs
 
 _MOST_RUNS = 100
-_FEWEST_RUNS = 10
+_FEWEST_RUNS = 6
+# Fewer runs are repeated, so that each can be given several errors of the model.
+_FEWEST_ROWS = 24
 _JOBS_IN_ALL_RUNS = 150_000
 _MOST_ARRIVALS = 3000
 # Jobs keep coming for so many times as long as the queue would take to start without them.
@@ -82,12 +85,14 @@ class Situation:
             random = np.random.default_rng([seed, 1, number])
             return self._run(can_start, draw_arrivals(self.log, self.at_s, for_s, most, random), random)
 
+        repeats = 1
         if runs is None:
             coming = draw_arrivals(self.log, self.at_s, for_s, most, np.random.default_rng(seed))
             runs = min(max(_JOBS_IN_ALL_RUNS // (len(self.present) + len(coming.job)), _FEWEST_RUNS), _MOST_RUNS)
+            repeats = math.ceil(_FEWEST_ROWS / runs)
         threads = -1 if len(self.present) > _LONG_QUEUE else 1
         results = Parallel(threads, prefer="threads")(map(delayed(one_run), range(runs)))
-        return Runs(*np.stack(results, axis=1))
+        return Runs(*np.stack(results * repeats, axis=1))
 
     def starts_by_limits(self) -> Floats:
         """Return the starts of the `present` jobs if each ran to its time limit, and no others came."""

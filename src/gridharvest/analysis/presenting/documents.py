@@ -20,6 +20,5 @@ def _plain(value: Any) -> Any:
         return as_records(value)
     if hasattr(value, "tolist"):
         return value.tolist()
-    if str(value) in ("<NA>", "NaT"):
-        return None
-    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+    text = value.isoformat() if hasattr(value, "isoformat") else str(value)
+    return None if text in ("<NA>", "NaT") else text
