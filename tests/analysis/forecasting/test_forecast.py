@@ -172,4 +172,5 @@ def test_the_command_reads_a_saved_queue_on_the_given_clock(store):
     assert f"As of {pd.Timestamp(in_utc[0]['forecast_at']):%F %T} Asia/Tokyo" in shown.stderr
     listed = {line.split()[0] for line in shown.stdout.splitlines()[2:]}
     assert listed == {row["job_id"] for row in in_utc if row["queue"] == "gpu"} != set()
-    assert "no queue 'jobs.txt'" in store.cli("forecast", "--queue", "jobs.txt", *saved[1:]).stderr
+    assert "no queue 'gpus'" in store.cli(*saved, "--queue", "gpus").stderr
+    assert "jobs.txt: No such file" in store.cli("forecast", "--queue", "jobs.txt").stderr

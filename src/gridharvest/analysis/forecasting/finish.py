@@ -10,7 +10,7 @@ import pandas as pd
 
 from gridharvest.analysis.forecasting.forecast import site_to_forecast
 from gridharvest.analysis.forecasting.futures import Futures, interval_columns
-from gridharvest.analysis.forecasting.known import STARTED, queue_in_records, store_at
+from gridharvest.analysis.forecasting.known import STARTED, passing, queue_in_records, store_at
 from gridharvest.analysis.forecasting.outlook import Outlook, read_outlook
 from gridharvest.analysis.jobs.plain_values import as_instant
 from gridharvest.analysis.jobs.selection import Selectable, Selection, require_store, selected
@@ -19,6 +19,7 @@ from gridharvest.analysis.presenting.readable import counted
 from gridharvest.analysis.simulation.inputs import SiteOrFile
 from gridharvest.common.errors import AnalysisError
 from gridharvest.common.instants import instant_at
+from gridharvest.simulator.jobs import Floats
 from gridharvest.simulator.model.site import Site
 
 _POOL = "(the workload's slots)"
@@ -57,7 +58,7 @@ def forecast_finish(
     """
     chosen = selected(selection, filters)
     present, at_s = _queues(connection, chosen, saved_queue, at)
-    is_chosen = _passing(connection, present, chosen)
+    is_chosen = passing(connection, present, chosen)
     if not is_chosen.any():
         raise AnalysisError("none of these jobs is running or waiting, as far as the store has the sites' queues")
     jobs = present[is_chosen]
@@ -124,26 +125,19 @@ def _queues(
     return connection.execute(query).df().fillna({"site": ""}), seen_s
 
 
-def _passing(connection: duckdb.DuckDBPyConnection, queue: pd.DataFrame, chosen: Selection) -> Any:
-    """Return which rows of the queue pass the filters."""
-    connection.register("present", queue.assign(place=queue.index))
-    query = f"SELECT place FROM (FROM present UNION ALL BY NAME (FROM jobs LIMIT 0)) WHERE {chosen.condition}"
-    places = connection.execute(query).fetchnumpy()["place"]
-    connection.unregister("present")
-    return queue.index.isin(places)
-
-
-def _ends(futures: Futures) -> Any:
+def _ends(futures: Futures) -> Floats:
     """Return the ends in `_RUNS` rows, repeating the runs if there are fewer."""
     return futures.end_s[np.arange(_RUNS) % len(futures.end_s)]
 
 
-def _ends_in_a_pool(connection: duckdb.DuckDBPyConnection, chosen: Selection, jobs: pd.DataFrame, at_s: float) -> Any:
+def _ends_in_a_pool(
+    connection: duckdb.DuckDBPyConnection, chosen: Selection, jobs: pd.DataFrame, at_s: float
+) -> Floats:
     """Return the ends of jobs that run anywhere, and of those that wait for the slots of these."""
     queue = jobs.drop(columns=_OF_ONE_SITE, errors="ignore").fillna({"cores": 1}).reset_index(drop=True)
     cores = int(queue.loc[queue["state"].isin(STARTED), "cores"].sum())
     if not cores:
-        return np.nan
+        return np.full((_RUNS, len(jobs)), np.nan)
     known = store_at(connection, _POOL, at_s, queue)
     finished = f"""
         SELECT * EXCLUDE ({", ".join(_OF_ONE_SITE)}) REPLACE (coalesce(cores, 1) AS cores),

@@ -5,17 +5,15 @@ from datetime import date
 from typing import Any
 
 import duckdb
-import numpy as np
 import pandas as pd
 
 from gridharvest.analysis.forecasting.futures import Futures, interval_columns
-from gridharvest.analysis.forecasting.known import STARTED
-from gridharvest.analysis.forecasting.outlook import Outlook, read_outlook
+from gridharvest.analysis.forecasting.known import STARTED, passing
+from gridharvest.analysis.forecasting.outlook import read_outlook
 from gridharvest.analysis.jobs.selection import Selectable, Selection, require_store, selected
 from gridharvest.analysis.simulation.inputs import SiteOrFile
 from gridharvest.common.errors import AnalysisError
 from gridharvest.common.instants import instant_at
-from gridharvest.simulator.jobs import Flags
 
 _OF_THE_QUEUE = ["user_name", "queue", "job_name", "state", "submitted_at"]
 
@@ -42,8 +40,11 @@ def forecast(
     outlook = read_outlook(
         connection, site_to_forecast(connection, chosen), queue=saved_queue, at=at, site_file=site_file
     )
+    if chosen.partial_by:
+        replace(chosen, site=None, not_site=None).require_names(outlook.known)
+    is_chosen = passing(connection, outlook.queue.assign(site=outlook.name), chosen)
     starts = starts_of(outlook.sample(widen=widen)).assign(widened_by=float(widen or outlook.widen))
-    return starts[_passing(outlook, chosen)[starts.index]].reset_index(drop=True)
+    return starts[is_chosen[starts.index]].reset_index(drop=True)
 
 
 def starts_of(futures: Futures) -> pd.DataFrame:
@@ -71,12 +72,3 @@ def site_to_forecast(connection: duckdb.DuckDBPyConnection, selection: Selection
         hint = f"its sites are {known}" if known else "it names none"
         raise AnalysisError(f"the store has no jobs, rules or queue of such a site; {hint}")
     return chosen[0]
-
-
-def _passing(outlook: Outlook, chosen: Selection) -> Flags:
-    """Return which rows of the queue pass the filters."""
-    if chosen.partial_by:
-        filters = replace(chosen, site=None, not_site=None)
-        filters.require_names(outlook.known)
-    query = f"SELECT place FROM queued WHERE {chosen.condition}"
-    return np.isin(np.arange(len(outlook.queue)), outlook.known.execute(query).fetchnumpy()["place"])

@@ -6,6 +6,7 @@ import pandas as pd
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.jobs.times import dated_jobs
 from gridharvest.common.errors import AnalysisError
+from gridharvest.simulator.jobs import Flags
 
 STARTED = ("running", "suspended")
 """The states of the jobs in a queue that no longer wait."""
@@ -77,6 +78,15 @@ def live_queue(connection: duckdb.DuckDBPyConnection, site: str | None) -> tuple
     return connection.execute(query, {"site": site}).df(), seen_s
 
 
+def passing(connection: duckdb.DuckDBPyConnection, queue: pd.DataFrame, chosen: Selection) -> Flags:
+    """Return which rows of the queue pass the filters."""
+    connection.register("present", queue.assign(place=queue.index))
+    query = f"SELECT place FROM (FROM present UNION ALL BY NAME (FROM jobs LIMIT 0)) WHERE {chosen.condition}"
+    places = connection.execute(query).fetchnumpy()["place"]
+    connection.unregister("present")
+    return queue.index.isin(places)
+
+
 def store_at(
     connection: duckdb.DuckDBPyConnection, site: str | None, at_s: float, queue: pd.DataFrame
 ) -> duckdb.DuckDBPyConnection:
@@ -101,6 +111,7 @@ def store_at(
     known.execute("""
         CREATE VIEW jobs AS SELECT * EXCLUDE (arrival_s, submit_s, start_s, end_s, place, run_s, seen_at)
         FROM (FROM finished UNION ALL BY NAME FROM queued)""")
+    known.execute("CREATE VIEW live_jobs AS FROM queued; CREATE VIEW live_queues AS SELECT DISTINCT site FROM queued")
     return known
 
 

@@ -17,9 +17,7 @@ from gridharvest.simulator.model.site import Site
 _EXAMPLES = {False: 30, True: 3}
 _FEWEST_WAITERS = 100
 _SHORTEST_LOG_S = 86_400
-_NEIGHBOURS = 200
-# With few examples, the line stays close to the simulation.
-_PULL_TO_SIMULATION = 3
+_FEWEST_NEW = 30
 _ROUNDS = 8
 _SMALL_ERROR = 0.3
 # A line errs less on the examples that it was fitted to than on later jobs.
@@ -34,20 +32,23 @@ class _Examples(NamedTuple):
     weight: Floats
 
 
-class Lessons:
-    """A line from a job's signs to its wait, and how far off that line like jobs were."""
+class _Correction:
+    """A line from a job's signs to its wait, and how far off that line its nearest `neighbours` were.
 
-    def __init__(self, examples: _Examples) -> None:
+    The `pull` keeps the line close to the simulation while there are few examples.
+    """
+
+    def __init__(self, examples: _Examples, neighbours: int, pull: float) -> None:
         self._examples = examples
-        self._line = _median_line(examples)
+        self._neighbours = min(neighbours, len(examples.wait))
+        self._line = _median_line(examples, pull)
         expected = _with_ones(examples.signs) @ self._line
         self._errors = examples.wait - expected
         self._likeness = KDTree(_placed(expected, examples.signs))
 
     def delays_s(self, signs: Floats, levels: Floats) -> Floats:
-        """Return quantiles of each job's time until its start. `levels` and the result have a column for each job."""
         expected = _with_ones(signs) @ self._line
-        like = np.asarray(self._likeness.query(_placed(expected, signs), min(_NEIGHBOURS, len(self._errors)))[1])
+        like = np.asarray(self._likeness.query(_placed(expected, signs), self._neighbours)[1])
         like = np.take_along_axis(like, np.argsort(self._errors[like], axis=1, kind="stable"), axis=1)
         started = _share_started(self._examples.has_started[like], self._examples.weight[like])
 
@@ -58,6 +59,25 @@ class Lessons:
 
         middle = error_at(np.full(len(signs), 0.5))
         return seconds_of(expected + middle + _WIDENING * (np.array([error_at(row) for row in levels]) - middle))
+
+
+class Lessons:
+    """What earlier forecasts teach. New jobs have their own, since many start at once and those never wait."""
+
+    def __init__(self, examples: _Examples) -> None:
+        self._of_waiting = self._of_new = _Correction(examples, neighbours=200, pull=3)
+        is_new = examples.signs[:, WAITED] == 0
+        if is_new.sum() >= _FEWEST_NEW:
+            self._of_new = _Correction(_Examples(*(each[is_new] for each in examples)), neighbours=30, pull=30)
+
+    def delays_s(self, signs: Floats, levels: Floats) -> Floats:
+        """Return quantiles of each job's time until its start. `levels` and the result have a column for each job."""
+        delay_s = np.empty(levels.shape)
+        is_new = signs[:, WAITED] == 0
+        for correction, jobs in ((self._of_new, is_new), (self._of_waiting, ~is_new)):
+            if jobs.any():
+                delay_s[:, jobs] = correction.delays_s(signs[jobs], levels[:, jobs])
+        return delay_s
 
     def corrected_delays_s(self, situation: Situation, start_s: Floats) -> Floats:
         """Return for simulated starts the corrected time from each job's earliest start. Its late runs stay late."""
@@ -112,14 +132,14 @@ def _placed(expected: Floats, signs: Floats) -> Floats:
     return np.column_stack([2 * expected, signs[:, SIMULATED], signs[:, WAITED]])
 
 
-def _median_line(examples: _Examples) -> Floats:
+def _median_line(examples: _Examples, pull: float) -> Floats:
     """Return the factors with the least absolute error, by reweighted least squares."""
     signs = _with_ones(examples.signs)
-    pull = _PULL_TO_SIMULATION * np.eye(signs.shape[1])
+    pulls = pull * np.eye(signs.shape[1])
     weight = examples.weight
     for _ in range(_ROUNDS):
         weighted = signs.T * weight
-        line = np.linalg.solve(weighted @ signs + pull, weighted @ examples.wait + pull[SIMULATED])
+        line = np.linalg.solve(weighted @ signs + pulls, weighted @ examples.wait + pulls[SIMULATED])
         error = examples.wait - signs @ line
         # A job that still waits says nothing against a line that has it wait longer.
         weight = examples.weight / np.maximum(np.abs(error), _SMALL_ERROR) * (examples.has_started | (error > 0))

@@ -11,6 +11,9 @@ from gridharvest.cli.options.common import Instant, json_option
 from gridharvest.cli.options.selection import analysis_options
 from gridharvest.cli.output.terminal import print_json, progress
 
+# A mistyped file is no name of a queue.
+_FILE_ENDINGS = (".txt", ".json", ".xml", ".out", ".gz", ".xz", ".zst")
+
 
 @click.command("forecast")
 @click.option(
@@ -76,7 +79,7 @@ def command(
 def _saved_queue_apart(selection: Any) -> tuple[str | None, Any]:
     """Return the value of --queue that is a file, and the selection without it."""
     given = selection.names("queue")
-    files = [name for name in given if "/" in name or Path(name).is_file()]
+    files = [name for name in given if "/" in name or name.endswith(_FILE_ENDINGS) or Path(name).is_file()]
     if len(files) > 1:
         raise click.UsageError("--queue takes one saved queue")
     return next(iter(files), None), replace(selection, queue=[name for name in given if name not in files] or None)
