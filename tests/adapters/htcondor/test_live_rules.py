@@ -32,7 +32,7 @@ RULES = "SELECT topic, kind, facts FROM rule_records WHERE source = '{}' ORDER B
 
 def test_the_harvest_and_the_manuals_commands_give_the_negotiators_own_quotas(store):
     require_running("htcondor", "root/pool/run/master.pid")
-    source = {"name": "north", "type": "htcondor", "tools": str(store.folder)}
+    source = {"name": "north", "type": "htcondor", "tools": str(store.folder), "watch_queue": False}
     with private_pool(2, SETTINGS) as pool:
         for tool in ("condor_history", "condor_status", "condor_config_val", "condor_userprio"):
             fake_tool(store.folder, tool, f'exec {shlex.join(pool.command(tool))} "$@"')

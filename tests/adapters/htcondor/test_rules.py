@@ -179,7 +179,7 @@ def test_a_tool_that_fails_is_a_warning_and_ends_no_rule(store, failing):
     for tool, text in {"config_val": SETTINGS, "status": SLOTS, "userprio": PRIORITIES, "history": ""}.items():
         (store.folder / tool).write_text(text)
         fake_tool(store.folder, f"condor_{tool}", f"cat {store.folder / tool}")
-    source = {"name": "north", "type": "htcondor", "tools": str(store.folder)}
+    source = {"name": "north", "type": "htcondor", "tools": str(store.folder), "watch_queue": False}
     assert harvest(store, source).warnings == []
     before = values(store, SHARES), values(store, LIMITS)
     assert len(before[0]) == 5

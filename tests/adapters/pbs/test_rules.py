@@ -137,7 +137,7 @@ def live(store):
             (store.folder / name).write_text(text)
         fake_tool(store.folder, "qmgr", f'cat "{store.folder}/$2"')
         fake_tool(store.folder, "pbsnodes", f'echo "$1" > {store.folder}/option; cat {store.folder}/nodes')
-        return {"name": "live", "type": "pbs", "path": str(logs), "tools": str(store.folder)}
+        return {"name": "live", "type": "pbs", "path": str(logs), "tools": str(store.folder), "watch_queue": False}
 
     return live
 

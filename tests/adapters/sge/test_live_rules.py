@@ -31,7 +31,7 @@ RULES = "SELECT topic, kind, facts FROM rule_records WHERE source = '{}' AND top
 def source(store):
     require_running("gridengine", "spool/qmaster/qmaster.pid")
     ACCOUNTING.touch()
-    for tool in ("qconf", "qhost"):
+    for tool in ("qconf", "qhost", "qstat"):
         # The cell has a network of its own, which only in-cell reaches.
         fake_tool(store.folder, tool, f'. {CELL}/env.sh; exec in-cell {tool} "$@"')
     return {"name": "north", "type": "sge", "path": str(ACCOUNTING), "environment": {"PATH": search_path(store)}}

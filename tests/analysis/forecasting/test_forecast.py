@@ -139,6 +139,17 @@ def test_added_jobs_get_starts_and_ends(store):
     assert (futures.end_s - futures.start_s)[:, 1] == pytest.approx(77)
 
 
+def test_the_copy_of_the_store_spills_nothing_into_the_working_folder(store, monkeypatch):
+    load_history(store, [1000] * 30)
+    (folder := store.folder / "work").mkdir()
+    monkeypatch.chdir(folder)
+    with store.connect() as connection:
+        known = read_outlook(connection, "lab", at=NOW).known
+    known.execute("SET memory_limit = '30MB'; SET threads = 1; CREATE TABLE large AS FROM range(10_000_000)")
+    assert known.execute("FROM duckdb_temporary_files()").fetchall()
+    assert not list(folder.iterdir())
+
+
 def test_what_cannot_be_forecast_is_refused(store):
     load_history(store, [1000])
     with pytest.raises(gridharvest.AnalysisError, match="check --at and --timezone"):

@@ -1,5 +1,7 @@
 """What was known of a site at one moment. A forecast reads only this copy, so nothing later can reach it."""
 
+from uuid import uuid4
+
 import duckdb
 import pandas as pd
 
@@ -103,7 +105,9 @@ def store_at(
         "hosts": _IN_FORCE.format("hosts"),
         "sites": _IN_FORCE.format("sites"),
     }
-    known = duckdb.connect()
+    # By default DuckDB would spill users' names into the working folder.
+    ((spill,),) = connection.execute("SELECT current_setting('temp_directory')").fetchall()
+    known = duckdb.connect(config={"temp_directory": spill and f"{spill}-{uuid4().hex}"})
     known.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     for name, query in tables.items():
         known.from_arrow(connection.sql(query, params={"site": site, "at": at_s}).to_arrow_table()).create(name)
