@@ -13,6 +13,8 @@ from gridharvest.simulator.running import run_jobs
 
 POLICIES = ["fcfs", "easy", "conservative", "sjf", "multifactor"]
 POWER = {"off_w": 5, "idle_w": 100, "busy_w": 300, "saving": {"speed": 0.5, "idle_w": 60, "busy_w": 150}}
+# The defaults changed since. These are the values that the changelog gives for the earlier schedule.
+RELEASED_SHIELDING = {"yield_s": "1d", "lead_s": 0, "recovery_s": "8h", "patience_s": "1d"}
 # What `checksum_of_starts` returned for the seeds from 0 on, when this file was run with that commit's source.
 RELEASED = [
     2768017054,  868334893, 2523006511, 4157519868,  741936736, 3714960640, 1606764531, 1383249668,
@@ -74,7 +76,7 @@ def checksum_of_starts(seed):
     draw = Random(seed)
     site = random_site(draw, POLICIES[seed % len(POLICIES)])
     windows = [{"hours": [13, 17], "method": draw.choice(["stop", "saving", "both"]), "share": 0.25}]
-    scenario = DemandResponse(windows=windows) if draw.random() < 0.25 else None
+    scenario = DemandResponse(windows=windows, shielding=RELEASED_SHIELDING) if draw.random() < 0.25 else None
     start_s = run_jobs(synthetic_jobs(draw, site), site, scenario=scenario).start_s
     return zlib.crc32(np.rint(1000 * np.nan_to_num(start_s)).astype("<i8").tobytes())
 

@@ -117,11 +117,12 @@ def test_functions_take_sites_and_keywords_in_place_of_a_selection(five, connect
 def test_every_public_analysis_checks_its_filters(connection, tmp_path):
     site = gridharvest.calibrate(connection, "north", search=False)
     needed = {"site": site, "jobs": 1, "out": tmp_path / "out", "format": "swf", "vary": {"policy": ["easy"]}}
-    needed |= {"node_type": site.nodes[0].name, "p95_wait": 60}
+    needed |= {"node_type": site.nodes[0].name, "p95_wait": 60, "selection": "north", "at": "2026-07-06"}
     checked = 0
     for function in (getattr(gridharvest, name) for name in gridharvest.__all__):
         parameters = inspect.signature(function).parameters if inspect.isfunction(function) else {}
-        if "selection" in parameters:
+        # A job may be described for a user who has never run one.
+        if "selection" in parameters and function is not gridharvest.forecast_submission:
             given = {name: needed[name] for name in needed if name in parameters}
             with pytest.raises(AnalysisError, match="no user 'nobody'"):
                 function(connection, **given, user="nobody")

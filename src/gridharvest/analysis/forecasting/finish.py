@@ -60,6 +60,8 @@ def forecast_finish(
     present, at_s = _queues(connection, chosen, saved_queue, at)
     is_chosen = passing(connection, present, chosen)
     if not is_chosen.any():
+        if saved_queue is None:
+            chosen.require_names(connection)
         raise AnalysisError("none of these jobs is running or waiting, as far as the store has the sites' queues")
     jobs = present[is_chosen]
     is_waiting = ~jobs["state"].isin(STARTED)
