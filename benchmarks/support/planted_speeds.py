@@ -58,11 +58,12 @@ def columns_from(given):
 
 
 def connection_to(*frames):
-    """The frames' rows as the jobs view of a database in memory."""
+    """The frames' rows as the jobs view of a database in memory, with no job running or waiting."""
     frame = pd.concat(frames, ignore_index=True)
     connection = duckdb.connect(config={"threads": 1})
     connection.register("given", frame)
     connection.execute(f"SET TimeZone = 'UTC'; CREATE TABLE jobs AS SELECT {columns_from(frame)} FROM given")
+    connection.execute("CREATE VIEW live_jobs AS FROM jobs LIMIT 0")
     return connection
 
 

@@ -26,6 +26,7 @@ SUBJECTS = {
     "qos": QOS,
     "assoc": ASSOCIATIONS,
     "event": EVENTS,
+    "job": "No jobs in the system\n",
 }
 
 
