@@ -31,6 +31,9 @@ class _Examples(NamedTuple):
     has_started: Flags
     weight: Floats
 
+    def only(self, chosen: Flags) -> "_Examples":
+        return _Examples(self.signs[chosen], self.wait[chosen], self.has_started[chosen], self.weight[chosen])
+
 
 class _Correction:
     """A line from a job's signs to its wait, and how far off that line its nearest `neighbours` were.
@@ -65,10 +68,12 @@ class Lessons:
     """What earlier forecasts teach. New jobs have their own, since many start at once and those never wait."""
 
     def __init__(self, examples: _Examples) -> None:
-        self._of_waiting = self._of_new = _Correction(examples, neighbours=200, pull=3)
         is_new = examples.signs[:, WAITED] == 0
+        self._of_waiting = _Correction(examples.only(~is_new), neighbours=200, pull=3)
         if is_new.sum() >= _FEWEST_NEW:
-            self._of_new = _Correction(_Examples(*(each[is_new] for each in examples)), neighbours=30, pull=30)
+            self._of_new = _Correction(examples.only(is_new), neighbours=30, pull=30)
+        else:
+            self._of_new = _Correction(examples, neighbours=200, pull=3)
 
     def delays_s(self, signs: Floats, levels: Floats) -> Floats:
         """Return quantiles of each job's time until its start. `levels` and the result have a column for each job."""
