@@ -136,7 +136,15 @@ def harvested_slurm(store, release):
         yield slurm, harvest
 
 
-def rolled_up(slurm, start, end, zone="UTC0"):
+def rolled_up(slurm, end_s):
+    """What sreport gives for the hour up to a moment that has passed."""
+    # Slurm adds up whole hours, so its database is restarted on a clock on which one ends then.
+    zone = "ODD0:{:02}:{:02}".format(*divmod(end_s % 3600, 60))
+    slurm.run("kill $(cat /run/slurmdbd.pid)")
+    slurm.wait_for("test ! -e /run/slurmdbd.pid")
+    slurm.run(f"TZ={zone} slurmdbd")
+    slurm.wait_for("sacctmgr list cluster")
+    start, end = f"uts{end_s - 3600}", f"uts{end_s}"
     slurm.run(f"TZ={zone} sacctmgr -i rollup {start} {end}")
     report = f"sreport -P -t seconds -T {','.join(COLUMNS)} cluster AccountUtilizationByUser"
     return reported(slurm.run(f"TZ={zone} {report} start={start} end={end}"))
@@ -150,13 +158,14 @@ def test_a_live_slurm_agrees(store, release):
         slurm.run("scancel --partition=all")
         slurm.wait_for('test -z "$(squeue -h)$(sacct -aXDn -S now-1hours -o End | grep Unknown)"')
         harvest()
-        start, end = (time.strftime("%Y-%m-%dT%H:00", time.gmtime(time.time() + shift)) for shift in (-3600, 3600))
-        truth = rolled_up(slurm, start, end)
+        end_s = int(time.time())
+        truth = rolled_up(slurm, end_s)
 
     states = {job["native_state"] for job in store.jobs()}
     assert {"REQUEUED", "RESIZING"} <= states
     assert store.value("SELECT count(*) FROM jobs WHERE contains(extra, 'suspended_s')") == 1
     assert store.value("SELECT count(DISTINCT (reservation, group_name)) FROM idle_reservations") == 4
+    start, end = (time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(each)) for each in (end_s - 3600, end_s))
     assert ours(store, "--since", start, "--until", end) == truth
 
 
@@ -170,14 +179,13 @@ def test_a_live_slurm_agrees_while_its_jobs_still_run(store, release):
         slurm.wait_for('test "$(sacct -aXDn -S now-1hours -o State,End | grep -Ec "(RUNNING|SUSPENDED) +Unknown")" = 4')
         time.sleep(2)
         harvest()
-        # Slurm adds up whole hours, so its database is restarted on a clock on which one ends as the queue was read.
-        seen_s = int(store.value("SELECT epoch(seen_at) FROM live_queues"))
-        zone = "ODD0:{:02}:{:02}".format(*divmod(seen_s % 3600, 60))
-        slurm.run("kill $(cat /run/slurmdbd.pid)")
-        slurm.wait_for("test ! -e /run/slurmdbd.pid")
-        slurm.run(f"TZ={zone} slurmdbd")
-        slurm.wait_for("sacctmgr list cluster")
-        truth = rolled_up(slurm, f"uts{seen_s - 3600}", f"uts{seen_s}", zone)
+        truth = rolled_up(slurm, int(store.value("SELECT epoch(seen_at) FROM live_queues")))
+        record = slurm.run("SLURM_TIME_FORMAT=%s sacct -aXnP -S now-1hours -A biology -o Submit,Start")
 
+    # In 24.11 the open record of a resized job keeps the first start, so sreport counts the time before twice.
+    resized_s, start_s = map(int, record.split("|"))
+    for account, user in (("root", None), ("science", None), ("biology", None), ("biology", "bob")):
+        for resource in ("cpu", "billing"):
+            truth[account, user, resource] -= 2 * (resized_s - start_s)
     assert sorted(job["state"] for job in store.rows("FROM live_jobs")) == ["running"] * 3 + ["suspended"]
     assert ours(store) == truth

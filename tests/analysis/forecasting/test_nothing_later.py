@@ -91,7 +91,7 @@ def test_a_backtest_knows_no_more_at_each_moment(tmp_path):
     waits = []
     for store in two_stores(tmp_path):
         with store.connect() as connection:
-            waits.append(gridharvest.backtest(connection, since=ago(3 * 86_400)).waits)
+            waits.append(gridharvest.backtest(connection, since=ago(7 * 86_400)).waits)
     one, other = (each[each["at_s"] <= NOW.timestamp()].reset_index(drop=True) for each in waits)
     assert one["at_s"].nunique() > 20
     pd.testing.assert_frame_equal(one.drop(columns="real_s"), other.drop(columns="real_s"))
