@@ -180,10 +180,10 @@ def test_a_live_slurm_agrees_while_its_jobs_still_run(store, release):
         time.sleep(2)
         harvest()
         truth = rolled_up(slurm, int(store.value("SELECT epoch(seen_at) FROM live_queues")))
-        record = slurm.run("SLURM_TIME_FORMAT=%s sacct -aXnP -S now-1hours -A biology -o Submit,Start")
+        records = slurm.run("SLURM_TIME_FORMAT=%s sacct -aXnP -S now-1hours -A biology -o Submit,Start")
 
     # In 24.11 the open record of a resized job keeps the first start, so sreport counts the time before twice.
-    resized_s, start_s = map(int, record.split("|"))
+    resized_s, start_s = map(int, records.splitlines()[-1].split("|"))
     for account, user in (("root", None), ("science", None), ("biology", None), ("biology", "bob")):
         for resource in ("cpu", "billing"):
             truth[account, user, resource] -= 2 * (resized_s - start_s)

@@ -45,7 +45,7 @@ def with_model_error(delay_s: Floats, random: np.random.Generator) -> Floats:
     """Return the delays, all of a run stretched alike, for what no model of a scheduler foresees."""
     # Even steps in a random order, since a few random factors would move every job's median.
     levels = (random.permutation(len(delay_s)) + 1) / (len(delay_s) + 1)
-    factor = np.exp(_MODEL_ERROR * ndtri(levels))[:, None]
+    factor: Floats = np.exp(_MODEL_ERROR * ndtri(levels))[:, None]
     return np.maximum((delay_s + _TURNAROUND_S) * factor - _TURNAROUND_S, 0)
 
 
