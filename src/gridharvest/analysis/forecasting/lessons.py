@@ -41,7 +41,7 @@ class _Correction:
     The `pull` keeps the line close to the simulation while there are few examples.
     """
 
-    def __init__(self, examples: _Examples, neighbours: int, pull: float) -> None:
+    def __init__(self, examples: _Examples, neighbours: int = 200, pull: float = 3) -> None:
         self._examples = examples
         self._neighbours = min(neighbours, len(examples.wait))
         self._line = _median_line(examples, pull)
@@ -69,11 +69,11 @@ class Lessons:
 
     def __init__(self, examples: _Examples) -> None:
         is_new = examples.signs[:, WAITED] == 0
-        self._of_waiting = _Correction(examples.only(~is_new), neighbours=200, pull=3)
+        self._of_waiting = _Correction(examples.only(~is_new))
         if is_new.sum() >= _FEWEST_NEW:
             self._of_new = _Correction(examples.only(is_new), neighbours=30, pull=30)
         else:
-            self._of_new = _Correction(examples, neighbours=200, pull=3)
+            self._of_new = _Correction(examples)
 
     def delays_s(self, signs: Floats, levels: Floats) -> Floats:
         """Return quantiles of each job's time until its start. `levels` and the result have a column for each job."""
