@@ -76,7 +76,7 @@ def unseen_sites(store: Path) -> pd.DataFrame:
     """Plan each task at each site that ran 20 of its jobs, with those jobs hidden, against what they really cost."""
     rows = []
     with gridharvest.connect(store) as real, duckdb.connect() as hidden:
-        for name in ("jobs", "hosts", "sites", "doubtful_memory", "live_jobs", "live_queues"):
+        for name in ("jobs", "hosts", "sites", "doubtful_memory"):
             hidden.from_arrow(real.table(name).to_arrow_table()).create(name)
         cases = hidden.sql("""
             SELECT workload, site, count(*), sum(work_units), sum(wall_s * cores) / 3600 FROM jobs
