@@ -72,6 +72,12 @@ def run_jobs(
     return replace(outcome, job_energy_j=metered.job_energy_j, meter=metered)
 
 
+def compile_engine(policy: str) -> None:
+    """Compile the engine for a built-in policy, unless it is cached, so that other processes find it ready."""
+    site = Site.model_validate({"name": "one core", "nodes": [{"name": "node", "count": 1, "cores": 1}]})
+    run_jobs(Jobs.of(submit_s=[0], run_s=1, cores=1), site, policy)
+
+
 def _broker(first: Site) -> Site:
     """Return a site with no rules, which stands for the one queue in front of several."""
     return Site.model_construct(

@@ -1,5 +1,6 @@
 """Results on standard output; progress and remarks on standard error."""
 
+import logging
 import os
 import re
 import sys
@@ -12,6 +13,7 @@ import click
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LOG_EVERY_S = 5
+_COMPILER_LOG = "gridharvest.simulator.engine.compiling"
 _ERASE_LINE = "\r\x1b[K"
 
 
@@ -49,22 +51,43 @@ def remark(text: str) -> None:
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[str], None]]:
     """Yield a function that shows how far the work is: in one line on a terminal, else in a new line now and then."""
-    if _can_redraw():
-        _redraw(f"{label} ...")
-        try:
-            yield lambda state: _redraw(f"{label}: {state} ...")
-        finally:
-            _redraw("")
-        return
     last_shown = time.monotonic()
 
     def show(state: str) -> None:
         nonlocal last_shown
-        if time.monotonic() - last_shown >= _LOG_EVERY_S:
+        if _can_redraw():
+            _redraw(f"{label}: {state} ...")
+        elif time.monotonic() - last_shown >= _LOG_EVERY_S:
             last_shown = time.monotonic()
             remark(f"{label}: {state}")
 
-    yield show
+    compiler_log = logging.getLogger(_COMPILER_LOG)
+    compiler_log.setLevel(logging.DEBUG)
+    compiler_log.addHandler(handler := _Compiling(show))
+    if _can_redraw():
+        _redraw(f"{label} ...")
+    try:
+        yield show
+    finally:
+        compiler_log.removeHandler(handler)
+        if _can_redraw():
+            _redraw("")
+
+
+class _Compiling(logging.Handler):
+    """Says once that the simulator is being compiled, and then shows how far that is."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        super().__init__()
+        self._show = show
+        self._announced = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno == logging.DEBUG:
+            self._show(record.getMessage())
+        elif not self._announced:
+            self._announced = True
+            remark(record.getMessage())
 
 
 def _can_redraw() -> bool:

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import yaml
+from joblib.externals.loky import ProcessPoolExecutor
 
 from gridharvest.analysis.calibration.calibrate import calibrate
 from gridharvest.analysis.demand_response.example import summer_afternoon_cap
@@ -28,12 +30,14 @@ from gridharvest.harvester.demo.synthetic_jobs import synthetic_jobs
 from gridharvest.harvester.importing.jobs import import_files
 from gridharvest.harvester.importing.rules import import_rules
 from gridharvest.simulator.model.site import Site
+from gridharvest.simulator.running import compile_engine
 from gridharvest.simulator.site_files import write_site_file
 from gridharvest.store.location import DEFAULT_STORE
 from gridharvest.store.reading import connect
 
 _SEED = 2026
 _CENTRE = "gpu-centre"
+_CAP = "afternoon-cap.yaml"
 _RERUNS = 5
 _MARK = "# The gridharvest demo. Every site, host, user and job here is synthetic.\n"
 
@@ -58,39 +62,63 @@ def demo(
     """Run the whole loop in the folder `out`, replacing an earlier demo there but nothing else."""
     folder = Path(out)
     store = folder / DEFAULT_STORE
-    configuration = folder / DEFAULT_CONFIGURATION
     _clear(folder)
-    _write_yaml(_configuration(), configuration)
+    # Compiling is half of a first run, so a second process does it while this one does what needs no simulator.
+    with ProcessPoolExecutor(1) as beside:
+        easy = beside.submit(compile_engine, "easy")
+        conservative = beside.submit(compile_engine, "conservative")
+        jobs = _import_facilities(folder, progress)
+        simulated = beside.submit(_simulate_facilities, folder.absolute())
+        with connect(store) as connection:
+            speeds = _beside_true_speeds(perf(connection).table)
+            _wait_for_compiling(easy, progress)
+            progress("trying a purchase for the GPU centre")
+            purchase, centre_files = _gpu_centre(folder / _CENTRE)
+            _wait_for_compiling(conservative, progress)
+            progress("writing the report")
+            page = report(connection, out=folder / "report.html").out
+        progress("simulating a power cap")
+        power_cap, names = simulated.result()
+    files = [store, *(folder / name for name in names), page, *centre_files]
+    return DemoResult(folder, jobs, speeds, power_cap, files, purchase=purchase)
 
+
+def _wait_for_compiling(compiled: Future[None], progress: Callable[[str], None]) -> None:
+    while not wait([compiled], timeout=1).done:
+        progress("compiling the simulator, which only the first run does")
+
+
+def _import_facilities(folder: Path, progress: Callable[[str], None]) -> int:
+    """Write the configuration and each facility's logs, import them, and return the number of jobs."""
+    configuration = folder / DEFAULT_CONFIGURATION
+    _write_yaml(_configuration(), configuration)
     random = np.random.default_rng(_SEED)
     jobs = 0
     for facility in FACILITIES:
         progress(f"importing {facility.site}")
         logs = WRITERS[facility.log](facility, synthetic_jobs(facility, random), folder / "logs")
-        jobs += import_files(logs, store, site=facility.site, configuration=configuration).added
+        jobs += import_files(logs, folder / DEFAULT_STORE, site=facility.site, configuration=configuration).added
+    return jobs
 
-    files = [store]
-    with connect(store) as connection:
-        speeds = perf(connection).table
-        for facility in FACILITIES:
-            progress(f"calibrating {facility.site}")
-            site = calibrate(connection, Selection(facility.site))
-            files.append(_write_site(site, folder / "sites" / f"{facility.site}.yaml", store))
-        progress("simulating a power cap")
-        # The cap is tried on the last facility, the batch system.
-        power_cap = summer_afternoon_cap(connection, site, Selection(site.name))
-        scenario_file = folder / "afternoon-cap.yaml"
-        scenario = power_cap.scenario.model_dump(mode="json", exclude_defaults=True)
-        _write_yaml(scenario, scenario_file)
-        files.append(scenario_file)
-        progress("writing the report")
-        files.append(report(connection, out=folder / "report.html").out)
-    progress("trying a purchase for the GPU centre")
-    purchase, centre_files = _gpu_centre(folder / _CENTRE)
+
+def _beside_true_speeds(speeds: pd.DataFrame) -> pd.DataFrame:
     true_speeds = speeds["cpu_model"].map(TRUE_SPEEDS)
     reference = int((speeds["speed"] - 1).abs().argmin())
-    speeds = speeds.assign(true_speed=true_speeds / true_speeds.iloc[reference])
-    return DemoResult(folder, jobs, speeds, power_cap.sentences, files + centre_files, purchase=purchase)
+    return speeds.assign(true_speed=true_speeds / true_speeds.iloc[reference])
+
+
+def _simulate_facilities(folder: Path) -> tuple[list[str], list[str]]:
+    """Write each facility's site file, and cap the last one's power. Return that in words, and the files' names."""
+    store = folder / DEFAULT_STORE
+    names = [f"sites/{facility.site}.yaml" for facility in FACILITIES]
+    with connect(store) as connection:
+        for facility, name in zip(FACILITIES, names, strict=True):
+            # Only the site that is simulated below is worth the time that fitting its scheduler takes.
+            site = calibrate(connection, Selection(facility.site), search=facility is FACILITIES[-1])
+            _write_site(site, folder / name, store)
+        power_cap = summer_afternoon_cap(connection, site, Selection(site.name))
+    _write_yaml(power_cap.scenario.model_dump(mode="json", exclude_defaults=True), folder / _CAP)
+    return power_cap.sentences, [*names, _CAP]
 
 
 def write_gpu_centre(folder: Path) -> None:
