@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from hypothesis import settings
 
@@ -20,3 +22,26 @@ def no_earlier_secrets():
     from gridharvest.adapters import masking
 
     masking._spellings.clear()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def new_stores_begin_as_a_copy(tmp_path_factory):
+    """Making a store's views takes longer than most tests, so it is done once. Other processes make their own."""
+    from gridharvest.store import publication
+
+    with publication.publishing(blank := tmp_path_factory.mktemp("blank") / "jobs.duckdb"):
+        pass
+    copy, migrate = publication._copy, publication.migrate
+
+    def copy_or_blank(store, draft):
+        copied = copy(store, draft)
+        if not store.exists():
+            shutil.copyfile(blank, draft)
+        return copied
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(publication, "_copy", copy_or_blank)
+        patch.setattr(
+            publication, "migrate", lambda connection, store: migrate(connection, store) or not store.exists()
+        )
+        yield

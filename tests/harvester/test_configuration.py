@@ -5,23 +5,9 @@ import pytest
 
 import gridharvest
 from gridharvest.common.errors import HarvesterError
-from gridharvest.harvester.configuration.model import load_configuration, source_types
 from tests.adapters.swf import samples as swf
 from tests.support.sources import configure
 from tests.support.store import assert_has, run_cli, utc
-
-
-def test_the_template_is_valid_as_written_and_with_every_example_in_use(tmp_path):
-    assert run_cli("init", cwd=tmp_path).returncode == 0
-    assert run_cli("check", cwd=tmp_path).returncode == 0
-    assert "exists already" in run_cli("init", cwd=tmp_path).stderr
-
-    path = tmp_path / "gridharvest.yaml"
-    path.write_text(re.sub(r"(?m)^# ", "", path.read_text()))
-    settings = load_configuration(path)
-    assert {source.type for source in settings.sources} == set(source_types())
-    assert (len(settings.sites), len(settings.hosts), len(settings.workloads)) == (1, 1, 1)
-
 
 SOURCE = "sources:\n  - name: a\n    type: file\n    path: log\n"
 

@@ -2,19 +2,32 @@
 
 import subprocess
 import sys
+from contextlib import chdir
 from datetime import UTC, datetime
+from threading import current_thread, main_thread
+
+from click.testing import CliRunner
 
 import gridharvest
+from gridharvest.cli.main import main
 
 
 def utc(text):
     return datetime.fromisoformat(text).replace(tzinfo=UTC)
 
 
-def run_cli(*arguments, **options):
-    """Run the real command in a process of its own."""
-    command = [sys.executable, "-m", "gridharvest", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+def run_cli(*arguments, cwd=".", input=None, **process_options):
+    """Run the command, and return its `returncode`, `stdout` and `stderr`.
+
+    Loading the libraries takes longer than most commands, so it runs in this process unless it needs one of its own.
+    """
+    words = list(map(str, arguments))
+    if process_options or words[0] in ("daemon", "probe") or current_thread() is not main_thread():
+        command = [sys.executable, "-m", "gridharvest", *words]
+        return subprocess.run(command, cwd=cwd, input=input, capture_output=True, text=True, **process_options)
+    with chdir(cwd):
+        result = CliRunner().invoke(main, words, input=input, catch_exceptions=False)
+    return subprocess.CompletedProcess(words, result.exit_code, result.stdout, result.stderr)
 
 
 class Store:

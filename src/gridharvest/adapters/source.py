@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator
 
@@ -48,6 +48,7 @@ class Source(Settings, ABC):
     name: Annotated[str, AfterValidator(_plain_name)]
     """Names the source in the store and in logs."""
     type: str
+    """The kind of back end."""
     site: str | None = None
     """The site of records that name none. The default is the source's name."""
     timezone: Zone | None = None
@@ -66,6 +67,11 @@ class Source(Settings, ABC):
         return ReadOptions(
             source=self.name, site=self.site or self.name, timezone=self.timezone, site_named=bool(self.site)
         )
+
+    @classmethod
+    def on_this_host(cls) -> Iterable[dict[str, Any]]:
+        """Return the settings of each such back end that is installed on this machine. `init` tries them."""
+        return ()
 
     @abstractmethod
     def check(self) -> str:

@@ -1,7 +1,8 @@
 """The `gridharvest` command: finds the subcommands and turns errors into messages and exit codes."""
 
-import pkgutil
+from difflib import get_close_matches
 from importlib import import_module
+from keyword import iskeyword
 from typing import Any
 
 import click
@@ -9,20 +10,48 @@ import click
 from gridharvest.cli import commands
 from gridharvest.common.errors import AnalysisError, HarvesterError, InputError, SimulationError
 
+TASKS = {
+    "Collect job records": (
+        *("demo", "init", "check", "harvest", "daemon", "status"),
+        *("import", "import-hosts", "import-rules", "probe"),
+    ),
+    "See who used what": ("report", "usage", "waste", "sql", "metrics", "apel", "export"),
+    "Measure hardware and workloads": ("perf", "profile", "plan", "characterize"),
+    "Simulate and forecast": ("calibrate", "validate", "simulate", "fewest-nodes", "sweep", "forecast"),
+    "Look after the store": (
+        *("backup", "reharvest", "retry-rejects", "mend"),
+        *("remove-user", "remove-source", "save-view", "drop-view"),
+    ),
+}
+"""The commands as `--help` lists them. Each is the module of `commands` that has its name."""
+_NAMES = [name for names in TASKS.values() for name in names]
+
+
+def _command(name: str) -> click.Command:
+    module = name.replace("-", "_") + ("_" if iskeyword(name) else "")
+    command: click.Command = import_module(f"{commands.__name__}.{module}").command
+    return command
+
 
 class _Commands(click.Group):
-    """Each module of `commands` is the command of its name, less a trailing underscore."""
-
-    def _modules(self) -> dict[str, str]:
-        names = (module.name for module in pkgutil.iter_modules(commands.__path__))
-        return {name.rstrip("_").replace("_", "-"): f"{commands.__name__}.{name}" for name in names}
+    """Loads only the command that is run."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(self._modules())
+        return sorted(_NAMES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module = self._modules().get(cmd_name)
-        return import_module(module).command if module else None
+        return _command(cmd_name) if cmd_name in _NAMES else None
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in _NAMES and not ctx.resilient_parsing and (alike := get_close_matches(args[0], _NAMES, 1)):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {alike[0]!r}?")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _NAMES))
+        for task, names in TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl([(name.ljust(width), _command(name).get_short_help_str(200)) for name in names])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -39,4 +68,7 @@ class _Commands(click.Group):
 @click.group("gridharvest", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="gridharvest")
 def main() -> None:
-    """Harvest job records into DuckDB, measure how fast the hardware really is, and simulate the site."""
+    """Harvest job records into DuckDB, measure how fast the hardware really is, and simulate the site.
+
+    On a cluster's login node, begin with `init --harvest`, `report` and `calibrate`. Anywhere else, try `demo`.
+    """

@@ -73,3 +73,8 @@ def test_a_plan_with_a_deadline_waits_behind_the_queue_if_that_is_fresh(store, a
         (site,) = plan(connection, jobs=2, workload="fit", deadline="4h").sites.to_dict("records")
     assert (site["wait_basis"], site["wait_s"] / HOUR) == (basis, pytest.approx(wait_h, rel=0.05))
     assert (site["chance"] < 0.05, site["obstacle"] == "queue wait") == (basis == "queue",) * 2
+
+
+def test_a_mistyped_name_is_refused_even_beside_a_good_one(finish):
+    with pytest.raises(AnalysisError, match="the store has no user 'nobody'"):
+        finish([running("1", 1800)], not_user="nobody")

@@ -8,7 +8,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from gridharvest.analysis.forecasting.forecast import site_to_forecast
+from gridharvest.analysis.forecasting.forecast import require_names_in, site_to_forecast
 from gridharvest.analysis.forecasting.futures import Futures, interval_columns
 from gridharvest.analysis.forecasting.known import STARTED, passing, queue_in_records, store_at
 from gridharvest.analysis.forecasting.outlook import Outlook, read_outlook
@@ -60,8 +60,6 @@ def forecast_finish(
     present, at_s = _queues(connection, chosen, saved_queue, at)
     is_chosen = passing(connection, present, chosen)
     if not is_chosen.any():
-        if saved_queue is None:
-            chosen.require_names(connection)
         raise AnalysisError("none of these jobs is running or waiting, as far as the store has the sites' queues")
     jobs = present[is_chosen]
     is_waiting = ~jobs["state"].isin(STARTED)
@@ -112,6 +110,7 @@ def _queues(
     require_store(connection)
     if saved is not None:
         outlook = read_outlook(connection, site_to_forecast(connection, chosen), queue=saved, at=at)
+        require_names_in(outlook, chosen)
         return outlook.queue.assign(site=outlook.name or ""), outlook.at_s
     if at is not None:
         chosen.require_jobs(connection)
@@ -121,6 +120,7 @@ def _queues(
     ((seen_s,),) = connection.execute("SELECT epoch(max(seen_at)) FROM live_queues").fetchall()
     if seen_s is None:
         raise AnalysisError("no harvest has read a queue: give a saved one with --queue FILE, or a moment with --at")
+    chosen.require_names(connection)
     query = (
         f"FROM live_jobs WHERE counted AND {chosen.whole_sites.condition} ORDER BY submitted_at, length(job_id), job_id"
     )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gridharvest.analysis.forecasting.futures import Futures, interval_columns
 from gridharvest.analysis.forecasting.known import STARTED, passing
-from gridharvest.analysis.forecasting.outlook import read_outlook
+from gridharvest.analysis.forecasting.outlook import Outlook, read_outlook
 from gridharvest.analysis.jobs.selection import Selectable, Selection, require_store, selected
 from gridharvest.analysis.simulation.inputs import SiteOrFile
 from gridharvest.common.errors import AnalysisError
@@ -40,11 +40,16 @@ def forecast(
     outlook = read_outlook(
         connection, site_to_forecast(connection, chosen), queue=saved_queue, at=at, site_file=site_file
     )
-    if chosen.partial_by:
-        replace(chosen, site=None, not_site=None).require_names(outlook.known)
+    require_names_in(outlook, chosen)
     is_chosen = passing(connection, outlook.queue.assign(site=outlook.name), chosen)
     starts = starts_of(outlook.sample(widen=widen)).assign(widened_by=float(widen or outlook.widen))
     return starts[is_chosen[starts.index]].reset_index(drop=True)
+
+
+def require_names_in(outlook: Outlook, chosen: Selection) -> None:
+    """Raise `AnalysisError` for a chosen user, group, queue or workload that neither the history nor the queue has."""
+    if chosen.partial_by:
+        replace(chosen, site=None, not_site=None).require_names(outlook.known)
 
 
 def starts_of(futures: Futures) -> pd.DataFrame:

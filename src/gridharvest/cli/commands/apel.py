@@ -18,7 +18,7 @@ def _renamings(context: click.Context, option: click.Parameter, given: tuple[str
     return names
 
 
-@click.command("apel")
+@click.command("apel", short_help="Write monthly HS23-hours as APEL summary messages.")
 @click.option(
     "--month", "months", multiple=True, metavar="YYYY-MM", help="Repeatable.  [default: last month and this one]"
 )
@@ -45,7 +45,11 @@ def _renamings(context: click.Context, option: click.Parameter, given: tuple[str
 @click.option("--users", is_flag=True, help="Publish each user's figures, under the user's name.")
 @click.option("--submit-host", metavar="NAME", help="Tells these records from those of the site's other publishers.")
 @click.option(
-    "--infrastructure", type=click.Choice(["grid", "local"], case_sensitive=False), default="grid", show_default=True
+    "--infrastructure",
+    type=click.Choice(["grid", "local"], case_sensitive=False),
+    default="grid",
+    show_default=True,
+    help="Whether the work is the grid's.",
 )
 @click.option(
     "--benchmark",

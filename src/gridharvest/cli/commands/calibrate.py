@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,16 @@ def _print_schema(context: click.Context, _: click.Parameter, asked: bool) -> No
         context.exit()
 
 
-@click.command("calibrate")
-@click.option("--out", type=FILE, required=True, help="The site file to write.")
+def _new_file_for(site: str | None) -> Path:
+    """Return the site's own file name. People edit site files, so one that exists is replaced only if it is named."""
+    path = Path(re.sub(r"[^\w.-]+", "-", site or "site").lstrip(".-") + ".yaml")
+    if path.exists():
+        raise click.ClickException(f"{path} exists already; to replace it, give --out {path}")
+    return path
+
+
+@click.command("calibrate", short_help="Write a site file, and say what to trust it for.")
+@click.option("--out", type=FILE, help="The site file to write.  [default: SITE.yaml, unless that exists]")
 @click.option("--downtime-out", type=FILE, help="Also write the log's downtime calendar, for simulate --downtime.")
 @click.option("--no-search", is_flag=True, help="Fit nothing to the waits: state only hardware and declared rules.")
 @click.option("--specpower", type=FILE, help="A table of SPECpower results, for CPUs whose jobs record no energy.")
@@ -34,7 +43,7 @@ def _print_schema(context: click.Context, _: click.Parameter, asked: bool) -> No
 def command(
     connection: Any,
     selection: Any,
-    out: Path,
+    out: Path | None,
     downtime_out: Path | None,
     no_search: bool,
     specpower: Path | None,
@@ -52,6 +61,7 @@ def command(
     from gridharvest.harvester.user_files.specpower import read_specpower
     from gridharvest.simulator.site_files import write_site_file
 
+    out = out or _new_file_for(selection.single_site(connection))
     results = read_specpower(specpower) if specpower else None
     with progress("Calibrating") as show:
         site = calibrate(connection, selection, search=not no_search, specpower=results, progress=show)

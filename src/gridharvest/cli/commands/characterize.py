@@ -14,7 +14,7 @@ _UNNAMED = "Unnamed site"
 _MOST_SITES = 12
 
 
-@click.command("characterize")
+@click.command("characterize", short_help="Describe how a site is used.")
 @json_option
 @analysis_options
 def command(connection: Any, selection: Any, as_json: bool) -> None:

@@ -5,7 +5,7 @@ from gridharvest.cli.options.store import config_option, configuration_path
 from gridharvest.cli.output.terminal import print_json, printable
 
 
-@click.command("check")
+@click.command("check", short_help="Test the configuration and each source's access.")
 @config_option
 @sources_option
 @json_option

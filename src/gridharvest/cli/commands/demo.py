@@ -6,8 +6,14 @@ from gridharvest.cli.options.common import json_option
 from gridharvest.cli.output.terminal import print_json, print_table, progress
 
 
-@click.command("demo")
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="gridharvest-demo", show_default=True)
+@click.command("demo", short_help="Try it all on synthetic logs.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="gridharvest-demo",
+    show_default=True,
+    help="The folder to write into.",
+)
 @json_option
 def command(out: Path, as_json: bool) -> None:
     """Run the whole loop on synthetic logs of five facilities and a GPU centre."""

@@ -12,9 +12,9 @@ _SITE_ONLY = ("simgrid", "cgsim")
 _FORMATS = ("parquet", "swf", *_SITE_ONLY, "batsim", "batsim5", "accasim")
 
 
-@click.command("export")
+@click.command("export", short_help="Write jobs or a site file for another tool.")
 @click.argument("site_file", type=FILE, required=False)
-@click.option("--format", type=click.Choice(_FORMATS, case_sensitive=False), required=True)
+@click.option("--format", type=click.Choice(_FORMATS, case_sensitive=False), required=True, help="What to write.")
 @click.option(
     "--out", type=click.Path(path_type=Path), required=True, help="A file for simgrid and swf, else a folder."
 )

@@ -9,7 +9,7 @@ from gridharvest.cli.output.terminal import print_json, print_table, printable, 
 from gridharvest.cli.output.what_ifs import print_verdict
 
 
-@click.command("fewest-nodes")
+@click.command("fewest-nodes", short_help="Find the fewest nodes that keep waits within a bound.")
 @click.argument("site_file", type=FILE)
 @click.option("--type", "node_type", required=True, metavar="NAME", help="The node type whose number is sought.")
 @click.option("--p95-wait", required=True, metavar="DURATION", help="The bound, such as 30min or 2h.")

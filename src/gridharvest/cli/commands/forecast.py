@@ -15,7 +15,7 @@ from gridharvest.cli.output.terminal import print_json, progress
 _FILE_ENDINGS = (".txt", ".json", ".xml", ".out", ".gz", ".xz", ".zst")
 
 
-@click.command("forecast")
+@click.command("forecast", short_help="Say when waiting jobs will start, and why they wait.")
 @click.option(
     "--job",
     "jobs",

@@ -30,7 +30,7 @@ def _column_mapping(context: click.Context, option: click.Parameter, pairs: tupl
     return mapping
 
 
-@click.command("import")
+@click.command("import", short_help="Read job records from files.")
 @click.argument("files", nargs=-1, required=True, type=click.Path(allow_dash=True))
 @click.option("--format", callback=_format_name, help="swf, slurm, csv, ...  [default: recognised from content]")
 @click.option("--site", help="The site of records that name none.")

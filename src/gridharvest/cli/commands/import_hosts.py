@@ -8,7 +8,7 @@ from gridharvest.cli.options.store import store_option
 from gridharvest.cli.output.terminal import print_json
 
 
-@click.command("import-hosts")
+@click.command("import-hosts", short_help="Read a list of hosts and their CPU models.")
 @click.argument("files", nargs=-1, required=True, type=click.Path(dir_okay=False))
 @click.option("--site", help="The site of these hosts.  [default: any site]")
 @click.option("--hosts", help="The hosts that plain lscpu output describes, such as 'wn[01-40]'.")

@@ -8,7 +8,7 @@ from gridharvest.cli.options.store import store_option
 from gridharvest.cli.output.terminal import print_json, remark
 
 
-@click.command("import-rules")
+@click.command("import-rules", short_help="Read a scheduler's saved rules.")
 @click.argument("files", nargs=-1, required=True, type=click.Path())
 @click.option("--site", required=True, help="The site that has these rules, as its jobs name it.")
 @click.option("--timezone", help="The zone of times that state none.  [default: the site's, else UTC]")

@@ -7,7 +7,7 @@ from gridharvest.cli.options.store import store_option
 from gridharvest.cli.output.terminal import print_json, printable
 
 
-@click.command("mend")
+@click.command("mend", short_help="Upgrade a store of an earlier release.")
 @click.option("--apply", is_flag=True, help="Mend what can be mended.  [default: only list it]")
 @store_option
 @json_option

@@ -11,7 +11,7 @@ from gridharvest.cli.options.store import store_option
 _NICENESS = 10
 
 
-@click.command("metrics")
+@click.command("metrics", short_help="Print each site's figures for Prometheus.")
 @click.option("--out", type=FILE, help="Write this file, such as one for node_exporter's textfile collector.")
 @click.option("--at", type=Instant(), help="When the windows end (UTC by default).  [default: now]")
 @click.option("--most-sites", type=click.IntRange(1), default=50, show_default=True, help="How many sites to name.")

@@ -14,9 +14,13 @@ _NOT_WITH = {
 }
 
 
-@click.command("perf")
+@click.command("perf", short_help="Measure how fast each CPU, GPU, host or site is.")
 @click.option(
-    "--by", type=click.Choice(["cpu_model", "gpu_model", "host", "site"]), default="cpu_model", show_default=True
+    "--by",
+    type=click.Choice(["cpu_model", "gpu_model", "host", "site"]),
+    default="cpu_model",
+    show_default=True,
+    help="What to compare.",
 )
 @click.option("--reference", metavar="NAME", help="The model, host or site whose speed is 1.0.")
 @click.option(

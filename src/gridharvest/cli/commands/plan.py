@@ -18,7 +18,7 @@ def _site_rates(ctx: click.Context, param: click.Parameter, values: tuple[str, .
     return {site or None: rate for site, _, rate in (value.rpartition("=") for value in values)}
 
 
-@click.command("plan")
+@click.command("plan", short_help="Size a production, and split it over the sites.")
 @click.option("--jobs", type=click.IntRange(1), required=True, help="How many jobs must succeed.")
 @click.option("--work-units", type=Positive(), help="The production's total of events.")
 @click.option(

@@ -3,7 +3,9 @@ import click
 from gridharvest.cli.options.common import Positive
 
 
-@click.command("probe", context_settings={"allow_interspersed_args": False})
+@click.command(
+    "probe", short_help="Run a payload, and record what it uses.", context_settings={"allow_interspersed_args": False}
+)
 @click.option("--out", metavar="FILE", help="Append the record to this file.  [default: gridharvest-probe-*.jsonl]")
 @click.option("--workload", metavar="NAME", help="The label of jobs like this one.  [default: the program's name]")
 @click.option("--work-units", metavar="N", type=Positive(), help="The events or the like that this job does.")

@@ -9,7 +9,7 @@ from gridharvest.cli.output.terminal import print_json, print_table, progress, r
 _SHOWN = 25
 
 
-@click.command("profile")
+@click.command("profile", short_help="Show what each workload uses and should ask for.")
 @click.option("--top", type=click.IntRange(1), help=f"Only the largest by core time [default: {_SHOWN}; all in JSON].")
 @click.option(
     "--kill-rate",

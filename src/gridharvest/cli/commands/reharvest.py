@@ -8,7 +8,7 @@ from gridharvest.cli.options.store import config_option, configuration_path, oth
 from gridharvest.cli.output.harvests import report_outcomes
 
 
-@click.command("reharvest")
+@click.command("reharvest", short_help="Harvest a period again.")
 @click.option("--since", type=Instant(), required=True, help="The period's start (UTC by default).")
 @click.option("--until", type=Instant(), help="Its end.  [default: now]")
 @config_option

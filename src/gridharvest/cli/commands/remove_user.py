@@ -7,7 +7,7 @@ from gridharvest.cli.options.store import store_option
 from gridharvest.cli.output.terminal import print_json, remark
 
 
-@click.command("remove-user")
+@click.command("remove-user", short_help="Remove or pseudonymize a user for good.")
 @click.argument("name")
 @click.option("--pseudonymize", is_flag=True, help="Keep the jobs, under a random name.")
 @click.option("--site", help="Only at this site.")

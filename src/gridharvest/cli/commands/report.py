@@ -10,7 +10,7 @@ from gridharvest.cli.options.store import store_option
 from gridharvest.cli.output.terminal import print_json, printable, progress, remark
 
 
-@click.command("report")
+@click.command("report", short_help="Write the site's report, or a statement, as HTML.")
 @click.option("--out", type=FILE, default="report.html", show_default=True, help="The page to write.")
 @click.option("--pseudonymize", is_flag=True, help="Replace users' names and drop job names, for sharing.")
 @click.option(

@@ -6,7 +6,7 @@ import click
 from gridharvest.cli.options.store import store_option
 
 
-@click.command("save-view")
+@click.command("save-view", short_help="Keep a query of your own in the store.")
 @click.argument("name")
 @click.argument("query")
 @click.option("--table", is_flag=True, help="Keep the present result instead of the query.")

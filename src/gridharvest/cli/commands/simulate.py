@@ -11,7 +11,7 @@ from gridharvest.cli.output.terminal import print_json, progress, remark
 from gridharvest.cli.output.what_ifs import print_verdict, print_what_if
 
 
-@click.command("simulate")
+@click.command("simulate", short_help="Replay the jobs, and see what a change would do.")
 @click.argument("site_files", metavar="SITE_FILE...", type=FILE, nargs=-1, required=True)
 @policy_option
 @click.option("--downtime", type=FILE, help="A table of start, end and perhaps nodes: when nothing starts there.")

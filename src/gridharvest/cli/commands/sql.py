@@ -10,7 +10,13 @@ from gridharvest.cli.options.store import store_option
 # A query may open with a -- comment.
 @click.command("sql", context_settings={"ignore_unknown_options": True})
 @click.argument("query")
-@click.option("--format", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
+@click.option(
+    "--format",
+    type=click.Choice(["table", "csv", "json"]),
+    default="table",
+    show_default=True,
+    help="How to print the result.",
+)
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 @store_option
 def command(query: str, format: str, as_json: bool, store: Path) -> None:

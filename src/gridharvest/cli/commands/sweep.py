@@ -9,7 +9,7 @@ from gridharvest.cli.output.demand_response import print_sweep
 from gridharvest.cli.output.terminal import print_json, progress, remark
 
 
-@click.command("sweep")
+@click.command("sweep", short_help="Simulate many settings, and name the best.")
 @click.argument("site_file", type=FILE)
 @demand_response_option
 @click.option(

@@ -8,7 +8,7 @@ from gridharvest.cli.options.selection import cutting_selection_options
 from gridharvest.cli.options.store import store_option
 
 
-@click.command("usage")
+@click.command("usage", short_help="Show hours, energy, CO2 and cost by account or user.")
 @click.option(
     "--by",
     multiple=True,
@@ -20,7 +20,13 @@ from gridharvest.cli.options.store import store_option
 @click.option(
     "--utilization", "of_sites", is_flag=True, help="Show each site's allocated, down, reserved and idle time instead."
 )
-@click.option("--format", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
+@click.option(
+    "--format",
+    type=click.Choice(["table", "csv", "json"]),
+    default="table",
+    show_default=True,
+    help="How to print the result.",
+)
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 @store_option
 @cutting_selection_options

@@ -11,7 +11,7 @@ from gridharvest.cli.output.terminal import print_json, print_table, printable, 
 _QUEUE_FIGURES = ["queue", "grade", "jobs", "real_mean_wait_s", "mean_wait_s", "mean_wait_ratio", "wait_ks", "reason"]
 
 
-@click.command("validate")
+@click.command("validate", short_help="Score a site file against the real waits.")
 @click.option(
     "--site-file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),

@@ -11,7 +11,7 @@ from gridharvest.cli.output.terminal import progress
 _SHOWN = 25
 
 
-@click.command("waste")
+@click.command("waste", short_help="Rank who holds what they do not use.")
 @click.option(
     "--by",
     metavar="COLUMN[,COLUMN]",
@@ -29,7 +29,13 @@ _SHOWN = 25
     type=click.Choice(["cost", "billing_hours", "resource_hours"]),
     help="What to measure waste in.  [default: the first that suits these jobs]",
 )
-@click.option("--format", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
+@click.option(
+    "--format",
+    type=click.Choice(["table", "csv", "json"]),
+    default="table",
+    show_default=True,
+    help="How to print the result.",
+)
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 @store_option
 @selection_options

@@ -1,14 +1,30 @@
 """Print what a harvest did."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from gridharvest.cli.output.terminal import print_json, remark
+from gridharvest.cli.output.terminal import print_json, progress, remark
 
 if TYPE_CHECKING:
     from gridharvest.harvester.harvesting.source_state import Outcome
+
+
+def harvest_and_report(
+    configuration: Path, store: Path | None = None, sources: tuple[str, ...] = (), as_json: bool = False
+) -> None:
+    """Harvest once with progress shown, and print the outcomes."""
+    from gridharvest.harvester.harvesting.one_pass import harvest
+
+    with progress("Harvesting") as show:
+        outcomes = harvest(
+            configuration, store, sources=sources, progress=lambda name, jobs: show(f"{name}, {jobs:,} jobs")
+        )
+    if not outcomes:
+        remark(f"{configuration} has no sources; its sites, hosts and workloads were applied.")
+    report_outcomes(outcomes, as_json)
 
 
 def report_outcomes(outcomes: Sequence["Outcome"], as_json: bool) -> None:

@@ -1,10 +1,15 @@
-"""The commented configuration that `init` writes."""
+"""The configuration that `init` writes."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from textwrap import dedent, indent
 
+import yaml
+from tzlocal import get_localzone_name
+
 from gridharvest.common.errors import HarvesterError
+from gridharvest.harvester.configuration.detection import Found, batch_systems
 from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import source_types
 
@@ -19,7 +24,7 @@ sources:
 {sources}
 ## What the records do not say about a site.
 sites:
-#   north:
+{sites}#   north:
 #     timezone: Europe/Berlin
 #     cores: 4096
 #     staff_groups: [admins]
@@ -62,13 +67,40 @@ daemon:
 """
 
 
-def init(path: str | os.PathLike[str] = DEFAULT_CONFIGURATION) -> Path:
-    """Write a configuration with an example of each type of source. An existing file is never replaced."""
-    examples = (indent(dedent(source.example).strip("\n"), "#   ") + "\n" for source in source_types().values())
+def init(
+    path: str | os.PathLike[str] = DEFAULT_CONFIGURATION, report: Callable[[Found], None] = lambda found: None
+) -> Path:
+    """Write a configuration for the batch systems of this machine, with an example of each type of source.
+
+    `report` is told of each one that was found. One that does not answer is written as a comment. Returns the path, and
+    never replaces a file.
+    """
+    exists = HarvesterError(f"{path} exists already; it was left as it is")
+    if Path(path).exists():
+        raise exists
+    found = batch_systems()
+    zone = get_localzone_name() or "UTC"
+    sites = {each.settings["name"]: {"timezone": zone} for each in found if each.works}
+    examples = [indent(dedent(source.example).strip("\n"), "#   ") + "\n" for source in source_types().values()]
+    text = _TEMPLATE.format(
+        sources="\n".join([*map(_entry, found), *examples]), sites=_as_yaml(sites, "  ") if sites else ""
+    )
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     try:
         with Path(path).open("x", encoding="utf-8") as file:
-            file.write(_TEMPLATE.format(sources="\n".join(examples)))
+            file.write(text)
     except FileExistsError:
-        raise HarvesterError(f"{path} exists already; it was left as it is") from None
+        raise exists from None
+    for each in found:
+        report(each)
     return Path(path)
+
+
+def _entry(found: Found) -> str:
+    if found.works:
+        return _as_yaml([found.settings], "  ")
+    return "##  This was found here, but did not answer.\n" + _as_yaml([found.settings], "#   ")
+
+
+def _as_yaml(value: object, margin: str) -> str:
+    return indent(yaml.safe_dump(value, sort_keys=False), margin)

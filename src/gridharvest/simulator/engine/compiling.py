@@ -55,8 +55,8 @@ def _widened(kind: Any) -> Any:
     return types.int64 if isinstance(kind, types.Integer) else kind
 
 
-# Numba links, optimises and loads each function together with all that it calls, and so does the work on the lowest ones
-# a dozen times. Here a part is only translated, and all the rest happens once, for the entry point.
+# Numba links, optimises and loads each function together with all that it calls, and so does the work on the lowest
+# ones a dozen times. Here a part is only translated, and all the rest happens once, for the entry point.
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]

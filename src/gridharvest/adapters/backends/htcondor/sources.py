@@ -1,10 +1,11 @@
 """Harvest HTCondor from its history files, or with its own commands."""
 
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from gridharvest.adapters.backends.htcondor import formats, inventories, queues
 from gridharvest.adapters.backends.htcondor.records import ATTRIBUTES
@@ -13,6 +14,7 @@ from gridharvest.adapters.contract import Batch, Cursor, Format, Host
 from gridharvest.adapters.fetching.following.pieces import Framing
 from gridharvest.adapters.fetching.following.source import FollowedSource
 from gridharvest.adapters.fetching.rule_commands import RuleCommands
+from gridharvest.adapters.fetching.this_host import tool_settings
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.rules import Listing
 from gridharvest.adapters.source import Fetched, QueueSource
@@ -113,6 +115,11 @@ class History(_Pool):
     """Read the epoch history too, which has a record for each run of a job that ran more than once."""
     rules: bool = True
     """Whether each harvest also fetches the pool's scheduling rules. A CE has none."""
+
+    @classmethod
+    def on_this_host(cls) -> Iterator[dict[str, Any]]:
+        if shutil.which("condor_history"):
+            yield tool_settings(("condor_history", "condor_q", "condor_status"), ("CONDOR_CONFIG",))
 
     def check(self) -> str:
         # Each history is tried. That of the jobs comes last, and is the one reported.

@@ -13,11 +13,14 @@ from gridharvest.adapters.backends.pbs.rules.objects import Objects
 from gridharvest.adapters.contract import Batch, Cursor, Format
 from gridharvest.adapters.fetching.following.source import FollowedSource
 from gridharvest.adapters.fetching.rule_commands import RuleCommands
+from gridharvest.adapters.fetching.this_host import setting_in, tool_settings
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.rules import Listing
 from gridharvest.adapters.source import QueueSource
 from gridharvest.common.errors import InputError
 from gridharvest.common.yaml_files.reading import FilePath
+
+_TORQUE_HOME = "/var/spool/torque"
 
 
 class PbsSource(FollowedSource, RuleCommands, QueueSource):
@@ -33,6 +36,16 @@ class PbsSource(FollowedSource, RuleCommands, QueueSource):
     """Whether the nodes multiply their times by `$wallmult` and `$cputmult`. Needed for factors below 1."""
     sched_priv: FilePath | None = None
     """The folder with sched_config and resource_group. By default it is the one beside the logs' server_priv."""
+
+    @classmethod
+    def on_this_host(cls) -> Iterator[dict[str, Any]]:
+        configured = setting_in(Path(os.environ.get("PBS_CONF_FILE", "/etc/pbs.conf")), "PBS_HOME")
+        home = Path(os.environ.get("PBS_HOME") or configured or _TORQUE_HOME)
+        # Only root may look inside server_priv, and `check` will say so.
+        if os.access(home / "server_priv", os.F_OK):
+            settings = tool_settings(("qmgr", "qstat", "pbsnodes"), ("PBS_CONF_FILE",))
+            without_queue = {} if configured else {"watch_queue": False}
+            yield {"path": str(home / "server_priv" / "accounting")} | settings | without_queue
 
     def read(self, format: Format, inputs: Sequence[Input], notes: dict[str, Any]) -> Iterator[Batch]:
         waiting = notes.setdefault("waiting", {})

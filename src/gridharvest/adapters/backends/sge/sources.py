@@ -1,8 +1,10 @@
 """Follow Grid Engine's accounting file, and ask the cell for its rules and its queue."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal
 
 from gridharvest.adapters.backends.sge import queues
@@ -12,9 +14,12 @@ from gridharvest.adapters.contract import Batch, Cursor, Format
 from gridharvest.adapters.fetching.following.pieces import Framing
 from gridharvest.adapters.fetching.following.source import FollowedSource
 from gridharvest.adapters.fetching.rule_commands import RuleCommands
+from gridharvest.adapters.fetching.this_host import tool_settings
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.rules import Listing
 from gridharvest.adapters.source import QueueSource
+
+_DEBIANS_ROOT = "/var/lib/gridengine"
 
 
 class GridEngineSource(FollowedSource, RuleCommands, QueueSource):
@@ -29,6 +34,13 @@ class GridEngineSource(FollowedSource, RuleCommands, QueueSource):
     rules: bool | None = None
     """Whether each harvest also fetches the scheduling rules. By default it does if `ssh` or `tools` is set, or if
     `path` is in a cell's folder `common` and qconf is on the PATH."""
+
+    @classmethod
+    def on_this_host(cls) -> Iterator[dict[str, Any]]:
+        common = Path(os.environ.get("SGE_ROOT", _DEBIANS_ROOT), os.environ.get("SGE_CELL", "default"), "common")
+        logs = [log for log in (common / "accounting.jsonl", common / "accounting") if os.access(log, os.F_OK)]
+        if logs:
+            yield {"path": str(logs[0])} | tool_settings(("qconf", "qstat", "qhost"), ("SGE_QMASTER_PORT",))
 
     def framing(self, format: Format, log: Input) -> Framing | None:
         return Framing() if format is ACCOUNTING else None

@@ -1,9 +1,11 @@
 """Harvest Slurm with its own commands."""
 
+import re
+import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -16,6 +18,7 @@ from gridharvest.adapters.backends.slurm.rules import tool_output
 from gridharvest.adapters.backends.slurm.slurmrestd import SlurmRest, slurm_time
 from gridharvest.adapters.contract import Batch, Cursor, Host
 from gridharvest.adapters.fetching.commands import CommandSource
+from gridharvest.adapters.fetching.this_host import tool_settings
 from gridharvest.adapters.fetching.windows import FIRST_HARVEST
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.rules import Listing, Scheduler
@@ -46,6 +49,7 @@ _QOS_FIELDS = (
     "MaxJobsAccruePU,MaxJobsAccruePA,MaxSubmitPU,MaxSubmitPA,MaxTRESPU,MaxTRESPA,MaxTRESRunMinsPU,MaxTRESRunMinsPA"
 )
 _EVENT_FIELDS = "Cluster,NodeName,TimeStart,TimeEnd,State"
+_FIRST_HISTORY = timedelta(days=60)
 
 
 class Sacct(CommandSource, QueueWatcher):
@@ -62,6 +66,18 @@ class Sacct(CommandSource, QueueWatcher):
     """The cluster to ask for, where one database serves several. The default is the local one."""
     rules: bool = True
     """Whether each harvest also fetches the scheduling rules."""
+
+    @classmethod
+    def on_this_host(cls) -> Iterator[dict[str, Any]]:
+        if not shutil.which("sacct"):
+            return
+        settings = tool_settings(("sacct", "scontrol", "sacctmgr"), ("SLURM_CONF", "SLURM_CONF_SERVER"))
+        source = cls.model_validate(settings | {"name": "slurm", "type": "slurm", "timeout": "20s"})
+        with suppress(InputError), source.run("scontrol", "show", "config") as output:
+            if cluster := re.search(r"(?m)^ClusterName\s*=\s*(\S+)", "".join(output.text_blocks())):
+                settings["name"] = cluster[1]
+        # Whole months, so that the first statements are complete.
+        yield settings | {"since": (datetime.now(UTC) - _FIRST_HISTORY).date().replace(day=1).isoformat()}
 
     def check(self) -> str:
         now = datetime.now(UTC)
