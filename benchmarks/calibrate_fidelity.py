@@ -1,4 +1,4 @@
-"""The table of docs/calibration.md: `validate` on each public log that has waits."""
+"""For docs/evidence.md: `validate` on each public log that has waits."""
 
 import argparse
 from pathlib import Path

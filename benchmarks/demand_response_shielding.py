@@ -1,4 +1,4 @@
-"""The table of docs/demand-response.md: on each public log, how well the cut is met and undeclared jobs are spared.
+"""For docs/evidence.md: on each public log, how well the cut is met and undeclared jobs are spared.
 
 Daily from 13:00 to 17:00, a quarter of the nodes fall back, or the site is capped at three quarters of its draw with
 every core busy. A quarter or half of the jobs accept. The logs have no power figures: these are assumed.

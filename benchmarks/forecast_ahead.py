@@ -1,4 +1,4 @@
-"""The table of docs/before-submitting.md: described jobs, and the ends of workloads, against what really happened.
+"""For docs/evidence.md: described jobs, and the ends of workloads, against what really happened.
 
 Each forecast is made at a past moment, from what was known then.
 """

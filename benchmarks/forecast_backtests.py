@@ -1,4 +1,4 @@
-"""The public logs' table of docs/forecast.md: `validate --forecasts` on each that has waits."""
+"""For docs/evidence.md: `validate --forecasts` on each that has waits."""
 
 import argparse
 from pathlib import Path

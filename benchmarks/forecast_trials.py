@@ -1,4 +1,4 @@
-"""The trials' table of docs/forecast.md: the command `forecast` on saved queues of a real Slurm.
+"""For docs/evidence.md: the command `forecast` on saved queues of a real Slurm.
 
 Each folder has one run's `sacct.txt.gz` and `rules`, and folders `queue-*` that `run_slurm_trials.py --queues` saved.
 

@@ -1,4 +1,4 @@
-"""The table of docs/sources/htcondor.md: what-ifs from declared rules, against runs of a real HTCondor pool.
+"""For docs/evidence.md: what-ifs from declared rules, against runs of a real HTCondor pool.
 
 The model gets the jobs of the run `base` and another run's rules. It never sees that run's times, and nothing is
 fitted. run_htcondor_trials.py made the runs.

@@ -1,4 +1,4 @@
-"""The tables of docs/trials.md: what-ifs from declared rules, against runs of a real Slurm.
+"""For docs/evidence.md: what-ifs from declared rules, against runs of a real Slurm.
 
 A folder of trials has the run `base`, and others in which the same jobs met other rules. The model gets the base run's
 jobs, reservations and node events, and the other run's rules. It never sees that run's times, and nothing is fitted.

@@ -1,4 +1,4 @@
-"""The table of docs/validation.md: the grades of a base run, held against what really happened under other rules.
+"""For docs/evidence.md: the grades of a base run, held against what really happened under other rules.
 
 uv run python -m benchmarks.verdict_trials [FOLDER ...]
 """

@@ -17,7 +17,7 @@ CHANGED = {
     "institute": {"repeat": [], "more-a100": ["gpu"], "gpu-cap": ["gpu"], "suspend": ["guest"]},
     "regional": {"repeat": [], "more-h100": ["accel"], "fewer-nodes": ["parallel"], "tighter-qos": ["serial"]},
 }
-# The mean errors of docs/trials.md, with the room that their rounding leaves.
+# The mean errors of docs/evidence.md, with the room that their rounding leaves.
 MEAN_ERRORS = {"campus": 0.105, "capability": 0.115, "institute": 0.085, "regional": 0.075}
 
 

@@ -1,6 +1,7 @@
 """Write synthetic jobs through DIRAC's JobDB and JobLoggingDB. Nothing is executed.
 
 seed.py add GROUP COUNT    prints what really happened, as JSON: each job's attempts
+seed.py production GROUP COUNT   adds like jobs, which take half as long again at the last site
 seed.py rerun JOB          reschedules a finished job and runs it at another site; prints that attempt
 seed.py start JOB ATTEMPT  starts a waiting job (attempt 1) or a finished one (2), and leaves it running
 seed.py finish JOB ATTEMPT
@@ -133,6 +134,17 @@ def add(group, count):
     return [add_job(index, group) for index in range(int(count))]
 
 
+def production(group, count):
+    jdl = f'[Executable = "run.sh"; JobName = "mc"; JobType = "MCSimulation"; JobGroup = "{group}"; CPUTime = 86400;]'
+    for index in range(int(count)):
+        job = ok(jobs.insertNewJobIntoDB(jdl, "bob", "/O=Example Grid/CN=bob", "demo_prod", "Test"))
+        submitted = later(NOW, -rng.uniform(1.5, 1.6) * 86400)
+        attributes(job, SubmissionTime=submitted)
+        wall = round(14400 * (1, 1, 1.5)[index % 3] * rng.lognormvariate(0, 0.05))
+        run(job, "plain", SITES[index % 3], later(submitted, rng.uniform(60, 1200)), wall)
+    return int(count)
+
+
 def rerun(job):
     return run_again(int(job), SITES[2], later(NOW, -300), 100)
 
@@ -179,5 +191,5 @@ def drop(group):
         ok(database._update(f"DELETE FROM {table} WHERE JobID IN ({ids})"))
 
 
-ACTIONS = {action.__name__: action for action in (add, rerun, start, finish, copy, drop)}
+ACTIONS = {action.__name__: action for action in (add, production, rerun, start, finish, copy, drop)}
 print(json.dumps(ACTIONS[ACTION](*ARGUMENTS), default=str))

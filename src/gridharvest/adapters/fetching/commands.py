@@ -39,10 +39,13 @@ class Ssh(Settings):
     host: str = Field(pattern=r"^\w[\w.@:%-]*$")
     """A name, an alias or user@host."""
     user: str | None = None
+    """The account on that machine."""
     port: int | None = Field(None, ge=1, le=65535)
+    """The port of its ssh server."""
     key: FilePath | None = None
     """A private key with no passphrase."""
     known_hosts: FilePath | None = None
+    """A file that has the host's key."""
 
     @model_validator(mode="before")
     @classmethod

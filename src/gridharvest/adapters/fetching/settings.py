@@ -35,7 +35,9 @@ class Secret(Settings):
     """Where a secret is kept. It is read at each use, so that a renewed one needs no restart."""
 
     file: FilePath | None = None
+    """A file that holds the secret on one line."""
     env: str | None = None
+    """An environment variable that holds it."""
 
     @model_validator(mode="before")
     @classmethod

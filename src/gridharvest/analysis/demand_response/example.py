@@ -6,7 +6,7 @@ from typing import Any
 import duckdb
 import pandas as pd
 
-from gridharvest.analysis.demand_response.power import J_PER_KWH
+from gridharvest.analysis.demand_response.wording import delays, energy_saved
 from gridharvest.analysis.jobs.selection import Selectable, Selection, selected
 from gridharvest.analysis.presenting.readable import duration, number, percent, significant
 from gridharvest.analysis.simulation.inputs import Generate, SiteOrFile, as_site
@@ -62,17 +62,13 @@ def summer_afternoon_cap(
     )
     result = simulate(connection, site, selection, generate=generate, demand_response=scenario)
     figures = result.document()
-    declared = figures["declared"]
     undeclared = figures["undeclared"]
     alone = figures["cut_alone"]
     sentences = [
         f"{site.name} is capped at {number(cap_w / 1000)} kW on {'summer ' if has_summer else ''}weekday afternoons, "
         f"and {percent(accept_share)} of the jobs accept the effects.",
-        f"That saves {number(figures['in_windows']['energy_saved_j'] / J_PER_KWH)} kWh in the windows, and "
-        f"{number(figures['energy_saved_j'] / J_PER_KWH)} kWh once the work is made up.",
-        f"A declared job's wait changes by {duration(declared['mean_wait_increase_s'])} on average and its run time by "
-        f"{duration(declared['mean_run_increase_s'])}; another job's by "
-        f"{duration(undeclared['mean_wait_increase_s'])} and {duration(undeclared['mean_run_increase_s'])}.",
+        energy_saved(figures),
+        delays(figures),
         f"At an assumed {_USUAL_PRICE} per kWh, {_AFTERNOON_PRICE} in the afternoon and a reward of {_REWARD} per kWh "
         f"cut, the site saves {number(figures['money_saved'])}: enough for a discount of "
         f"{percent(figures['break_even_discount'])} on the energy cost of declared jobs.",

@@ -60,7 +60,7 @@ def fewest_nodes(
     site: SiteOrFile,
     selection: Selectable = Selection(),
     *,
-    node_type: str,
+    node_type: str | None = None,
     p95_wait: float | str,
     partition: str | None = None,
     policy: AnyPolicy = None,
@@ -78,15 +78,15 @@ def fewest_nodes(
     """Return the fewest nodes of `node_type` with which 95% of the jobs of `partition`, or of all, start in time.
 
     `p95_wait` is in seconds, or text such as "2h". All selected jobs are simulated, whatever their partition. A number
-    does not count if it leaves more jobs unable to run than the site does now. The other arguments are as for
-    `simulate`, and apply to every number that is tried.
+    does not count if it leaves more jobs unable to run than the site does now. The type may be left out where the
+    partition or the site has only one. The other arguments are as for `simulate`, and apply to every number tried.
     """
     selection = selected(selection, filters)
     bound_s = _seconds(p95_wait)
     generate, growth = as_work(generate, load, seed)
     as_it_is = as_site(site)
     changed = Changes(add or {}, retire or {}, settings or {}).applied_to(as_it_is, policy)
-    nodes = node_type_named(changed, node_type)
+    nodes = node_type_named(changed, node_type or partition or _only_type(changed))
     cases = [Case([each], policy, growth) for each in (changed, as_it_is)]
     recorded, cases, notes = jobs_for_cases(connection, selection, generate, cases, None)
     after, before = cases
@@ -109,6 +109,12 @@ def fewest_nodes(
         store=store_of(connection),
     )
     return FewestNodes(nodes.name, partition, bound_s, nodes.count, fewest, safe, answer, counts.table(), simulation)
+
+
+def _only_type(site: Site) -> str:
+    if len(site.nodes) > 1:
+        raise AnalysisError(f"name the type of node with --type: {', '.join(nodes.name for nodes in site.nodes)}")
+    return site.nodes[0].name
 
 
 def _seconds(bound: float | str) -> float:

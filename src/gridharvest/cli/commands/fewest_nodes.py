@@ -11,7 +11,9 @@ from gridharvest.cli.output.what_ifs import print_verdict
 
 @click.command("fewest-nodes", short_help="Find the fewest nodes that keep waits within a bound.")
 @click.argument("site_file", type=FILE)
-@click.option("--type", "node_type", required=True, metavar="NAME", help="The node type whose number is sought.")
+@click.option(
+    "--type", "node_type", metavar="NAME", help="The node type whose number is sought.  [default: the partition's]"
+)
 @click.option("--p95-wait", required=True, metavar="DURATION", help="The bound, such as 30min or 2h.")
 @click.option("--partition", metavar="NAME", help="The partition or queue that the bound is for.  [default: all jobs]")
 @policy_option

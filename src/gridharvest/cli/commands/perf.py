@@ -45,6 +45,7 @@ def command(connection: Any, selection: Any, by: str, time: str, as_json: bool, 
     view = _chosen_view(options)
     if by == "gpu_model" and view in ("findings", "benchmarks"):
         raise click.UsageError(f"--{view} is about CPUs, and does not go with --by gpu_model")
+    from gridharvest.analysis.jobs.synthetic import SYNTHETIC_NOTE, has_synthetic_jobs
     from gridharvest.analysis.performance.model.fit import fit_jobs
     from gridharvest.analysis.performance.speeds import perf
     from gridharvest.cli.output.speeds import print_findings, print_frame, remarks
@@ -86,6 +87,8 @@ def command(connection: Any, selection: Any, by: str, time: str, as_json: bool, 
     left_out = fit.sample.left_out if view == "findings" else speeds.left_out
     for line in remarks(speeds, left_out, view, nothing=view != "findings" and result.empty):
         remark(line)
+    if has_synthetic_jobs(connection, selection):
+        remark(SYNTHETIC_NOTE)
 
 
 def _chosen_view(options: dict[str, Any]) -> str | None:

@@ -5,7 +5,7 @@ import click
 
 from gridharvest.cli.options.books import apply_books
 from gridharvest.cli.options.common import FILE, json_option
-from gridharvest.cli.options.selection import selection_options
+from gridharvest.cli.options.selection import month_option, selection_options
 from gridharvest.cli.options.store import store_option
 from gridharvest.cli.output.terminal import print_json, printable, progress, remark
 
@@ -21,6 +21,7 @@ from gridharvest.cli.output.terminal import print_json, printable, progress, rem
 @click.option("--full", is_flag=True, help="With --user or --group: the whole report on their jobs, not a statement.")
 @json_option
 @store_option
+@month_option
 @selection_options
 def command(store: Path, selection: Any, out: Path, as_json: bool, **options: Any) -> None:
     """Write one HTML page with the findings, charts and tables. It works offline.

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from gridharvest.cli.options.books import apply_books
-from gridharvest.cli.options.selection import cutting_selection_options
+from gridharvest.cli.options.selection import cutting_selection_options, month_option
 from gridharvest.cli.options.store import store_option
 
 
@@ -29,6 +29,7 @@ from gridharvest.cli.options.store import store_option
 )
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 @store_option
+@month_option
 @cutting_selection_options
 def command(
     by: tuple[str, ...],

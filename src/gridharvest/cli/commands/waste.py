@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from gridharvest.cli.options.books import apply_books
-from gridharvest.cli.options.selection import selection_options
+from gridharvest.cli.options.selection import month_option, selection_options
 from gridharvest.cli.options.store import store_option
 from gridharvest.cli.output.terminal import progress
 
@@ -38,6 +38,7 @@ _SHOWN = 25
 )
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 @store_option
+@month_option
 @selection_options
 def command(
     store: Path, selection: Any, job: tuple[str, ...], top: int | None, format: str, as_json: bool, **options: Any

@@ -1,7 +1,7 @@
 """The options that choose the jobs of an analysis."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, time, timedelta
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,33 @@ def cutting_selection_options(function: Callable[..., None]) -> Callable[..., No
         "Count what ran from this time on (on each site's clock by default).",
         "Count what ran before this time.",
     )
+
+
+def month_option(function: Callable[..., None]) -> Callable[..., None]:
+    """Add --month, which stands for a --since and an --until. Put it above the filters."""
+
+    @click.option("--month", metavar="YYYY-MM", help="Short for --since and --until: one month, or `last` or `this`.")
+    @wraps(function)
+    def run(month: str | None, **rest: Any) -> None:
+        if month:
+            if rest["since"] or rest["until"]:
+                raise click.UsageError("give either --month, or --since and --until")
+            first = _first_day(month)
+            rest |= {"since": first, "until": (first + timedelta(days=31)).replace(day=1)}
+        function(**rest)
+
+    return run
+
+
+def _first_day(month: str) -> datetime:
+    """Return the midnight on which a month begins, in no zone."""
+    this = datetime.combine(datetime.now().astimezone().date().replace(day=1), time())
+    if named := {"this": this, "last": (this - timedelta(days=1)).replace(day=1)}.get(month.lower()):
+        return named
+    try:
+        return datetime.fromisoformat(f"{month}-01")
+    except ValueError:
+        raise click.BadParameter(f"write {month!r} as 2026-07, `last` or `this`", param_hint="--month") from None
 
 
 def _with_filters(function: Callable[..., None], since_help: str, until_help: str) -> Callable[..., None]:

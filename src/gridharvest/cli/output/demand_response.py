@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 
 
 def print_response(figures: dict[str, Any], heading: str) -> None:
-    """Print `Comparison.figures`: the site's sums, both groups' delays, and what is owed to declarations."""
+    """Print `Comparison.figures`: the site's sums, both groups' delays, what declarations add, and the answer."""
     from gridharvest.analysis.demand_response.indexes import flattened
+    from gridharvest.analysis.demand_response.wording import answers
 
     groups = {name: figures[name] for name in ("declared", "undeclared")}
     parts = {name: figures[name] for name in ("cut_alone", "declarations_add")}
@@ -24,6 +25,8 @@ def print_response(figures: dict[str, Any], heading: str) -> None:
     _print_columns({heading: flattened({name: value for name, value in figures.items() if name not in apart})})
     _print_columns(groups)
     _print_columns({**parts, "together": flattened(figures)})
+    if sentences := answers(figures):
+        click.echo("\n" + "\n".join(sentences))
 
 
 def _print_columns(columns: Mapping[str, Mapping[str, Any]]) -> None:

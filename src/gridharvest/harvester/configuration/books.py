@@ -24,9 +24,11 @@ _MOST_G_PER_KWH = 2000
 
 class _Dated(Settings):
     site: str | None = None
+    """The site that the entry is for. Without it, all."""
     valid_from: datetime | None = None
+    """The first day on which the entry holds."""
     valid_to: datetime | None = None
-    """The first instant at which the entry no longer holds."""
+    """The first day on which it no longer holds."""
 
     @model_validator(mode="after")
     def _ends_after_it_begins(self) -> Self:
@@ -45,15 +47,25 @@ class Rate(_Dated):
     """Prices for the jobs that match all that is given of `site`, `queue`, `qos`, `account` and `gpu_model`."""
 
     queue: str | None = None
+    """Only jobs of this queue."""
     qos: str | None = None
+    """Only jobs with this QOS."""
     account: str | None = None
+    """Only jobs of this account, without its sub-accounts."""
     gpu_model: str | None = None
+    """Only jobs with GPUs of this model."""
     per_core_hour: Amount | None = None
+    """The price of holding a core for an hour."""
     per_node_hour: Amount | None = None
+    """The price of holding a node for an hour."""
     per_gpu_hour: Amount | None = None
+    """The price of holding a GPU for an hour."""
     per_gb_hour: Amount | None = None
+    """The price of a GiB of requested memory for an hour."""
     per_billing_hour: Amount | None = None
+    """The price of an hour of the back end's own `billing` unit, such as Slurm's billing TRES."""
     per_kwh: Amount | None = None
+    """The price of a kWh of the job's energy, times the PUE."""
     factor: Amount | None = None
     """Multiplies all of a job's prices."""
 
@@ -68,10 +80,15 @@ class Budget(_Dated):
     """What an account, with those below it, may use in a period."""
 
     account: str
+    """The account."""
     cost: Amount | None = None
+    """The money that it may spend."""
     core_hours: Amount | None = None
+    """The core-hours that it may use."""
     gpu_hours: Amount | None = None
+    """The GPU-hours that it may use."""
     billing_hours: Amount | None = None
+    """The billing hours that it may use."""
 
     @model_validator(mode="after")
     def _gives_an_amount(self) -> Self:
@@ -89,6 +106,7 @@ class EnergyFactors(_Dated):
     """What turns the energy of a site's nodes into that of the facility, and into CO2."""
 
     pue: Annotated[float, Field(ge=1, le=10)] | None = None
+    """The facility's energy divided by that of its nodes."""
     carbon: float | FilePath | None = None
     """Grams of CO2 for a kWh, or a table of them over time."""
     readings: Literal["node", "job"] | None = None
@@ -147,17 +165,25 @@ class PowerFigures(Settings):
     """What the hardware of the jobs that match draws, or a file that says so."""
 
     site: str | None = None
+    """Only jobs at this site."""
     queue: str | None = None
+    """Only jobs of this queue."""
     cpu_model: str | None = None
+    """Only jobs on this CPU model."""
     gpu_model: str | None = None
+    """Only jobs with GPUs of this model."""
     cores: PositiveInt | None = None
-    """Of one node, as the back end counts them."""
+    """The cores of one node, as the back end counts them."""
     idle_w: Amount | None = None
+    """The watts of one node with no job."""
     busy_w: Amount | None = None
+    """The watts of one node with all its cores busy."""
     gpu_w: Amount | None = None
     """What each busy GPU adds."""
     specpower: FilePath | None = None
+    """A table of SPECpower results in which to look up each CPU model."""
     site_file: FilePath | None = None
+    """A site file from which to take the power of each type of node."""
 
     @model_validator(mode="after")
     def _gives_figures_once(self) -> Self:

@@ -63,17 +63,30 @@ else:
 
 
 class Configuration(Settings):
+    """The file gridharvest.yaml."""
+
     store: FilePath = Field(DEFAULT_STORE, validate_default=True)
+    """The DuckDB file that holds the jobs."""
     sources: tuple[AnySource, ...] = ()
+    """The back ends to harvest."""
     sites: dict[str, SiteSettings] = Field(default_factory=dict)
+    """What the records do not say about each site, by its name."""
     hosts: tuple[HostRule, ...] = ()
+    """The hardware of hosts, for back ends that report none."""
     workloads: tuple[WorkloadRule, ...] = ()
+    """Rules that name workloads, in place of the names that are found."""
     currency: str | None = None
+    """The name of the money in `rates` and `budgets`. It is only a label."""
     rates: tuple[Rate, ...] = ()
+    """The prices that give each job a cost."""
     budgets: tuple[Budget, ...] = ()
+    """What accounts may use."""
     energy: tuple[EnergyFactors, ...] = ()
+    """The overhead of the facility, and the carbon in its electricity."""
     power: tuple[PowerFigures, ...] = ()
+    """What nodes draw, for jobs that record no energy."""
     daemon: DaemonSettings = DaemonSettings()
+    """What `gridharvest daemon` does besides harvesting, and how often."""
 
     @field_validator("sources", "sites", "hosts", "workloads", "daemon", *BOOK_KEYS, mode="before")
     @classmethod

@@ -102,10 +102,13 @@ class Refresh(Settings):
     """A file that the daemon writes again on a schedule."""
 
     out: FilePath
+    """The file to write."""
     site: str | None = None
+    """The site that it is about."""
     every: Duration | None = None
-    """The default is a day."""
+    """The time between two versions. The default is a day."""
     cron: str | None = None
+    """A crontab schedule in UTC, in place of `every`."""
 
     @model_validator(mode="after")
     def _one_schedule(self) -> Self:
@@ -117,15 +120,20 @@ class FigureSettings(Settings):
     """The site figures on /metrics. What is not given has the default of the command `metrics`."""
 
     most_sites: PositiveInt | None = None
+    """How many sites are named."""
     most_names: PositiveInt | None = None
+    """How many accounts, queues, hosts and users are named at each site."""
     users: bool = False
+    """Whether each user's usage is shown, and no name is hidden."""
     public_names: tuple[str, ...] = ()
+    """Names to show although they look like a user's."""
 
 
 class ForecastSettings(Settings):
     """The forecasts that the daemon makes and stores, to keep score."""
 
     every: Duration = timedelta(minutes=15)
+    """The time between two rounds of forecasts."""
 
 
 def _switched(value: object) -> object:
@@ -137,16 +145,22 @@ def _switched(value: object) -> object:
 
 
 class DaemonSettings(Settings):
+    """The daemon's schedule, and what it does besides harvesting."""
+
     every: Duration = timedelta(minutes=5)
-    """For sources with no schedule of their own."""
+    """The time between harvests, for sources with no schedule of their own."""
     listen: Annotated[str | None, BeforeValidator(_address)] = DEFAULT_LISTEN
-    """Where /metrics and /health answer."""
+    """The address or port at which /metrics and /health answer, or `off`."""
     site_figures: Annotated[FigureSettings | None, BeforeValidator(_switched)] = FigureSettings()
+    """The sites' figures on /metrics, or `off`."""
     forecasts: Annotated[ForecastSettings | None, BeforeValidator(_switched)] = ForecastSettings()
+    """The forecasts by which score is kept, or `off`."""
     write_gb_per_day: PositiveFloat = 20
-    """Publications are spaced out to write about this much at most."""
+    """New versions of the store are spaced out to write about this much at most."""
     reports: tuple[Refresh, ...] = ()
+    """Reports to keep fresh."""
     site_files: tuple[Refresh, ...] = ()
+    """Site files to keep fresh."""
 
     @property
     def bytes_per_day(self) -> float:

@@ -14,7 +14,7 @@ from gridharvest.harvester.configuration.location import DEFAULT_CONFIGURATION
 from gridharvest.harvester.configuration.model import source_types
 
 _TEMPLATE = """\
-## To use an example, take the first "# " off its lines. Then run `gridharvest check`.
+## To use an example, take the first "# " off its lines and its heading. Then run `gridharvest check`.
 ## Paths are relative to this file. A secret is {{file: PATH}} or {{env: NAME}}, never the secret itself.
 
 store: jobs.duckdb
@@ -31,33 +31,33 @@ sites:
 #     interactive_queues: [debug]
 
 ## CPU models, for back ends that report none. Or: `gridharvest import-hosts`.
-hosts:
+# hosts:
 #   - {{hosts: "wn[001-064]", cpu_model: AMD EPYC 7452, cores: 64, memory_gb: 256, valid_from: 2024-05-01}}
 
 ## Workloads are found from job groups, tasks and name stems; these rules override that.
-workloads:
+# workloads:
 #   - {{name: protein-folding, job_name: "fold.*|af2_.*"}}
 
 ## Prices, for the cost in `gridharvest usage`. For each price, the entry that says most about a job wins.
 # currency: EUR
-rates:
+# rates:
 #   - {{per_core_hour: 0.02, per_gpu_hour: 0.6}}
 #   - {{gpu_model: h100, per_gpu_hour: 1.5, valid_from: 2026-01-01}}
 
 ## What accounts may use: cost, core_hours, gpu_hours or billing_hours.
-budgets:
+# budgets:
 #   - {{account: physics, core_hours: 2000000, valid_from: 2026-01-01, valid_to: 2027-01-01}}
 
 ## The facility's overhead, and grams of CO2 for a kWh: a figure, or a CSV file with time and co2_g_per_kwh.
-energy:
+# energy:
 #   - {{pue: 1.3, carbon: 380}}
 
 ## What a node draws, to estimate the energy of jobs that record none.
-power:
+# power:
 #   - {{cpu_model: AMD EPYC 7452, cores: 64, idle_w: 110, busy_w: 430}}
 
 ## `gridharvest daemon`: the default schedule, where /metrics and /health answer, and files to keep fresh.
-daemon:
+# daemon:
 #   every: 5m
 #   listen: 127.0.0.1:9477
 #   site_figures: {{most_names: 20, users: false}}

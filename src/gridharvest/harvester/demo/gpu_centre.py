@@ -51,15 +51,19 @@ class _Work:
     cores: int
     gpus: int
     median_s: int
+    cpu_use: float
+    """The share of its cores that a job keeps busy. The next two are the same for memory and GPUs."""
+    memory_use: float
+    gpu_use: float
 
 
 _WORK = (
-    _Work("detector", "physics", "cpu", 60, 8, 0, 14_400),
-    _Work("lattice", "physics", "cpu", 10, 64, 0, 18_000),
-    _Work("dft", "chemistry", "cpu", 45, 32, 0, 10_800),
-    _Work("dynamics", "chemistry", "gpu", 12, 8, 1, 18_000),
-    _Work("finetune", "ml", "gpu", 36, 4, 1, 7_200),
-    _Work("train", "ml", "gpu", 5, 16, 2, 28_800),
+    _Work("detector", "physics", "cpu", 60, 8, 0, 14_400, 0.95, 0.7, 0),
+    _Work("lattice", "physics", "cpu", 10, 64, 0, 18_000, 0.4, 0.1, 0),
+    _Work("dft", "chemistry", "cpu", 45, 32, 0, 10_800, 0.9, 0.8, 0),
+    _Work("dynamics", "chemistry", "gpu", 12, 8, 1, 18_000, 0.5, 0.3, 0.9),
+    _Work("finetune", "ml", "gpu", 36, 4, 1, 7_200, 0.3, 0.6, 0.35),
+    _Work("train", "ml", "gpu", 5, 16, 2, 28_800, 0.6, 0.8, 0.95),
 )
 
 

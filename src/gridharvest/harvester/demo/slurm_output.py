@@ -54,7 +54,23 @@ def _sacct(jobs: pd.DataFrame) -> pd.DataFrame:
         "ReqTRES": resources,
         "AllocTRES": resources,
     }
-    return pd.DataFrame(columns)
+    allocations = pd.DataFrame(columns)
+    steps = allocations[["State", "ExitCode", "Start", "End", "ElapsedRaw"]].assign(**_batch_steps(jobs))
+    return pd.concat([allocations.astype(str), steps.astype(str)]).sort_index(kind="stable")
+
+
+def _batch_steps(jobs: pd.DataFrame) -> dict[str, object]:
+    """Return the columns in which each job's batch script tells what it used."""
+    cpu_s = (jobs["wall_s"] * jobs["cores"] * jobs["cpu_use"]).astype(int)
+    memory_mib = (1024 * _GIB_PER_CORE * jobs["cores"] * jobs["memory_use"]).astype(int)
+    busy_percent = (100 * jobs["gpus"] * jobs["gpu_use"]).round().astype(int)
+    gpus = busy_percent.map(lambda percent: f"gres/gpuutil={percent}," if percent else "")
+    return {
+        "JobID": jobs["id"].astype(str) + ".batch",
+        "JobName": "batch",
+        "TotalCPU": cpu_s.map(lambda s: f"{s // 86_400}-{s // 3600 % 24:02}:{s // 60 % 60:02}:{s % 60:02}"),
+        "TRESUsageInTot": gpus + "mem=" + memory_mib.astype(str) + "M",
+    }
 
 
 def _configuration(now: pd.Timestamp) -> str:

@@ -58,16 +58,23 @@ class OpenStackSource(CloudSource):
     auth_url: Annotated[str, AfterValidator(partial(server_address, schemes=("https", "http")))] | None = None
     """Keystone."""
     username: str | None = None
+    """The user, for a login by password."""
     password: Secret | None = None
+    """That user's password."""
     project_name: str | None = None
     """The project to log in to with a password."""
     user_domain_name: str | None = None
+    """The user's domain."""
     project_domain_name: str | None = None
+    """The project's domain."""
     application_credential_id: str | None = None
+    """An application credential, in place of a user and password."""
     application_credential_secret: Secret | None = None
+    """Its secret."""
     region: str | None = None
     """Needed if the catalog has Nova in several."""
     interface: Literal["public", "internal", "admin"] | None = None
+    """Which of the catalog's compute endpoints to use."""
     ca: FilePath | None = None
     """A CA file or hashed folder."""
     all_projects: bool | None = None

@@ -82,6 +82,7 @@ class SlurmRest(QueueWatcher):
 
     type: Literal["slurmrestd"]
     url: str = Field(pattern=r"^https?://[^@?#\s]+$")
+    """The server's address. Over plain http the token is readable on the way."""
     token: Secret
     """The JWT, bare or as `scontrol token` prints it."""
     user: str | None = Field(None, pattern=r"^[!-~]+$")
