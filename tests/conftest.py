@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -14,6 +15,17 @@ def store(tmp_path):
     from tests.support.store import Store
 
     return Store(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo's store and what the command printed. Tests that write take a copy."""
+    from tests.support.store import Store, run_cli
+
+    folder = tmp_path_factory.mktemp("demo")
+    result = run_cli("demo", "--out", folder, "--json")
+    assert result.returncode == 0, result.stderr
+    return Store(folder), json.loads(result.stdout)
 
 
 @pytest.fixture(autouse=True)

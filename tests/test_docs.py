@@ -1,6 +1,7 @@
 import ast
 import importlib
 import os
+import pkgutil
 import re
 import subprocess
 import sys
@@ -11,7 +12,9 @@ import pytest
 
 import gridharvest
 from benchmarks.support.commands import COMMANDS as TIMED
-from gridharvest.cli.main import main
+from docs.reference import generate
+from gridharvest.cli import commands
+from gridharvest.cli.main import TASKS, main
 from gridharvest.harvester.configuration.model import load_configuration
 from tests.support.docs import ROOT, code_blocks
 
@@ -71,6 +74,17 @@ def deep_imports(code):
 def test_the_manual_imports_from_gridharvest_wherever_it_can(page):
     allowed = {(module, name) for module, name in RELEASED_IMPORTS if name not in gridharvest.__all__}
     assert {each for code in code_blocks(page, "python") for each in deep_imports(code)} <= allowed
+
+
+@pytest.mark.parametrize(("name", "text"), generate.pages().items(), ids=list(generate.pages()))
+def test_the_references_are_not_stale(name, text):
+    assert text_of(generate.FOLDER / name) == text, "run python docs/reference/generate.py"
+
+
+def test_the_help_lists_every_command_under_one_task():
+    modules = {module.name.rstrip("_").replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)}
+    assert sorted(name for names in TASKS.values() for name in names) == sorted(modules)
+    assert set(re.findall(r"(?m)^  ([a-z][a-z-]+)  ", main.get_help(CONTEXT))) == modules
 
 
 def test_every_command_is_in_the_benchmark():

@@ -1,5 +1,7 @@
 """A newcomer's slips on the command line."""
 
+import json
+
 import pytest
 from click.testing import CliRunner
 
@@ -18,6 +20,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
         ("simulate none.yaml --generate 1", 1, "Error: none.yaml: No such file or directory"),
         ("simulate none.yaml --generate nan", 2, "not a finite number"),
         ("plan --jobs 1 --work-units inf", 2, "not a finite number"),
+        ("simualte", 2, "Did you mean 'simulate'?"),
         ("plan --jobs 1 --cores 5", 2, "name the site too"),
     ],
 )
@@ -56,3 +59,19 @@ def test_no_result_is_written_over_the_store(store, words):
     result = CliRunner().invoke(main, f"{words} jobs.duckdb")
     assert (result.exit_code, store.path.read_bytes()) == (1, before)
     assert "Error: jobs.duckdb" in result.stderr
+
+
+def test_a_month_stands_for_its_first_day_and_the_next_months(store):
+    jobs = "".join(f"{day},2026-{day}T12:00Z,3600,1\n" for day in ("11-30", "12-01", "12-31"))
+    store.load_text(f"job_id,started_at,wall_s,cores\n{jobs}4,2027-01-01T12:00Z,3600,1\n")
+    assert json.loads(store.cli("usage", "--month", "2026-12", "--json").stdout)[0]["core_hours"] == 2
+    assert "as 2026-07" in store.cli("usage", "--month", "December").stderr
+    assert store.cli("usage", "--month", "last", "--since", "2026-01-01").returncode == 2
+
+
+def test_a_site_file_is_replaced_only_if_it_is_named(store):
+    store.load_text("job_id,wall_s,cores\n7,60,1\n", site="../north")
+    assert store.cli("calibrate").returncode == 0
+    (store.folder / "north.yaml").write_text("edited")
+    assert "give --out north.yaml" in store.cli("calibrate").stderr
+    assert (store.folder / "north.yaml").read_text() == "edited"

@@ -1,19 +1,9 @@
-import json
-
 import pytest
 import yaml
 
 import gridharvest
 from gridharvest.harvester.demo.facilities import FACILITIES, TRUE_SPEEDS
 from tests.support.store import Store, run_cli
-
-
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    result = run_cli("demo", "--out", folder, "--json")
-    assert result.returncode == 0, result.stderr
-    return Store(folder), json.loads(result.stdout)
 
 
 def test_the_planted_speeds_are_found_where_plain_means_fail(demo):

@@ -27,7 +27,7 @@ def test_the_commands_run(store, monkeypatch):
     # From January to well into July.
     load_history(store, synthetic_jobs(200, 200_000), 0)
     monkeypatch.chdir(store.folder)
-    for line in "".join(code_blocks(SIMULATION, "console")).splitlines():
+    for line in "".join(code_blocks(SIMULATION, "sh")).splitlines():
         result = run_cli(*shlex.split(line, comments=True)[1:], "--json")
         assert result.returncode == 0, result.stderr
         assert json.loads(result.stdout)["jobs"] > 0, line

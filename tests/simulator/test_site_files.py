@@ -4,7 +4,6 @@ from gridharvest.common.errors import SimulationError
 from gridharvest.simulator.model.site import Site
 from gridharvest.simulator.site_files import read_site_file, write_site_file
 from tests.simulator.paper import site_with
-from tests.simulator.site_file_page import PAGE, renewed
 from tests.support.docs import code_blocks
 from tests.support.random_sites import Draw
 
@@ -19,10 +18,6 @@ def read(tmp_path):
         return read_site_file(tmp_path / "site.yaml")
 
     return read
-
-
-def test_the_manual_s_reference_is_not_stale():
-    assert PAGE.read_text(encoding="utf-8") == renewed(), "run python -m tests.simulator.site_file_page"
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
 """The two real clusters of `tests/servers`: Debian 12's Slurm 22.05 and Debian 13's Slurm 24.11."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
+from benchmarks.support.private_slurm import ROOTS
 from tests.support.batch_servers import output, require_running, ssh_settings, until
 from tests.support.running_server import SERVERS
+from tests.support.shared import unavailable
 
 
 @dataclass(frozen=True)
@@ -71,3 +74,8 @@ CLUSTERS = [
         _NEWER.name, "24.11", _NEWER / "root", Path("/srv/slurm"), _NEWER / "bin", "http://127.0.0.1:17020", "v0.0.40"
     ),
 ]
+
+
+def require_private_slurm(release):
+    if os.geteuid() or not (ROOTS[release] / "usr/sbin/slurmctld").exists():
+        unavailable(f"Slurm {release} is not installed; run tests/servers/slurm*/up.sh, and the tests, as root")

@@ -1,7 +1,6 @@
 """`usage` against Slurm's own books."""
 
 import json
-import os
 import time
 from contextlib import contextmanager
 
@@ -10,7 +9,8 @@ import yaml
 
 from benchmarks.support.centres import Centre, Stream
 from benchmarks.support.private_slurm import ROOTS, private_slurm
-from tests.support.shared import shared, unavailable
+from tests.adapters.slurm.clusters import require_private_slurm
+from tests.support.shared import shared
 
 COLUMNS = {"cpu": "core_hours", "gres/gpu": "gpu_hours", "billing": "billing_hours"}
 CENTRE = "servers/slurm/captures/centre"
@@ -122,8 +122,7 @@ def start_awkward_jobs(slurm, harvest):
 @contextmanager
 def harvested_slurm(store, release):
     """Give a private Slurm, and a function that harvests it."""
-    if os.geteuid() or not (ROOTS[release] / "usr/sbin/slurmctld").exists():
-        unavailable(f"Slurm {release} is not installed; run tests/servers/slurm*/up.sh, and the tests, as root")
+    require_private_slurm(release)
     centre = Centre("small", release, SLURM_CONF, ACCOUNTS, 0, 0, [Stream(1, (1, 1), ["ann", "bob"], [])])
 
     def harvest():

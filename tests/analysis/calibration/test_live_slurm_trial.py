@@ -1,6 +1,5 @@
 """From `harvest` to a what-if on a real Slurm, beside a second Slurm that really has the added GPU node."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,8 +10,8 @@ import pytest
 import yaml
 
 from benchmarks.support.centres import Centre, Stream, play
-from benchmarks.support.private_slurm import ROOTS, private_slurm
-from tests.support.shared import unavailable
+from benchmarks.support.private_slurm import private_slurm
+from tests.adapters.slurm.clusters import require_private_slurm
 
 pytestmark = pytest.mark.server
 
@@ -65,8 +64,7 @@ def simulated_waits(store, site_file):
 
 
 def test_the_model_of_a_harvested_slurm_foresees_what_a_second_gpu_node_does(store):
-    if os.geteuid() or not (ROOTS[BASE.slurm] / "usr/sbin/slurmctld").exists():
-        unavailable("Slurm 24.11 is not installed; run tests/servers/slurm-debian13/up.sh, and the tests, as root")
+    require_private_slurm(BASE.slurm)
     with ExitStack() as running, ThreadPoolExecutor() as side_by_side:
         base, changed = (running.enter_context(private_slurm(centre)) for centre in (BASE, MORE_GPUS))
         list(side_by_side.map(play, [BASE, MORE_GPUS], [base.run, changed.run]))

@@ -103,7 +103,7 @@ def test_the_manual_s_examples_run(tmp_path, monkeypatch):
     (tmp_path / "site.yaml").write_text(code_blocks("docs/demand-response.md", "yaml")[0])
     for name, text in zip(("offer.yaml", "green.yaml"), code_blocks(PAGE, "yaml"), strict=True):
         (tmp_path / name).write_text(text)
-    offer, green = (shlex.split(block.replace("\\\n", ""))[1:] for block in code_blocks(PAGE, "console"))
+    offer, green = (shlex.split(block.replace("\\\n", ""))[1:] for block in code_blocks(PAGE, "sh"))
     swept = json.loads(run_cli(*offer, "--generate=2", "--seeds=1", "--json").stdout)
     (best,) = swept["best"]
     assert swept["aim"] == "net_benefit" and best in swept["front"]

@@ -28,7 +28,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def commands(page):
-    return [shlex.split(line)[1:] for line in code_blocks(page, "console")[0].splitlines()]
+    return [shlex.split(line)[1:] for line in code_blocks(page, "sh")[0].splitlines()]
 
 
 def test_the_worked_example_gives_what_the_manual_prints(folder, capsys):

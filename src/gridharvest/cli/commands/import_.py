@@ -70,7 +70,7 @@ def command(files: tuple[str, ...], store: Path, as_json: bool, **options: Any) 
 
 def _describe(summary: "ImportSummary", store: Path) -> list[str]:
     lines = [
-        f"Read {summary.jobs:,} jobs ({', '.join(summary.formats)}) into {store}: "
+        f"Read {summary.jobs:,} job{'' if summary.jobs == 1 else 's'} ({', '.join(summary.formats)}) into {store}: "
         f"{summary.added:,} added, {summary.updated:,} updated, {summary.unchanged:,} already there."
     ]
     lines += [f"Also read: {count:,} {what}." for what, count in summary.skipped.items()]
