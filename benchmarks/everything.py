@@ -1,6 +1,6 @@
 """Time every command and its Python function on awkward synthetic jobs, with peak memory.
 
-uv run python benchmarks/everything.py [JOBS ...] [--only NAME ...] [--no-python]
+uv run python benchmarks/everything.py [JOBS ...] [--shape NAME ...] [--only NAME ...] [--no-python]
 """
 
 import argparse
@@ -9,10 +9,12 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from support.commands import COMMANDS, SET_UP, SIZELESS
+from support.awkward_jobs import SHAPES
+from support.commands import BY_SHAPE, COMMANDS, MOMENT, RULES, SET_UP, SIZELESS
 from support.measuring import GRIDHARVEST, Measured, measure
 
 PRELUDE = "from datetime import datetime; import gridharvest as g; c = g.connect; "
@@ -34,14 +36,15 @@ def until_harvested(jobs: int) -> Callable[[subprocess.Popen[bytes]], None]:
     return watch
 
 
-def time_all(jobs: int, names: list[str], *, with_python: bool) -> None:
-    print(f"{jobs:,} synthetic jobs; a Python time includes starting Python")
+def time_all(jobs: int, shape: str, names: list[str], *, with_python: bool) -> None:
+    print(f"{jobs:,} synthetic jobs of the shape {shape}; a Python time includes starting Python")
+    moment = (datetime(2025, 1, 1, tzinfo=UTC) + timedelta(seconds=(0.9 - 0.7 / 4) * jobs // 2)).isoformat()
     with TemporaryDirectory() as inputs, TemporaryDirectory() as for_commands, TemporaryDirectory() as for_python:
-        subprocess.run([sys.executable, WRITER, str(jobs)], cwd=inputs, check=True)
+        subprocess.run([sys.executable, WRITER, str(jobs), shape], cwd=inputs, check=True)
         for folder in (for_commands, for_python):
             subprocess.run(["cp", "--recursive", "--link", f"{inputs}/.", folder], check=True)
         for name in names:
-            words, call = COMMANDS[name]
+            words, call = (text and text.replace(MOMENT, moment) for text in COMMANDS[name])
             watch = until_harvested(jobs) if name == "daemon" else None
             runs = [measure(GRIDHARVEST, *shlex.split(words), folder=for_commands, watch=watch)]
             if call and with_python:
@@ -56,13 +59,16 @@ def figures(run: Measured) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", type=int, default=[1000, 1_000_000, 10_000_000])
-    parser.add_argument("--only", nargs="+", choices=COMMANDS, default=list(COMMANDS))
+    parser.add_argument("--shape", nargs="+", choices=SHAPES, default=["plain"])
+    parser.add_argument("--only", nargs="+", choices=COMMANDS)
     parser.add_argument("--no-python", action="store_true")
     arguments = parser.parse_args()
-    names = [name for name in COMMANDS if name in (*arguments.only, *SET_UP)]
-    for jobs in arguments.jobs:
-        time_all(jobs, names, with_python=not arguments.no_python)
-        names = [name for name in names if name not in SIZELESS]
+    for shape in arguments.shape:
+        wanted = {*SET_UP, *(arguments.only or (COMMANDS if shape == "plain" else BY_SHAPE))}
+        wanted = wanted | {RULES} if shape == "accounts" else wanted - {RULES}
+        for jobs in arguments.jobs:
+            time_all(jobs, shape, [name for name in COMMANDS if name in wanted], with_python=not arguments.no_python)
+            wanted -= set(SIZELESS)
 
 
 if __name__ == "__main__":

@@ -146,7 +146,8 @@ def test_from_dirac_to_the_slow_site_and_a_plan_that_meets_its_deadline(tmp_path
     group = f"mc-{uuid4().hex[:8]}"
     dirac.seed("production", group, 90)
     (shown,) = yaml.safe_load(DIRAC)["sources"]
-    assert set(shown) <= set(source := dirac.source("https", group))
+    source = dirac.source("https", group)
+    assert set(shown) <= set(source)
     (tmp_path / "gridharvest.yaml").write_text(yaml.safe_dump({"sources": [source]}))
     heading = "Find the slow site, and plan to a deadline"
     harvested, speeds, as_it_is, promised = follow_section(heading, tmp_path, [("mc-2027", group)])

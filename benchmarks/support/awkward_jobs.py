@@ -1,4 +1,4 @@
-"""Write the inputs of `everything` into the current folder: python awkward_jobs.py JOBS
+"""Write the inputs of `everything` into the current folder: python awkward_jobs.py JOBS SHAPE
 
 The jobs are synthetic, and awkward on purpose. Each has a name of its own, some span nodes, and the first quarter
 of them overload the site, so that the queue grows very long. Small files, wide records and JSON hold a tenth of them.
@@ -7,11 +7,35 @@ of them overload the site, so that the queue grows very long. Small files, wide 
 import sys
 from pathlib import Path
 
-import duckdb
-
 HOSTS, HOST_CORES = 2000, 32
+# What each shape changes in the jobs, as SQL. `n` is a job's number.
+SHAPES = {
+    "plain": {},
+    "gpus": {
+        "gpus": "if(draw(n // 20, 11, 5) > 0, greatest(1, least(cores, 32) // 8), 0)",
+        "gpu_model": "if(gpus > 0, 'gpu ' || host[3:]::INTEGER % 2, NULL)",
+        "gpu_utilization": "if(gpus > 0, draw(n, 12, 100) / 100, NULL)",
+        "energy_j": "wall_s * (300 + 250 * gpus)",
+    },
+    "users": {"user_name": "'user' || draw(n // 3, 2, 3000)", "group_name": "'group' || draw(n // 3, 2, 300)"},
+    "sites": {"site": "if(host[3:]::INTEGER < 4, 'big', 'site' || host[3:]::INTEGER // 4)"},
+    "workloads": {"workload": "'app' || draw(n, 13, 250000)"},
+    "accounts": {"group_name": "'group' || draw(n // 20, 2, 500) * 4", "queue": "'all'"},
+    "chains": {"depends_on": "if(n >= 20000, (n - 20000)::VARCHAR, NULL)"},
+}
+ACCOUNTS, ACCOUNT_DEPTH = 2000, 20
 FILES = {
-    "slurm.conf": "ClusterName=big\nNodeName=wn[1-5000] CPUs=64\nPartitionName=all Nodes=wn[1-5000]\n",
+    "rules/slurm.conf": f"""\
+ClusterName=big
+PriorityWeightFairShare=1000
+NodeName=wn[0-{HOSTS - 1}] CPUs={HOST_CORES} RealMemory=131072
+PartitionName=all Nodes=wn[0-{HOSTS - 1}]
+""",
+    "rules/accounts.txt": "Cluster|Account|User|ParentName|Share\nbig|root|||1\n"
+    + "".join(
+        f"big|group{account}||{f'group{account - 1}' if account % ACCOUNT_DEPTH else 'root'}|1\n"
+        for account in range(ACCOUNTS)
+    ),
     "site.yaml": f"""\
 name: big
 nodes:
@@ -19,6 +43,7 @@ nodes:
     count: {HOSTS}
     cores: {HOST_CORES}
     memory_gib: 128
+    gpus: 4
     power: {{idle_w: 100, busy_w: 300, saving: {{speed: 0.5, idle_w: 60, busy_w: 150}}}}
 """,
     "cut.yaml": """\
@@ -38,7 +63,11 @@ class InOrder:
 }
 
 
-def write_inputs(jobs: int) -> None:
+def write_inputs(jobs: int, shape: str) -> None:
+    # Not at the top, since `everything` imports this module and its memory would count as each command's.
+    import duckdb
+
+    changed = "".join(f", {value} AS {name}" for name, value in SHAPES[shape].items())
     padding = ", ".join(f"'twenty characters ..' AS Pad{a}{b}" for a in "abcdefghij" for b in "abcdefghij")
     with duckdb.connect() as db:
         db.execute(f"""
@@ -57,7 +86,10 @@ def write_inputs(jobs: int) -> None:
                 TIMESTAMP '2025-01-01' + to_seconds((n - 0.7 * least(n, {jobs // 4})) // 2) AS submitted_at,
                 submitted_at + to_seconds(draw(n, 8, 900)) AS started_at, started_at + to_seconds(wall_s) AS ended_at
             FROM range({jobs}) AS numbers(n);
-            COPY made TO 'jobs.csv';
+            COPY (
+                SELECT COLUMNS(lambda name: name NOT IN {["n", *SHAPES[shape]]}){changed}
+                FROM (SELECT *, job_id AS n FROM made)
+            ) TO 'jobs.csv';
             COPY (SELECT * EXCLUDE (job_id) FROM made) TO 'no-ids.csv';
             COPY (SELECT 'wn' || range AS host, 'model ' || range % 5 AS cpu_model, {HOST_CORES} AS cores
                 FROM range({HOSTS})) TO 'hosts.csv';
@@ -71,9 +103,10 @@ def write_inputs(jobs: int) -> None:
                 SELECT job_id AS ClusterId, 0 AS ProcId, 4 AS JobStatus, epoch(submitted_at) AS QDate,
                     epoch(started_at) AS JobStartDate, epoch(ended_at) AS CompletionDate, {padding} FROM tenth
             ) TO 'ads.json' (ARRAY)""")
+    Path("rules").mkdir()
     for name, text in FILES.items():
         Path(name).write_text(text)
 
 
 if __name__ == "__main__":
-    write_inputs(int(sys.argv[1]))
+    write_inputs(int(sys.argv[1]), sys.argv[2])

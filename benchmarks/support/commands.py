@@ -6,12 +6,21 @@
 SITE = "g.read_site_file('site.yaml')"
 CUT = f"g.simulate(c(), {SITE}, demand_response=g.read_demand_response('cut.yaml'))"
 USAGE = "SELECT user_name, sum(core_hours) FROM usage_daily GROUP BY 1"
+# It is replaced by a time at which nine tenths of the jobs have been submitted.
+MOMENT = "MOMENT"
 HARVESTED = "--config h.yaml --store h.duckdb"
 
 # The later ones need these.
 SET_UP = ("import", "import-hosts")
 # These take as long with any store.
 SIZELESS = ("--help", "init", "probe", "demo")
+# Only the shape "accounts" gives the jobs' own store the rules.
+RULES = "import-rules beside the jobs"
+# What the jobs' shape can slow down.
+BY_SHAPE = (
+    *("perf", "perf --findings", "profile --json", "plan", "characterize", "usage", "usage --utilization", "waste"),
+    *("metrics", "report", "statement", "calibrate", "forecast", "simulate", "remove-user"),
+)
 COMMANDS = {
     "--help": ("--help", None),
     "init": ("init --config new.yaml", "g.init('new.yaml')"),
@@ -25,9 +34,10 @@ COMMANDS = {
     "import wide JSON": ("import ads.json --store 4.duckdb", "g.import_files('ads.json', '4.duckdb')"),
     "import-hosts": ("import-hosts hosts.csv", "g.import_hosts(['hosts.csv'])"),
     "import-rules": (
-        "import-rules slurm.conf --site big --store 6.duckdb",
-        "g.import_rules('slurm.conf', '6.duckdb', site='big')",
+        "import-rules rules --site big --store 6.duckdb",
+        "g.import_rules('rules', '6.duckdb', site='big')",
     ),
+    RULES: ("import-rules rules --site big", "g.import_rules('rules', site='big')"),
     "check": ("check --config h.yaml", "g.check('h.yaml')"),
     "harvest": (f"harvest {HARVESTED}", "g.harvest('h.yaml', 'h.duckdb')"),
     "status": (f"status {HARVESTED}", "g.status('h.yaml', 'h.duckdb')"),
@@ -44,20 +54,28 @@ COMMANDS = {
     "perf": ("perf", "g.perf(c())"),
     "perf --findings": ("perf --findings", "g.perf_findings(c())"),
     "profile": ("profile", "g.profile(c())"),
+    "profile --json": ("profile --json", None),
     "plan": ("plan --workload 'app1*' --jobs 100000", "g.plan(c(), workload='app1*', jobs=100000)"),
     "characterize": ("characterize", "g.characterize(c())"),
     "usage": ("usage --by account,month", "g.usage(c(), by='account,month')"),
+    "usage --utilization": ("usage --utilization", "g.utilization(c())"),
     "waste": ("waste", "g.waste(c())"),
     "apel": (
         "apel --month 2025-01 --hs23 10 --vo grid --zero-cpu --out apel",
         "g.apel(c(), months='2025-01', hs23=10, vos={'*': 'grid'}, zero_cpu=True, out='apel')",
     ),
-    "metrics": ("metrics --at 2025-01-08", "g.metrics(c(), at='2025-01-08')"),
+    "metrics": (f"metrics --at {MOMENT}", f"g.metrics(c(), at='{MOMENT}')"),
     "report": ("report --out report.html", "g.report(c(), out='report.html')"),
-    "calibrate": ("calibrate --out fitted.yaml", "g.calibrate(c())"),
+    "statement": ("report --group group0 --out group.html", "g.report(c(), group='group0', out='group.html')"),
+    "calibrate": ("calibrate --site big", "g.calibrate(c(), 'big')"),
     "validate": ("validate", "g.validate(c())"),
     "validate --forecasts": ("validate --forecasts", "g.backtest(c())"),
-    "forecast": ("forecast --at 2025-01-08", "g.forecast(c(), at='2025-01-08')"),
+    "forecast": (f"forecast --site big --at {MOMENT}", f"g.forecast(c(), 'big', at='{MOMENT}')"),
+    "forecast --job": (
+        f"forecast --at {MOMENT} --job 'cores=8 time=1h'",
+        f"g.forecast_submission(c(), jobs=['cores=8 time=1h'], at='{MOMENT}')",
+    ),
+    "forecast --finish": (f"forecast --at {MOMENT} --finish", f"g.forecast_finish(c(), at='{MOMENT}')"),
     "simulate": ("simulate site.yaml", f"g.simulate(c(), {SITE})"),
     "simulate --jobs-out": ("simulate site.yaml --jobs-out out.csv", f"g.simulate(c(), {SITE}).jobs"),
     "simulate, Python policy": (

@@ -7,7 +7,7 @@ from tests.simulator.paper import site_with
 from tests.support.docs import code_blocks
 from tests.support.random_sites import Draw
 
-(EXAMPLE,) = code_blocks(PAGE, "yaml")
+(EXAMPLE,) = code_blocks("docs/site-file.md", "yaml")
 
 
 @pytest.fixture
