@@ -1,13 +1,15 @@
-"""Progress on a real pseudo-terminal."""
+"""Progress on a real pseudo-terminal, and JSON."""
 
+import json
 import os
 import pty
 import sys
 import termios
 
+import pandas as pd
 import pytest
 
-from gridharvest.cli.output.terminal import progress, remark
+from gridharvest.cli.output.terminal import print_json, progress, remark
 
 ERASE = "\r\x1b[K"
 
@@ -46,3 +48,10 @@ def test_a_dumb_terminal_gets_no_escape_codes(monkeypatch):
             remark("a note")
 
     assert shown_by(work, monkeypatch, "dumb") == "a note\r\n"
+
+
+@pytest.mark.parametrize("rows", [0, 2000, 4001])
+def test_a_long_table_is_one_json_document(capsys, rows):
+    print_json(pd.DataFrame({"row": range(rows), "unknown": float("nan")}))
+    expected = [{"row": row, "unknown": None} for row in range(rows)]
+    assert capsys.readouterr().out == json.dumps(expected, indent=2) + "\n"

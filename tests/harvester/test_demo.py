@@ -49,3 +49,11 @@ def test_a_real_store_is_never_overwritten(store):
     store.load_text("job_id,wall_s\n1,5\n")
     result = run_cli("demo", "--out", store.folder)
     assert (result.returncode, "not the demo's" in result.stderr, len(store.jobs())) == (1, True, 1)
+
+
+def test_work_generated_for_the_gpu_centre_fills_its_gpus_as_its_own_jobs_do(demo):
+    centre = Store(demo[0].folder / "gpu-centre")
+    with centre.connect() as connection:
+        replayed = gridharvest.simulate(connection, centre.folder / "centre.yaml").summary
+    generated = gridharvest.simulate(None, centre.folder / "centre.yaml", generate=112).summary
+    assert generated.utilization_of_gpus == pytest.approx(replayed.utilization_of_gpus, rel=0.1)

@@ -61,6 +61,7 @@ def _draw(profile: WorkloadProfile, days_per_hour: Floats, random: np.random.Gen
             "submit_s": np.repeat(burst_s, jobs_in_burst),
             "run_s": run_s,
             "cores": cores,
+            "gpus": profile.gpus,
             "limit_s": run_s * profile.limit_factor,
             "memory_bytes": cores * (profile.memory_gib_per_core or np.nan) * 2**30,
             "speed": profile.speed or np.nan,

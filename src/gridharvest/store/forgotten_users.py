@@ -40,9 +40,14 @@ _LINKS_ONLY = """nullif(json_merge_patch('{}', json_object(
 _NAMED_IN_RULES = ("account", "parent", "reservation", "value")
 
 
-def word_pattern(name: str) -> str:
+def _word_pattern(name: str) -> str:
     """Return SQL for a pattern that finds `name` as a word: user17 in /home/user17/, but not in user170."""
     return literal(f"(^|[^A-Za-z0-9]){re.escape(name)}($|[^A-Za-z0-9])")
+
+
+def has_word(text: str, name: str) -> str:
+    """Return a condition for `text` having `name` as a word. The plain search spares most rows the slow pattern."""
+    return f"if(contains({text}, {literal(name)}), regexp_matches({text}, {_word_pattern(name)}), false)"
 
 
 class _Entry(NamedTuple):
@@ -79,11 +84,11 @@ class _User:
 
     @property
     def _word(self) -> str:
-        return word_pattern(self.name)
+        return _word_pattern(self.name)
 
     def named_in(self, *texts: str) -> str:
         """Return a condition for the rows in which any of `texts` has the name as a word."""
-        return f"({self.at_site} AND regexp_matches(concat_ws(' ', {', '.join(texts)}), {self._word}))"
+        return f"({self.at_site} AND ({' OR '.join(has_word(text, self.name) for text in texts)}))"
 
     def hidden_in(self, text: str) -> str:
         """Return `text` with the name replaced wherever it stands as a word."""

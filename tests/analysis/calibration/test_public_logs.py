@@ -11,7 +11,8 @@ from tests.support.shared import shared
 
 @pytest.mark.parametrize("name", LOGS)
 def test_a_public_log_is_fitted_as_well_as_the_manual_says(name):
-    manual = (ROOT / "docs/evidence.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/evidence.md").read_text(encoding="utf-8")
+    manual = page.partition("### Fitted models on public logs")[2].partition("\n### ")[0]
     (row,) = re.findall(rf"^\| {re.escape(name)} \|( \d.*)\|$", manual, re.MULTILINE)
     *figures, below_floor, _ = (cell.strip() for cell in row.split("|"))
     daily, no_queue_daily, ks, easy_ks, mean, easy_mean = map(float, figures)

@@ -68,7 +68,7 @@ def calibrate(
     if chosen.partial_by:
         jobs = history_of(read_replay(connection, chosen), site).jobs
         which = f" of the site's {len(real.jobs):,}, chosen by {chosen.partial_by}"
-    if work := fit_work(jobs, site.timezone):
+    if work := fit_work(jobs, site.timezone, by_queue=bool(site.partitions)):
         site.work = work
         site.basis["work"] = f"fitted: {len(jobs):,} jobs{which}; only simulate --generate uses it"
     return site

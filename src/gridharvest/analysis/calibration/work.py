@@ -18,8 +18,11 @@ _BURST_GAP_S = 10
 _FEWEST_JOBS = 50
 
 
-def fit_work(jobs: Jobs, timezone: str) -> Work | None:
-    """Return the site file's `work` section, or None if the jobs span less than a day or are too few to show a rate."""
+def fit_work(jobs: Jobs, timezone: str, *, by_queue: bool = False) -> Work | None:
+    """Return the site file's `work` section, or None if the jobs span less than a day or are too few to show a rate.
+
+    `by_queue` keeps the queues' jobs apart, for a site on which they use different nodes.
+    """
     if len(jobs) < _FEWEST_JOBS or (days := np.ptp(jobs.submit_s) / 86400) < 1:
         return None
     core_s = pd.Series(jobs.run_s * jobs.cores).groupby(pd.Series(jobs.workload)).sum()
@@ -28,12 +31,15 @@ def fit_work(jobs: Jobs, timezone: str) -> Work | None:
     jobs = replace(jobs, workload=named)
     # 1 to 7 cores, 8 to 63, and so on.
     size_class = (portable.log2(jobs.cores) // 3).astype(np.int8)
-    groups = (
-        np.flatnonzero((named.codes == code) & (size_class == size))
-        for code in (*range(len(named.categories)), -1)
-        for size in np.unique(size_class)
-    )
-    profiles = [_profile(jobs, rows, days) for rows in groups if len(rows)]
+    kinds = {
+        "workload": np.where(named.codes < 0, len(named.categories), named.codes),
+        "size": size_class,
+        # No GPU, 1, 2 to 3, 4 to 7, and so on.
+        "gpus": np.frexp(jobs.gpus)[1],
+        "queue": jobs.queue.codes if by_queue else 0,
+    }
+    groups = pd.DataFrame(kinds).groupby(list(kinds)).indices
+    profiles = [_profile(jobs, np.asarray(groups[kind]), days) for kind in sorted(groups)]
     profiles.sort(key=lambda each: -(each.core_hours_per_day or 0))
 
     submitted = pd.DatetimeIndex(jobs.submit_s.astype("datetime64[s]"), tz="UTC").tz_convert(timezone)
@@ -68,6 +74,7 @@ def _profile(jobs: Jobs, rows: NDArray[np.intp], days: float) -> WorkloadProfile
         limit_factor=max(1, _median(jobs.limit_s[rows] / jobs.run_s[rows]) or 1),
         memory_gib_per_core=_median(jobs.memory_bytes[rows] / cores / 2**30) or None,
         cpu_efficiency=1 if efficiency is None else efficiency,
+        gpus=int(pd.Series(jobs.gpus[rows]).mode().iloc[0]),
         burst=significant(len(rows) / bursts, 3),
         queue=queues.iloc[0] if len(queues) else None,
     )

@@ -12,7 +12,15 @@ def as_json(document: Any) -> bytes:
 
 def as_records(frame: Any) -> list[dict[str, Any]]:
     """Return a data frame's rows as dictionaries, with None for what is unknown."""
-    return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))
+    names = list(frame.columns)
+    columns = [_values(column) for _, column in frame.items()]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _values(column: Any) -> list[Any]:
+    values = column.to_numpy(dtype=object, copy=True)
+    values[column.isna().to_numpy()] = None
+    return list(values.tolist())
 
 
 def _plain(value: Any) -> Any:

@@ -13,6 +13,7 @@ import click
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LOG_EVERY_S = 5
+_ROWS_AT_A_TIME = 2000
 _COMPILER_LOG = "gridharvest.simulator.engine.compiling"
 _ERASE_LINE = "\r\x1b[K"
 
@@ -22,7 +23,14 @@ def print_json(document: Any) -> None:
 
     from gridharvest.analysis.presenting.documents import as_json
 
-    click.echo(msgspec.json.format(as_json(document), indent=2))
+    if not hasattr(document, "columns") or len(document) <= _ROWS_AT_A_TIME:
+        click.echo(msgspec.json.format(as_json(document), indent=2))
+        return
+    # A long table is printed in parts, each without its own brackets, so that its text is never held whole.
+    for start in range(0, len(document), _ROWS_AT_A_TIME):
+        part = msgspec.json.format(as_json(document.iloc[start : start + _ROWS_AT_A_TIME]), indent=2)
+        click.echo((b"," if start else b"[") + part[1:-2], nl=False)
+    click.echo(b"\n]")
 
 
 def printable(text: str) -> str:

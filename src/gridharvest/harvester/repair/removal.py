@@ -13,7 +13,7 @@ from gridharvest.store.derived.hardware import fill_hardware
 from gridharvest.store.files.displaced_copies import displaced_files
 from gridharvest.store.files.queue_files import without_queue_files
 from gridharvest.store.files.sidecars import find_sidecars, work_folder
-from gridharvest.store.forgotten_users import forget, pseudonyms_of, word_pattern
+from gridharvest.store.forgotten_users import forget, has_word, pseudonyms_of
 from gridharvest.store.identity.origins import delete_unused_origins
 from gridharvest.store.identity.rewriting import withdraw
 from gridharvest.store.location import DEFAULT_STORE, StorePath
@@ -94,7 +94,7 @@ def _columns_naming(connection: duckdb.DuckDBPyConnection, name: str) -> list[st
             AND c.table_name NOT IN ('forgotten_users', 'store_info')""").fetchall()
     found = []
     for schema, table, column in columns:
-        names_user = f"regexp_matches({identifier(column)}, {word_pattern(name)})"
+        names_user = has_word(identifier(column), name)
         if has_rows(connection, f"{identifier(schema)}.{identifier(table)} WHERE {names_user}"):
             found.append(f"{table}.{column}")
     return found

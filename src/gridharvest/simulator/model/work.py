@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from gridharvest.simulator.model.parts import Part
 
@@ -28,6 +28,8 @@ class WorkloadProfile(Part):
     """A job's time limit divided by its run time."""
     memory_gib_per_core: PositiveFloat | None = None
     """The memory that a job asks for, for each of its cores."""
+    gpus: NonNegativeInt = 0
+    """The GPUs that each job asks for."""
     burst: Annotated[float, Field(ge=1)] = 1
     """The mean number of jobs submitted together."""
     queue: str | None = None
