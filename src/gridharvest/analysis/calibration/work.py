@@ -38,8 +38,7 @@ def fit_work(jobs: Jobs, timezone: str, *, by_queue: bool = False) -> Work | Non
         "gpus": np.frexp(jobs.gpus)[1],
         "queue": jobs.queue.codes if by_queue else 0,
     }
-    groups = pd.DataFrame(kinds).groupby(list(kinds)).indices
-    profiles = [_profile(jobs, np.asarray(groups[kind]), days) for kind in sorted(groups)]
+    profiles = [_profile(jobs, rows.index.to_numpy(), days) for _, rows in pd.DataFrame(kinds).groupby(list(kinds))]
     profiles.sort(key=lambda each: -(each.core_hours_per_day or 0))
 
     submitted = pd.DatetimeIndex(jobs.submit_s.astype("datetime64[s]"), tz="UTC").tz_convert(timezone)

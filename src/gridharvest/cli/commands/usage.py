@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from gridharvest.cli.options.books import apply_books
+from gridharvest.cli.options.common import format_options
 from gridharvest.cli.options.selection import cutting_selection_options, month_option
 from gridharvest.cli.options.store import store_option
 
@@ -20,14 +21,7 @@ from gridharvest.cli.options.store import store_option
 @click.option(
     "--utilization", "of_sites", is_flag=True, help="Show each site's allocated, down, reserved and idle time instead."
 )
-@click.option(
-    "--format",
-    type=click.Choice(["table", "csv", "json"]),
-    default="table",
-    show_default=True,
-    help="How to print the result.",
-)
-@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+@format_options
 @store_option
 @month_option
 @cutting_selection_options
@@ -37,7 +31,6 @@ def command(
     of_budgets: bool,
     of_sites: bool,
     format: str,
-    as_json: bool,
     store: Path,
     selection: Any,
 ) -> None:
@@ -52,7 +45,6 @@ def command(
 
     if of_budgets and (of_sites or by or selection != Selection(group=selection.group)):
         raise click.UsageError("a budget has its own site and period, so --allocations goes only with --group")
-    format = "json" if as_json else format
     apply_books(store)
     with connect(store) as connection:
         if of_budgets:

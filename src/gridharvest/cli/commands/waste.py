@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from gridharvest.cli.options.books import apply_books
+from gridharvest.cli.options.common import format_options
 from gridharvest.cli.options.selection import month_option, selection_options
 from gridharvest.cli.options.store import store_option
 from gridharvest.cli.output.terminal import progress
@@ -29,26 +30,16 @@ _SHOWN = 25
     type=click.Choice(["cost", "billing_hours", "resource_hours"]),
     help="What to measure waste in.  [default: the first that suits these jobs]",
 )
-@click.option(
-    "--format",
-    type=click.Choice(["table", "csv", "json"]),
-    default="table",
-    show_default=True,
-    help="How to print the result.",
-)
-@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+@format_options
 @store_option
 @month_option
 @selection_options
-def command(
-    store: Path, selection: Any, job: tuple[str, ...], top: int | None, format: str, as_json: bool, **options: Any
-) -> None:
+def command(store: Path, selection: Any, job: tuple[str, ...], top: int | None, format: str, **options: Any) -> None:
     """Rank users, accounts or jobs by the cost of what they held and did not use, and say what to ask for instead."""
     from gridharvest.analysis.waste.waste import waste
     from gridharvest.cli.output.waste import print_waste
     from gridharvest.store.reading import connect
 
-    format = "json" if as_json else format
     top = top or (_SHOWN if format == "table" else None)
     apply_books(store)
     with connect(store) as connection, progress("Judging jobs"):

@@ -1,6 +1,8 @@
 """Value types and small options that many commands share."""
 
+from collections.abc import Callable
 from datetime import datetime
+from functools import wraps
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,22 @@ import click
 from gridharvest.common.instants import parse_instant
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+_TABLE_FORMATS = click.Choice(["table", "csv", "json"])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 sources_option = click.option("--source", "sources", multiple=True, help="Only this source. Repeatable.")
+
+
+def format_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add --format and --json; the command gets `format`, which is table, csv or json."""
+
+    @click.option("--format", type=_TABLE_FORMATS, default="table", show_default=True, help="How to print the result.")
+    @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+    @wraps(function)
+    def run(format: str, as_json: bool, **rest: Any) -> None:
+        function(format="json" if as_json else format, **rest)
+
+    return run
 
 
 class Instant(click.ParamType):  # type: ignore[type-arg]

@@ -1,6 +1,7 @@
 """Write the synthetic GPU centre as `sacct`, `scontrol` and `sacctmgr` would print it."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -59,7 +60,7 @@ def _sacct(jobs: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([allocations.astype(str), steps.astype(str)]).sort_index(kind="stable")
 
 
-def _batch_steps(jobs: pd.DataFrame) -> dict[str, object]:
+def _batch_steps(jobs: pd.DataFrame) -> dict[str, Any]:
     """Return the columns in which each job's batch script tells what it used."""
     cpu_s = (jobs["wall_s"] * jobs["cores"] * jobs["cpu_use"]).astype(int)
     memory_mib = (1024 * _GIB_PER_CORE * jobs["cores"] * jobs["memory_use"]).astype(int)

@@ -79,6 +79,8 @@ class _Part(_Library):
 
 
 class _Whole(_Library):
+    _linking_libraries: list[Any]
+
     def finalize(self) -> None:
         self._own = {function.name for function in self._final_module.functions if not function.is_declaration}
         called = list(dict.fromkeys(self._linking_libraries))
