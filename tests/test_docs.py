@@ -117,6 +117,7 @@ def test_every_configuration_shown_is_valid(tmp_path):
         assert load_configuration(tmp_path / "example.yaml").sources
 
 
+@pytest.mark.long
 def test_the_python_example_runs(tmp_path):
     (example,) = code_blocks("docs/python-api.md", "python")
     result = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True, check=False)

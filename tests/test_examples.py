@@ -20,6 +20,8 @@ from tests.adapters.swf.samples import JOBS as SWF
 from tests.support.docs import ROOT, File, code_blocks, transcript
 from tests.support.store import run_cli
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def prepared(tmp_path_factory):

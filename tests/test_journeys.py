@@ -31,6 +31,8 @@ from tests.support.docs import File, code_blocks, transcript
 from tests.support.sources import configure
 from tests.support.store import Store, run_cli
 
+pytestmark = pytest.mark.long
+
 PAGE = "docs/walkthroughs.md"
 (SLOW_HOSTS,) = code_blocks(PAGE, "sql")
 *_, DIRAC, CONFIGURATION = code_blocks(PAGE, "yaml")

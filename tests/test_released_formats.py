@@ -76,6 +76,7 @@ def test_a_store_of_format_1_keeps_its_jobs(store):
     assert store.rows("SELECT wall_s, workload FROM jobs WHERE job_id = 'old'") == [{"wall_s": 60, "workload": "fold"}]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("version", [1, 2])
 def test_an_earlier_store_makes_room_for_the_rules_and_keeps_its_owners_objects(store, version):
     with duckdb.connect(store.path) as old:
@@ -93,6 +94,7 @@ def test_an_earlier_store_makes_room_for_the_rules_and_keeps_its_owners_objects(
     assert (store.value("FROM rule_records_own"), store.value("FROM rule_qos_own")) == (1, 2)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("version", [1, 3])
 def test_an_earlier_store_has_its_shared_energy_apportioned_and_keeps_its_owners_rates(store, version):
     with duckdb.connect(store.path) as old:

@@ -13,6 +13,8 @@ from gridharvest.common.errors import InputError
 from tests.support.samples import all_samples
 from tests.support.store import Store
 
+pytestmark = pytest.mark.long
+
 SAMPLES = all_samples()
 each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
 each_text_sample = pytest.mark.parametrize(

@@ -19,6 +19,8 @@ from gridharvest.store.publication import publishing
 from gridharvest.store.staging import stage
 from tests.support.samples import all_samples
 
+pytestmark = pytest.mark.long
+
 ROUNDS = int(os.environ.get("GRIDHARVEST_FUZZ", "2"))
 # Each round damages many copies and reads them together, since planning a query costs more than running it.
 COPIES = 12

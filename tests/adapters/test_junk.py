@@ -52,6 +52,7 @@ def test_an_ordinary_log_is_not_unpacked_twice(store, monkeypatch):
     assert store.load_text(gzip.compress(lines.encode())).added == 3000
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("jobs", "junk", "message"),
     [

@@ -12,6 +12,8 @@ from gridharvest.common.errors import InputError
 from tests.adapters.slurm.samples import json_job
 from tests.support.store import Store
 
+pytestmark = pytest.mark.long
+
 COUNT = 60
 # A name that looks like the border between two records.
 TRAP = 'x}, {"job_id": 1}, "7": {"'

@@ -6,6 +6,8 @@ from click.testing import CliRunner
 from gridharvest.cli.main import main
 from tests.support.job_tables import load_jobs
 
+pytestmark = pytest.mark.long
+
 START = 1767225600
 JOB = {"user_name": "ana", "workload": "md", "host": "n1", "cores": 1, "wall_s": 700}
 COMMANDS = [

@@ -12,6 +12,8 @@ from gridharvest.harvester.daemon.refreshing import Refreshing, Task
 from tests.support.daemons import wait_for
 from tests.support.sites import load_history, synthetic_jobs
 
+pytestmark = pytest.mark.long
+
 COMMANDS = [
     "calibrate --no-search --out out/sites/site.yaml --downtime-out out/down.csv",
     "report --no-validate --out out/report.html",

@@ -5,6 +5,8 @@ import gridharvest
 from gridharvest.harvester.demo.facilities import FACILITIES, TRUE_SPEEDS
 from tests.support.store import Store, run_cli
 
+pytestmark = pytest.mark.long
+
 
 def test_the_planted_speeds_are_found_where_plain_means_fail(demo):
     store, result = demo

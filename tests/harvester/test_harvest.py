@@ -68,6 +68,7 @@ def test_the_example_is_short_and_imports_a_file(store, run):
     assert_has(store.job(), backend="tiny", job_id="17", wall_s=3600, state="completed")
 
 
+@pytest.mark.long
 def test_only_what_is_new_is_added_and_late_records_arrive(store, run, tiny):
     configure(store, tiny.source)
     tiny.ends = {1: tiny.now - 5 * DAY, 2: tiny.now - 60}
@@ -77,6 +78,7 @@ def test_only_what_is_new_is_added_and_late_records_arrive(store, run, tiny):
     assert_has(store.job("3"), source="lab", site="lab")
 
 
+@pytest.mark.long
 def test_a_failure_keeps_the_steps_before_it_and_stops_no_other_source(store, run, tiny):
     configure(store, tiny.source | {"name": "locked-out", "token": {"env": "WRONG"}}, tiny.source)
     tiny.ends, tiny.fails_from = {1: tiny.now - 5 * DAY, 2: tiny.now - DAY}, tiny.now - 3 * DAY
@@ -90,6 +92,7 @@ def test_a_failure_keeps_the_steps_before_it_and_stops_no_other_source(store, ru
     assert_has(outcomes(run("harvest", "--json", "--source", "lab"))["lab"], jobs=1, added=1, error=None)
 
 
+@pytest.mark.long
 def test_a_cursor_older_than_the_servers_memory_is_a_gap(store, run, tiny):
     configure(store, tiny.source | {"retention": "7d", "window": "10d"})
     tiny.fails_from = tiny.now - 15 * DAY

@@ -85,6 +85,7 @@ def test_the_newest_record_wins(store):
     assert (store.job("1")["wall_s"], store.job("1")["failure_reason"]) == (7, None)
 
 
+@pytest.mark.long
 def test_simultaneous_imports_lose_nothing(store):
     def run(number):
         return store.cli("import", "-", input=f"job_id,wall_s\n{number},1\n").returncode

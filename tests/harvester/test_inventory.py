@@ -10,6 +10,8 @@ from gridharvest.store.publication import publishing
 from tests.adapters.table.samples import workbook
 from tests.support.sources import configure
 
+pytestmark = pytest.mark.long
+
 JOBS = """\
 job_id,site,host,started_at,cpu_model
 1,north,wn01.north.example,2024-01-01,

@@ -14,6 +14,8 @@ from gridharvest.harvester.probe.standalone import MOST_SAMPLES, Sample, allocat
 from tests.support.shared import unavailable
 from tests.support.store import assert_has, run_cli
 
+pytestmark = pytest.mark.long
+
 MIB = 2**20
 SEND_OVER_LOOPBACK = """
 import socket, threading, time

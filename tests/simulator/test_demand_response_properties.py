@@ -13,6 +13,8 @@ from tests.simulator.test_properties import node_types, peak, random_jobs, seeds
 from tests.support.demand_response import POWER, nodes_of, window
 from tests.support.sites import site_of
 
+pytestmark = pytest.mark.long
+
 STEPS = {"shutdown": {"time_s": 3, "energy_j": 90}, "boot": {"time_s": 7}}
 policies = st.sampled_from(list(BUILT_IN))
 methods = st.sampled_from(["stop", "saving", "both"])

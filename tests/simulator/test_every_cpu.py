@@ -11,6 +11,8 @@ import pytest
 from gridharvest.simulator import portable
 from tests.support.docs import ROOT
 
+pytestmark = pytest.mark.long
+
 AVX_512 = "X86_V4 AVX512_ICL AVX512_SPR"
 OLDER_CPUS = {
     "without AVX-512": {"NPY_DISABLE_CPU_FEATURES": AVX_512},

@@ -18,6 +18,7 @@ SIMULATION = "docs/simulation.md"
 POLICIES = "docs/policies.md"
 
 
+@pytest.mark.long
 def test_the_commands_run(store, monkeypatch):
     small, typical = code_blocks(SIMULATION, "yaml")
     files = dict.fromkeys(["site.yaml", "bigger.yaml", "north.yaml", "south.yaml"], small)

@@ -29,6 +29,7 @@ def test_a_site_that_is_below_the_cap_is_left_alone():
     assert watts(result) == {0: 800}
 
 
+@pytest.mark.long
 @every_policy
 def test_only_as_many_idle_nodes_stop_as_the_cap_needs(policy):
     result = compared(10, [window(100, 200, "stop", cap_w=1150)], (0, 300, 2), policy=policy)

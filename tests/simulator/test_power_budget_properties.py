@@ -14,6 +14,8 @@ from tests.simulator.test_properties import node_types, seeds
 from tests.support.demand_response import POWER, nodes_of, window
 from tests.support.sites import site_of
 
+pytestmark = pytest.mark.long
+
 SPANS = [(50, 120), (200, 260), (260, 330)]
 STRICT = {"patience_s": 10**6, "slow_others": False}
 sites = st.lists(node_types, min_size=1, max_size=3).map(

@@ -93,6 +93,7 @@ def test_with_placement_later_jobs_never_delay_the_head(seed, nodes):
     assert not backfilled[head] > in_order[head]
 
 
+@pytest.mark.long
 @given(seeds, st.lists(node_types, min_size=1, max_size=3), st.sampled_from(list(BUILT_IN)), st.booleans())
 @settings(max_examples=300)
 def test_any_run_is_sound(seed, nodes, policy, ruled):

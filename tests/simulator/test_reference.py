@@ -11,6 +11,8 @@ from tests.simulator.reference.policies import POLICIES
 from tests.simulator.reference.scheduler import Scheduler
 from tests.support.random_sites import Draw
 
+pytestmark = pytest.mark.long
+
 every_order = pytest.mark.parametrize("order", ORDERS)
 every_rule = pytest.mark.parametrize("backfill", BACKFILL_RULES)
 

@@ -12,6 +12,8 @@ from gridharvest.harvester.configuration.model import load_configuration
 from tests.support.books import MIDNIGHT, column, configure, job, load
 from tests.support.store import utc
 
+pytestmark = pytest.mark.long
+
 RATES = """
 currency: EUR
 rates:

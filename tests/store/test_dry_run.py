@@ -15,6 +15,8 @@ from gridharvest.store.publication import publishing
 from gridharvest.store.reading import connect_without_lock
 from gridharvest.store.staging import stage
 
+pytestmark = pytest.mark.long
+
 HEADER = "JobID|User|State|Submit|Start|End|AllocCPUS\n"
 JOB = "1|ana|COMPLETED|2026-01-01T10:00:00|2026-01-01T10:01:00|2026-01-01T11:00:00|4\n"
 OTHER_JOB = JOB.replace("1|", "2|", 1)

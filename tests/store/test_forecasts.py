@@ -28,6 +28,7 @@ def test_of_too_many_at_a_site_those_go_whose_intervals_ended_first(store, monke
     assert stored(store) == ["1", "3", "4"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("pseudonymize", [False, True])
 def test_a_removed_user_is_in_no_forecast_not_even_one_that_was_being_made(store, pseudonymize):
     hers = {"user_name": "mgarcia", "queue": "garcia-nodes"}

@@ -5,6 +5,8 @@ from itertools import permutations
 
 import pytest
 
+pytestmark = pytest.mark.long
+
 
 def record(backend, job_id, start, end, *, kind="job", site="north", host="wn1", job_name="", **extra):
     day = "2026-05-01 "

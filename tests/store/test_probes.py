@@ -8,6 +8,8 @@ from tests.adapters.slurm.samples import PARSABLE
 from tests.support.job_tables import load_jobs
 from tests.support.store import assert_has
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.parametrize("files", [(PARSABLE, record()), (record(), PARSABLE)], ids=["job first", "probe first"])
 def test_a_record_joins_its_job(store, files):

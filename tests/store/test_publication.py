@@ -19,6 +19,8 @@ from gridharvest.store.reading import connect_without_lock
 from tests.support.clients import Client, plain_query
 from tests.support.shared import unavailable
 
+pytestmark = pytest.mark.long
+
 COUNT = "SELECT count(*) FROM jobs"
 
 

@@ -16,6 +16,8 @@ from tests.support.batch_servers import fake_tool
 from tests.support.sources import configure, harvest
 from tests.support.store import run_cli, utc
 
+pytestmark = pytest.mark.long
+
 PRIORITIES = "SELECT priority, valid_from, valid_to FROM rule_qos WHERE qos = 'normal' ORDER BY valid_from NULLS FIRST"
 SUBJECTS = {
     "config": OUTPUTS["config"],

@@ -7,6 +7,8 @@ from gridharvest.store import shared_energy
 from gridharvest.store.publication import publishing
 from tests.support.books import column, configure, job, load
 
+pytestmark = pytest.mark.long
+
 
 def test_four_jobs_on_one_node_share_its_energy(store):
     load(store, *(job(number, kwh=0.4) for number in range(4)), job(4, nodes="c2", kwh=0.3), job(5, 1, 2, kwh=0.2))

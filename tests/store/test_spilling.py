@@ -1,4 +1,8 @@
+import pytest
+
 from gridharvest.store.publication import publishing
+
+pytestmark = pytest.mark.long
 
 SORT_MORE_THAN_FITS = """
     SET threads = 1; SET memory_limit = '60MB';

@@ -161,6 +161,7 @@ def test_xml_that_cannot_be_used(store, content, message):
         store.load_text(content)
 
 
+@pytest.mark.long
 def test_a_spool_is_followed(store):
     spool = store.folder / "outgoing" / "5f000000"
     spool.mkdir(parents=True)

@@ -12,6 +12,8 @@ from tests.support.shared import shared
 from tests.support.sources import check, harvest
 from tests.support.store import Store, assert_has, utc
 
+pytestmark = pytest.mark.long
+
 RUNNING = {"EndTime": 0, "ExitCode": 1, "StatusID": 1, "UsedWalltime": 0, "events": {}}
 
 

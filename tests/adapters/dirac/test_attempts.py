@@ -7,6 +7,8 @@ import pytest
 from tests.adapters.dirac.jobs import LOG, at, job, rescheduled
 from tests.support.store import assert_has
 
+pytestmark = pytest.mark.long
+
 PARAMETERS = {"TotalCPUTime(s)": 900, "WallClockTime(s)": 950, "HostName": "wn1", "CEQueue": "grid"}
 FIRST_CYCLE, RECEIVED = LOG[:6], LOG[6]
 STARTED = ("Running", "Job Initialization", "Unknown", at(3000), "JobWrapper")

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from gridharvest.adapters.backends.dirac import dencode
 from gridharvest.adapters.backends.dirac.dips import Channel
 
+pytestmark = pytest.mark.long
+
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(),
     lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),

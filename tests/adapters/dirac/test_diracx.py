@@ -84,6 +84,7 @@ def test_the_queue_is_paged_too_and_a_restarted_job_has_its_last_start(store, di
     assert_has(live["4"], submitted_at=at(2000), started_at=at(3000))
 
 
+@pytest.mark.long
 def test_jobs_are_paged_by_id_so_that_none_is_lost_as_others_go(store, diracx, monkeypatch):
     monkeypatch.setattr(search, "JOBS_PER_PAGE", 2)
     diracx.jobs = [job(1), job(2), job(3), job(4, Status="Running"), rescheduled(5), job(6, Site="LCG.C.example")]
@@ -108,6 +109,7 @@ def test_check_tells_when_only_one_owners_jobs_are_shown(store, diracx):
     assert check(store, diracx.source).message == "DiracX shows the jobs of several owners"
 
 
+@pytest.mark.long
 def test_attempts_that_span_windows_are_stored_once_and_whole(store, diracx):
     diracx.jobs = [job(1), rescheduled(2)]
     source = diracx.source | {"since": at(0).isoformat(), "window": "1100s", "overlap": "2d"}

@@ -16,6 +16,8 @@ from tests.support.http_server import serving
 from tests.support.sources import check, configure, harvest
 from tests.support.store import assert_has
 
+pytestmark = pytest.mark.long
+
 
 class Dirac9:
     def __init__(self):

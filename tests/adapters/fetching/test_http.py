@@ -9,6 +9,8 @@ from gridharvest.adapters.fetching import http
 from gridharvest.common.errors import InputError
 from tests.support.http_server import serving
 
+pytestmark = pytest.mark.long
+
 
 def get(url, seconds=30, **options):
     with http.Client(timedelta(seconds=seconds), **options) as client:

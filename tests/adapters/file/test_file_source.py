@@ -6,6 +6,8 @@ from tests.support.samples import all_samples
 from tests.support.sources import check, harvest
 from tests.support.store import Store
 
+pytestmark = pytest.mark.long
+
 SOURCE = {"name": "here", "type": "file", "path": "log"}
 
 

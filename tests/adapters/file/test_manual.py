@@ -9,6 +9,8 @@ from tests.adapters.sge.samples import LOG as SGE
 from tests.support.docs import code_blocks
 from tests.support.sources import harvest
 
+pytestmark = pytest.mark.long
+
 TWO_JOBS = {"pbs": PBS, "sge": SGE, "lsf": LSF, "apel": MESSAGE, "log-files": "nr,seconds\n1,5\n2,6\n"}
 
 

@@ -14,6 +14,8 @@ from tests.adapters.htcondor.samples import ENDED, QUEUED, STARTED, Expression, 
 from tests.support.shared import shared
 from tests.support.store import Store, assert_has
 
+pytestmark = pytest.mark.long
+
 CAPTURES = "servers/htcondor/captures"
 REMOVED = {"JobStatus": 3, "CompletionDate": 0, "ExitCode": None}
 

@@ -1,8 +1,12 @@
 """Following files, and faults that a real pool will not show on demand."""
 
+import pytest
+
 from tests.adapters.htcondor.samples import as_json, history, job, long_form
 from tests.support.batch_servers import fake_tool
 from tests.support.sources import check, harvest
+
+pytestmark = pytest.mark.long
 
 
 def added(store, source):

@@ -7,6 +7,8 @@ from gridharvest.common.errors import InputError
 from tests.adapters.lsf.samples import JOBS, bjobs, job, line
 from tests.support.store import Store, assert_has, utc
 
+pytestmark = pytest.mark.long
+
 
 def test_bjobs_and_the_log_give_one_and_the_same_job(store, tmp_path_factory):
     printed = Store(tmp_path_factory.mktemp("printed"))

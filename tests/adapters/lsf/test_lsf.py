@@ -1,9 +1,13 @@
 import json
 
+import pytest
+
 from tests.adapters.lsf.samples import LOG, T0, line
 from tests.support.shared import shared
 from tests.support.sources import harvest
 from tests.support.store import assert_has, utc
+
+pytestmark = pytest.mark.long
 
 
 def load_cases(store, cases):

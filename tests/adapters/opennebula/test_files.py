@@ -50,6 +50,7 @@ def test_only_a_sample_from_the_end_of_a_record_gives_its_traffic(store, sampled
     assert in_order(store)[1]["net_rx_bytes"] == received
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "failure",
     [

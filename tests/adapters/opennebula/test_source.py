@@ -11,6 +11,8 @@ from tests.support.http_server import serving
 from tests.support.sources import check, harvest
 from tests.support.store import assert_has
 
+pytestmark = pytest.mark.long
+
 DAY = 86400
 
 

@@ -10,6 +10,8 @@ from tests.support.queue_rows import harvested_jobs, saved_jobs
 from tests.support.sources import harvest
 from tests.support.store import assert_has, utc
 
+pytestmark = pytest.mark.long
+
 
 def test_states_holds_and_times(tmp_path):
     jobs = {

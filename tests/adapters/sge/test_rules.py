@@ -144,6 +144,7 @@ def test_a_parallel_job_that_shows_only_its_first_host_runs_on_several(store):
         assert list(gridharvest.simulate(connection, gridharvest.calibrate(connection)).jobs["wait_s"]) == [10]
 
 
+@pytest.mark.long
 def test_reservations_make_it_backfill(north):
     reserving = SCHEDULER.replace("reservation                   0", "reservation 8").replace("INFINITY", "1:0:0")
     load_rules(north, reserving, QUEUES, HOSTS)

@@ -11,6 +11,8 @@ from tests.support.shared import shared
 from tests.support.sources import harvest
 from tests.support.store import Store, assert_has, utc
 
+pytestmark = pytest.mark.long
+
 PARALLEL = {"pe": "mpi", "slots": 4}
 TASK = line(host="b", start=T0 + 5, end=T0 + 90, submit=0, cpu=50, maxrss=9000, pe_task="1.b", **PARALLEL)
 

@@ -9,6 +9,8 @@ from tests.adapters.slurm.samples import JOBCOMP, XDMOD, resaved, sacct
 from tests.support.shared import shared
 from tests.support.store import assert_has, utc
 
+pytestmark = pytest.mark.long
+
 MIB = 2**20
 STEPS = "JobID|State|Start|End|ElapsedRaw|NCPUS|NTasks|MaxRSS|AveRSS|TRESUsageInTot"
 

@@ -112,6 +112,7 @@ def test_what_the_json_leaves_out_is_null_and_slurm_conf_fills_it_in(store):
     assert values(store, query) == filled
 
 
+@pytest.mark.long
 def test_an_imported_slurm_conf_completes_what_rest_harvests(store):
     store.load_text(PARSABLE, site="north")
     by_partition = CONF.replace("preempt/qos", "preempt/partition_prio")

@@ -10,6 +10,8 @@ from tests.adapters.slurm.samples import PARSABLE, resaved, sacct
 from tests.support.shared import shared
 from tests.support.store import Store, assert_has, utc
 
+pytestmark = pytest.mark.long
+
 HEADER, BODY = PARSABLE.split("\n", 1)
 FIELDS = HEADER.replace("|", ",")
 ALIGNED = """\

@@ -16,6 +16,8 @@ from tests.support.batch_servers import fake_tool, until
 from tests.support.sources import harvest
 from tests.support.store import Store
 
+pytestmark = pytest.mark.long
+
 NOW_S = int(time.time())
 
 

@@ -1,5 +1,7 @@
+import csv
 import json
 import re
+from functools import partial
 
 import pytest
 
@@ -19,6 +21,7 @@ from tests.adapters.slurm.rule_samples import (
     load_rules,
     values,
 )
+from tests.adapters.slurm.samples import resaved
 from tests.support.shared import shared
 from tests.support.store import assert_has, utc
 
@@ -235,3 +238,17 @@ def test_two_real_tables_of_associations_complete_each_other(store):
     query = "SELECT parent, shares FROM rule_shares WHERE account = 'cfd' AND user_name IS NULL"
     assert values(store, query) == [("engineering", 50)]
     assert store.rows("FROM rule_unmodelled") == []
+
+
+@pytest.mark.parametrize(
+    "form", [{"delimiter": ";"}, {"delimiter": "\t"}, {"delimiter": ","}, {"delimiter": "|", "quoting": csv.QUOTE_ALL}]
+)
+def test_tables_that_a_spreadsheet_has_saved_give_the_same_rules(store, form):
+    for site, respelled in (("plain", str), ("saved", partial(resaved, **form))):
+        (folder := store.folder / site).mkdir()
+        for name, table in {"accounts": ASSOCIATIONS, "qos": QOS}.items():
+            (folder / name).write_text(respelled(table))
+        (folder / "config").write_text(CONFIG)
+        gridharvest.import_rules(folder, store.path, site=site)
+    assert facts(store, "saved") == facts(store, "plain")
+    assert {"accounts", "qos"} < {topic for topic, *_ in facts(store, "saved")}

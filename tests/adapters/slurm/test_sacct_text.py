@@ -16,6 +16,8 @@ from tests.adapters.slurm.samples import PARSABLE, XDMOD, sacct
 from tests.support.shared import shared
 from tests.support.store import Store, assert_has, utc
 
+pytestmark = pytest.mark.long
+
 GIB = 2**30
 
 

@@ -18,6 +18,8 @@ from tests.support.shared import shared
 from tests.support.sources import harvest
 from tests.support.store import assert_has, utc
 
+pytestmark = pytest.mark.long
+
 NODES = """\
 NodeName=a1 Arch=x86_64 CoresPerSocket=20
    CPUAlloc=2 CPUEfctv=38 CPUTot=40 CPULoad=1.63

@@ -10,6 +10,8 @@ from gridharvest.common.errors import InputError
 from tests.adapters.slurm.samples import resaved
 from tests.support.store import Store, assert_has, utc
 
+pytestmark = pytest.mark.long
+
 DUMP = """\
 JobID|JobName|User|State|Submit|Start|End|Elapsed|AllocTRES|MaxRSS|NodeList
 11|fold, again|José|COMPLETED|2026-03-14T10:00:00|2026-03-14T10:05:00|2026-03-14T11:05:00|01:00:00|cpu=4,node=2||wn[1,3]
@@ -70,3 +72,8 @@ def test_a_spreadsheet_s_day_numbers_are_not_taken_for_seconds(store):
 def test_a_table_for_the_jobs_view_stays_one(store, header, columns):
     store.load_text(f"{header}\n1,2026-03-14,60,4\n", columns=columns)
     assert_has(store.job(), backend="csv", wall_s=60)
+
+
+def test_one_padded_state_is_still_a_state(store):
+    store.load_text(DUMP.replace("José|COMPLETED", "José| COMPLETED "))
+    assert store.job("11")["state"] == "completed"

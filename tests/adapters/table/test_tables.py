@@ -8,6 +8,8 @@ from tests.adapters.slurm.samples import PARSABLE
 from tests.adapters.table.samples import CSV, parquet
 from tests.support.store import Store, assert_has, utc
 
+pytestmark = pytest.mark.long
+
 SEMICOLONS = CSV.replace(",", ";")
 
 

@@ -9,6 +9,8 @@ from gridharvest.common.errors import InputError
 from tests.adapters.table.samples import ROWS, workbook
 from tests.support.store import assert_has, utc
 
+pytestmark = pytest.mark.long
+
 NOON = datetime.fromisoformat("2026-07-01 12:00")
 
 

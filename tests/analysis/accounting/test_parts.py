@@ -121,6 +121,7 @@ def in_order(bounds):
     return sorted(bounds, key=lambda bound: bound.replace(tzinfo=None))
 
 
+@pytest.mark.long
 @given(groupings, st.lists(instants, min_size=2, max_size=2).map(in_order))
 @example(["site", "day"], [None, None])
 @example(["month"], [None, DAYS[4]])
@@ -131,6 +132,7 @@ def test_every_row_is_what_ran_in_its_part_of_the_period(connection, by, period)
     assert figures([found.total], []) == pytest.approx(truth([], *period))
 
 
+@pytest.mark.long
 @settings(max_examples=15)
 @given(groupings, instants)
 def test_what_ran_before_and_after_any_instant_is_the_whole(connection, by, cut):

@@ -10,6 +10,8 @@ from tests.support.job_tables import load_jobs
 from tests.support.sources import harvest
 from tests.support.store import Store
 
+pytestmark = pytest.mark.long
+
 GPU_JOB = {"user": "mgarcia", "account": "garcia-lab", "partition": "gpu", "tres": "cpu=2,node=1,billing=9,gres/gpu=1"}
 
 

@@ -12,6 +12,8 @@ from gridharvest.harvester.importing.rules import import_rules
 from tests.support.job_tables import load_jobs
 from tests.support.store import utc
 
+pytestmark = pytest.mark.long
+
 GIB = 2**30
 NODES = """\
 ClusterName=north

@@ -11,6 +11,8 @@ from tests.support.job_tables import load_jobs
 from tests.support.shared import shared
 from tests.support.store import utc
 
+pytestmark = pytest.mark.long
+
 JOB = {
     "site": "NORTH",
     "group_name": "atlas",

@@ -25,6 +25,8 @@ from tests.support.replays import NEW_YEAR, after, job, load_jobs, small_site
 from tests.support.shared import shared
 from tests.support.sites import load_history, site_of, synthetic_jobs
 
+pytestmark = pytest.mark.long
+
 OWN = "the jobs' own dependencies"
 UNKNOWN = "nothing we know"
 TWO_NODES = [{"name": "n", "count": 2, "cores": 4, "memory_gib": 8, "gpus": 1, "names": "n[1-2]"}]

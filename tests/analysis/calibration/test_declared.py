@@ -20,6 +20,8 @@ from tests.adapters.slurm.rule_samples import (
 )
 from tests.support.store import utc
 
+pytestmark = pytest.mark.long
+
 FIRST_S = int(utc("2026-03-01").timestamp())
 
 

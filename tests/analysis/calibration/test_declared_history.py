@@ -7,6 +7,8 @@ from gridharvest.analysis.calibration.declared.site import not_modelled
 from tests.adapters.slurm.rule_samples import ASSOCIATIONS, CONFIG, NODES, PARTITIONS, QOS, RESERVATIONS, load_rules
 from tests.support.store import utc
 
+pytestmark = pytest.mark.long
+
 CHANGE = "2026-03-02"
 # The other job takes an hour, and Slurm a second to notice its end.
 AFTER_THE_OTHER = 3601

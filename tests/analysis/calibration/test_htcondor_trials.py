@@ -7,6 +7,8 @@ import pytest
 from benchmarks.htcondor_trials import POOLS, RUNS, real_means, simulated_means
 from benchmarks.slurm_trials import error
 
+pytestmark = pytest.mark.long
+
 SEEDS = sorted(trials.name for trials in POOLS.iterdir())
 
 

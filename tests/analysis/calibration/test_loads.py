@@ -8,6 +8,8 @@ import gridharvest
 from gridharvest.analysis.calibration.power import readings
 from gridharvest.simulator.draws import node_draw
 
+pytestmark = pytest.mark.long
+
 START = pd.Timestamp("2026-01-05")
 IDLE_W = 200
 # What a core and a GPU add.

@@ -9,6 +9,8 @@ from gridharvest.simulator.model.node_names import expanded
 from tests.support.replays import after, job, load_jobs
 from tests.support.shared import shared
 
+pytestmark = pytest.mark.long
+
 DAY_S = 86_400
 
 

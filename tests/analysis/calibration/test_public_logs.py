@@ -8,6 +8,8 @@ from benchmarks.calibrate_fidelity import LOGS, floor_missed, validated
 from tests.support.docs import ROOT
 from tests.support.shared import shared
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.parametrize("name", LOGS)
 def test_a_public_log_is_fitted_as_well_as_the_manual_says(name):

@@ -12,6 +12,8 @@ from gridharvest.analysis.simulation.replay import read_replay
 from gridharvest.simulator.running import run_jobs
 from tests.support.sites import load_history, site_of, synthetic_jobs
 
+pytestmark = pytest.mark.long
+
 JOBS = synthetic_jobs(1200, 400)
 LATER = np.arange(1200) >= 600
 

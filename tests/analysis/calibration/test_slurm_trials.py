@@ -10,6 +10,8 @@ from benchmarks.slurm_trials import CENTRES, error, mean_waits
 from benchmarks.support.centres import read_runs
 from tests.support.shared import shared
 
+pytestmark = pytest.mark.long
+
 # For each run, the partitions that its change is aimed at.
 CHANGED = {
     "campus": {"repeat": [], "more-gpus": ["gpu"], "fewer-cpus": ["cpu", "bigmem"], "tighter-cap": ["cpu", "gpu"]},

@@ -14,6 +14,8 @@ from tests.analysis.report.test_claims import Page
 from tests.support.shared import shared
 from tests.support.sites import load_history, site_of, synthetic_jobs
 
+pytestmark = pytest.mark.long
+
 JOBS = synthetic_jobs(3000, 400)
 SLURM_CONF = """ClusterName=test
 SchedulerType=sched/builtin

@@ -15,6 +15,8 @@ from tests.support.shared import shared
 from tests.support.sites import jobs_of, load_history, site_of, synthetic_jobs
 from tests.support.store import Store
 
+pytestmark = pytest.mark.long
+
 JOBS = synthetic_jobs(1500, 400)
 WAIT_S = run_jobs(JOBS, site_of(48, limits=[{"per": "user", "jobs": 3}])).wait_s
 

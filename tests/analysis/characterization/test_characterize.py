@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 from pytest import approx
 
 from gridharvest import Selection
@@ -201,6 +202,7 @@ def test_a_status_column_that_was_never_filled_in_is_no_failure_rate(store):
     assert described(store).failure_rate is None
 
 
+@pytest.mark.long
 def test_each_sites_row_is_what_it_gives_alone(store):
     random = np.random.default_rng(3)
     for site, count in (("a", 500), ("b", 30), ("c", 400)):

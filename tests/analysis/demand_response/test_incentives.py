@@ -98,6 +98,7 @@ def test_a_scenario_survives_being_written_and_read(tmp_path):
     assert read_demand_response(path).model_dump() == scenario.model_dump()
 
 
+@pytest.mark.long
 def test_the_manual_s_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "site.yaml").write_text(code_blocks("docs/demand-response.md", "yaml")[0])

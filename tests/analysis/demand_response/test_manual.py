@@ -31,6 +31,7 @@ def commands(page):
     return [shlex.split(line)[1:] for line in code_blocks(page, "sh")[0].splitlines()]
 
 
+@pytest.mark.long
 def test_the_worked_example_gives_what_the_manual_prints(folder, capsys):
     exec(code_blocks(PAGE, "python")[0], names := {})
     assert capsys.readouterr().out == code_blocks(PAGE, "text")[0]
@@ -55,6 +56,7 @@ def test_the_other_files_in_the_manual_run():
     assert result.document()["co2_saved_kg"] > 0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("command", commands("docs/sweeps.md"))
 def test_the_manual_s_sweeps_run(folder, command):
     assert len(json.loads(run_cli(*command, "--json").stdout)["runs"]) == 20

@@ -9,6 +9,8 @@ import gridharvest
 from gridharvest.simulator.model.site import Site
 from tests.support.store import Store
 
+pytestmark = pytest.mark.long
+
 JOBS = """\
 job_id,cluster,queue,submitted_at,started_at,ended_at,cores,depends_on,array_id,array_limit,qos,eligible_at,gpu_utilization
 70,east,q,1767225600,1767225600,1767225900,1,,,,high,1767225600,0.5

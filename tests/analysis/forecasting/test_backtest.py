@@ -8,6 +8,8 @@ from benchmarks.forecast_trials import CAMPUS, OUR_RUNS, compared, forecast
 from tests.support.queues import NOW, capped_log, lab, load_history, load_log
 from tests.support.shared import shared
 
+pytestmark = pytest.mark.long
+
 
 def test_a_cap_that_the_model_lacks_is_learnt_from_earlier_forecasts(store):
     jobs = capped_log()

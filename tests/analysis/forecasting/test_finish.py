@@ -8,6 +8,8 @@ import pytest
 from gridharvest import AnalysisError, forecast_finish, plan
 from tests.support.queues import NOW, ago, load_history, running, store_queue, waiting
 
+pytestmark = pytest.mark.long
+
 HOUR = 3600
 
 

@@ -173,6 +173,7 @@ def test_a_long_queue_under_slurm_s_rules_drains_at_the_site_s_pace(store):
     assert (starts["start_at"] < 500).sum() == 100
 
 
+@pytest.mark.long
 def test_the_command_reads_a_saved_queue_on_the_given_clock(store):
     run = OUR_RUNS / "institute"
     gridharvest.import_rules(list((run / "rules").iterdir()), store.path, site="trial")

@@ -9,6 +9,8 @@ from gridharvest.analysis.forecasting.outlook import read_outlook
 from tests.support.queues import NOW, ago, capped_log, load_log
 from tests.support.store import Store
 
+pytestmark = pytest.mark.long
+
 CONF = """ClusterName=lab
 SlurmctldHost=head
 SelectType=select/cons_tres

@@ -22,6 +22,7 @@ def show(store):
     return lambda jobs: load_forecasts(store, [record(99, ago_s=7200, submitted_at=None)], live=jobs)
 
 
+@pytest.mark.long
 def test_the_stored_forecast_is_the_one_that_users_are_given(store, show):
     later = queued("later", "bob", eligible_at=NOW + timedelta(hours=1))
     show([*(queued(number, f"user{number}") for number in range(40)), later])
@@ -34,6 +35,7 @@ def test_the_stored_forecast_is_the_one_that_users_are_given(store, show):
     assert sample["earliest_at"]["later"] == later["eligible_at"]
 
 
+@pytest.mark.long
 def test_no_array_crowds_out_other_submissions(store, show):
     array = [queued(f"7_{task}") for task in range(300)]
     show([*array, *(queued(number, f"user{number}") for number in range(100, 195))])

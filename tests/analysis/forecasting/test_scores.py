@@ -18,6 +18,8 @@ from tests.support.docs import code_blocks
 from tests.support.prometheus import series
 from tests.support.stored_forecasts import HOUR, NOW, cancelled, job_of, load_forecasts, load_score, ran, record
 
+pytestmark = pytest.mark.long
+
 DECILE = NormalDist().inv_cdf(0.9)
 
 

@@ -9,6 +9,8 @@ import gridharvest
 from gridharvest import AnalysisError, forecast_submission
 from tests.support.queues import NOW, load_history, running, store_queue, waiting
 
+pytestmark = pytest.mark.long
+
 HOUR = 3600
 CENTRE = gridharvest.Site(
     name="lab",

@@ -8,6 +8,8 @@ from gridharvest import AnalysisError, SimulationError
 from tests.support.job_tables import load_jobs
 from tests.support.store import Store
 
+pytestmark = pytest.mark.long
+
 
 class AnyThatFit:
     def schedule(self, cluster):

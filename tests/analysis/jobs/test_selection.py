@@ -151,6 +151,7 @@ def test_a_site_that_names_no_staff_is_pointed_out(connection):
     assert "At south: no staff groups are stated, so staff's jobs are not left out." in notes
 
 
+@pytest.mark.long
 def test_the_manuals_examples_run(five, monkeypatch, capsys):
     monkeypatch.chdir(five.folder)
     for line in "".join(code_blocks("docs/selections.md", "sh")).splitlines():

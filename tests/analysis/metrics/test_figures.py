@@ -14,6 +14,8 @@ from tests.support.shared import shared
 from tests.support.sources import configure
 from tests.support.store import utc
 
+pytestmark = pytest.mark.long
+
 AT = utc("2026-03-10T12:00")
 
 

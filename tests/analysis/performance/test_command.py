@@ -8,6 +8,8 @@ from gridharvest.cli.commands.perf import command
 from tests.analysis.performance.samples import jobs_on
 from tests.support.store import Store
 
+pytestmark = pytest.mark.long
+
 MODELS = {"Intel(R) Xeon(R) Gold 6130 CPU @ 2.10GHz": 1.0, "AMD EPYC 7302 16-Core Processor": 1.5}
 
 

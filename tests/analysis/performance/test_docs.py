@@ -1,10 +1,13 @@
 import shlex
 
+import pytest
 from click.testing import CliRunner
 
 from benchmarks.support.planted_speeds import planted_jobs
 from gridharvest.cli.commands.perf import command
 from tests.support.docs import code_blocks
+
+pytestmark = pytest.mark.long
 
 PAGE = "docs/performance.md"
 

@@ -7,6 +7,8 @@ from gridharvest.analysis.performance.findings.summary import perf_findings
 from tests.analysis.performance.samples import THREE, jobs_on
 from tests.support.shared import shared
 
+pytestmark = pytest.mark.long
+
 MIDWAY = START + pd.Timedelta(days=35)
 
 

@@ -17,6 +17,7 @@ def test_speeds_are_right_where_naive_means_rank_backwards():
     assert against_truth(table)["error"].abs().max() < 0.03
 
 
+@pytest.mark.long
 def test_intervals_cover_the_truth():
     rows = pd.concat(
         against_truth(measure(planted_jobs(seed, jobs=1500, hosts_per_model=6)).table) for seed in range(40)

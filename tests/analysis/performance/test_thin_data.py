@@ -89,6 +89,7 @@ _JOB = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.long
 @settings(max_examples=20)
 @given(st.lists(st.tuples(_JOB, _one_of(6, 1, 20)), min_size=1, max_size=12))
 def test_any_small_store_is_answered_and_every_job_accounted_for(batches):

@@ -11,7 +11,7 @@ from tests.analysis.performance.samples import THREE, jobs_on, measure, reasons,
 from tests.support.job_tables import load_jobs
 from tests.support.shared import shared
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = [pytest.mark.filterwarnings("error::RuntimeWarning"), pytest.mark.long]
 
 
 def errors(make, by="cpu_model", **shape):

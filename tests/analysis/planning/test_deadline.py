@@ -70,6 +70,7 @@ def test_a_shared_link_is_used_from_the_first_site_s_start():
     assert np.median(shared_ends_s(split, times, 500)) == approx(150_000 * 1000 / 500, rel=0.01)
 
 
+@pytest.mark.long
 def test_the_cores_needed_meet_the_deadline_about_as_often_as_said(store):
     random = np.random.default_rng(0)
     names = np.repeat([f"trial-{trial}" for trial in range(30)], 30)

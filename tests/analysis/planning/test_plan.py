@@ -39,6 +39,7 @@ def test_thirty_jobs_size_the_real_panda_tasks(store):
     assert np.median(by_count) < 0.1
 
 
+@pytest.mark.long
 def test_thirty_jobs_size_a_synthetic_production_with_failures(store):
     random = np.random.default_rng(0)
     failed = random.random(9000) < 0.05

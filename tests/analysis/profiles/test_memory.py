@@ -8,6 +8,8 @@ from tests.harvester.repair.test_mending import write_format_1
 from tests.support.job_tables import load_jobs
 from tests.support.shared import shared
 
+pytestmark = pytest.mark.long
+
 MIB = 2**20
 
 

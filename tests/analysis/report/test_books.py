@@ -10,6 +10,8 @@ from gridharvest.analysis.accounting.usage import usage
 from tests.support.books import configure, job, load
 from tests.support.docs import code_blocks
 
+pytestmark = pytest.mark.long
+
 CONFIGURATION = """
 currency: EUR
 sites: {north: {timezone: Europe/Berlin}}

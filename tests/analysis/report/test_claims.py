@@ -14,6 +14,8 @@ from tests.adapters.probe.samples import record
 from tests.support.job_tables import load_jobs
 from tests.support.shared import shared
 
+pytestmark = pytest.mark.long
+
 MONDAY, HOUR, DAY = 1767571200, 3600, 86400
 
 

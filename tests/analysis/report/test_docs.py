@@ -10,6 +10,8 @@ from tests.support.docs import code_blocks
 from tests.support.job_tables import load_jobs
 from tests.support.store import run_cli
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.parametrize(
     ("page", "shown"), [("docs/workloads.md", "mc-ttbar"), ("docs/report.md", "synthetic-batch, 2026-07-01")]

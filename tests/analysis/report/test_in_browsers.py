@@ -17,6 +17,8 @@ from tests.support.shared import shared
 from tests.support.store import Store
 from tests.support.sweeps import RESPONSE_FIGURES, made_up_sweep
 
+pytestmark = pytest.mark.long
+
 MARKUP = ["<script>alert(1)</script>", "=1+1", "<b>`bold`</b> & %{x}", "</script><!--"]
 JOB_POINTS = "#jobs .scatterlayer .point"
 SHOWN_SITE = "#usage .choice > .blocks:not([hidden])"

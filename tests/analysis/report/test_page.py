@@ -11,6 +11,8 @@ from gridharvest.analysis.report.page import report
 from gridharvest.common.errors import AnalysisError
 from tests.support.job_tables import load_jobs
 
+pytestmark = pytest.mark.long
+
 
 def page_of(store, selection=None, **options):
     """The page without the charting library."""

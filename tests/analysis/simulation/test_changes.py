@@ -123,6 +123,7 @@ def test_a_changed_cap_keeps_its_dates(centre):
     assert (waits, "until 2026-01-01 00:02" in note) == ((100, 25), True)
 
 
+@pytest.mark.long
 def test_editing_the_file_gives_the_same_as_the_options(centre):
     gridharvest.write_site_file(CENTRE, centre.folder / "site.yaml")
     text = (centre.folder / "site.yaml").read_text()
@@ -138,6 +139,7 @@ def test_editing_the_file_gives_the_same_as_the_options(centre):
     assert printed.endswith("Verdict: Trust it for gpu.\n")
 
 
+@pytest.mark.long
 def test_a_policy_that_remembers_begins_each_run_anew(centre):
     class Once:
         def __init__(self):

@@ -12,6 +12,8 @@ from gridharvest import AnalysisError, simulate
 from tests.support.replays import after, job, load_jobs, small_site
 from tests.support.store import Store
 
+pytestmark = pytest.mark.long
+
 DAY_S = 86_400
 
 

@@ -10,6 +10,8 @@ from gridharvest.analysis.simulation.replay import read_replay
 from gridharvest.common.errors import AnalysisError
 from tests.support.replays import NEW_YEAR, PREEMPTING, REQUEUED, after, job, load_jobs, small_site
 
+pytestmark = pytest.mark.long
+
 
 def replayed(store, *jobs, selection=Selection(), **options):
     load_jobs(store, *jobs)

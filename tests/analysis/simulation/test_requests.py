@@ -5,6 +5,8 @@ import pytest
 import gridharvest
 from gridharvest.simulator.model.site import Site
 
+pytestmark = pytest.mark.long
+
 HEADER = "JobID|State|Submit|Start|End|Partition|NodeList|ReqTRES|AllocTRES|SubmitLine"
 A100 = "cpu=1,node=1,gres/gpu=1,gres/gpu:a100=1"
 SITE = {

@@ -10,6 +10,8 @@ from gridharvest import DemandResponse, simulate
 from tests.support.replays import PREEMPTING, REQUEUED, after, job, load_jobs, small_site
 from tests.support.shared import shared
 
+pytestmark = pytest.mark.long
+
 POWERED = [{"name": "n", "count": 1, "cores": 1, "power": {"idle_w": 100, "busy_w": 300}}]
 AROUND_200 = [
     job("done", 0),

@@ -23,6 +23,8 @@ from tests.support.demand_response import nodes_of
 from tests.support.sites import load_history, site_of, synthetic_jobs
 from tests.support.store import Store
 
+pytestmark = pytest.mark.long
+
 SITE = site_of(nodes_of(8, 4))
 SCENARIO = DemandResponse(
     accept={"share": 0.5}, windows=[{"hours": [13, 17], "method": "stop", "share": 0.25}], tariff=1

@@ -127,6 +127,7 @@ def test_money_is_split_by_the_prices_and_reorders_the_jobs(store):
     ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("rates", "unit", "wasted"),
     [
@@ -143,6 +144,7 @@ def test_other_rates(store, rates, unit, wasted):
     assert (found.unit, list(found.table["waste"])) == (unit, pytest.approx(wasted))
 
 
+@pytest.mark.long
 def test_groups_add_up_and_no_job_wastes_more_than_its_charge(store):
     random = np.random.default_rng(0)
 
@@ -181,6 +183,7 @@ def like_jobs(count, workload, *request, **columns):
     return [job(*request, **named)] * count
 
 
+@pytest.mark.long
 def test_the_advice_is_that_of_profile_and_names_only_what_should_change(store):
     jobs = like_jobs(200, "roomy", 8, 8, 128, 10) + like_jobs(200, "right", 8, 7, 12, 10, time_limit_s=4800)
     load(store, jobs)
@@ -275,7 +278,7 @@ def test_the_manuals_examples(store, monkeypatch, capsys):
     configure(store, "sources: []\ncurrency: EUR\nrates: [{per_core_hour: 0.02, per_gpu_hour: 1}]")
     monkeypatch.chdir(store.folder)
     lines = "".join(code_blocks("docs/waste.md", "sh")).splitlines()
-    results = [CliRunner().invoke(main, shlex.split(line)[1:], catch_exceptions=False) for line in lines]
+    results = [CliRunner().invoke(main, shlex.split(line, comments=True)[1:], catch_exceptions=False) for line in lines]
     assert [result.exit_code for result in results] == [0] * len(lines)
     assert "1 GPU, not 4; 6.75 GiB, not 32 GiB; 2 h 15 min, not 24 h" in store.cli("waste").stdout
     exec(code_blocks("docs/waste.md", "python")[0], {})

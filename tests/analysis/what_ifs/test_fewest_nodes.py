@@ -8,6 +8,8 @@ import gridharvest
 from gridharvest import AnalysisError, fewest_nodes
 from tests.support.replays import job, load_jobs, small_site
 
+pytestmark = pytest.mark.long
+
 # On n nodes, the k-th of these waits (k - 1) // n * 100 s. The 95th percentile is the wait of the 20th.
 AT_ONCE = [job(str(n), 0, n // 2 * 100, user_name="ana") for n in range(21)]
 TWO_TYPES = {

@@ -15,6 +15,7 @@ def browser(tmp_path_factory):
         yield tab
 
 
+@pytest.mark.long
 def test_the_page_draws_every_grouping_and_keeps_names_as_text(store, browser):
     load_jobs(store, *(job(str(n), n, queue=MARKUP, group_name=f"group{n}") for n in range(30)), job("w", 0, cores=3))
     with store.connect() as connection:

@@ -15,6 +15,8 @@ from tests.support.daemons import PbsLog, configure_daemon, pbs_line, running_da
 from tests.support.docs import code_blocks
 from tests.support.http_server import serving
 
+pytestmark = pytest.mark.long
+
 COUNT = "SELECT count(*) FROM jobs"
 
 # The manual's example source, whose replies are here wrapped in JSON; and no retries, to save time.

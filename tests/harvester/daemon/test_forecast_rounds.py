@@ -16,6 +16,8 @@ from tests.support.fake_slurm import FakeSlurm, ended, running, waiting
 from tests.support.sources import configure, harvest
 from tests.support.stored_forecasts import load_forecasts, record
 
+pytestmark = pytest.mark.long
+
 NO_REST = "from gridharvest.harvester.daemon import forecast_rounds; forecast_rounds._REST_PER_BUSY_S = 0"
 
 

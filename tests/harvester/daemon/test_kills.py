@@ -15,6 +15,8 @@ from gridharvest.harvester.daemon.service import daemon
 from gridharvest.store.publication import SPARE_FROM_BYTES, publishing
 from tests.support.daemons import PbsLog, configure_daemon, pbs_line, wait_for
 
+pytestmark = pytest.mark.long
+
 KILLS = int(os.environ.get("GRIDHARVEST_KILLS", "10"))
 
 

@@ -3,12 +3,15 @@ import signal
 import subprocess
 import sys
 
+import pytest
 import requests
 
 import gridharvest
 from tests.support.clients import Client, plain_query
 from tests.support.daemons import PbsLog, configure_daemon, running_daemon, wait_for
 from tests.support.store import assert_has
+
+pytestmark = pytest.mark.long
 
 COUNT = "SELECT count(*) FROM jobs"
 

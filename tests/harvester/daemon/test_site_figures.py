@@ -18,6 +18,7 @@ def add_job(store, name):
     load_jobs(store, [{"site": "north", "user_name": "okonkwo", "cores": 1, "wall_s": 60, "ended_at": end}], name)
 
 
+@pytest.mark.long
 def test_figures_follow_the_store_at_a_pace_and_are_withheld_once_stale(store):
     now = 0
     figures = SiteFigures(store.path, store.folder, clock=lambda: now)
@@ -57,6 +58,7 @@ def test_figures_follow_the_store_at_a_pace_and_are_withheld_once_stale(store):
     assert (figures.text(), health()) == (b"", [0, 1])
 
 
+@pytest.mark.long
 def test_a_reload_takes_users_off_the_page_at_once_and_counters_never_fall(store):
     add_job(store, "first.csv")
     log = PbsLog(store.folder)

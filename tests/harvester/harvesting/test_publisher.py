@@ -20,6 +20,8 @@ from tests.support.daemons import PbsLog
 from tests.support.sources import configure
 from tests.support.store import assert_has, utc
 
+pytestmark = pytest.mark.long
+
 COUNT = "SELECT count(*) FROM jobs"
 
 

@@ -15,6 +15,8 @@ from tests.support.fake_slurm import NOW_S, STARTED_S, SUBMITTED_S, FakeSlurm, e
 from tests.support.job_tables import load_jobs
 from tests.support.sources import harvest
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def slurm(store):

@@ -12,6 +12,8 @@ from tests.support.daemons import configure_daemon, running_daemon
 from tests.support.http_server import serving
 from tests.support.sources import check, harvest
 
+pytestmark = pytest.mark.long
+
 TOKEN = "eyJhbGciOiJIUzI1NiJ9." + "".join(f"{number}Zq" for number in range(150)) + ".c2lnbmF0dXJl"
 PASSWORD = 'Tr0ub4dor&"3/x'
 

@@ -12,6 +12,8 @@ import gridharvest
 from tests.support.daemons import PbsLog, configure_daemon, running_daemon, wait_for
 from tests.support.shared import unavailable
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def bound_by_modes():

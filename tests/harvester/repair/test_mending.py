@@ -9,6 +9,8 @@ import gridharvest
 from tests.support.store import assert_has, utc
 from tests.test_released_formats import migration
 
+pytestmark = pytest.mark.long
+
 DUMP = (
     "JobID|User|State|Submit|Start|End|Elapsed|AllocCPUS|QOS\n"
     "101|ana|COMPLETED|2026-03-14T08:00:03|2026-03-14T08:10:07|2026-03-14T09:10:07|01:00:00|4|high\n"

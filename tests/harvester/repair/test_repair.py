@@ -15,6 +15,8 @@ from tests.support.daemons import PbsLog, pbs_line
 from tests.support.sources import configure
 from tests.support.store import assert_has, utc
 
+pytestmark = pytest.mark.long
+
 NAME = "zygmunt"
 COUNT = "SELECT count(*) FROM jobs"
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -12,6 +13,8 @@ import gridharvest
 from tests.store.identity.world import FORMATS, OPTIONAL, STATE_THEIR_ZONE, ZONES, TrueJob, true_jobs
 from tests.support.sources import configure
 from tests.support.store import Store, utc
+
+pytestmark = pytest.mark.long
 
 clusters = st.sampled_from(sorted(ZONES))
 formats = st.sampled_from(sorted(FORMATS))

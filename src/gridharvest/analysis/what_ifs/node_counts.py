@@ -23,8 +23,6 @@ _MOST_NAMED = 12
 class _Trial(NamedTuple):
     p95_wait_s: float
     unfit_jobs: int
-    total_wait_s: float
-    """Of all jobs, not only of those in question."""
     busiest: int
     """The most nodes of the type that its jobs would take at once if none shared a node."""
 
@@ -139,9 +137,8 @@ class NodeCounts:
     def _trial(self, count: int) -> _Trial:
         if count not in self._trials:
             outcome = self.case_with(count).run(self.replay, self._shown(count))
-            total_s = float(np.nansum(outcome.wait_s))
             unfit = int(np.isnan(outcome.wait_s[~self.replay.carried_over]).sum())
-            self._trials[count] = _Trial(self.p95_of(self.replay, outcome), unfit, total_s, self._busiest(outcome))
+            self._trials[count] = _Trial(self.p95_of(self.replay, outcome), unfit, self._busiest(outcome))
         return self._trials[count]
 
     def _busiest(self, outcome: Outcome) -> int:

@@ -57,7 +57,7 @@ def job_records(fields: str) -> str:
     }
     return rf"""
         WITH parsed_fields AS (
-            SELECT *, upper(before(native_state, ' ')) AS state_word,
+            SELECT *, upper(before(ltrim(native_state), ' ')) AS state_word,
                 -- A job cancelled in the queue may show its end as its start.
                 node_list IS DISTINCT FROM 'None assigned' AND NOT never_started AS ran,
                 -- Tasks that never started share one row. A list that sacct cut short stays one record.

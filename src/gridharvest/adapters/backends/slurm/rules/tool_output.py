@@ -1,5 +1,6 @@
 """Read what `scontrol show` and `sacctmgr -P show` print. One file may hold the output of several commands."""
 
+import csv
 import re
 from collections.abc import Sequence
 from itertools import permutations
@@ -33,14 +34,17 @@ _SIGNS = re.compile(
 _ALIGNED = {"sacctmgr's aligned output": r" *(?:Name +Priority|Cluster +Account +User|Cluster +Node ?Name) .*\n-----"}
 _SETTING = re.compile(r"(\w+)(?:\[\d+\])? +=(.*)")
 # A single word is a row that was cut short.
-_ROW = re.compile(r".*\|.*|[\w.-]+")
+_CUT_ROW = re.compile(r"[\w.-]+")
+_SEPARATORS = "|;\t,"
+_LONGEST_HEADER = 10_000
+_COLUMN_OF_ANY_TABLE = re.compile("(?i)state|share|priority")
 _PAIR = re.compile(r"(?:^|\s)(\w+)=(\S*)")
 _COMMENT = re.compile(r"(?:^|\s)Comment=(.*?)(?= \w+=|$)")
 
 
 def recognises(source: Input) -> bool:
     refuse_other_outputs(source, _ALIGNED, "it cuts long values, so run sacctmgr again with -P")
-    return bool(_SIGNS.search(source.head)) or any(map(_table_of, source.head.splitlines()))
+    return bool(_SIGNS.search(source.head)) or any(map(_separator_of, source.head.splitlines()))
 
 
 def read(sources: Sequence[Input], zone: str, cluster: str | None) -> list[Listing]:
@@ -65,19 +69,33 @@ def _share_columns(tables: list[list[Entry]]) -> None:
                 row.values = others[key(row)].values | row.values
 
 
-def _columns(line: str) -> list[str]:
+def _columns(header: list[str]) -> list[str]:
     """Return a header's names in one spelling. Older releases write "Par Name" and "Time Start"."""
-    names = ("".join(name.lower().split()) for name in line.split("|"))
+    names = ("".join(name.lower().split()) for name in header)
     return ["parentname" if name == "parname" else name for name in names]
 
 
-def _table_of(line: str) -> str | None:
-    """Return the topic of the table that has this line as its header, if any."""
-    columns = set(_columns(line))
+def _table_of(header: list[str]) -> str | None:
+    """Return the topic of the table that has these cells as its header, if any."""
+    columns = set(_columns(header))
     if "jobid" in columns:
         # squeue and sacct have a name and a priority too.
         return None
     return next((topic for topic, needed in _TABLES.items() if needed <= columns), None)
+
+
+def _separator_of(line: str) -> str | None:
+    """Return the separator with which the line is a table's header, if any. A spreadsheet changes sacctmgr's own."""
+    if len(line) > _LONGEST_HEADER or not _COLUMN_OF_ANY_TABLE.search(line):
+        return None
+    return next((mark for mark in _SEPARATORS if mark in line and _table_of(_cells(line, mark))), None)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    # sacctmgr quotes nothing, so between its bars a quote is part of the text, unless the line begins with one.
+    if separator == "|" and not line.startswith('"'):
+        return line.split("|")
+    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator))
 
 
 def _entries(source: Input) -> dict[str, list[Entry]]:
@@ -85,16 +103,19 @@ def _entries(source: Input) -> dict[str, list[Entry]]:
     found: dict[str, list[Entry]] = {}
     topic = ""
     columns: list[str] = []
+    separator = "|"
     for number, whole_line in enumerate("".join(source.text_blocks()).splitlines(), 1):
-        line = whole_line.strip()
-        if not line.strip("|"):
+        line = whole_line.strip(" " if separator == "\t" and topic in _TABLES else None)
+        if not line.strip(_SEPARATORS):
             continue
         first_key = line.partition("=")[0]
         # A reservation of some cores lists its nodes below it.
         is_reserved_node = topic == "reservations" and " CoreIDs=" in line
-        if "|" in line and (table := _table_of(line)):
-            topic = table
-            columns = _columns(line)
+        if "=" not in line and (mark := _separator_of(line)):
+            separator = mark
+            header = _cells(line, separator)
+            topic = str(_table_of(header))
+            columns = _columns(header)
             found.setdefault(topic, [])
         elif first_key in _FIRST_KEYS and (first_key == "ReservationName" or not is_reserved_node):
             topic = _FIRST_KEYS[first_key]
@@ -106,8 +127,8 @@ def _entries(source: Input) -> dict[str, list[Entry]]:
         elif setting := _SETTING.fullmatch(line):
             topic = "scheduler"
             found.setdefault(topic, [Entry(source.name, number)])[0].set(setting[1], setting[2], number)
-        elif topic in _TABLES and _ROW.fullmatch(line):
-            found[topic].append(_row(source.name, number, columns, line.split("|")))
+        elif topic in _TABLES and (separator in line or _CUT_ROW.fullmatch(line)):
+            found[topic].append(_row(source.name, number, columns, _cells(line, separator)))
         elif topic in _FIRST_KEYS.values():
             _add_pairs(found[topic][-1], line, number)
     if not found:
