@@ -57,13 +57,8 @@ def variances_within(cell: Array, group: Array, values: Array, size: int = 0) ->
 def quantiles(group: Array, values: Array, levels: Sequence[float], size: int = 0) -> Array:
     """Return a row for each level and a column for each group, in single precision; NaN for an empty group."""
     counts = np.bincount(group, minlength=size)
-    ends = np.cumsum(counts)
-    starts = ends - counts
-    # Sorting each group by itself is several times quicker than `lexsort` or a data frame's `groupby`.
-    ordered = values.astype(np.float32)[order_by(group)]
-    for start, end in zip(starts[counts > 1].tolist(), ends[counts > 1].tolist(), strict=True):
-        ordered[start:end].sort()
-
+    starts = np.cumsum(counts) - counts
+    ordered = _sorted_within(group, values)
     filled = counts > 0
     result = np.full((len(levels), len(counts)), np.nan)
     for row, level in zip(result, levels, strict=True):
@@ -72,6 +67,25 @@ def quantiles(group: Array, values: Array, levels: Sequence[float], size: int = 
         above = ordered[np.ceil(place).astype(np.intp)]
         row[filled] = below + (above - below) * (place % 1)
     return result
+
+
+def _sorted_within(group: Array, values: Array) -> Array:
+    """Return the values in single precision, sorted by group and then by size, with NaN last.
+
+    Each becomes one integer that sorts so, which is several times quicker than `lexsort` or a data frame's `groupby`.
+    """
+    single = values.astype(np.float32)
+    single[np.isnan(single)] = np.nan
+    keys = group.astype(np.int64) << 32
+    keys += _in_numeric_order(single.view(np.int32))
+    keys.sort()
+    return _in_numeric_order(keys.astype(np.int32)).view(np.float32)
+
+
+def _in_numeric_order(bits: Array) -> Array:
+    """Turn the bits of floats into integers that sort as the floats do, or back."""
+    turned: Array = bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    return turned
 
 
 def medians(group: Array, values: Array, size: int = 0) -> Array:

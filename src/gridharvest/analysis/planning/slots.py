@@ -37,6 +37,7 @@ def site_slots(
         FROM {Selection().jobs} GROUP BY ALL ORDER BY site""").df()
     rows = []
     capacities = {} if cores else site_capacities(connection, list(waits["site"]))
+    memory_fit = _memory_fit(connection, shape)
     for site in cores or waits["site"]:
         if cores:
             size = float(cores[site])
@@ -47,7 +48,7 @@ def site_slots(
         else:
             size = np.nan
             basis = "unknown"
-        rows.append((site, size, basis, _memory_fit(connection, site, shape)))
+        rows.append((site, size, basis, memory_fit.get(site, np.nan)))
     table = pd.DataFrame(rows, columns=["site", "cores", "cores_basis", "memory_fit"]).merge(waits, "left")
     usable = table["cores"] * table["memory_fit"].fillna(1)
     table["slots"] = np.floor(usable / shape.cores + 1e-9) * (usable + 1e-9 >= shape.widest)
@@ -67,20 +68,23 @@ def daily_waits(connection: duckdb.DuckDBPyConnection) -> dict[str, Floats]:
     }
 
 
-def _memory_fit(connection: duckdb.DuckDBPyConnection, site: str, shape: JobShape) -> float:
-    """Return the share of the inventory's job slots that still have enough memory when all are in use."""
-    hosts = connection.execute(
-        f"""SELECT cores::DOUBLE AS cores, memory_bytes::DOUBLE AS memory_bytes FROM hosts
-        WHERE cores > 0 AND memory_bytes > 0 AND (valid_to IS NULL OR valid_to > now())
-            AND (coalesce(site, '') = $1 OR site IS NULL AND host IN (
-                SELECT host FROM {Selection().jobs} WHERE site = $1))
-        QUALIFY row_number() OVER (PARTITION BY host ORDER BY valid_from DESC NULLS LAST, site) = 1""",
-        [site],
-    ).df()
-    if hosts.empty or shape.memory_bytes is None:
-        return np.nan
+def _memory_fit(connection: duckdb.DuckDBPyConnection, shape: JobShape) -> dict[str, float]:
+    """Return, by site, the share of the inventory's job slots that still have enough memory when all are in use."""
+    if shape.memory_bytes is None:
+        return {}
+    hosts = connection.execute(f"""
+        WITH sized AS (FROM hosts WHERE cores > 0 AND memory_bytes > 0 AND (valid_to IS NULL OR valid_to > now()))
+        SELECT at_site, cores::DOUBLE AS cores, memory_bytes::DOUBLE AS memory_bytes FROM (
+            SELECT *, coalesce(site, '') AS at_site FROM sized
+            UNION ALL
+            -- A host with no site belongs to each site whose jobs ran on it.
+            SELECT sized.*, at_site FROM sized JOIN (
+                SELECT DISTINCT host, site AS at_site FROM {Selection().jobs} WHERE site IS NOT NULL
+            ) USING (host) WHERE site IS NULL
+        ) QUALIFY row_number() OVER (PARTITION BY at_site, host ORDER BY valid_from DESC NULLS LAST, site) = 1""").df()
     by_cores = hosts["cores"] / shape.cores
     by_memory = hosts["memory_bytes"] / shape.memory_bytes
     if not shape.spans_nodes:
-        by_memory = np.floor(by_memory)
-    return float(np.minimum(by_cores, by_memory).sum() / by_cores.sum())
+        by_memory = by_memory // 1
+    sums = pd.DataFrame({"fitting": by_cores.clip(upper=by_memory), "all": by_cores}).groupby(hosts["at_site"]).sum()
+    return {str(site): float(share) for site, share in (sums["fitting"] / sums["all"]).items()}

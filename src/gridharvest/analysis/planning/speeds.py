@@ -76,12 +76,12 @@ def _own_speeds(sample: pd.DataFrame) -> Iterator[tuple[str, Speed]]:
     kinds = jobs.groupby("cores")[["core_s", "amount"]].sum().query("amount > 0")
     expected = jobs["amount"] * jobs["cores"].map(kinds["core_s"] / kinds["amount"]).fillna(0)
     jobs["expected"] = expected * jobs["core_s"].sum() / expected.sum()
+    with_other_inputs = set() if counts_work else _sites_with_other_inputs(jobs[good])
     for site, own in jobs.groupby("site"):
         done = own[own["succeeded"]]
         if len(own) < len(jobs):
             covered = kinds["core_s"].reindex(done["cores"].unique()).sum() / kinds["core_s"].sum()
-            unlike = not counts_work and _got_other_inputs(done, jobs[good & (jobs["site"] != site)])
-            if len(done) < _FEWEST_OWN_JOBS or covered < _LEAST_KNOWN_SHARE or unlike:
+            if len(done) < _FEWEST_OWN_JOBS or covered < _LEAST_KNOWN_SHARE or site in with_other_inputs:
                 continue
         cost = total_cost(own["core_s"].to_numpy(), own["expected"].to_numpy(), own["expected"].sum())
         # The error of the whole sample is counted apart, and holds this site's share of it.
@@ -89,16 +89,21 @@ def _own_speeds(sample: pd.DataFrame) -> Iterator[tuple[str, Speed]]:
         yield str(site), Speed(own["expected"].sum() / cost.value, error, OWN_JOBS)
 
 
-def _got_other_inputs(own: pd.DataFrame, others: pd.DataFrame) -> bool:
-    """Tell whether one site's jobs read much more or less than the rest, where jobs that read more take longer."""
-    sides = [jobs.loc[jobs["read_bytes"] > 0, ["read_bytes", "core_s"]].map(np.log) for jobs in (own, others)]
-    if any(side.empty for side in sides):
-        return False
-    within = pd.concat([side - side.mean() for side in sides])
-    squares = (within["read_bytes"] ** 2).sum()
+def _sites_with_other_inputs(jobs: pd.DataFrame) -> set[str]:
+    """Return the sites whose jobs read much more or less than the rest, where jobs that read more take longer."""
+    jobs = jobs[jobs["read_bytes"] > 0]
+    read, cost = (np.log(jobs[name].astype(float)) for name in ("read_bytes", "core_s"))
+    read = read - read.mean()
+    terms = pd.DataFrame({"jobs": 1, "read": read, "cost": cost, "squares": read**2, "products": read * cost})
+    own = terms.groupby(jobs["site"]).sum()
+    others = (own.sum() - own).query("jobs > 0")
+    # The slope is that within the site and within the rest, each about its own means.
+    squares = sum(side["squares"] - side["read"] ** 2 / side["jobs"] for side in (own, others))
+    products = sum(side["products"] - side["read"] * side["cost"] / side["jobs"] for side in (own, others))
     # Where inputs differ only between sites, they are taken to explain the time in full.
-    slope = (within["read_bytes"] * within["core_s"]).sum() / squares if squares > 1e-9 else 1
-    return bool(abs(slope * (sides[0] - sides[1].mean())["read_bytes"].mean()) > np.log(_UNLIKE_INPUTS))
+    slope = pd.Series(products / squares).where(squares > 1e-6, 1)
+    effect = slope * (own["read"] / own["jobs"] - others["read"] / others["jobs"])
+    return set(effect.index[effect.abs() > np.log(_UNLIKE_INPUTS)])
 
 
 def _waiting_share(sample: pd.DataFrame) -> float:

@@ -1,6 +1,7 @@
 """The time or memory to ask for, and how often it will be too little."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -8,7 +9,6 @@ import pandas as pd
 
 from gridharvest.analysis.jobs.selection import Selection
 from gridharvest.analysis.profiles.needs import jobs_for_advice, with_needs
-from gridharvest.simulator.jobs import Floats
 
 KILL_RATE = 0.01
 FEWEST_JOBS = 5
@@ -34,9 +34,11 @@ class Resource:
     steps: tuple[tuple[float, float], ...]
     """From each amount on, the multiple to round up to."""
 
-    def rounded_up(self, amount: float) -> float:
-        multiple = max(multiple for bound, multiple in self.steps if amount >= bound)
-        return float(np.ceil(amount / multiple) * multiple)
+    def rounded_up(self, amounts: Any) -> Any:
+        """Return an amount, or each of an array, rounded up to the multiple for its size."""
+        bounds, multiples = np.array(self.steps).T
+        multiple = multiples[np.searchsorted(bounds, amounts, side="right") - 1]
+        return np.ceil(amounts / multiple) * multiple
 
 
 TIME = Resource(
@@ -65,14 +67,17 @@ def recommend(sample: duckdb.DuckDBPyConnection, resource: Resource, kill_rate: 
     """
     # Enough of the largest needs to reach the percentile in a sample that came out larger than planned.
     top = _TAIL_JOBS + round(2 * kill_rate * jobs_for_advice(kill_rate))
-    workloads = sample.execute(f"""
-        SELECT number, count(*), max({resource.need}::DOUBLE, {top})
-        FROM sample WHERE {resource.need} > 0 GROUP BY number""").fetchall()
-    rows = {number: _advice(jobs, np.array(largest), resource, kill_rate) for number, jobs, largest in workloads}
+    largest = sample.execute(f"""
+        SELECT number, jobs, unnest(needs) AS need, generate_subscripts(needs, 1) AS place FROM (
+            SELECT number, count(*) AS jobs, max({resource.need}::DOUBLE, {top}) AS needs
+            FROM sample WHERE {resource.need} > 0 GROUP BY number
+        ) ORDER BY number, place""").df()
+    advice = _advice(largest, resource, kill_rate)
     if resource is MEMORY:
-        rows |= dict.fromkeys(_with_unseen_tasks(sample, kill_rate), (np.nan, np.nan, ONE_TASK))
-    types = {resource.request: "float", resource.kill_rate: "float", resource.withheld: "str"}
-    return pd.DataFrame(list(rows.values()), pd.Index(rows, dtype=int), list(types)).astype(types)
+        unseen = pd.Index(_with_unseen_tasks(sample, kill_rate), dtype=int)
+        advice = advice.drop(unseen, errors="ignore").reindex(advice.index.union(unseen))
+        advice.loc[unseen, resource.withheld] = ONE_TASK
+    return advice
 
 
 def recommend_memory(connection: duckdb.DuckDBPyConnection, selection: Selection) -> tuple[float | None, str | None]:
@@ -87,28 +92,34 @@ def recommend_memory(connection: duckdb.DuckDBPyConnection, selection: Selection
     return None if pd.isna(request) else float(request), None if pd.isna(reason) else reason
 
 
-def _advice(jobs: int, largest: Floats, resource: Resource, kill_rate: float) -> tuple[float, float, str | None]:
-    """Return a request, its kill rate and why it is withheld, from the `largest` needs among `jobs`, in falling order.
+def _advice(largest: pd.DataFrame, resource: Resource, kill_rate: float) -> pd.DataFrame:
+    """Return what `recommend` does, from each workload's largest needs in falling order and its number of `jobs`.
 
     A new job is equally likely to fall in any of the gaps between those seen. Beyond the largest, the chance falls
     off as a power law, which is fitted to the upper half of the jobs or to the top ten.
     """
-    if jobs < FEWEST_JOBS:
-        return np.nan, np.nan, TOO_FEW
-    tail = np.log(largest[: 1 + min(_TAIL_JOBS, (jobs + 1) // 2)])
+    need, place = largest["need"].to_numpy(float), largest["place"].to_numpy(int)
+    first = np.flatnonzero(place == 1)
+    workload = np.cumsum(place == 1) - 1
+    jobs = largest["jobs"].to_numpy(int)[first]
+    listed = np.bincount(workload)
+
+    in_tail = np.minimum(np.minimum(_TAIL_JOBS, (jobs + 1) // 2), listed - 1)
+    over_the_tails_start = np.log(need / need[first + in_tail][workload]) * (place <= in_tail[workload])
     # A few jobs that happen to be alike do not show that all are.
-    spread = float(np.mean([*(tail[:-1] - tail[-1]), resource.usual_spread, resource.usual_spread]))
+    spread = (np.bincount(workload, over_the_tails_start) + 2 * resource.usual_spread) / (in_tail + 2)
     gaps_to_lose = kill_rate * (jobs + 1)
-    if gaps_to_lose >= 1:
-        wanted = _MARGIN * largest[min(int(gaps_to_lose), len(largest)) - 1]
-    elif (log_factor := -spread * np.log(gaps_to_lose)) <= np.log(_MOST_OVER_LARGEST):
-        wanted = max(_MARGIN, np.exp(log_factor)) * largest[0]
-    else:
-        return np.nan, np.nan, TOO_VARIED
-    request = resource.rounded_up(wanted)
-    over = np.count_nonzero(largest > request)
-    gaps_lost = over + 0.5 if over else (largest[0] / request) ** (1 / spread)
-    return request, gaps_lost / (jobs + 1), None
+    log_factor = np.maximum(-spread * np.log(gaps_to_lose), 0)
+    at_the_percentile = need[first + np.clip(gaps_to_lose.astype(int), 1, listed) - 1]
+    request = resource.rounded_up(at_the_percentile * np.maximum(_MARGIN, np.exp(np.minimum(log_factor, 10))))
+    over = np.bincount(workload, need > request[workload])
+    gaps_lost = np.where(over > 0, over + 0.5, np.minimum(need[first] / request, 1) ** (1 / spread))
+
+    advice = pd.DataFrame({resource.request: request, resource.kill_rate: gaps_lost / (jobs + 1)})
+    withheld = pd.Series(None, advice.index, "str")
+    withheld = withheld.mask(log_factor > np.log(_MOST_OVER_LARGEST), TOO_VARIED).mask(jobs < FEWEST_JOBS, TOO_FEW)
+    advice.loc[withheld.notna()] = np.nan
+    return advice.assign(**{resource.withheld: withheld}).set_axis(largest["number"].to_numpy(int)[first])
 
 
 def _with_unseen_tasks(sample: duckdb.DuckDBPyConnection, kill_rate: float) -> list[int]:

@@ -38,7 +38,7 @@ class ClusterFit:
         self.network = Network(summing_matrix(self.kind, self.damping) @ self.cells.weights)
         column_means = ratio(self.cells.matrix(self.cells.sums).T @ self.damping, self.network.column_weights)
         right = np.bincount(self.kind, self.damping * self._sums) - self.network.weights @ column_means
-        self.effects: Array = self.network.inverse @ right
+        self.effects: Array = self.network.solved(right)
         self.work_effects: Array = column_means - self.network.column_means(self.effects)
         self.offsets = (self._sums - self.cells.weights @ self.work_effects) * self._per_total - self.effects[self.kind]
         self.offsets[self._totals == 0] = 0
@@ -70,7 +70,7 @@ class ClusterFit:
         margins = []
         step = max(1, _CHUNK_VALUES // max(self.cells.weights.shape))
         for start in range(0, contrasts.shape[1], step):
-            of_kind = self.network.inverse @ contrasts[:, start : start + step]
+            of_kind = self.network.solved(contrasts[:, start : start + step])
             of_work = self.network.column_means(of_kind)
             # A job moves the estimate by its weight times (of_kind - of_work); a cluster, by the sum over its jobs.
             pull = self._totals[:, None] * of_kind[self.kind] - self.cells.weights @ of_work

@@ -16,6 +16,8 @@ from gridharvest.analysis.performance.grouped import Array, ratio
 MOST_DENSE_ROWS = 1500
 _CHUNK_VALUES = 2**23
 _DRAWS = 16
+# One multiplication in a sparse product takes about as long as this many in a dense one.
+_SPARSE_STEP_COST = 100
 # Keeps the equations solvable although each group's level is free.
 _RIDGE = 1e-10
 
@@ -87,17 +89,27 @@ class Network:
         return scale * solution.reshape(right.shape)
 
     @cached_property
-    def inverse(self) -> Array:
-        """The covariance of the row effects, with the heaviest row of each group held still. Dense."""
+    def _factored(self) -> tuple[Array, Array]:
+        """The free rows, which are all but the heaviest of each group, and the Cholesky factor of their equations."""
         rows = self.weights.shape[0]
         scaled = self.weights * np.sqrt(self._per_column)
         normal = np.diag(self.row_weights * (1 + _RIDGE)) - dense_product(scaled, scaled)
         heaviest_first = np.argsort(-self.row_weights, kind="stable")
         free = np.ones(rows, dtype=bool)
         free[heaviest_first[np.unique(self.groups[0][heaviest_first], return_index=True)[1]]] = False
-        covariance = np.zeros((rows, rows))
-        covariance[np.ix_(free, free)] = linalg.cho_solve(linalg.cho_factor(normal[free][:, free]), np.eye(free.sum()))
-        return covariance
+        return free, linalg.cholesky(normal[np.ix_(free, free)])
+
+    def solved(self, right: Array) -> Array:
+        """Return `inverse @ right`, for one vector or a matrix of them, without the cost of the whole inverse."""
+        free, factor = self._factored
+        effects = np.zeros(right.shape)
+        effects[free] = linalg.cho_solve((factor, False), right[free], check_finite=False)
+        return effects
+
+    @cached_property
+    def inverse(self) -> Array:
+        """The covariance of the row effects. Dense."""
+        return self.solved(np.eye(self.weights.shape[0]))
 
     @cached_property
     def information(self) -> Array:
@@ -137,10 +149,12 @@ class Network:
 
 
 def dense_product(first: sparse.csr_array, second: sparse.csr_array) -> Array:
-    """Return `first @ second.T`, worked out in dense blocks, which is quicker where rows share many columns."""
+    """Return `first @ second.T`, as a dense array. It is worked out in dense blocks if rows share many columns."""
     rows, columns = first.shape
     left = first.tocsc()
     right = second.tocsc()
+    if np.diff(left.indptr).astype(float) @ np.diff(right.indptr) * _SPARSE_STEP_COST < rows * rows * columns:
+        return np.asarray((first @ second.T).toarray())
     product = np.zeros((rows, rows))
     step = max(1, _CHUNK_VALUES // rows)
     for start in range(0, columns, step):

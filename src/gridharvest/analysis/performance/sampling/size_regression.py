@@ -18,7 +18,6 @@ _HARDWARE_SD = 1.0
 _LEAST_SD = 0.1
 _CLIP_SD = 2.5
 _ROUNDS = 4
-_DENSE_FROM = 0.05
 
 
 class SizeRegression:
@@ -87,7 +86,7 @@ class SizeRegression:
         weight = 1 / (self.variance + _LEAST_SD**2)
         normal = np.diag(self._overlaps[0] @ weight + _HARDWARE_SD**-2)
         for overlap in self._overlaps:
-            normal -= _weighted_square(overlap, ratio(weight, self._jobs))
+            normal -= dense_product((overlap * ratio(weight, self._jobs)).tocsr(), overlap)
         values, self._axes = linalg.eigh(normal)
         self._axis_variances = 1 / np.maximum(values, _HARDWARE_SD**-2)
         left = weight[self._work] * (cost - self._on_terms(self._coefficients(cost)))
@@ -110,11 +109,3 @@ class SizeRegression:
         )
         along_curve = self.slope * slope + self._curvature * curvature
         return slope, ratio(along_curve, np.broadcast_to(self.slope**2 + self._curvature**2, slope.shape))
-
-
-def _weighted_square(matrix: sparse.csr_array, weights: Array) -> Array:
-    """Return `matrix @ diag(weights) @ matrix.T` as a dense array."""
-    weighted = (matrix * weights).tocsr()
-    if matrix.nnz < _DENSE_FROM * matrix.shape[0] * matrix.shape[1]:
-        return np.asarray((weighted @ matrix.T).toarray())
-    return dense_product(weighted, matrix)
