@@ -68,10 +68,9 @@ def recommend(sample: duckdb.DuckDBPyConnection, resource: Resource, kill_rate: 
     # Enough of the largest needs to reach the percentile in a sample that came out larger than planned.
     top = _TAIL_JOBS + round(2 * kill_rate * jobs_for_advice(kill_rate))
     largest = sample.execute(f"""
-        SELECT number, jobs, unnest(needs) AS need, generate_subscripts(needs, 1) AS place FROM (
-            SELECT number, count(*) AS jobs, max({resource.need}::DOUBLE, {top}) AS needs
-            FROM sample WHERE {resource.need} > 0 GROUP BY number
-        ) ORDER BY number, place""").df()
+        SELECT number, {resource.need}::DOUBLE AS need, count(*) OVER (PARTITION BY number) AS jobs,
+            row_number() OVER (PARTITION BY number ORDER BY {resource.need} DESC) AS place
+        FROM sample WHERE {resource.need} > 0 QUALIFY place <= {top} ORDER BY number, place""").df()
     advice = _advice(largest, resource, kill_rate)
     if resource is MEMORY:
         unseen = pd.Index(_with_unseen_tasks(sample, kill_rate), dtype=int)

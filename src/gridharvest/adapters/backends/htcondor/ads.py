@@ -1,7 +1,7 @@
 """Turn ClassAds in their long form, a `Name = value` on each line, into a table with a row for each ad."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, pairwise
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from gridharvest.adapters.contract import ORIGIN_STRIDE
 from gridharvest.adapters.inputs import Input
-from gridharvest.adapters.lines import Lines, read_lines
+from gridharvest.adapters.lines import read_lines
 from gridharvest.adapters.parsing.arrays import text_buffers, to_arrow, to_numpy
 
 BANNER = "***"
@@ -21,22 +21,24 @@ LABELLED_LINE = r"\w+ = [^\s\"]+,?[ \t]+\w+ = "
 _OTHER = -1
 _BLANK = -2
 _BANNER = -3
+# Ads are so long that planning a query for one chunk of them takes longer than running it.
+_CHUNKS_AT_ONCE = 4
 
 
 @dataclass
 class Ads:
-    """An Arrow stream with a row for each ad in `lines`. The thread that reads the stream does the work.
+    """An Arrow stream with a row for each ad in some chunks of lines. The thread that reads the stream does the work.
 
     For each of `names` it has the text after the "=", or NULL; the last of a repeated name wins. It also has
     `position`, `first_line`, `banner` (the line that closes the ad), `id_lines` (how many lines give the first of
     `names`), and `cut_short`, which is 1 if the ads above have a banner and this one has none.
     """
 
-    lines: Lines
     names: Sequence[str]
-    # A long input is cut just before a banner, which belongs to the ad above it.
-    next_line: pa.Array | None
-    _table: pa.Table | None = None
+    origins: list[str]
+    # Each with the line after it: a long input is cut just before a banner, which belongs to the ad above it.
+    chunks: list[tuple[pa.Table, pa.Array | None]] = field(default_factory=list)
+    _tables: list[pa.Table] = field(default_factory=list)
 
     @property
     def schema(self) -> pa.Schema:
@@ -47,13 +49,15 @@ class Ads:
         return self.table().__arrow_c_stream__(requested_schema)
 
     def table(self) -> pa.Table:
-        if self._table is None:
-            self._table = pa.Table.from_arrays(_pivot(self.lines.table, self.names, self.next_line), schema=self.schema)
-        return self._table
+        while self.chunks:
+            lines, next_line = self.chunks.pop(0)
+            self._tables.append(pa.Table.from_arrays(_pivot(lines, self.names, next_line), schema=self.schema))
+        return pa.concat_tables(self._tables)
 
 
 def read_ads(inputs: Sequence[Input], names: Sequence[str]) -> Iterator[Ads]:
-    """Yield the ads of `inputs` in chunks, with the attributes `names`. As in HTCondor, letter case does not matter."""
+    """Yield the ads of `inputs` in parts, with the attributes `names`. As in HTCondor, letter case does not matter."""
+    ads = None
     for lines, following in pairwise(chain(read_lines(inputs, _closes_ad), [None])):
         assert lines
         next_line = None
@@ -62,7 +66,11 @@ def read_ads(inputs: Sequence[Input], names: Sequence[str]) -> Iterator[Ads]:
             first = following.table["position"][0].as_py()
             if first == last % ORIGIN_STRIDE + 1:
                 next_line = _take(following.table["text"].chunk(0), np.zeros(1, np.int64))
-        yield Ads(lines, names, next_line)
+        ads = ads or Ads(names, lines.origins)
+        ads.chunks.append((lines.table, next_line))
+        if len(ads.chunks) == _CHUNKS_AT_ONCE or not following or following.origins != ads.origins:
+            yield ads
+            ads = None
 
 
 def _closes_ad(line: str) -> bool:

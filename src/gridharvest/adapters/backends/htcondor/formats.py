@@ -42,7 +42,7 @@ def _recognises_long(source: Input) -> bool:
 
 def _read_long(inputs: Sequence[Input], options: ReadOptions) -> Iterator[Batch]:
     for ads in read_ads(inputs, ATTRIBUTES):
-        yield Batch("htcondor", _long_query(), {"ads": ads}, ads.lines.origins)
+        yield Batch("htcondor", _long_query(), {"ads": ads}, ads.origins)
 
 
 def whole_ads(data: bytes) -> int:
