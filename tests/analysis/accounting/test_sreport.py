@@ -149,6 +149,7 @@ def rolled_up(slurm, end_s):
     return reported(slurm.run(f"TZ={zone} {report} start={start} end={end}"))
 
 
+@pytest.mark.long
 @pytest.mark.server
 @pytest.mark.parametrize("release", ROOTS)
 def test_a_live_slurm_agrees(store, release):
@@ -168,6 +169,7 @@ def test_a_live_slurm_agrees(store, release):
     assert ours(store, "--since", start, "--until", end) == truth
 
 
+@pytest.mark.long
 @pytest.mark.server
 @pytest.mark.parametrize("release", ROOTS)
 def test_a_live_slurm_agrees_while_its_jobs_still_run(store, release):
