@@ -43,7 +43,7 @@ nodes:
     count: {HOSTS}
     cores: {HOST_CORES}
     memory_gib: 128
-    gpus: 4
+    gpus: GPUS
     power: {{idle_w: 100, busy_w: 300, saving: {{speed: 0.5, idle_w: 60, busy_w: 150}}}}
 """,
     "cut.yaml": """\
@@ -105,7 +105,7 @@ def write_inputs(jobs: int, shape: str) -> None:
             ) TO 'ads.json' (ARRAY)""")
     Path("rules").mkdir()
     for name, text in FILES.items():
-        Path(name).write_text(text)
+        Path(name).write_text(text.replace("GPUS", "4" if shape == "gpus" else "0"))
 
 
 if __name__ == "__main__":
