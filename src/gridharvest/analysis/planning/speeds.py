@@ -97,11 +97,12 @@ def _sites_with_other_inputs(jobs: pd.DataFrame) -> set[str]:
     terms = pd.DataFrame({"jobs": 1, "read": read, "cost": cost, "squares": read**2, "products": read * cost})
     own = terms.groupby(jobs["site"]).sum()
     others = (own.sum() - own).query("jobs > 0")
+    sides = pd.concat([own, others])
     # The slope is that within the site and within the rest, each about its own means.
-    squares = sum(side["squares"] - side["read"] ** 2 / side["jobs"] for side in (own, others))
-    products = sum(side["products"] - side["read"] * side["cost"] / side["jobs"] for side in (own, others))
+    squares = (sides["squares"] - sides["read"] ** 2 / sides["jobs"]).groupby("site").sum()
+    products = (sides["products"] - sides["read"] * sides["cost"] / sides["jobs"]).groupby("site").sum()
     # Where inputs differ only between sites, they are taken to explain the time in full.
-    slope = pd.Series(products / squares).where(squares > 1e-6, 1)
+    slope = (products / squares).where(squares > 1e-6, 1)
     effect = slope * (own["read"] / own["jobs"] - others["read"] / others["jobs"])
     return set(effect.index[effect.abs() > np.log(_UNLIKE_INPUTS)])
 
