@@ -66,7 +66,7 @@ def test_the_export_is_read_by_dask_as_shown(folder, capsys):
 
 ON_THE_DEMO = [
     str(page.relative_to(ROOT))
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
     if "$ cd gridharvest-demo" in page.read_text(encoding="utf-8")
 ]
 # Its last journeys need real servers, and are in test_journeys.py.
