@@ -1,6 +1,5 @@
 """`init` on machines with and without a batch system. tests/test_journeys.py has it on a real Slurm."""
 
-import os
 import re
 
 import pytest
@@ -83,8 +82,8 @@ def test_a_log_is_found_where_its_system_says_and_harvested(store, monkeypatch, 
 @pytest.mark.server
 def test_a_real_pool_is_found_and_stays_reachable_without_this_shells_path(tmp_path, monkeypatch):
     require_running("htcondor", "root/pool/run/master.pid")
-    monkeypatch.setenv("PATH", os.pathsep.join([str(SERVERS / "htcondor/bin"), os.defpath]))
+    monkeypatch.setenv("PATH", f"{SERVERS}/htcondor/bin:/usr/sbin:/usr/bin")
     monkeypatch.setattr(source_types()["slurm"], "on_this_host", tuple)
     assert "Found htcondor, the site htcondor" in run_cli("init", cwd=tmp_path).stdout
-    monkeypatch.setenv("PATH", os.defpath)
+    monkeypatch.setenv("PATH", "/usr/sbin:/usr/bin")
     assert "htcondor: ok" in run_cli("check", cwd=tmp_path).stdout
