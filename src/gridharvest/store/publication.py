@@ -24,6 +24,8 @@ from gridharvest.store.schema import create_views, migrate
 
 # Past this DuckDB spills to disk.
 MEMORY_LIMIT = "600MB"
+# With less, DuckDB copies the wide table of jobs on one thread.
+_COMPACTING_MEMORY_LIMIT = "1500MB"
 # Below this a whole copy costs about as much as the blocks that one cycle changes.
 SPARE_FROM_BYTES = 16 * 2**20
 # How long a writing client is given to leave, and how long one may take to connect on a busy machine.
@@ -183,6 +185,7 @@ def _compacted(connection: duckdb.DuckDBPyConnection, path: Path) -> Path:
     """Copy the open database to a new file at `path`, with no deleted rows in its free space, and return that."""
     catalog = identifier(first_value(connection, "SELECT current_database()"))
     connection.execute(f"""
+        SET memory_limit = {literal(_COMPACTING_MEMORY_LIMIT)};
         ATTACH {literal(str(path))} AS compacted (STORAGE_VERSION 'v1.4.0');
         COPY FROM DATABASE {catalog} TO compacted; USE compacted""")
     create_views(connection)
