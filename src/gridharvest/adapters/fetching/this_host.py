@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+# A batch system that does not answer must not keep `init` waiting for as long as a harvest may.
+PROBE_TIMEOUT = "20s"
 _ON_EVERY_PATH = (Path("/usr/bin"), Path("/bin"))
 
 

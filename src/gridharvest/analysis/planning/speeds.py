@@ -102,6 +102,7 @@ def _sites_with_other_inputs(jobs: pd.DataFrame) -> set[str]:
     squares = (sides["squares"] - sides["read"] ** 2 / sides["jobs"]).groupby("site").sum()
     products = (sides["products"] - sides["read"] * sides["cost"] / sides["jobs"]).groupby("site").sum()
     # Where inputs differ only between sites, they are taken to explain the time in full.
+    # The bound lies above the rounding that the subtraction of large sums leaves.
     slope = (products / squares).where(squares > 1e-6, 1)
     effect = slope * (own["read"] / own["jobs"] - others["read"] / others["jobs"])
     return set(effect.index[effect.abs() > np.log(_UNLIKE_INPUTS)])

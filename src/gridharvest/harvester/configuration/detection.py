@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from gridharvest.adapters.fetching.this_host import PROBE_TIMEOUT
 from gridharvest.adapters.masking import masked
 from gridharvest.common.errors import InputError
 from gridharvest.harvester.configuration.model import source_types
-
-_TIMEOUT = "20s"
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ def batch_systems() -> list[Found]:
                 name = f"{name}-{kind}"
             settings = {"name": name, "type": kind} | proposed | {"name": name}
             try:
-                answer = source.model_validate(settings | {"timeout": _TIMEOUT}).check()
+                answer = source.model_validate(settings | {"timeout": PROBE_TIMEOUT}).check()
                 found.append(Found(settings, True, masked(answer)))
             except (InputError, OSError) as error:
                 found.append(Found(settings, False, masked(str(error))))

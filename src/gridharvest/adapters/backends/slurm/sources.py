@@ -18,7 +18,7 @@ from gridharvest.adapters.backends.slurm.rules import tool_output
 from gridharvest.adapters.backends.slurm.slurmrestd import SlurmRest, slurm_time
 from gridharvest.adapters.contract import Batch, Cursor, Host
 from gridharvest.adapters.fetching.commands import CommandSource
-from gridharvest.adapters.fetching.this_host import tool_settings
+from gridharvest.adapters.fetching.this_host import PROBE_TIMEOUT, tool_settings
 from gridharvest.adapters.fetching.windows import FIRST_HARVEST
 from gridharvest.adapters.inputs import Input
 from gridharvest.adapters.rules import Listing, Scheduler
@@ -72,7 +72,7 @@ class Sacct(CommandSource, QueueWatcher):
         if not shutil.which("sacct"):
             return
         settings = tool_settings(("sacct", "scontrol", "sacctmgr"), ("SLURM_CONF", "SLURM_CONF_SERVER"))
-        source = cls.model_validate(settings | {"name": "slurm", "type": "slurm", "timeout": "20s"})
+        source = cls.model_validate(settings | {"name": "slurm", "type": "slurm", "timeout": PROBE_TIMEOUT})
         with suppress(InputError), source.run("scontrol", "show", "config") as output:
             if cluster := re.search(r"(?m)^ClusterName\s*=\s*(\S+)", "".join(output.text_blocks())):
                 settings["name"] = cluster[1]

@@ -37,6 +37,7 @@ _SETTING = re.compile(r"(\w+)(?:\[\d+\])? +=(.*)")
 _CUT_ROW = re.compile(r"[\w.-]+")
 _SEPARATORS = "|;\t,"
 _LONGEST_HEADER = 10_000
+# One column of each of _TABLES, so that most rows need not be split to see that they are no header.
 _COLUMN_OF_ANY_TABLE = re.compile("(?i)state|share|priority")
 _PAIR = re.compile(r"(?:^|\s)(\w+)=(\S*)")
 _COMMENT = re.compile(r"(?:^|\s)Comment=(.*?)(?= \w+=|$)")
@@ -44,7 +45,7 @@ _COMMENT = re.compile(r"(?:^|\s)Comment=(.*?)(?= \w+=|$)")
 
 def recognises(source: Input) -> bool:
     refuse_other_outputs(source, _ALIGNED, "it cuts long values, so run sacctmgr again with -P")
-    return bool(_SIGNS.search(source.head)) or any(map(_separator_of, source.head.splitlines()))
+    return bool(_SIGNS.search(source.head)) or any(map(_header_in, source.head.splitlines()))
 
 
 def read(sources: Sequence[Input], zone: str, cluster: str | None) -> list[Listing]:
@@ -75,20 +76,24 @@ def _columns(header: list[str]) -> list[str]:
     return ["parentname" if name == "parname" else name for name in names]
 
 
-def _table_of(header: list[str]) -> str | None:
-    """Return the topic of the table that has these cells as its header, if any."""
-    columns = set(_columns(header))
+def _table_of(columns: list[str]) -> str | None:
+    """Return the topic of the table that has these columns, if any."""
     if "jobid" in columns:
         # squeue and sacct have a name and a priority too.
         return None
-    return next((topic for topic, needed in _TABLES.items() if needed <= columns), None)
+    return next((topic for topic, needed in _TABLES.items() if needed.issubset(columns)), None)
 
 
-def _separator_of(line: str) -> str | None:
-    """Return the separator with which the line is a table's header, if any. A spreadsheet changes sacctmgr's own."""
+def _header_in(line: str) -> tuple[str, str, list[str]] | None:
+    """Return the topic, separator and columns if the line is a table's header. A spreadsheet changes the separator."""
     if len(line) > _LONGEST_HEADER or not _COLUMN_OF_ANY_TABLE.search(line):
         return None
-    return next((mark for mark in _SEPARATORS if mark in line and _table_of(_cells(line, mark))), None)
+    for separator in _SEPARATORS:
+        if separator in line:
+            columns = _columns(_cells(line, separator))
+            if topic := _table_of(columns):
+                return topic, separator, columns
+    return None
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -111,11 +116,8 @@ def _entries(source: Input) -> dict[str, list[Entry]]:
         first_key = line.partition("=")[0]
         # A reservation of some cores lists its nodes below it.
         is_reserved_node = topic == "reservations" and " CoreIDs=" in line
-        if "=" not in line and (mark := _separator_of(line)):
-            separator = mark
-            header = _cells(line, separator)
-            topic = str(_table_of(header))
-            columns = _columns(header)
+        if "=" not in line and (header := _header_in(line)):
+            topic, separator, columns = header
             found.setdefault(topic, [])
         elif first_key in _FIRST_KEYS and (first_key == "ReservationName" or not is_reserved_node):
             topic = _FIRST_KEYS[first_key]
